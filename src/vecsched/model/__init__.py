@@ -1,0 +1,25 @@
+"""The immutable values that describe work and fleets. Each checks its input when it is built."""
+
+from vecsched.model.cluster import Cluster, NodeGroup
+from vecsched.model.demand import Demand, PodSet
+from vecsched.model.enums import OnInfeasible, Policy, RejectReason
+from vecsched.model.errors import Conflict, InvalidInput, Rejected, UnknownAction, VecschedError
+from vecsched.model.queue import Queue
+from vecsched.model.resources import Resources
+
+__all__ = [
+    "Cluster",
+    "Conflict",
+    "Demand",
+    "InvalidInput",
+    "NodeGroup",
+    "OnInfeasible",
+    "PodSet",
+    "Policy",
+    "Queue",
+    "RejectReason",
+    "Rejected",
+    "Resources",
+    "UnknownAction",
+    "VecschedError",
+]

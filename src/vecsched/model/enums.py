@@ -1,0 +1,50 @@
+"""Named choices. Each is a string, and is read in any letter case."""
+
+from enum import StrEnum
+from typing import Self
+
+from vecsched.model.errors import InvalidInput, nearest, shown
+
+
+class Choice(StrEnum):
+    """A `StrEnum` that accepts any letter case, and `-` for `_`."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str):
+            return None
+        folded = value.strip().lower().replace("-", "_")
+        return next((member for member in cls if member.value == folded), None)
+
+    @classmethod
+    def parse(cls, value: object, what: str) -> Self:
+        """Return the member that `value` names, or raise `InvalidInput` about `what`."""
+        if isinstance(value, str):
+            try:
+                return cls(value)
+            except ValueError:
+                pass
+        raise InvalidInput(f"{what} {shown(value)} is not one of: {', '.join(cls)}.{nearest(value, cls)}")
+
+
+class Policy(Choice):
+    """What may pass a queue's oldest action while that action does not fit."""
+
+    STRICT_FIFO = "strict_fifo"
+    GREEDY_CAPACITY = "greedy_capacity"
+    EASY_BACKFILL = "easy_backfill"
+
+
+class OnInfeasible(Choice):
+    """What becomes of an action that could not start even on an idle fleet."""
+
+    WAIT = "wait"
+    FAIL = "fail"
+
+
+class RejectReason(Choice):
+    """Why a submit was turned away."""
+
+    DEPTH = "depth"
+    NOT_ACTIVE = "not_active"
+    UNKNOWN_QUEUE = "unknown_queue"

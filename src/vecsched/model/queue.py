@@ -1,0 +1,156 @@
+"""A queue: whose work goes first, where it may run, and how much it may use."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Literal
+
+import attrs
+
+from vecsched.model.accelerators import canonical
+from vecsched.model.enums import OnInfeasible, Policy
+from vecsched.model.errors import InvalidInput, inside, invalid, nearest, relocate, shown
+from vecsched.model.limits import MAX_MODELS
+from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name, parse_names
+from vecsched.model.quantities import parse_count, parse_duration, parse_number
+from vecsched.model.resources import Resources, ResourcesLike, as_resources
+
+_PRIORITIES = {"low": 1, "medium": 50, "high": 100}
+
+
+@attrs.frozen(init=False)
+class Queue:
+    """A line of actions with a priority, a policy and limits.
+
+    For every limit, None means unlimited and 0 means none allowed. `clusters=None` means all of them.
+    """
+
+    name: str
+    priority: int
+    policy: Policy
+    clusters: tuple[str, ...] | None
+    max_resources: Resources | None
+    max_accelerators: Mapping[str, int]
+    depth: int | None
+    run_concurrency: int | None
+    per_run_concurrency: int | None
+    action_concurrency: int | None
+    weight: float
+    hold_after: float | Literal["auto"] | None
+    grace: float
+    backfill_depth: int | None
+    on_infeasible: OnInfeasible
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        priority: int | str = 50,
+        policy: Policy | str = "strict_fifo",
+        clusters: Iterable[str] | None = None,
+        max_resources: ResourcesLike | None = None,
+        max_accelerators: Mapping[str, int] | None = None,
+        depth: int | None = None,
+        run_concurrency: int | None = None,
+        per_run_concurrency: int | None = None,
+        action_concurrency: int | None = None,
+        weight: float = 1,
+        hold_after: float | timedelta | str | None = "auto",
+        grace: float | timedelta | str = 30,
+        backfill_depth: int | None = 1000,
+        on_infeasible: OnInfeasible | str = "wait",
+    ) -> None:
+        def store(field: str, value: object, parse: Callable[[object, str], object]) -> None:
+            try:
+                object.__setattr__(self, field, parse(value, field))
+            except InvalidInput as error:
+                relocate(error, field, owner="" if field == "name" else f"queue {shown(name)}")
+                raise
+
+        store("name", name, lambda value, _: parse_name(value, "a queue's name"))
+        store("priority", priority, _priority)
+        store("policy", policy, Policy.parse)
+        store("clusters", clusters, _clusters)
+        store("max_resources", max_resources, _max_resources)
+        store("max_accelerators", max_accelerators, _max_accelerators)
+        store("depth", depth, _limit)
+        store("run_concurrency", run_concurrency, _limit)
+        store("per_run_concurrency", per_run_concurrency, _limit)
+        store("action_concurrency", action_concurrency, _limit)
+        store("weight", weight, _weight)
+        store("hold_after", hold_after, _hold_after)
+        store("grace", grace, parse_duration)
+        store("backfill_depth", backfill_depth, _limit)
+        store("on_infeasible", on_infeasible, OnInfeasible.parse)
+
+
+def _priority(value: object, what: str) -> int:
+    if isinstance(value, str) and value.strip()[:1].isalpha():
+        if (named := _PRIORITIES.get(value.strip().lower())) is None:
+            raise InvalidInput(
+                f"{what} {shown(value)} is not an integer, low, medium or high.{nearest(value, _PRIORITIES)}"
+            )
+        return named
+    return parse_count(value, what, most=2**31 - 1, least=-(2**31))
+
+
+def _clusters(value: object, what: str) -> tuple[str, ...] | None:
+    return None if value is None else tuple(dict.fromkeys(parse_names(value, what)))
+
+
+def _max_resources(value: object, what: str) -> Resources | None:
+    if value is None:
+        return None
+    resources = as_resources(value, what)
+    if resources.gpu_models:
+        model = resources.gpu_models[0]
+        raise invalid(
+            f"the gpu of {what} counts every model, so it cannot name {model}. "
+            f'To cap one model, set max_accelerators to {{"{model}": {resources.gpus}}}.',
+            "gpu",
+        )
+    return resources
+
+
+def _max_accelerators(value: object, what: str) -> FrozenMap[int]:
+    given = parse_mapping(value, what, '{"H100": 8}')
+    if len(given) > MAX_MODELS:
+        raise InvalidInput(
+            f"{what} names {len(given):,} models, above the limit of {MAX_MODELS}. Name fewer."
+        )
+    caps = {}
+    spellings: dict[str, str] = {}
+    for name, cap in given.items():
+        with inside(str(name), owner=what):
+            model = canonical(name)
+            if model in spellings:
+                raise invalid(
+                    f"{shown(spellings[model])} and {shown(name)} are both {model}. Keep one.", key=True
+                )
+            spellings[model] = name
+            if cap is not None:
+                caps[model] = parse_count(cap, model)
+    return FrozenMap(caps) if caps else EMPTY
+
+
+def _limit(value: object, what: str) -> int | None:
+    if value is None:
+        return None
+    try:
+        return parse_count(value, what)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} For no limit, write None (null in a file).") from None
+
+
+def _weight(value: object, what: str) -> float:
+    return parse_number(value, what, 1e-6, 1e6)
+
+
+def _hold_after(value: object, what: str) -> float | str | None:
+    if value is None:
+        return None
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    try:
+        return parse_duration(value, what)
+    except InvalidInput as error:
+        raise InvalidInput(f'{error} It may also be "auto", or None (null in a file) for never.') from None
