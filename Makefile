@@ -1,0 +1,84 @@
+# Each target sets up what it needs. See docs/development.md.
+
+PYTHON ?= python3
+VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+
+# A .venv made by another version of Python is left alone, and this one gets a folder beside it.
+VENV ?= $(if $(wildcard .venv/pyvenv.cfg),$(if $(wildcard .venv/lib/python$(VERSION)),.venv,.venv-$(VERSION)),.venv)
+BIN := $(abspath $(VENV))/bin
+# The checkout's path may hold spaces, so recipes reach the tools through PATH, quoted.
+RUN := PATH="$(BIN):$$PATH"
+PYTEST := python -m pytest -n auto
+
+CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+ENGINE_SOURCES := $(CYTHON_SOURCES) $(shell find src -name '*.h')
+BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
+STAMPS := $(VENV)/stamps
+SANITIZED := build/sanitize-$(VERSION)
+
+.PHONY: demo test test-install lint sanitize bench install clean always
+.DELETE_ON_ERROR:
+
+demo: install
+	@$(RUN) vecsched demo
+
+test: install $(STAMPS)/tools
+	$(RUN) $(PYTEST) $(ARGS)
+
+test-install: $(STAMPS)/tools
+	$(RUN) $(PYTEST) -m slow tests/test_package.py $(ARGS)
+
+lint: $(STAMPS)/tools
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) cython-lint $(CYTHON_SOURCES)
+	$(RUN) PYTHONPATH=src lint-imports
+	$(RUN) mypy
+
+# ASan must be loaded before Python starts, and libstdc++ with it, or numpy's C++ exceptions abort.
+# Python leaves memory to the system at exit, so leak reports would be noise.
+# pytest must not capture file descriptors: the report would die with the process.
+sanitize: $(STAMPS)/tools
+	$(RUN) VECSCHED_SANITIZE=1 python setup.py -q build_ext -b $(SANITIZED)/binary -t $(SANITIZED)/temp
+	rm -rf $(SANITIZED)/lib
+	$(RUN) python setup.py -q build_py -d $(SANITIZED)/lib
+	cp $(SANITIZED)/binary/vecsched/_core.* $(SANITIZED)/lib/vecsched/
+	$(RUN) VECSCHED_SANITIZE=1 PYTHONPATH="$(CURDIR)/$(SANITIZED)/lib" PYTHONMALLOC=malloc \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:allocator_may_return_null=1 \
+	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
+	$(PYTEST) --capture=sys $(ARGS)
+
+bench: install $(STAMPS)/tools
+	cd asv_bench && $(RUN) asv machine --yes > /dev/null && $(RUN) asv run --python=same --show-stderr $(ARGS)
+
+install: $(BINARY)
+
+clean:
+	rm -rf build dist src/*.egg-info src/vecsched/_core.*.so asv_bench/.asv
+	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	find src tests asv_bench -name __pycache__ -prune -exec rm -rf {} +
+
+$(BINARY): pyproject.toml setup.py $(ENGINE_SOURCES) $(STAMPS)/flags
+	@echo "Installing vecsched in $(VENV) and compiling its engine."
+	$(RUN) python -m pip install -q --disable-pip-version-check -e .
+	@touch -c $@
+
+# Installed from the list, not as .[dev], which would compile the engine a second time.
+$(STAMPS)/tools: pyproject.toml $(STAMPS)/venv
+	@$(RUN) python -c 'import tomllib, pathlib; \
+	project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]; \
+	print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")' > $@.txt
+	$(RUN) python -m pip install -q --disable-pip-version-check -r $@.txt
+	@touch $@
+
+# Rewritten only when the flags differ, so that a quick -O0 build is never benchmarked by mistake.
+$(STAMPS)/flags: export FLAGS = $(VECSCHED_SANITIZE) $(VECSCHED_CFLAGS)
+$(STAMPS)/flags: $(STAMPS)/venv always
+	@echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" > $@
+
+$(STAMPS)/venv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	{ echo "vecsched needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	test -x "$(BIN)/pip" || $(PYTHON) -m venv $(VENV)
+	@mkdir -p $(STAMPS) && touch $@

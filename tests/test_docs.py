@@ -1,0 +1,147 @@
+"""Runs the code in the manual and the examples, as a reader would.
+
+Each page gets a process of its own (this file, as a script), so that a page which sets up logging
+cannot change another test.
+"""
+
+import contextlib
+import io
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+
+# Stands in for the installed script, so that commands use the same copy of vecsched as the tests.
+ENTRY_POINT = "import sys; from vecsched.cli import main; sys.argv[0] = 'vecsched'; sys.exit(main())"
+COMMAND = re.compile(r"^\$ (vecsched\b(?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+
+
+@dataclass
+class Block:
+    language: str
+    title: str | None
+    line: int
+    text: str
+    output: str | None = None
+
+
+def blocks_of(page):
+    """Return a page's fenced blocks. A text block directly after a Python one becomes its `output`."""
+    blocks, previous = [], None
+    for token in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+        if token.type != "fence":
+            previous = None
+            continue
+        title = re.search(r'title="([^"]+)"', token.info)
+        block = Block(
+            token.info.strip().partition(" ")[0], title and title[1], token.map[0] + 1, token.content
+        )
+        if previous and previous.language == "python" and block.language == "text" and not title:
+            previous.output = block.text
+        blocks.append(previous := block)
+    return blocks
+
+
+def write_file(block, folder):
+    path = folder / block.title
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(block.text, encoding="utf-8")
+
+
+def lines_of(text):
+    """Tables pad their rows with spaces that editors strip, so line ends are not compared."""
+    return [line.rstrip() for line in text.rstrip().splitlines()]
+
+
+def run_python(page, block, namespace):
+    # The padding makes a traceback give the page's own line numbers.
+    code = compile("\n" * block.line + block.text, str(page), "exec")
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(code, namespace)
+    if block.output is not None and lines_of(printed.getvalue()) != lines_of(block.output):
+        sys.exit(
+            f"{page}:{block.line}: the page shows\n{block.output}but the code printed\n{printed.getvalue()}"
+        )
+
+
+def run_console(page, block):
+    """Run the vecsched commands. One may fail only if the page shows exactly what it then prints."""
+    define = f'vecsched() {{ {shlex.join([sys.executable, "-c", ENTRY_POINT])} "$@"; }}'
+    for command, shown in COMMAND.findall(block.text):
+        done = subprocess.run(f"{define}\n{command}", shell=True, capture_output=True, encoding="utf-8")
+        printed = done.stdout + done.stderr
+        if done.returncode and not (shown.strip() and lines_of(printed) == lines_of(shown)):
+            sys.exit(f"{page}:{block.line}: `{command}` exited with {done.returncode}\n{printed}")
+
+
+def run_page(page):
+    namespace = {"__name__": "__main__"}
+    sys.path.insert(0, os.getcwd())
+    for block in blocks_of(page):
+        if block.title:
+            write_file(block, Path.cwd())
+        if block.language == "python":
+            run_python(page, block, namespace)
+        elif block.language == "console":
+            run_console(page, block)
+
+
+def python_in(folder, *args):
+    if (ROOT / "examples").is_dir():
+        shutil.copytree(ROOT / "examples", folder / "examples")
+    return subprocess.run(
+        [sys.executable, "-W", "error", *args],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+
+@pytest.mark.parametrize("path", PAGES + EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_page_or_example_runs(path, tmp_path):
+    done = python_in(tmp_path, *([__file__, path] if path in PAGES else [path]))
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```python\nprint(1)\n```\n\n```text\n2\n```\n", "page.md:1: the page shows\n2\n"),
+        ("Words.\n\n```python\nx = 1\nx / 0\n```\n", 'page.md", line 5'),
+        ("```console\n$ vecsched no-such-command\n```\n", "`vecsched no-such-command` exited with"),
+    ],
+    ids=["wrong output", "exception", "failing command"],
+)
+def test_a_wrong_page_fails_at_its_line(text, complaint, tmp_path):
+    (tmp_path / "page.md").write_text(text)
+    done = python_in(tmp_path, __file__, "page.md")
+    assert done.returncode == 1
+    assert complaint in done.stderr
+
+
+def test_blocks_of_a_page_share_names_and_files(tmp_path):
+    (tmp_path / "page.md").write_text(
+        '```yaml title="in.yaml"\na: 1\n```\n'
+        "```python\nfrom pathlib import Path\ntext = Path('in.yaml').read_text()\n```\n"
+        "Words part this block from the code.\n```text\nnot its output\n```\n"
+        "```python\nPath('out').write_text(text)\n```\n"
+    )
+    done = python_in(tmp_path, __file__, "page.md")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out").read_text() == "a: 1\n"
+
+
+if __name__ == "__main__":
+    run_page(Path(sys.argv[1]))
