@@ -107,9 +107,7 @@ def _canonical(name: str) -> str:
         parent = _device(text[: mig.start()])
         return f"MIG-{profile}" if parent in ("", DEFAULT_FAMILY) else f"{parent}-MIG-{profile}"
     model = _device(text)
-    if not any(c.isalpha() for c in text) and not model.isdigit():
-        model = ""
-    if not model:
+    if not any(c.isalnum() for c in model):
         raise InvalidInput(f"accelerator model {shown(name)} names no device. Write a model such as H100.")
     return model
 
@@ -119,8 +117,7 @@ def _device(text: str) -> str:
     family = next((_FAMILY_WORDS[word] for word in every if word in _FAMILY_WORDS), DEFAULT_FAMILY)
     words = [word for word in every if word not in _FAMILY_WORDS and word not in _BRANDS]
     if not words:
-        named = "GPU" in every or any(word in _FAMILY_WORDS for word in every)
-        return family if named and "INTEL" not in every or family != DEFAULT_FAMILY else "-".join(every)
+        return family if every == ["GPU"] or any(word in _FAMILY_WORDS for word in every) else "-".join(every)
     core = [f"{m[1]}GB" if (m := _MEMORY.fullmatch(w)) else w for w in words if not _PACKAGING.fullmatch(w)]
     sizeless = [word for word in core if not _MEMORY.fullmatch(word)]
     for spelling in ("".join(core), "".join(sizeless)):

@@ -71,7 +71,7 @@ class Demand:
     def __init__(self, *pod_sets: PodSet) -> None:
         if len(pod_sets) > MAX_POD_SETS:
             raise InvalidInput(
-                f"a demand of {len(pod_sets):,} pod sets is above the limit of {MAX_POD_SETS}. Merge like ones."
+                f"a demand of {len(pod_sets):,} pod sets is above the limit of {MAX_POD_SETS}. Merge some."
             )
         pod_count = 0
         keys = []

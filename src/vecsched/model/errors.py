@@ -105,4 +105,6 @@ def unknown_key(key: object, known: Iterable[str], noun: str = "key") -> Invalid
     """Build the error for a key that is not among `known`."""
     known = list(known)
     mend = nearest(key, known) or f" Use one of: {', '.join(known)}."
+    if isinstance(key, str) and (":" in key or "=" in key):
+        mend = " Write a colon and a space between a key and its value."
     return invalid(f"unknown {noun} {shown(key)}.{mend}", str(key), key=True)

@@ -171,5 +171,5 @@ def _parse_custom(value: object) -> FrozenMap[int]:
             name = parse_name(key, "the name of a custom resource")
             if name.lower() in RESOURCE_NAMES[:-1]:
                 raise invalid(f"{shown(name)} is not a custom resource. Move it out of custom.", key=True)
-            amounts[name] = parse_count(amount, f"custom resource {shown(name)}:")
+            amounts[name] = parse_count(amount, f"custom resource {shown(name)}: the amount")
     return FrozenMap(amounts) if amounts else EMPTY

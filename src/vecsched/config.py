@@ -1,0 +1,201 @@
+"""Fleet files, and every value to and from plain data.
+
+A value's plain form is a dict of its constructor's arguments, and the constructor does the
+checking. So a new field needs nothing here, and a new class needs one line in `_NOUNS`.
+"""
+
+import functools
+import inspect
+import os
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import attrs
+
+from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, PodSet, Queue, Resources
+from vecsched.model.cluster import check_totals
+from vecsched.model.enums import Choice
+from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
+from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
+from vecsched.model.names import parse_list
+from vecsched.model.resources import arguments_of, as_resources
+
+if TYPE_CHECKING:
+    import cattrs
+
+T = TypeVar("T")
+
+
+@attrs.frozen(init=False)
+class Fleet:
+    """What a fleet file holds."""
+
+    clusters: tuple[Cluster, ...]
+    queues: tuple[Queue, ...]
+    tenants: tuple[()]
+
+    def __init__(
+        self, clusters: Iterable[Cluster] = (), queues: Iterable[Queue] = (), tenants: tuple[()] = ()
+    ) -> None:
+        if tenants:
+            raise invalid("tenants are not supported in this version. Remove them.", "tenants", key=True)
+        object.__setattr__(self, "clusters", _named(clusters, Cluster, "clusters"))
+        object.__setattr__(self, "queues", _named(queues, Queue, "queues"))
+        object.__setattr__(self, "tenants", ())
+        with inside("clusters"):
+            check_totals(
+                (group for cluster in self.clusters for group in cluster.nodes),
+                (c.capacity for c in self.clusters if c.capacity is not None and not c.nodes),
+            )
+        _check_routes(self.clusters, self.queues)
+
+
+_NOUNS: dict[type, str] = {
+    Cluster: "cluster",
+    Demand: "demand",
+    Fleet: "fleet",
+    NodeGroup: "node group",
+    PodSet: "pod set",
+    Queue: "queue",
+}
+_MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
+
+
+def load_fleet(path: str | os.PathLike[str]) -> Fleet:
+    """Read clusters and queues from a YAML or JSON file.
+
+    Any fault raises `InvalidInput`, with the file, line and column.
+    """
+    from vecsched._yaml import read_documents  # keeps ruamel.yaml out of `import vecsched`
+
+    # Every field reads text, and only as text do the label 1.10 and the name 007 stay themselves.
+    documents = read_documents(path, keep_text=True)
+    if not documents:
+        raise InvalidInput(f"{os.fspath(path)}:1:1: the file is empty. List clusters or queues in it.")
+    if len(documents) > 1:
+        raise InvalidInput(f"{documents[1].where()}: a second document starts here. Merge it into the first.")
+    try:
+        return from_plain(Fleet, documents[0].data)
+    except InvalidInput as error:
+        raise documents[0].locate(error) from None
+
+
+def to_plain(value: object) -> Any:
+    """Return a value as dicts, lists, strings and numbers, from which `from_plain` rebuilds it exactly."""
+    _check_supported(type(value))
+    return _converter().unstructure(value)
+
+
+def from_plain(cls: type[T], data: object) -> T:
+    """Build a `cls` from plain data. Unknown keys and values of the wrong kind raise `InvalidInput`."""
+    _check_supported(cls)
+    return _converter().structure(data, cls)
+
+
+def _check_supported(cls: type) -> None:
+    if not isinstance(cls, type) or not (cls in _NOUNS or issubclass(cls, (Resources, Choice))):
+        raise InvalidInput(f"{shown(cls)} has no plain form. Give one of vecsched's values, such as a Queue.")
+
+
+def _named(values: object, cls: type[Any], key: str) -> tuple[Any, ...]:
+    with inside(key):
+        items = parse_list(values, key, f"{cls.__name__} values")
+        _check_length(items, cls)
+        names = set()
+        for index, item in enumerate(items):
+            if not isinstance(item, cls):
+                raise invalid(f"{key} must hold {cls.__name__} values, not {shown(item)}.", index)
+            if item.name in names:
+                raise invalid(f"two {key} are named {shown(item.name)}. Rename one.", index, "name")
+            names.add(item.name)
+    return items
+
+
+def _check_length(items: tuple[Any, ...], cls: type) -> None:
+    if cls in _MOST and len(items) > _MOST[cls]:
+        message = f"{len(items):,} {_NOUNS[cls]}s are above the limit of {_MOST[cls]:,}. Split the fleet."
+        raise invalid(message, _MOST[cls])
+
+
+def _check_routes(clusters: tuple[Cluster, ...], queues: tuple[Queue, ...]) -> None:
+    # A file of queues alone is for clusters that are added later.
+    known = dict.fromkeys(cluster.name for cluster in clusters)
+    for index, queue in enumerate(queues if known else ()):
+        for position, name in enumerate(queue.clusters or ()):
+            if name not in known:
+                mend = nearest(name, known) or " Add it under clusters, or take it off this queue."
+                message = f"queue {shown(queue.name)}: there is no cluster {shown(name)}.{mend}"
+                raise invalid(message, "queues", index, "clusters", position)
+
+
+@functools.cache
+def _converter() -> "cattrs.Converter":
+    import cattrs  # kept out of `import vecsched`
+
+    # These hooks replace cattrs' own, which would turn 1.5 into 1 and "false" into True.
+    converter = cattrs.Converter(detailed_validation=False)
+    converter.register_structure_hook(Resources, lambda data, _: as_resources(data))
+    converter.register_unstructure_hook(Resources, arguments_of)
+    converter.register_structure_hook(Choice, lambda data, cls: cls.parse(data, cls.__name__))
+    converter.register_unstructure_hook(Choice, str)
+    converter.register_structure_hook_factory(_NOUNS.__contains__, _reader)
+    converter.register_unstructure_hook_factory(_NOUNS.__contains__, _writer)
+    return converter
+
+
+def _writer(cls: type) -> Callable[[Any], dict[str, Any]]:
+    keys = list(inspect.signature(cls).parameters)
+
+    def plain(value: object) -> Any:
+        if isinstance(value, tuple):
+            return [plain(item) for item in value]
+        return dict(value) if isinstance(value, Mapping) else _converter().unstructure(value)
+
+    return lambda value: {key: plain(getattr(value, key)) for key in keys}
+
+
+def _reader(cls: type) -> Callable[[Any, Any], Any]:
+    parameters = inspect.signature(cls).parameters
+    required = [key for key, p in parameters.items() if p.default is p.empty and p.kind != p.VAR_POSITIONAL]
+    starred = next((key for key, p in parameters.items() if p.kind == p.VAR_POSITIONAL), None)
+    hints = typing.get_type_hints(cls)
+    lists = {
+        key: item
+        for key in parameters
+        if typing.get_origin(hints[key]) is tuple
+        for item in typing.get_args(hints[key])
+        if item in _NOUNS
+    }
+    noun = _NOUNS[cls]
+
+    def read(data: object, _: object) -> Any:
+        if not isinstance(data, Mapping):
+            keys = ", ".join(required or list(parameters)[:2])
+            raise InvalidInput(f"a {noun} must be a mapping (with {keys}), not {shown(data)}.")
+        arguments = dict(data)
+        with inside(owner=f"{noun} {shown(data['name'])}" if data.get("name") else ""):
+            for key in data:
+                if key not in parameters:
+                    raise unknown_key(key, parameters)
+            for key in required:
+                if key not in data:
+                    raise InvalidInput(f'the {noun} has no "{key}". Add that key.')
+            for key, item in lists.items():
+                with inside(key):
+                    arguments[key] = _read_list(data.get(key), item, key)
+        return cls(*arguments.pop(starred, ()), **arguments)
+
+    return read
+
+
+def _read_list(data: object, cls: type, key: str) -> list[Any]:
+    if isinstance(data, Mapping):
+        raise InvalidInput(f'{key} must be a list, not a mapping. Start each {_NOUNS[cls]} with "- name:".')
+    items = () if data is None else parse_list(data, key, f"{_NOUNS[cls]}s")
+    _check_length(items, cls)
+    values: list[Any] = []
+    for index, item in enumerate(items):
+        with inside(index):
+            values.append(_converter().structure(item, cls))
+    return values
