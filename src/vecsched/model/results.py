@@ -1,0 +1,132 @@
+"""What the scheduler reports: states, reasons, and the answers to questions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from vecsched.model.demand import Demand
+from vecsched.model.enums import Choice
+from vecsched.model.resources import Resources
+
+# The engine numbers the members of State, Outcome, Reason and Gate in the order written here.
+
+
+class State(Choice):
+    """Where an action is in its life."""
+
+    PENDING = "pending"
+    ASSIGNED = "assigned"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Outcome(Choice):
+    """How an attempt ended, as its executor reports it."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+class Reason(Choice):
+    """Why an action waits."""
+
+    NEW = "new"
+    INFEASIBLE = "infeasible"
+    NO_CLUSTER = "no_cluster"
+    NO_WORKER = "no_worker"
+    RUN_CONCURRENCY = "run_concurrency"
+    PER_RUN_CONCURRENCY = "per_run_concurrency"
+    ACTION_CONCURRENCY = "action_concurrency"
+    QUEUE_RESOURCES = "queue_resources"
+    WORKER_SLOTS = "worker_slots"
+    CLUSTER_CAPACITY = "cluster_capacity"
+    BEHIND_HEAD = "behind_head"
+    WOULD_DELAY_HEAD = "would_delay_head"
+    RESERVED = "reserved"
+
+
+class Gate(Choice):
+    """Whether a lack of resources refuses an action, is only counted, or is not looked for."""
+
+    ENFORCE = "enforce"
+    SHADOW = "shadow"
+    OFF = "off"
+
+
+class StopCause(Choice):
+    """Why work in flight is to be stopped."""
+
+    CANCEL = "cancel"
+
+
+@attrs.frozen
+class Stop:
+    """A request to end an attempt within `grace` seconds. It stays charged until `finish`."""
+
+    action: str
+    attempt: int
+    cluster: str
+    worker: str | None
+    cause: StopCause
+    grace: float
+    data: Any = attrs.field(default=None, eq=False)
+
+
+@attrs.frozen
+class Ended:
+    """An action that the scheduler itself ended."""
+
+    action: str
+    state: State
+    reason: str
+    data: Any = attrs.field(default=None, eq=False)
+
+
+@attrs.frozen
+class Wait:
+    """Why an action is pending, since when, and when it may start (None if that is unknown)."""
+
+    reason: Reason
+    message: str
+    blocked_by: str | None
+    since: float
+    start_estimate: float | None
+
+
+@attrs.frozen(kw_only=True)
+class Status:
+    """An action as it stands. A time is None until it has come."""
+
+    action: str
+    state: State
+    attempt: int
+    queue: str
+    cluster: str | None
+    run: str | None
+    demand: Demand
+    submitted_at: float
+    placed_at: float | None
+    started_at: float | None
+    ended_at: float | None
+    reason: str | None
+    data: Any = attrs.field(default=None, eq=False)
+
+
+@attrs.frozen(kw_only=True)
+class Usage:
+    """What a queue or a cluster holds.
+
+    `accelerators` splits the GPUs in `resources` by model. `state` is `active`, `draining` or
+    `drained` for a queue, and `healthy` or `unhealthy` for a cluster.
+    """
+
+    pending: int
+    in_flight: int
+    resources: Resources
+    accelerators: Mapping[str, int]
+    state: str
