@@ -32,6 +32,12 @@ _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
 _FLOAT = re.compile(r"[+-]?(?:[0-9]{1,100}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+_PASTED = {
+    r"\t[^\n]*\Z": "Write spaces in place of tabs.",
+    r"\xa0": "There is a no-break space here or just above: write a plain space.",
+    r"^`": "Remove the ``` lines.",
+    r"(?:^|\s)/[/*]": "Start a comment with #, not with // or /*.",
+}
 _JSON_GAP = re.compile(r"[ \t\n,:]*")
 
 
@@ -90,8 +96,10 @@ def _syntax_error(name: str, text: str, error: MarkedYAMLError) -> InvalidInput:
     cause = error.problem or error.context
     if error.problem and error.context and error.context_mark:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
-    if "\t" in text[text.rfind("\n", 0, offset) + 1 : offset + 1]:
-        mend = "Write spaces in place of tabs."
+    # The parser often stumbles a line or two after the fault.
+    near = "\n".join(text[: offset + 1].rsplit("\n", 3)[-3:])
+    if mends := [mend for pattern, mend in _PASTED.items() if re.search(pattern, near, re.MULTILINE)]:
+        mend = mends[0]
     elif not text[offset:].strip():
         mend = "Close the bracket or quote, and check that the file was not cut short."
     else:

@@ -119,6 +119,21 @@ def test_a_fault_is_placed(save, text, start):
     assert str(caught.value).startswith(start)
 
 
+@pytest.mark.parametrize(
+    ("text", "mend"),
+    [
+        ("queues:\n\t- name: q\n", "spaces in place of tabs"),
+        ("queues:\n  - name:\xa0q\n    depth: 1\n", "no-break space"),
+        ("```yaml\nqueues: []\n```\n", "Remove the ``` lines"),
+        ('// ours\n{\n "queues": []\n}\n', "comment with #"),
+        ("queues: [{name: q", "cut short"),
+    ],
+)
+def test_a_syntax_error_names_its_likely_cause(save, text, mend):
+    with pytest.raises(InvalidInput, match=mend):
+        load_fleet(save(text))
+
+
 def test_a_file_that_is_missing_or_too_large(save):
     with pytest.raises(InvalidInput, match="absent: cannot be read: no such file"):
         load_fleet("absent")
