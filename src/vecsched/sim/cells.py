@@ -1,0 +1,148 @@
+"""The values in a table's cells, in the spellings of spreadsheets and locales. It never guesses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.quantities import parse_duration
+from vecsched.sim.trace import MAX_SECONDS, US_PER_SECOND
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+_NUMBER_AND_UNIT = re.compile(r"([0-9][0-9.,' \u00a0\u202f\u2019]*[0-9])(\s*[A-Za-z][A-Za-z0-9+-]*)?")
+_PLAIN_GROUPS = re.compile(r"[1-9][0-9]{0,2}(?:[' \u00a0\u202f\u2019][0-9]{3})+(?:[.,][0-9]+)?")
+# How a number is written where the key is the decimal mark.
+_WRITTEN_WITH = {
+    ".": re.compile(r"(?:[0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?"),
+    ",": re.compile(r"(?:[0-9]+|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]+)?"),
+}
+_DATE = re.compile(r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})(?:(?:T|,? +)(.+))?")
+_TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) ?(?:([AP])M)? ?(Z|UTC|[+-][0-9:]+)?", re.IGNORECASE)
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", ""), False
+)
+_WRITE_DATE = "Write it as 2024-01-31 14:05:00, or in seconds."
+
+
+class Cells:
+    """Reads one file's cells. Its first rows settle what `1,234` and `01/02/2024` mean, if they can."""
+
+    def __init__(self, separator: str, numbers: Iterable[str], times: Iterable[str]) -> None:
+        shown_marks = {marks[0] for text in numbers if len(marks := _marks_of(text)) == 1}
+        # Semicolons are what a spreadsheet separates with where the comma marks decimals.
+        usual_mark = None if separator == ";" else "."
+        self._mark = shown_marks.pop() if len(shown_marks) == 1 else None
+        self._point_is_decimal = (self._mark or (None if shown_marks else usual_mark)) == "."
+        orders = {order for text in times if (order := _day_comes_first(text)) is not None}
+        self._day_first = orders.pop() if len(orders) == 1 else None
+        self._dated: bool | None = None
+
+    def number(self, text: str, what: str) -> str:
+        """Respell a number, which may have a unit, with a decimal point and nothing between thousands."""
+        match = None if text.isdecimal() else _NUMBER_AND_UNIT.fullmatch(text)
+        if match is None or match[1].isdecimal():
+            return text
+        digits, unit = match[1], match[2] or ""
+        if _PLAIN_GROUPS.fullmatch(digits):
+            return re.sub(r"[^0-9.]", "", digits.replace(",", ".")) + unit
+        marks = _marks_of(text)
+        if not marks:
+            return text
+        mark = marks[0] if len(marks) == 1 else self._mark
+        if mark is None and self._point_is_decimal and "," not in digits:
+            mark = "."
+        if mark is None:
+            # The advice must not be ambiguous itself, so the decimals never number three.
+            pointed, whole = digits.replace(",", "."), re.sub("[.,]", "", digits)
+            decimal = pointed.rstrip("0").rstrip(".") if pointed.endswith("0") else pointed + "0"
+            raise InvalidInput(
+                f"{what} {shown(text)} could have a decimal mark or a thousands separator.\n"
+                f"Write {decimal}{unit} or {whole}{unit}."
+            )
+        return digits.replace("," if mark == "." else ".", "").replace(",", ".") + unit
+
+    def duration_us(self, text: str, what: str) -> int:
+        """Read seconds, or a form such as `2h` or `1:30:00`."""
+        if text.isdecimal() and len(text) < 10:
+            return int(text) * US_PER_SECOND
+        seconds = parse_duration(self.number(text, what), what)
+        if seconds > MAX_SECONDS:
+            raise InvalidInput(
+                f"{what} {shown(text)} is above the limit of {MAX_SECONDS:,} seconds.\n"
+                "If the column is in milliseconds or microseconds, convert it to seconds."
+            )
+        return round(seconds * US_PER_SECOND)
+
+    def time_us(self, text: str, what: str) -> int:
+        """Read seconds from any origin, or a date, which becomes Unix time. A file keeps to one of them."""
+        date = None if text.isdecimal() else _match_date(text)
+        if self._dated is None:
+            self._dated = date is not None
+        if date is None and not text.isdecimal() and re.search(r"[A-Za-z]{3}.*\b[0-9]{4}\b", text):
+            raise InvalidInput(f"{what} {shown(text)} is not in a known date format.\n{_WRITE_DATE}")
+        value_us = self.duration_us(text, what) if date is None else self._date_us(date, what)
+        if self._dated != (date is not None):
+            found, before = ("in seconds", "dates") if self._dated else ("a date", "seconds")
+            raise InvalidInput(
+                f"{what} {shown(text)} is {found}, but the rows above have {before}.\n"
+                "Write the whole column in one way."
+            )
+        return value_us
+
+    def _date_us(self, date: re.Match[str], what: str) -> int:
+        text = date[0]
+        year, month, day = date[1], date[3], date[4]
+        if len(year) != 4:
+            day_first = True if date[2] == "." else self._day_first
+            if day_first is None or len(day) != 4:
+                raise InvalidInput(
+                    f"{what} {shown(text)} does not show which part is the day.\n{_WRITE_DATE}"
+                )
+            year, month, day = (day, month, year) if day_first else (day, year, month)
+        try:
+            moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{_iso_time(date[5] or '0:00')}")
+        except ValueError:
+            raise InvalidInput(f"{what} {shown(text)} is not a valid date.\n{_WRITE_DATE}") from None
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if not 0 <= seconds <= MAX_SECONDS:
+            raise InvalidInput(f"{what} {shown(text)} is outside the years 1970 to 2105.\nCorrect the year.")
+        return round(seconds * US_PER_SECOND)
+
+
+def parse_flag(text: str, what: str) -> bool:
+    """Read yes or no. An empty cell is no."""
+    try:
+        return _FLAGS[text.lower()]
+    except KeyError:
+        raise InvalidInput(f"{what} {shown(text)} is neither true nor false.\nWrite true or false.") from None
+
+
+def _marks_of(text: str) -> list[str]:
+    """Return each decimal mark under which `text` is a well-formed number."""
+    match = _NUMBER_AND_UNIT.fullmatch(text)
+    return [mark for mark, form in _WRITTEN_WITH.items() if match and form.fullmatch(match[1])]
+
+
+def _match_date(text: str) -> re.Match[str] | None:
+    # 1.234.567 has the shape of a date.
+    return None if _WRITTEN_WITH[","].fullmatch(text) else _DATE.fullmatch(text)
+
+
+def _day_comes_first(text: str) -> bool | None:
+    date = _match_date(text)
+    if date is None or len(date[1]) > 2:
+        return None
+    return True if int(date[1]) > 12 else False if int(date[3]) > 12 else None
+
+
+def _iso_time(text: str) -> str:
+    match = _TIME_OF_DAY.fullmatch(text)
+    if match is None or (match[3] and int(match[1]) > 12):
+        raise ValueError(text)
+    hour = int(match[1])
+    if match[3]:
+        hour = hour % 12 + (12 if match[3].upper() == "P" else 0)
+    return f"{hour:02}{match[2]}{(match[4] or '').upper().replace('UTC', 'Z')}"

@@ -1,0 +1,170 @@
+"""A trace file as lines of text: unpacked, decoded and bounded, and never whole in memory."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import itertools
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from vecsched.model.errors import InvalidInput
+
+MAX_LINE_CHARS = 65_536
+MAX_TEXT_BYTES = 4 << 30
+# Job logs pack 3 to 20 times and gzip's ceiling is 1,030. Small files are harmless at any ratio.
+MAX_GZIP_RATIO = 200
+_RATIO_APPLIES_FROM_BYTES = 4 << 20
+
+_CHUNK_BYTES = 1 << 16
+_HEAD_LINES = 1000
+_FOREIGN_FORMATS = {
+    b"PK\x03\x04": ("a zip archive or a spreadsheet", "Unpack it, or save the sheet as CSV."),
+    b"\xd0\xcf\x11\xe0": ("a spreadsheet", "Save the sheet as CSV."),
+    b"BZh9": ("packed with bzip2", "Unpack it first, or pack it with gzip."),
+    b"\xfd7zXZ": ("packed with xz", "Unpack it first, or pack it with gzip."),
+    b"\x28\xb5\x2f\xfd": ("packed with zstd", "Unpack it first, or pack it with gzip."),
+    b"\x1f\x8b": ("gzipped twice", "Unpack it once with gunzip."),
+    b"PAR1": ("a Parquet file", "Export it as CSV."),
+}
+# Text that is not UTF-8 nearly always comes from Windows, so stray bytes are read as its code page.
+_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
+
+
+class Source:
+    """The lines of one file. `head` holds the first ones, for readers to recognise their format by."""
+
+    def __init__(self, name: str, file: BinaryIO) -> None:
+        self.name = name
+        # Known once every line has been read.
+        self.ends_mid_line = False
+        self._lines_read = 0
+        self._batches = self._split(self._decode(self._unpack(file)))
+        self.head: list[str] = []
+        for batch in self._batches:
+            self.head += batch
+            if len(self.head) >= _HEAD_LINES:
+                break
+
+    def lines(self) -> Iterator[str]:
+        """Yield every line from the first, once. Each ends in a line feed, except perhaps the last."""
+        return itertools.chain(self.head, itertools.chain.from_iterable(self._batches))
+
+    def error(self, line: int | None, cause: str, mend: str) -> InvalidInput:
+        """Return an error that names this file and, if given, a line of it."""
+        place = self.name if line is None else f"{self.name}:{line}"
+        return InvalidInput(f"{place}: {cause}\n{mend}".rstrip())
+
+    def _here(self, cause: str, mend: str) -> InvalidInput:
+        return self.error(self._lines_read + 1, cause, mend)
+
+    def _unpack(self, file: BinaryIO) -> Iterator[bytes]:
+        packed = _CountingReader(file)
+        stream = io.BufferedReader(packed)
+        gzipped = stream.peek(2).startswith(b"\x1f\x8b")
+        # read1 hands over the text before a cut, so that the error can name the line.
+        read = gzip.GzipFile(fileobj=stream).read1 if gzipped else stream.read
+        size = 0
+        while True:
+            try:
+                chunk = read(_CHUNK_BYTES)
+            except EOFError:
+                raise self._here("the gzip data is cut off.", "Copy or download the file again.") from None
+            except (gzip.BadGzipFile, zlib.error) as error:
+                raise self._here(
+                    f"the gzip data is damaged ({error}).", "Copy or download the file again."
+                ) from None
+            if not chunk:
+                return
+            size += len(chunk)
+            if size > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.count):
+                raise self._here(
+                    f"the gzip data unpacks to more than the limit of {MAX_GZIP_RATIO} times its size.",
+                    "If it really is a trace, unpack it with gunzip first.",
+                )
+            if size > MAX_TEXT_BYTES:
+                raise self._here(
+                    f"the trace is larger than the limit of {MAX_TEXT_BYTES >> 30} GiB.",
+                    "Split it into shorter periods.",
+                )
+            yield chunk
+
+    def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
+        first = next(chunks, b"")
+        self._refuse_foreign(first)
+        encoding = _encoding_of(first)
+        errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
+        for chunk in itertools.chain([first], chunks, [b""]):
+            try:
+                text = decoder.decode(chunk, final=not chunk)
+            except UnicodeError:
+                raise self._here(
+                    f"the {encoding.upper()} text is cut off or damaged at or after this line.",
+                    "Save the file again, as UTF-8.",
+                ) from None
+            if "\0" in text:
+                raise self.error(
+                    self._lines_read + text.count("\n", 0, text.index("\0")) + 1,
+                    "this is binary data, not text.",
+                    "Give an SWF or CSV file, plain or gzipped.",
+                )
+            yield text if text.isascii() else text.translate(_STRAY_BYTES)
+
+    def _refuse_foreign(self, first: bytes) -> None:
+        if first[257:262] == b"ustar":
+            raise self.error(None, "this is a tar archive.", "Unpack it and give one of the traces inside.")
+        for magic, (kind, mend) in _FOREIGN_FORMATS.items():
+            if first.startswith(magic):
+                raise self.error(None, f"this is {kind}.", mend)
+
+    def _split(self, texts: Iterator[str]) -> Iterator[list[str]]:
+        unfinished = ""
+        for text in texts:
+            batch = io.StringIO(unfinished + text).readlines()
+            if max(map(len, batch), default=0) > MAX_LINE_CHARS:
+                index = next(i for i, line in enumerate(batch) if len(line) > MAX_LINE_CHARS)
+                raise self.error(
+                    self._lines_read + index + 1,
+                    f"the line is longer than the limit of {MAX_LINE_CHARS:,} characters.",
+                    "A trace has one job on each line; check that this is the right file.",
+                )
+            unfinished = batch.pop() if batch and not batch[-1].endswith("\n") else ""
+            self._lines_read += len(batch)
+            yield batch
+        if unfinished:
+            self.ends_mid_line = True
+            yield [unfinished]
+
+
+class _CountingReader(io.RawIOBase):
+    """Counts the bytes taken from a file, which may be a pipe and so have no position."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self.count += len(data)
+        return len(data)
+
+
+def _encoding_of(first: bytes) -> str:
+    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # Without a mark, UTF-16 shows as a zero beside each Latin letter.
+    even, odd = first[0:8:2], first[1:8:2]
+    if len(first) >= 8 and all(even) and not any(odd):
+        return "utf-16-le"
+    if len(first) >= 8 and all(odd) and not any(even):
+        return "utf-16-be"
+    return "utf-8-sig"

@@ -1,0 +1,147 @@
+"""A job log as columns, and the builder that every reader fills."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from vecsched.model.cluster import Cluster
+from vecsched.model.demand import Demand
+from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.names import parse_name
+
+US_PER_SECOND = 1_000_000
+# Up to here (136 years) a clock that reads in float seconds still tells every microsecond apart.
+MAX_SECONDS = 2**32
+MAX_JOBS = 20_000_000
+ABSENT = -1
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Trace:
+    """A job log in memory, in order of submission. Make one with `read_trace`.
+
+    `len(trace)` counts its jobs, `skipped` counts by cause the rows that describe no job that can run,
+    and `notes` says what was assumed in reading it. The other attributes are the simulator's own.
+    """
+
+    name: str
+    skipped: Mapping[str, int]
+    notes: tuple[str, ...]
+    # The machine that the log itself describes, if it does.
+    clusters: tuple[Cluster, ...]
+
+    ids: NDArray[Any]
+    submit_us: NDArray[np.int64]
+    runtime_us: NDArray[np.int64]
+    max_runtime_us: NDArray[np.int64]
+    preemptible: NDArray[np.bool_]
+
+    # Each of these columns holds positions in the tuple below it. None stands for an empty cell.
+    demand: NDArray[np.int32]
+    demands: tuple[Demand, ...]
+    queue: NDArray[np.int32]
+    queues: tuple[str | None, ...]
+    run: NDArray[np.int32]
+    runs: tuple[str | None, ...]
+    task: NDArray[np.int32]
+    tasks: tuple[str | None, ...]
+    # The line on which each of `queues` first appears, for errors.
+    queue_lines: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Trace {self.name!r}: {len(self):,} jobs>"
+
+
+class TraceBuilder:
+    """Collects jobs in any order. Its errors leave the file and line for the reader to add."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.skipped: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self.clusters: tuple[Cluster, ...] = ()
+        self._line_of: dict[str, int] = {}
+        self._times = array("q")
+        self._codes = array("i")
+        self._demands: dict[Demand, int] = {}
+        self._queues: dict[str | None, int] = {}
+        self._queue_lines: list[int] = []
+        self._runs: dict[str | None, int] = {}
+        self._tasks: dict[str | None, int] = {}
+
+    def intern(self, demand: Demand) -> int:
+        """Return the code that `add` takes for a demand. Equal demands share one code and one object."""
+        return self._demands.setdefault(demand, len(self._demands))
+
+    def add(
+        self,
+        line: int,
+        id: str,
+        submit_us: int,
+        runtime_us: int,
+        max_runtime_us: int,
+        demand: int,
+        task: str | None = None,
+        queue: str | None = None,
+        run: str | None = None,
+        preemptible: bool = False,
+    ) -> None:
+        """Add one job. `max_runtime_us` is ABSENT for a job without a limit."""
+        if id in self._line_of:
+            raise InvalidInput(
+                f"job id {shown(id)} is already used on line {self._line_of[id]}.\n"
+                "Give each job its own id, or remove the repeated row."
+            )
+        parse_name(id, "id")
+        if len(self._line_of) == MAX_JOBS:
+            raise InvalidInput(
+                f"the trace has more than the limit of {MAX_JOBS:,} jobs.\nSplit it into shorter periods."
+            )
+        self._line_of[id] = line
+        if run is not None and run not in self._runs:
+            parse_name(run, "run")
+        if queue not in self._queues:
+            if queue is not None:
+                parse_name(queue, "queue")
+            self._queues[queue] = len(self._queues)
+            self._queue_lines.append(line)
+        run_code = self._runs.setdefault(run, len(self._runs))
+        task_code = self._tasks.setdefault(task, len(self._tasks))
+        self._times.extend((submit_us, runtime_us, max_runtime_us))
+        self._codes.extend((demand, self._queues[queue], run_code, task_code, preemptible))
+
+    def build(self) -> Trace:
+        """Return the trace. Jobs submitted at the same instant keep the order in which they were added."""
+        submit_us, runtime_us, max_runtime_us = np.frombuffer(self._times, np.int64).reshape(-1, 3).T
+        demand, queue, run, task, preemptible = np.frombuffer(self._codes, np.int32).reshape(-1, 5).T
+        order = np.argsort(submit_us, kind="stable")
+        return Trace(
+            name=self.name,
+            skipped=dict(self.skipped),
+            notes=tuple(self.notes),
+            clusters=self.clusters,
+            ids=np.array(list(self._line_of), dtype=object)[order],
+            submit_us=submit_us[order],
+            runtime_us=runtime_us[order],
+            max_runtime_us=max_runtime_us[order],
+            preemptible=preemptible[order].astype(np.bool_),
+            demand=demand[order],
+            demands=tuple(self._demands),
+            queue=queue[order],
+            queues=tuple(self._queues),
+            run=run[order],
+            runs=tuple(self._runs),
+            task=task[order],
+            tasks=tuple(self._tasks),
+            queue_lines=tuple(self._queue_lines),
+        )
