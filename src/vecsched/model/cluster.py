@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
+from vecsched.model.enums import PlacementMode
 from vecsched.model.errors import InvalidInput, inside, invalid, shown
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
@@ -62,6 +63,7 @@ class Cluster:
     nodes: tuple[NodeGroup, ...]
     capacity: Resources | None
     labels: Mapping[str, str]
+    placement: PlacementMode
 
     def __init__(
         self,
@@ -70,6 +72,7 @@ class Cluster:
         *,
         capacity: ResourcesLike | None = None,
         labels: Mapping[str, str] | None = None,
+        placement: PlacementMode | str = "cluster",
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a cluster's name"))
@@ -80,6 +83,8 @@ class Cluster:
                 _set(self, "capacity", None if capacity is None else _hardware(capacity, "capacity"))
             with inside("labels"):
                 _set(self, "labels", parse_labels(labels, "labels"))
+            with inside("placement"):
+                _set(self, "placement", PlacementMode.parse(placement, "placement"))
 
 
 def check_totals(groups: Iterable[NodeGroup], capacities: Iterable[Resources] = ()) -> None:

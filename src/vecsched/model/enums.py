@@ -42,6 +42,12 @@ class OnInfeasible(Choice):
     FAIL = "fail"
 
 
+class PlacementMode(Choice):
+    """Who picks the node for each pod."""
+
+    CLUSTER = "cluster"
+
+
 class RejectReason(Choice):
     """Why a submit was turned away."""
 

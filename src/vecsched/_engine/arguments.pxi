@@ -1,0 +1,81 @@
+# Checks of the hot calls' arguments. Each takes the ordinary case in C and hands the rest to the
+# model's parsers, which own the rules and the messages.
+
+cdef double LONGEST_SECONDS = MAX_SECONDS
+cdef object NOTHING = Demand()
+cdef tuple STATES = (None, *State)
+cdef tuple REASON_NAMES = tuple(Reason)
+cdef dict OUTCOME_CODES = {outcome.value: code for code, outcome in enumerate(Outcome)}
+
+
+cdef inline int64_t to_us(double seconds) noexcept nogil:
+    return <int64_t>(seconds * 1e6 + (0.5 if seconds >= 0 else -0.5))
+
+
+cdef inline object to_seconds(int64_t time_us):
+    return None if time_us == NO_TIME or time_us == NEVER else time_us / 1e6
+
+
+cdef inline bint is_plain(str text) noexcept:
+    """Tell whether a string is 1 to 512 printable ASCII characters, the first not a space."""
+    cdef Py_ssize_t i, length = PyUnicode_GET_LENGTH(text)
+    if PyUnicode_KIND(text) != 1 or not 0 < length <= 512:
+        return False
+    cdef const uint8_t* letters = PyUnicode_1BYTE_DATA(text)
+    cdef uint8_t odd = letters[0] == 32
+    for i in range(length):
+        odd |= <uint8_t>(letters[i] - 32) > 94
+    return not odd
+
+
+cdef inline str name_from(object value, str what):
+    return <str>value if type(value) is str and is_plain(<str>value) else parse_name(value, what)
+
+
+cdef inline str key_from(object value, str what):
+    """Return a name to look up. One that breaks the rules for names is just not found."""
+    if type(value) is str:
+        return <str>value
+    return str.__str__(value) if isinstance(value, str) else parse_name(value, what)
+
+
+cdef inline int64_t duration_from(object value, str what) except -1:
+    cdef double seconds = -1
+    if value is None:
+        return NEVER
+    if type(value) is float or (type(value) is int and 0 <= value <= 1000000000):
+        seconds = value
+    if not 0 <= seconds <= LONGEST_SECONDS:
+        seconds = parse_duration(value, what)
+    return to_us(seconds)
+
+
+cdef inline int64_t attempt_from(object value) except -1:
+    """Return an attempt's number, or 0 for whichever is current."""
+    return 0 if value is None else parse_count(value, "attempt", least=1)
+
+
+cdef inline int outcome_from(object value) except -1:
+    code = OUTCOME_CODES.get(value) if type(value) is str else None
+    return OUTCOME_CODES[Outcome.parse(value, "outcome")] if code is None else code
+
+
+cdef inline int64_t limit_from(object value) except -1:
+    return NEVER if value is None else value
+
+
+cdef list ids_from(object ids):
+    return ids.tolist() if isinstance(ids, np.ndarray) and ids.ndim == 1 else list(parse_list(ids, "ids", "ids"))
+
+
+cdef list one_each(object value, Py_ssize_t count, str what):
+    """Return a bulk call's argument as a list of `count`, whether it was one value or one for each id."""
+    if isinstance(value, np.ndarray):
+        value = list(value) if value.dtype.kind == "m" and value.ndim else value.tolist()
+    if not isinstance(value, (list, tuple, range)):
+        return [value] * count
+    if len(value) != count:
+        raise InvalidInput(
+            f"{what} has {len(value):,} values for {count:,} ids. Give one value, or one for each id."
+        )
+    return list(value)

@@ -1,0 +1,214 @@
+# What a tick returns. Placements are copied out as numbers, and become objects only when read.
+
+cdef enum:  # an action's Python objects, side by side in one list
+    ID
+    DEMAND
+    DATA
+    OBJECTS
+
+
+cdef struct Record:
+    int32_t attempt, queue, cluster, worker, model
+
+
+@cython.final
+cdef class Names:
+    """The name at each index of the tables. Lists here only grow: to reuse an index, take a copy."""
+
+    cdef list queues, clusters, workers, axes
+
+    cdef Names copy(self):
+        cdef Names names = Names.__new__(Names)
+        names.queues, names.clusters = self.queues[:], self.clusters[:]
+        names.workers, names.axes = self.workers[:], self.axes[:]
+        return names
+
+
+@cython.final
+@cython.freelist(16)
+@cython.auto_pickle(False)
+cdef class Placement:
+    """The decision to start one attempt of an action."""
+
+    cdef readonly object action, demand, data
+    cdef Names names
+    cdef object several_models
+    cdef Record record
+
+    def __init__(self):
+        raise TypeError("placements come from Scheduler.tick()")
+
+    cdef Names named(self):
+        if self.names is None:
+            raise TypeError("placements come from Scheduler.tick()")
+        return self.names
+
+    @property
+    def attempt(self):
+        return self.record.attempt
+
+    @property
+    def queue(self):
+        return self.named().queues[self.record.queue]
+
+    @property
+    def cluster(self):
+        return self.named().clusters[self.record.cluster]
+
+    @property
+    def worker(self):
+        return None if self.record.worker == NONE else self.named().workers[self.record.worker]
+
+    @property
+    def gpu_models(self):
+        """The model chosen for each pod set, None for one that needs no GPU."""
+        models = [None] * len(self.demand.pod_sets)
+        for index, axis in zip(choosing_order(self.demand), self.several_models or (self.record.model,)):
+            models[index] = self.named().axes[axis]
+        return tuple(models)
+
+    cdef tuple key(self):
+        return self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models
+
+    def __eq__(self, other):
+        return self.key() == (<Placement>other).key() if type(other) is Placement else NotImplemented
+
+    def __hash__(self):
+        return hash((self.action, self.attempt))
+
+    def __repr__(self):
+        return (
+            f"Placement(action={self.action!r}, attempt={self.attempt}, queue={self.queue!r}, "
+            f"cluster={self.cluster!r}, worker={self.worker!r}, gpu_models={self.gpu_models!r})"
+        )
+
+
+@cython.final
+@cython.freelist(4)
+@cython.auto_pickle(False)
+cdef class Placed:
+    """A tick's placements, in the order in which they were decided."""
+
+    cdef Py_ssize_t count
+    cdef list objects
+    cdef bytes records
+    cdef Names names
+    cdef dict several_models  # by position
+
+    cdef Placement at(self, Py_ssize_t index):
+        cdef Placement placement = Placement.__new__(Placement)
+        placement.action = self.objects[OBJECTS * index + ID]
+        placement.demand = self.objects[OBJECTS * index + DEMAND]
+        placement.data = self.objects[OBJECTS * index + DATA]
+        placement.record = (<Record*>PyBytes_AS_STRING(self.records))[index]
+        placement.names = self.names
+        if self.several_models is not None:
+            placement.several_models = self.several_models.get(index)
+        return placement
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        chosen = range(self.count)[index]
+        return [self.at(i) for i in chosen] if isinstance(index, slice) else self.at(chosen)
+
+    def __iter__(self):
+        cdef PlacedIterator iterator = PlacedIterator.__new__(PlacedIterator)
+        iterator.placed = self
+        return iterator
+
+    def __eq__(self, other):
+        return list(self) == list(other) if isinstance(other, (Placed, list, tuple)) else NotImplemented
+
+    def __repr__(self):
+        return repr(list(self))
+
+    def columns(self):
+        """Return `action`, `attempt`, `queue`, `cluster` and `worker` as numpy arrays, by name."""
+        placements = list(self)
+        return {
+            field: np.array([getattr(p, field) for p in placements], int if field == "attempt" else object)
+            for field in ("action", "attempt", "queue", "cluster", "worker")
+        }
+
+
+Sequence.register(Placed)
+cdef Placed NOTHING_PLACED = Placed()
+
+
+@cython.final
+@cython.freelist(4)
+@cython.auto_pickle(False)
+cdef class PlacedIterator:
+    cdef Placed placed
+    cdef Py_ssize_t index
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.placed is None or self.index >= self.placed.count:
+            raise StopIteration
+        self.index += 1
+        return self.placed.at(self.index - 1)
+
+
+@cython.final
+@cython.freelist(4)
+@cython.auto_pickle(False)
+cdef class Decisions:
+    """What one tick decided."""
+
+    cdef readonly Placed placed
+    cdef list stop_list, ended_list
+    cdef int64_t wakeup_us
+
+    @property
+    def stops(self):
+        """Attempts in flight that the caller must now stop."""
+        return self.stop_list or []
+
+    @property
+    def ended(self):
+        """Actions that the scheduler itself ended."""
+        return self.ended_list or []
+
+    @property
+    def next_wakeup(self):
+        """When to tick again even if nothing else happens, or None."""
+        return to_seconds(self.wakeup_us)
+
+    def __repr__(self):
+        return (
+            f"Decisions(placed={self.placed!r}, stops={self.stops!r}, ended={self.ended!r}, "
+            f"next_wakeup={self.next_wakeup!r})"
+        )
+
+
+cdef Placed copy_placed(const Core* s, list objects, Names names):
+    cdef Py_ssize_t i, field, count = s.placed.used
+    cdef const Row* row
+    cdef PyObject* item
+    cdef Placed placed = Placed.__new__(Placed)
+    placed.names = names
+    placed.records = PyBytes_FromStringAndSize(NULL, count * sizeof(Record))
+    cdef Record* records = <Record*>PyBytes_AS_STRING(placed.records)
+    cdef list copied = PyList_New(OBJECTS * count)
+    cdef bint several = False
+    for i in range(count):
+        row = row_at(s, ints(&s.placed)[i])
+        records[i] = Record(row.attempt, row.queue, row.cluster, row.worker, row.model)
+        several |= row.models != NULL
+        for field in range(OBJECTS):
+            item = PyList_GET_ITEM(objects, OBJECTS * <Py_ssize_t>ints(&s.placed)[i] + field)
+            Py_INCREF(<object>item)
+            PyList_SET_ITEM(copied, OBJECTS * i + field, <object>item)
+    placed.objects, placed.count = copied, count
+    if several:
+        placed.several_models = {}
+        for i in range(count):
+            row = row_at(s, ints(&s.placed)[i])
+            if row.models:
+                placed.several_models[i] = [row.models[field] for field in range(shape_at(s, row.shape).sets)]
+    return placed

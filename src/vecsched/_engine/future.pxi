@@ -1,0 +1,96 @@
+# The fleet as it is expected to be: a copy of the rooms and of one budget, to which the actions in
+# flight give back their charges in the order in which they should end.
+
+cdef struct Future:
+    int32_t queue  # whose budget is followed
+    int64_t time_us
+
+
+cdef inline int64_t* future_room(const Core* s, int32_t cluster) noexcept nogil:
+    return vector(s, <int64_t*>s.future_rooms.data, cluster)
+
+
+cdef inline int visit_end(Core* s, int64_t at) except -1 nogil:
+    # `ends` is read in order without being changed: the frontier holds positions in it.
+    if at < s.ends.size:
+        heap_push(&s.frontier, s.ends.entries[at].key, 0, <int32_t>at)
+    return 0
+
+
+cdef int begin_future(Core* s, Future* future, int32_t queue) except -1 nogil:
+    future.queue, future.time_us = queue, s.now_us
+    s.future_rooms.used = s.frontier.size = 0
+    pool_extend(&s.future_rooms, <int64_t>s.clusters.used * s.stride)
+    memcpy(s.future_rooms.data, s.free, s.future_rooms.used * sizeof(int64_t))
+    memcpy(s.future_budget, vector(s, s.left, queue), s.axes * sizeof(int64_t))
+    return visit_end(s, 0)
+
+
+cdef inline int64_t next_end(const Core* s) noexcept nogil:
+    return s.frontier.entries[0].key if s.frontier.size else NEVER
+
+
+cdef inline void shift_future(
+    Core* s, const Future* future, const Row* row, int32_t cluster, const int16_t* models, int64_t sign
+) noexcept nogil:
+    add_to_room(future_room(s, cluster), shape_at(s, row.shape), models, sign)
+    if row.queue == future.queue:
+        add_to_budget(s, s.future_budget, shape_at(s, row.shape), models, sign)
+
+
+cdef inline Row* end_next(Core* s, Future* future) except NULL nogil:
+    """Move on to the next expected end, and return the action that ends."""
+    future.time_us = max(future.time_us, next_end(s))
+    cdef int64_t at = heap_pop(&s.frontier)
+    cdef Row* row = row_at(s, s.ends.entries[at].id)
+    visit_end(s, 2 * at + 1)
+    visit_end(s, 2 * at + 2)
+    shift_future(s, future, row, row.cluster, models_of(row), 1)
+    if row.worker != NONE and worker_at(s, row.worker).heap_at == NONE:
+        future_room(s, row.cluster)[COUNT] -= 1
+    return row
+
+
+cdef int32_t first_passing(
+    Core* s, const Shape* shape, const Pool* clusters, int32_t favourite, int16_t* models
+) noexcept nogil:
+    cdef int32_t cluster, best = NONE
+    cdef const int64_t* room
+    for cluster in ints(clusters)[:clusters.used]:
+        if best == NONE or cluster == favourite:
+            room = future_room(s, cluster)
+            if fits(s, shape, cluster, room, s.future_budget, room, models):
+                best = cluster
+    return best
+
+
+cdef int64_t shadow_time(
+    Core* s, const Shape* shape, int32_t queue, const Pool* clusters, Choice* choice
+) except? -1 nogil:
+    """Return when the demand would first pass on one of `clusters`, or NEVER.
+
+    The future is left at that moment, and `choice` says where it passes.
+    """
+    cdef const QueueRow* q = queue_at(s, queue)
+    cdef const Test* test = &shape.tests[s.rule]
+    cdef const Row* row
+    cdef Future future
+    cdef bint may_pass = True, had_budget
+    begin_future(s, &future, queue)
+    while True:
+        while next_end(s) <= future.time_us:
+            had_budget = holds_total(shape, test, s.future_budget)
+            row = end_next(s, &future)
+            # Looking at every cluster after every end would cost their product.
+            if not may_pass:
+                may_pass = (row.queue == queue and (q.caps_models or not had_budget)) or passes(
+                    s, shape, row.cluster, future_room(s, row.cluster), s.future_budget
+                )
+        if may_pass and holds_total(shape, test, s.future_budget):
+            choice.cluster = first_passing(s, shape, clusters, q.head_cluster, choice.models)
+            if choice.cluster != NONE:
+                return future.time_us
+        may_pass = False
+        future.time_us = next_end(s)
+        if future.time_us == NEVER:
+            return NEVER

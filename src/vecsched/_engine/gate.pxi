@@ -1,0 +1,170 @@
+# The gate: may this action start now, and where? Holds and reservations enter as a smaller room
+# and a smaller budget, so the test itself knows nothing of them.
+
+# Whose claims a question heeds.
+cdef enum:
+    RAW = 0
+    OWN = 1  # the hold of its own queue's head
+    OTHERS = 2  # other queues' reservations
+    BOTH = 3
+    IN_TURN = 4  # but not those of queues that would be served after it: for questions between ticks
+
+
+cdef struct Ask:
+    const Shape* shape
+    int32_t queue
+    int32_t heed
+    int64_t end_us  # when it would end if it started now
+
+
+cdef inline Ask ask_for(const Core* s, const Row* row, int32_t heed) noexcept nogil:
+    return Ask(shape_at(s, row.shape), row.queue, heed, later_by(s.now_us, row.max_runtime_us))
+
+
+cdef inline bint is_open(const Core* s, const ClusterRow* cluster) noexcept nogil:
+    return cluster.healthy and (cluster.slots > 0 or not s.use_workers)
+
+
+cdef inline bint feasible_on(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
+    return passes(s, shape, cluster, vector(s, s.capacity, cluster), vector(s, s.limit, queue))
+
+
+cdef inline bint could_use(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
+    return is_open(s, cluster_at(s, cluster)) and feasible_on(s, shape, queue, cluster)
+
+
+cdef uint8_t standing_of(Core* s, const Shape* shape, int32_t queue) noexcept nogil:
+    """Return why the fleet as configured has no place for a demand, or NO_REASON."""
+    cdef const QueueRow* q = queue_at(s, queue)
+    cdef uint8_t standing = INFEASIBLE
+    cdef int32_t cluster
+    if q.route_size == 0:
+        return NO_CLUSTER
+    if q.run_cap == 0 or q.per_run_cap == 0:
+        return INFEASIBLE
+    for cluster in q.route[:q.route_size]:
+        if feasible_on(s, shape, queue, cluster):
+            if is_open(s, cluster_at(s, cluster)):
+                return NO_REASON
+            if cluster_at(s, cluster).healthy:
+                standing = NO_WORKER
+            elif standing == INFEASIBLE:
+                standing = NO_CLUSTER
+    return standing
+
+
+cdef inline int64_t bar_of_run(const Core* s, const QueueRow* q, int32_t run) noexcept nogil:
+    if not q.capped:
+        return OPEN
+    if run == NONE or not run_at(s, run).started:
+        return NEEDS_NEW_RUN
+    return BARRED if run_at(s, run).in_flight >= q.per_run_cap else OPEN
+
+
+cdef inline int64_t bar_allowed(const QueueRow* q) noexcept nogil:
+    return NEEDS_NEW_RUN if q.runs < q.run_cap else OPEN
+
+
+cdef inline void lower_to(const Core* s, int64_t* have, const int64_t* spare) noexcept nogil:
+    cdef int32_t axis
+    for axis in range(s.spare_axes):
+        have[axis] = min(have[axis], spare[axis])
+
+
+cdef inline bint binds(const Core* s, const Reservation* reservation, const Ask* ask) noexcept nogil:
+    if queue_at(s, reservation.queue).acts == GREEDY:
+        return False  # its head has left since the tick
+    if reservation.queue == ask.queue:
+        return ask.heed & OWN
+    if ask.heed & IN_TURN and served_before(s, ask.queue, reservation.queue):
+        return False
+    return ask.heed & OTHERS and queue_at(s, reservation.queue).priority >= queue_at(s, ask.queue).priority
+
+
+cdef const int64_t* room_for(Core* s, const Ask* ask, int32_t cluster) noexcept nogil:
+    """Return what the action may take of a cluster, or NULL if a strict head closes it."""
+    cdef const QueueRow* q = queue_at(s, ask.queue)
+    cdef const Reservation* reservation
+    cdef int64_t* room = s.narrow_room
+    cdef int32_t at = cluster_at(s, cluster).reservation
+    cdef bint held = False
+    if ask.heed & OWN and (q.acts == STRICT or (q.acts == BACKFILL and q.holds_everywhere)):
+        held = could_use(s, shape_at(s, row_at(s, q.head).shape), ask.queue, cluster)
+        if q.acts == STRICT and (held or q.short_of_budget):
+            return NULL
+    if held:
+        spare_now(s, shape_at(s, row_at(s, q.head).shape), cluster, NULL, room)
+    else:
+        memcpy(room, vector(s, s.free, cluster), s.axes * sizeof(int64_t))
+        if ask.heed & OWN and q.acts == BACKFILL and cluster == q.head_cluster and ask.end_us > q.pass_by_us:
+            lower_to(s, room, spare_at(s, q.spare_room))
+    while at != NONE:
+        reservation = reservation_at(s, at)
+        if ask.end_us > reservation.pass_by_us and binds(s, reservation, ask):
+            lower_to(s, room, spare_at(s, reservation.spare))
+        at = reservation.earlier
+    return room
+
+
+cdef inline const int64_t* budget_for(Core* s, const Ask* ask) noexcept nogil:
+    cdef const QueueRow* q = queue_at(s, ask.queue)
+    if not (ask.heed & OWN and q.acts != GREEDY and ask.end_us > q.pass_by_us):
+        return vector(s, s.left, ask.queue)
+    memcpy(s.narrow_budget, vector(s, s.left, ask.queue), s.axes * sizeof(int64_t))
+    lower_to(s, s.narrow_budget, spare_at(s, q.spare_budget))
+    return s.narrow_budget
+
+
+cdef inline bint outranks(const Core* s, int32_t cluster, int32_t other) noexcept nogil:
+    cdef const int64_t* ours = vector(s, s.free, cluster)
+    cdef const int64_t* theirs = vector(s, s.free, other)
+    if cluster_at(s, cluster).known != cluster_at(s, other).known:
+        return cluster_at(s, cluster).known
+    return (ours[GPU] > theirs[GPU]) | ((ours[GPU] == theirs[GPU]) & (ours[CPU] > theirs[CPU]))
+
+
+cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t* models) noexcept nogil:
+    """Return the best cluster on which test `which` passes, or NONE."""
+    cdef const QueueRow* q = queue_at(s, ask.queue)
+    cdef const Test* test = &ask.shape.tests[which]
+    cdef const int64_t* budget = budget_for(s, ask)
+    cdef const int64_t* room
+    cdef const ClusterRow* candidate
+    cdef bint held = ask.heed & OWN and q.acts != GREEDY
+    cdef int32_t cluster, best = NONE
+    if not holds_total(ask.shape, test, budget):
+        return NONE
+    for cluster in q.route[:q.route_size]:
+        candidate = cluster_at(s, cluster)
+        if not candidate.healthy or (best != NONE and not outranks(s, cluster, best)):
+            continue
+        room = vector(s, s.free, cluster)
+        if held or (ask.heed and candidate.reservation != NONE):
+            room = room_for(s, ask, cluster) if holds_total(ask.shape, test, room) else NULL
+            if room == NULL:
+                continue
+        if fits_room(s, ask.shape, test, candidate.kind, room, budget, vector(s, s.free, cluster), models):
+            best = cluster
+    return best
+
+
+cdef bint could_start(Core* s, const Ask* ask) noexcept nogil:
+    cdef int16_t models[MAX_SETS]
+    return best_cluster(s, ask, s.rule, models) != NONE
+
+
+cdef struct Choice:
+    int32_t cluster
+    int32_t test  # the strictest that passed
+    int16_t models[MAX_SETS]
+
+
+cdef inline bint choose(Core* s, const Ask* ask, Choice* choice) noexcept nogil:
+    """Find where the action starts, if it can."""
+    cdef int32_t test
+    for test in range(s.first_test, s.rule + 1):
+        choice.cluster = best_cluster(s, ask, test, choice.models)
+        if choice.cluster != NONE:
+            choice.test = test
+            return True
+    return False

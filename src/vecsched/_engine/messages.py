@@ -1,0 +1,277 @@
+"""Puts the facts of a wait into words, with the numbers."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Final, TypeAlias
+
+from vecsched._engine.axes import BASE, COUNT, GPU, UNLIMITED, Key, limits_of, named_in
+from vecsched._engine.blueprint import planned_pod_sets
+from vecsched._engine.layout import Layout, Matrix
+from vecsched.model import Demand, PodSet
+from vecsched.model.accelerators import DEFAULT_FAMILY, allows
+from vecsched.model.quantities import format_bytes, format_cpu, format_duration
+from vecsched.model.results import Reason, Wait
+
+Facts: TypeAlias = Mapping[str, Any]
+PodsThatFit: TypeAlias = Callable[[Demand, str], Sequence[tuple[bool, bool, int]]]
+
+_NAMES_SHOWN: Final = 3
+_CLUSTERS_COMPARED: Final = 100
+
+
+def wait_from(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit) -> Wait:
+    """Build a `Wait` from what the engine found."""
+    reason = facts["reason"]
+    if reason is None:
+        reason = facts["last_reason"]
+        message = (
+            "no tick has seen it yet" if reason is Reason.NEW else "nothing stops it now; it waits for a tick"
+        )
+    elif reason is Reason.INFEASIBLE:
+        message = _infeasible(facts, layout, pods_that_fit)
+    else:
+        message = _MESSAGES[reason](facts, layout)
+    blocker = facts.get("blocker") if facts["reason"] else None
+    return Wait(reason, message, blocker and blocker["action"], facts["since"], facts["start"])
+
+
+def _number(key: Key, amount: int) -> str:
+    if key[0] == "cpu":
+        return format_cpu(amount)
+    return format_bytes(amount) if key[0] in ("memory", "disk") else f"{amount:,}"
+
+
+def _noun(key: Key, amount: int = 2) -> str:
+    kind, name = key
+    if kind == "cpu":
+        return "CPU" if amount == 1000 else "CPUs"
+    if kind == "gpu" or (kind != "custom" and name == DEFAULT_FAMILY):
+        return "GPU" if amount == 1 else "GPUs"
+    return name or kind
+
+
+def _amount(key: Key, amount: int) -> str:
+    return f"{_number(key, amount)} {_noun(key, amount)}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _joined(parts: Iterable[str]) -> str:
+    *rest, last = parts
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return _joined([*names[:_NAMES_SHOWN], f"{more:,} more"] if more > 0 else names)
+
+
+def _total(demand: Demand) -> str:
+    total = demand.total
+    parts = [
+        f"{amount:,} {'|'.join(total.gpu_models)}"
+        if key == BASE[GPU] and total.gpu_models
+        else _amount(key, amount)
+        for key, amount in named_in(total).items()
+        if amount
+    ]
+    return _joined(parts) if parts else "a slot"
+
+
+def _shortfall(
+    facts: Facts, layout: Layout, short: list[int], have: Matrix, whole: Matrix
+) -> tuple[str, str]:
+    """Return what is needed and what there is, such as "2 GPUs" and "0 of 16"."""
+    keys = {axis: layout.axes[axis] for axis in short}
+    needs = _joined(_amount(key, facts["asked"][axis]) for axis, key in keys.items())
+    has = _joined(
+        _number(key, max(int(have[axis]), 0))
+        + (f" of {_number(key, int(whole[axis]))}" if whole[axis] < UNLIMITED else "")
+        + (f" {_noun(key)}" if len(keys) > 1 else "")
+        for axis, key in keys.items()
+    )
+    return needs, has
+
+
+def _short_axes(facts: Facts, layout: Layout, have: Matrix, but: str) -> list[int]:
+    asked = facts["asked"]
+    return [a for a, amount in asked.items() if amount > have[a] and a != COUNT and layout.axes[a][0] != but]
+
+
+def _cluster_capacity(facts: Facts, layout: Layout) -> str:
+    cluster = facts["cluster"]
+    row = layout.cluster_rows[cluster]
+    free, capacity = layout.free[row], layout.capacity[row]
+    short = _short_axes(facts, layout, free, but="cap")
+    models = [axis for axis in short if layout.axes[axis][0] == "model"]
+    # GPUs are counted in total and by model. Say it once, and name the model only where it matters.
+    if models and GPU in short and not facts["demand"].total.gpu_models:
+        short = [axis for axis in short if axis not in models]
+    elif models:
+        short = [axis for axis in short if axis != GPU]
+    if not short:
+        return _worker_slots(facts, layout)
+    needs, has = _shortfall(facts, layout, short, free, capacity)
+    message = f"needs {needs}; {cluster} has {has} free"
+    if taken := [axis for axis in short if layout.external[row, axis]]:
+        others = _joined(_amount(layout.axes[axis], int(layout.external[row, axis])) for axis in taken)
+        message += f", with {others} in external use"
+    if len(facts["clusters"]) > 1:
+        message += f" (the closest of {len(facts['clusters']):,} clusters)"
+    return message
+
+
+def _queue_resources(facts: Facts, layout: Layout) -> str:
+    row = layout.queue_rows[facts["queue"]]
+    short = _short_axes(facts, layout, layout.left[row], but="")
+    if not short:
+        return (
+            f"needs {_total(facts['demand'])}; queue {facts['queue']} has as much in flight as can be counted"
+        )
+    needs, has = _shortfall(facts, layout, short, layout.left[row], layout.limit[row])
+    return f"needs {needs}; queue {facts['queue']} has {has} left of its quota"
+
+
+def _action_concurrency(facts: Facts, layout: Layout) -> str:
+    row = layout.queue_rows[facts["queue"]]
+    limit = int(layout.limit[row, COUNT])
+    flying = _counted(limit - int(layout.left[row, COUNT]), "action")
+    return f"queue {facts['queue']} has {flying} in flight, and its action_concurrency is {limit:,}"
+
+
+def _run_concurrency(facts: Facts, layout: Layout) -> str:
+    limit = layout.queues[facts["queue"]].run_concurrency
+    flying = _counted(facts["runs"], "run")
+    return f"queue {facts['queue']} has {flying} in flight, and its run_concurrency is {limit:,}"
+
+
+def _per_run_concurrency(facts: Facts, layout: Layout) -> str:
+    limit = layout.queues[facts["queue"]].per_run_concurrency
+    return (
+        f"run {facts['run']} has {_counted(facts['run_in_flight'], 'action')} in flight, "
+        f"and the per_run_concurrency of queue {facts['queue']} is {limit:,}"
+    )
+
+
+def _no_cluster(facts: Facts, layout: Layout) -> str:
+    names = facts["clusters"]
+    if not names:
+        return f"queue {facts['queue']} has no cluster"
+    return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
+
+
+def _no_worker(facts: Facts, layout: Layout) -> str:
+    return f"no worker with slots is connected to {_listed(facts['healthy'])}"
+
+
+def _worker_slots(facts: Facts, layout: Layout) -> str:
+    return f"needs a worker slot; {facts['cluster']} has 0 of {facts['slots']:,} free"
+
+
+def _head(facts: Facts) -> str:
+    blocker = facts["blocker"]
+    due = "" if blocker["shadow"] is None else f" and is due in {_until(facts, blocker['shadow'])}"
+    return f"which needs {_total(blocker['demand'])}{due}"
+
+
+def _until(facts: Facts, time: float) -> str:
+    return format_duration(max(time - facts["now"], 0))
+
+
+def _behind_head(facts: Facts, layout: Layout) -> str:
+    blocker = facts["blocker"]
+    message = f"behind {blocker['action']}, the head of queue {facts['queue']}, {_head(facts)}"
+    if blocker["past_depth"]:
+        return f"{message}; a tick tries {layout.queues[facts['queue']].backfill_depth} candidates (backfill_depth)"
+    return message + (" and waits for the queue's quota" if blocker["short_of_budget"] else "")
+
+
+def _too_long(facts: Facts) -> str:
+    if facts["blocker"]["shadow"] is None:
+        return f"needs {_total(facts['demand'])}"
+    limit = facts["max_runtime"]
+    length = "with no max_runtime" if limit is None else f"for up to {format_duration(limit)}"
+    return f"needs {_total(facts['demand'])} {length}"
+
+
+def _would_delay_head(facts: Facts, layout: Layout) -> str:
+    head = facts["blocker"]["action"]
+    if facts["blocker"]["last_run_place"]:
+        return f"would take the last place under a run cap from {head}, the head of queue {facts['queue']}"
+    return f"{_too_long(facts)}, so it would delay {head}, {_head(facts)}"
+
+
+def _reserved(facts: Facts, layout: Layout) -> str:
+    blocker = facts["blocker"]
+    return (
+        f"{_too_long(facts)}; the room on {facts['cluster']} is reserved for {blocker['action']} "
+        f"of queue {blocker['queue']}, {_head(facts)}"
+    )
+
+
+_MESSAGES: Final[dict[Reason, Callable[[Facts, Layout], str]]] = {
+    Reason.NO_CLUSTER: _no_cluster,
+    Reason.NO_WORKER: _no_worker,
+    Reason.RUN_CONCURRENCY: _run_concurrency,
+    Reason.PER_RUN_CONCURRENCY: _per_run_concurrency,
+    Reason.ACTION_CONCURRENCY: _action_concurrency,
+    Reason.QUEUE_RESOURCES: _queue_resources,
+    Reason.WORKER_SLOTS: _worker_slots,
+    Reason.CLUSTER_CAPACITY: _cluster_capacity,
+    Reason.BEHIND_HEAD: _behind_head,
+    Reason.WOULD_DELAY_HEAD: _would_delay_head,
+    Reason.RESERVED: _reserved,
+}
+
+
+def _infeasible(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit) -> str:
+    demand, queue = facts["demand"], layout.queues[facts["queue"]]
+    for cap in ("run_concurrency", "per_run_concurrency", "action_concurrency"):
+        if getattr(queue, cap) == 0:
+            return f"the {cap} of queue {queue.name} is 0"
+    limits = limits_of(queue)
+    for key, amount in named_in(demand.total).items():
+        if amount > limits.get(key, amount):
+            return (
+                f"needs {_amount(key, amount)}; queue {queue.name} may use {_number(key, limits[key])} in all"
+            )
+    misfits = [_misfit(facts, layout, pods_that_fit, name) for name in facts["clusters"][:_CLUSTERS_COMPARED]]
+    nearest = list(dict.fromkeys(text for _, text in sorted(misfits, key=lambda each: -each[0])))
+    more = len(facts["clusters"]) - _NAMES_SHOWN
+    tail = f"; nor does it fit {_counted(more, 'other cluster')}" if more > 0 else ""
+    return "; ".join(nearest[:_NAMES_SHOWN]) + tail
+
+
+def _misfit(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit, cluster: str) -> tuple[int, str]:
+    """Say why a demand can never start on a cluster, and how far it got."""
+    demand = facts["demand"]
+    answers = list(zip(planned_pod_sets(demand), pods_that_fit(demand, cluster), strict=True))
+    for pods, (has_labels, has_model, _) in answers:
+        labels = ", ".join(f"{name}={value}" for name, value in pods.selector.items())
+        if not has_labels:
+            return 0, f"{cluster} has no node labelled {labels}"
+        if not has_model and pods.resources.gpus:
+            models = "|".join(pods.resources.gpu_models) or "NVIDIA GPU"
+            return 1, f"{cluster} has no {models}" + (f" on nodes labelled {labels}" if labels else "")
+    capacity = layout.capacity[layout.cluster_rows[cluster]]
+    for key, amount in named_in(demand.total).items():
+        if amount > (whole := int(capacity[layout.axis[key]])):
+            return 2, f"needs {_amount(key, amount)}; {cluster} has {_number(key, whole)} in all"
+    for pods, (_, _, fitting) in answers:
+        if fitting < pods.count:
+            return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
+    asked = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
+    caps = [
+        f"{most:,} {name}"
+        for name, most in layout.queues[facts["queue"]].max_accelerators.items()
+        if any(allows(models, name) or any(allows((name,), model) for model in models) for models in asked)
+    ]
+    if caps:
+        return 4, f"needs {_total(demand)}; queue {facts['queue']} may use {_joined(caps)} (max_accelerators)"
+    return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
+
+
+def _pods(pods: PodSet) -> str:
+    name = f"{pods.name} " if pods.name else ""
+    return f"{_counted(pods.count, name + 'pod')} ({pods.resources} each)"

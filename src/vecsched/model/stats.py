@@ -1,0 +1,67 @@
+"""The scheduler's counters and wait histograms, as values."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
+
+from vecsched.model.results import Reason
+
+
+@attrs.frozen
+class Waits:
+    """Waits of one reason.
+
+    `began` counts the actions that a tick first refused for it. The rest is of placed actions whose last
+    recorded reason it was: `buckets` maps a bound in seconds to how many waited no longer than that.
+    """
+
+    began: int
+    count: int
+    total_seconds: float
+    buckets: Mapping[float, int]
+
+
+@attrs.frozen
+class Tally:
+    """Counters that only grow, what is there now, and waits by reason."""
+
+    counters: Mapping[str, int]
+    pending: int
+    in_flight: int
+    waits: Mapping[Reason, Waits]
+
+
+@attrs.frozen
+class Stats(Tally):
+    """A `Tally` of the whole scheduler, with one for each queue and each cluster."""
+
+    queues: Mapping[str, Tally]
+    clusters: Mapping[str, Tally]
+
+
+def waits_from(began: int, counts: Sequence[int], seconds: float, tops: Sequence[float]) -> Waits:
+    buckets, total = {}, 0
+    for top, count in zip(tops, counts, strict=True):
+        buckets[top] = total = total + count
+    return Waits(began, total, seconds, buckets)
+
+
+def summed(tallies: Iterable[Tally]) -> Tally:
+    counters: Counter[str] = Counter()
+    waits: dict[Reason, Waits] = {}
+    pending = in_flight = 0
+    for tally in tallies:
+        counters.update(tally.counters)
+        pending += tally.pending
+        in_flight += tally.in_flight
+        for reason, more in tally.waits.items():
+            waits[reason] = _added(waits[reason], more) if reason in waits else more
+    return Tally(dict(counters), pending, in_flight, waits)
+
+
+def _added(one: Waits, other: Waits) -> Waits:
+    buckets = {top: count + other.buckets[top] for top, count in one.buckets.items()}
+    return Waits(
+        one.began + other.began, one.count + other.count, one.total_seconds + other.total_seconds, buckets
+    )
