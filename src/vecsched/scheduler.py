@@ -169,7 +169,7 @@ class Scheduler(Engine):
         )
 
     def usage(self, *, queue: str | None = None, cluster: str | None = None) -> Usage:
-        """Return what one queue, or one cluster, holds. A cluster's `pending` is of the queues that may use it."""
+        """Return what a queue or a cluster holds. A cluster's `pending` is of the queues that may use it."""
         layout = self._layout
         if queue is not None and cluster is None:
             counts = self._queue_counts(queue := self._queue(queue))
@@ -222,8 +222,9 @@ class Scheduler(Engine):
             for wanted in ("custom", "model")
         )
         # A sum may pass the limit on one quantity, so it does not go through the checks.
+        cpu, memory, disk, gpus = used[:COUNT].tolist()
         resources = object.__new__(Resources)
-        resources.__attrs_init__(*used[:COUNT].tolist(), (), custom)  # type: ignore[attr-defined]
+        resources.__attrs_init__(cpu, memory, disk, gpus, (), custom)
         return Usage(
             pending=pending, in_flight=in_flight, resources=resources, accelerators=models, state=state
         )

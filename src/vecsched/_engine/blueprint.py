@@ -20,7 +20,7 @@ class Plan(NamedTuple):
 
 
 class Blueprint(NamedTuple):
-    """`numbers` is int64: the base totals, (axis, total) of each custom resource, each GPU pod set's total."""
+    """`numbers` is int64: base totals, (axis, total) of each custom resource, each GPU pod set's total."""
 
     numbers: bytes
     customs: int

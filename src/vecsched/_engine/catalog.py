@@ -49,7 +49,7 @@ class Catalog:
                     self.size[index, axis[key]] = amount
 
     def match(self, selector: Mapping[str, str], models: tuple[str, ...] | None) -> bytes:
-        """Return a byte a group: 1 if it carries the labels, plus 2 if it has an allowed model or none is needed."""
+        """Return a byte a group: 1 if it has the labels, plus 2 if its model suits or none is needed."""
         key = (selector or None, models)
         if (found := self._matches.get(key)) is None:
             if len(self._matches) >= _REMEMBERED_MATCHES:

@@ -124,8 +124,8 @@ class Layout:
         for key, amount in _tracked(axes.room_of(cluster)).items():
             if self._totals[key] - before.get(key, 0) + amount > MAX_FLEET_TOTAL:
                 raise InvalidInput(
-                    f"cluster {shown(cluster.name)} takes the fleet's total {key[1] or key[0]} above the limit "
-                    "of 2^62. Check the node counts and the units."
+                    f"cluster {shown(cluster.name)} takes the fleet's total {key[1] or key[0]} above the "
+                    "limit of 2^62. Check the node counts and the units."
                 )
 
     def put_cluster(self, row: int, cluster: Cluster) -> bool:

@@ -183,7 +183,8 @@ def _behind_head(facts: Facts, layout: Layout) -> str:
     blocker = facts["blocker"]
     message = f"behind {blocker['action']}, the head of queue {facts['queue']}, {_head(facts)}"
     if blocker["past_depth"]:
-        return f"{message}; a tick tries {layout.queues[facts['queue']].backfill_depth} candidates (backfill_depth)"
+        depth = layout.queues[facts["queue"]].backfill_depth
+        return f"{message}; a tick tries {_counted(depth or 0, 'candidate')} (backfill_depth)"
     return message + (" and waits for the queue's quota" if blocker["short_of_budget"] else "")
 
 
