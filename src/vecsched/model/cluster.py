@@ -63,7 +63,7 @@ class Cluster:
     nodes: tuple[NodeGroup, ...]
     capacity: Resources | None
     labels: Mapping[str, str]
-    placement: PlacementMode
+    placement: PlacementMode = attrs.field(repr=lambda mode: repr(mode.value))
 
     def __init__(
         self,
