@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from types import MappingProxyType
-from typing import Final, TypeVar
+from typing import Final, NoReturn, TypeVar
 
 from vecsched._core import BUCKET_TOPS, Engine
 from vecsched._engine.axes import COUNT, taken_by
@@ -58,6 +58,11 @@ class Scheduler(Engine):
         for queue in all_queues:
             self._check_route(queue)
             self._put_queue(queue)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Scheduler cannot be copied or pickled. Make a new one from its clusters and queues."
+        )
 
     @property
     def queues(self) -> Mapping[str, Queue]:
@@ -253,7 +258,8 @@ class Scheduler(Engine):
 def _existing(name: object, noun: str, known: Mapping[str, object]) -> str:
     text = parse_name(name, f"the name of a {noun}")
     if text not in known:
-        raise InvalidInput(f"there is no {noun} {shown(text)}.{nearest(text, known) or ' Add it first.'}")
+        mend = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
+        raise InvalidInput(f"there is no {noun} {shown(text)}.{mend}")
     return text
 
 

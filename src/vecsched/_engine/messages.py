@@ -130,7 +130,10 @@ def _queue_resources(facts: Facts, layout: Layout) -> str:
             f"needs {_total(facts['demand'])}; queue {facts['queue']} has as much in flight as can be counted"
         )
     needs, has = _shortfall(facts, layout, short, layout.left[row], layout.limit[row])
-    return f"needs {needs}; queue {facts['queue']} has {has} left of its quota"
+    fields = dict.fromkeys(
+        "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
+    )
+    return f"needs {needs}; queue {facts['queue']} has {has} left under its {_joined(fields)}"
 
 
 def _action_concurrency(facts: Facts, layout: Layout) -> str:
@@ -236,6 +239,7 @@ def _infeasible(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit) -> str
         if amount > limits.get(key, amount):
             return (
                 f"needs {_amount(key, amount)}; queue {queue.name} may use {_number(key, limits[key])} in all"
+                " (max_resources)"
             )
     misfits = [_misfit(facts, layout, pods_that_fit, name) for name in facts["clusters"][:_CLUSTERS_COMPARED]]
     nearest = list(dict.fromkeys(text for _, text in sorted(misfits, key=lambda each: -each[0])))
