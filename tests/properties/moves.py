@@ -1,0 +1,182 @@
+"""The things that can happen to a scheduler, each with its arguments picked at random."""
+
+import attrs
+
+from properties import values
+from properties.pair import Pair
+from properties.values import CLUSTERS, QUEUES, RUNTIMES, sometimes
+from reference.amounts import charge
+from reference.gate import shapes
+
+OUTCOMES = ["succeeded", "succeeded", "failed", "stopped"]
+MOST_PENDING = 16
+
+
+def fits(demand, hardware):
+    choices = shapes(demand, hardware, hardware.capacity)
+    return any(hardware.capacity.covers(charge(demand, models)) for models in choices)
+
+
+class Scenario:
+    """A random fleet, and the moves on it. Set `pick` anew if the old one can no longer be used."""
+
+    def __init__(self, pick):
+        self.pick = pick
+        self.rich = pick([False, True, True])
+        self.pair = Pair(**values.fleet(pick, self.rich))
+        self.call, self.world = self.pair.call, self.pair.world
+        # The engine keeps like actions together, so demands must repeat.
+        self.demands = [self.new_demand() for _ in range(pick([3, 5, 8]))]
+        self.runs = pick([[None], [None, None, "x", "y"], ["x", "y", "z", None]])
+        self.runtimes = pick([RUNTIMES, [t for t in RUNTIMES if t is not None], RUNTIMES, [None]])
+        self.submitted = 0
+
+    def new_demand(self):
+        """Mostly one that fits some cluster, since infeasible work meets few rules."""
+        for _ in range(self.pick([6, 6, 6, 6, 6, 1])):
+            demand = values.demand(self.pick, self.rich)
+            sites = self.world.sites.values()
+            if any(fits(demand, site.hardware) for site in sites):
+                break
+        return demand
+
+    def open(self):
+        if self.world.use_workers:
+            for name in self.world.sites:
+                for number in range(self.pick([1, 2, 2, 2, 3, 0])):
+                    self.call("connect_worker", f"{name}{number}", name, self.pick([2, 1, 3, 5]))
+
+    def queue_name(self):
+        return self.pick(list(self.world.lines) * 40 + QUEUES)
+
+    def cluster_name(self):
+        return self.pick(list(self.world.sites) * 4 + CLUSTERS)
+
+    def any_id(self):
+        return f"a{self.pick(range(self.submitted + 1))}"
+
+    def flying_id(self):
+        flying = self.world.in_flight()
+        return self.pick(flying).id if flying else self.any_id()
+
+    def new_id(self):
+        self.submitted += 1
+        return f"a{self.submitted}"
+
+    def options(self):
+        return {
+            "queue": self.queue_name(),
+            "run": self.pick(self.runs),
+            "max_runtime": self.pick(self.runtimes),
+        }
+
+    def submit(self):
+        if len(self.world.pending()) >= MOST_PENDING:
+            self.call("cancel", self.pick(self.world.pending()).id)
+        self.call("submit", self.new_id(), self.pick(self.demands), **self.options(), data=self.submitted)
+
+    def submit_many(self):
+        if len(self.world.pending()) >= MOST_PENDING:
+            return self.finish_many()
+        ids = [self.new_id() for _ in range(self.pick([3, 2, 5, 6, 0]))]
+        ids += sometimes(self.pick, 6, [ids[:1], [self.any_id()]], [])
+        demands, options = self.pick(self.demands), self.options()
+        if self.pick([False, True, True]):
+            rows = [self.options() for _ in ids]
+            demands = [self.pick(self.demands) for _ in ids]
+            options = {name: [row[name] for row in rows] for name in options}
+        self.call("submit_many", ids, demands, **options)
+
+    def submit_again(self):
+        if action := self.world.actions.get(self.any_id()):
+            same = {"queue": action.queue, "run": action.run, "max_runtime": action.max_runtime}
+            change = sometimes(self.pick, 2, [{"run": "other"}, {"max_runtime": 7}, {"queue": "p"}], {})
+            demand = sometimes(self.pick, 6, self.demands, action.demand)
+            self.call("submit", action.id, demand, **same | change)
+
+    def tick(self):
+        self.call("tick", *sometimes(self.pick, 20, [[25]], []))
+
+    def wait(self):
+        self.call("wait", self.pick([10, 5, 10, 20, 0.5, 40, 10, 3600]))
+
+    def finish(self):
+        self.call("finish", self.flying_id(), self.pick(OUTCOMES))
+
+    def finish_many(self):
+        ids = [
+            self.pick([self.flying_id, self.flying_id, self.any_id])() for _ in range(self.pick([2, 4, 0]))
+        ]
+        self.call("finish_many", ids, self.pick(["succeeded", [self.pick(OUTCOMES) for _ in ids]]))
+
+    def report(self):
+        """Often repeated, stale, or about an action that is pending or unknown."""
+        self.call(self.pick(["started", "finish"]), self.pick([self.any_id, self.flying_id])())
+
+    def cancel(self):
+        self.call("cancel", self.pick([self.any_id, self.flying_id])())
+
+    def change_queue(self):
+        name = self.queue_name()
+        queue = values.queue(self.pick, name, self.pick([list(self.world.sites)] * 4 + [CLUSTERS]))
+        if name in self.world.lines and self.pick([True, True, False]):
+            field = self.pick(list(attrs.fields_dict(type(queue))))
+            queue = attrs.evolve(self.world.lines[name].queue, **{field: getattr(queue, field)})
+        self.call("set_queue", queue)
+
+    def change_cluster(self):
+        self.call("set_cluster", values.cluster(self.pick, self.pick(CLUSTERS), self.rich))
+        self.demands = [*self.demands[2:], self.new_demand(), self.new_demand()]
+
+    def change_state(self):
+        kind = self.pick(["set_health", "set_external_usage", "drain", "resume", "set_health", "resume"])
+        if kind == "set_health":
+            self.call(kind, self.cluster_name(), self.pick([True, True, True, False]))
+        elif kind == "set_external_usage":
+            self.call(kind, self.cluster_name(), values.external_usage(self.pick))
+        else:
+            draining = [name for name, line in self.world.lines.items() if line.draining]
+            self.call("resume" if draining else kind, self.pick(draining * 4 + [self.queue_name()]))
+
+    def remove(self):
+        kind, name = self.pick([("queue", self.queue_name), ("cluster", self.cluster_name)])
+        name = name()
+        if self.pick([False, True]):
+            ids = [action.id for action in self.world.unfinished if getattr(action, kind) == name]
+            for id in ids:
+                self.call("cancel", id)
+            self.call("finish_many", ids, "stopped")
+        self.call(f"remove_{kind}", name)
+        if self.pick([True, True, True, False]):
+            again = values.open_queue(self.pick, name) if kind == "queue" else None
+            self.call(f"set_{kind}", again or values.cluster(self.pick, name, self.rich))
+
+    def change_worker(self):
+        if not self.world.use_workers:
+            return
+        cluster = self.cluster_name()
+        id = f"{sometimes(self.pick, 6, CLUSTERS, cluster)}{self.pick(range(3))}"
+        if self.pick([True, True, False]):
+            self.call("connect_worker", id, cluster, self.pick([2, 1, 3, 5, 0]))
+        else:
+            self.call("disconnect_worker", id)
+
+
+# How often each move is made, against the others.
+WEIGHTS = {
+    "tick": 24,
+    "submit": 18,
+    "submit_many": 8,
+    "finish": 16,
+    "wait": 9,
+    "finish_many": 2,
+    "submit_again": 2,
+    "report": 3,
+    "cancel": 3,
+    "change_queue": 3,
+    "change_cluster": 1,
+    "change_state": 3,
+    "change_worker": 3,
+    "remove": 1,
+}
+MOVES = [name for name, weight in WEIGHTS.items() for _ in range(weight)]

@@ -1,0 +1,128 @@
+"""Heads start, and start on time. These run the engine alone: the reference model has no say."""
+
+import random
+
+import attrs
+import pytest
+
+from properties import values
+from properties.promises import Audit, Clock
+from properties.seeds import seeds
+from vecsched import Scheduler
+
+RUNTIMES = [10, 20, 30, 50]
+STEP = 10
+NO_BUDGET = {"max_resources": None, "max_accelerators": None, "action_concurrency": None}
+
+
+class Traffic:
+    """A random fleet under a stream of work that ends. The head goes to the queue called `mine`."""
+
+    def __init__(self, seed, *, limits, mine, others):
+        self.pick = pick = random.Random(seed).choice
+        self.limits = limits
+        rich, use_workers = pick([False, True]), pick([False, False, True])
+        names = values.CLUSTERS[: pick([1, 1, 2, 3])]
+        common = {"depth": None, "on_infeasible": "fail"}
+        queues = [values.queue(pick, "mine", names, priority=50, **common, **mine(pick))]
+        queues += [values.queue(pick, n, names, **common, **others(pick)) for n in "pqr"[: pick(range(4))]]
+        self.clock = Clock()
+        clusters = [values.cluster(pick, name, rich) for name in names]
+        self.engine = Scheduler(clusters, queues, clock=self.clock, use_workers=use_workers)
+        self.audit = Audit(self.engine, use_workers, "enforce")
+        for name in names if use_workers else ():
+            worker = (f"{name}-worker", name, pick([2, 4, 8]))
+            self.engine.connect_worker(*worker)
+            self.audit.note("connect_worker", *worker)
+        self.demands = [values.demand(pick, rich) for _ in range(6)]
+        self.runtimes = {}
+        self.ends = {}
+
+    def submit(self, queue):
+        id, runtime = f"a{len(self.runtimes)}", self.pick(RUNTIMES)
+        self.runtimes[id] = runtime
+        limit = self.pick(self.limits)
+        self.engine.submit(
+            id,
+            self.pick(self.demands),
+            queue=queue,
+            # A run that never stops growing would never end, so each lasts a short while.
+            run=self.pick([None, None, f"run{len(self.runtimes) // 8}"]),
+            max_runtime=None if limit is None else runtime + limit,
+        )
+
+    def step(self):
+        """Let time pass, end what is due, top up every queue and tick."""
+        self.clock.now += STEP
+        for id in [id for id, end in self.ends.items() if end <= self.clock.now]:
+            self.engine.finish(id)
+            del self.ends[id]
+        for queue in self.engine.queues:
+            for _ in range(self.pick([1, 2, 3])):
+                if self.engine.usage(queue=queue).pending < 8:
+                    self.submit(queue)
+        placed = self.engine.tick().placed
+        self.audit.check(placed)
+        self.ends |= {p.action: self.clock.now + self.runtimes[p.action] for p in placed}
+
+    def head(self):
+        """The oldest action of `mine`, unless it is passed over."""
+        pending = [status.action for status in self.engine.actions(queue="mine", state="pending")]
+        oldest = min(pending, key=lambda id: int(id[1:]), default=None)
+        if oldest and self.engine.explain(oldest).reason not in ("run_concurrency", "per_run_concurrency"):
+            return oldest if self.engine.explain(oldest).reason != "no_cluster" else None
+        return None
+
+    def steps_until_placed(self, id, most):
+        for steps in range(most):
+            if self.engine.status(id).state != "pending":
+                return steps
+            self.step()
+        return None
+
+
+@pytest.mark.parametrize("policy", values.POLICIES)
+def test_a_holding_head_starts_under_endless_work_of_no_higher_priority(policy):
+    waited = 0
+    for seed in seeds(60):
+        traffic = Traffic(
+            seed,
+            limits=[[None], [0, 20], [None, 0, 20]][seed % 3],
+            # A greedy head holds only once it is overdue.
+            mine=lambda pick: {"policy": policy, "hold_after": pick([0, 40, 100])},
+            others=lambda pick: {"priority": pick([50, 50, 1])},
+        )
+        for _ in range(3):
+            for _ in range(4):
+                traffic.step()
+            if head := traffic.head():
+                steps = traffic.steps_until_placed(head, 300)
+                assert steps is not None, f"seed {seed}: {head} starves: {traffic.engine.explain(head)}"
+                waited += steps > 1
+    assert waited > 0
+
+
+def test_backfill_never_starts_a_head_later_than_its_first_estimate():
+    estimated = 0
+    for seed in seeds(150):
+        traffic = Traffic(
+            seed,
+            limits=[0, 0, 10, 40],
+            mine=lambda _: {"policy": "easy_backfill"},
+            others=lambda _: {"priority": 1},
+        )
+        if len(traffic.engine.queues) > 1:
+            # A head that is short of budget reserves nothing, so other queues may delay it.
+            traffic.engine.set_queue(attrs.evolve(traffic.engine.queues["mine"], **NO_BUDGET))
+        for _ in range(6):
+            traffic.step()
+            if head := traffic.head():
+                estimate = traffic.engine.explain(head).start_estimate
+                assert estimate is not None, f"seed {seed}: {head} has no estimate, though all ends are known"
+                traffic.steps_until_placed(head, 20)
+                placed_at = traffic.engine.status(head).placed_at
+                assert placed_at is not None and placed_at <= estimate, (
+                    f"seed {seed}: {head} was to start by {estimate}, and started at {placed_at}"
+                )
+                estimated += 1
+    assert estimated > 0

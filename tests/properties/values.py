@@ -1,0 +1,121 @@
+"""Small, contended fleets and demands. `pick` chooses one of a list, by seed or through Hypothesis.
+
+A value is repeated in a list to make it likelier. The plainest comes first, since Hypothesis shrinks
+toward it.
+"""
+
+from vecsched.model import Cluster, Demand, NodeGroup, PodSet, Queue, Resources
+
+CLUSTERS = ["east", "west", "north"]
+QUEUES = ["p", "q", "r", "s"]
+POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity"]
+RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
+
+
+def sometimes(pick, one_in, values, otherwise=None):
+    return pick(values) if pick(range(one_in)) == one_in - 1 else otherwise
+
+
+def node(pick, rich):
+    if not rich:
+        return Resources(cpu=pick([8, 4, 16]), gpu=pick(["H100:4", "H100:8"]))
+    return Resources(
+        cpu=pick([8, 8, 4, 16, 16, 6, None]),
+        memory=pick([None, 32, 32, 16]),
+        disk=sometimes(pick, 8, [10]),
+        gpu=pick(["H100:4", "H100:4", "A100:4", "A100:2", "A100-80GB:4", "H100:8", 4, "V6E:4", None]),
+        custom=sometimes(pick, 3, [{"licence": 2}, {"licence": 1, "nic": 2}]),
+    )
+
+
+def cluster(pick, name, rich):
+    """Unless it is `rich`, a cluster has only CPUs and one model, which makes heads meet more often."""
+    labels = sometimes(pick, 2, [{"zone": "a"}, {"zone": "b"}])
+    kind = pick(["nodes"] * 7 + ["capped"] * 2 + ["capacity"] * 2 + ["unknown"]) if rich else "nodes"
+    if kind == "unknown":
+        return Cluster(name, labels=labels)
+    if kind == "capacity":
+        return Cluster(name, capacity=node(pick, rich), labels=labels)
+    groups = [
+        NodeGroup(
+            f"g{index}",
+            pick([2, 1, 1, 2, 3, 0] if rich else [2, 1]),
+            node(pick, rich),
+            labels=sometimes(pick, 3, [{"fast": "yes"}, {"zone": "b"}]),
+        )
+        for index in range(pick([1, 2, 2, 3]) if rich else 1)
+    ]
+    caps = [{"cpu": 10}, {"gpu": 6}, {"gpu": "H100:4"}, {"memory": 24, "gpu": 99}, {"custom": {"licence": 1}}]
+    return Cluster(name, groups, capacity=pick(caps) if kind == "capped" else None, labels=labels)
+
+
+def queue(pick, name, clusters, **fixed):
+    budgets = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
+    caps = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
+    fields = {
+        "priority": pick([50, 50, 50, 100, 1]),
+        "policy": pick([*POLICIES, "easy_backfill"]),
+        "clusters": sometimes(pick, 4, [clusters[:1], clusters[-1:], clusters[::-1][:2]] * 3 + [[]]),
+        "max_resources": sometimes(pick, 4, budgets),
+        "max_accelerators": sometimes(pick, 4, caps),
+        "depth": sometimes(pick, 10, [6, 3, 0]),
+        "run_concurrency": sometimes(pick, 5, [1, 2, 3] * 4 + [0]),
+        "per_run_concurrency": sometimes(pick, 5, [1, 2, 3] * 4 + [0]),
+        "action_concurrency": sometimes(pick, 6, [1, 2, 3] * 4 + [0]),
+        "weight": pick([1, 1, 2, 0.5, 3]),
+        "hold_after": pick(["auto", "auto", None, 0, 15, 40]),
+        "grace": pick([30, 5]),
+        "backfill_depth": pick([1000, 1000, None, 0, 1, 2]),
+        "on_infeasible": sometimes(pick, 5, ["fail"], "wait"),
+    }
+    return Queue(name, **fields | fixed)
+
+
+def open_queue(pick, name):
+    """A queue without limits, whose work meets only other work."""
+    return Queue(
+        name,
+        priority=pick([50, 50, 100, 1]),
+        policy=pick([*POLICIES, "easy_backfill"]),
+        hold_after=pick(["auto", "auto", 15]),
+        backfill_depth=pick([1000, 0, 1, 2]),
+    )
+
+
+def pod_set(pick, rich):
+    if not rich:
+        each = Resources(cpu=pick([1, 2, 4, None]), gpu=pick([None, 1, 2, 4]))
+        return PodSet(pick([1, 1, 1, 2, 3]), each)
+    gpu = pick([None, None, 1, 2, 4, "H100:1", "H100:2", "H100:4", "A100:2", "H100|A100:2", "A100|H100:1"])
+    each = Resources(
+        cpu=pick([1, 2, 4, None, "500m"]),
+        memory=sometimes(pick, 3, [4, 8, 16]),
+        disk=sometimes(pick, 12, [6]),
+        gpu=sometimes(pick, 10, ["TPU:2", "A100-80GB:2", "NVIDIA:2", "TPU|H100:2", "B200:1", 0], gpu),
+        custom=sometimes(pick, 8, [{"licence": 1}, {"nic": 1}]),
+    )
+    selector = sometimes(pick, 8, [{"zone": "a"}, {"zone": "b"}, {"fast": "yes"}])
+    return PodSet(pick([1, 1, 1, 1, 2, 2, 3, 4, 0]), each, selector=selector)
+
+
+def demand(pick, rich):
+    return Demand(*(pod_set(pick, rich) for _ in range(pick([1] * 10 + [2, 2, 2, 3, 0]) if rich else 1)))
+
+
+def external_usage(pick):
+    return Resources(**pick([{}, {}, {"cpu": 4}, {"gpu": 2}, {"gpu": "H100:2"}, {"gpu": 99}, {"memory": 16}]))
+
+
+def fleet(pick, rich):
+    """The arguments of a `Scheduler`, without the clock."""
+    names = CLUSTERS[: pick([1, 1, 2, 2, 3])]
+    limited = pick([[False], [True], [False, True], [False, True]])
+    return {
+        "clusters": [cluster(pick, name, rich) for name in names],
+        "queues": [
+            queue(pick, name, names) if pick(limited) else open_queue(pick, name)
+            for name in QUEUES[: pick([1, 2, 2, 3, 3, 4])]
+        ],
+        "use_workers": sometimes(pick, 4, [True], False),
+        "gate": sometimes(pick, 8, ["shadow", "off"], "enforce"),
+    }

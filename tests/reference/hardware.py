@@ -1,0 +1,80 @@
+"""What a cluster has, and which pods its nodes can hold. Nothing here depends on what is running."""
+
+from typing import NamedTuple
+
+from reference.amounts import PLENTY, Amounts, asked, stated, total
+from vecsched.model.accelerators import allows
+
+UNTRACKED = {"cpu": PLENTY, "memory": PLENTY, "disk": PLENTY}
+
+
+class Nodes(NamedTuple):
+    count: int
+    each: Amounts
+    model: str | None
+    labels: dict
+
+
+def model_of(resources):
+    """The model of a node's GPUs."""
+    return (resources.gpu_models or ("NVIDIA",))[0] if resources.gpus else None
+
+
+def named_models(pods):
+    return pods.resources.gpu_models or ("NVIDIA",)
+
+
+class Hardware:
+    def __init__(self, cluster):
+        self.labels = dict(cluster.labels)
+        self.unknown = not cluster.nodes and cluster.capacity is None
+        groups = [(group.count, group.resources, group.labels) for group in cluster.nodes]
+        if not groups and not self.unknown:
+            groups = [(1, cluster.capacity, {})]
+        self.nodes = [
+            Nodes(count, Amounts({**UNTRACKED, **stated(each)}), model_of(each), {**self.labels, **labels})
+            for count, each, labels in groups
+            if count
+        ]
+        self.capacity = Amounts(rest=PLENTY) if self.unknown else self._capacity(cluster.capacity)
+
+    def _capacity(self, limit):
+        sums = total({name: n.count * amount for name, amount in n.each.items()} for n in self.nodes)
+        for nodes in self.nodes:
+            if nodes.model:
+                sums[f"model:{nodes.model}"] += nodes.count * nodes.each["gpu"]
+        limits = stated(limit)
+        if limit is not None and limit.gpu_models:
+            named = {f"model:{n.model}" for n in self.nodes if n.model and allows(limit.gpu_models, n.model)}
+            limits |= dict.fromkeys(named, limit.gpus)
+            limits["gpu"] += sums["gpu"] - sum(sums[model] for model in named)
+        return Amounts({name: min(amount, limits.get(name, PLENTY)) for name, amount in sums.items()})
+
+    def carrying(self, pods):
+        """The nodes that carry the pod set's selector."""
+        return [nodes for nodes in self.nodes if pods.selector.items() <= nodes.labels.items()]
+
+    def has_labels(self, pods):
+        if pods.count == 0 or not pods.selector:
+            return True
+        if self.unknown:
+            return all(self.labels.get(key, value) == value for key, value in pods.selector.items())
+        return bool(self.carrying(pods))
+
+    def models(self, pods):
+        """The models that the pod set allows here, in the order of the node groups."""
+        if self.unknown:
+            return list(named_models(pods))
+        present = dict.fromkeys(nodes.model for nodes in self.nodes if nodes.model)
+        return [model for model in present if allows(pods.resources.gpu_models, model)]
+
+    def holds(self, pods, model):
+        """Whether the pod set, alone, fits the empty cluster node by node."""
+        if self.unknown:
+            return self.has_labels(pods)
+        need = asked(pods.resources)
+        room = 0
+        for nodes in self.carrying(pods):
+            if model in (None, nodes.model):
+                room += nodes.count * min((nodes.each[name] // need[name] for name in need), default=PLENTY)
+        return room >= pods.count

@@ -1,0 +1,179 @@
+"""What a head keeps from the actions after it, in its own queue and in others."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from reference.amounts import Amounts, gpus_of, total
+from reference.state import Action, whole_budget
+
+
+@dataclass(eq=False)
+class Hold:
+    head: Action
+    strict: bool
+    short_of_budget: bool
+    usable: list
+    starts_a_run: bool
+    shadow: float | None = None  # Only a backfill head lets work pass by ending in time.
+    spare_budget: Amounts | None = None
+    spare_room: dict = field(default_factory=dict)  # By held cluster.
+    reserved: dict = field(default_factory=dict)  # By reserved cluster: what the head is short of there.
+
+    def outlasted_by(self, end):
+        return self.shadow is None or end is None or end > self.shadow
+
+    def keeps_last_place_from(self, gate):
+        """Whether a candidate would take the last place under a run cap, which the head needs."""
+        run = gate.action.run
+        if run is not None and run == self.head.run:
+            return gate.places_left_in_run() <= 1
+        return self.starts_a_run and run not in gate.line.runs and gate.runs_left() <= 1
+
+
+class Holds:
+    """The holds of one tick, in the order they were made. `end` is when an action would end."""
+
+    def __init__(self, world):
+        self.world = world
+        self.by_queue = {}
+
+    def reservations(self, action, site, end):
+        """The holds of other queues that bind an action on a cluster."""
+        return [
+            hold
+            for queue, hold in self.by_queue.items()
+            if queue != action.queue and site in hold.reserved and hold.outlasted_by(end)
+        ]
+
+    def rooms(self, action, site, end):
+        """What is free on a cluster, and the spare of each reservation that binds the action there."""
+        return [
+            self.world.free_room(site),
+            *(h.spare_room[site] for h in self.reservations(action, site, end)),
+        ]
+
+    def limits(self, gate, end, *, reservations=True):
+        """For each cluster open to an action, the budgets and the rooms it must fit."""
+        own = self.by_queue.get(gate.action.queue)
+        if own and own.head is gate.action:
+            own = None
+        if own and (own.keeps_last_place_from(gate) or (own.strict and own.short_of_budget)):
+            return {}
+        limits = {}
+        for site in gate.usable():
+            if own and own.strict and site in own.usable:
+                continue
+            budgets = [self.world.budget_left(gate.queue)]
+            rooms = self.rooms(gate.action, site, end) if reservations else [self.world.free_room(site)]
+            if own and own.outlasted_by(end):
+                budgets.append(own.spare_budget)
+                if site in own.spare_room:
+                    rooms.append(own.spare_room[site])
+            limits[site] = budgets, rooms
+        return limits
+
+    def shrink(self, gate, site, models, end):
+        """Take a placement out of every spare that binds it."""
+        for queue, hold in self.by_queue.items():
+            own = queue == gate.action.queue
+            if not hold.outlasted_by(end):
+                self.world.fired["ends by the shadow time" if own else "ends by another's shadow time"] += 1
+                continue
+            if own:
+                hold.spare_budget = hold.spare_budget.less(gate.budget_need(models))
+            if site in (hold.spare_room if own else hold.reserved):
+                hold.spare_room[site] = hold.spare_room[site].less(gate.room_need(models))
+                self.world.fired["fits its head's spare" if own else "fits a reservation's spare"] += 1
+
+    def add(self, gate, end, *, overdue):
+        """Work out what a queue's head holds."""
+        world, head = self.world, gate.action
+        hold = Hold(
+            head,
+            strict=gate.queue.policy != "easy_backfill",
+            short_of_budget=gate.short_of_budget(),
+            usable=gate.usable(),
+            starts_a_run=head.run not in gate.line.runs,
+        )
+        needs = _claim(gate, hold, overdue)
+        whole = [whole_budget(gate.queue)]
+        short_of_room = not any(gate.passes(site, whole, self.rooms(head, site, end)) for site in hold.usable)
+        if not hold.short_of_budget or (overdue and short_of_room):
+            for site, need in needs.items():
+                short = set().union(*(room.lacks(need) for room in self.rooms(head, site, end)))
+                earlier = [other.reserved[site] for other in self.by_queue.values() if site in other.reserved]
+                if not earlier or short.difference(*earlier):
+                    hold.reserved[site] = short
+                    world.fired["second reservation" if earlier else "reservation"] += 1
+                    world.fired["reservation while short of budget"] += hold.short_of_budget
+                else:
+                    world.fired["second reservation refused"] += 1
+        self.by_queue[head.queue] = hold
+
+
+def _claim(gate, hold, overdue):
+    """Fill in a hold's shadow time and spares, and return what the head needs on each cluster it holds."""
+    world, memory = gate.world, gate.line.head
+    # Ties go to the cluster held last, then to the first added.
+    usable = sorted(hold.usable, key=lambda site: site is not memory.held)
+    # The head cannot start, so wherever it passes the gate only a reservation stops it.
+    sites = [site for site in usable if not gate.passes_now(site)] or usable
+    world.fired["head leaves out a reserved cluster"] += len(sites) < len(usable)
+    budget = whole_budget(gate.queue) if hold.short_of_budget else world.budget_left(gate.queue)
+    shadow, gone, site, models = _shadow(gate, sites) or (
+        (None, None, *(_closest(gate, sites, budget) or _closest(gate, usable, budget)))
+    )
+    world.fired["no shadow time" if shadow is None else "shadow time"] += 1
+    memory.held = site
+    needs = {site: gate.room_need(models)}
+    if shadow is not None and not hold.strict:
+        hold.shadow = shadow
+        hold.spare_budget = world.budget_left(gate.queue, gone).less(gate.budget_need(models))
+        hold.spare_room[site] = world.free_room(site, gone).less(needs[site])
+        return needs
+    if shadow is None and overdue:
+        needs = {site: _need_on_every_model(gate, site) for site in hold.usable}
+        world.fired["overdue head holds several clusters"] += len(needs) > 1
+    hold.spare_budget = world.budget_left(gate.queue).less(gate.budget_need(models)).at_least_zero()
+    hold.spare_room = {site: _spare_now(world.free_room(site), need) for site, need in needs.items()}
+    return needs
+
+
+def _shadow(gate, sites):
+    """The first moment at which the head would pass, what has ended by then, the cluster and the models."""
+    world = gate.world
+    ends = {a: a.expected_end(world.now) for a in world.in_flight() if a.max_runtime is not None}
+    for moment in sorted({world.now, *ends.values()}):
+        gone = [action for action, end in ends.items() if end <= moment]
+        for site in sites:
+            models = gate.way(site, [world.budget_left(gate.queue, gone)], [world.free_room(site, gone)])
+            if models is not None:
+                return moment, gone, site, models
+    return None
+
+
+def _closest(gate, sites, budget):
+    """The cluster that the head is closest to fitting, and its models there."""
+    options = []
+    for site in sites:
+        free = gate.world.free_room(site)
+        models = gate.way(site, [budget], [gate.world.empty_room(site)], free)
+        if models is not None:
+            gaps = [Fraction(n - max(free[name], 0), n) for name, n in gate.room_need(models).items()]
+            options.append((max([0, *gaps]), site, models))
+    return min(options, key=lambda option: option[0])[1:] if options else None
+
+
+def _need_on_every_model(gate, site):
+    """The head's need, with each pod set's GPUs counted on every model that it could get."""
+    pod_sets = gate.action.demand.pod_sets
+    ways = list(gate.ways(site, [whole_budget(gate.queue)], [gate.world.empty_room(site)]))
+    could_get = {(index, model) for models in ways for index, model in enumerate(models) if model}
+    gpus = total({f"model:{model}": gpus_of(pod_sets[index])} for index, model in could_get)
+    return Amounts({**gate.room_need(ways[0]), **gpus})
+
+
+def _spare_now(free, need):
+    free = free.at_least_zero()
+    own_gpus = sum(min(amount, free[name]) for name, amount in need.items() if name.startswith("model:"))
+    return free.less({**need, "gpu": own_gpus}).at_least_zero()
