@@ -1,0 +1,131 @@
+"""`vecsched demo`: a synthetic week under each policy, and a few of its waits explained."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from vecsched.cli import terminal
+from vecsched.config import Fleet
+from vecsched.model.enums import Policy
+from vecsched.model.results import Wait
+from vecsched.sim import Result, Trace, simulate, synthetic
+from vecsched.sim.replay import Replay
+from vecsched.sim.setting import prepare
+from vecsched.sim.trace import ABSENT, US_PER_SECOND
+
+_SEED = 1
+_LARGE_GPUS = 64
+_WAITS_SHOWN = 3
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_GLOSSES = {
+    Policy.STRICT_FIFO: "nothing passes the oldest waiting job",
+    Policy.GREEDY_CAPACITY: "anything that fits passes it",
+    Policy.EASY_BACKFILL: "a job passes it only if that cannot delay it",
+}
+
+
+@click.command("demo")
+def command() -> None:
+    """Compare the policies on a synthetic week of GPU jobs."""
+    out = terminal.console()
+    out.width = min(out.width, 80)
+    trace, fleet = synthetic.week(_SEED), synthetic.fleet()
+    large = np.array([demand.total.gpus or 0 for demand in trace.demands])[trace.demand] >= _LARGE_GPUS
+    _introduce(out, trace, fleet)
+    results = {policy: simulate(trace, fleet, policy=policy) for policy in _GLOSSES}
+    _compare(out, results, large)
+    _explain(out, trace, fleet, results[Policy.EASY_BACKFILL])
+    out.print("\nNow with your own jobs:", style="bold")
+    out.print("  vecsched simulate jobs.csv --fleet fleet.yaml --policy easy_backfill")
+
+
+def _introduce(out: Console, trace: Trace, fleet: Fleet) -> None:
+    out.print(f"A synthetic week: {len(trace):,} jobs on {len(fleet.clusters)} GPU clusters", style="bold")
+    for cluster in fleet.clusters:
+        (group,) = cluster.nodes
+        node = group.resources
+        out.print(f"  {cluster.name:<7} {group.count} nodes of {node.gpus} {node.gpu_models[0]}")
+    first = max(fleet.queues, key=lambda queue: queue.priority)
+    others = " and ".join(queue.name for queue in fleet.queues if queue is not first)
+    out.print(f"  The queue {first.name} goes first; {others} share what is left.")
+
+
+def _compare(out: Console, results: Mapping[Policy, Result], large: NDArray[np.bool_]) -> None:
+    out.print("\nThe same week under each policy", style="bold")
+    for policy, gloss in _GLOSSES.items():
+        out.print(f"  {policy:<16} {gloss}")
+    rows = [
+        (result.mean_wait, result.p95_wait, float(_waits(result)[large].mean()), result.max_wait)
+        for result in results.values()
+    ]
+    best = [min(filter(None, column), default=None) for column in zip(*rows, strict=True)]
+    table = terminal.table(["Policy"], ["Mean wait", "p95 wait", "Large jobs' mean", "Max wait"])
+    for result, row in zip(results.values(), rows, strict=True):
+        waits = [
+            Text(terminal.duration(wait), style="green" if wait == least else "")
+            for wait, least in zip(row, best, strict=True)
+        ]
+        table.add_row(result.policy, *waits)
+    out.print()
+    out.print(Padding.indent(table, 2))
+    out.print(
+        f"\n  A large job needs {_LARGE_GPUS} GPUs or more at once. Compared with {Policy.STRICT_FIFO}:"
+    )
+    strict = _waits(results[Policy.STRICT_FIFO])
+    for policy in (Policy.GREEDY_CAPACITY, Policy.EASY_BACKFILL):
+        other = _waits(results[policy])
+        overall, of_large = _change(other, strict), _change(other[large], strict[large])
+        out.print(f"  {policy:<16} jobs wait {overall}; large jobs wait {of_large}")
+
+
+def _change(waits: NDArray[np.float64], baseline: NDArray[np.float64]) -> str:
+    change = waits.mean() / baseline.mean() - 1
+    return f"{abs(change):.0%} {'less' if change < 0 else 'longer'}"
+
+
+def _explain(out: Console, trace: Trace, fleet: Fleet, result: Result) -> None:
+    """Stop the week every ten minutes to ask why jobs wait, and show the stop with most kinds of answer."""
+    submit, start = result.columns["submit"], result.columns["start"]
+    replay = Replay(trace, prepare(trace, fleet, result.policy))
+    stops = {now: _longest_waits(replay, now) for now in range(0, int(submit[-1]), 600)}
+    now = max(
+        stops, key=lambda now: (len(stops[now]), min((now - submit[row] for row in stops[now]), default=0))
+    )
+    out.print(f"\nWhy are they waiting? {_clock_time(now)}, under {result.policy}", style="bold")
+    for row, wait in stops[now].items():
+        title = f" in {result.columns['queue'][row]}, waiting {terminal.duration(now - submit[row])}: "
+        out.print(Text.assemble("  ", (trace.ids[row], "cyan"), title, (str(wait.reason), "yellow")))
+        out.print(textwrap.fill(wait.message, out.width, initial_indent=" " * 4, subsequent_indent=" " * 4))
+        outcome = f"started {_clock_time(start[row])}"
+        if wait.start_estimate is not None:
+            outcome = f"estimated start {_clock_time(wait.start_estimate)}; in the end it {outcome}"
+        out.print(f"    {outcome}", style="dim")
+
+
+def _longest_waits(replay: Replay, now: int) -> dict[int, Wait]:
+    """Play on to `now`, and return by row the oldest waiting job for each of a few reasons."""
+    replay.run_until(now * US_PER_SECOND)
+    waiting = (replay.trace.submit_us <= now * US_PER_SECOND) & (replay.start_us == ABSENT)
+    by_reason: dict[str, tuple[int, Wait]] = {}
+    for row in np.flatnonzero(waiting).tolist():
+        if wait := replay.scheduler.explain(replay.trace.ids[row]):
+            by_reason.setdefault(wait.reason, (row, wait))
+    return dict(list(by_reason.values())[:_WAITS_SHOWN])
+
+
+def _waits(result: Result) -> NDArray[np.float64]:
+    waits: NDArray[np.float64] = result.columns["start"] - result.columns["submit"]
+    return waits
+
+
+def _clock_time(seconds: float) -> str:
+    days, minutes = divmod(int(seconds // 60), 24 * 60)
+    return f"{_DAYS[days % 7]} {minutes // 60:02}:{minutes % 60:02}"

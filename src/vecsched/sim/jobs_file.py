@@ -1,0 +1,36 @@
+"""Results as a CSV file with a row for each job."""
+
+from __future__ import annotations
+
+import csv
+import math
+from collections.abc import Iterable
+from typing import TextIO
+
+from vecsched.sim.result import Result
+
+_NAMES = ("id", "queue", "cluster")
+_TIMES = ("submit", "start", "end")
+_ROWS_PER_BATCH = 8192
+
+
+def write_jobs(file: TextIO, results: Iterable[Result]) -> None:
+    """Write each result's jobs under one header. A job that never started has empty times."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow((*_NAMES, *_TIMES, "state", "policy", "fleet"))
+    for result in results:
+        tail = (result.policy, _as_text(result.fleet or ""))
+        for first in range(0, result.jobs, _ROWS_PER_BATCH):
+            batch = {name: column[first : first + _ROWS_PER_BATCH] for name, column in result.columns.items()}
+            names = [map(_as_text, batch[name]) for name in _NAMES]
+            times = [map(_seconds, batch[name].tolist()) for name in _TIMES]
+            writer.writerows(row + tail for row in zip(*names, *times, batch["state"], strict=True))
+
+
+def _as_text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _seconds(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.6f}".rstrip("0").rstrip(".")

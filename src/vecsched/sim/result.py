@@ -1,0 +1,134 @@
+"""What a replay found: a row for each job, and the figures that sum them up."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from vecsched.model.cluster import Cluster
+from vecsched.model.resources import Resources
+from vecsched.sim.replay import Replay
+from vecsched.sim.trace import ABSENT, US_PER_SECOND
+
+# Without a floor, one-second jobs would decide the mean slowdown.
+_SLOWDOWN_FLOOR_SECONDS = 10
+# In the order in which a resource is chosen to stand for `utilization`.
+_RESOURCE_FIELDS = {"gpu": "gpus", "cpu": "cpu_milli", "memory": "memory_bytes"}
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Result:
+    """One replay. Times are the trace's seconds; a figure is None when there is nothing to measure.
+
+    `columns` maps id, queue, cluster, submit, start, end and state to arrays, in order of submission.
+    """
+
+    policy: str
+    fleet: str | None
+    jobs: int
+    started: int
+    timed_out: int
+    mean_wait: float | None
+    p95_wait: float | None
+    max_wait: float | None
+    mean_bounded_slowdown: float | None
+    makespan: float | None
+    utilization: float | None
+    utilization_by_resource: Mapping[str, float]
+    never_started: Mapping[str, int]
+    never_started_examples: Mapping[str, str]
+    skipped: Mapping[str, int]
+    columns: Mapping[str, NDArray[Any]] = attrs.field(repr=False)
+
+    def figures(self) -> dict[str, Any]:
+        """Return everything but `columns`, as plain data."""
+        return attrs.asdict(self, filter=lambda field, _: field.name != "columns")
+
+
+def summarise(replay: Replay) -> Result:
+    """Measure a replay that has run to its end."""
+    trace = replay.trace
+    ran = replay.start_us != ABSENT
+    wait = (replay.start_us - trace.submit_us)[ran] / US_PER_SECOND
+    held = replay.held_us[ran] / US_PER_SECOND
+    slowdown = np.maximum(1, (wait + held) / np.maximum(held, _SLOWDOWN_FLOOR_SECONDS))
+    some = bool(ran.any())
+    last_end_us = (replay.start_us + replay.held_us)[ran].max(initial=0)
+    makespan = float(last_end_us - trace.submit_us[0]) / US_PER_SECOND if some else None
+    by_resource = _utilization(replay, trace.demand[ran], held, makespan) if makespan else {}
+    examples: dict[str, str] = {}
+    for row, refusal in sorted(replay.refusals.items()):
+        if refusal.reason not in examples:
+            examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
+    return Result(
+        policy=replay.setting.policy,
+        fleet=replay.setting.fleet,
+        jobs=len(trace),
+        started=int(ran.sum()),
+        timed_out=int(replay.timed_out[ran].sum()),
+        mean_wait=float(wait.mean()) if some else None,
+        p95_wait=float(np.percentile(wait, 95)) if some else None,
+        max_wait=float(wait.max()) if some else None,
+        mean_bounded_slowdown=float(slowdown.mean()) if some else None,
+        makespan=makespan,
+        utilization=next(iter(by_resource.values()), None),
+        utilization_by_resource=by_resource,
+        never_started=dict(Counter(refusal.reason for refusal in replay.refusals.values())),
+        never_started_examples=examples,
+        skipped=dict(trace.skipped),
+        columns=_columns(replay, ran),
+    )
+
+
+def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
+    trace, setting = replay.trace, replay.setting
+    state = np.array(["succeeded", "timed_out"], dtype=object)[replay.timed_out.astype(np.intp)]
+    for row, refusal in replay.refusals.items():
+        state[row] = refusal.state
+    # ABSENT, which is -1, picks the last name.
+    clusters = np.array([*(cluster.name for cluster in setting.clusters), ""], dtype=object)
+    return {
+        "id": trace.ids.copy(),
+        "queue": np.array(setting.routes, dtype=object)[trace.queue],
+        "cluster": clusters[replay.cluster],
+        "submit": trace.submit_us / US_PER_SECOND,
+        "start": np.where(ran, replay.start_us / US_PER_SECOND, np.nan),
+        "end": np.where(ran, (replay.start_us + replay.held_us) / US_PER_SECOND, np.nan),
+        "state": state,
+    }
+
+
+def _utilization(
+    replay: Replay, demand: NDArray[np.int32], held: NDArray[np.float64], makespan: float
+) -> dict[str, float]:
+    """Return the share in use of each resource that jobs ask for and every cluster has a known amount of."""
+    demands = replay.trace.demands
+    seconds_by_demand = np.bincount(demand, weights=held, minlength=len(demands))
+    shares = {}
+    for name, field in _RESOURCE_FIELDS.items():
+        used = seconds_by_demand @ np.array([getattr(each.total, field) for each in demands], np.float64)
+        sizes = [_size_of(cluster, field) for cluster in replay.setting.clusters]
+        if used and None not in sizes and (size := sum(filter(None, sizes))):
+            shares[name] = float(used / (size * makespan))
+    return shares
+
+
+def _size_of(cluster: Cluster, field: str) -> int | None:
+    """Return how much of a resource a cluster has, or None if that is not tracked."""
+
+    def amount(resources: Resources) -> int | None:
+        value: int | None = getattr(resources, field)
+        return 0 if value is None and field == "gpus" else value
+
+    if not cluster.nodes:
+        return None if cluster.capacity is None else amount(cluster.capacity)
+    groups = [(group.count, amount(group.resources)) for group in cluster.nodes if group.count]
+    tracked = all(each is not None for _, each in groups)
+    total = sum(count * (each or 0) for count, each in groups) if tracked else None
+    cap = None if cluster.capacity is None else getattr(cluster.capacity, field)
+    return min((size for size in (total, cap) if size is not None), default=None)

@@ -1,0 +1,81 @@
+"""What a trace is replayed on: the clusters, the queues, and which queue each job goes to."""
+
+from __future__ import annotations
+
+import os
+
+import attrs
+
+from vecsched.config import Fleet, load_fleet
+from vecsched.model.cluster import Cluster
+from vecsched.model.enums import Policy
+from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.queue import Queue
+from vecsched.sim.trace import Trace
+
+FleetLike = Fleet | str | os.PathLike[str] | None
+
+_DEFAULT_QUEUE = "default"
+_QUEUES_LISTED = 8
+
+
+@attrs.frozen
+class Setting:
+    """A fleet and a policy made ready for one trace. `routes` names the queue for each of `trace.queues`."""
+
+    fleet: str | None
+    clusters: tuple[Cluster, ...]
+    queues: tuple[Queue, ...]
+    routes: tuple[str, ...]
+
+    @property
+    def policy(self) -> str:
+        """The policy of the queues that get jobs, or "mixed"."""
+        used = set(self.routes)
+        policies = {str(queue.policy) for queue in self.queues if queue.name in used}
+        return policies.pop() if len(policies) == 1 else "mixed"
+
+
+def prepare(trace: Trace, fleet: FleetLike, policy: str | None) -> Setting:
+    """Check that the fleet suits the trace, and give every queue `policy` if there is one."""
+    name = None
+    if isinstance(fleet, (str, os.PathLike)):
+        name = os.fspath(fleet)
+        fleet = load_fleet(fleet)
+    elif fleet is not None and not isinstance(fleet, Fleet):
+        raise InvalidInput(f"fleet must be a Fleet or the path of a fleet file, not {shown(fleet)}.")
+    clusters = tuple(fleet.clusters if fleet else ()) or trace.clusters
+    if not clusters:
+        raise InvalidInput(
+            f"{name or trace.name}: there is no cluster to run on, and the trace does not describe one.\n"
+            "Give a fleet file (--fleet) such as:\n"
+            '  clusters: [{name: east, capacity: {cpu: 768, gpu: "H100:64"}}]'
+        )
+    queues = tuple(fleet.queues if fleet else ())
+    # Jobs that name no queue go to the fleet's only one, whatever it is called.
+    default = queues[0].name if len(queues) == 1 else _DEFAULT_QUEUE
+    routes = tuple(queue or default for queue in trace.queues)
+    if queues:
+        _refuse_unknown_queues(trace, routes, [queue.name for queue in queues], name or "the fleet")
+    else:
+        queues = tuple(Queue(route) for route in dict.fromkeys(routes))
+    if policy is not None:
+        chosen = Policy.parse(policy, "policy")
+        queues = tuple(attrs.evolve(queue, policy=chosen) for queue in queues)
+    return Setting(name, clusters, queues, routes)
+
+
+def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[str], fleet: str) -> None:
+    names = set(known)
+    for given, route, line in zip(trace.queues, routes, trace.queue_lines, strict=True):
+        if route in names:
+            continue
+        listed = ", ".join(known[:_QUEUES_LISTED]) + (", ..." if len(known) > _QUEUES_LISTED else "")
+        if given is None:
+            cause = f'the job names no queue, and {fleet} has none called "{route}".'
+        else:
+            cause = f"queue {shown(route)} is not in {fleet}.{nearest(route, known)}"
+        raise InvalidInput(
+            f"{trace.name}:{line}: {cause}\n"
+            f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
+        )

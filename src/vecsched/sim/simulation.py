@@ -1,0 +1,26 @@
+"""From a trace and a fleet to a result, in one call."""
+
+from __future__ import annotations
+
+import os
+
+from vecsched.sim.readers import read_trace
+from vecsched.sim.replay import Replay
+from vecsched.sim.result import Result, summarise
+from vecsched.sim.setting import FleetLike, prepare
+from vecsched.sim.trace import Trace
+
+
+def simulate(
+    trace: Trace | str | os.PathLike[str], fleet: FleetLike = None, *, policy: str | None = None
+) -> Result:
+    """Replay a job log through the scheduler, on a virtual clock.
+
+    `trace` is a path or what `read_trace` returned, `fleet` a path or what `load_fleet` returned.
+    `policy` replaces every queue's own.
+    """
+    if not isinstance(trace, Trace):
+        trace = read_trace(trace)
+    replay = Replay(trace, prepare(trace, fleet, policy))
+    replay.run()
+    return summarise(replay)
