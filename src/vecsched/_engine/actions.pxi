@@ -8,12 +8,16 @@ cdef class Actions(Settings):
         Raises `Conflict` for a known id with other arguments, and `Rejected` if the queue will not take it.
         """
         self.read_clock()
-        return self.admit(id, demand, queue, run, max_runtime, data) != NONE
+        try:
+            return self.admit(id, demand, queue, run, max_runtime, data) != NONE
+        except Rejected as error:
+            self.count_rejection(error, id, queue)
+            raise
 
     def submit_many(self, ids, demands=None, *, queue="default", run=None, max_runtime=None, data=None):
         """Submit in bulk, all or none. Each argument is one value, or a list with one for each id."""
         cdef list names = ids_from(ids)
-        cdef Py_ssize_t i = 0, count = len(names)
+        cdef Py_ssize_t i = 0, done, count = len(names)
         cdef list each_demand = one_each(demands, count, "demands"), queues = one_each(queue, count, "queue")
         cdef list runs = one_each(run, count, "run"), limits = one_each(max_runtime, count, "max_runtime")
         cdef list each_data = one_each(data, count, "data")
@@ -26,9 +30,12 @@ cdef class Actions(Settings):
         except BaseException as error:
             if isinstance(error, InvalidInput):
                 error.args = (f"item {i} of the batch: {error}",)
-            for i in range(count):
-                if added[i] != NONE:
-                    self.withdraw(added[i])
+            for done in range(i):
+                if added[done] != NONE:
+                    self.withdraw(added[done])
+            # Only now, with the batch undone: the host's log handlers run in there.
+            if isinstance(error, Rejected):
+                self.count_rejection(error, names[i], queues[i])
             raise
         return rows != NONE
 
@@ -46,7 +53,7 @@ cdef class Actions(Settings):
         if r != NONE:
             self.check_repeat(r, demand, queue_name, run_name, new.max_runtime_us)
             return NONE
-        new.queue = self.accepting_queue(queue_name, run_name, name)
+        new.queue = self.accepting_queue(queue_name, run_name)
         new.run = NONE if run_name is None else self.run_for(new.queue, run_name)
         new.hash = <uint32_t>hash(name)
         start_row(s, &new)
@@ -90,30 +97,31 @@ cdef class Actions(Settings):
         return 0
 
     @cython.final
-    cdef inline int32_t accepting_queue(self, str queue, str run, str action) except -1:
-        """Return the index of a queue that takes one more action. `action` is None in a dry run."""
+    cdef inline int32_t accepting_queue(self, str queue, str run) except -1:
+        """Return the index of a queue that takes one more action."""
         cdef int32_t index = self.queue_ids.get(queue, NONE)
         if index == NONE:
-            message = f"there is no queue {shown(queue)}.{nearest(queue, self.queue_ids) or ' Add it first.'}"
-            self.reject("unknown_queue", message, queue, action)
+            mend = nearest(queue, self.queue_ids) or " Add it first."
+            raise Rejected("unknown_queue", f"there is no queue {shown(queue)}.{mend}")
         cdef const QueueRow* q = queue_at(self.s, index)
+        cdef int64_t unfinished = q.pending + q.charges - q.releases
         if q.draining:
             known = self.run_ids.get((index, run))
             if known is None or not run_at(self.s, known).started:
-                message = f"queue {shown(queue)} is draining, and takes only actions of runs in flight. Resume it."
-                self.reject("not_active", message, queue, action)
-        if q.pending + q.charges - q.releases >= q.depth:
-            message = f"queue {shown(queue)} is full, at its depth of {q.depth:,}. Submit later, or raise it."
-            self.reject("depth", message, queue, action)
+                state = "draining, and takes only actions of runs in flight" if unfinished else "drained"
+                raise Rejected("not_active", f"queue {shown(queue)} is {state}. Resume it.")
+        if unfinished >= q.depth:
+            raise Rejected(
+                "depth", f"queue {shown(queue)} is full, at its depth of {q.depth:,}. Submit later, or raise it."
+            )
         return index
 
     @cython.final
-    cdef int reject(self, str reason, str message, str queue, str action) except -1:
-        if action is not None:
-            if queue in self.queue_ids:
-                queue_at(self.s, self.queue_ids[queue]).rejected += 1
-            self._rejected(reason, queue, action)
-        raise Rejected(reason, message)
+    cdef int count_rejection(self, error, action, queue) except -1:
+        if queue in self.queue_ids:
+            queue_at(self.s, self.queue_ids[queue]).rejected += 1
+        self._rejected(str(error.reason), queue, action)
+        return 0
 
     @cython.final
     cdef inline int32_t reported(self, str id, int64_t attempt) except -2:
@@ -153,10 +161,15 @@ cdef class Actions(Settings):
 
     def finish_many(self, ids, outcomes="succeeded", *, attempts=None):
         """Finish in bulk. Each argument is one value, or a list with one for each id."""
-        cdef list names = [key_from(id, "an action's id") for id in ids_from(ids)]
-        cdef Py_ssize_t i, count = len(names)
-        cdef list codes = [outcome_from(outcome) for outcome in one_each(outcomes, count, "outcomes")]
-        cdef list numbers = [attempt_from(attempt) for attempt in one_each(attempts, count, "attempts")]
+        cdef list names = ids_from(ids)
+        cdef Py_ssize_t i = 0, count = len(names)
+        cdef list codes = one_each(outcomes, count, "outcomes"), numbers = one_each(attempts, count, "attempts")
+        try:
+            for i in range(count):
+                names[i] = key_from(names[i], "an action's id")
+                codes[i], numbers[i] = outcome_from(codes[i]), attempt_from(numbers[i])
+        except InvalidInput as error:
+            raise InvalidInput(f"item {i} of the batch: {error}") from None
         cdef int32_t r
         news = np.zeros(count, bool)
         cdef uint8_t* is_news = <uint8_t*>address_of(news)

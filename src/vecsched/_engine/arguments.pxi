@@ -65,6 +65,8 @@ cdef inline int64_t limit_from(object value) except -1:
 
 
 cdef list ids_from(object ids):
+    if isinstance(ids, (set, frozenset)):
+        raise InvalidInput("ids must have an order, which a set has not. Give a list.")
     return ids.tolist() if isinstance(ids, np.ndarray) and ids.ndim == 1 else list(parse_list(ids, "ids", "ids"))
 
 

@@ -76,11 +76,26 @@ cdef class Placement:
     def __hash__(self):
         return hash((self.action, self.attempt))
 
+    def __reduce__(self):
+        return rebuild_placement, (*self.key(), self.data)
+
     def __repr__(self):
         return (
             f"Placement(action={self.action!r}, attempt={self.attempt}, queue={self.queue!r}, "
             f"cluster={self.cluster!r}, worker={self.worker!r}, gpu_models={self.gpu_models!r})"
         )
+
+
+def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_models, data):
+    cdef Placement placement = Placement.__new__(Placement)
+    cdef Names names = Names.__new__(Names)
+    names.queues, names.clusters, names.workers, names.axes = [queue], [cluster], [worker], list(gpu_models)
+    placement.action, placement.demand, placement.data, placement.names = action, demand, data, names
+    placement.record = Record(attempt, 0, 0, 0, NONE)
+    placement.several_models = choosing_order(demand)
+    if len(names.axes) != len(demand.pod_sets):
+        raise InvalidInput("a placement needs one gpu model for each pod set.")
+    return placement
 
 
 @cython.final

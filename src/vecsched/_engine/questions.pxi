@@ -55,7 +55,7 @@ cdef class Questions(Actions):
         row.max_runtime_us = duration_from(max_runtime, "max_runtime")
         self.prepare()
         row.shape = self.shape_of(demand)
-        row.queue, row.run = self.accepting_queue(queue_name, None, None), NONE
+        row.queue, row.run = self.accepting_queue(queue_name, None), NONE
         start_row(self.s, &row)
         return self.facts_of(&row, IN_TURN, None)
 

@@ -50,6 +50,8 @@ cdef class Store:
     cdef inline int enter(self) except -1:
         if self.busy:
             raise VecschedError("the scheduler is in a tick on another thread. Call it from one thread only.")
+        if self.layout is None:
+            raise VecschedError("this scheduler was never set up. A subclass must call Scheduler.__init__.")
         return 0
 
     @cython.final
@@ -60,6 +62,7 @@ cdef class Store:
             clock_gettime(CLOCK_REALTIME, &now)
             now_us = <int64_t>now.tv_sec * 1000000 + now.tv_nsec // 1000
         else:
+            self.enter()
             now_us = to_us(time_from(self.clock()))
         self.enter()
         self.s.now_us = max(self.s.now_us, now_us)
