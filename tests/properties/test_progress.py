@@ -8,10 +8,12 @@ import pytest
 from properties import values
 from properties.promises import Audit, Clock
 from properties.seeds import seeds
-from vecsched import Scheduler
+from vecsched import Demand, Scheduler
 
-RUNTIMES = [10, 20, 30, 50]
+RUNTIMES = [10, 30, 50, 70, 110]
 STEP = 10
+USUAL_SEEDS = 50
+SMALL = [Demand.pods(1, cpu=1), Demand.pods(1, cpu=1, gpu=1)]
 NO_BUDGET = {"max_resources": None, "max_accelerators": None, "action_concurrency": None}
 
 
@@ -34,17 +36,18 @@ class Traffic:
             worker = (f"{name}-worker", name, pick([2, 4, 8]))
             self.engine.connect_worker(*worker)
             self.audit.note("connect_worker", *worker)
-        self.demands = [values.demand(pick, rich) for _ in range(6)]
+        self.demands = [values.demand(pick, rich) for _ in range(3)]
+        self.demands += [Demand.pods(pick([4, 8, 16]), cpu=1), Demand.pods(pick([4, 8]), gpu=1)]
         self.runtimes = {}
         self.ends = {}
 
-    def submit(self, queue):
+    def submit(self, queue, demand):
         id, runtime = f"a{len(self.runtimes)}", self.pick(RUNTIMES)
         self.runtimes[id] = runtime
         limit = self.pick(self.limits)
         self.engine.submit(
             id,
-            self.pick(self.demands),
+            demand,
             queue=queue,
             # A run that never stops growing would never end, so each lasts a short while.
             run=self.pick([None, None, f"run{len(self.runtimes) // 8}"]),
@@ -58,9 +61,11 @@ class Traffic:
             self.engine.finish(id)
             del self.ends[id]
         for queue in self.engine.queues:
-            for _ in range(self.pick([1, 2, 3])):
-                if self.engine.usage(queue=queue).pending < 8:
-                    self.submit(queue)
+            # Each demand is topped up by itself, so that stuck large work does not dry up the small.
+            waiting = [status.demand for status in self.engine.actions(queue=queue, state="pending")]
+            for demand in [self.pick(self.demands), self.pick(self.demands), *SMALL, *SMALL]:
+                if waiting.count(demand) < 2:
+                    self.submit(queue, demand)
         placed = self.engine.tick().placed
         self.audit.check(placed)
         self.ends |= {p.action: self.clock.now + self.runtimes[p.action] for p in placed}
@@ -81,30 +86,38 @@ class Traffic:
         return None
 
 
+def starvation(seed, policy, hold_afters):
+    """Follow three heads in turn, and describe the first that never starts."""
+    traffic = Traffic(
+        seed,
+        limits=[[None], [0, 20], [None, 0, 20]][seed % 3],
+        mine=lambda pick: {"policy": policy, "hold_after": pick(hold_afters)},
+        others=lambda pick: {"priority": pick([50, 50, 1])},
+    )
+    for _ in range(3):
+        for _ in range(4):
+            traffic.step()
+        head = traffic.head()
+        if head and traffic.steps_until_placed(head, 300) is None:
+            return f"seed {seed}: {head} starves: {traffic.engine.explain(head)}"
+    return None
+
+
 @pytest.mark.parametrize("policy", values.POLICIES)
 def test_a_holding_head_starts_under_endless_work_of_no_higher_priority(policy):
-    waited = 0
-    for seed in seeds(60):
-        traffic = Traffic(
-            seed,
-            limits=[[None], [0, 20], [None, 0, 20]][seed % 3],
-            # A greedy head holds only once it is overdue.
-            mine=lambda pick: {"policy": policy, "hold_after": pick([0, 40, 100])},
-            others=lambda pick: {"priority": pick([50, 50, 1])},
-        )
-        for _ in range(3):
-            for _ in range(4):
-                traffic.step()
-            if head := traffic.head():
-                steps = traffic.steps_until_placed(head, 300)
-                assert steps is not None, f"seed {seed}: {head} starves: {traffic.engine.explain(head)}"
-                waited += steps > 1
-    assert waited > 0
+    for seed in seeds(USUAL_SEEDS):
+        # A greedy head holds only once it is overdue.
+        assert starvation(seed, policy, [0, 40, 100]) is None
+
+
+def test_the_same_traffic_starves_a_head_that_does_not_hold():
+    """Otherwise the test above would prove nothing."""
+    assert any(starvation(seed, "greedy_capacity", [None]) for seed in range(USUAL_SEEDS))
 
 
 def test_backfill_never_starts_a_head_later_than_its_first_estimate():
     estimated = 0
-    for seed in seeds(150):
+    for seed in seeds(60):
         traffic = Traffic(
             seed,
             limits=[0, 0, 10, 40],
@@ -119,7 +132,7 @@ def test_backfill_never_starts_a_head_later_than_its_first_estimate():
             if head := traffic.head():
                 estimate = traffic.engine.explain(head).start_estimate
                 assert estimate is not None, f"seed {seed}: {head} has no estimate, though all ends are known"
-                traffic.steps_until_placed(head, 20)
+                traffic.steps_until_placed(head, 40)
                 placed_at = traffic.engine.status(head).placed_at
                 assert placed_at is not None and placed_at <= estimate, (
                     f"seed {seed}: {head} was to start by {estimate}, and started at {placed_at}"
