@@ -11,6 +11,7 @@ from vecsched._engine.axes import COUNT, taken_by
 from vecsched._engine.layout import Layout, Matrix
 from vecsched._engine.messages import wait_from
 from vecsched._log import log
+from vecsched.config import Fleet
 from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources
 from vecsched.model.errors import nearest, shown
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
@@ -45,6 +46,10 @@ class Scheduler(Engine):
     ) -> None:
         if not callable(clock):
             raise InvalidInput(f"clock must be a function that returns seconds, not {shown(clock)}.")
+        if isinstance(clusters, Fleet):
+            raise InvalidInput(
+                "Scheduler takes a fleet's parts. Write Scheduler(fleet.clusters, fleet.queues)."
+            )
         all_clusters = _distinct(clusters, Cluster, MAX_CLUSTERS)
         all_queues = _distinct(queues, Queue, MAX_QUEUES) or [Queue("default")]
         layout = Layout(_flag(use_workers, "use_workers"))

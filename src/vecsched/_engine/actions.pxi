@@ -101,7 +101,9 @@ cdef class Actions(Settings):
         """Return the index of a queue that takes one more action."""
         cdef int32_t index = self.queue_ids.get(queue, NONE)
         if index == NONE:
-            mend = nearest(queue, self.queue_ids) or " Add it first."
+            mend = nearest(queue, self.queue_ids) or (
+                " Name one with queue=." if queue == "default" else " Add it first."
+            )
             raise Rejected("unknown_queue", f"there is no queue {shown(queue)}.{mend}")
         cdef const QueueRow* q = queue_at(self.s, index)
         cdef int64_t unfinished = q.pending + q.charges - q.releases

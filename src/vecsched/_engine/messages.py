@@ -264,6 +264,8 @@ def _misfit(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit, cluster: s
         if amount > (whole := int(capacity[layout.axis[key]])):
             return 2, f"needs {_amount(key, amount)}; {cluster} has {_number(key, whole)} in all"
     for pods, (_, _, fitting) in answers:
+        if fitting == 0:
+            return 3, f"one pod needs {pods.resources}, and no node of {cluster} has that much"
         if fitting < pods.count:
             return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
     asked = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]

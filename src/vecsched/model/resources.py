@@ -64,6 +64,8 @@ class Resources:
                 gpus, models = _parse_gpu(gpu)
                 _set(self, "gpus", gpus)
                 _set(self, "gpu_models", models)
+            elif gpu is not None and type(gpu) is not int and isinstance(gpu, Mapping):
+                raise InvalidInput(f'gpu {shown(gpu)} is a mapping. Write a model and a count: "H100:8".')
             else:
                 _set(self, "gpus", None if gpu is None else parse_count(gpu, "gpu"))
                 _set(self, "gpu_models", ())
@@ -134,6 +136,8 @@ def amounts_of(resources: Resources) -> dict[str, int]:
 
 
 def _unknown_resource(key: object) -> InvalidInput:
+    if key in ("selector", "name"):
+        return invalid(f"{shown(key)} is not a resource. Give it to a PodSet.", str(key), key=True)
     meant = {"ram": "memory", "cores": "cpu", "storage": "disk", "ephemeral-storage": "disk"}
     if isinstance(key, str) and key.lower() in meant:
         message = f'unknown resource {shown(key)}. Did you mean "{meant[key.lower()]}"?'

@@ -1,0 +1,28 @@
+"""Common slips, and the advice each gets."""
+
+import pytest
+
+from engine.world import World
+from vecsched import Demand, Fleet, Queue, Resources, Scheduler, VecschedError
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        (lambda: Resources(gpu={"H100": 8}), '"H100:8"'),
+        (lambda: Demand.pods(1, gpu=1, selector={"zone": "a"}), "Give it to a PodSet"),
+        (lambda: Scheduler(Fleet()), "fleet.clusters, fleet.queues"),
+        (lambda: Scheduler(queues=[Queue("prod")]).submit("a"), "Name one with queue="),
+    ],
+)
+def test_the_error_says_what_to_write(slip, advice):
+    with pytest.raises(VecschedError, match=advice):
+        slip()
+
+
+def test_a_pod_larger_than_any_node_is_told_so():
+    world = World()
+    world.cluster(nodes=2, gpu=8)
+    world.submit("wide", gpu=16)
+    world.tick()
+    assert world.explain("wide").message == "one pod needs 16 GPU, and no node of east has that much"
