@@ -35,7 +35,7 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
 
 def decode(data: bytes, name: str) -> str:
     """Return `data` as text, with `\\n` for every line ending. Errors begin with `name`."""
-    encoding = _declared_encoding(data)
+    encoding = declared_encoding(data)
     text: str | None
     try:
         text = data.decode(encoding or "utf-8")
@@ -51,7 +51,8 @@ def decode(data: bytes, name: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _declared_encoding(data: bytes) -> str | None:
+def declared_encoding(data: bytes) -> str | None:
+    """Return the Unicode encoding that the first bytes of a file show, if they show one."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

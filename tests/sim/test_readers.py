@@ -64,6 +64,8 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-16-le unmarked": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
     "windows code page": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import shutil
+import sys
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 
 import click
 import numpy as np
@@ -44,7 +49,24 @@ def command() -> None:
     _compare(out, results, large)
     _explain(out, trace, fleet, results[Policy.EASY_BACKFILL])
     out.print("\nNow with your own jobs:", style="bold")
-    out.print("  vecsched simulate jobs.csv --fleet fleet.yaml --policy easy_backfill")
+    out.print(f"  {_program()} simulate jobs.csv --fleet fleet.yaml --policy easy_backfill", soft_wrap=True)
+
+
+def _program() -> str:
+    """Return what to type in the user's shell to start this program again."""
+    script = Path(sys.argv[0])
+    if script.parts[-2:] == ("vecsched", "__main__.py"):
+        return f"{_typed(Path(sys.executable))} -m vecsched"
+    return _typed(script) if script.stem == "vecsched" else "vecsched"
+
+
+def _typed(program: Path) -> str:
+    program = Path(os.path.abspath(program))
+    # This comes before PATH, which make and uv extend with a project's environment for the one run only.
+    if program.is_relative_to(Path.cwd()):
+        near = program.relative_to(Path.cwd())
+        return shlex.quote(str(near) if near.parent.parts else f"./{near}")
+    return shlex.quote(program.name if shutil.which(program.name) == str(program) else str(program))
 
 
 def _introduce(out: Console, trace: Trace, fleet: Fleet) -> None:

@@ -16,6 +16,9 @@ from vecsched.model.errors import InvalidInput
 @contextmanager
 def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
     """Yield a file that takes the place of `path` if the block succeeds. It is never one of `inputs`."""
+    if path == "-":
+        yield sys.stdout
+        return
     target = Path(path)
     if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in inputs):
         raise InvalidInput(

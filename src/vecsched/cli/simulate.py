@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 import click
+from rich.console import Console
 from rich.table import Table
 
 from vecsched.cli import terminal
 from vecsched.cli.output_file import replacing
 from vecsched.model.enums import Policy
+from vecsched.model.errors import InvalidInput, shown
 from vecsched.sim.jobs_file import write_jobs
+from vecsched.sim.notes import notes_on
 from vecsched.sim.readers import READERS, read_trace
 from vecsched.sim.replay import Replay
 from vecsched.sim.result import Result, summarise
@@ -43,8 +46,8 @@ from vecsched.sim.trace import Trace
 @click.option(
     "--jobs-out",
     metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, writable=True),
-    help="Write each job's start and end to this CSV file.",
+    type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
+    help="Write each job's start and end to this CSV file; - is standard output.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def command(
@@ -60,7 +63,11 @@ def command(
     TRACE is an SWF log or a CSV file, gzipped or not. A CSV file has the columns id, submit and runtime,
     and may have queue, pods, cpu, memory, gpu, max_runtime, task, run and preemptible.
     """
-    chosen: list[str | None] = list(dict.fromkeys(Policy.parse(name, "--policy") for name in policies))
+    chosen: list[str | None] = list(dict.fromkeys(map(_policy, policies)))
+    if as_json and jobs_out == "-":
+        raise InvalidInput(
+            "--json and --jobs-out - both write to standard output.\nGive --jobs-out a file name."
+        )
     # Every input and the output are checked before the first replay, which may be long.
     with nullcontext() if jobs_out is None else replacing(jobs_out, [path, *fleets]) as jobs_file:
         trace = read_trace(path, format=format)
@@ -69,12 +76,29 @@ def command(
         results = [_replay(trace, setting) for setting in settings]
         if jobs_file is not None:
             write_jobs(jobs_file, results)
+    notes = _notes(trace, settings, several_fleets=len(named) > 1)
     if as_json:
-        for note in trace.notes:
+        for note in notes:
             click.echo(note, err=True)
         click.echo(json.dumps([result.figures() for result in results], indent=2))
     else:
-        _show(trace, results, several_fleets=len(named) > 1)
+        _show(terminal.console(stderr=jobs_out == "-"), trace, results, notes, several_fleets=len(named) > 1)
+
+
+def _policy(name: str) -> Policy:
+    if len(parts := name.replace(",", " ").split()) > 1 and "," in name:
+        repeated = " ".join(f"--policy {part}" for part in parts)
+        raise InvalidInput(f"--policy takes one name, not {shown(name)}.\nRepeat the option: {repeated}")
+    return Policy.parse(name, "--policy")
+
+
+def _notes(trace: Trace, settings: Sequence[Setting], *, several_fleets: bool) -> list[str]:
+    notes = (
+        f"{each.fleet}: {note}" if several_fleets else note
+        for each in settings
+        for note in notes_on(trace, each)
+    )
+    return [*trace.notes, *dict.fromkeys(notes)]
 
 
 def _replay(trace: Trace, setting: Setting) -> Result:
@@ -84,13 +108,14 @@ def _replay(trace: Trace, setting: Setting) -> Result:
     return summarise(replay)
 
 
-def _show(trace: Trace, results: Sequence[Result], *, several_fleets: bool) -> None:
-    out = terminal.console()
+def _show(
+    out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
+) -> None:
     span = terminal.duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
     out.print(f"{trace.name}: {terminal.counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
     for cause, count in trace.skipped.items():
         out.print(f"Skipped {terminal.counted(count, 'row')} with {cause}.")
-    for note in trace.notes:
+    for note in notes:
         out.print(note)
     for fleet in dict.fromkeys(result.fleet for result in results):
         group = [result for result in results if result.fleet == fleet]

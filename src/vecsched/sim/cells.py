@@ -21,6 +21,10 @@ _WRITTEN_WITH = {
 }
 _DATE = re.compile(r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})(?:(?:T|,? +)(.+))?")
 _TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) ?(?:([AP])M)? ?(Z|UTC|[+-][0-9:]+)?", re.IGNORECASE)
+_COMPACT_DATE = re.compile(
+    r"(?:19[7-9][0-9]|20[0-9]{2})(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
+    r"(?:(?:[01][0-9]|2[0-3])(?:[0-5][0-9]){1,2})?(?:\.0+)?"
+)
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", ""), False
 )
@@ -83,6 +87,12 @@ class Cells:
             self._dated = date is not None
         if date is None and not text.isdecimal() and re.search(r"[A-Za-z]{3}.*\b[0-9]{4}\b", text):
             raise InvalidInput(f"{what} {shown(text)} is not in a known date format.\n{_WRITE_DATE}")
+        # Shorter ones may be seconds, which only the whole column can tell.
+        if len(text) >= 12 and is_compact_date(text):
+            raise InvalidInput(
+                f"{what} {shown(text)} looks like a date without separators.\n"
+                "Write it as 2024-01-31 14:05:00."
+            )
         value_us = self.duration_us(text, what) if date is None else self._date_us(date, what)
         if self._dated != (date is not None):
             found, before = ("in seconds", "dates") if self._dated else ("a date", "seconds")
@@ -110,6 +120,11 @@ class Cells:
         if not 0 <= seconds <= MAX_SECONDS:
             raise InvalidInput(f"{what} {shown(text)} is outside the years 1970 to 2105.\nCorrect the year.")
         return round(seconds * US_PER_SECOND)
+
+
+def is_compact_date(text: str) -> bool:
+    """Tell whether `text` has the form YYYYMMDD, YYYYMMDDhhmm or YYYYMMDDhhmmss."""
+    return _COMPACT_DATE.fullmatch(text) is not None
 
 
 def parse_flag(text: str, what: str) -> bool:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from operator import itemgetter
 
+import attrs
+
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
-from vecsched.sim.cells import Cells, parse_flag
+from vecsched.sim.cells import Cells, is_compact_date, parse_flag
 from vecsched.sim.source import Source
 from vecsched.sim.table import Table, find_header
 from vecsched.sim.trace import ABSENT, Trace, TraceBuilder
@@ -20,6 +22,9 @@ _NUMERIC = ("submit", "runtime", "max_runtime", "pods", *_RESOURCES)
 _COLUMNS = (*_REQUIRED, "max_runtime", "queue", "task", "run", "preemptible", "pods", *_RESOURCES)
 _MEND_HEADER = f"The header needs {', '.join(_REQUIRED)}, and may have {', '.join(_COLUMNS[3:])}."
 _SUSPECT_MEMORY_BYTES = 1 << 20
+# What other schedulers call max_runtime, and what they write for a job that has none.
+_LIMIT_COLUMN = re.compile(r"time[\W_]*limit|wall[\W_]*(?:clock[\W_]*)?(?:time|limit)", re.IGNORECASE)
+_NO_LIMIT = frozenset({"unlimited", "partition_limit", "infinite", "infinity", "inf", "none"})
 
 
 def recognises(source: Source) -> bool:
@@ -42,12 +47,24 @@ def read(source: Source) -> Trace:
     # A column that the file lacks reads from an empty cell added to each row.
     pick = itemgetter(*(table.columns.get(name, -1) for name in _COLUMNS))
     demands: dict[tuple[str, ...], int] = {}
+    submit_at, all_dates = table.columns["submit"], True
+    first_date: tuple[int, str] | None = None
     for line, row in table.rows():
         row.append("")
+        if all_dates and (submit := row[submit_at]):
+            all_dates = is_compact_date(submit)
+            first_date = first_date or (line, submit)
         try:
             _add_job(builder, line, pick(row), cells, demands)
         except InvalidInput as error:
             raise source.error(line, str(error), "") from None
+    if all_dates and first_date:
+        line, submit = first_date
+        raise source.error(
+            line,
+            f"submit {shown(submit)} looks like a date without separators, as does the whole column.",
+            f"Write dates as 2024-01-31 14:05:00. If these are seconds, add the unit: {submit}s.",
+        )
     if source.ends_mid_line:
         builder.notes.append("The last row has no line break: if the file was cut, its last cell is short.")
     if _are_day_numbers([row[table.columns["submit"]] for row in sample]):
@@ -55,7 +72,14 @@ def read(source: Source) -> Trace:
             "submit was read as seconds, but looks like a spreadsheet's day numbers. "
             "If it is, format the column as dates and save it again."
         )
-    return builder.build()
+    trace = builder.build()
+    if (zero := trace.max_runtime_us == 0).any():
+        note = (
+            f"A max_runtime of 0 ends a job as it starts; jobs that have it: {zero.sum():,}, "
+            f"the first {shown(trace.ids[zero.argmax()])}. For no limit, leave the cell empty."
+        )
+        return attrs.evolve(trace, notes=(*trace.notes, note))
+    return trace
 
 
 def _are_day_numbers(times: list[str]) -> bool:
@@ -71,6 +95,12 @@ def _open_table(source: Source) -> Table:
     table = Table(source, header, _COLUMNS)
     if missing := [name for name in _REQUIRED if name not in table.columns]:
         raise source.error(header.line, f"the header has no column {' or '.join(missing)}.", _MEND_HEADER)
+    if "max_runtime" not in table.columns and (near := next(filter(_LIMIT_COLUMN.search, table.ignored), "")):
+        raise source.error(
+            header.line,
+            f'unknown column {shown(near)}. Did you mean "max_runtime"?',
+            "Rename it to max_runtime (bare numbers are seconds), or remove it if it means something else.",
+        )
     return table
 
 
@@ -89,13 +119,21 @@ def _add_job(
         id,
         cells.time_us(submit, "submit"),
         cells.duration_us(runtime, "runtime"),
-        cells.duration_us(limit, "max_runtime") if limit else ABSENT,
+        _limit_us(limit, cells) if limit else ABSENT,
         demands[asked],
         task or None,
         queue or None,
         run or None,
         parse_flag(preemptible, "preemptible"),
     )
+
+
+def _limit_us(text: str, cells: Cells) -> int:
+    if text.lower() in _NO_LIMIT:
+        raise InvalidInput(
+            f"max_runtime {shown(text)} is not a duration.\nFor no limit, leave the cell empty."
+        )
+    return cells.duration_us(text, "max_runtime")
 
 
 def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cells) -> Demand:

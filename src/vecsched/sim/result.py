@@ -10,15 +10,15 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from vecsched._engine.axes import BASE, CPU, GPU, MEMORY, UNLIMITED, room_of
 from vecsched.model.cluster import Cluster
-from vecsched.model.resources import Resources
 from vecsched.sim.replay import Replay
 from vecsched.sim.trace import ABSENT, US_PER_SECOND
 
 # Without a floor, one-second jobs would decide the mean slowdown.
 _SLOWDOWN_FLOOR_SECONDS = 10
 # In the order in which a resource is chosen to stand for `utilization`.
-_RESOURCE_FIELDS = {"gpu": "gpus", "cpu": "cpu_milli", "memory": "memory_bytes"}
+_RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -110,25 +110,16 @@ def _utilization(
     demands = replay.trace.demands
     seconds_by_demand = np.bincount(demand, weights=held, minlength=len(demands))
     shares = {}
-    for name, field in _RESOURCE_FIELDS.items():
+    for name, (field, axis) in _RESOURCE_FIELDS.items():
         used = seconds_by_demand @ np.array([getattr(each.total, field) for each in demands], np.float64)
-        sizes = [_size_of(cluster, field) for cluster in replay.setting.clusters]
+        sizes = [_size_of(cluster, axis) for cluster in replay.setting.clusters]
         if used and None not in sizes and (size := sum(filter(None, sizes))):
             shares[name] = float(used / (size * makespan))
     return shares
 
 
-def _size_of(cluster: Cluster, field: str) -> int | None:
-    """Return how much of a resource a cluster has, or None if that is not tracked."""
-
-    def amount(resources: Resources) -> int | None:
-        value: int | None = getattr(resources, field)
-        return 0 if value is None and field == "gpus" else value
-
-    if not cluster.nodes:
-        return None if cluster.capacity is None else amount(cluster.capacity)
-    groups = [(group.count, amount(group.resources)) for group in cluster.nodes if group.count]
-    tracked = all(each is not None for _, each in groups)
-    total = sum(count * (each or 0) for count, each in groups) if tracked else None
-    cap = None if cluster.capacity is None else getattr(cluster.capacity, field)
-    return min((size for size in (total, cap) if size is not None), default=None)
+def _size_of(cluster: Cluster, axis: int) -> int | None:
+    """Return how much of a resource the scheduler may use on a cluster, or None if that is not tracked."""
+    room = room_of(cluster)
+    size = UNLIMITED if room is None else room.get(BASE[axis], 0)
+    return None if size >= UNLIMITED else size

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from vecsched._text import declared_encoding
 from vecsched.model.errors import InvalidInput
 
 MAX_LINE_CHARS = 65_536
@@ -94,7 +95,7 @@ class Source:
     def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
         first = next(chunks, b"")
         self._refuse_foreign(first)
-        encoding = _encoding_of(first)
+        encoding = declared_encoding(first) or "utf-8-sig"
         errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
         for chunk in itertools.chain([first], chunks, [b""]):
@@ -154,17 +155,3 @@ class _CountingReader(io.RawIOBase):
         buffer[: len(data)] = data
         self.count += len(data)
         return len(data)
-
-
-def _encoding_of(first: bytes) -> str:
-    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark, UTF-16 shows as a zero beside each Latin letter.
-    even, odd = first[0:8:2], first[1:8:2]
-    if len(first) >= 8 and all(even) and not any(odd):
-        return "utf-16-le"
-    if len(first) >= 8 and all(odd) and not any(even):
-        return "utf-16-be"
-    return "utf-8-sig"

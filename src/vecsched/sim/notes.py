@@ -1,0 +1,66 @@
+"""What in a fleet or a policy is valid, but is likely a slip that makes the figures mislead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from vecsched._engine.axes import model_of, room_of
+from vecsched.model.accelerators import FAMILIES, allows
+from vecsched.model.cluster import Cluster
+from vecsched.model.enums import Policy
+from vecsched.model.errors import shown
+from vecsched.sim.setting import Setting
+from vecsched.sim.trace import ABSENT, Trace
+
+
+def notes_on(trace: Trace, setting: Setting) -> tuple[str, ...]:
+    """Return the notes on replaying `trace` on `setting`."""
+    notes = [note for cluster in setting.clusters for note in _on_cluster(cluster)]
+    notes += _on_caps(setting)
+    used = set(setting.routes)
+    backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in setting.queues if queue.name in used)
+    if backfills and (trace.max_runtime_us == ABSENT).all():
+        notes.append(
+            f"No job has a max_runtime, so {Policy.EASY_BACKFILL} cannot tell when room comes free. "
+            "Give the jobs' time limits in a max_runtime column (in SWF, field 9)."
+        )
+    return tuple(notes)
+
+
+def _on_cluster(cluster: Cluster) -> Iterator[str]:
+    if room_of(cluster) is None:
+        yield (
+            f"Cluster {shown(cluster.name)} has neither nodes nor capacity, so its room is unlimited. "
+            "Give it one of them."
+        )
+    elif cluster.nodes and cluster.capacity is not None:
+        models = _models_of(cluster)
+        for name in cluster.capacity.gpu_models:
+            if not any(allows((name,), model) for model in models):
+                yield _unmatched(f"The capacity of cluster {shown(cluster.name)}", name, models)
+
+
+def _on_caps(setting: Setting) -> Iterator[str]:
+    # A cluster that is not described may have any model.
+    if any(room_of(cluster) is None for cluster in setting.clusters):
+        return
+    models = {model for cluster in setting.clusters for model in _models_of(cluster)}
+    for queue in setting.queues:
+        for name in queue.max_accelerators:
+            if not any(allows((name,), model) for model in models):
+                yield _unmatched(f"max_accelerators of queue {shown(queue.name)}", name, models)
+
+
+def _models_of(cluster: Cluster) -> set[str]:
+    hardware = (group.resources for group in cluster.nodes) if cluster.nodes else [cluster.capacity]
+    return {model for each in hardware if each is not None and (model := model_of(each))}
+
+
+def _unmatched(place: str, name: str, models: set[str]) -> str:
+    found = ", ".join(
+        f"{model} of no stated model" if model in FAMILIES else model for model in sorted(models)
+    )
+    return (
+        f"{place} names {shown(name)}, which matches no hardware (found: {found or 'no accelerators'}). "
+        'Correct the name, or state the model on the hardware, as in gpu: "H100:8".'
+    )
