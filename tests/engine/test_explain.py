@@ -122,7 +122,7 @@ def test_a_full_run_is_named(world):
     ("asked", "words"),
     [
         ({"pods": 20, "gpu": 1}, ["east", 20, 16]),
-        ({"gpu": 9}, ["east", "0 of 1"]),
+        ({"gpu": 9}, ["east", "no node of east"]),
         ({"gpu": "A100:1"}, ["east", "A100"]),
         ({"custom": {"seat": 1}}, ["east", "seat"]),
         ({"selector": {"zone": "north"}}, ["east", "zone", "north"]),
