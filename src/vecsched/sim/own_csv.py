@@ -13,6 +13,7 @@ from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
 from vecsched.sim.cells import Cells, is_compact_date, parse_flag
 from vecsched.sim.source import Source
+from vecsched.sim.summary_rows import Runtimes, has_summary_label
 from vecsched.sim.table import Table, find_header
 from vecsched.sim.trace import ABSENT, Trace, TraceBuilder
 
@@ -21,6 +22,7 @@ _RESOURCES = ("cpu", "memory", "gpu")
 _NUMERIC = ("submit", "runtime", "max_runtime", "pods", *_RESOURCES)
 _COLUMNS = (*_REQUIRED, "max_runtime", "queue", "task", "run", "preemptible", "pods", *_RESOURCES)
 _MEND_HEADER = f"The header needs {', '.join(_REQUIRED)}, and may have {', '.join(_COLUMNS[3:])}."
+_NOT_A_TOTAL = "is labelled like a total, but its runtime is not the sum of those above"
 _SUSPECT_MEMORY_BYTES = 1 << 20
 # What other schedulers call max_runtime, and what they write for a job that has none.
 _LIMIT_COLUMN = re.compile(r"time[\W_]*limit|wall[\W_]*(?:clock[\W_]*)?(?:time|limit)", re.IGNORECASE)
@@ -49,15 +51,18 @@ def read(source: Source) -> Trace:
     demands: dict[tuple[str, ...], int] = {}
     submit_at, all_dates = table.columns["submit"], True
     first_date: tuple[int, str] | None = None
+    runtimes = Runtimes()
     for line, row in table.rows():
         row.append("")
+        try:
+            if _is_summary(builder, line, row, table, cells, runtimes):
+                continue
+            _add_job(builder, line, pick(row), cells, demands, runtimes)
+        except InvalidInput as error:
+            raise source.error(line, str(error), "") from None
         if all_dates and (submit := row[submit_at]):
             all_dates = is_compact_date(submit)
             first_date = first_date or (line, submit)
-        try:
-            _add_job(builder, line, pick(row), cells, demands)
-        except InvalidInput as error:
-            raise source.error(line, str(error), "") from None
     if all_dates and first_date:
         line, submit = first_date
         raise source.error(
@@ -104,8 +109,31 @@ def _open_table(source: Source) -> Table:
     return table
 
 
+def _is_summary(
+    builder: TraceBuilder, line: int, row: list[str], table: Table, cells: Cells, runtimes: Runtimes
+) -> bool:
+    """Count a spreadsheet's total as skipped, and note a row that is labelled as one but does not add up."""
+    id, runtime = row[table.columns["id"]], row[table.columns["runtime"]]
+    labelled = has_summary_label(id, row[0]) if table.columns["id"] else has_summary_label(id)
+    if not labelled or not runtime:
+        return False
+    if runtimes.summed_up_by(cells.duration_us(runtime, "runtime")):
+        builder.skipped["a total or average of other rows"] += 1
+        return True
+    if row[table.columns["submit"]] and not any(_NOT_A_TOTAL in note for note in builder.notes):
+        builder.notes.append(
+            f"Line {line} {_NOT_A_TOTAL}, so it was read as a job. If it is none, remove it."
+        )
+    return False
+
+
 def _add_job(
-    builder: TraceBuilder, line: int, row: tuple[str, ...], cells: Cells, demands: dict[tuple[str, ...], int]
+    builder: TraceBuilder,
+    line: int,
+    row: tuple[str, ...],
+    cells: Cells,
+    demands: dict[tuple[str, ...], int],
+    runtimes: Runtimes,
 ) -> None:
     id, submit, runtime, limit, queue, task, run, preemptible = row[:8]
     if not submit or not runtime:
@@ -114,11 +142,13 @@ def _add_job(
     asked = row[8:]
     if asked not in demands:
         demands[asked] = builder.intern(_demand(builder, line, asked, cells))
+    submit_us, runtime_us = cells.time_us(submit, "submit"), cells.duration_us(runtime, "runtime")
+    runtimes.add(runtime_us)
     builder.add(
         line,
         id,
-        cells.time_us(submit, "submit"),
-        cells.duration_us(runtime, "runtime"),
+        submit_us,
+        runtime_us,
         _limit_us(limit, cells) if limit else ABSENT,
         demands[asked],
         task or None,
