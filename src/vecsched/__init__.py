@@ -15,8 +15,10 @@ from vecsched.model import (
     Rejected,
     RejectReason,
     Resources,
+    Retry,
     UnknownAction,
     VecschedError,
+    Workload,
 )
 from vecsched.model.results import Ended, Gate, Outcome, Reason, State, Status, Stop, StopCause, Usage, Wait
 from vecsched.model.stats import Stats
@@ -42,6 +44,7 @@ __all__ = [
     "RejectReason",
     "Rejected",
     "Resources",
+    "Retry",
     "Scheduler",
     "State",
     "Stats",
@@ -52,5 +55,6 @@ __all__ = [
     "Usage",
     "VecschedError",
     "Wait",
+    "Workload",
     "load_fleet",
 ]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, PodSet, Queue, Resources
+from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, PodSet, Queue, Resources, Retry, Workload
 from vecsched.model.cluster import check_totals
 from vecsched.model.enums import Choice
 from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
@@ -58,6 +58,8 @@ _NOUNS: dict[type, str] = {
     NodeGroup: "node group",
     PodSet: "pod set",
     Queue: "queue",
+    Retry: "retry",
+    Workload: "workload",
 }
 _MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
 
@@ -167,6 +169,13 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
         for item in typing.get_args(hints[key])
         if item in _NOUNS
     }
+    nested = {
+        key: item
+        for key in parameters
+        if key not in lists
+        for item in (hints[key], *typing.get_args(hints[key]))
+        if item in _NOUNS
+    }
     noun = _NOUNS[cls]
 
     def read(data: object, _: object) -> Any:
@@ -184,6 +193,10 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
             for key, item in lists.items():
                 with inside(key):
                     arguments[key] = _read_list(data.get(key), item, key)
+            for key, item in nested.items():
+                if data.get(key) is not None:
+                    with inside(key):
+                        arguments[key] = _converter().structure(data[key], item)
         return cls(*arguments.pop(starred, ()), **arguments)
 
     return read

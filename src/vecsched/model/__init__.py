@@ -6,6 +6,8 @@ from vecsched.model.enums import OnInfeasible, Policy, RejectReason
 from vecsched.model.errors import Conflict, InvalidInput, Rejected, UnknownAction, VecschedError
 from vecsched.model.queue import Queue
 from vecsched.model.resources import Resources
+from vecsched.model.retry import Retry
+from vecsched.model.workload import Workload
 
 __all__ = [
     "Cluster",
@@ -20,6 +22,8 @@ __all__ = [
     "RejectReason",
     "Rejected",
     "Resources",
+    "Retry",
     "UnknownAction",
     "VecschedError",
+    "Workload",
 ]

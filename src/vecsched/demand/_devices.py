@@ -1,0 +1,170 @@
+"""Which devices and nodes a pod may use, from its resource names, node selector and required affinity.
+
+A label that names an accelerator becomes the pod's models and leaves its selector, since every cloud
+spells it differently and a fleet names the model once. A selector holds one value a label, so any other
+rule that it cannot state (several values, `NotIn`, `Exists`) is left to the cluster's own scheduler.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from vecsched.demand._fields import Field
+from vecsched.model.accelerators import _FAMILY_BY_MODEL, DEFAULT_FAMILY, allows, canonical, family_of
+from vecsched.model.errors import InvalidInput
+from vecsched.model.names import parse_labels
+
+DEVICE_RESOURCES = {
+    "nvidia.com/gpu": DEFAULT_FAMILY,
+    "amd.com/gpu": "AMD",
+    "google.com/tpu": "TPU",
+    "habana.ai/gaudi": "Gaudi",
+    "aws.amazon.com/neuron": "Neuron",
+    "aws.amazon.com/neurondevice": "Neuron",
+}
+MIG_PREFIX = "nvidia.com/mig-"
+
+_MODEL_LABELS = frozenset(
+    {
+        "amd.com/gpu.product-name",
+        "cloud.google.com/gke-accelerator",
+        "cloud.google.com/gke-tpu-accelerator",
+        "eks.amazonaws.com/instance-accelerator-name",
+        "eks.amazonaws.com/instance-gpu-name",
+        "karpenter.azure.com/sku-gpu-name",
+        "karpenter.k8s.aws/instance-accelerator-name",
+        "karpenter.k8s.aws/instance-gpu-name",
+        "kubernetes.azure.com/accelerator",
+        "nvidia.com/gpu.product",
+    }
+)
+# An administrator chooses these values, so they count as models only where they are known ones.
+_FREE_MODEL_LABELS = frozenset({"k8s.amazonaws.com/accelerator", "accelerator"})
+_PARTITION_LABELS = frozenset(
+    {"cloud.google.com/gke-gpu-partition-size", "k8s.amazonaws.com/gpu-partition-size"}
+)
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Rule(NamedTuple):
+    """A node's `label` must be among `values`, or must not be."""
+
+    label: str
+    values: tuple[str, ...]
+    among: bool = True
+
+
+# A node must meet every rule of a term, and any one of the terms.
+Term: TypeAlias = tuple[Rule, ...]
+
+
+def read_selector(spec: Field) -> dict[str, str]:
+    selector = spec["nodeSelector"]
+    return (
+        {label: _label_value(value, label) for label, value in selector.items()} if selector.present else {}
+    )
+
+
+def read_affinity(spec: Field) -> tuple[Term, ...]:
+    affinity = spec["affinity"]
+    if not affinity.present or not (required := affinity["nodeAffinity"][_REQUIRED]):
+        return ()
+    terms = []
+    for term in required["nodeSelectorTerms"].required():
+        rules = []
+        for expression in term["matchExpressions"]:
+            label, operator = expression["key"].text(), expression["operator"].choice(_OPERATORS)
+            if operator in ("In", "NotIn"):
+                values = tuple(_label_value(value, label) for value in expression["values"].required())
+                rules.append(Rule(label, values, operator == "In"))
+        # An empty term matches no node.
+        if term["matchExpressions"] or term["matchFields"]:
+            terms.append(tuple(rules))
+    return tuple(terms)
+
+
+def resolve(
+    selector: dict[str, str], terms: tuple[Term, ...], asked: tuple[str, ...]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """Return the models and the labels of a pod that asks for a device of one of `asked`, or for none."""
+    if not selector and not terms:
+        return asked, selector
+    always = tuple(Rule(label, (value,)) for label, value in selector.items())
+    possible = [found for term in terms or ((),) if (found := _resolve_term(always + term, asked))]
+    if not possible:
+        raise InvalidInput(
+            "no node can match this pod: its node selector, affinity and accelerator contradict one another. "
+            "Remove the rule that is wrong."
+        )
+    models = tuple(dict.fromkeys(model for models, _ in possible for model in models))
+    common = {
+        label: value
+        for label, value in possible[0][1].items()
+        if all(labels.get(label) == value for _, labels in possible)
+    }
+    return models, common
+
+
+def model_in(family: str, name: str) -> str:
+    """Return the model that `name` stands for, on a device known to be of `family`."""
+    # Time-slicing renames the product.
+    model = canonical(name.removesuffix("-SHARED"))
+    if family_of(model) == family or model in _FAMILY_BY_MODEL:
+        return model
+    return canonical(f"{family}-{name}")
+
+
+def _label_value(field: Field, label: str) -> str:
+    return field.parse(lambda value: parse_labels({label: value}, "label")[label])
+
+
+def _resolve_term(rules: Term, asked: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]] | None:
+    family = family_of(asked[0]) if asked else ""
+    parents = list(dict.fromkeys(_parent(model) or family for model in asked))
+    profiles = list(dict.fromkeys(model.partition("MIG-")[2] for model in asked))
+    allowed: dict[str, list[str]] = {}
+    for label, values, among in sorted(rules, key=lambda rule: not rule.among):
+        if asked and _names_models(label, values, family):
+            named = [model_in(family, value) for value in values]
+            parents = (
+                _narrowed(parents, [_parent(m) or family for m in named])
+                if among
+                else _without(parents, named)
+            )
+            if among and profiles == [""]:
+                profiles = list(dict.fromkeys(model.partition("MIG-")[2] for model in named))
+        elif family == DEFAULT_FAMILY and among and label in _PARTITION_LABELS:
+            profiles = [value for value in values if profiles == [""] or value in profiles]
+        elif among or label in allowed:
+            allowed[label] = [value for value in allowed.get(label, values) if (value in values) == among]
+    models = tuple(
+        canonical(f"{parent}-MIG-{profile}") if profile else parent
+        for parent in parents
+        for profile in profiles
+    )
+    if (asked and not models) or not all(allowed.values()):
+        return None
+    return models, {label: values[0] for label, values in allowed.items() if len(values) == 1}
+
+
+def _parent(model: str) -> str:
+    return model.partition("MIG-")[0].rstrip("-")
+
+
+def _names_models(label: str, values: tuple[str, ...], family: str) -> bool:
+    if label in _FREE_MODEL_LABELS and all(values):
+        return all(_parent(canonical(value)) in (family, *_FAMILY_BY_MODEL) for value in values)
+    return label in _MODEL_LABELS and all(values)
+
+
+def _narrowed(models: list[str], named: list[str]) -> list[str]:
+    """Return the narrower of each pair that agrees: of NVIDIA and A100, A100."""
+    kept = [b if allows((a,), b) else a for a in models for b in named if allows((a,), b) or allows((b,), a)]
+    return list(dict.fromkeys(kept))
+
+
+def _without(models: list[str], excluded: list[str]) -> list[str]:
+    """A demand lists what it allows, so a family less some models is its other known ones."""
+    spelt_out = [
+        each for model in models for each in [m for m, f in _FAMILY_BY_MODEL.items() if f == model] or [model]
+    ]
+    return [model for model in spelt_out if model not in excluded and family_of(model) not in excluded]

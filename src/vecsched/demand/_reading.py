@@ -1,0 +1,186 @@
+"""From an object to its plugin, and from the plugin's answer or failure back to the caller."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from vecsched.demand import _registry
+from vecsched.demand._fields import Field, FieldError, described, path_to
+from vecsched.demand._kubernetes import starts_no_pods
+from vecsched.demand._pods import PodSpec, pod_set_of
+from vecsched.model import Demand, InvalidInput, PodSet, Workload
+from vecsched.model.errors import nearest, shown
+from vecsched.model.names import parse_name
+
+_MAX_NESTING = 16
+_TEMPLATE_KEYS = ("container", "k8sPod", "k8s_pod", "id", "custom")
+
+
+class Context:
+    """What a plugin is handed beside its object. vecsched makes it."""
+
+    __slots__ = ("_depth", "_documents", "_owner")
+
+    def __init__(self) -> None:
+        self._documents: Mapping[tuple[str, str], Sequence[Mapping[str, Any]]] = {}
+        self._owner: object = None
+        self._depth = 0
+
+    def pod_set(
+        self, pod_spec: Mapping[str, Any] | Field | PodSpec, count: int, name: str | None = None
+    ) -> PodSet:
+        """Return `count` pods of a Kubernetes pod spec, each requesting what Kubernetes would reserve."""
+        if not isinstance(pod_spec, PodSpec):
+            pod_spec = PodSpec(Field(pod_spec))
+        return pod_set_of(pod_spec, count, name)
+
+    def find(self, kind: str, name: str) -> Mapping[str, Any] | None:
+        """Return the manifest of this `kind` and name from the same file, or None.
+
+        One in another namespace is not found. Read it with `Field`, and errors point into it.
+        """
+        own = namespace_of(self._owner)
+        found = self._documents.get((kind, name), ())
+        near = [each for each in found if not own or namespace_of(each) in ("", own)]
+        return next((each for each in near if namespace_of(each) == own), near[0] if near else None)
+
+    def demand_of(self, child: object) -> Demand:
+        """Return the demand of a manifest, template or object inside this one, by the plugin for its kind."""
+        if self._depth >= _MAX_NESTING:
+            raise InvalidInput(
+                f"workloads nest deeper than the limit of {_MAX_NESTING}. Does one hold itself?"
+            )
+        self._depth += 1
+        try:
+            return read(Field(child), self).demand
+        finally:
+            self._depth -= 1
+
+
+def workload_of(obj: object) -> Workload:
+    """Return the workload of a parsed Kubernetes manifest, a Flyte task template or a Python object.
+
+    Any fault, in the object or in its plugin, raises `InvalidInput`.
+    """
+    try:
+        return read(Field(obj), Context())
+    except FieldError as error:
+        path = (*(path_to(error.root, obj) or ()), *error.path)
+        raise InvalidInput(described(path, error.cause)) from error.__cause__
+
+
+def demand_of(obj: object) -> Demand:
+    """Return the demand of anything that `workload_of` takes."""
+    return workload_of(obj).demand
+
+
+def read(field: Field, context: Context) -> Workload:
+    obj = field.required().value
+    if isinstance(obj, (Workload, Demand)):
+        return obj if isinstance(obj, Workload) else Workload(obj)
+    key = _python_key(obj)
+    kind, name = type(obj).__name__, None
+    if key is None:
+        key, named_by = key_of(field)
+        if not _registry.is_served(key):
+            raise named_by.error(_no_plugin(key))
+        kind, name = named_by.value, name_of(field)
+    workload = _call(key, field, context)
+    if workload.kind is None or (workload.name is None and name):
+        return attrs.evolve(workload, kind=workload.kind or kind, name=workload.name or name)
+    return workload
+
+
+def key_of(field: Field) -> tuple[str, Field]:
+    """Return the plugin key of a manifest or a template, and the field that gives its kind."""
+    obj = field.value
+    if not isinstance(obj, Mapping):
+        if isinstance(obj, str) or hasattr(obj, "__fspath__"):
+            mend = "Give a parsed manifest, or read a file of manifests with workloads_in."
+            raise field.error(f"{shown(obj)} is not a workload. {mend}")
+        key = next(_import_paths(type(obj)))
+        raise field.error(f"{shown(obj)} is not a workload. {_no_plugin(key, 'There is')}")
+    if "kind" in obj or "apiVersion" in obj:
+        group, slash, _ = field["apiVersion"].text().partition("/")
+        return f"{group if slash else 'core'}/{field['kind'].text()}", field["kind"]
+    if "type" in obj and (
+        any(key in obj for key in _TEMPLATE_KEYS) or _registry.is_served(f"flyte/{obj['type']}")
+    ):
+        return f"flyte/{field['type'].text()}", field["type"]
+    raise field.error(
+        "this is not a workload. A Kubernetes manifest has apiVersion and kind; "
+        "a Flyte task template has type, and container or k8sPod."
+    )
+
+
+def name_of(field: Field) -> str | None:
+    metadata = field.get("metadata")
+    for key in ("name", "generateName"):
+        if (name := metadata.get(key)).text(""):
+            return name.parse(lambda text: parse_name(text, "the name"))
+    return None
+
+
+def namespace_of(obj: object) -> object:
+    metadata = obj.get("metadata") if isinstance(obj, Mapping) else None
+    return (metadata.get("namespace") if isinstance(metadata, Mapping) else None) or ""
+
+
+def _call(key: str, field: Field, context: Context) -> Workload:
+    package = _registry.OWN_PACKAGE
+    try:
+        plugin, package = _registry.load(key)
+        workload = plugin(field.value, context)
+    except FieldError:
+        raise
+    except InvalidInput as error:
+        source = "" if package == _registry.OWN_PACKAGE else f" (from the package {package})"
+        raise field.error(f"{error}{source}") from error.__cause__
+    except (Exception, SystemExit) as error:
+        raise field.error(
+            f"the plugin for {key}, from the package {package}, failed with {_registry.summary(error)}. "
+            "Check the input, and report this to that package."
+        ) from error
+    if not isinstance(workload, Workload):
+        raise field.error(
+            f"the plugin for {key}, from the package {package}, returned {shown(workload)}, not a Workload. "
+            "Report this to that package."
+        )
+    return workload
+
+
+def _python_key(obj: object) -> str | None:
+    if type(obj) is dict:
+        return None
+    paths = (path for cls in type(obj).__mro__ for path in _import_paths(cls))
+    return next(filter(_registry.is_served, paths), None)
+
+
+def _import_paths(cls: type) -> Iterator[str]:
+    """Yield a key for each package above the class's module that exports it, then for the module."""
+    parts = cls.__module__.split(".")
+    for length in range(1, len(parts) + 1):
+        module = ".".join(parts[:length])
+        if length == len(parts) or getattr(sys.modules.get(module), cls.__qualname__, None) is cls:
+            yield f"python/{module}.{cls.__qualname__}"
+
+
+def _no_plugin(key: str, opening: str = "there is") -> str:
+    if starts_no_pods(key):
+        return f"{shown(key)} starts no pods, so it is not a workload. Give one that does, such as a Job."
+    # Keys share long prefixes, so only the kinds are compared.
+    group, _, kind = key.partition("/")
+    by_kind = {known.partition("/")[2]: known for known in _registry.known_keys()}
+    hint = next(
+        (f" Did you mean {shown(known)}?" for k, known in by_kind.items() if k.lower() == kind.lower()), ""
+    )
+    if not hint and group != "python":
+        hint = nearest(kind, (k for k, known in by_kind.items() if known.startswith(f"{group}/")))
+    return (
+        f"{opening} no plugin for {shown(key)}.{hint} "
+        "Install or register one; `vecsched plugins` lists those installed."
+    )

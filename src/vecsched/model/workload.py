@@ -1,0 +1,62 @@
+"""A demand, with what its manifest says about how to run it."""
+
+from datetime import timedelta
+
+import attrs
+
+from vecsched.model.demand import Demand
+from vecsched.model.errors import InvalidInput, invalid, relocate, shown
+from vecsched.model.names import parse_name
+from vecsched.model.quantities import parse_duration
+from vecsched.model.retry import Retry
+
+_set = object.__setattr__
+
+
+@attrs.frozen(init=False)
+class Workload:
+    """What a manifest, a task template or a Python object asks for. Times are seconds; None is no limit.
+
+    `task` is the name under which runs of the same code are known.
+    """
+
+    demand: Demand
+    kind: str | None
+    name: str | None
+    task: str | None
+    max_runtime: float | None
+    max_queued_time: float | None
+    deadline: float | None
+    retry: Retry | None
+
+    def __init__(
+        self,
+        demand: Demand,
+        *,
+        kind: str | None = None,
+        name: str | None = None,
+        task: str | None = None,
+        max_runtime: float | timedelta | str | None = None,
+        max_queued_time: float | timedelta | str | None = None,
+        deadline: float | timedelta | str | None = None,
+        retry: Retry | None = None,
+    ) -> None:
+        if not isinstance(demand, Demand):
+            raise invalid(f"demand must be a Demand, not {shown(demand)}. Write Demand(*pod_sets).", "demand")
+        if retry is not None and not isinstance(retry, Retry):
+            raise invalid(f"retry must be a Retry, not {shown(retry)}. Write Retry(3).", "retry")
+        _set(self, "demand", demand)
+        _set(self, "retry", retry)
+        for field, value, parse in (
+            ("kind", kind, parse_name),
+            ("name", name, parse_name),
+            ("task", task, parse_name),
+            ("max_runtime", max_runtime, parse_duration),
+            ("max_queued_time", max_queued_time, parse_duration),
+            ("deadline", deadline, parse_duration),
+        ):
+            try:
+                _set(self, field, None if value is None else parse(value, field))
+            except InvalidInput as error:
+                relocate(error, field)
+                raise
