@@ -63,7 +63,7 @@ class FlyteTask:
         A missing request is the limit, or else 1 CPU and 1Gi. An argument that is absent changes nothing.
         `resources` (Flyte's lists of names and values) replaces all of the primary container's, and gaps
         take the defaults. `k8s_pod` is laid over the pod key by key; its primary container is the one it
-        names, or else the one called `primary`, or else its first. `extended_resources` names the accelerator.
+        names, or else the one called `primary`, or else its first. `extended_resources` gives the model.
         """
         if self._own is None:
             self._own = _own_pod(self.template)

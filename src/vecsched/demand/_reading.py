@@ -170,6 +170,8 @@ def _import_paths(cls: type) -> Iterator[str]:
 
 
 def _no_plugin(key: str, opening: str = "there is") -> str:
+    if key == "core/List":
+        return "a List may hold several workloads. Give each item, or read its file with workloads_in."
     if starts_no_pods(key):
         return f"{shown(key)} starts no pods, so it is not a workload. Give one that does, such as a Job."
     # Keys share long prefixes, so only the kinds are compared.

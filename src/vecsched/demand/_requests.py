@@ -112,4 +112,5 @@ def _fault_in_name(name: str) -> str:
         meant = next((known for known in DEVICE_RESOURCES if one_slip_apart(known, name)), None)
         return f"unknown resource. Did you mean {shown(meant)}?" if meant else ""
     mend = nearest(_MEANT.get(name.lower(), name), (CPU, MEMORY, DISK, GPU))
-    return f"unknown resource.{mend or ' Write cpu, memory, ephemeral-storage or a name such as example.com/fpga.'}"
+    mend = mend or " Write cpu, memory, ephemeral-storage or a name such as example.com/fpga."
+    return f"unknown resource.{mend}"
