@@ -9,7 +9,7 @@ import click
 
 from vecsched.model.errors import VecschedError, nearest
 
-_COMMANDS = ("demo", "simulate")
+_COMMANDS = ("demand", "demo", "plugins", "simulate")
 
 
 class _Commands(click.Group):

@@ -1,0 +1,109 @@
+"""A conformance check for the authors of demand plugins. It needs no test framework."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from vecsched.demand import Context
+from vecsched.demand._fields import Path, described
+from vecsched.demand._files import _by_kind_and_name
+from vecsched.demand._registry import summary
+from vecsched.model import Demand, InvalidInput, Workload
+from vecsched.model.errors import shown
+
+__all__ = ["check_plugin"]
+
+_Reader: TypeAlias = Callable[[Any], Any]
+
+_REMOVED = object()
+_WRONG_VALUES = ("not valid", ["not valid"], -1)
+
+
+def check_plugin(
+    plugin: Callable[[Any, Context], Workload], sample: object, *others: Mapping[str, Any]
+) -> Workload:
+    """Raise `AssertionError` unless `plugin` behaves well on a valid `sample`, and return its workload.
+
+    It must return the same `Workload` twice, leave the sample as it was and name its pod sets apart. Each
+    field of a parsed sample is then removed, and spoilt, in turn: the plugin may raise only `InvalidInput`,
+    and may not take a wrong type for an absent value. `others` are the manifests for `context.find`.
+    """
+    __tracebackhide__ = True
+
+    def read(obj: object) -> Any:
+        context = Context()
+        context._documents, context._owner = _by_kind_and_name(list(others)), obj
+        return plugin(obj, context)
+
+    workload = _check_answer(read, sample)
+    if isinstance(sample, Mapping):
+        for path, value in _fields(sample, ()):
+            _check_field(read, sample, path, value, workload.demand)
+    return workload
+
+
+def _check_answer(read: _Reader, sample: object) -> Workload:
+    given = copy.deepcopy(sample)
+    # An object with no equality of its own cannot show that it was changed.
+    comparable = given == sample
+    try:
+        first = read(given)
+        changed = comparable and given != sample
+        second = read(copy.deepcopy(sample))
+    except Exception as error:
+        raise AssertionError(f"the plugin cannot read the sample: {summary(error)}.") from error
+    if not isinstance(first, Workload):
+        raise AssertionError(f"the plugin returned {shown(first)}. Return a Workload.")
+    if changed:
+        raise AssertionError("the plugin changed its input, which is the caller's. Copy what it changes.")
+    if first != second:
+        raise AssertionError(f"the plugin gave two answers for one sample: {first!r}, then {second!r}.")
+    names = [pods.name for pods in first.demand.pod_sets]
+    if len(set(names)) < len(names):
+        raise AssertionError(f"the pod sets cannot be told apart: {names}. Give each its own name.")
+    return first
+
+
+def _check_field(read: _Reader, sample: object, path: Path, value: object, demand: Demand) -> None:
+    without = _demand_with(read, sample, path, _REMOVED)
+    for wrong in _WRONG_VALUES:
+        spoilt = _demand_with(read, sample, path, wrong)
+        # Other text, or another list, may be valid; and so may text for a number, as with a label.
+        wrong_type = wrong == ("not valid" if isinstance(value, (list, tuple)) else ["not valid"])
+        if wrong_type and spoilt is not None and spoilt == without != demand:
+            cause = f"{shown(wrong)} is counted as if the field were absent. Raise InvalidInput for it."
+            raise AssertionError(described(path, cause))
+
+
+def _demand_with(read: _Reader, sample: object, path: Path, value: object) -> Demand | None:
+    """Return the demand of the sample with one field changed, or None if the plugin refuses that."""
+    try:
+        demand: Demand = read(_replaced(sample, path, value)).demand
+    except InvalidInput:
+        return None
+    except Exception as error:
+        change = "removed" if value is _REMOVED else f"set to {shown(value)}"
+        cause = f"with this {change}, the plugin fails with {summary(error)}. Read it with Field."
+        raise AssertionError(described(path, cause)) from error
+    return demand
+
+
+def _fields(data: object, above: Path) -> Iterator[tuple[Path, object]]:
+    if isinstance(data, (Mapping, list, tuple)):
+        for key, value in data.items() if isinstance(data, Mapping) else enumerate(data):
+            yield (*above, key), value
+            yield from _fields(value, (*above, key))
+
+
+def _replaced(data: Any, path: Path, value: object) -> Any:
+    """Return a copy of the containers along `path`, sharing the rest."""
+    changed: Any = dict(data) if isinstance(data, Mapping) else list(data)
+    if len(path) > 1:
+        changed[path[0]] = _replaced(data[path[0]], path[1:], value)
+    elif value is _REMOVED:
+        del changed[path[0]]
+    else:
+        changed[path[0]] = value
+    return changed
