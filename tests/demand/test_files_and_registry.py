@@ -183,8 +183,9 @@ def test_a_broken_plugin_breaks_only_its_key(install, read, source, cause, liste
     with pytest.raises(InvalidInput, match=f"^w.yaml:1:1: .*acme-broken.*{cause}"):
         read(json.dumps(THING))
     assert demand_of(PLAIN_POD).pod_count == 1
-    broken = [(row.key, row.package) for row in _registry.list_plugins() if row.problem]
-    assert broken == [("example.com/Thing", "acme-broken")] * listed_as_broken
+    listed = {row.key: (row.package, bool(row.problem)) for row in _registry.list_plugins()}
+    assert listed["example.com/Thing"] == ("acme-broken", listed_as_broken)
+    assert listed["core/Pod"] == ("vecsched", False)
 
 
 def test_two_claims_to_a_key_name_both_packages_until_one_is_registered(install):

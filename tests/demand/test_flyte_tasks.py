@@ -49,6 +49,8 @@ def test_only_the_primary_container_takes_limits_and_defaults():
     assert each(task) == Resources(cpu=2, memory="1Gi")
     with pytest.raises(InvalidInput, match=r"^config.primary_container_name: .* Did you mean \"main\""):
         each(task | {"config": {"primary_container_name": "mains"}})
+    with pytest.raises(InvalidInput, match="^config.primary_container_name: this is missing"):
+        each(task | {"config": {}})
 
 
 def test_limits_retries_and_the_task_name_are_read():

@@ -122,7 +122,7 @@ def _own_pod(template: Field) -> PodSpec:
     if k8s_pod.present:
         read_pod(pod, k8s_pod["podSpec"], flyte=True)
         named = template["config"]["primary_container_name"]
-        named = named if named else k8s_pod["primaryContainerName"]
+        named = named or k8s_pod["primaryContainerName"] or named
         names = [each.name for each in pod._containers]
         if not names:
             raise k8s_pod["podSpec"]["containers"].error("a pod needs a container. List one here.")
