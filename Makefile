@@ -55,7 +55,7 @@ bench: install $(STAMPS)/tools
 install: $(BINARY)
 
 clean:
-	rm -rf build dist src/*.egg-info src/vecsched/_core.*.so asv_bench/.asv
+	rm -rf build dist *.egg-info src/vecsched/_core.*.so asv_bench/.asv
 	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find src tests asv_bench -name __pycache__ -prune -exec rm -rf {} +
 

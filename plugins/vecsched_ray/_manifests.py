@@ -27,7 +27,7 @@ def ray_job(obj: Mapping[str, Any], context: Context) -> Workload:
     """
     manifest = Field(obj)
     spec = manifest["spec"].required()
-    _refuse_misplaced(spec, _CLUSTER_KEYS, "rayClusterSpec")
+    spec.refuse_misplaced(_CLUSTER_KEYS, "rayClusterSpec")
     mode = spec["submissionMode"].choice(_MODES, "K8sJobMode")
     template, selector = spec["submitterPodTemplate"], spec["clusterSelector"]
     reuses = bool(selector.items())
@@ -41,7 +41,7 @@ def ray_job(obj: Mapping[str, Any], context: Context) -> Workload:
         cluster = spec["rayClusterSpec"]
         if not cluster.present:
             raise cluster.error("this is missing. Add it, or name a running cluster in clusterSelector.")
-        _refuse_misplaced(cluster, _JOB_KEYS, "the RayJob's own spec")
+        cluster.refuse_misplaced(_JOB_KEYS, "the RayJob's own spec")
         pod_sets = _cluster(manifest, cluster, context, sidecar=sidecar)
     if mode == "K8sJobMode":
         own = template.present
@@ -52,7 +52,7 @@ def ray_job(obj: Mapping[str, Any], context: Context) -> Workload:
 
 def _cluster(manifest: Field, spec: Field, context: Context, *, sidecar: bool = False) -> list[PodSet]:
     head_group = spec["headGroupSpec"].required()
-    _refuse_misplaced(head_group, _CLUSTER_KEYS, "the cluster's spec, beside headGroupSpec")
+    head_group.refuse_misplaced(_CLUSTER_KEYS, "the cluster's spec, beside headGroupSpec")
     autoscaling = spec["enableInTreeAutoscaling"].flag()
     collector = spec["historyServerOptions"]["collectorOptions"]
     tls = spec["tlsOptions"]["enabled"].flag()
@@ -80,9 +80,9 @@ def _cluster(manifest: Field, spec: Field, context: Context, *, sidecar: bool = 
 
 
 def _pod_count(group: Field, autoscaling: bool) -> int:
-    _refuse_misplaced(group, _CLUSTER_KEYS, "the cluster's spec, beside headGroupSpec")
+    group.refuse_misplaced(_CLUSTER_KEYS, "the cluster's spec, beside headGroupSpec")
     for inner in (group["template"], group["template"]["spec"]):
-        _refuse_misplaced(inner, _GROUP_KEYS, "the group, beside groupName")
+        inner.refuse_misplaced(_GROUP_KEYS, "the group, beside groupName")
     least, most = group["minReplicas"].count(0), group["maxReplicas"].count(_NO_BOUND)
     if least > most:
         raise group["minReplicas"].error(
@@ -110,11 +110,3 @@ def _uses_redis(manifest: Field, spec: Field) -> bool:
     if options.present:
         return options["backend"].choice(("redis", "rocksdb"), "redis") == "redis"
     return manifest.get("metadata").get("annotations").get("ray.io/ft-enabled").text("").lower() == "true"
-
-
-def _refuse_misplaced(field: Field, keys: tuple[str, ...], home: str) -> None:
-    """Kubernetes drops a key that a slip of indentation has moved, and the pods it asked for with it."""
-    if isinstance(field.value, Mapping):
-        for key in keys:
-            if key in field.value:
-                raise field[key].error(f"this has no effect here. Move it under {home}.")

@@ -268,7 +268,8 @@ class _Builder:
                         merged.setdefault(name, member)
             elif key in members:
                 first = self._text.count("\n", 0, members[key][0]) + 1
-                raise self._error(offset, f"the key {shown(key)} is repeated from line {first}. Keep one.")
+                mend = "Put a line of --- between manifests." if key == "apiVersion" else "Keep one."
+                raise self._error(offset, f"the key {shown(key)} is repeated from line {first}. {mend}")
             else:
                 members[key] = (offset, value)
         return merged | members

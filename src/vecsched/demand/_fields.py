@@ -151,6 +151,13 @@ class Field:
         except ValueError as error:
             raise self.error(str(error)) from None
 
+    def refuse_misplaced(self, keys: Iterable[str], home: str) -> None:
+        """Refuse `keys` in this mapping, where nothing reads them, as a slip of indentation leaves them."""
+        data = self._mapping()
+        for key in keys:
+            if key in data:
+                raise blame_key(self.get(key), f"this has no effect here. Move it under {home}.")
+
     def error(self, message: str) -> InvalidInput:
         """Return an error about this field, to raise. Say what is wrong and what to write instead."""
         return FieldError(message, *_trace(self))
@@ -180,14 +187,6 @@ _new = object.__new__
 def blame_key(field: Field, message: str) -> InvalidInput:
     """Return an error that points at a field's key rather than at its value."""
     return FieldError(message, *_trace(field), key=True)
-
-
-def refuse_misplaced(field: Field, keys: Iterable[str], home: str) -> None:
-    """Refuse `keys` in a mapping where nothing reads them, as a slip of indentation leaves them."""
-    data = field._mapping()
-    for key in keys:
-        if key in data:
-            raise blame_key(field.get(key), f"this has no effect here. Move it under {home}.")
 
 
 def described(path: Path, cause: str) -> str:

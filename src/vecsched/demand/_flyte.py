@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from vecsched.demand._devices import model_in
-from vecsched.demand._fields import Field, refuse_misplaced
+from vecsched.demand._fields import Field
 from vecsched.demand._pods import Container, PodSpec, copy_of, read_pod
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amount
 from vecsched.model import Demand, PodSet, Retry, Workload
@@ -118,7 +118,7 @@ def actor(obj: Mapping[str, Any], context: Context) -> Workload:
 def _own_pod(template: Field) -> PodSpec:
     pod = PodSpec()
     container, k8s_pod = template["container"], template["k8sPod"]
-    refuse_misplaced(template, ("resources",), "container")
+    template.refuse_misplaced(("resources",), "container")
     if k8s_pod.present:
         read_pod(pod, k8s_pod["podSpec"], flyte=True)
         named = template["config"]["primary_container_name"]
@@ -131,7 +131,7 @@ def _own_pod(template: Field) -> PodSpec:
         pod._containers = (_with_defaults(pod._containers[index]), *others)
         pod._init = tuple(map(_as_helper, pod._init))
     else:
-        refuse_misplaced(container.required(), ("requests", "limits"), "resources")
+        container.required().refuse_misplaced(("requests", "limits"), "resources")
         pod._source = container
         pod._containers = (_with_defaults(Container("", *_read_entries(container["resources"]))),)
     pod._models = _read_models(template["extendedResources"])
@@ -184,12 +184,16 @@ def _merged(base: tuple[Container, ...], overs: tuple[Container, ...]) -> tuple[
 
 
 def _read_entries(resources: Field) -> tuple[Amounts, Amounts]:
-    refuse_misplaced(resources, ("cpu", "memory", "gpu"), "requests, as a name and a value")
+    resources.refuse_misplaced(("cpu", "memory", "gpu"), "requests, as a name and a value")
     requests: Amounts = {}
     limits: Amounts = {}
     for part, amounts in (("requests", requests), ("limits", limits)):
         for entry in resources[part]:
-            if name := _enum(entry["name"].required(), _RESOURCES):
+            if entry["name"].required().value in ("", "UNKNOWN", 0):
+                raise entry["name"].error(
+                    "this names no resource. Write CPU, MEMORY, GPU or EPHEMERAL_STORAGE."
+                )
+            if name := _enum(entry["name"], _RESOURCES):
                 amounts[name] = read_amount(entry["value"], name)
     return requests, limits
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from vecsched.demand._fields import Field, refuse_misplaced
+from vecsched.demand._fields import Field
 from vecsched.model import Demand, Workload
 from vecsched.model.limits import MAX_PODS, MAX_SECONDS
 
@@ -72,12 +72,12 @@ def pod(obj: Mapping[str, Any], context: Context) -> Workload:
 def job(obj: Mapping[str, Any], context: Context) -> Workload:
     """`backoffLimit` is not a `Retry`: the Job's controller replaces failed pods within one attempt."""
     spec = Field(obj)["spec"].required()
-    refuse_misplaced(spec, ("resources", "nodeSelector", "affinity"), "template.spec")
+    spec.refuse_misplaced(("resources", "nodeSelector", "affinity"), "template.spec")
     if spec.get("replicas").present:
         raise spec["replicas"].error("a Job has no replicas. Write parallelism.")
     template = spec["template"].required()
     for misplaced in (template, template["spec"]):
-        refuse_misplaced(misplaced, ("parallelism", "completions"), "the Job's own spec")
+        misplaced.refuse_misplaced(("parallelism", "completions"), "the Job's own spec")
     count = spec["parallelism"].count(1, most=MAX_PODS)
     pods = context.pod_set(template["spec"], min(count, spec["completions"].count(count)), name="main")
     return Workload(Demand(pods), max_runtime=_active_deadline(spec))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from vecsched.demand._devices import DEVICE_RESOURCES, MIG_PREFIX, Term, read_affinity, read_selector, resolve
-from vecsched.demand._fields import Field, blame_key, refuse_misplaced
+from vecsched.demand._fields import Field, blame_key
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amounts, read_resources
 from vecsched.model import InvalidInput, PodSet, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical
@@ -106,7 +106,7 @@ def read_pod(pod: PodSpec, spec: Field, *, flyte: bool = False) -> None:
     if not pod._containers and not flyte:
         raise containers.error("a pod needs a container. List one here, or check the indentation.")
     pod._init = tuple([_read_container(each, init=True, bare_gpu=flyte) for each in spec["initContainers"]])
-    refuse_misplaced(spec, _AMOUNT_KEYS, "a container's resources")
+    spec.refuse_misplaced(_AMOUNT_KEYS, "a container's resources")
     if (own := spec["resources"]).present:
         pod._own = read_resources(own)
         for part in ("requests", "limits"):
@@ -152,7 +152,8 @@ def pod_set_of(pod: PodSpec, count: int, name: str | None) -> PodSet:
 
 
 def _read_container(field: Field, *, init: bool = False, bare_gpu: bool = False) -> Container:
-    refuse_misplaced(field.required(), _AMOUNT_KEYS, "resources")
+    field.required().refuse_misplaced(_AMOUNT_KEYS, "resources")
+    field.refuse_misplaced(("nodeSelector", "affinity"), "the pod's spec")
     requests, limits = read_resources(field["resources"], bare_gpu=bare_gpu)
     restarts = init and field["restartPolicy"].choice(("Always", "OnFailure", "Never"), "Never") == "Always"
     return Container(str(field.value.get("name", "")), requests, limits, restarts)
@@ -160,7 +161,7 @@ def _read_container(field: Field, *, init: bool = False, bare_gpu: bool = False)
 
 def _read_shared_gpu(pod: PodSpec, template: Field) -> None:
     """KAI shares a GPU through annotations. Devices are counted whole, so a share is rounded up."""
-    refuse_misplaced(template, ("resources", "nodeSelector", "affinity", "initContainers"), "spec")
+    template.refuse_misplaced(("resources", "nodeSelector", "affinity", "initContainers"), "spec")
     if not template.value.get("metadata"):
         return
     annotations = template["metadata"].get("annotations")

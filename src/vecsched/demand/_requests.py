@@ -42,6 +42,12 @@ def read_resources(resources: Field, *, bare_gpu: bool = False) -> tuple[Amounts
         elif key != "claims":
             mend = nearest(key, ("requests", "limits")) or " Put amounts under requests or limits."
             raise blame_key(member, f"unknown key.{mend}")
+    for name, limit in limits.items():
+        # Kubernetes refuses such a pod, so neither figure is what would run.
+        if _is_extended(name) and requests.get(name, limit) != limit:
+            raise resources["requests"].error(
+                f"the request for {name} differs from its limit. Make them equal."
+            )
     return requests, limits
 
 
@@ -71,6 +77,10 @@ def read_amount(field: Field, name: str) -> int:
     raise field.error(f"{found} is not a quantity. {_mend(name)}")
 
 
+def _is_extended(name: str) -> bool:
+    return "/" in name
+
+
 def in_bytes(name: str) -> bool:
     return name in (MEMORY, DISK) or name.startswith("hugepages-")
 
@@ -94,6 +104,8 @@ def _thousandths(text: str, name: str) -> int:
         raise InvalidInput(f"{shown(text)} is negative. Write 0 or more.")
     if amount * (1000 if name == CPU else 1) > MAX_QUANTITY:
         raise InvalidInput(f"{shown(text)} is above the limit of 2^53. Write less.")
+    if name == CPU and (match[3] or "m") not in "num":
+        raise InvalidInput(f"{shown(text)} would be {int(amount):,} cores. {_mend(name)}")
     if name != CPU and amount.denominator != 1:
         if not in_bytes(name):
             raise InvalidInput(f"{shown(text)} is not a whole number. {_mend(name)}")
