@@ -6,6 +6,7 @@ from vecsched.model import (
     Cluster,
     Conflict,
     Demand,
+    Environment,
     InvalidInput,
     NodeGroup,
     OnInfeasible,
@@ -16,11 +17,25 @@ from vecsched.model import (
     RejectReason,
     Resources,
     Retry,
+    Tenant,
     UnknownAction,
     VecschedError,
     Workload,
 )
-from vecsched.model.results import Ended, Gate, Outcome, Reason, State, Status, Stop, StopCause, Usage, Wait
+from vecsched.model.results import (
+    Ended,
+    Finalizer,
+    Gate,
+    Outcome,
+    Reason,
+    Released,
+    State,
+    Status,
+    Stop,
+    StopCause,
+    Usage,
+    Wait,
+)
 from vecsched.model.stats import Stats
 from vecsched.scheduler import Scheduler
 
@@ -30,6 +45,8 @@ __all__ = [
     "Decisions",
     "Demand",
     "Ended",
+    "Environment",
+    "Finalizer",
     "Fleet",
     "Gate",
     "InvalidInput",
@@ -43,6 +60,7 @@ __all__ = [
     "Reason",
     "RejectReason",
     "Rejected",
+    "Released",
     "Resources",
     "Retry",
     "Scheduler",
@@ -51,6 +69,7 @@ __all__ = [
     "Status",
     "Stop",
     "StopCause",
+    "Tenant",
     "UnknownAction",
     "Usage",
     "VecschedError",

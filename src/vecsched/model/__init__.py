@@ -3,8 +3,9 @@
 from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand, PodSet
 from vecsched.model.enums import OnInfeasible, Policy, RejectReason
+from vecsched.model.environment import Environment
 from vecsched.model.errors import Conflict, InvalidInput, Rejected, UnknownAction, VecschedError
-from vecsched.model.queue import Queue
+from vecsched.model.queue import Queue, Tenant
 from vecsched.model.resources import Resources
 from vecsched.model.retry import Retry
 from vecsched.model.workload import Workload
@@ -13,6 +14,7 @@ __all__ = [
     "Cluster",
     "Conflict",
     "Demand",
+    "Environment",
     "InvalidInput",
     "NodeGroup",
     "OnInfeasible",
@@ -23,6 +25,7 @@ __all__ = [
     "Rejected",
     "Resources",
     "Retry",
+    "Tenant",
     "UnknownAction",
     "VecschedError",
     "Workload",

@@ -33,6 +33,7 @@ class Policy(Choice):
     STRICT_FIFO = "strict_fifo"
     GREEDY_CAPACITY = "greedy_capacity"
     EASY_BACKFILL = "easy_backfill"
+    PREDICTIVE_BACKFILL = "predictive_backfill"
 
 
 class OnInfeasible(Choice):
@@ -54,3 +55,5 @@ class RejectReason(Choice):
     DEPTH = "depth"
     NOT_ACTIVE = "not_active"
     UNKNOWN_QUEUE = "unknown_queue"
+    TENANT_LIMIT = "tenant_limit"
+    RATE = "rate"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +70,17 @@ def inside(*path: str | int, owner: str = "") -> Iterator[None]:
         yield
     except InvalidInput as error:
         relocate(error, *path, owner=owner)
+        raise
+
+
+def store_field(
+    owner: object, noun: str, name: object, field: str, value: object, parse: Callable[[object, str], object]
+) -> None:
+    """Set a parsed field on a frozen value. An error names the value, unless it is about that name."""
+    try:
+        object.__setattr__(owner, field, parse(value, field))
+    except InvalidInput as error:
+        relocate(error, field, owner="" if field == "name" else f"{noun} {shown(name)}")
         raise
 
 

@@ -1,14 +1,15 @@
-"""A queue: whose work goes first, where it may run, and how much it may use."""
+"""Queues and tenants: whose work goes first, where it may run, and how much it may use."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import attrs
 
 from vecsched.model.accelerators import canonical
 from vecsched.model.enums import OnInfeasible, Policy
-from vecsched.model.errors import InvalidInput, inside, invalid, nearest, relocate, shown
+from vecsched.model.errors import InvalidInput, inside, invalid, nearest, shown, store_field
 from vecsched.model.limits import MAX_MODELS
 from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration, parse_number
@@ -39,6 +40,7 @@ class Queue:
     grace: float
     backfill_depth: int | None
     on_infeasible: OnInfeasible
+    tenant: str | None
 
     def __init__(
         self,
@@ -58,14 +60,9 @@ class Queue:
         grace: float | timedelta | str = 30,
         backfill_depth: int | None = 1000,
         on_infeasible: OnInfeasible | str = "wait",
+        tenant: str | None = None,
     ) -> None:
-        def store(field: str, value: object, parse: Callable[[object, str], object]) -> None:
-            try:
-                object.__setattr__(self, field, parse(value, field))
-            except InvalidInput as error:
-                relocate(error, field, owner="" if field == "name" else f"queue {shown(name)}")
-                raise
-
+        store = partial(store_field, self, "queue", name)
         store("name", name, lambda value, _: parse_name(value, "a queue's name"))
         store("priority", priority, _priority)
         store("policy", policy, Policy.parse)
@@ -81,6 +78,47 @@ class Queue:
         store("grace", grace, parse_duration)
         store("backfill_depth", backfill_depth, _limit)
         store("on_infeasible", on_infeasible, OnInfeasible.parse)
+        store("tenant", tenant, lambda value, what: None if value is None else parse_name(value, what))
+
+
+@attrs.frozen(init=False)
+class Tenant:
+    """An envelope round the queues that name it.
+
+    The first four limits refuse at submit. The last two are a budget that its queues share.
+    """
+
+    name: str
+    max_runs: int | None
+    max_actions: int | None
+    max_actions_per_run: int | None
+    submit_rate: float | None
+    max_resources: Resources | None
+    max_accelerators: Mapping[str, int]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        max_runs: int | None = None,
+        max_actions: int | None = None,
+        max_actions_per_run: int | None = None,
+        submit_rate: float | None = None,
+        max_resources: ResourcesLike | None = None,
+        max_accelerators: Mapping[str, int] | None = None,
+    ) -> None:
+        store = partial(store_field, self, "tenant", name)
+        store("name", name, lambda value, _: parse_name(value, "a tenant's name"))
+        store("max_runs", max_runs, _limit)
+        store("max_actions", max_actions, _limit)
+        store("max_actions_per_run", max_actions_per_run, _limit)
+        store("submit_rate", submit_rate, _rate)
+        store("max_resources", max_resources, _max_resources)
+        store("max_accelerators", max_accelerators, _max_accelerators)
+
+
+def _rate(value: object, what: str) -> float | None:
+    return None if value is None else parse_number(value, what, 0, 1e12)
 
 
 def _priority(value: object, what: str) -> int:

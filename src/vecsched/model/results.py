@@ -7,6 +7,7 @@ import attrs
 
 from vecsched.model.demand import Demand
 from vecsched.model.enums import Choice
+from vecsched.model.environment import Environment
 from vecsched.model.resources import Resources
 
 # The engine numbers the members of State, Outcome, Reason and Gate in the order written here.
@@ -22,6 +23,7 @@ class State(Choice):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    TIMED_OUT = "timed_out"
 
 
 class Outcome(Choice):
@@ -30,6 +32,7 @@ class Outcome(Choice):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     STOPPED = "stopped"
+    LOST = "lost"
 
 
 class Reason(Choice):
@@ -48,6 +51,9 @@ class Reason(Choice):
     BEHIND_HEAD = "behind_head"
     WOULD_DELAY_HEAD = "would_delay_head"
     RESERVED = "reserved"
+    ENVIRONMENT_FULL = "environment_full"
+    BACKOFF = "backoff"
+    DEADLOCK = "deadlock"
 
 
 class Gate(Choice):
@@ -61,6 +67,8 @@ class Gate(Choice):
 class StopCause(Choice):
     """Why work in flight is to be stopped."""
 
+    MAX_RUNTIME = "max_runtime"
+    DEADLINE = "deadline"
     CANCEL = "cancel"
 
 
@@ -75,6 +83,25 @@ class Stop:
     cause: StopCause
     grace: float
     data: Any = attrs.field(default=None, eq=False)
+
+
+@attrs.frozen
+class Finalizer:
+    """A lease to clean up after an attempt. It holds a worker slot until `finalized`."""
+
+    action: str
+    attempt: int
+    cluster: str
+    worker: str | None
+    data: Any = attrs.field(default=None, eq=False)
+
+
+@attrs.frozen
+class Released:
+    """A warm pool that is no longer charged, and whose replicas the caller must now remove."""
+
+    environment: Environment
+    cluster: str
 
 
 @attrs.frozen

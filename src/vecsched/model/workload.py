@@ -5,6 +5,7 @@ from datetime import timedelta
 import attrs
 
 from vecsched.model.demand import Demand
+from vecsched.model.environment import Environment
 from vecsched.model.errors import InvalidInput, invalid, relocate, shown
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
@@ -23,6 +24,7 @@ class Workload:
     demand: Demand
     kind: str | None
     name: str | None
+    environment: Environment | None
     task: str | None
     max_runtime: float | None
     max_queued_time: float | None
@@ -35,6 +37,7 @@ class Workload:
         *,
         kind: str | None = None,
         name: str | None = None,
+        environment: Environment | None = None,
         task: str | None = None,
         max_runtime: float | timedelta | str | None = None,
         max_queued_time: float | timedelta | str | None = None,
@@ -45,7 +48,10 @@ class Workload:
             raise invalid(f"demand must be a Demand, not {shown(demand)}. Write Demand(*pod_sets).", "demand")
         if retry is not None and not isinstance(retry, Retry):
             raise invalid(f"retry must be a Retry, not {shown(retry)}. Write Retry(3).", "retry")
+        if environment is not None and not isinstance(environment, Environment):
+            raise invalid(f"environment must be an Environment, not {shown(environment)}.", "environment")
         _set(self, "demand", demand)
+        _set(self, "environment", environment)
         _set(self, "retry", retry)
         for field, value, parse in (
             ("kind", kind, parse_name),
