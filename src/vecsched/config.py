@@ -13,7 +13,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, PodSet, Queue, Resources, Retry, Workload
+from vecsched.model import (
+    Cluster,
+    Demand,
+    Environment,
+    InvalidInput,
+    NodeGroup,
+    PodSet,
+    Queue,
+    Resources,
+    Retry,
+    Tenant,
+    Workload,
+)
 from vecsched.model.cluster import check_totals
 from vecsched.model.enums import Choice
 from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
@@ -33,39 +45,40 @@ class Fleet:
 
     clusters: tuple[Cluster, ...]
     queues: tuple[Queue, ...]
-    tenants: tuple[()]
+    tenants: tuple[Tenant, ...]
 
     def __init__(
-        self, clusters: Iterable[Cluster] = (), queues: Iterable[Queue] = (), tenants: tuple[()] = ()
+        self, clusters: Iterable[Cluster] = (), queues: Iterable[Queue] = (), tenants: Iterable[Tenant] = ()
     ) -> None:
-        if tenants:
-            raise invalid("tenants are not supported in this version. Remove them.", "tenants", key=True)
         object.__setattr__(self, "clusters", _named(clusters, Cluster, "clusters"))
         object.__setattr__(self, "queues", _named(queues, Queue, "queues"))
-        object.__setattr__(self, "tenants", ())
+        object.__setattr__(self, "tenants", _named(tenants, Tenant, "tenants"))
         with inside("clusters"):
             check_totals(
                 (group for cluster in self.clusters for group in cluster.nodes),
                 (c.capacity for c in self.clusters if c.capacity is not None and not c.nodes),
             )
         _check_routes(self.clusters, self.queues)
+        _check_tenants(self.queues, self.tenants)
 
 
 _NOUNS: dict[type, str] = {
     Cluster: "cluster",
     Demand: "demand",
+    Environment: "environment",
     Fleet: "fleet",
     NodeGroup: "node group",
     PodSet: "pod set",
     Queue: "queue",
     Retry: "retry",
+    Tenant: "tenant",
     Workload: "workload",
 }
 _MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
 
 
 def load_fleet(path: str | os.PathLike[str]) -> Fleet:
-    """Read clusters and queues from a YAML or JSON file.
+    """Read clusters, queues and tenants from a YAML or JSON file.
 
     Any fault raises `InvalidInput`, with the file, line and column.
     """
@@ -131,6 +144,15 @@ def _check_routes(clusters: tuple[Cluster, ...], queues: tuple[Queue, ...]) -> N
                 raise invalid(message, "queues", index, "clusters", position)
 
 
+def _check_tenants(queues: tuple[Queue, ...], tenants: tuple[Tenant, ...]) -> None:
+    known = dict.fromkeys(tenant.name for tenant in tenants)
+    for index, queue in enumerate(queues):
+        if queue.tenant is not None and queue.tenant not in known:
+            mend = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."
+            message = f"queue {shown(queue.name)}: there is no tenant {shown(queue.tenant)}.{mend}"
+            raise invalid(message, "queues", index, "tenant")
+
+
 @functools.cache
 def _converter() -> "cattrs.Converter":
     import cattrs  # kept out of `import vecsched`
@@ -181,7 +203,8 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
     def read(data: object, _: object) -> Any:
         if not isinstance(data, Mapping):
             keys = ", ".join(required or list(parameters)[:2])
-            raise InvalidInput(f"a {noun} must be a mapping (with {keys}), not {shown(data)}.")
+            article = "an" if noun[0] in "aeiou" else "a"
+            raise InvalidInput(f"{article} {noun} must be a mapping (with {keys}), not {shown(data)}.")
         arguments = dict(data)
         with inside(owner=f"{noun} {shown(data['name'])}" if data.get("name") else ""):
             for key in data:

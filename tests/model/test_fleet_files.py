@@ -4,7 +4,7 @@ import pytest
 
 from vecsched._yaml import MAX_FILE_BYTES, read_documents
 from vecsched.config import Fleet, load_fleet, to_plain
-from vecsched.model import Cluster, InvalidInput, NodeGroup, Queue
+from vecsched.model import Cluster, InvalidInput, NodeGroup, Queue, Tenant
 
 TEXT = """\
 clusters:
@@ -64,6 +64,13 @@ def test_empty_sections_and_queues_without_clusters(save):
     assert (fleet.clusters, fleet.queues, fleet.tenants) == ((), (Queue("q", clusters=["later"]),), ())
 
 
+def test_tenants_may_be_listed_after_the_queues_that_name_them(save):
+    text = "queues: [{name: q, tenant: 007}]\ntenants:\n  - {name: 007, max_runs: 2k, submit_rate: 0.5}\n"
+    fleet = Fleet(queues=[Queue("q", tenant="007")], tenants=[Tenant("007", max_runs=2000, submit_rate=0.5)])
+    assert load_fleet(save(text)) == fleet
+    assert load_fleet(save(json.dumps(to_plain(fleet)))) == fleet
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))
 
 
@@ -98,7 +105,15 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("queues: [prod]\n", "f:1:10: a queue must be a mapping"),
         ("queues: [{name:prod}]\n", 'f:1:11: unknown key "name:prod". Write a colon and a space'),
         ("queues:\n\t- name: q\n", "f:2:1: this is not valid YAML"),
-        ("tenants: [{name: t}]\n", "f:1:1: tenants are not supported"),
+        ("queues:\n  - {name: q, tenant: ml}\n", 'f:2:23: queue "q": there is no tenant "ml". Add it under'),
+        (
+            "tenants: [{name: vision}]\nqueues: [{name: q, tenant: visoin}]\n",
+            'f:2:28: queue "q": there is no tenant "visoin". Did you mean "vision"?',
+        ),
+        ("tenants: [{name: t}, {name: t}]\n", 'f:1:29: two tenants are named "t"'),
+        ("tenants: [{name: t, max_run: 1}]\n", 'f:1:21: tenant "t": unknown key "max_run". Did you mean'),
+        ("tenants: [{name: t, submit_rate: -1}]\n", 'f:1:34: tenant "t": submit_rate -1'),
+        ("tenants:\n  ml: {}\n", "f:2:3: tenants must be a list"),
         ("# nothing\n", "f:1:1: the file is empty"),
         ("queues: []\n---\nqueues: []\n", "f:3:1: a second document"),
         ("queues: !!python/name:os.getcwd\n", "f:1:9: the tag"),

@@ -14,6 +14,7 @@ from vecsched.model import (
     Cluster,
     Conflict,
     Demand,
+    Environment,
     InvalidInput,
     NodeGroup,
     PodSet,
@@ -22,7 +23,9 @@ from vecsched.model import (
     Rejected,
     RejectReason,
     Resources,
+    Tenant,
     UnknownAction,
+    Workload,
 )
 
 RESOURCES = Resources(cpu=0.5, memory="1.2Gi", disk="10G", gpu="h200|H100:8", custom={"seats": 2})
@@ -33,9 +36,16 @@ QUEUE = Queue(
     "q", priority=-3, policy="Easy-Backfill", clusters="east", max_resources={"cpu": 0}, depth=0,
     max_accelerators={"h100": 8}, weight=0.1, hold_after=None, grace="2m", backfill_depth=None,
 )  # fmt: skip
+TENANT = Tenant(
+    "t", max_runs=0, max_actions=9, max_actions_per_run=3, submit_rate=0.5, max_resources={"gpu": 8},
+    max_accelerators={"h100": 4},
+)  # fmt: skip
+ENVIRONMENT = Environment("e", Demand(PODS), replicas=(0, 4), concurrency=2, idle_ttl="2m", version="1.10")
 VALUES = [
     Resources(), RESOURCES, PODS, Demand(), Demand(PODS, PodSet(0, {})), GROUP, CLUSTER, Cluster("c"), QUEUE,
     Queue("q"), Queue("q", clusters=[]), Fleet([CLUSTER], [QUEUE]), Policy.EASY_BACKFILL,
+    TENANT, Tenant("t"), Fleet([], [Queue("q", tenant="t")], [TENANT]), ENVIRONMENT,
+    Environment("e", Demand()), Workload(Demand(PODS), environment=ENVIRONMENT),
 ]  # fmt: skip
 
 
@@ -73,7 +83,7 @@ def test_a_value_does_not_follow_the_mapping_it_was_built_from():
 
 
 def test_evolve_keeps_the_rest_and_checks_the_change():
-    for value in GROUP, CLUSTER, QUEUE:
+    for value in GROUP, CLUSTER, QUEUE, TENANT, ENVIRONMENT:
         assert to_plain(attrs.evolve(value, name="new")) == to_plain(value) | {"name": "new"}
     with pytest.raises(InvalidInput, match="depth -1 is negative"):
         attrs.evolve(QUEUE, depth=-1)
@@ -110,6 +120,25 @@ def test_a_pickled_demand_hashes_right_in_another_process():
     subprocess.run(
         [sys.executable, "-c", code], input=data, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True
     )
+
+
+def test_an_environment_is_known_by_every_field():
+    changes = {
+        "name": "f", "demand": Demand(), "replicas": 4, "concurrency": 3, "idle_ttl": 1, "version": "1.1",
+    }  # fmt: skip
+    others = [attrs.evolve(ENVIRONMENT, **{key: value}) for key, value in changes.items()]
+    assert len({each.identity for each in [ENVIRONMENT, *others]}) == 7
+    assert attrs.evolve(ENVIRONMENT, idle_ttl=120, replicas=["0", 4.0]).identity == ENVIRONMENT.identity
+
+
+def test_an_environment_has_the_same_identity_in_another_process():
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).identity)"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code],
+        input=pickle.dumps(ENVIRONMENT),
+        env=os.environ | {"PYTHONHASHSEED": "7"},
+    )
+    assert printed.decode().strip() == ENVIRONMENT.identity
 
 
 def test_errors_pickle():
@@ -175,6 +204,16 @@ def test_limits_are_inclusive_and_named(build, most, limit):
         (lambda: Queue("q", hold_after="never"), "None .* for never"),
         (lambda: from_plain(Queue, {"name": "q", "depth": 1.5}), "not a whole number"),
         (lambda: from_plain(Demand, {"pod_set": []}), 'Did you mean "pod_sets"'),
+        (lambda: Tenant("t", max_runs=-1), 'tenant "t": max_runs -1 is negative'),
+        (lambda: Tenant("t", max_resources={"gpu": "H100:8"}), "set max_accelerators"),
+        (lambda: Fleet(tenants=["t"]), "must hold Tenant values"),
+        (lambda: Environment("e", {"cpu": 1}), "must be a Demand"),
+        (lambda: Environment("e", Demand(), replicas=(3, 2)), "minimum of 3 above its maximum of 2"),
+        (lambda: Environment("e", Demand(), replicas=(1, 2, 3)), "not a count or a pair"),
+        (lambda: Environment("e", Demand(), replicas=0), "replicas 0"),
+        (lambda: Environment("e", Demand(), concurrency=0), "concurrency 0"),
+        (lambda: Workload(Demand(), environment="e"), "must be an Environment"),
+        (lambda: from_plain(Environment, "e"), "an environment must be a mapping"),
         (lambda: to_plain(object()), "no plain form"),
     ],
 )

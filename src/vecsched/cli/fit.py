@@ -37,7 +37,7 @@ def fits_on(fleet: Fleet, demands: Sequence[Demand]) -> list[Fit]:
         alone = Scheduler([cluster])
         for answers, demand in zip(by_cluster, demands, strict=True):
             answers.append(_ask(alone, demand, "default", cluster.name))
-    whole = Scheduler(fleet.clusters, fleet.queues)
+    whole = Scheduler(fleet.clusters, fleet.queues, fleet.tenants)
     results = []
     for answers, demand in zip(by_cluster, demands, strict=True):
         queues = tuple(_ask(whole, demand, queue, queue) for queue in whole.queues)
