@@ -29,7 +29,7 @@ _FLYTE_LANGUAGES = ("PYTHON", "JAVA", "SCALA", "R")
 def spark_application(obj: Mapping[str, Any], context: Context) -> Workload:
     """Return the workload of a SparkApplication."""
     spec = Field(obj)["spec"].required()
-    language = spec["type"].choice(("Scala", "Java", "Python", "R"), "Scala").lower()
+    language = _language(spec)
     client = spec["mode"].choice(("cluster", "client", "in-cluster-client"), "cluster") == "client"
     conf = Conf(spec["sparkConf"], _overrides(spec))
     default = _default_executors(spec["sparkConf"], spec["dynamicAllocation"])
@@ -57,6 +57,13 @@ def flyte_spark(obj: Mapping[str, Any], context: Context) -> Workload:
             context.pod_set(pod.with_node_rules(custom[f"{role}Pod"]["podSpec"]), count, name=role)
         )
     return task.workload(*pod_sets)
+
+
+def _language(spec: Field) -> str:
+    """The operator does not pass `type` on: spark-submit goes by the main file's name."""
+    stated = spec["type"].choice(("Scala", "Java", "Python", "R"), "Scala").lower()
+    suffix = spec["mainApplicationFile"].text("").rpartition(".")[2]
+    return {"py": "python", "R": "r", "r": "r"}.get(suffix, stated)
 
 
 def _overrides(spec: Field) -> dict[str, Field]:

@@ -46,6 +46,11 @@ def test_executors_alone_add_pyspark_and_off_heap_memory():
     assert pods(app) == {"driver": (1, 1000, 1433), "executor": (1, 1000, 4891)}
 
 
+@pytest.mark.parametrize(("file", "mib"), [("a.py", 1433), ("a.R", 1433), ("a.jar", 1408)])
+def test_the_main_file_tells_the_language_when_the_type_is_left_out(file, mib):
+    assert pods(application(mainApplicationFile=f"local:///{file}"))["driver"] == (1, 1000, mib)
+
+
 def test_m_is_mebibytes():
     app = application(driver={"memory": "600m"}, executor={"memory": "600m"})
     assert pods(app) == {"driver": (1, 1000, 984), "executor": (1, 1000, 984)}
