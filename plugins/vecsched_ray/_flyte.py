@@ -21,21 +21,18 @@ def flyte_ray(obj: Mapping[str, Any], context: Context) -> Workload:
     """Return a Flyte `ray` task's cluster and submitter, or the clusters of its pool if it is reusable."""
     task = FlyteTask(obj)
     cluster = task.template["custom"]["rayCluster"].required()
-    reuse = task.template["reusePolicy"]
-    # A pool that may shrink to nothing still needs one cluster to run this task.
-    clusters = reuse["minReplicas"].count(1) or 1
     head = _pod_of(task, cluster["headGroupSpec"], "ray-head")
     if cluster["enableAutoscaling"].flag():
         head = head.with_container(_autoscaler(cluster["autoscalerOptions"]))
-    pod_sets = [context.pod_set(head, clusters, "head")]
+    pod_sets = [context.pod_set(head, 1, "head")]
     for group in cluster["workerGroupSpec"]:
         pod = _pod_of(task, group.required(), "ray-worker").with_init_container(_injected.WAIT_FOR_HEAD)
         # The backend widens the bounds to take `replicas` in, so nothing is clamped.
-        count = clusters * group["replicas"].count(0)
+        count = group["replicas"].count(0)
         pod_sets.append(context.pod_set(pod, count, group["groupName"].text("") or "worker"))
-    if not reuse.present:
-        pod_sets.append(_injected.SUBMITTER_POD)
-    return task.workload(*pod_sets)
+    if task.template["reusePolicy"].present:
+        return task.pool(*pod_sets)
+    return task.workload(*pod_sets, _injected.SUBMITTER_POD)
 
 
 def _pod_of(task: FlyteTask, group: Field, primary: str) -> PodSpec:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from vecsched import Demand, InvalidInput, Resources, Retry, Workload
+from vecsched import Demand, Environment, InvalidInput, PodSet, Resources, Retry, Workload
 from vecsched.config import from_plain, to_plain
-from vecsched.demand import Context, Field, FlyteTask, demand_of, workload_of
+from vecsched.demand import Context, Field, FlyteTask, demand_of, workload_of, workloads_in
 
 
 def entries(**amounts):
@@ -83,16 +83,54 @@ def test_protobuf_names_and_enum_numbers_are_read():
 
 
 @pytest.mark.parametrize(
-    ("pool", "count"),
+    ("pool", "count", "replicas"),
     [
-        ({"custom": {"spec": {"min_replica_count": 2.0, "replica_count": 6.0}}}, 2),
-        ({"custom": {"spec": {"replica_count": 6.0}}}, 6),
-        ({"reusePolicy": {"minReplicas": 3, "maxReplicas": 6}}, 3),
-        ({"reusePolicy": {"maxReplicas": 6}}, 1),
+        ({"custom": {"spec": {"min_replica_count": 2.0, "replica_count": 6.0}}}, 2, (2, 6)),
+        ({"custom": {"spec": {"replica_count": 6.0}}}, 6, (6, 6)),
+        ({"reusePolicy": {"minReplicas": 3, "maxReplicas": 6}}, 3, (3, 6)),
+        ({"reusePolicy": {"maxReplicas": 6}}, 1, (0, 6)),
+        ({"reusePolicy": {"minReplicas": 2}}, 2, (2, 2)),
     ],
 )
-def test_an_actor_asks_for_its_smallest_working_pool(pool, count):
-    assert demand_of(template() | {"type": "actor"} | pool).pod_count == count
+def test_an_actor_asks_for_its_smallest_working_pool(pool, count, replicas):
+    workload = workload_of(template() | {"type": "actor"} | pool)
+    assert (workload.demand.pod_count, workload.environment.replicas) == (count, replicas)
+    assert workload.environment.demand.pod_count == 1
+
+
+def actor(task="etl.load", version="abc", **spec):
+    spec = {"min_replica_count": 2.0, "replica_count": 6.0, "parallelism": 10.0, "ttl_seconds": 300.0} | spec
+    custom = {"name": "warm", "version": version, "spec": spec}
+    return template() | {"type": "actor", "id": {"name": task, "version": task}, "custom": custom}
+
+
+def test_an_actor_describes_its_environment():
+    workload = workload_of(actor())
+    replica = Demand(PodSet(1, Resources(cpu=1, memory="1Gi"), name="replica"))
+    assert workload.environment == Environment(
+        "warm", replica, replicas=(2, 6), concurrency=10, idle_ttl=300, version="abc"
+    )
+    assert from_plain(Workload, to_plain(workload)) == workload
+    assert workload_of(template()).environment is None
+
+
+def test_tasks_share_an_environment_until_its_version_changes():
+    tasks = actor(), actor("etl.save"), actor(version="def")
+    load, save, later = (workload_of(task).environment for task in tasks)
+    assert load == save != later
+
+
+def test_the_shared_templates_give_their_environments(shared):
+    found = []
+    for name in "reuse_fixed", "reuse_range", "ray_reusable":
+        (workload,) = workloads_in(shared / f"workloads/flyte/{name}.json")
+        each = workload.environment
+        found.append((each.name, each.replicas, each.concurrency, each.idle_ttl, each.demand.pod_count))
+    assert found == [
+        ("reuse_fixed", (4, 4), 1, 600, 1),
+        ("reuse_range", (2, 6), 10, 300, 1),
+        ("ray_reusable", (1, 1), 1, 600, 3),
+    ]
 
 
 def test_a_role_overrides_key_by_key_or_wholly():
@@ -119,6 +157,11 @@ def test_a_role_overrides_key_by_key_or_wholly():
         (template() | {"metadata": {"timeout": "soon"}}, "^metadata.timeout: "),
         (template() | {"metadata": {"retries": {"retries": 1_000_001}}}, "^metadata.retries.retries: "),
         (template() | {"type": "actor"}, "the pool has no size"),
+        (actor(replica_count=1), "^custom.spec.min_replica_count: the minimum of 2 replicas is above"),
+        (actor(parallelism=1.5), "^custom.spec.parallelism: "),
+        (actor(ttl_seconds=-1), "^custom.spec.ttl_seconds: "),
+        (actor(version=7), "^custom.version: "),
+        (actor(version="v" * 513), "^custom.version: "),
         (template() | {"type": "snowflake"}, 'no plugin for "flyte/snowflake"'),
         ({"type": "python"}, "^container: this is missing"),
     ],

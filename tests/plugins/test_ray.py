@@ -307,6 +307,16 @@ def test_a_reusable_flyte_task_asks_for_its_pool_and_no_submitter(policy, cluste
     assert pods(obj) == [("head", clusters, 2000, 4096), ("w", 3 * clusters, 2000, 4096)]
 
 
+def test_a_reusable_flyte_task_has_an_environment_of_whole_clusters():
+    plain = task({"groupName": "w", "replicas": 3.0}) | {"id": {"name": "tune.search", "version": "v2"}}
+    policy = {"minReplicas": 2, "maxReplicas": 4, "concurrency": 5, "idleTtl": "600s"}
+    pool = workload_of(plain | {"reusePolicy": policy}).environment
+    assert (pool.name, pool.version) == ("tune", "v2")
+    assert (pool.replicas, pool.concurrency, pool.idle_ttl) == ((2, 4), 5, 600)
+    assert [(each.name, each.count) for each in pool.demand.pod_sets] == [("head", 1), ("w", 3)]
+    assert workload_of(plain).environment is None
+
+
 def test_a_flyte_task_keeps_its_limits():
     workload = workload_of(task() | {"metadata": {"timeout": "60s", "retries": {"retries": 2}}})
     assert (workload.max_runtime, workload.retry.count) == (60, 2)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
 from vecsched.demand._devices import model_in
 from vecsched.demand._fields import Field
 from vecsched.demand._pods import Container, PodSpec, copy_of, read_pod
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amount
-from vecsched.model import Demand, PodSet, Retry, Workload
+from vecsched.model import Demand, Environment, PodSet, Retry, Workload
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical, family_of
 from vecsched.model.limits import MAX_PODS
+from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.retry import MAX_RETRIES
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from vecsched.demand._reading import Context
 
 _DEFAULTS = {CPU: 1000, MEMORY: 2**30 * 1000}
+_DEFAULT_IDLE_SECONDS = 30
 # Both are in the order of their protobuf numbers. The backend drops STORAGE.
 _RESOURCES = {
     "UNKNOWN": "",
@@ -95,6 +99,14 @@ class FlyteTask:
             retry=_read_retry(metadata["retries"]),
         )
 
+    def pool(self, *pod_sets: PodSet) -> Workload:
+        """Return the workload of a reusable task, given the pods of one replica.
+
+        Its `environment` follows the reuse policy, and its demand is the replicas that the pool starts with.
+        """
+        environment = _read_environment(self.template, Demand(*pod_sets))
+        return attrs.evolve(self.workload(*environment._gang.pod_sets), environment=environment)
+
 
 def plain_task(obj: Mapping[str, Any], context: Context) -> Workload:
     task = FlyteTask(obj)
@@ -105,14 +117,50 @@ def actor(obj: Mapping[str, Any], context: Context) -> Workload:
     """A warm pool, at the size it starts with."""
     task = FlyteTask(obj)
     spec, policy = task.template["custom"]["spec"], task.template["reusePolicy"]
-    # Older templates have only `custom`, where a pool with no minimum has a fixed size.
-    sizes = (spec["min_replica_count"], policy["minReplicas"], spec["replica_count"], policy["maxReplicas"])
-    counts = [size.count(most=MAX_PODS) for size in sizes if size.present]
-    if not counts:
-        raise sizes[0].error("the pool has no size. Add it here, or under reusePolicy.")
-    # A pool that may shrink to nothing still needs a replica to run this task.
-    scales_to_zero = policy["maxReplicas"].present and not (sizes[0].present or sizes[1].present)
-    return task.workload(context.pod_set(task.pod(), 1 if scales_to_zero else counts[0] or 1, name="replica"))
+    if not any(size.present for size in _sizes(spec, policy)):
+        raise spec["min_replica_count"].error("the pool has no size. Add it here, or under reusePolicy.")
+    return task.pool(context.pod_set(task.pod(), 1, name="replica"))
+
+
+def _read_environment(template: Field, replica: Demand) -> Environment:
+    # Only an actor describes its pool under `custom`, and older actors do so only there.
+    custom = template["custom"] if template["type"].value == "actor" else Field(None)
+    spec, policy = custom["spec"], template["reusePolicy"]
+    # Flyte names a task "environment.function".
+    implied = template["id"]["name"].text("").partition(".")[0] or template["type"].text("") or "pool"
+    version = custom["version"] or template["id"]["version"]
+    idle_ttl = _seconds(_first(spec["ttl_seconds"], policy["idleTtl"]))
+    return Environment(
+        _name(custom["name"]) or implied,
+        replica,
+        replicas=_read_replicas(spec, policy),
+        concurrency=_first(spec["parallelism"], policy["concurrency"]).count(0, most=2**31 - 1) or 1,
+        idle_ttl=_DEFAULT_IDLE_SECONDS if idle_ttl is None else idle_ttl,
+        version=_name(version),
+    )
+
+
+def _sizes(spec: Field, policy: Field) -> tuple[Field, Field]:
+    least = _first(spec["min_replica_count"], policy["minReplicas"])
+    return least, _first(spec["replica_count"], policy["maxReplicas"])
+
+
+def _read_replicas(spec: Field, policy: Field) -> tuple[int, int]:
+    low, high = _sizes(spec, policy)
+    most = high.count(0, most=MAX_PODS)
+    # A policy leaves a minimum of zero out. Without a policy, a pool with no minimum has a fixed size.
+    least = low.count(0 if policy["maxReplicas"].present else most, most=MAX_PODS)
+    if least > most > 0:
+        raise low.error(f"the minimum of {least:,} replicas is above the maximum of {most:,}. Swap them.")
+    return least, max(least, most, 1)
+
+
+def _first(field: Field, otherwise: Field) -> Field:
+    return field if field.present else otherwise
+
+
+def _name(field: Field) -> str:
+    return field.text("") and field.parse(lambda text: parse_name(text, "the text"))
 
 
 def _own_pod(template: Field) -> PodSpec:
