@@ -1,5 +1,7 @@
 """A resource-aware scheduler for shared GPU and batch fleets."""
 
+from typing import TYPE_CHECKING
+
 from vecsched._core import Decisions, Placement
 from vecsched.config import Fleet, load_fleet
 from vecsched.model import (
@@ -39,7 +41,21 @@ from vecsched.model.results import (
 from vecsched.model.stats import Stats
 from vecsched.scheduler import Scheduler
 
+if TYPE_CHECKING:
+    from vecsched.runner import AsyncRunner, Runner
+else:
+
+    def __getattr__(name: str) -> type:
+        # The runners bring asyncio, which those who tick for themselves should not wait for.
+        if name in ("AsyncRunner", "Runner"):
+            from vecsched import runner
+
+            return getattr(runner, name)
+        raise AttributeError(f"module 'vecsched' has no attribute {name!r}")
+
+
 __all__ = [
+    "AsyncRunner",
     "Cluster",
     "Conflict",
     "Decisions",
@@ -63,6 +79,7 @@ __all__ = [
     "Released",
     "Resources",
     "Retry",
+    "Runner",
     "Scheduler",
     "State",
     "Stats",

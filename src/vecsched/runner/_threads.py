@@ -1,0 +1,203 @@
+"""`Runner`: one thread owns the scheduler, and every other thread reaches it through a mailbox."""
+
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Self, TypeVar
+
+from vecsched._core import Placement
+from vecsched.model import InvalidInput
+from vecsched.model.results import Ended, Finalizer, Released, Stop
+from vecsched.runner._calls import Calls
+from vecsched.runner._driver import Driver, Effect, log_failure
+from vecsched.runner._outbox import Decision
+from vecsched.scheduler import Scheduler
+
+_R = TypeVar("_R")
+
+
+class _Request:
+    """A call and its answer. A bare lock, because a Future's condition costs more than most calls."""
+
+    __slots__ = ("answered", "error", "function", "result")
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.function = function
+        self.error: BaseException | None = None
+        self.answered = threading.Lock()
+        self.answered.acquire()
+
+    def __call__(self) -> None:
+        try:
+            self.result = self.function()
+        except BaseException as error:
+            self.error = error
+        self.answered.release()
+
+    def wait(self) -> Any:
+        self.answered.acquire()
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
+def _forward(name: str, effect: Effect) -> Callable[..., Any]:
+    def call(self: "Runner", /, *args: Any, **kwargs: Any) -> Any:
+        return self._on_owner(partial(self._driver.call, name, effect, args, kwargs))
+
+    return call
+
+
+class Runner(Calls, forward=_forward):
+    """Owns a scheduler, takes its calls from any thread, and gives its decisions to `pool` threads."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        *,
+        dispatch: Callable[[Placement], object],
+        stop: Callable[[Stop], object] | None = None,
+        finalize: Callable[[Finalizer], object] | None = None,
+        pool: int = 4,
+        max_pending: int = 1024,
+        backstop: float | timedelta | str = 0.1,
+        on_tick: Callable[[list[Ended], list[Released]], object] | None = None,
+        on_error: Callable[[BaseException, Decision | None], object] | None = None,
+    ) -> None:
+        handlers: dict[str, Callable[..., Any] | None] = {
+            "dispatch": dispatch,
+            "stop": stop,
+            "finalize": finalize,
+            "on_tick": on_tick,
+            "on_error": on_error,
+        }
+        for name, handler in handlers.items():
+            if inspect.iscoroutinefunction(handler):
+                raise InvalidInput(
+                    f"{name} is a coroutine function, which a Runner cannot await. Use AsyncRunner."
+                )
+        self._driver = Driver(scheduler, handlers, pool, max_pending, backstop)
+        self._mail: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._jobs: SimpleQueue[Decision | None] = SimpleQueue()
+        # Held to post a call, so that none is posted after the owner's last look. No tick holds it.
+        self._door = threading.RLock()
+        self._serving = False
+        self._owner = threading.Thread(target=self._own, name="vecsched-runner", daemon=True)
+        self._workers: list[threading.Thread] = []
+
+    def start(self) -> None:
+        """Start ticking. From now until `close`, reach the scheduler only through the runner."""
+        with self._door:
+            self._driver.start()
+            for index in range(self._driver.pool):
+                worker = threading.Thread(target=self._work, name=f"vecsched-handler-{index}", daemon=True)
+                worker.start()
+                self._workers.append(worker)
+            self._serving = True
+            self._owner.start()
+
+    def close(self) -> None:
+        """Tick a last time, and wait until every decision has been handled. From a handler, do not wait."""
+        with self._door:
+            if self._owner.ident is None:
+                self._driver.closed = True
+                return
+            self._mail.put(partial(setattr, self._driver, "closing", True))
+        if threading.current_thread() not in (self._owner, *self._workers):
+            for thread in (self._owner, *self._workers):
+                thread.join()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _view(self, name: str) -> Mapping[str, Any]:
+        return self._on_owner(partial(self._driver.view, name))
+
+    def _on_owner(self, function: Callable[[], _R]) -> _R:
+        if threading.current_thread() is self._owner:
+            return function()
+        request = _Request(function)
+        with self._door:
+            if not self._serving:
+                return function()
+            self._mail.put(request)
+        result: _R = request.wait()
+        return result
+
+    def _own(self) -> None:
+        driver = self._driver
+        try:
+            while not driver.closing:
+                self._read_mail(driver.rest_s())
+                if driver.closing or not driver.rest_s():
+                    self._round(tick=True)
+                self._hand_out()
+            while not driver.outbox.empty:
+                self._read_mail(None)
+                self._hand_out()
+            # Closed first, so that the last `on_tick` sees every change that was accepted.
+            driver.closed = True
+            self._round(tick=False)
+        finally:
+            with self._door:
+                self._serving = False
+                for _ in self._workers:
+                    self._jobs.put(None)
+                driver.closed = True
+                while not self._mail.empty():
+                    self._mail.get()()
+                driver.end()
+
+    def _read_mail(self, timeout_s: float | None) -> None:
+        try:
+            first = self._mail.get(timeout=timeout_s and min(timeout_s, threading.TIMEOUT_MAX))
+        except Empty:
+            return
+        # Only what is here already, so that busy callers cannot put the tick off.
+        more = self._mail.qsize()
+        first()
+        for _ in range(more):
+            self._mail.get()()
+
+    def _round(self, *, tick: bool) -> None:
+        try:
+            if tick:
+                self._driver.tick()
+            _refuse_coroutine(self._driver.notify())
+        except BaseException as error:
+            self._driver.retract()
+            self._report(error, None)
+        else:
+            self._driver.publish()
+
+    def _hand_out(self) -> None:
+        while (decision := self._driver.outbox.take()) is not None:
+            self._jobs.put(decision)
+
+    def _work(self) -> None:
+        while (decision := self._jobs.get()) is not None:
+            try:
+                _refuse_coroutine(self._driver.handle(decision))
+            except BaseException as error:
+                self._report(error, decision)
+            self._mail.put(partial(self._driver.outbox.done, decision))
+
+    def _report(self, error: BaseException, decision: Decision | None) -> None:
+        try:
+            _refuse_coroutine(self._driver.report(error, decision))
+        except BaseException as second:
+            log_failure("on_error_failed", second)
+
+
+def _refuse_coroutine(result: object) -> None:
+    """A lambda can hide a coroutine function, whose work would never be done."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InvalidInput("a handler returned a coroutine, which a Runner cannot await. Use AsyncRunner.")
