@@ -6,66 +6,96 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from libc.math cimport pow
 from libc.stdint cimport (
-    INT32_MAX, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t,
+    INT32_MAX, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc, realloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 
 import time
-from collections import deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 
 import numpy as np
 
 from vecsched._engine.blueprint import choosing_order
-from vecsched.model import Conflict, Demand, InvalidInput, Policy, Rejected, UnknownAction, VecschedError
+from vecsched._engine.layout import Layout
+from vecsched._engine.records import Ledger, digest, text_of, value_of
+from vecsched.model import (
+    Cluster, Conflict, Demand, Environment, InvalidInput, Policy, Queue, Rejected, Resources, Retry, Tenant,
+    UnknownAction, VecschedError, Workload,
+)
 from vecsched.model.errors import nearest, shown
 from vecsched.model.limits import MAX_SECONDS
-from vecsched.model.names import parse_list, parse_name
+from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration
-from vecsched.model.results import Ended, Gate, Outcome, Reason, State, Status, Stop, StopCause
+from vecsched.model.results import Ended, Finalizer, Gate, Outcome, Reason, Released, State, Status, Stop, StopCause
 
+include "_engine/constants.pxi"
 include "_engine/pool.pxi"
 include "_engine/heap.pxi"
 include "_engine/index.pxi"
 include "_engine/tables.pxi"
+include "_engine/state.pxi"
 include "_engine/fit.pxi"
 include "_engine/gate.pxi"
 include "_engine/tree.pxi"
+include "_engine/lines.pxi"
 include "_engine/backlog.pxi"
+include "_engine/runs.pxi"
+include "_engine/parents.pxi"
+include "_engine/pools.pxi"
 include "_engine/charges.pxi"
+include "_engine/lifecycle.pxi"
 include "_engine/future.pxi"
 include "_engine/holds.pxi"
 include "_engine/candidates.pxi"
+include "_engine/warm_lane.pxi"
 include "_engine/turns.pxi"
 include "_engine/reasons.pxi"
 include "_engine/forecast.pxi"
 include "_engine/arguments.pxi"
+include "_engine/requests.pxi"
 include "_engine/decisions.pxi"
 include "_engine/shapes.pxi"
+include "_engine/history.pxi"
 include "_engine/store.pxi"
+include "_engine/demands.pxi"
 include "_engine/settings.pxi"
+include "_engine/leases.pxi"
+include "_engine/admission.pxi"
 include "_engine/actions.pxi"
 include "_engine/questions.pxi"
+include "_engine/saving.pxi"
+include "_engine/restoring.pxi"
 include "_engine/validate.pxi"
 
 
 cdef int run_tick(Core* s) except -1 nogil:
-    cdef int32_t i, queue, kept = 0
+    s.ticks += 1
+    s.placed.used = s.ended.used = s.released.used = 0
+    s.frees_children, s.restart = False, True
+    run_timers(s)
+    release_idle_pools(s)
+    review(s)
+    fail_infeasible(s)
+    while s.restart:
+        serve_queues(s)
+    s.seen_seq = s.seq
+    settle_heads(s)
+    return record_reasons(s)
+
+
+cdef int serve_queues(Core* s) except -1 nogil:
+    cdef int32_t queue, kept = 0
     cdef int64_t priority
     cdef QueueRow* q
-    s.ticks += 1
-    s.placed.used = s.ended.used = s.filed.used = s.by_priority.size = s.turns.size = 0
-    s.wakeup_us = NEVER
+    s.by_priority.size = s.turns.size = s.restart = 0
     forget_holds(s)
-
-    for i in range(s.active.used):
-        queue = ints(&s.active)[i]
+    for queue in ints(&s.active)[:s.active.used]:
         q = queue_at(s, queue)
-        if q.fails_infeasible:
-            fail_infeasible(s, queue)
         q.active, q.behind, q.acts = q.pending > 0, False, GREEDY
         if q.active:
             ints(&s.active)[kept] = queue
@@ -73,20 +103,24 @@ cdef int run_tick(Core* s) except -1 nogil:
             heap_push(&s.by_priority, -<int64_t>q.priority, 0, queue)
     s.active.used = kept
 
-    while s.by_priority.size:
+    while s.by_priority.size and not s.restart:
         priority = s.by_priority.entries[0].key
         while s.by_priority.size and s.by_priority.entries[0].key == priority:
             join_turns(s, heap_pop(&s.by_priority))
-        while s.turns.size:
+        while s.turns.size and not s.restart:
             take_turn(s, s.turns.entries[0].id)
-    return record_reasons(s)
+    return 0
 
 
 cdef inline int join_turns(Core* s, int32_t queue) except -1 nogil:
     cdef QueueRow* q = queue_at(s, queue)
     cdef Entry turn
-    if advance(s, q):
-        turn = turn_of(s, queue, row_at(s, q.next).seq)
+    q.warm_left, q.warm_cursor = q.trees[WARM] != NONE, NO_TIME
+    if q.warm_left:
+        file_fresh(s, q)  # so that none that will be passed over gives the queue its age
+    advance(s, q)
+    if q.ordinary_left or q.warm_left:
+        turn = turn_of(s, queue, age_of(s, q))
         heap_push(&s.turns, turn.key, turn.tie, queue)
     return 0
 
@@ -94,26 +128,27 @@ cdef inline int join_turns(Core* s, int32_t queue) except -1 nogil:
 cdef inline int take_turn(Core* s, int32_t queue) except -1 nogil:
     """Let the queue whose turn it is take one step, then find its new place among its equals."""
     cdef QueueRow* q = queue_at(s, queue)
-    cdef bint has_more
-    if q.behind:
-        has_more = place_candidate(s, queue)
+    if warm_goes_first(s, q):
+        q.warm_left = place_warm(s, queue)
+    elif q.behind:
+        q.ordinary_left = place_candidate(s, queue)
     else:
         look_at(s, q.next)
-        has_more = q.behind or advance(s, q)
-    if not has_more:
+    if not q.behind:
+        advance(s, q)
+    if not (q.ordinary_left or q.warm_left):
         heap_pop(&s.turns)
     elif s.turns.size > 1:
-        heap_sink(&s.turns, 0, turn_of(s, queue, row_at(s, q.next).seq))
+        heap_sink(&s.turns, 0, turn_of(s, queue, age_of(s, q)))
     return 0
 
 
-cdef inline bint advance(Core* s, QueueRow* q) noexcept nogil:
-    """Find the queue's oldest action that is not known to be passed over. Filed ones are the older."""
-    cdef int32_t line = NONE if q.tree == NONE else first_open_line(s, q, NO_TIME)
-    q.next = q.fresh_first if line == NONE else line_at(s, line).first
-    if q.next == NONE:
-        q.head = NONE
-    return q.next != NONE
+cdef inline void advance(Core* s, QueueRow* q) noexcept nogil:
+    """Find the oldest action of the ordinary lane that is not known to be passed over."""
+    q.next = first_open(s, q, BY_AGE, NO_TIME)
+    if q.next == NONE or (q.fresh_first != NONE and row_at(s, q.fresh_first).seq < row_at(s, q.next).seq):
+        q.next = q.fresh_first
+    q.ordinary_left = q.next != NONE
 
 
 cdef inline int look_at(Core* s, int32_t r) except -1 nogil:
@@ -122,7 +157,7 @@ cdef inline int look_at(Core* s, int32_t r) except -1 nogil:
     cdef const QueueRow* q = queue_at(s, row.queue)
     cdef Ask ask = ask_for(s, row, OTHERS)
     cdef Choice choice
-    if q.capped and (bar_of_run(s, q, row.run) > bar_allowed(q) or q.run_cap == 0 or q.per_run_cap == 0):
+    if q.capped and (bar_of_run(s, q, run_of(row)) > bar_allowed(q) or q.run_cap == 0):
         return file(s, r)
     if choose(s, &ask, &choice):
         return place(s, r, &ask, &choice)
@@ -137,25 +172,40 @@ cdef int make_head(Core* s, int32_t r) except -1 nogil:
     cdef int32_t queue = row_at(s, r).queue
     cdef QueueRow* q = queue_at(s, queue)
     if q.head != r:
-        q.head, q.head_since_us, q.head_cluster = r, s.now_us, NONE
-    if not is_overdue(s, q):
-        s.wakeup_us = min(s.wakeup_us, later_by(q.head_since_us, q.hold_after_us))
-    while q.fresh_first != NONE:
-        file(s, q.fresh_first)
+        remember_head(s, r, Head(s.now_us, NO_TIME, NONE))
+    file_fresh(s, q)
     q.behind = True
-    q.acts = STRICT if q.policy == GREEDY and is_overdue(s, q) else q.policy
+    q.acts = acts_of(s, q)
     if q.acts != GREEDY:
+        if s.parents and not s.frees_children and is_stuck(s, row_at(s, r)):
+            s.frees_children = s.restart = True
+            return 0
         hold(s, queue)
     return begin_candidates(s, queue)
 
 
-cdef class Engine(Questions):
+cdef inline int settle_heads(Core* s) except -1 nogil:
+    """Forget the heads that this tick did not find again, and work out when the next is due."""
+    cdef const QueueRow* q
+    cdef int32_t queue
+    s.wakeup_us = min(first_key(&s.timers), first_key(&s.idle_pools))
+    for queue in ints(&s.active)[:s.active.used]:
+        q = queue_at(s, queue)
+        if q.behind and not is_overdue(s, q):
+            s.wakeup_us = min(s.wakeup_us, later_by(q.memory.since_us, q.hold_after_us))
+        elif not q.behind and q.head != NONE:
+            forget_head(s, queue)
+    return 0
+
+
+cdef class Engine(Restoring):
     """The compiled part of `Scheduler`."""
 
     def tick(self):
         """Decide what starts now, and return it with everything else that the caller must act on."""
         self.prepare()
         cdef Core* s = self.s
+        cdef list finalizers = self.hand_out_leases() if self.waiting_leases else None
         # Giving up the GIL costs more than a tick of a few actions, and may cost a thread switch.
         if self.arrivals + s.line_index.size < 64:
             run_tick(s)
@@ -167,7 +217,7 @@ cdef class Engine(Questions):
             finally:
                 self.busy = False
         self.arrivals = 0
-        return self.decisions()
+        return self.decisions(finalizers)
 
     def validate(self):
         """Recompute every count and index from the actions, and raise `VecschedError` on a difference."""

@@ -4,28 +4,29 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from types import MappingProxyType
-from typing import Final, NoReturn, TypeVar
+from typing import Any, Final, NoReturn, TypeVar
 
 from vecsched._core import BUCKET_TOPS, Engine
-from vecsched._engine.axes import COUNT, taken_by
-from vecsched._engine.layout import Layout, Matrix
+from vecsched._engine.axes import COUNT
+from vecsched._engine.layout import Matrix
 from vecsched._engine.messages import wait_from
 from vecsched._log import log
 from vecsched.config import Fleet
-from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources
+from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
 from vecsched.model.errors import nearest, shown
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
-from vecsched.model.names import FrozenMap, parse_list, parse_name
+from vecsched.model.names import FrozenMap, parse_flag, parse_list, parse_name
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, State, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed, waits_from
 
-_Named = TypeVar("_Named", Cluster, Queue)
+_Named = TypeVar("_Named", Cluster, Queue, Tenant)
 
 _MAX_SLOTS: Final = 2**31 - 1
-_QUEUE_COUNTERS: Final = ("submitted", "rejected", "placed", "released", "succeeded", "failed", "cancelled")
+_QUEUE_COUNTERS: Final = ("submitted", "rejected", "placed", "released", "succeeded", "failed", "cancelled", "timed_out")
 _ADMISSIONS: Final = ("unknown_admissions", "shadow_admissions")
+_NOTHING_COUNTED: Final = Tally(dict.fromkeys((*_QUEUE_COUNTERS, *_ADMISSIONS), 0), 0, 0, {})
 
 
 class Scheduler(Engine):
@@ -38,6 +39,7 @@ class Scheduler(Engine):
         self,
         clusters: Iterable[Cluster] = (),
         queues: Iterable[Queue] = (),
+        tenants: Iterable[Tenant] = (),
         *,
         clock: Callable[[], float] = time.time,
         use_workers: bool = False,
@@ -48,25 +50,26 @@ class Scheduler(Engine):
             raise InvalidInput(f"clock must be a function that returns seconds, not {shown(clock)}.")
         if isinstance(clusters, Fleet):
             raise InvalidInput(
-                "Scheduler takes a fleet's parts. Write Scheduler(fleet.clusters, fleet.queues)."
+                "Scheduler takes a fleet's parts. Write Scheduler(fleet.clusters, fleet.queues, fleet.tenants)."
             )
         all_clusters = _distinct(clusters, Cluster, MAX_CLUSTERS)
         all_queues = _distinct(queues, Queue, MAX_QUEUES) or [Queue("default")]
-        layout = Layout(_flag(use_workers, "use_workers"))
+        all_tenants = _distinct(tenants, Tenant, MAX_QUEUES)
         kept = None if remember is None else parse_count(remember, "remember")
-        self._open(layout, clock, Gate.parse(gate, "gate"), use_workers, kept)
-        self._layout = layout
+        self._open(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept)
         # What removed queues and clusters counted, and submits to no queue, so that totals only grow.
-        self._retired = Tally(dict.fromkeys((*_QUEUE_COUNTERS, *_ADMISSIONS), 0), 0, 0, {})
+        self._retired = _NOTHING_COUNTED
         for cluster in all_clusters:
             self._put_cluster(cluster)
+        for tenant in all_tenants:
+            self._put_tenant(tenant)
         for queue in all_queues:
             self._check_route(queue)
             self._put_queue(queue)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            "a Scheduler cannot be copied or pickled. Make a new one from its clusters and queues."
+            "a Scheduler cannot be copied or pickled. Give its snapshot() to the restore() of a new one."
         )
 
     @property
@@ -78,6 +81,34 @@ class Scheduler(Engine):
     def clusters(self) -> Mapping[str, Cluster]:
         """The clusters by name, in the order in which they were added."""
         return MappingProxyType(self._layout.clusters)
+
+    @property
+    def tenants(self) -> Mapping[str, Tenant]:
+        """The tenants by name."""
+        return MappingProxyType(self._layout.tenants)
+
+    def restore(self, records: Iterable[Mapping[str, Any]] | Mapping[str, Mapping[str, Any]]) -> None:
+        """Take on the configuration and the work that `snapshot` or `changes` recorded, placing nothing.
+
+        Records that are damaged, incomplete or of a newer format raise `InvalidInput` and change nothing.
+        """
+        self._restore(records)
+        self._retired = _NOTHING_COUNTED
+        log("restored", queues=len(self.queues), clusters=len(self.clusters))
+
+    def set_tenant(self, tenant: Tenant) -> None:
+        """Add a tenant or change one. Work in flight goes on, even above a lowered limit."""
+        _check_room_for(tenant, Tenant, self._layout.tenants, MAX_QUEUES)
+        self._put_tenant(tenant)
+        log("tenant_set", tenant=tenant.name)
+
+    def remove_tenant(self, tenant: str) -> None:
+        """Remove a tenant that no queue names."""
+        if queues := self._queues_of(tenant := _existing(tenant, "tenant", self._layout.tenants)):
+            log("change_refused", tenant=tenant, queues=len(queues))
+            raise Conflict(f"tenant {shown(tenant)} is named by queue {shown(queues[0])}. Change that first.")
+        self._remove_tenant(tenant)
+        log("tenant_removed", tenant=tenant)
 
     def set_queue(self, queue: Queue) -> None:
         """Add a queue or change one. Work in flight goes on, even above a lowered limit."""
@@ -93,11 +124,17 @@ class Scheduler(Engine):
         log("cluster_set", cluster=cluster.name)
 
     def remove_queue(self, queue: str) -> None:
-        """Remove a queue that has no unfinished action."""
+        """Remove a queue that has no unfinished action, open run or warm pool."""
         tally = self._queue_tally(queue := self._queue(queue))
         if unfinished := tally.pending + tally.in_flight:
             log("change_refused", queue=queue, unfinished=unfinished)
             raise Conflict(f"queue {shown(queue)} has work ({unfinished:,} unfinished). Drain it first.")
+        if self._queue_counts(queue)["claims"]:
+            log("change_refused", queue=queue, unfinished=0)
+            raise Conflict(
+                f"queue {shown(queue)} has an open run, a warm pool, or an action that update is moving to it. "
+                "Close its runs, and let the rest end."
+            )
         self._remove_queue(queue)
         self._retired = summed([self._retired, tally])
         log("queue_removed", queue=queue)
@@ -111,6 +148,10 @@ class Scheduler(Engine):
                 f"cluster {shown(cluster)} has work ({counts['in_flight']:,} in flight). "
                 "Mark it unhealthy, and let that finish first."
             )
+        if counts["pools"] or counts["leases"]:
+            log("change_refused", cluster=cluster, unfinished=0)
+            held = "an environment's pool" if counts["pools"] else "a lease that is not finalized"
+            raise Conflict(f"cluster {shown(cluster)} has {held}. Mark it unhealthy, and let that end first.")
         self._remove_cluster(cluster)
         self._retired = summed([self._retired, Tally({name: counts[name] for name in _ADMISSIONS}, 0, 0, {})])
         log("cluster_removed", cluster=cluster)
@@ -127,7 +168,7 @@ class Scheduler(Engine):
 
     def set_health(self, cluster: str, healthy: bool) -> None:
         """Say whether a cluster may get new work."""
-        cluster, healthy = self._cluster(cluster), _flag(healthy, "healthy")
+        cluster, healthy = self._cluster(cluster), parse_flag(healthy, "healthy")
         if self._cluster_counts(cluster)["healthy"] != healthy:
             self._set_health(cluster, healthy)
             log("health_set", cluster=cluster, healthy=healthy)
@@ -138,8 +179,7 @@ class Scheduler(Engine):
         taken = Resources() if resources is None else as_resources(resources, "external usage")
         if len(taken.gpu_models) > 1:
             raise InvalidInput("external usage names several gpu models. Name one, or give a bare count.")
-        self._need_axes(list(taken_by(taken)))
-        self._layout.put_external(cluster, taken)
+        self._put_external(cluster, taken)
         log("external_usage_set", cluster=cluster, resources=str(taken))
 
     def connect_worker(self, id: str, cluster: str, slots: int) -> None:
@@ -162,7 +202,7 @@ class Scheduler(Engine):
         return None if facts is None else wait_from(facts, self._layout, self._pods_that_fit)
 
     def why_not(
-        self, demand: Demand | None, *, queue: str = "default", max_runtime: float | timedelta | None = None
+        self, demand: Demand | Workload | None, *, queue: str = "default", max_runtime: float | timedelta | None = None
     ) -> Wait | None:
         """Say why an action submitted now would wait, or return None if it would start."""
         facts = self._facts_of_demand(demand, queue, max_runtime)
@@ -178,29 +218,27 @@ class Scheduler(Engine):
             None if state is None else State.parse(state, "state"),
         )
 
-    def usage(self, *, queue: str | None = None, cluster: str | None = None) -> Usage:
-        """Return what a queue or a cluster holds. A cluster's `pending` is of the queues that may use it."""
+    def usage(self, *, queue: str | None = None, cluster: str | None = None, tenant: str | None = None) -> Usage:
+        """Return what one of them holds. A cluster's `pending` is of the queues that may use it."""
         layout = self._layout
-        if queue is not None and cluster is None:
-            counts = self._queue_counts(queue := self._queue(queue))
-            used = layout.limit[layout.queue_rows[queue]] - layout.left[layout.queue_rows[queue]]
-            state = (
-                "active"
-                if not counts["draining"]
-                else "draining"
-                if counts["pending"] or used[COUNT]
-                else "drained"
-            )
-            return self._usage(counts["pending"], counts["in_flight"], used, state)
-        if cluster is not None and queue is None:
+        if (queue, cluster, tenant).count(None) != 2:
+            raise InvalidInput("usage takes one queue, cluster or tenant. Write usage(queue=NAME).")
+        if cluster is not None:
             counts = self._cluster_counts(cluster := self._cluster(cluster))
             row = layout.cluster_rows[cluster]
             used = layout.capacity[row] - layout.external[row] - layout.free[row]
             state = "healthy" if counts["healthy"] else "unhealthy"
             return self._usage(self._pending_for(cluster), counts["in_flight"], used, state)
-        raise InvalidInput(
-            "usage takes a queue or a cluster. Write usage(queue=NAME) or usage(cluster=NAME)."
-        )
+        if queue is not None:
+            counts = self._queue_counts(queue := self._queue(queue))
+            row, pending, state = layout.queue_rows[queue], counts["pending"], "active"
+            if counts["draining"]:
+                state = "draining" if pending or counts["runs"] else "drained"
+        else:
+            row, state = layout.tenant_rows[tenant := _existing(tenant, "tenant", layout.tenants)], "active"
+            pending = sum(self._queue_counts(name)["pending"] for name in self._queues_of(tenant))
+        used = layout.limit[row] - layout.left[row]
+        return self._usage(pending, int(used[COUNT]), used, state)
 
     def stats(self) -> Stats:
         """Return counters and wait histograms, in all and for each queue and cluster."""
@@ -245,6 +283,11 @@ class Scheduler(Engine):
         log("submit_rejected", reason=reason, queue=queue, action=action)
 
     def _check_route(self, queue: Queue) -> None:
+        if queue.tenant is not None and queue.tenant not in self._layout.tenants:
+            raise InvalidInput(
+                f"queue {shown(queue.name)} names tenant {shown(queue.tenant)}, which does not exist."
+                f"{nearest(queue.tenant, self._layout.tenants) or ' Add it first.'}"
+            )
         before = self._layout.queues.get(queue.name)
         for name in queue.clusters or ():
             if name not in self._layout.clusters and name not in ((before and before.clusters) or ()):
@@ -252,6 +295,9 @@ class Scheduler(Engine):
                     f"queue {shown(queue.name)} names cluster {shown(name)}, which does not exist."
                     f"{nearest(name, self._layout.clusters) or ' Add it first.'}"
                 )
+
+    def _queues_of(self, tenant: str) -> list[str]:
+        return [name for name, queue in self._layout.queues.items() if queue.tenant == tenant]
 
     def _queue(self, name: object) -> str:
         return _existing(name, "queue", self._layout.queues)
@@ -266,12 +312,6 @@ def _existing(name: object, noun: str, known: Mapping[str, object]) -> str:
         mend = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
         raise InvalidInput(f"there is no {noun} {shown(text)}.{mend}")
     return text
-
-
-def _flag(value: object, what: str) -> bool:
-    if type(value).__name__ not in ("bool", "bool_"):
-        raise InvalidInput(f"{what} must be True or False, not {shown(value)}.")
-    return bool(value)
 
 
 def _check_room_for(value: _Named, kind: type[_Named], known: Mapping[str, object], most: int) -> None:

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 
 from engine.world import World, gpus, pod_set
-from vecsched import Cluster, InvalidInput, Queue, Resources, Scheduler, VecschedError
+from vecsched import (
+    Cluster,
+    Environment,
+    InvalidInput,
+    Queue,
+    Resources,
+    Retry,
+    Scheduler,
+    Tenant,
+    VecschedError,
+)
 
 NAN, INF = float("nan"), float("inf")
 NOT_TEXT = [7, 1.5, b"live", ["live"], {}]
@@ -15,6 +25,7 @@ NOT_NAMES = [*NOT_TEXT, "", " ", "a\nb", "a\0b", "\ud800", "x" * 513]
 NOT_COUNTS = [-1, 1.5, NAN, INF, 2**63, 10**400, True, "many", [1]]
 NOT_DURATIONS = [-1, -1e-9, NAN, INF, 1e13, 2**63, 10**400, True, "soon", [1], timedelta(seconds=-1)]
 NOT_DEMANDS = [8, "gpu=8", {"gpu": 8}, Resources(gpu=8), pod_set(gpu=8), [gpus(8)]]
+NOT_CLUSTERS = [7, b"east", [7], [None], [""], [["east"]], [Cluster("east")], ["nowhere"]]
 NOT_RESOURCES = [8, "8", gpus(1), {"gpu": -1}, {"cpu": NAN}, {"gpus": 1}, {"gpu": "H100|A100:1"}]
 
 # Each call with good arguments in order; then, by the argument's name, what to put in its place.
@@ -26,7 +37,16 @@ CALLS = {
             "demand": NOT_DEMANDS,
             "queue": [None, *NOT_TEXT],
             "run": NOT_NAMES,
+            "parent": NOT_NAMES,
+            "task": NOT_NAMES,
+            "environment": ["warm", 7, gpus(1), {"name": "warm"}, Environment],
+            "clusters": NOT_CLUSTERS,
+            "prefer": NOT_CLUSTERS,
             "max_runtime": NOT_DURATIONS,
+            "max_queued_time": NOT_DURATIONS,
+            "deadline": NOT_DURATIONS,
+            "retry": ["3", -1, 1.5, True, {"count": 3}, Retry],
+            "finalize": ["no", NAN, [], 2],
         },
     ),
     "finish": (
@@ -39,12 +59,26 @@ CALLS = {
         },
     ),
     "started": ({"id": "live", "attempt": 1}, {"id": NOT_TEXT, "attempt": [0, *NOT_COUNTS]}),
+    "rollback": ({"id": "live", "attempt": 1}, {"id": [None, *NOT_TEXT], "attempt": [0, *NOT_COUNTS]}),
+    "finalized": ({"id": "live", "attempt": 1}, {"id": [None, *NOT_TEXT], "attempt": [0, *NOT_COUNTS]}),
+    "update": (
+        {"id": "waiting", "demand": gpus(1), "queue": "default"},
+        {"id": [None, *NOT_TEXT], "demand": NOT_DEMANDS, "queue": NOT_TEXT},
+    ),
+    "open_run": ({"run": "r", "queue": "default"}, {"run": [None, *NOT_NAMES], "queue": [None, *NOT_TEXT]}),
+    "close_run": ({}, {"run": [None, *NOT_TEXT]}),
+    "cancel_run": ({}, {"run": [None, *NOT_TEXT]}),
+    "record_runtime": (
+        {"task": "t", "seconds": 1},
+        {"task": [None, *NOT_NAMES], "seconds": [None, *NOT_DURATIONS]},
+    ),
+    "set_tenant": ({}, {"tenant": [None, "team", {"name": "t"}, Queue("q"), Tenant]}),
     "cancel": ({"id": "live"}, {"id": [None, *NOT_TEXT]}),
     "status": ({"id": "live"}, {"id": [None, *NOT_TEXT]}),
     "explain": ({"id": "waiting"}, {"id": [None, *NOT_TEXT]}),
     "why_not": ({"demand": gpus(1), "queue": "default"}, {"demand": NOT_DEMANDS, "queue": NOT_TEXT}),
     "actions": ({}, {"queue": NOT_TEXT, "run": NOT_TEXT, "state": [1, "runing", ["pending"]]}),
-    "usage": ({}, {"queue": ["nowhere", *NOT_TEXT], "cluster": ["nowhere", *NOT_TEXT]}),
+    "usage": ({}, {name: ["nowhere", *NOT_TEXT] for name in ("queue", "cluster", "tenant")}),
     "set_queue": ({}, {"queue": [None, "default", {"name": "q"}, Cluster("c"), Queue]}),
     "set_cluster": ({}, {"cluster": [None, "east", {"name": "c"}, Queue("q"), Cluster]}),
     "drain": ({}, {"queue": [None, "nowhere", *NOT_TEXT]}),
@@ -86,7 +120,7 @@ def test_a_bad_argument_is_named_and_changes_nothing(busy, subtests, call, name)
     assert busy.tick() == ["waiting"]
 
 
-@pytest.mark.parametrize("call", ["remove_queue", "remove_cluster"])
+@pytest.mark.parametrize("call", ["remove_queue", "remove_cluster", "remove_tenant"])
 @pytest.mark.parametrize("name", [None, "nowhere", *NOT_TEXT])
 def test_only_what_is_there_can_be_removed(busy, call, name):
     with busy.refuses(InvalidInput, call.removeprefix("remove_")):
@@ -111,8 +145,10 @@ def test_a_misspelt_keyword_is_named(busy):
         busy.do("submit", "new", max_runtme=1)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"queue": "default", "cluster": "east"}])
-def test_usage_is_of_one_queue_or_one_cluster(busy, arguments):
+@pytest.mark.parametrize(
+    "arguments", [{}, {"queue": "default", "cluster": "east"}, {"queue": "default", "tenant": "t"}]
+)
+def test_usage_is_of_one_queue_cluster_or_tenant(busy, arguments):
     with busy.refuses(InvalidInput, "queue.*cluster"):
         busy.do("usage", **arguments)
 
@@ -128,6 +164,7 @@ def test_a_worker_needs_use_workers(world):
     [
         ("clusters", [7, "east", {"east": 1}, ["east"], [Queue("q")], [Cluster("c"), Cluster("c")]]),
         ("queues", [7, "batch", [None], [Cluster("c")], [Queue("q"), Queue("q")]]),
+        ("tenants", [7, "team", [None], [Queue("q")], [Tenant("t"), Tenant("t")]]),
         ("clock", [None, 0, "time"]),
         ("use_workers", ["no", None, []]),
         ("gate", [None, True, "enforced", 0]),

@@ -4,10 +4,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from vecsched import Cluster, Demand, NodeGroup, PodSet, Queue, Resources, Scheduler
+from vecsched import Cluster, Demand, NodeGroup, PodSet, Queue, Resources, Scheduler, Tenant
 
-POLICIES = ["strict_fifo", "greedy_capacity", "easy_backfill"]
-HOLDING = ["strict_fifo", "easy_backfill"]
+POLICIES = ["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"]
+HOLDING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
+SUBMIT_OPTIONS = (
+    *("queue", "run", "parent", "task", "environment", "clusters", "prefer"),
+    *("max_runtime", "max_queued_time", "deadline", "retry", "finalize", "data"),
+)
 
 
 def group(name, count=1, *, labels=None, **resources):
@@ -44,9 +48,12 @@ class World:
     def queue(self, name="default", **fields):
         self.do("set_queue", Queue(name, **fields))
 
+    def tenant(self, name="team", **fields):
+        self.do("set_tenant", Tenant(name, **fields))
+
     def submit(self, *ids, pods=1, demand=None, **rest):
         """Submit each id. Keywords that `submit` does not take describe one pod."""
-        options = {key: rest.pop(key) for key in ("queue", "run", "max_runtime", "data") if key in rest}
+        options = {key: rest.pop(key) for key in SUBMIT_OPTIONS if key in rest}
         for id in ids:
             assert self.do("submit", id, demand or Demand(pod_set(pods, **rest)), **options) is True
 
@@ -70,6 +77,21 @@ class World:
         self.tick(at)
         return {placement.action: getattr(placement, field) for placement in self.decisions.placed}
 
+    def stops(self):
+        """Return the cause of each of the last tick's stops by id."""
+        return {stop.action: stop.cause for stop in self.decisions.stops}
+
+    def ended(self):
+        return [(end.action, end.state, end.reason) for end in self.decisions.ended]
+
+    def status(self, id):
+        """Return an action's state and attempt."""
+        status = self.do("status", id)
+        return status.state, status.attempt
+
+    def gpus_used(self, **where):
+        return self.do("usage", **where).resources.gpus
+
     def explain(self, id):
         return self.do("explain", id)
 
@@ -87,9 +109,11 @@ class World:
         return (
             dict(scheduler.queues),
             dict(scheduler.clusters),
+            dict(scheduler.tenants),
             [(status, scheduler.explain(status.action)) for status in scheduler.actions()],
             [scheduler.usage(queue=name) for name in scheduler.queues],
             [scheduler.usage(cluster=name) for name in scheduler.clusters],
+            [scheduler.usage(tenant=name) for name in scheduler.tenants],
         )
 
     @contextmanager

@@ -4,11 +4,12 @@ import attrs
 
 from properties import values
 from properties.pair import Pair
-from properties.values import CLUSTERS, QUEUES, RUNTIMES, sometimes
+from properties.values import CLUSTERS, FEATURES, QUEUES, RETRIES, RUNTIMES, TENANTS, sometimes
 from reference.amounts import charge
 from reference.gate import shapes
 
-OUTCOMES = ["succeeded", "succeeded", "failed", "stopped"]
+OUTCOMES = ["succeeded", "succeeded", "succeeded", "failed", "failed", "stopped", "lost"]
+TASKS = ["train", "score"]
 MOST_PENDING = 16
 
 
@@ -23,12 +24,15 @@ class Scenario:
     def __init__(self, pick):
         self.pick = pick
         self.rich = pick([False, True, True])
-        self.pair = Pair(**values.fleet(pick, self.rich))
+        one_in = pick([4, 3, 2])
+        self.features = [name for name in FEATURES if sometimes(pick, one_in, [True])]
+        self.pair = Pair(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world
         # The engine keeps like actions together, so demands must repeat.
         self.demands = [self.new_demand() for _ in range(pick([3, 5, 8]))]
         self.runs = pick([[None], [None, None, "x", "y"], ["x", "y", "z", None]])
         self.runtimes = pick([RUNTIMES, [t for t in RUNTIMES if t is not None], RUNTIMES, [None]])
+        self.environments = [values.environment(pick, n, self.new_demand()) for n in "ef"[: pick([1, 2])]]
         self.submitted = 0
 
     def new_demand(self):
@@ -41,6 +45,9 @@ class Scenario:
         return demand
 
     def open(self):
+        if "tasks" in self.features:
+            for _ in range(4):
+                self.record_runtime()
         if self.world.use_workers:
             for name in self.world.sites:
                 for number in range(self.pick([1, 2, 2, 2, 3, 0])):
@@ -63,12 +70,29 @@ class Scenario:
         self.submitted += 1
         return f"a{self.submitted}"
 
+    def some_clusters(self):
+        return tuple(dict.fromkeys(self.cluster_name() for _ in range(self.pick([1, 1, 2]))))
+
     def options(self):
-        return {
-            "queue": self.queue_name(),
-            "run": self.pick(self.runs),
-            "max_runtime": self.pick(self.runtimes),
-        }
+        pick = self.pick
+        options = {"queue": self.queue_name(), "run": pick(self.runs), "max_runtime": pick(self.runtimes)}
+        if "limits" in self.features:
+            options["deadline"] = sometimes(pick, 3, [40, 20, 100, 0])
+            options["max_queued_time"] = sometimes(pick, 3, [20, 10, 40, 0])
+        if "retries" in self.features:
+            options["retry"] = pick([None, *RETRIES])
+        if "finalizers" in self.features:
+            options["finalize"] = pick([False, True])
+        if "parents" in self.features:
+            options["parent"] = pick([None, self.flying_id(), self.flying_id(), self.any_id()])
+        if "environments" in self.features:
+            options["environment"] = pick([None, pick(self.environments)])
+        if "tasks" in self.features:
+            options["task"] = pick([*TASKS, *TASKS, None])
+        if "routes" in self.features:
+            options["clusters"] = sometimes(pick, 3, [self.some_clusters()])
+            options["prefer"] = sometimes(pick, 2, [self.some_clusters()])
+        return options
 
     def submit(self):
         if len(self.world.pending()) >= MOST_PENDING:
@@ -85,14 +109,19 @@ class Scenario:
             rows = [self.options() for _ in ids]
             demands = [self.pick(self.demands) for _ in ids]
             options = {name: [row[name] for row in rows] for name in options}
+        else:
+            # A tuple of names could be read as one name for each id.
+            options |= {
+                name: [options[name]] * len(ids) for name in ("clusters", "prefer") if name in options
+            }
         self.call("submit_many", ids, demands, **options)
 
     def submit_again(self):
         if action := self.world.actions.get(self.any_id()):
-            same = {"queue": action.queue, "run": action.run, "max_runtime": action.max_runtime}
-            change = sometimes(self.pick, 2, [{"run": "other"}, {"max_runtime": 7}, {"queue": "p"}], {})
-            demand = sometimes(self.pick, 6, self.demands, action.demand)
-            self.call("submit", action.id, demand, **same | change)
+            same = action.request._asdict()
+            others = [{name: value} for name, value in self.options().items()]
+            demand = sometimes(self.pick, 6, self.demands, same.pop("demand"))
+            self.call("submit", action.id, demand, **same | sometimes(self.pick, 2, others, {}))
 
     def tick(self):
         self.call("tick", *sometimes(self.pick, 20, [[25]], []))
@@ -111,7 +140,65 @@ class Scenario:
 
     def report(self):
         """Often repeated, stale, or about an action that is pending or unknown."""
-        self.call(self.pick(["started", "finish"]), self.pick([self.any_id, self.flying_id])())
+        kind = self.pick(["started", "started", "finish", "rollback", "finalized"])
+        self.call(kind, self.pick([self.any_id, self.flying_id])(), attempt=self.pick([None, None, 1, 2]))
+
+    def rollback(self):
+        """Mostly of what was placed last, as a full dispatch pool would."""
+        flying = sorted(self.world.in_flight(), key=lambda action: (action.placed_at, bool(action.was_head)))
+        self.call("rollback", self.pick([*(action.id for action in flying[-2:]), self.flying_id()]))
+
+    def keep_losing(self):
+        id = self.flying_id()
+        for _ in range(self.pick([1, 1, 2, 11])):
+            self.call("finish", id, "lost")
+            self.call("tick")
+
+    def lose_worker(self):
+        if self.world.use_workers and self.world.in_flight():
+            worker = self.pick(self.world.in_flight()).worker
+            cluster = self.world.workers[worker].cluster
+            self.call("disconnect_worker", worker)
+            self.call("finish_many", [action.id for action in self.world.in_flight(worker=worker)], "lost")
+            self.tick()
+            self.call("connect_worker", worker, cluster, self.pick([2, 1, 3]))
+
+    def finalized(self):
+        if self.world.leases:
+            lease = self.pick(self.world.leases)
+            self.call("finalized", lease.action.id, attempt=self.pick([None, lease.attempt]))
+
+    def update(self):
+        id = self.pick([*(action.id for action in self.world.unfinished), self.any_id()])
+        demand, queue = {"demand": self.pick(self.demands)}, {"queue": self.queue_name()}
+        self.call("update", id, **self.pick([demand, queue, demand | queue]))
+
+    def change_run(self):
+        kind, run = self.pick(["open_run"] * 3 + ["close_run", "cancel_run"]), self.pick(["x", "y", "z"])
+        self.call(kind, run, **({"queue": self.queue_name()} if kind == "open_run" else {}))
+
+    def record_runtime(self):
+        task, seconds = self.pick(TASKS), self.pick([10, 5, 20, 40, 0])
+        for _ in range(self.pick([1, 1, 1, 1, 9])):
+            self.call("record_runtime", task, seconds)
+
+    def change_tenant(self):
+        if "tenants" not in self.features:
+            return
+        name, kind = self.pick(TENANTS), self.pick(["set", "set", "join", "join", "remove"])
+        if kind == "set":
+            self.call("set_tenant", values.tenant(self.pick, name))
+        elif kind == "remove":
+            self.call("remove_tenant", name)
+        elif line := self.world.lines.get(self.queue_name()):
+            self.call("set_queue", attrs.evolve(line.queue, tenant=self.pick([name, name, None])))
+
+    def save(self):
+        self.call("save", self.pick(["changes", "changes", "changes", "snapshot"]))
+
+    def restart(self):
+        self.save()
+        self.call("restart")
 
     def cancel(self):
         self.call("cancel", self.pick([self.any_id, self.flying_id])())
@@ -178,5 +265,15 @@ WEIGHTS = {
     "change_state": 3,
     "change_worker": 3,
     "remove": 1,
+    "rollback": 3,
+    "keep_losing": 1,
+    "lose_worker": 1,
+    "finalized": 3,
+    "update": 4,
+    "change_run": 2,
+    "record_runtime": 1,
+    "change_tenant": 2,
+    "save": 4,
+    "restart": 3,
 }
 MOVES = [name for name, weight in WEIGHTS.items() for _ in range(weight)]

@@ -1,5 +1,7 @@
 """Makes each call on both the engine and the reference model, and fails where they differ."""
 
+import json
+
 import numpy as np
 
 from properties.promises import Audit, Clock
@@ -27,16 +29,25 @@ class Pair:
         self.calls = []
         self.clock = Clock()
         self.engine = Scheduler(**fleet, clock=self.clock)
-        self.model = ReferenceScheduler(**fleet, clock=self.clock)
+        self.model = ReferenceScheduler(**fleet, now=self.clock.now)
         self.world = self.model.world
+        self.stored = {}
         self.audit = Audit(self.engine, fleet["use_workers"], fleet["gate"])
 
     def call(self, name, *args, **kwargs):
-        """Call a method of `Scheduler`, or `wait(seconds)`. `tick(behind)` is on a clock set back."""
+        """Call a method of `Scheduler`, or `wait(seconds)`, `save(how)` or `restart()`.
+
+        `tick(behind)` is on a clock set back.
+        """
         self.calls.append((name, args, kwargs))
         unfinished = list(self.world.unfinished)
         if name == "wait":
             self.clock.now += args[0]
+            self.model.set_time(self.clock.now)
+        elif name == "save":
+            self._save(*args)
+        elif name == "restart":
+            self._restart()
         elif name == "tick":
             self._tick()
             if args:
@@ -49,54 +60,98 @@ class Pair:
             same(f"the result of {name}", result, expected)
             if isinstance(result, tuple):
                 self.world.fired[result[1] or result[0]] += 1
-            else:
-                self.audit.note(name, *args)
+            elif result is not False:
+                self.audit.note(name, *args, **kwargs)
         self.engine.validate()
         self._compare_state({*unfinished, *self.world.unfinished})
 
-    def _tick(self):
-        real, model = self.engine.tick(), self.model.tick()
-        same(
-            "placements",
-            [(p.action, p.queue, p.cluster, p.worker, p.gpu_models, p.data) for p in real.placed],
-            [(a.id, a.queue, a.cluster, a.worker, a.models, a.data) for a in model.placed],
-        )
-        same(
-            "stops",
-            [(s.action, s.cluster, s.worker, s.cause, s.grace) for s in real.stops],
-            [(a.id, a.cluster, a.worker, "cancel", self.world.queue_of(a).grace) for a in model.stops],
-        )
+    def _save(self, how):
+        """Keep records as a host would: as JSON, the latest under each key."""
+        if how == "snapshot":
+            self.stored = {}
+        self.stored |= {r["key"]: json.dumps(r, allow_nan=False) for r in getattr(self.engine, how)()}
+        self.saved_by = how
+
+    def _restart(self):
+        """Swap the engine for one restored from the records, while the model carries on."""
+        if len(self.calls) < 2 or self.calls[-2][0] != "save":
+            self._save("changes")
+        options = {name: self.fleet[name] for name in ("use_workers", "gate")}
+        self.engine = self.audit.engine = Scheduler(**options, clock=self.clock)
+        self.engine.restore([json.loads(text) for text in self.stored.values()])
+        self.model.restart()
+        self.world.fired[f"restored after {self.saved_by}"] += 1
+
+    def _compare_decisions(self, real, model):
         same(
             "ended",
-            [(e.action, e.state, e.reason) for e in real.ended],
-            [(a.id, "failed", "infeasible") for a in model.ended],
+            [(e.action, e.state, e.reason, e.data) for e in real.ended],
+            [(a.id, a.state, reason, a.data) for a, reason in model.ended],
+        )
+        same(
+            "released",
+            [(r.environment, r.cluster) for r in real.released],
+            [(pool.environment, pool.site.name) for pool in model.released],
+        )
+        same(
+            "finalizers",
+            [(f.action, f.attempt, f.cluster, f.worker, f.data) for f in real.finalizers],
+            [(f.action.id, f.attempt, f.cluster, f.worker, f.action.data) for f in model.finalizers],
+        )
+        same(
+            "placements",
+            [(p.action, p.attempt, p.queue, p.cluster, p.worker, p.gpu_models, p.data) for p in real.placed],
+            [
+                (a.id, a.attempt, a.queue, a.cluster, a.worker, models, a.data)
+                for a, _, models in model.placed
+            ],
+        )
+        same("placed demands", [p.demand for p in real.placed], [demand for _, demand, _ in model.placed])
+        same(
+            "stops",
+            [(s.action, s.attempt, s.cluster, s.worker, s.cause, s.grace) for s in real.stops],
+            [
+                (a.id, a.attempt, a.cluster, a.worker, a.cause, self.world.queue_of(a).grace)
+                for a in model.stops
+            ],
         )
         same("next_wakeup", real.next_wakeup, model.next_wakeup)
+
+    def _tick(self):
+        real, model = self.engine.tick(), self.model.tick()
+        self._compare_decisions(real, model)
         for action in self.world.pending():
             wait, (reason, blockers) = self.engine.explain(action.id), self.model.why(action.id)
             same(f"the reason of {action.id}", str(wait.reason), reason)
             assert wait.blocked_by in blockers, f"blocked_by of {action.id}: {wait}, not one of {blockers}"
             self.world.fired[reason] += 1
-        self.world.fired.update(placed=len(model.placed), stop=len(model.stops), failed=len(model.ended))
-        self.audit.check(real.placed)
+        self.world.fired.update(
+            placed=len(real.placed), released=len(real.released), lease=len(real.finalizers)
+        )
+        self.world.fired.update(f"stop for {stop.cause}" for stop in real.stops)
+        self.world.fired.update(f"ended for {ended.reason}" for ended in real.ended)
+        self.audit.check(real)
 
     def _compare_state(self, actions):
         for action in sorted(actions, key=lambda action: action.number):
             status = self.engine.status(action.id)
             same(
                 f"the status of {action.id}",
-                (status.state, status.cluster, status.placed_at),
-                (action.state, action.cluster, action.placed_at),
+                (status.state, status.attempt, status.queue, status.cluster, status.placed_at, status.demand),
+                (action.state, action.attempt, action.queue, action.cluster, action.placed_at, action.demand),
             )
             # Between ticks the model knows no other reason, but the engine must still have one.
             wait = self.engine.explain(action.id)
             same(
-                f"whether {action.id} waits, and is new",
-                wait and wait.reason == "new",
-                not action.seen if action.state == "pending" else None,
+                f"whether {action.id} waits, and is in backoff or new",
+                wait and (wait.reason == "backoff", wait.reason == "new"),
+                (action.in_backoff, not (action.seen or action.in_backoff))
+                if action.state == "pending"
+                else None,
             )
         same("clusters", list(self.engine.clusters), list(self.world.sites))
         same("queues", dict(self.engine.queues), {n: line.queue for n, line in self.world.lines.items()})
+        same("tenants", dict(self.engine.tenants), {n: a.tenant for n, a in self.world.accounts.items()})
         for name in self.world.lines:
             same(f"pending in {name}", self.engine.usage(queue=name).pending, len(self.world.pending(name)))
         for owner in [{"queue": n} for n in self.world.lines] + [{"cluster": n} for n in self.world.sites]:

@@ -4,8 +4,10 @@ from collections import Counter
 
 import attrs
 
-from vecsched import Cluster, Scheduler
+from vecsched import Cluster, Scheduler, Tenant
 from vecsched.model.accelerators import allows
+
+IN_FLIGHT = ("assigned", "running", "stopping")
 
 
 class Clock:
@@ -61,9 +63,18 @@ class Audit:
         self.flying = []
         self.external = {}
         self.workers = {}
+        self.options = {}  # By action: what bears on where it can start.
+        self.replicas = []  # The placements that brought them.
+        self.leases = 0
 
-    def note(self, call, *args):
-        if call == "set_external_usage":
+    def note(self, call, *args, **options):
+        if call in ("submit", "submit_many"):
+            for index, id in enumerate([args[0]] if call == "submit" else args[0]):
+                given = {name: options.get(name) for name in ("environment", "clusters")}
+                self.options.setdefault(id, {k: v[index] if type(v) is list else v for k, v in given.items()})
+        elif call == "finalized":
+            self.leases -= 1
+        elif call == "set_external_usage":
             self.external[args[0]] = with_model(args[1])
         elif call == "connect_worker":
             self.workers[args[0]] = args[1:]
@@ -73,13 +84,23 @@ class Audit:
             self.external.pop(args[0], None)
             self.workers = {id: worker for id, worker in self.workers.items() if worker[0] != args[0]}
 
-    def check(self, placed):
-        self.flying = [p for p in self.flying if self.engine.status(p.action).ended_at is None] + list(placed)
+    def _environment(self, placement):
+        return self.options.get(placement.action, {}).get("environment")
+
+    def check(self, decisions):
+        placed = list(decisions.placed)
+        again = {p.action for p in placed}
+        flying = [p for p in self.flying if p.action not in again]
+        self.flying = [p for p in flying if self.engine.status(p.action).state in IN_FLIGHT] + placed
+        released = [(r.environment, r.cluster) for r in decisions.released]
+        self.replicas = [p for p in self.replicas if (self._environment(p), p.cluster) not in released]
+        self.replicas += filter(self._environment, placed)
+        self.leases += len(decisions.finalizers)
         for placement in placed:
             self._check_counts(placement)
             if self.gate == "enforce":
                 self._check_resources(placement)
-        if not self.flying and not any(self.external.values()):
+        if not (self.flying or self.replicas or self.leases or any(self.external.values())):
             self._check_idle()
 
     def _check_counts(self, new):
@@ -90,8 +111,8 @@ class Audit:
         run = self.engine.status(new.action).run
         _within(new, "action_concurrency", len(runs), queue.action_concurrency)
         _within(new, "per_run_concurrency", runs.count(run) if run else 1, queue.per_run_concurrency)
-        # A named run may have begun before the cap was lowered.
-        if run is None:
+        # A named run, or a retried action, may have begun before the cap was lowered.
+        if run is None and new.attempt == 1:
             _within(new, "run_concurrency", len(set(runs) - {None}) + runs.count(None), queue.run_concurrency)
         if self.use_workers:
             cluster, slots = self.workers[new.worker]
@@ -101,45 +122,57 @@ class Audit:
     def _check_resources(self, new):
         """Only what it asks for is checked: a lowered limit may leave the rest overdrawn."""
         queue, cluster = self.engine.queues[new.queue], self.engine.clusters[new.cluster]
-        of_queue = [p for p in self.flying if p.queue == new.queue]
-        on_cluster, in_queue = taken(p for p in self.flying if p.cluster == new.cluster), taken(of_queue)
-        budget = quantities(queue.max_resources) if queue.max_resources else {}
+        charged = [p for p in self.flying if not self._environment(p)] + self.replicas
+        on_cluster = taken(p for p in charged if p.cluster == new.cluster)
         for name in taken([new]):
             outside = self.external.get(new.cluster, {}).get(name, 0)
             _within(new, f"the cluster's {name}", on_cluster[name] + outside, size(cluster, name))
-            _within(new, f"the queue's {name}", in_queue[name], budget.get(name))
-        for name, cap in queue.max_accelerators.items():
-            counted = {model for p in of_queue for model in p.gpu_models if model and allows((name,), model)}
-            if counted.intersection(new.gpu_models):
-                _within(new, f"the cap on {name}", sum(in_queue[model] for model in counted), cap)
+        _check_budget(new, queue, [p for p in charged if p.queue == new.queue])
+        if queue.tenant:
+            shared = [p for p in charged if self.engine.queues[p.queue].tenant == queue.tenant]
+            _check_budget(new, self.engine.tenants[queue.tenant], shared)
 
     def _check_idle(self):
         """Whatever waits on an idle fleet must not start even when it has that fleet to itself."""
         engine = self.engine
         for status in engine.actions(state="pending"):
-            assert not self.starts_alone(status.demand, status.queue) or self._run_is_capped(status), (
+            assert self._is_excused(status) or not self.starts_alone(status), (
                 f"the fleet is idle, yet {status.action} waits: {engine.explain(status.action)}"
             )
 
-    def _run_is_capped(self, status):
+    def _is_excused(self, status):
         """Runs that began and now have only work that cannot start still count as in flight."""
-        return self.engine.explain(status.action).reason == "run_concurrency"
+        return self.engine.explain(status.action).reason in ("run_concurrency", "backoff")
 
-    def starts_alone(self, demand, queue):
-        engine = self.engine
-        routed = engine.queues[queue].clusters or ()
+    def starts_alone(self, status):
+        engine, queue, options = self.engine, status.queue, self.options.get(status.action, {})
+        routed = {*(engine.queues[queue].clusters or ()), *(options.get("clusters") or ())}
         missing = [Cluster(name) for name in routed if name not in engine.clusters]
         clusters = [*engine.clusters.values(), *missing]
         roomy = attrs.evolve(engine.queues[queue], depth=None)
-        alone = Scheduler(clusters, [roomy], use_workers=self.use_workers, gate=self.gate)
+        tenants = [
+            Tenant(name, max_resources=tenant.max_resources, max_accelerators=tenant.max_accelerators)
+            for name, tenant in engine.tenants.items()
+        ]
+        alone = Scheduler(clusters, [roomy], tenants, use_workers=self.use_workers, gate=self.gate)
         for cluster in missing:
             alone.remove_cluster(cluster.name)
         for name in engine.clusters:
             alone.set_health(name, engine.usage(cluster=name).state == "healthy")
         for id, worker in self.workers.items():
             alone.connect_worker(id, *worker)
-        alone.submit("alone", demand, queue=queue)
+        alone.submit("alone", status.demand, queue=queue, **options)
         return len(alone.tick().placed) == 1
+
+
+def _check_budget(new, owner, charged):
+    used, budget = taken(charged), quantities(owner.max_resources) if owner.max_resources else {}
+    for name in taken([new]):
+        _within(new, f"the {name} of {owner.name}", used[name], budget.get(name))
+    for name, cap in owner.max_accelerators.items():
+        counted = {model for p in charged for model in p.gpu_models if model and allows((name,), model)}
+        if counted.intersection(new.gpu_models):
+            _within(new, f"{owner.name}'s cap on {name}", sum(used[model] for model in counted), cap)
 
 
 def _within(placement, what, used, limit):

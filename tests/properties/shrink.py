@@ -36,7 +36,7 @@ def changed_fields(queue):
 def simpler(fleet, calls):
     for fewer in without_each(calls):
         yield fleet, fewer
-    for key in ("clusters", "queues"):
+    for key in ("clusters", "queues", "tenants"):
         for fewer in without_each(fleet[key]):
             yield fleet | {key: fewer}, calls
     for queue in fleet["queues"]:
@@ -44,6 +44,10 @@ def simpler(fleet, calls):
             plainer = attrs.evolve(queue, **{field: value})
             yield fleet | {"queues": [plainer if q is queue else q for q in fleet["queues"]]}, calls
     for index, (name, args, kwargs) in enumerate(calls):
+        if name == "submit":
+            for key in [key for key, value in kwargs.items() if key != "queue" and value is not None]:
+                fewer = {other: value for other, value in kwargs.items() if other != key}
+                yield fleet, [*calls[:index], (name, args, fewer), *calls[index + 1 :]]
         if name == "submit_many":
             singles = [
                 ("submit", (id, _nth(args[1], n)), {key: _nth(value, n) for key, value in kwargs.items()})
@@ -68,7 +72,7 @@ def report(fleet, calls):
     while step := next((case for case in simpler(fleet, calls) if failure(*case)), None):
         fleet, calls = step
     lines = [f"use_workers={fleet['use_workers']}, gate={fleet['gate']!r}"]
-    lines += map(_show, fleet["clusters"] + fleet["queues"])
+    lines += map(_show, fleet["clusters"] + fleet["tenants"] + fleet["queues"])
     for name, args, kwargs in calls:
         words = [*map(_show, args), *(f"{k}={v!r}" for k, v in kwargs.items() if v is not None)]
         lines.append(f"{name}({', '.join(words)})")

@@ -13,16 +13,25 @@ from properties.seeds import seeds
 from properties.shrink import report
 from properties.values import POLICIES
 from vecsched.model import RejectReason
-from vecsched.model.results import Reason
+from vecsched.model.results import Reason, StopCause
 
 STEPS = 120
 USUAL_SEEDS = 100
+COUNTS = ("run_concurrency", "per_run_concurrency", "action_concurrency", "worker_slots")
 RULES = [
     *(reason for reason in Reason if reason != "new"),
     *RejectReason,
     *(f"{policy} candidate starts" for policy in POLICIES),
     *(f"overdue {policy} head" for policy in POLICIES),
-    *("Conflict", "InvalidInput", "UnknownAction", "stop", "failed"),
+    *("Conflict", "InvalidInput", "UnknownAction", "released", "lease"),
+    *(f"stop for {cause}" for cause in StopCause),
+    *(f"ended for {reason}" for reason in ("infeasible", "deadline", "max_queued_time")),
+    *(f"refused by {limit}" for limit in ("max_actions", "max_runs", "max_actions_per_run")),
+    *(f"warm and {reason}" for reason in (*COUNTS, "environment_full", "behind_head", "reserved")),
+    *(
+        f"deadlock for {reason}"
+        for reason in (*COUNTS, "environment_full", "queue_resources", "cluster_capacity")
+    ),
     "shadow time",
     "no shadow time",
     "ends by the shadow time",
@@ -37,6 +46,33 @@ RULES = [
     "overdue head holds several clusters",
     "past backfill_depth",
     "limit ignored past backfill_depth",
+    "prefer decides",
+    "prediction from task",
+    "prediction from task and demand",
+    "ends in time only by its prediction",
+    "first shadow time has passed",
+    "retry instead of failed",
+    "retry instead of timed_out",
+    "lost too often",
+    "stronger cause",
+    "success beats a stop",
+    "rollback while stopping",
+    "head again after a rollback",
+    "pending action is updated",
+    "update takes hold on a retry",
+    "lease waits for a slot",
+    "lease on another worker",
+    "head stuck on parents",
+    "child passes a stuck head",
+    "tenant's budget is reserved",
+    "pool starts",
+    "pool grows",
+    "takes a seat",
+    "afresh for new seats",
+    "warm action passes a head",
+    "overdue head puts the ordinary lane first",
+    "restored after snapshot",
+    "restored after changes",
 ]
 
 

@@ -66,9 +66,9 @@ class Traffic:
             for demand in [self.pick(self.demands), self.pick(self.demands), *SMALL, *SMALL]:
                 if waiting.count(demand) < 2:
                     self.submit(queue, demand)
-        placed = self.engine.tick().placed
-        self.audit.check(placed)
-        self.ends |= {p.action: self.clock.now + self.runtimes[p.action] for p in placed}
+        decisions = self.engine.tick()
+        self.audit.check(decisions)
+        self.ends |= {p.action: self.clock.now + self.runtimes[p.action] for p in decisions.placed}
 
     def head(self):
         """The oldest action of `mine`, unless it is passed over."""

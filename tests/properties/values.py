@@ -4,12 +4,18 @@ A value is repeated in a list to make it likelier. The plainest comes first, sin
 toward it.
 """
 
-from vecsched.model import Cluster, Demand, NodeGroup, PodSet, Queue, Resources
+from vecsched.model import Cluster, Demand, Environment, NodeGroup, PodSet, Queue, Resources, Retry, Tenant
 
 CLUSTERS = ["east", "west", "north"]
 QUEUES = ["p", "q", "r", "s"]
-POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity"]
+POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity", "predictive_backfill"]
+TENANTS = ["acme", "zenith"]
 RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
+RETRIES = [Retry(1), Retry(2, backoff=10), Retry(3, backoff=5, factor=3, cap=20), Retry(0)]
+BUDGETS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
+CAPS = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
+# A scenario has only some of these, so that each is met often, and also undisturbed by the others.
+FEATURES = ["limits", "retries", "finalizers", "parents", "tenants", "environments", "tasks", "routes"]
 
 
 def sometimes(pick, one_in, values, otherwise=None):
@@ -50,14 +56,12 @@ def cluster(pick, name, rich):
 
 
 def queue(pick, name, clusters, **fixed):
-    budgets = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
-    caps = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
     fields = {
         "priority": pick([50, 50, 50, 100, 1]),
         "policy": pick([*POLICIES, "easy_backfill"]),
         "clusters": sometimes(pick, 4, [clusters[:1], clusters[-1:], clusters[::-1][:2]] * 3 + [[]]),
-        "max_resources": sometimes(pick, 4, budgets),
-        "max_accelerators": sometimes(pick, 4, caps),
+        "max_resources": sometimes(pick, 4, BUDGETS),
+        "max_accelerators": sometimes(pick, 4, CAPS),
         "depth": sometimes(pick, 10, [6, 3, 0]),
         "run_concurrency": sometimes(pick, 5, [1, 2, 3] * 4 + [0]),
         "per_run_concurrency": sometimes(pick, 5, [1, 2, 3] * 4 + [0]),
@@ -71,14 +75,36 @@ def queue(pick, name, clusters, **fixed):
     return Queue(name, **fields | fixed)
 
 
-def open_queue(pick, name):
+def open_queue(pick, name, **fixed):
     """A queue without limits, whose work meets only other work."""
-    return Queue(
+    fields = {
+        "priority": pick([50, 50, 100, 1]),
+        "policy": pick([*POLICIES, "easy_backfill"]),
+        "hold_after": pick(["auto", "auto", 15]),
+        "backfill_depth": pick([1000, 0, 1, 2]),
+    }
+    return Queue(name, **fields | fixed)
+
+
+def tenant(pick, name):
+    return Tenant(
         name,
-        priority=pick([50, 50, 100, 1]),
-        policy=pick([*POLICIES, "easy_backfill"]),
-        hold_after=pick(["auto", "auto", 15]),
-        backfill_depth=pick([1000, 0, 1, 2]),
+        max_runs=sometimes(pick, 6, [6, 3, 10, 0]),
+        max_actions=sometimes(pick, 6, [12, 8, 0]),
+        max_actions_per_run=sometimes(pick, 6, [3, 2, 5, 0]),
+        submit_rate=sometimes(pick, 5, [8, 4, 2.5, 0.25, 0]),
+        max_resources=pick([None, *[{"gpu": 4}, {"cpu": 6}] * 3, *BUDGETS]),
+        max_accelerators=sometimes(pick, 3, CAPS),
+    )
+
+
+def environment(pick, name, replica):
+    return Environment(
+        name,
+        replica,
+        replicas=pick([1, (1, 2), (0, 3), (1, 4), 2, (2, 3)]),
+        concurrency=pick([1, 1, 2, 3]),
+        idle_ttl=pick([30, 10, 0, 200]),
     )
 
 
@@ -106,16 +132,28 @@ def external_usage(pick):
     return Resources(**pick([{}, {}, {"cpu": 4}, {"gpu": 2}, {"gpu": "H100:2"}, {"gpu": 99}, {"memory": 16}]))
 
 
-def fleet(pick, rich):
+def fleet(pick, rich, features):
     """The arguments of a `Scheduler`, without the clock."""
     names = CLUSTERS[: pick([1, 1, 2, 2, 3])]
     limited = pick([[False], [True], [False, True], [False, True]])
+    tenants = TENANTS[: pick([1, 1, 2])] if "tenants" in features else []
+
+    def any_queue(name):
+        fixed = {"tenant": pick([*tenants * 3, None])}
+        if "tasks" in features and pick([True, False]):
+            fixed["policy"] = "predictive_backfill"
+        if {"environments", "tenants"} & set(features) and pick([False, True]):
+            fixed["hold_after"] = pick([0, 15])
+        if "parents" in features:
+            fixed |= sometimes(pick, 3, [{"run_concurrency": 1}, {"per_run_concurrency": 1}], {})
+        if "tasks" not in features and pick([False, False, True]):
+            fixed["backfill_depth"] = 0
+        return queue(pick, name, names, **fixed) if pick(limited) else open_queue(pick, name, **fixed)
+
     return {
         "clusters": [cluster(pick, name, rich) for name in names],
-        "queues": [
-            queue(pick, name, names) if pick(limited) else open_queue(pick, name)
-            for name in QUEUES[: pick([1, 2, 2, 3, 3, 4])]
-        ],
-        "use_workers": sometimes(pick, 4, [True], False),
+        "queues": [any_queue(name) for name in QUEUES[: pick([2, 3, 4] if tenants else [1, 2, 2, 3, 3, 4])]],
+        "tenants": [tenant(pick, name) for name in tenants],
+        "use_workers": sometimes(pick, 2 if "finalizers" in features else 4, [True], False),
         "gate": sometimes(pick, 8, ["shadow", "off"], "enforce"),
     }

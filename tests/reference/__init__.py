@@ -1,16 +1,23 @@
-"""A plain model of docs/scheduling.md, against which the engine is tested.
+"""A plain model of docs/scheduling.md, lifecycle.md and environments.md, against which the engine is tested.
 
 It shares no code with the engine and keeps no running totals: whatever can be worked out from the
-actions is worked out again each time. Keep it slow and easy to check against the page.
+actions is worked out again each time. Keep it slow and easy to check against the pages.
 
     amounts    named quantities, and what a demand comes to
     hardware   what a cluster has, and which pods its nodes can hold
-    state      actions, queues, clusters and workers, and the sums over them
+    things     actions, queues, clusters, workers, pools and leases
+    state      the sums over them
+    admission  whether a queue and its tenant take one more action
+    history    past runtimes, and predictions
+    lifecycle  how attempts start and end, time limits and finalizers
     gate       whether an action may start on a cluster
     holds      what a head keeps from the actions after it
+    warm       which pool a warm action enters
+    parents    whether only parents hold what an action lacks
     tick       who is looked at next, and what starts
     waits      why an action is still pending
-    scheduler  the calls of `vecsched.Scheduler`
+    settings   the calls that change the fleet
+    scheduler  the other calls of `vecsched.Scheduler`
 """
 
 from reference.scheduler import ReferenceScheduler

@@ -35,6 +35,13 @@ def total(parts):
     return summed
 
 
+def least(parts):
+    """The smallest of each amount."""
+    parts = list(parts)
+    names = set().union(*parts)
+    return Amounts({name: min(part[name] for part in parts) for name in names}, min(p.rest for p in parts))
+
+
 def stated(resources):
     """The amounts that a `Resources` sets, without its GPU models."""
     if resources is None:

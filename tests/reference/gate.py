@@ -1,10 +1,14 @@
 """Whether an action may start on a cluster, and with which models."""
 
+import copy
 from functools import cached_property
+
+import attrs
 
 from reference.amounts import Amounts, charge, gpus_of
 from reference.hardware import named_models
-from reference.state import budget_charge, whole_budget
+from reference.state import budget_need
+from vecsched.model import Demand
 from vecsched.model.accelerators import FAMILIES
 
 
@@ -51,18 +55,31 @@ def forced_models(demand, hardware, free):
     return tuple(chosen)
 
 
+def gang(environment):
+    """What starts a pool."""
+    size = max(environment.replicas[0], 1)
+    return Demand(*(attrs.evolve(pods, count=pods.count * size) for pods in environment.demand.pod_sets))
+
+
 class Gate:
     """The gate as one action meets it. Unless `mode` is `enforce`, it needs only a count and a slot."""
 
-    def __init__(self, world, action, mode=None):
+    def __init__(self, world, action):
         self.world = world
         self.action = action
         self.line = world.lines[action.queue]
         self.queue = self.line.queue
-        self.mode = mode or world.gate
+        self.mode = world.gate
+        environment = action.request.environment
+        self.demand = gang(environment) if environment else action.demand
+
+    def enforced(self):
+        gate = copy.copy(self)
+        gate.mode = "enforce"
+        return gate
 
     def room_need(self, models):
-        need = charge(self.action.demand, models) if self.mode == "enforce" else Amounts()
+        need = charge(self.demand, models) if self.mode == "enforce" else Amounts()
         if self.world.use_workers:
             need["slot"] = 1
         return need
@@ -70,11 +87,11 @@ class Gate:
     def budget_need(self, models):
         if self.mode != "enforce":
             return Amounts({"action": 1})
-        return budget_charge(self.queue, self.action.demand, models)
+        return Amounts({"action": 1, **budget_need(self.world.owners(self.queue), self.demand, models)})
 
     def ways(self, site, budgets, rooms, free=None):
         """Every choice of models within all of `budgets` and `rooms`. `free`, or the first room, ranks."""
-        demand, hardware = self.action.demand, site.hardware
+        demand, hardware = self.demand, site.hardware
         if self.mode == "enforce":
             choices = shapes(demand, hardware, rooms[0] if free is None else free)
         elif self.mode == "off" or all(hardware.has_labels(pods) for pods in demand.pod_sets):
@@ -82,8 +99,8 @@ class Gate:
         else:
             choices = []
         for models in choices:
-            budget_need, room_need = self.budget_need(models), self.room_need(models)
-            if all(b.covers(budget_need) for b in budgets) and all(r.covers(room_need) for r in rooms):
+            of_budget, of_room = self.budget_need(models), self.room_need(models)
+            if all(b.covers(of_budget) for b in budgets) and all(r.covers(of_room) for r in rooms):
                 yield models
 
     def way(self, site, budgets, rooms, free=None):
@@ -101,8 +118,10 @@ class Gate:
     def feasible(self):
         if 0 in (self.queue.run_concurrency, self.queue.per_run_concurrency):
             return []
-        whole = [whole_budget(self.queue)]
-        return [s for s in self.world.routes(self.queue) if self.passes(s, whole, [self.world.empty_room(s)])]
+        whole = [self.world.whole_budget(self.queue)]
+        return [
+            s for s in self.world.allowed(self.action) if self.passes(s, whole, [self.world.empty_room(s)])
+        ]
 
     def usable(self):
         """The clusters it could use."""
@@ -110,7 +129,7 @@ class Gate:
 
     def passed_over(self):
         """The reason for which it is passed over, or None."""
-        world, queue, run = self.world, self.queue, self.action.run
+        world, queue = self.world, self.queue
         if not world.routes(queue):
             return "no_cluster"
         if not self.feasible:
@@ -119,7 +138,10 @@ class Gate:
             return "no_cluster"
         if not any(site.healthy and world.has_workers(site) for site in self.feasible):
             return "no_worker"
-        if run not in self.line.runs and self.runs_left() <= 0:
+        return self.run_cap()
+
+    def run_cap(self):
+        if self.action.run_key not in self.line.runs and self.runs_left() <= 0:
             return "run_concurrency"
         if self.places_left_in_run() <= 0:
             return "per_run_concurrency"
@@ -128,12 +150,12 @@ class Gate:
     def runs_left(self):
         if self.queue.run_concurrency is None:
             return float("inf")
-        return self.queue.run_concurrency - self.world.runs_in_flight(self.line)
+        return self.queue.run_concurrency - len(self.line.runs)
 
     def places_left_in_run(self):
-        if self.queue.per_run_concurrency is None or self.action.run is None:
+        if self.queue.per_run_concurrency is None:
             return float("inf")
-        flying = self.world.in_flight(queue=self.queue.name, run=self.action.run)
+        flying = self.world.in_flight(queue=self.queue.name, run_key=self.action.run_key)
         return self.queue.per_run_concurrency - len(flying)
 
     def short_of_budget(self):
@@ -141,14 +163,18 @@ class Gate:
         return not any(self.passes(site, left, [self.world.empty_room(site)]) for site in self.usable())
 
 
-def best_site(world, sites):
-    """The most free GPUs, then the most free CPU, then the first added. Unknown clusters come last."""
+def best_site(gate, sites):
+    """The preferred, then the most free GPUs, then CPU, then the first added. Unknown clusters come last."""
+    prefer = gate.action.request.prefer or ()
 
     def rank(site):
-        free = world.free_room(site)
+        free = gate.world.free_room(site)
         return site.hardware.unknown, -free["gpu"], -free["cpu"]
 
-    return min(sites, key=rank)
+    best = min(sites, key=rank)
+    preferred = next((site for name in prefer for site in sites if site.name == name), best)
+    gate.world.fired["prefer decides"] += preferred is not best
+    return preferred
 
 
 def choose(gate, limits):
@@ -156,19 +182,19 @@ def choose(gate, limits):
 
     `limits` maps each cluster open to it to the budgets and the rooms it must fit there.
     """
-    world, demand = gate.world, gate.action.demand
+    world, demand = gate.world, gate.demand
     sites = [site for site in limits if gate.passes(site, *limits[site])]
     if not sites:
         return None
     if gate.mode == "enforce":
-        site = best_site(world, sites)
+        site = best_site(gate, sites)
         return site, gate.way(site, *limits[site])
-    full, left = Gate(world, gate.action, "enforce"), world.budget_left(gate.queue)
+    full, left = gate.enforced(), world.budget_left(gate.queue)
     kinds = [
         lambda site: full.way(site, [left], [world.free_room(site)]) if gate.mode == "shadow" else None,
         lambda site: next(shapes(demand, site.hardware, world.free_room(site)), None),
         lambda site: forced_models(demand, site.hardware, world.free_room(site)),
     ]
     models_on = next(kind for kind in kinds if any(kind(site) is not None for site in sites))
-    site = best_site(world, [site for site in sites if models_on(site) is not None])
+    site = best_site(gate, [site for site in sites if models_on(site) is not None])
     return site, models_on(site)

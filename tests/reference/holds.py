@@ -2,9 +2,31 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
+from math import inf
+from typing import NamedTuple
 
 from reference.amounts import Amounts, gpus_of, total
-from reference.state import Action, whole_budget
+from reference.things import Action
+
+BACKFILLS = ("easy_backfill", "predictive_backfill")
+
+
+class Ends(NamedTuple):
+    """When an action would end if it started now."""
+
+    declared: float
+    predicted: float
+
+
+NEVER = Ends(inf, inf)
+
+
+def ends_of(action, now):
+    if action.request.environment:
+        return NEVER  # Its replicas outlive it.
+    return Ends(
+        *(inf if time is None else now + time for time in (action.request.max_runtime, action.prediction))
+    )
 
 
 @dataclass(eq=False)
@@ -14,18 +36,23 @@ class Hold:
     short_of_budget: bool
     usable: list
     starts_a_run: bool
+    overdue: bool
+    trusts_predictions: bool = False
+    budget_need: Amounts | None = None
     shadow: float | None = None  # Only a backfill head lets work pass by ending in time.
     spare_budget: Amounts | None = None
     spare_room: dict = field(default_factory=dict)  # By held cluster.
     reserved: dict = field(default_factory=dict)  # By reserved cluster: what the head is short of there.
 
     def outlasted_by(self, end):
-        return self.shadow is None or end is None or end > self.shadow
+        return (
+            self.shadow is None or (end.predicted if self.trusts_predictions else end.declared) > self.shadow
+        )
 
     def keeps_last_place_from(self, gate):
         """Whether a candidate would take the last place under a run cap, which the head needs."""
-        run = gate.action.run
-        if run is not None and run == self.head.run:
+        run = gate.action.run_key
+        if run == self.head.run_key:
             return gate.places_left_in_run() <= 1
         return self.starts_a_run and run not in gate.line.runs and gate.runs_left() <= 1
 
@@ -33,15 +60,33 @@ class Hold:
 class Holds:
     """The holds of one tick, in the order they were made. `end` is when an action would end."""
 
-    def __init__(self, world):
+    def __init__(self, world, unbound):
         self.world = world
+        self.unbound = unbound
         self.by_queue = {}
+
+    def binding(self, action):
+        return {} if action in self.unbound else self.by_queue
+
+    def on_tenant(self, action):
+        """The hold of another queue that reserves the budget of an action's tenant, as a list."""
+        tenant = self.world.tenant_of(self.world.queue_of(action))
+        queues = self.world.queues_of(tenant) if tenant else []
+        overdue = [hold for queue, hold in self.binding(action).items() if queue in queues and hold.overdue]
+        return [hold for hold in overdue[:1] if hold.head.queue != action.queue]
+
+    def tenant_spares(self, gate):
+        tenant = self.world.tenant_of(gate.queue)
+        return [
+            self.world.left_of(tenant).less(h.budget_need).at_least_zero()
+            for h in self.on_tenant(gate.action)
+        ]
 
     def reservations(self, action, site, end):
         """The holds of other queues that bind an action on a cluster."""
         return [
             hold
-            for queue, hold in self.by_queue.items()
+            for queue, hold in self.binding(action).items()
             if queue != action.queue and site in hold.reserved and hold.outlasted_by(end)
         ]
 
@@ -54,7 +99,7 @@ class Holds:
 
     def limits(self, gate, end, *, reservations=True):
         """For each cluster open to an action, the budgets and the rooms it must fit."""
-        own = self.by_queue.get(gate.action.queue)
+        own = self.binding(gate.action).get(gate.action.queue)
         if own and own.head is gate.action:
             own = None
         if own and (own.keeps_last_place_from(gate) or (own.strict and own.short_of_budget)):
@@ -63,7 +108,10 @@ class Holds:
         for site in gate.usable():
             if own and own.strict and site in own.usable:
                 continue
-            budgets = [self.world.budget_left(gate.queue)]
+            budgets = [
+                self.world.budget_left(gate.queue),
+                *(self.tenant_spares(gate) if reservations else ()),
+            ]
             rooms = self.rooms(gate.action, site, end) if reservations else [self.world.free_room(site)]
             if own and own.outlasted_by(end):
                 budgets.append(own.spare_budget)
@@ -74,10 +122,11 @@ class Holds:
 
     def shrink(self, gate, site, models, end):
         """Take a placement out of every spare that binds it."""
-        for queue, hold in self.by_queue.items():
+        for queue, hold in self.binding(gate.action).items():
             own = queue == gate.action.queue
             if not hold.outlasted_by(end):
                 self.world.fired["ends by the shadow time" if own else "ends by another's shadow time"] += 1
+                self.world.fired["ends in time only by its prediction"] += end.declared > hold.shadow
                 continue
             if own:
                 hold.spare_budget = hold.spare_budget.less(gate.budget_need(models))
@@ -90,13 +139,14 @@ class Holds:
         world, head = self.world, gate.action
         hold = Hold(
             head,
-            strict=gate.queue.policy != "easy_backfill",
+            strict=gate.queue.policy not in BACKFILLS,
             short_of_budget=gate.short_of_budget(),
             usable=gate.usable(),
-            starts_a_run=head.run not in gate.line.runs,
+            starts_a_run=head.run_key not in gate.line.runs,
+            overdue=overdue,
         )
         needs = _claim(gate, hold, overdue)
-        whole = [whole_budget(gate.queue)]
+        whole = [world.whole_budget(gate.queue)]
         short_of_room = not any(gate.passes(site, whole, self.rooms(head, site, end)) for site in hold.usable)
         if not hold.short_of_budget or (overdue and short_of_room):
             for site, need in needs.items():
@@ -119,15 +169,21 @@ def _claim(gate, hold, overdue):
     # The head cannot start, so wherever it passes the gate only a reservation stops it.
     sites = [site for site in usable if not gate.passes_now(site)] or usable
     world.fired["head leaves out a reserved cluster"] += len(sites) < len(usable)
-    budget = whole_budget(gate.queue) if hold.short_of_budget else world.budget_left(gate.queue)
+    budget = world.whole_budget(gate.queue) if hold.short_of_budget else world.budget_left(gate.queue)
     shadow, gone, site, models = _shadow(gate, sites) or (
         (None, None, *(_closest(gate, sites, budget) or _closest(gate, usable, budget)))
     )
     world.fired["no shadow time" if shadow is None else "shadow time"] += 1
     memory.held = site
+    hold.budget_need = gate.budget_need(models)
     needs = {site: gate.room_need(models)}
     if shadow is not None and not hold.strict:
         hold.shadow = shadow
+        if memory.first_shadow is None:
+            memory.first_shadow = shadow
+        if gate.queue.policy == "predictive_backfill":
+            hold.trusts_predictions = world.now <= memory.first_shadow
+            world.fired["first shadow time has passed"] += not hold.trusts_predictions
         hold.spare_budget = world.budget_left(gate.queue, gone).less(gate.budget_need(models))
         hold.spare_room[site] = world.free_room(site, gone).less(needs[site])
         return needs
@@ -142,7 +198,8 @@ def _claim(gate, hold, overdue):
 def _shadow(gate, sites):
     """The first moment at which the head would pass, what has ended by then, the cluster and the models."""
     world = gate.world
-    ends = {a: a.expected_end(world.now) for a in world.in_flight() if a.max_runtime is not None}
+    predicts = gate.queue.policy == "predictive_backfill"
+    ends = {a: end for a in world.in_flight() if (end := a.expected_end(world.now, predicts)) is not None}
     for moment in sorted({world.now, *ends.values()}):
         gone = [action for action, end in ends.items() if end <= moment]
         for site in sites:
@@ -166,8 +223,8 @@ def _closest(gate, sites, budget):
 
 def _need_on_every_model(gate, site):
     """The head's need, with each pod set's GPUs counted on every model that it could get."""
-    pod_sets = gate.action.demand.pod_sets
-    ways = list(gate.ways(site, [whole_budget(gate.queue)], [gate.world.empty_room(site)]))
+    pod_sets = gate.demand.pod_sets
+    ways = list(gate.ways(site, [gate.world.whole_budget(gate.queue)], [gate.world.empty_room(site)]))
     could_get = {(index, model) for models in ways for index, model in enumerate(models) if model}
     gpus = total({f"model:{model}": gpus_of(pod_sets[index])} for index, model in could_get)
     return Amounts({**gate.room_need(ways[0]), **gpus})

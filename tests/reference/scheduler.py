@@ -1,180 +1,207 @@
 """The calls of `vecsched.Scheduler`, for arguments that are well formed."""
 
+import copy
 from typing import NamedTuple
 
+from reference import admission, lifecycle
 from reference.amounts import asked, by_model, total
-from reference.hardware import Hardware
-from reference.state import IN_FLIGHT, Action, Line, Site, Worker, World
+from reference.settings import Settings, known
+from reference.state import World
+from reference.things import IN_FLIGHT, Action, Request
 from reference.tick import Tick
 from reference.waits import why
-from vecsched.model import Conflict, Demand, InvalidInput, Queue, Rejected, UnknownAction
+from vecsched.model import Conflict, Demand, InvalidInput, Queue, UnknownAction, VecschedError
 
 
 class Decisions(NamedTuple):
     placed: list
     stops: list
+    finalizers: list
     ended: list
+    released: list
     next_wakeup: float | None
-
-
-def _known(table, name):
-    if name not in table:
-        raise InvalidInput(f"{name} is unknown")
-    return table[name]
 
 
 def _each(value, count):
     return value if isinstance(value, list) else [value] * count
 
 
-class ReferenceScheduler:
-    def __init__(self, clusters=(), queues=(), *, clock, use_workers=False, gate="enforce"):
-        self.clock = clock
-        self.world = World(use_workers, gate)
-        self.last_tick = Tick(self.world)
-        self.to_stop = []
+class ReferenceScheduler(Settings):
+    """It has no clock: tell it the time with `set_time`."""
+
+    def __init__(self, clusters=(), queues=(), tenants=(), *, now, use_workers=False, gate="enforce"):
+        super().__init__(World(use_workers, gate))
+        self.set_time(now)
+        self.last_tick = None
         for cluster in clusters:
             self.set_cluster(cluster)
+        for tenant in tenants:
+            self.set_tenant(tenant)
         for queue in queues or [Queue("default")]:
             self.set_queue(queue)
 
-    def submit(self, id, demand=None, *, queue="default", run=None, max_runtime=None, data=None):
-        world, demand = self.world, demand or Demand()
-        if known := world.actions.get(id):
-            if (known.demand, known.queue, known.run, known.max_runtime) != (demand, queue, run, max_runtime):
+    def set_time(self, now):
+        self.world.now = max(self.world.now, now)
+
+    def submit(self, id, demand=None, *, data=None, **options):
+        world, request = self.world, Request(demand or Demand(), **options)
+        if id in world.actions:
+            if world.actions[id].request != request:
                 raise Conflict(id)
             return False
-        line = world.lines.get(queue)
-        if line is None:
-            raise Rejected("unknown_queue", id)
-        if line.draining and run not in line.runs:
-            raise Rejected("not_active", id)
-        if line.queue.depth is not None and len(self._unfinished(queue)) >= line.queue.depth:
-            raise Rejected("depth", id)
-        world.actions[id] = Action(id, len(world.actions), demand, queue, run, max_runtime, data)
+        for name in (*(request.clusters or ()), *(request.prefer or ())):
+            known(world.sites, name)
+        admission.check_action(world, request.queue, request.run)
+        admission.take_token(world, request.queue)
+        world.actions[id] = Action(
+            id,
+            len(world.actions),
+            request,
+            data,
+            request.demand,
+            request.queue,
+            parent=next((action for action in world.unfinished if action.id == request.parent), None),
+            prediction=world.history.predict(request.task, request.demand, request.max_runtime),
+            submitted_at=world.now,
+            waits_from=world.now,
+        )
         world.unfinished.append(world.actions[id])
         return True
 
     def submit_many(self, ids, demands, **options):
         world, results = self.world, []
-        before = dict(world.actions), list(world.unfinished)
+        accounts = {name: copy.copy(account) for name, account in world.accounts.items()}
+        before = dict(world.actions), list(world.unfinished), accounts
         try:
             for i, id in enumerate(ids):
                 own = {name: _each(value, len(ids))[i] for name, value in options.items()}
                 results.append(self.submit(id, _each(demands, len(ids))[i], **own))
-        except (Conflict, Rejected):
-            world.actions, world.unfinished = before
+        except VecschedError:
+            world.actions, world.unfinished, world.accounts = before
             raise
         return results
 
-    def started(self, id):
+    def _reported(self, id, attempt):
+        """The action that a report is about, unless the report is repeated, stale or unknown."""
         action = self.world.actions.get(id)
+        return action if action and action.state in IN_FLIGHT and attempt in (None, action.attempt) else None
+
+    def _action(self, id):
+        if id not in self.world.actions:
+            raise UnknownAction(id)
+        return self.world.actions[id]
+
+    def started(self, id, *, attempt=None):
+        action = self._reported(id, attempt)
         if action is None or action.state != "assigned":
             return False
-        action.state = "running"
+        action.state, action.started = "running", True
         return True
 
-    def finish(self, id, outcome="succeeded"):
-        action = self.world.actions.get(id)
-        if action is None or action.state not in IN_FLIGHT:
-            return False
-        self.world.end(action, "cancelled" if action.state == "stopping" or outcome == "stopped" else outcome)
-        return True
+    def finish(self, id, outcome="succeeded", *, attempt=None):
+        if action := self._reported(id, attempt):
+            lifecycle.finish(self.world, action, outcome)
+        return action is not None
 
     def finish_many(self, ids, outcomes="succeeded"):
         return [self.finish(id, outcome) for id, outcome in zip(ids, _each(outcomes, len(ids)), strict=True)]
 
-    def cancel(self, id):
-        if id not in self.world.actions:
-            raise UnknownAction(id)
-        action = self.world.actions[id]
-        if action.state == "pending":
-            self.world.end(action, "cancelled")
-        elif action.state in ("assigned", "running"):
-            action.state = "stopping"
-            self.to_stop.append(action)
-        else:
+    def rollback(self, id, *, attempt=None):
+        action = self._reported(id, attempt)
+        if action is None or action.started:
             return False
+        lifecycle.roll_back(self.world, action)
         return True
+
+    def finalized(self, id, *, attempt=None):
+        for lease in self.world.leases_out():
+            if lease.action.id == id and attempt in (None, lease.attempt):
+                self.world.leases.remove(lease)
+                self.world.forget_idle_workers()
+                return True
+        return False
+
+    def cancel(self, id):
+        action = self._action(id)
+        if action.state == "pending":
+            lifecycle.end(self.world, action, "cancelled")
+            return True
+        return action.state in IN_FLIGHT and lifecycle.stop(self.world, action, "cancel")
+
+    def update(self, id, *, demand=None, queue=None):
+        action = self._action(id)
+        if action not in self.world.unfinished:
+            return False
+        if demand is not None and action.request.environment:
+            raise InvalidInput(id)
+        before = action.next_demand or action.demand, action.next_queue or action.queue
+        demand, queue = demand or before[0], queue or before[1]
+        if (demand, queue) == before:
+            return False
+        if queue not in (action.queue, before[1]):
+            admission.check_action(self.world, queue, action.run, moving=action)
+        action.next_demand = None if demand == action.demand else demand
+        action.next_queue = None if queue == action.queue else queue
+        if action.state == "pending":
+            self.world.fired["pending action is updated"] += 1
+            lifecycle.requeue(self.world, action)
+        return True
+
+    def open_run(self, run, *, queue="default"):
+        if queue in self.world.lines and run in self.world.lines[queue].open_runs:
+            return False
+        line = admission.active_line(self.world, queue, run)
+        admission.check_run(self.world, line, run)
+        line.open_runs.add(run)
+        return True
+
+    def close_run(self, run):
+        queues = [name for name, line in self.world.lines.items() if run in line.open_runs]
+        for name in queues:
+            self.world.lines[name].open_runs.remove(run)
+            lifecycle.settle_run(self.world, name, run)
+        return bool(queues)
+
+    def cancel_run(self, run):
+        cancelled = sum(self.cancel(action.id) for action in list(self.world.unfinished) if action.run == run)
+        self.close_run(run)
+        return cancelled
+
+    def record_runtime(self, task, seconds):
+        self.world.history.record(seconds, task)
+
+    def restart(self):
+        """All that a restore may change."""
+        for action in self.world.pending():
+            action.seen = False
 
     def tick(self):
         world = self.world
-        world.now = max(world.now, self.clock())
-        stops, self.to_stop = [a for a in self.to_stop if a.state == "stopping"], []
         self.last_tick = tick = Tick(world)
         tick.run()
-        due = [line.overdue_at() for line in world.lines.values()]
-        wakeup = min((moment for moment in due if moment is not None and moment > world.now), default=None)
-        return Decisions(tick.placed, stops, tick.ended, wakeup)
+        stops = [action for action in world.in_flight(state="stopping") if not action.stop_sent]
+        for action in stops:
+            action.stop_sent = True
+        overdue = [line.overdue_at() for line in world.lines.values()]
+        due = [moment for moment in overdue if moment is not None and moment > world.now]
+        due += [moment for action in world.unfinished for moment in lifecycle.timers(action).values()]
+        due += lifecycle.release_times(world).values()
+        return Decisions(tick.placed, stops, tick.leases, tick.ended, tick.released, min(due, default=None))
 
     def why(self, id):
         return why(self.last_tick, self.world.actions[id])
 
     def usage(self, *, queue=None, cluster=None):
-        """The actions in flight, their resources, their GPUs by model, and the state."""
+        """The actions in flight, the resources charged, their GPUs by model, and the state."""
+        world = self.world
         if queue is None:
-            flying = self.world.in_flight(cluster=cluster)
-            state = "healthy" if self.world.sites[cluster].healthy else "unhealthy"
+            holders = world.on_cluster(cluster)
+            state = "healthy" if world.sites[cluster].healthy else "unhealthy"
         else:
-            flying = self.world.in_flight(queue=queue)
-            state = "draining" if self._unfinished(queue) else "drained"
-            state = state if self.world.lines[queue].draining else "active"
-        resources = total(asked(a.demand.total) for a in flying)
-        return len(flying), resources, total(by_model(a.demand, a.models) for a in flying), state
-
-    def _unfinished(self, queue):
-        return [action for action in self.world.unfinished if action.queue == queue]
-
-    def set_queue(self, queue):
-        line = self.world.lines.get(queue.name)
-        for name in queue.clusters or ():
-            if not (line and name in (line.queue.clusters or ())):
-                _known(self.world.sites, name)
-        self.world.lines.setdefault(queue.name, Line(queue)).queue = queue
-
-    def remove_queue(self, name):
-        _known(self.world.lines, name)
-        if self._unfinished(name):
-            raise Conflict(name)
-        del self.world.lines[name]
-
-    def drain(self, queue):
-        _known(self.world.lines, queue).draining = True
-
-    def resume(self, queue):
-        _known(self.world.lines, queue).draining = False
-
-    def set_cluster(self, cluster):
-        hardware = Hardware(cluster)
-        self.world.sites.setdefault(cluster.name, Site(cluster.name, hardware)).hardware = hardware
-
-    def remove_cluster(self, name):
-        world = self.world
-        _known(world.sites, name)
-        if world.in_flight(cluster=name):
-            raise Conflict(name)
-        del world.sites[name]
-        world.workers = {id: worker for id, worker in world.workers.items() if worker.cluster != name}
-
-    def set_health(self, cluster, healthy):
-        _known(self.world.sites, cluster).healthy = healthy
-
-    def set_external_usage(self, cluster, resources):
-        _known(self.world.sites, cluster).external = resources
-
-    def connect_worker(self, id, cluster, slots):
-        world = self.world
-        _known(world.sites, cluster)
-        if id in world.workers and world.workers[id].cluster != cluster:
-            if world.in_flight(worker=id):
-                raise Conflict(id)
-            del world.workers[id]
-        world.workers[id] = Worker(cluster, slots)
-
-    def disconnect_worker(self, id):
-        worker = self.world.workers.get(id)
-        if worker is None or not worker.connected:
-            return False
-        worker.connected = False
-        self.world.forget_idle_workers()
-        return True
+            line = world.lines[queue]
+            holders = world.charged_to(line.queue)
+            state = "draining" if line.runs or world.pending(queue) else "drained"
+            state = state if line.draining else "active"
+        flying = sum(isinstance(holder, Action) for holder in holders)
+        resources = total(asked(holder.charged.total) for holder in holders)
+        return flying, resources, total(by_model(h.charged, h.models) for h in holders), state

@@ -1,97 +1,49 @@
-"""Actions, queues, clusters and workers, and the sums over them."""
+"""Everything the scheduler knows, and the sums over it.
+
+A *holder* is an action in flight, replicas or a lease. The *owner* of a budget is a queue or a tenant.
+"""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
-from reference.amounts import PLENTY, Amounts, by_model, charge, stated, total
-from reference.hardware import Hardware
-from vecsched.model import Demand, Queue, Resources
+from reference.amounts import PLENTY, Amounts, by_model, charge, least, stated, total
+from reference.history import History
+from reference.things import IN_FLIGHT, Action, Lease, Replicas
+from vecsched.model import Queue
 from vecsched.model.accelerators import allows
 
-IN_FLIGHT = ("assigned", "running", "stopping")
 
-
-@dataclass(eq=False)
-class Action:
-    id: str
-    number: int  # Its place in the order of submission.
-    demand: Demand
-    queue: str
-    run: str | None
-    max_runtime: float | None
-    data: object
-    state: str = "pending"
-    seen: bool = False
-    cluster: str | None = None
-    worker: str | None = None
-    models: tuple = ()
-    placed_at: float | None = None
-
-    def expected_end(self, now):
-        return None if self.max_runtime is None else max(now, self.placed_at + self.max_runtime)
-
-
-@dataclass
-class Head:
-    """What a queue remembers of its head between ticks."""
-
-    action: Action
-    since: float
-    held: "Site | None" = None
-
-
-@dataclass(eq=False)
-class Line:
-    """A queue, with the state that setting it again leaves alone."""
-
-    queue: Queue
-    draining: bool = False
-    head: Head | None = None
-    runs: set = field(default_factory=set)  # The named runs in flight.
-
-    def overdue_at(self):
-        after = self.queue.hold_after
-        if after == "auto":
-            after = None if self.queue.policy == "greedy_capacity" else 3600
-        return None if self.head is None or after is None else self.head.since + after
-
-
-@dataclass(eq=False)
-class Site:
-    """A cluster, with the state that setting it again leaves alone."""
-
-    name: str
-    hardware: Hardware
-    healthy: bool = True
-    external: Resources | None = None
-
-
-@dataclass
-class Worker:
-    cluster: str
-    slots: int
-    connected: bool = True
-
-
-def budget_charge(queue, demand, models):
-    """What a placed demand takes from its queue's budget."""
+def budget_need(owners, demand, models):
+    """What a demand takes from the budgets of `owners`, counts aside."""
     gpus = by_model(demand, models)
     caps = {
         f"cap:{name}": sum(count for model, count in gpus.items() if allows((name,), model))
-        for name in queue.max_accelerators
+        for owner in owners
+        for name in owner.max_accelerators
     }
-    return Amounts({"action": 1, **stated(demand.total), **caps})
+    return Amounts({**stated(demand.total), **caps})
 
 
-def whole_budget(queue):
-    limits = stated(queue.max_resources) | {f"cap:{name}": n for name, n in queue.max_accelerators.items()}
-    if queue.action_concurrency is not None:
-        limits["action"] = queue.action_concurrency
+def budget_charge(owners, holder):
+    return Amounts(
+        {"action": isinstance(holder, Action), **budget_need(owners, holder.charged, holder.models)}
+    )
+
+
+def room_charge(world, holder):
+    taken = {} if isinstance(holder, Lease) else charge(holder.charged, holder.models)
+    slot = not isinstance(holder, Replicas) and world.use_workers and world.workers[holder.worker].connected
+    return Amounts({**taken, "slot": slot})
+
+
+def limits_of(owner):
+    limits = stated(owner.max_resources) | {f"cap:{name}": n for name, n in owner.max_accelerators.items()}
+    if isinstance(owner, Queue) and owner.action_concurrency is not None:
+        limits["action"] = owner.action_concurrency
     return Amounts(limits, rest=PLENTY)
 
 
 class World:
-    """Everything the scheduler knows. Each dict is in order of arrival."""
+    """Each dict and list is in order of arrival."""
 
     def __init__(self, use_workers, gate):
         self.use_workers = use_workers
@@ -102,11 +54,19 @@ class World:
         self.lines = {}
         self.sites = {}
         self.workers = {}
+        self.accounts = {}
+        self.pools = []
+        self.replicas = []
+        self.leases = []
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
+        self.history = History(self.fired)
 
     def pending(self, queue=None):
         return [a for a in self.unfinished if a.state == "pending" and queue in (None, a.queue)]
+
+    def ready(self):
+        return [action for action in self.pending() if not action.in_backoff]
 
     def in_flight(self, **fields):
         flying = [a for a in self.unfinished if a.state in IN_FLIGHT]
@@ -120,13 +80,33 @@ class World:
     def routes(self, queue):
         return [site for site in self.sites.values() if queue.clusters is None or site.name in queue.clusters]
 
-    def runs_in_flight(self, line):
-        return len(line.runs) + len(self.in_flight(queue=line.queue.name, run=None))
+    def allowed(self, action):
+        named = action.request.clusters
+        return [site for site in self.routes(self.queue_of(action)) if named is None or site.name in named]
+
+    def pools_for(self, action):
+        """The pools that an action can use."""
+        pools = [pool for pool in self.pools if pool.environment == action.request.environment]
+        return [
+            p for p in pools if p.site in self.allowed(action) and p.site.healthy and self.has_workers(p.site)
+        ]
+
+    def free_seats(self, pool):
+        return pool.size * pool.environment.concurrency - len(self.in_flight(pool=pool))
+
+    def leases_out(self):
+        return [lease for lease in self.leases if lease.handed_out]
+
+    def on_worker(self, name):
+        return self.in_flight(worker=name) + [lease for lease in self.leases_out() if lease.worker == name]
+
+    def on_cluster(self, name):
+        return [holder for holder in self.in_flight() + self.replicas if holder.cluster == name]
 
     def free_slots(self, site):
         """The free slots of each connected worker of a cluster."""
         return {
-            name: max(0, worker.slots - len(self.in_flight(worker=name)))
+            name: max(0, worker.slots - len(self.on_worker(name)))
             for name, worker in self.workers.items()
             if worker.connected and worker.cluster == site.name
         }
@@ -142,45 +122,40 @@ class World:
         return Amounts({**capacity, "slot": PLENTY}, capacity.rest)
 
     def free_room(self, site, gone=()):
-        """What is free on a cluster, or would be once the actions in `gone` had ended."""
-        here = self.in_flight(cluster=site.name)
+        """What is free on a cluster, or would be once the holders in `gone` had ended."""
+        here = self.on_cluster(site.name)
         external = stated(site.external)
         if site.external is not None and site.external.gpu_models:
             external[f"model:{site.external.gpu_models[0]}"] = site.external.gpus
-        used = total(charge(a.demand, a.models) for a in here if a not in gone)
+        used = total(charge(a.charged, a.models) for a in here if a not in gone)
         free = self.empty_room(site).less(used).less(external)
         if self.use_workers:
-            given_back = [a for a in here if a in gone and self.workers[a.worker].connected]
-            free["slot"] = sum(self.free_slots(site).values()) + len(given_back)
+            given_back = sum(room_charge(self, h)["slot"] for h in gone if h.cluster == site.name)
+            free["slot"] = sum(self.free_slots(site).values()) + given_back
         return free
 
+    def tenant_of(self, queue):
+        return None if queue.tenant is None else self.accounts[queue.tenant].tenant
+
+    def queues_of(self, tenant):
+        return [name for name, line in self.lines.items() if line.queue.tenant == tenant.name]
+
+    def owners(self, queue):
+        return [queue] if queue.tenant is None else [queue, self.tenant_of(queue)]
+
+    def charged_to(self, owner):
+        queues = [owner.name] if isinstance(owner, Queue) else self.queues_of(owner)
+        return [holder for holder in self.in_flight() + self.replicas if holder.queue in queues]
+
+    def left_of(self, owner, gone=()):
+        staying = [holder for holder in self.charged_to(owner) if holder not in gone]
+        return limits_of(owner).less(total(budget_charge([owner], holder) for holder in staying))
+
+    def whole_budget(self, queue):
+        return least(map(limits_of, self.owners(queue)))
+
     def budget_left(self, queue, gone=()):
-        staying = [a for a in self.in_flight(queue=queue.name) if a not in gone]
-        return whole_budget(queue).less(total(budget_charge(queue, a.demand, a.models) for a in staying))
-
-    def start(self, action, site, models):
-        if self.use_workers:
-            slots = self.free_slots(site)
-            action.worker = max(slots, key=slots.get)
-        action.state, action.cluster, action.models = "assigned", site.name, models
-        action.placed_at = self.now
-        line = self.lines[action.queue]
-        if action.run is not None:
-            line.runs.add(action.run)
-        self._leave(line, action)
-
-    def end(self, action, state):
-        action.state = state
-        self.unfinished.remove(action)
-        line = self.lines[action.queue]
-        if not any((a.queue, a.run) == (action.queue, action.run) for a in self.unfinished):
-            line.runs.discard(action.run)
-        self._leave(line, action)
-        self.forget_idle_workers()
-
-    def _leave(self, line, action):
-        if line.head and line.head.action is action:
-            line.head = None
+        return least(self.left_of(owner, gone) for owner in self.owners(queue))
 
     def forget_idle_workers(self):
-        self.workers = {n: w for n, w in self.workers.items() if w.connected or self.in_flight(worker=n)}
+        self.workers = {n: w for n, w in self.workers.items() if w.connected or self.on_worker(n)}

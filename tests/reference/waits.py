@@ -1,17 +1,54 @@
 """Why an action is still pending, straight after a tick."""
 
 from reference.gate import Gate
+from reference.holds import NEVER, ends_of
+from reference.parents import deadlocked
+from reference.warm import PoolGate, draining_for, entrances
 
 
 def why(tick, action):
     """The reason, and the values that `blocked_by` may have."""
-    world, gate = tick.world, Gate(tick.world, action)
+    world = tick.world
+    if action.in_backoff:
+        return "backoff", {None}
     if not action.seen:
         return "new", {None}
+    if pools := world.pools_for(action):
+        gates = entrances(world, action) or [PoolGate(world, action, pools[0])]
+        reason, blockers = _why_warm(tick, action, gates[0])
+        world.fired[f"warm and {reason}"] += 1
+    else:
+        gates = [Gate(world, action)]
+        reason, blockers = _why_ordinary(tick, action, gates[0])
+    if deadlocked(gates, reason):
+        world.fired[f"deadlock for {reason}"] += 1
+        return "deadlock", {None, *(a.id for a in world.in_flight())}
+    return reason, blockers
+
+
+def _why_warm(tick, action, any_gate):
+    world = tick.world
+    if reason := any_gate.run_cap():
+        return reason, {None}
+    left = world.budget_left(any_gate.queue)
+    if left["action"] <= 0:
+        return "action_concurrency", {None}
+    gates = [g for g in entrances(world, action) if _passes_with_a_slot(g, g.pool.site)]
+    if not gates:
+        return "environment_full", {None}
+    if not (gates := [gate for gate in gates if gate.passes_now(gate.pool.site)]):
+        return "worker_slots", {None}
+    heads = [head for gate in gates for head in draining_for(tick.holds, gate)]
+    if own := {head.id for head in heads if head.queue == action.queue}:
+        return "behind_head", own
+    return ("reserved", {head.id for head in heads}) if heads else ("environment_full", {None})
+
+
+def _why_ordinary(tick, action, gate):
     if reason := gate.passed_over():
         return reason, {None}
-    usable, turn = gate.usable(), tick.turns[action.queue]
-    own = tick.holds.by_queue.get(action.queue)
+    usable, turn, holds = gate.usable(), tick.turns[action.queue], tick.holds
+    own = holds.binding(action).get(action.queue)
     if own and action.number <= own.head.number:
         own = None
     if own and own.strict and (own.short_of_budget or all(site in own.usable for site in usable)):
@@ -20,21 +57,26 @@ def why(tick, action):
         return reason, {None}
     if own and not own.strict and action in turn.cut_off:
         return "behind_head", {own.head.id}
-    timeless = action.max_runtime is None or action in turn.cut_off
-    end = None if timeless else world.now + action.max_runtime
-    limits = tick.holds.limits(gate, end, reservations=False)
+    end = NEVER if action in turn.cut_off else ends_of(action, tick.world.now)
+    limits = holds.limits(gate, end, reservations=False)
     open_sites = [site for site in limits if gate.passes(site, *limits[site])]
     if not open_sites:
         return "behind_head" if own.strict else "would_delay_head", {own.head.id}
-    return "reserved", {h.head.id for site in open_sites for h in tick.holds.reservations(action, site, end)}
+    binding = [hold for site in open_sites for hold in holds.reservations(action, site, end)]
+    tick.world.fired["tenant's budget is reserved"] += not binding
+    return "reserved", {hold.head.id for hold in binding + holds.on_tenant(action)}
+
+
+def _passes_with_a_slot(gate, site):
+    left = gate.world.budget_left(gate.queue)
+    return gate.passes(site, [left], [gate.world.free_room(site).less({"slot": -1})])
 
 
 def _refused_by_the_gate(gate, usable):
-    world, left = gate.world, gate.world.budget_left(gate.queue)
     if gate.short_of_budget():
-        return "action_concurrency" if left["action"] <= 0 else "queue_resources"
+        return (
+            "action_concurrency" if gate.world.budget_left(gate.queue)["action"] <= 0 else "queue_resources"
+        )
     if any(map(gate.passes_now, usable)):
         return None
-    if any(gate.passes(site, [left], [world.free_room(site).less({"slot": -1})]) for site in usable):
-        return "worker_slots"
-    return "cluster_capacity"
+    return "worker_slots" if any(_passes_with_a_slot(gate, site) for site in usable) else "cluster_capacity"

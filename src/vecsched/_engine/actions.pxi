@@ -1,130 +1,7 @@
-# The calls made for each action. Each checks everything before it changes anything.
+# Reports on actions and changes to them, and the decisions that a tick hands back.
 
 @cython.auto_pickle(False)
-cdef class Actions(Settings):
-    def submit(self, id, demand=None, *, queue="default", run=None, max_runtime=None, data=None):
-        """Add an action to a queue. Return False, changing nothing, if the very same one is known.
-
-        Raises `Conflict` for a known id with other arguments, and `Rejected` if the queue will not take it.
-        """
-        self.read_clock()
-        try:
-            return self.admit(id, demand, queue, run, max_runtime, data) != NONE
-        except Rejected as error:
-            self.count_rejection(error, id, queue)
-            raise
-
-    def submit_many(self, ids, demands=None, *, queue="default", run=None, max_runtime=None, data=None):
-        """Submit in bulk, all or none. Each argument is one value, or a list with one for each id."""
-        cdef list names = ids_from(ids)
-        cdef Py_ssize_t i = 0, done, count = len(names)
-        cdef list each_demand = one_each(demands, count, "demands"), queues = one_each(queue, count, "queue")
-        cdef list runs = one_each(run, count, "run"), limits = one_each(max_runtime, count, "max_runtime")
-        cdef list each_data = one_each(data, count, "data")
-        rows = np.full(count, NONE, np.int32)
-        cdef int32_t* added = <int32_t*>address_of(rows)
-        self.read_clock()
-        try:
-            for i in range(count):
-                added[i] = self.admit(names[i], each_demand[i], queues[i], runs[i], limits[i], each_data[i])
-        except BaseException as error:
-            if isinstance(error, InvalidInput):
-                error.args = (f"item {i} of the batch: {error}",)
-            for done in range(i):
-                if added[done] != NONE:
-                    self.withdraw(added[done])
-            # Only now, with the batch undone: the host's log handlers run in there.
-            if isinstance(error, Rejected):
-                self.count_rejection(error, names[i], queues[i])
-            raise
-        return rows != NONE
-
-    @cython.final
-    cdef inline int32_t admit(self, id, demand, queue, run, max_runtime, data) except -2:
-        """Add one action and return its row, or NONE for a repeat."""
-        cdef Core* s = self.s
-        cdef str name = name_from(id, "an action's id"), queue_name = key_from(queue, "queue")
-        cdef str run_name = None if run is None else name_from(run, "run")
-        cdef Row new
-        new.max_runtime_us = duration_from(max_runtime, "max_runtime")
-        new.shape = self.shape_of(demand)
-        demand = (<Interned>self.interned[new.shape]).demand
-        cdef int32_t r = self.find(name)
-        if r != NONE:
-            self.check_repeat(r, demand, queue_name, run_name, new.max_runtime_us)
-            return NONE
-        new.queue = self.accepting_queue(queue_name, run_name)
-        new.run = NONE if run_name is None else self.run_for(new.queue, run_name)
-        new.hash = <uint32_t>hash(name)
-        start_row(s, &new)
-        r = pool_take(&s.rows)
-        row_at(s, r)[0] = new
-        put(self.objects, OBJECTS * <Py_ssize_t>r + ID, name)
-        put(self.objects, OBJECTS * <Py_ssize_t>r + DEMAND, demand)
-        put(self.objects, OBJECTS * <Py_ssize_t>r + DATA, data)
-        index_add(&s.row_index, new.hash, r)
-        enqueue(s, r)
-        if new.run != NONE:
-            run_at(s, new.run).rows += 1
-            run_at(s, new.run).unfinished += 1
-        shape_at(s, new.shape).users += 1
-        queue_at(s, new.queue).rows += 1
-        queue_at(s, new.queue).submitted += 1
-        s.seq += 1
-        self.arrivals += 1
-        return r
-
-    @cython.final
-    cdef int withdraw(self, int32_t r) except -1:
-        queue_at(self.s, row_at(self.s, r).queue).submitted -= 1
-        let_go(self.s, r)
-        return self.drop(r)
-
-    @cython.final
-    cdef int check_repeat(self, int32_t r, demand, str queue, str run, int64_t max_runtime_us) except -1:
-        cdef const Row* row = row_at(self.s, r)
-        for field, first, second in (
-            ("demand", self.object_of(r, DEMAND), demand),
-            ("queue", self.names.queues[row.queue], queue),
-            ("run", self.run_name(row), run),
-            ("max_runtime", to_seconds(row.max_runtime_us), to_seconds(max_runtime_us)),
-        ):
-            if first != second:
-                raise Conflict(
-                    f"action {shown(self.object_of(r, ID))} was submitted with {field} {first}, not {second}. "
-                    "Give another action another id."
-                )
-        return 0
-
-    @cython.final
-    cdef inline int32_t accepting_queue(self, str queue, str run) except -1:
-        """Return the index of a queue that takes one more action."""
-        cdef int32_t index = self.queue_ids.get(queue, NONE)
-        if index == NONE:
-            mend = nearest(queue, self.queue_ids) or (
-                " Name one with queue=." if queue == "default" else " Add it first."
-            )
-            raise Rejected("unknown_queue", f"there is no queue {shown(queue)}.{mend}")
-        cdef const QueueRow* q = queue_at(self.s, index)
-        cdef int64_t unfinished = q.pending + q.charges - q.releases
-        if q.draining:
-            known = self.run_ids.get((index, run))
-            if known is None or not run_at(self.s, known).started:
-                state = "draining, and takes only actions of runs in flight" if unfinished else "drained"
-                raise Rejected("not_active", f"queue {shown(queue)} is {state}. Resume it.")
-        if unfinished >= q.depth:
-            raise Rejected(
-                "depth", f"queue {shown(queue)} is full, at its depth of {q.depth:,}. Submit later, or raise it."
-            )
-        return index
-
-    @cython.final
-    cdef int count_rejection(self, error, action, queue) except -1:
-        if queue in self.queue_ids:
-            queue_at(self.s, self.queue_ids[queue]).rejected += 1
-        self._rejected(str(error.reason), queue, action)
-        return 0
-
+cdef class Actions(Admission):
     @cython.final
     cdef inline int32_t reported(self, str id, int64_t attempt) except -2:
         """Return the row that a report is about, or NONE if it is repeated, stale or unknown."""
@@ -142,6 +19,7 @@ cdef class Actions(Settings):
         if r == NONE or row_at(self.s, r).state != ASSIGNED:
             return False
         row_at(self.s, r).state, row_at(self.s, r).started_us = RUNNING, self.s.now_us
+        mark(self.s, r)
         return True
 
     def finish(self, id, outcome="succeeded", *, reason=None, attempt=None):
@@ -155,9 +33,9 @@ cdef class Actions(Settings):
         cdef int32_t r = self.reported(name, number)
         if r == NONE:
             return False
-        if reason is not None:
+        self.finish_attempt(r, code)
+        if reason is not None and row_at(self.s, r).state != PENDING:
             self.end_reasons[r] = str.__str__(reason)
-        self.conclude(r, code)
         self.forget_old()
         return True
 
@@ -180,79 +58,210 @@ cdef class Actions(Settings):
             r = self.reported(names[i], numbers[i])
             if r != NONE:
                 is_news[i] = True
-                self.conclude(r, codes[i])
+                self.finish_attempt(r, codes[i])
         self.forget_old()
         return news
 
     @cython.final
-    cdef inline int conclude(self, int32_t r, int outcome) except -1:
-        cdef const Row* row = row_at(self.s, r)
-        if row.state == STOPPING or outcome == DID_STOP:
-            end(self.s, r, CANCELLED)
-        else:
-            end(self.s, r, SUCCEEDED if outcome == DID_SUCCEED else FAILED)
-        if row.worker != NONE and worker_at(self.s, row.worker).heap_at == NONE:
-            if worker_at(self.s, row.worker).used == 0:
-                self.forget_worker(row.worker)
-        return 0
+    cdef inline int finish_attempt(self, int32_t r, int outcome) except -1:
+        cdef Row* row = row_at(self.s, r)
+        cdef Request request = self.request_of(r)
+        cdef int64_t ran_us = self.s.now_us - row.placed_us
+        if request is not None:
+            if request.task is not None and (outcome == DID_SUCCEED or ran_us >= row.max_runtime_us):
+                ran_us = ran_us if outcome == DID_SUCCEED else row.max_runtime_us
+                self.add_runtime((request.task, None), ran_us)
+                self.add_runtime((request.task, self.object_of(r, DEMAND)), ran_us)
+            if request.finalize:
+                self.add_lease(
+                    self.object_of(r, ID), row.attempt, row.cluster, self.worker_name(row), self.object_of(r, DATA),
+                    next_order(self.s),
+                )
+        release(self.s, row)
+        self.settle_worker(row.worker)
+        cdef int state = state_after(self.s, row, outcome)
+        if state != PENDING:
+            return end(self.s, r, state)
+        keep_run(self.s, row)
+        return self.return_to_queue(r)
+
+    def rollback(self, id, *, attempt=None):
+        """Undo a placement that was never dispatched. Return False if there is none."""
+        cdef str name = key_from(id, "an action's id")
+        cdef int64_t number = attempt_from(attempt)
+        self.read_clock()
+        cdef Core* s = self.s
+        cdef int32_t r = self.reported(name, number)
+        if r == NONE or row_at(s, r).started_us != NO_TIME:
+            return False
+        cdef Row* row = row_at(s, r)
+        cdef const QueueRow* q = queue_at(s, row.queue)
+        cdef Head memory = Head(NO_TIME, NO_TIME, NONE)
+        cdef int state = PENDING
+        release(s, row)
+        self.settle_worker(row.worker)
+        if row.run != NONE:
+            count_in_run(s, row.run, 0, -1)
+        if row.state == STOPPING:
+            state = state_after(s, row, DID_STOP)
+        elif row.extra != NONE and extra_at(s, row.extra).next_shape == NONE:
+            memory = extra_at(s, row.extra).as_head
+        if state != PENDING:
+            end(s, r, state)
+            self.forget_old()
+            return True
+        self.return_to_queue(r)
+        if memory.since_us != NO_TIME and (q.head == NONE or row_at(s, q.head).seq > row.seq):
+            remember_head(s, r, memory)
+        return True
+
+    @cython.final
+    cdef int return_to_queue(self, int32_t r) except -1:
+        """`requeue`, with whatever `update` gave the action."""
+        cdef Core* s = self.s
+        cdef Row* row = row_at(s, r)
+        if row.extra == NONE or extra_at(s, row.extra).next_shape == NONE:
+            return requeue(s, r)
+        cdef Extra* extra = extra_at(s, row.extra)
+        cdef int32_t queue = extra.next_queue
+        shape_at(s, row.shape).users -= 1
+        queue_at(s, queue).claims -= 1
+        row.shape, extra.next_shape, extra.next_queue = extra.next_shape, NONE, NONE
+        if shape_at(s, row.shape).environment == NONE:
+            self.set_object(r, DEMAND, (<Interned>self.interned[row.shape]).demand)
+        if queue != row.queue:
+            run = self.run_name(row)
+            count_unfinished(s, row, -1)
+            self.leave_rolls(row)
+            self.join_rolls(row, queue, run)
+            count_unfinished(s, row, 1)
+        return requeue(s, r)
+
+    def update(self, id, *, demand=None, queue=None):
+        """Give an action another demand or queue from its next placement on. Return False if nothing changes."""
+        self.read_clock()
+        cdef Core* s = self.s
+        cdef int32_t r = self.known(id)
+        demand = None if demand is None else demand_from(demand.demand if isinstance(demand, Workload) else demand)
+        queue = None if queue is None else key_from(queue, "queue")
+        cdef Row* row = row_at(s, r)
+        if row.state > STOPPING:
+            return False
+        cdef Request request = self.request_of(r) or empty_request()
+        if demand is not None and request.environment is not None:
+            raise InvalidInput(
+                f"action {shown(id)} runs in an environment, so its own demand is not charged. "
+                "Submit a new action, with another environment."
+            )
+        cdef int32_t shape_before = row.shape, queue_before = row.queue
+        if row.extra != NONE and extra_at(s, row.extra).next_shape != NONE:
+            shape_before, queue_before = extra_at(s, row.extra).next_shape, extra_at(s, row.extra).next_queue
+        cdef int32_t shape = shape_before if demand is None else self.shape_for(demand, request)
+        cdef int32_t index = queue_before if queue is None else self.queue_ids.get(queue, NONE)
+        if index != row.queue and index != queue_before:
+            self.accepting_queue(queue, self.run_name(row), row)
+        if shape == shape_before and index == queue_before:
+            return False
+        if request.first_queue is None:
+            request.first_demand, request.first_queue = self.object_of(r, DEMAND), self.names.queues[row.queue]
+            self.set_object(r, REQUEST, request)
+        set_next(s, r, shape, index)
+        cdef uint16_t in_backoff = row.flags & IN_BACKOFF
+        if row.state == PENDING:
+            dequeue(s, r)
+            row.flags |= in_backoff
+            self.return_to_queue(r)
+        return True
 
     def cancel(self, id):
         """End a pending action now, or have the next tick stop one in flight. Return False if that is done."""
         self.read_clock()
-        cdef int32_t r = self.known(id)
-        cdef Row* row = row_at(self.s, r)
-        if row.state == PENDING:
-            end(self.s, r, CANCELLED)
-            self.forget_old()
-        elif row.state == ASSIGNED or row.state == RUNNING:
-            self.stopping.append((r, row.seq))
-            row.state = STOPPING
-        else:
-            return False
-        return True
+        cdef bint is_news = cancel(self.s, self.known(id))
+        self.forget_old()
+        return is_news
+
+    def cancel_run(self, run):
+        """Cancel a run's unfinished actions and close it. Return how many were cancelled."""
+        cdef str name = key_from(run, "run")
+        self.read_clock()
+        cdef Core* s = self.s
+        cdef int32_t r, share
+        cdef int64_t cancelled = 0
+        s.frontier.size = 0
+        for share in self.shares_of(name):
+            for r in range(s.rows.used if run_at(s, share).unfinished else 0):
+                if row_at(s, r).run == share and PENDING <= row_at(s, r).state <= STOPPING:
+                    heap_push(&s.frontier, row_at(s, r).seq, 0, r)
+        while s.frontier.size:
+            cancelled += cancel(s, heap_pop(&s.frontier))
+        Admission.close_run(self, name)
+        self.forget_old()
+        return cancelled
+
+    def record_runtime(self, task, seconds):
+        """Add a past runtime to a task's history."""
+        cdef str name = name_from(task, "task")
+        cdef int64_t runtime_us = to_us(parse_duration(seconds, "seconds"))
+        self.enter()
+        self.add_runtime((name, None), runtime_us)
 
     @cython.final
-    cdef inline Decisions decisions(self):
+    cdef inline object worker_name(self, const Row* row):
+        return None if row.worker == NONE else self.names.workers[row.worker]
+
+    @cython.final
+    cdef inline Decisions decisions(self, list finalizers):
         cdef Core* s = self.s
         cdef Decisions decisions = Decisions.__new__(Decisions)
-        decisions.placed = copy_placed(s, self.objects, self.names) if s.placed.used else NOTHING_PLACED
-        decisions.wakeup_us = s.wakeup_us
-        if self.stopping:
+        decisions.placed = copy_placed(s, self.objects, self.interned, self.names) if s.placed.used else NOTHING_PLACED
+        decisions.wakeup_us, decisions.finalizer_list = s.wakeup_us, finalizers
+        if s.stopping.used:
             decisions.stop_list = self.take_stops()
+        if s.released.used:
+            decisions.released_list = self.list_released()
         if s.ended.used:
             decisions.ended_list = self.list_ended()
             self.forget_old()
         return decisions
 
     @cython.final
+    cdef list oldest_first(self, const Pool* rows):
+        cdef int32_t r
+        return [r for _, r in sorted([(row_at(self.s, r).seq, r) for r in ints(rows)[:rows.used]])]
+
+    @cython.final
     cdef list take_stops(self):
-        cdef const Row* row
+        cdef Row* row
         cdef int32_t r
         cdef list stops = []
-        for r, seq in self.stopping:
+        for r in self.oldest_first(&self.s.stopping):
             row = row_at(self.s, r)
-            if row.state == STOPPING and row.seq == seq:
+            if row.flags & STOP_DUE:
+                row.flags &= ~STOP_DUE
+                mark(self.s, r)
                 stops.append(Stop(
-                    self.object_of(r, ID), row.attempt, self.names.clusters[row.cluster],
-                    None if row.worker == NONE else self.names.workers[row.worker], StopCause.CANCEL,
-                    to_seconds(queue_at(self.s, row.queue).grace_us), self.object_of(r, DATA),
+                    self.object_of(r, ID), row.attempt, self.names.clusters[row.cluster], self.worker_name(row),
+                    StopCause(CAUSES[row.cause]), to_seconds(queue_at(self.s, row.queue).grace_us),
+                    self.object_of(r, DATA),
                 ))
-        self.stopping = []
+        self.s.stopping.used = 0
         return stops
 
     @cython.final
+    cdef list list_released(self):
+        cdef const int32_t* pairs = ints(&self.s.released)
+        cdef int32_t i
+        return [
+            Released(self.environments[pairs[i]], self.names.clusters[pairs[i + 1]])
+            for i in range(0, self.s.released.used, 2)
+        ]
+
+    @cython.final
     cdef list list_ended(self):
+        cdef const Row* row
         cdef int32_t r
         cdef list ended = []
-        for _, r in sorted([(row_at(self.s, r).seq, r) for r in ints(&self.s.ended)[:self.s.ended.used]]):
-            self.end_reasons[r] = "infeasible"
-            ended.append(Ended(self.object_of(r, ID), State.FAILED, "infeasible", self.object_of(r, DATA)))
+        for r in self.oldest_first(&self.s.ended):
+            row = row_at(self.s, r)
+            ended.append(Ended(self.object_of(r, ID), STATES[row.state], CAUSES[row.cause], self.object_of(r, DATA)))
         return ended
-
-
-cdef inline void start_row(const Core* s, Row* row) noexcept:
-    """Fill in the fields that are the same for every new action."""
-    row.next = row.previous = row.line = row.cluster = row.worker = row.ends_at = row.model = NONE
-    row.state, row.reason, row.attempt, row.models = PENDING, NEW, 1, NULL
-    row.seq, row.submitted_us = s.seq, s.now_us
-    row.placed_us = row.started_us = row.ended_us = NO_TIME

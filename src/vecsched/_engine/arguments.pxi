@@ -3,8 +3,10 @@
 
 cdef double LONGEST_SECONDS = MAX_SECONDS
 cdef object NOTHING = Demand()
+cdef object DEMAND_CLASS = Demand
 cdef tuple STATES = (None, *State)
 cdef tuple REASON_NAMES = tuple(Reason)
+cdef tuple CAUSES = (None, "max_runtime", "deadline", "cancel", "max_queued_time", "infeasible")
 cdef dict OUTCOME_CODES = {outcome.value: code for code, outcome in enumerate(Outcome)}
 
 
@@ -64,6 +66,23 @@ cdef inline int64_t limit_from(object value) except -1:
     return NEVER if value is None else value
 
 
+cdef object demand_from(object value):
+    """Return a `Demand` of that very class."""
+    if type(value) is DEMAND_CLASS:
+        return value
+    if value is None:
+        return NOTHING
+    if isinstance(value, Demand):
+        return Demand(*value.pod_sets)
+    raise InvalidInput(
+        f"demand must be a Demand, such as Demand.pods(1, cpu=2), or a Workload, not {shown(value)}."
+    )
+
+
+cdef object clusters_from(object value, str what):
+    return None if value is None else tuple(dict.fromkeys(parse_names(value, what)))
+
+
 cdef list ids_from(object ids):
     if isinstance(ids, (set, frozenset)):
         raise InvalidInput("ids must have an order, which a set has not. Give a list.")
@@ -81,3 +100,12 @@ cdef list one_each(object value, Py_ssize_t count, str what):
             f"{what} has {len(value):,} values for {count:,} ids. Give one value, or one for each id."
         )
     return list(value)
+
+
+cdef list names_each(object value, Py_ssize_t count, str what):
+    """`one_each`, for an argument whose one value is a list of names."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, (list, tuple)) and not all([isinstance(name, str) for name in value]):
+        return one_each(value, count, what)
+    return [clusters_from(value, what)] * count

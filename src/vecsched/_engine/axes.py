@@ -2,7 +2,7 @@
 
 from typing import Final, TypeAlias
 
-from vecsched.model import Cluster, Demand, Queue, Resources
+from vecsched.model import Cluster, Demand, Queue, Resources, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
 
 # (kind, name). A "model" is counted on clusters; a "cap" sums, in a queue, the models its name allows.
@@ -57,12 +57,12 @@ def room_of(cluster: Cluster) -> dict[Key, int] | None:
     return {key: min(amount, caps.get(key, amount)) for key, amount in room.items()}
 
 
-def limits_of(queue: Queue) -> dict[Key, int]:
-    """Return a queue's budget, with no limit meant for a key left out."""
-    limits = {} if queue.max_resources is None else named_in(queue.max_resources)
-    limits.update((("cap", name), most) for name, most in queue.max_accelerators.items())
-    if queue.action_concurrency is not None:
-        limits[BASE[COUNT]] = queue.action_concurrency
+def limits_of(owner: Queue | Tenant) -> dict[Key, int]:
+    """Return a queue's or a tenant's budget, with no limit meant for a key left out."""
+    limits = {} if owner.max_resources is None else named_in(owner.max_resources)
+    limits.update((("cap", name), most) for name, most in owner.max_accelerators.items())
+    if isinstance(owner, Queue) and owner.action_concurrency is not None:
+        limits[BASE[COUNT]] = owner.action_concurrency
     return limits
 
 

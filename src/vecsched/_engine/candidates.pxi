@@ -1,4 +1,4 @@
-# Behind a head: finding, oldest first, the next action that may pass it.
+# Behind a head: finding, oldest or shortest first, the next action that may pass it.
 #
 # Within a tick room and spare only shrink, so a line that fails for its demand is done with. One that
 # fails for its first action's time limit is walked, since a later action's may be shorter.
@@ -6,8 +6,9 @@
 cdef void set_bound(Core* s, int32_t queue) noexcept nogil:
     """Work out the most that any candidate of the queue could be given."""
     cdef QueueRow* q = queue_at(s, queue)
-    # A backfill queue counts the candidates that holds refuse, so it must see them.
-    cdef Ask ask = Ask(NULL, queue, RAW if q.acts == BACKFILL else BOTH, s.now_us)
+    # A backfill queue counts the candidates that holds refuse, so it must see them. So must freed children.
+    cdef int32_t heed = RAW if q.acts == BACKFILL or s.frees_children else BOTH
+    cdef Ask ask = Ask(NULL, queue, heed, NONE, False, s.now_us, s.now_us)
     cdef const int64_t* have
     cdef int32_t cluster, axis
     for axis in range(BASE):
@@ -23,36 +24,51 @@ cdef void set_bound(Core* s, int32_t queue) noexcept nogil:
     q.bound_at = s.placed.used
 
 
+cdef inline Entry place_of(const Core* s, const Row* row, int32_t r) noexcept nogil:
+    return Entry(rank_of(s, row), row.seq, r)
+
+
 cdef inline int walk_to(Core* s, QueueRow* q, int32_t r) except -1 nogil:
     if r != NONE:
-        heap_push(&q.walk, row_at(s, r).seq, 0, r)
+        heap_push(&q.walk, rank_of(s, row_at(s, r)), row_at(s, r).seq, r)
     return 0
 
 
 cdef int begin_candidates(Core* s, int32_t queue) except -1 nogil:
     cdef QueueRow* q = queue_at(s, queue)
-    q.cursor, q.tried, q.walk.size = row_at(s, q.head).seq, 0, 0
-    q.cut = NEVER if q.backfill_depth else q.cursor + 1
+    q.cursor = Entry(NO_TIME if q.filed_by_estimate else 0, row_at(s, q.head).seq, NONE)
+    q.cut = Entry(NEVER, NEVER, NONE) if q.backfill_depth else q.cursor
+    q.tried = q.walk.size = 0
     set_bound(s, queue)
     return walk_to(s, q, row_at(s, q.head).next)
 
 
+cdef inline bint is_cut_off(const Core* s, const QueueRow* q, const Row* row) noexcept nogil:
+    """Tell whether a candidate comes after the last that `backfill_depth` allowed."""
+    cdef Entry place = place_of(s, row, NONE)
+    return precedes(&q.cut, &place)
+
+
 cdef inline int32_t next_candidate(Core* s, QueueRow* q) noexcept nogil:
+    cdef int32_t tree = BY_ESTIMATE if q.filed_by_estimate else BY_AGE
     q.bound[BAR] = bar_allowed(q)
-    cdef int32_t line = tree_first(s, q.tree, q.cursor, q.bound)
-    cdef int32_t r = NONE if line == NONE else line_at(s, line).first
-    while q.walk.size and (r == NONE or q.walk.entries[0].key < row_at(s, r).seq):
+    cdef int32_t line = tree_first(s, q.trees[tree], q.cursor.key, q.cursor.tie, q.bound)
+    cdef Entry next = Entry(NEVER, NEVER, NONE)
+    if line != NONE:
+        next = place_of(s, row_at(s, line_at(s, line).first), line_at(s, line).first)
+    while q.walk.size and precedes(&q.walk.entries[0], &next):
         line = row_at(s, q.walk.entries[0].id).line
-        if within(node_at(s, line_at(s, line).node).own, q.bound):
-            return heap_pop(&q.walk)
+        if within(node_at(s, line_at(s, line).nodes[tree]).own, q.bound):
+            next = q.walk.entries[0]
         heap_pop(&q.walk)
-    return r
+    q.cursor = next
+    return next.id
 
 
-cdef inline void count_try(QueueRow* q, const Row* row) noexcept nogil:
+cdef inline void count_try(QueueRow* q) noexcept nogil:
     q.tried += 1
     if q.tried == q.backfill_depth:
-        q.cut = row.seq + 1
+        q.cut = q.cursor
 
 
 cdef bint place_candidate(Core* s, int32_t queue) except -1 nogil:
@@ -62,36 +78,36 @@ cdef bint place_candidate(Core* s, int32_t queue) except -1 nogil:
     cdef Choice choice
     cdef Ask ask
     cdef int32_t r
-    cdef bint allowed
-    while not (q.acts == BACKFILL and q.cut != NEVER):
-        r = next_candidate(s, q)
+    cdef bint allowed, spent
+    while True:
+        spent = q.tried >= q.backfill_depth
+        r = NONE if spent and q.acts == BACKFILL and not s.frees_children else next_candidate(s, q)
         if r == NONE:
-            break
+            return False
         row = row_at(s, r)
-        q.cursor = row.seq
         ask = ask_for(s, row, RAW)
-        if q.acts == BACKFILL:
-            if not could_start(s, &ask):
-                if q.bound_at != s.placed.used:
-                    set_bound(s, queue)
-                continue
-            count_try(q, row)
-        elif q.cut != NEVER:
-            ask.end_us = NEVER
-        ask.heed = BOTH
-        allowed = not takes_heads_place(s, q, row)
+        if r == q.head or (spent and q.acts == BACKFILL and not ask.exempt):
+            continue
+        if q.acts == BACKFILL and not could_start(s, &ask):
+            if q.bound_at != s.placed.used:
+                set_bound(s, queue)
+            continue
+        if spent:
+            ask.end_us = ask.likely_end_us = NEVER
+        elif q.acts == BACKFILL and not ask.exempt:
+            count_try(q)
+        set_heed(&ask, BOTH)
+        allowed = ask.exempt or not takes_heads_place(s, q, row)
         if allowed and choose(s, &ask, &choice):
             if row.previous != NONE:
                 walk_to(s, q, row.next)
-            ask = ask_for(s, row, BOTH)
             place(s, r, &ask, &choice)
             return True
-        ask.end_us = s.now_us
+        ask.end_us = ask.likely_end_us = s.now_us
         if q.acts == BACKFILL:
             walk_to(s, q, row.next)
-        elif allowed and s.timed_reservations and q.cut == NEVER and could_start(s, &ask):
-            count_try(q, row)
+        elif allowed and s.timed_reservations and not spent and could_start(s, &ask):
+            count_try(q)
             walk_to(s, q, row.next)
         elif q.bound_at != s.placed.used:
             set_bound(s, queue)
-    return False

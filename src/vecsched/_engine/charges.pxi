@@ -1,4 +1,4 @@
-# Starting and ending an action: everything that it is charged here, it is given back here.
+# Starting an attempt and taking it off its cluster: everything that it is charged here, it is given back here.
 
 cdef int64_t[BUCKETS] BUCKET_TOPS_US = [
     1000, 10000, 100000, 1000000, 10000000, 60000000, 300000000, 1800000000,
@@ -23,12 +23,17 @@ cdef inline int count_wait(Core* s, int32_t* waits, uint8_t reason, int64_t wait
     return 0
 
 
-cdef inline int32_t take_slot(Core* s, ClusterRow* cluster) noexcept nogil:
-    cdef Entry freest = cluster.workers.entries[0]
-    freest.key += 1
-    worker_at(s, freest.id).used += 1
-    heap_sink(&cluster.workers, 0, freest)
-    return freest.id
+cdef inline void take_slot(Core* s, int32_t index) noexcept nogil:
+    """Count one more piece of work on a worker. The caller takes one from its cluster's room."""
+    cdef Worker* worker = worker_at(s, index)
+    if worker.heap_at == NONE or worker.used >= worker.slots:
+        vector(s, s.free, worker.cluster)[COUNT] += 1  # only in a restore: the slot was not free
+    worker.used += 1
+    if worker.heap_at != NONE:
+        heap_sink(
+            &cluster_at(s, worker.cluster).workers, worker.heap_at,
+            Entry(worker.used - worker.slots, worker.order, index),
+        )
 
 
 cdef inline void return_slot(Core* s, int32_t index) noexcept nogil:
@@ -43,18 +48,6 @@ cdef inline void return_slot(Core* s, int32_t index) noexcept nogil:
         vector(s, s.free, worker.cluster)[COUNT] -= 1  # the slot is gone, not free
 
 
-cdef inline void count_in_run(Core* s, QueueRow* q, int32_t index, int32_t change) noexcept nogil:
-    """Count one action more or fewer in flight in a run."""
-    cdef Run* run = run_at(s, index)
-    cdef int64_t bar = bar_of_run(s, q, index)
-    run.in_flight += change
-    if not run.started:
-        run.started = True
-        q.runs += 1
-    if bar != bar_of_run(s, q, index):
-        rebar_run(s, index)
-
-
 cdef inline int keep_models(Row* row, const Shape* shape, const int16_t* models) except -1 nogil:
     if shape.sets == 1:
         row.model = models[0]
@@ -67,104 +60,114 @@ cdef inline int keep_models(Row* row, const Shape* shape, const int16_t* models)
     return 0
 
 
-cdef inline int place(Core* s, int32_t r, const Ask* ask, const Choice* choice) except -1 nogil:
+cdef inline int expect_end(Core* s, int32_t r) except -1 nogil:
+    cdef const Row* row = row_at(s, r)
+    cdef bint predicted = row.predicted_us < row.max_runtime_us and row.placed_us + row.predicted_us > s.now_us
+    if predicted:
+        heap_push(&s.predicted_ends, row.placed_us + row.predicted_us, row.seq, r)
+    if row.max_runtime_us != NEVER:
+        heap_push(&s.limit_ends if predicted else &s.ends, row.placed_us + row.max_runtime_us, row.seq, r)
+    return 0
+
+
+cdef inline void forget_end(Core* s, Row* row) noexcept nogil:
+    heap_drop(&s.ends if row.predicted_at == NONE else &s.limit_ends, &row.ends_at)
+    heap_drop(&s.predicted_ends, &row.predicted_at)
+
+
+cdef inline int outlive_predictions(Core* s) except -1 nogil:
+    cdef int32_t r
+    while s.predicted_ends.size and s.predicted_ends.entries[0].key <= s.now_us:
+        r = s.predicted_ends.entries[0].id
+        forget_end(s, row_at(s, r))
+        expect_end(s, r)
+    return 0
+
+
+cdef inline int charge(Core* s, int32_t r) except -1 nogil:
+    """Charge an attempt whose row says where it is."""
     cdef Row* row = row_at(s, r)
     cdef QueueRow* q = queue_at(s, row.queue)
-    cdef ClusterRow* cluster = cluster_at(s, choice.cluster)
-    keep_models(row, ask.shape, choice.models)
-    append_int(&s.placed, r)
-    if ask.end_us != NEVER:
-        heap_push(&s.ends, ask.end_us, row.seq, r)
-    dequeue(s, r)
-    row.state, row.cluster, row.placed_us = ASSIGNED, choice.cluster, s.now_us
-
-    add_to_budget(s, vector(s, s.left, row.queue), ask.shape, choice.models, -1)
-    add_to_room(vector(s, s.free, choice.cluster), ask.shape, choice.models, -1)
-    if s.use_workers:
-        row.worker = take_slot(s, cluster)
-    if row.run == NONE:
+    cdef const Shape* shape = charged_shape(s, row)
+    add_to_budgets(s, s.left, row.queue, shape, models_of(row), -1)
+    add_to_room(vector(s, s.free, row.cluster), shape, models_of(row), -1)
+    if row.worker != NONE:
+        take_slot(s, row.worker)
+    if row.run != NONE:
+        count_in_run(s, row.run, 1, 1)
+    elif not row.flags & KEEPS_RUN:
         q.runs += 1
-    else:
-        count_in_run(s, q, row.run, 1)
-    if cluster.reservation != NONE or q.acts != GREEDY:
-        shrink_spares(s, ask, choice)
-
     q.charges += 1
-    cluster.charges += 1
-    cluster.rows += 1
-    cluster.unknown_admissions += not cluster.known
-    cluster.shadow_admissions += s.gate == GATE_SHADOW and choice.test != EXACT
-    count_wait(s, q.waits, row.reason, s.now_us - row.submitted_us)
-    return count_wait(s, cluster.waits, row.reason, s.now_us - row.submitted_us)
+    cluster_at(s, row.cluster).charges += 1
+    if row.extra != NONE:
+        if pool_of(s, row) != NONE:
+            count_in_pool(s, pool_of(s, row), 1, s.now_us)
+        pin(s, row, extra_at(s, row.extra).children > 0)
+    expect_end(s, r)
+    return arm(s, r)
 
 
-cdef inline void release(Core* s, Row* row) noexcept nogil:
+cdef inline int release(Core* s, Row* row) except -1 nogil:
     cdef QueueRow* q = queue_at(s, row.queue)
-    cdef const Shape* shape = shape_at(s, row.shape)
-    add_to_budget(s, vector(s, s.left, row.queue), shape, models_of(row), 1)
+    cdef const Shape* shape = charged_shape(s, row)
+    if row.extra != NONE:
+        pin(s, row, False)
+        if pool_of(s, row) != NONE:
+            count_in_pool(s, pool_of(s, row), -1, s.now_us)
+            extra_at(s, row.extra).pool = NONE
+    add_to_budgets(s, s.left, row.queue, shape, models_of(row), 1)
     add_to_room(vector(s, s.free, row.cluster), shape, models_of(row), 1)
     if row.models:
         free(row.models)
         row.models = NULL
     if row.worker != NONE:
         return_slot(s, row.worker)
-    if row.run == NONE:
+    if row.run != NONE:
+        count_in_run(s, row.run, -1, 0)
+    elif not row.flags & KEEPS_RUN:
         q.runs -= 1
-    else:
-        count_in_run(s, q, row.run, -1)
-    if row.ends_at != NONE:
-        heap_remove(&s.ends, row.ends_at)
-        row.ends_at = NONE
+    forget_end(s, row)
+    row.flags &= ~(STOP_DUE | STARTED_POOL | GREW_POOL)
     q.releases += 1
     cluster_at(s, row.cluster).releases += 1
+    return 0
 
 
-cdef inline void let_go(Core* s, int32_t r) noexcept nogil:
-    """Take an unfinished action out of its queue or off its cluster, and out of its run."""
+cdef inline int leave_queue(Core* s, int32_t r) except -1 nogil:
     cdef Row* row = row_at(s, r)
-    cdef Run* run
-    if row.state == PENDING:
-        dequeue(s, r)
-    else:
-        release(s, row)
-    if row.run != NONE:
-        run = run_at(s, row.run)
-        run.unfinished -= 1
-        if run.unfinished == 0 and run.started:
-            run.started = False
-            queue_at(s, row.queue).runs -= 1
-    shape_at(s, row.shape).users -= 1
-    row.shape = NONE
+    if queue_at(s, row.queue).head == r:
+        extra_for(s, row).as_head = queue_at(s, row.queue).memory
+    return dequeue(s, r)
 
 
-cdef inline void end(Core* s, int32_t r, uint8_t state) noexcept nogil:
+cdef inline int launch(Core* s, int32_t r, const Ask* ask, const Choice* choice) except -1 nogil:
+    """Start an action that has left its queue, and that brings what `ask` asks to its cluster."""
     cdef Row* row = row_at(s, r)
     cdef QueueRow* q = queue_at(s, row.queue)
-    let_go(s, r)
-    row.state, row.ended_us = state, s.now_us
-    q.succeeded += state == SUCCEEDED
-    q.failed += state == FAILED
-    q.cancelled += state == CANCELLED
-    link_after(s, &s.ended_first, &s.ended_last, s.ended_last, r)
-    s.ended_count += 1
+    cdef ClusterRow* cluster = cluster_at(s, choice.cluster)
+    cdef int64_t waited_us = s.now_us - row.submitted_us
+    keep_models(row, ask.shape, choice.models)
+    append_int(&s.placed, r)
+    row.state, row.cluster, row.placed_us = ASSIGNED, choice.cluster, s.now_us
+    if s.use_workers:
+        row.worker = cluster.workers.entries[0].id
+    if row.extra != NONE:
+        extra_at(s, row.extra).placed_tick = s.ticks
+        waited_us = s.now_us - extra_at(s, row.extra).since_us
+    charge(s, r)
+    if ask.heed and (cluster.reservation != NONE or q.acts != GREEDY):
+        shrink_spares(s, ask, choice)
+    cluster.rows += 1
+    cluster.unknown_admissions += not cluster.known
+    cluster.shadow_admissions += s.gate == GATE_SHADOW and choice.test != EXACT
+    count_wait(s, q.waits, row.reason, waited_us)
+    return count_wait(s, cluster.waits, row.reason, waited_us)
 
 
-cdef int fail_infeasible(Core* s, int32_t queue) except -1 nogil:
-    cdef QueueRow* q = queue_at(s, queue)
-    cdef int32_t i, r = q.fresh_first, begin = s.ended.used
-    while r != NONE:
-        if standing_of(s, shape_at(s, row_at(s, r).shape), queue) == INFEASIBLE:
-            append_int(&s.ended, r)
-        r = row_at(s, r).next
-    if q.has_infeasible:
-        q.has_infeasible = False
-        s.listed.used = 0
-        tree_list(s, q.tree, &s.listed)
-        for i in range(s.listed.used):
-            r = line_at(s, ints(&s.listed)[i]).first
-            while r != NONE and line_at(s, ints(&s.listed)[i]).standing == INFEASIBLE:
-                append_int(&s.ended, r)
-                r = row_at(s, r).next
-    for i in range(begin, s.ended.used):
-        end(s, ints(&s.ended)[i], FAILED)
-    return 0
+cdef inline int place(Core* s, int32_t r, const Ask* ask, const Choice* choice) except -1 nogil:
+    """Start an action of the ordinary lane."""
+    give_turn(s, ask.queue, True)
+    if ask.shape.environment != NONE:
+        return place_in_pool(s, r, NONE, ask, choice)
+    leave_queue(s, r)
+    return launch(s, r, ask, choice)

@@ -4,7 +4,9 @@ cdef enum:  # an action's Python objects, side by side in one list
     ID
     DEMAND
     DATA
+    REQUEST
     OBJECTS
+    COPIED = REQUEST  # how many of them a placement has
 
 
 cdef struct Record:
@@ -112,9 +114,9 @@ cdef class Placed:
 
     cdef Placement at(self, Py_ssize_t index):
         cdef Placement placement = Placement.__new__(Placement)
-        placement.action = self.objects[OBJECTS * index + ID]
-        placement.demand = self.objects[OBJECTS * index + DEMAND]
-        placement.data = self.objects[OBJECTS * index + DATA]
+        placement.action = self.objects[COPIED * index + ID]
+        placement.demand = self.objects[COPIED * index + DEMAND]
+        placement.data = self.objects[COPIED * index + DATA]
         placement.record = (<Record*>PyBytes_AS_STRING(self.records))[index]
         placement.names = self.names
         if self.several_models is not None:
@@ -176,13 +178,23 @@ cdef class Decisions:
     """What one tick decided."""
 
     cdef readonly Placed placed
-    cdef list stop_list, ended_list
+    cdef list stop_list, finalizer_list, ended_list, released_list
     cdef int64_t wakeup_us
 
     @property
     def stops(self):
         """Attempts in flight that the caller must now stop."""
         return self.stop_list or []
+
+    @property
+    def finalizers(self):
+        """Attempts after which the caller must now clean up."""
+        return self.finalizer_list or []
+
+    @property
+    def released(self):
+        """Idle pools that the caller must now take down."""
+        return self.released_list or []
 
     @property
     def ended(self):
@@ -196,12 +208,19 @@ cdef class Decisions:
 
     def __repr__(self):
         return (
-            f"Decisions(placed={self.placed!r}, stops={self.stops!r}, ended={self.ended!r}, "
-            f"next_wakeup={self.next_wakeup!r})"
+            f"Decisions(placed={self.placed!r}, stops={self.stops!r}, finalizers={self.finalizers!r}, "
+            f"ended={self.ended!r}, released={self.released!r}, next_wakeup={self.next_wakeup!r})"
         )
 
 
-cdef Placed copy_placed(const Core* s, list objects, Names names):
+cdef inline int32_t shape_brought(const Core* s, const Row* row) noexcept:
+    """Return what an environment's action added to its pool."""
+    if row.flags & STARTED_POOL:
+        return row.shape
+    return env_at(s, shape_at(s, row.shape).environment).replica if row.flags & GREW_POOL else s.nothing
+
+
+cdef Placed copy_placed(const Core* s, list objects, list interned, Names names):
     cdef Py_ssize_t i, field, count = s.placed.used
     cdef const Row* row
     cdef PyObject* item
@@ -209,21 +228,23 @@ cdef Placed copy_placed(const Core* s, list objects, Names names):
     placed.names = names
     placed.records = PyBytes_FromStringAndSize(NULL, count * sizeof(Record))
     cdef Record* records = <Record*>PyBytes_AS_STRING(placed.records)
-    cdef list copied = PyList_New(OBJECTS * count)
-    cdef bint several = False
+    cdef list copied = PyList_New(COPIED * count)
+    cdef bint unusual = False
     for i in range(count):
         row = row_at(s, ints(&s.placed)[i])
         records[i] = Record(row.attempt, row.queue, row.cluster, row.worker, row.model)
-        several |= row.models != NULL
-        for field in range(OBJECTS):
+        unusual |= row.models != NULL or pool_of(s, row) != NONE
+        for field in range(COPIED):
             item = PyList_GET_ITEM(objects, OBJECTS * <Py_ssize_t>ints(&s.placed)[i] + field)
             Py_INCREF(<object>item)
-            PyList_SET_ITEM(copied, OBJECTS * i + field, <object>item)
+            PyList_SET_ITEM(copied, COPIED * i + field, <object>item)
     placed.objects, placed.count = copied, count
-    if several:
+    if unusual:
         placed.several_models = {}
         for i in range(count):
             row = row_at(s, ints(&s.placed)[i])
             if row.models:
                 placed.several_models[i] = [row.models[field] for field in range(shape_at(s, row.shape).sets)]
+            if pool_of(s, row) != NONE:
+                copied[COPIED * i + DEMAND] = (<Interned>interned[shape_brought(s, row)]).demand
     return placed

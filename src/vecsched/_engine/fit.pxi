@@ -106,6 +106,8 @@ cdef bint fits(
 ) noexcept nogil:
     """Tell whether the test in force passes, and if so with which model for each GPU pod set."""
     cdef const Test* test = &shape.tests[s.rule]
+    if shape.routing and shape.routing[cluster] == NONE:
+        return False
     return holds_total(shape, test, budget) and fits_room(
         s, shape, test, cluster_at(s, cluster).kind, room, budget, rank, models
     )
@@ -142,3 +144,35 @@ cdef inline void add_to_budget(
     add_total(budget, shape, sign)
     for i in range(shape.sets):
         add_model(s, budget, models[i], sign * shape.gpus[i])
+
+
+cdef inline void add_to_budgets(
+    const Core* s, int64_t* matrix, int32_t queue, const Shape* shape, const int16_t* models, int64_t sign
+) noexcept nogil:
+    """Add to a queue's row of a matrix, and to its tenant's."""
+    add_to_budget(s, vector(s, matrix, queue), shape, models, sign)
+    if queue_at(s, queue).tenant != NONE:
+        add_to_budget(s, vector(s, matrix, queue_at(s, queue).tenant), shape, models, sign)
+
+
+cdef const int64_t* lesser(const Core* s, const int64_t* one, const int64_t* other, int64_t* out) noexcept nogil:
+    cdef int32_t axis
+    for axis in range(s.axes):
+        out[axis] = min(one[axis], other[axis])
+    return out
+
+
+cdef inline const int64_t* left_of(Core* s, int32_t queue) noexcept nogil:
+    """Return what is left of a queue's budget and its tenant's. It is good until asked of another queue."""
+    cdef int32_t tenant = queue_at(s, queue).tenant
+    if tenant == NONE:
+        return vector(s, s.left, queue)
+    return lesser(s, vector(s, s.left, queue), vector(s, s.left, tenant), s.joint_left)
+
+
+cdef inline const int64_t* limit_of(Core* s, int32_t queue) noexcept nogil:
+    """`left_of`, with nothing in flight."""
+    cdef int32_t tenant = queue_at(s, queue).tenant
+    if tenant == NONE:
+        return vector(s, s.limit, queue)
+    return lesser(s, vector(s, s.limit, queue), vector(s, s.limit, tenant), s.joint_limit)

@@ -15,11 +15,11 @@ cdef bint list_ahead(Core* s, const Row* row, int32_t in_turn, Pool* ahead) exce
     cdef const Reservation* reservation
     cdef Ask ask = ask_for(s, row, OTHERS | IN_TURN)
     cdef Why why
-    cdef int32_t i, r, line
+    cdef int32_t i, r, first
     why_waits(s, row, in_turn, &why)
     for i in range(s.reservations.used):
         reservation = reservation_at(s, i)
-        if reservation.queue == why.blocker != row.queue or binds(s, reservation, &ask):
+        if reservation.queue == why.blocker != row.queue or bound_by(s, reservation.queue, &ask):
             r = queue_at(s, reservation.queue).head
             if ahead.used == 0 or ints(ahead)[ahead.used - 1] != r:
                 if could_use(s, ask.shape, row.queue, reservation.cluster) and routes_to(q, reservation.cluster):
@@ -27,13 +27,13 @@ cdef bint list_ahead(Core* s, const Row* row, int32_t in_turn, Pool* ahead) exce
     if q.acts == GREEDY:
         return ahead.used <= MOST_AHEAD
     s.frontier.size = 0
-    line = first_open_line(s, q, NO_TIME)
+    first = first_open(s, q, BY_AGE, NO_TIME)
     while ahead.used <= MOST_AHEAD:
-        r = NONE if line == NONE else line_at(s, line).first
+        r = first
         if s.frontier.size and (r == NONE or next_end(s) < row_at(s, r).seq):
             r = heap_pop(&s.frontier)
         elif r != NONE:
-            line = first_open_line(s, q, row_at(s, r).seq)
+            first = first_open(s, q, BY_AGE, row_at(s, r).seq)
         if r == NONE or row_at(s, r).seq >= row.seq:
             return True
         append_int(ahead, r)
@@ -43,21 +43,13 @@ cdef bint list_ahead(Core* s, const Row* row, int32_t in_turn, Pool* ahead) exce
     return False
 
 
-cdef bint routes_to(const QueueRow* q, int32_t wanted) noexcept nogil:
-    cdef int32_t cluster
-    for cluster in q.route[:q.route_size]:
-        if cluster == wanted:
-            return True
-    return False
-
-
 cdef bint starts_in_future(Core* s, const Future* future, Guess* guess) noexcept nogil:
     cdef const QueueRow* q = queue_at(s, guess.row.queue)
     cdef const int64_t* budget = s.future_budget
     cdef const int64_t* room
     cdef int32_t cluster
     if guess.row.queue != future.queue:
-        budget = vector(s, s.limit, guess.row.queue)
+        budget = limit_of(s, guess.row.queue)
     guess.choice.cluster = NONE
     for cluster in q.route[:q.route_size]:
         room = future_room(s, cluster)
@@ -69,27 +61,35 @@ cdef bint starts_in_future(Core* s, const Future* future, Guess* guess) noexcept
     return guess.choice.cluster != NONE
 
 
+cdef inline void shift_guess(Core* s, const Future* future, const Guess* guess, int64_t sign) noexcept nogil:
+    cdef const Choice* choice = &guess.choice
+    shift_future(s, future, guess.row.queue, shape_at(s, guess.row.shape), choice.cluster, choice.models, sign)
+
+
 cdef int64_t play(Core* s, Guess* guesses, int32_t count, Heap* guessed_ends) except? -1 nogil:
     """Start the guesses in order, and return when the last one starts, or NEVER."""
     cdef Future future
     cdef Guess* guess
+    cdef int64_t runtime_us
     cdef int32_t i = 0
-    begin_future(s, &future, guesses[count - 1].row.queue)
+    cdef int32_t queue = guesses[count - 1].row.queue
+    cdef bint by_history = queue_at(s, queue).policy != BACKFILL
+    begin_future(s, &future, queue, by_history)
     while i < count:
         while next_end(s) <= future.time_us:
             end_next(s, &future)
         while guessed_ends.size and guessed_ends.entries[0].key <= future.time_us:
-            guess = &guesses[heap_pop(guessed_ends)]
-            shift_future(s, &future, guess.row, guess.choice.cluster, guess.choice.models, 1)
+            shift_guess(s, &future, &guesses[heap_pop(guessed_ends)], 1)
         guess = &guesses[i]
         if starts_in_future(s, &future, guess):
-            shift_future(s, &future, guess.row, guess.choice.cluster, guess.choice.models, -1)
+            shift_guess(s, &future, guess, -1)
             # A long chain of the longest limits would wrap.
-            if future.time_us < UNLIMITED:
-                heap_push(guessed_ends, later_by(future.time_us, guess.row.max_runtime_us), 0, i)
+            if future.time_us < UNLIMITED and shape_at(s, guess.row.shape).environment == NONE:
+                runtime_us = guess.row.predicted_us if by_history else guess.row.max_runtime_us
+                heap_push(guessed_ends, later_by(future.time_us, runtime_us), 0, i)
             i += 1
             continue
-        future.time_us = min(next_end(s), guessed_ends.entries[0].key if guessed_ends.size else NEVER)
+        future.time_us = min(next_end(s), first_key(guessed_ends))
         if future.time_us == NEVER:
             break
     return future.time_us
@@ -100,7 +100,9 @@ cdef int64_t estimate_start(Core* s, const Row* row, int32_t in_turn) except? -1
     cdef Pool guesses = Pool(NULL, NULL, sizeof(Guess), 0, 0, 0)
     cdef Heap guessed_ends = Heap(NULL, 0, 0, NULL, 0)
     cdef int32_t i
-    if passed_over_for(s, row) != NO_REASON:
+    if row.flags & IN_BACKOFF:
+        return max(extra_at(s, row.extra).ready_us, s.now_us)
+    if passed_over_for(s, row) != NO_REASON or is_warm(s, shape_at(s, row.shape), row.queue):
         return NEVER
     try:
         if not list_ahead(s, row, in_turn, &ahead):

@@ -2,50 +2,69 @@
 # flight give back their charges in the order in which they should end.
 
 cdef struct Future:
-    int32_t queue  # whose budget is followed
+    int32_t queue, tenant  # whose budgets are followed
     int64_t time_us
+    const Heap* ends[2]
 
 
 cdef inline int64_t* future_room(const Core* s, int32_t cluster) noexcept nogil:
     return vector(s, <int64_t*>s.future_rooms.data, cluster)
 
 
-cdef inline int visit_end(Core* s, int64_t at) except -1 nogil:
-    # `ends` is read in order without being changed: the frontier holds positions in it.
-    if at < s.ends.size:
-        heap_push(&s.frontier, s.ends.entries[at].key, 0, <int32_t>at)
+cdef inline int visit_end(Core* s, const Future* future, int64_t heap, int64_t at) except -1 nogil:
+    # The heaps of ends are read in order without being changed: the frontier holds positions in them.
+    if at < future.ends[heap].size:
+        heap_push(&s.frontier, future.ends[heap].entries[at].key, heap, <int32_t>at)
     return 0
 
 
-cdef int begin_future(Core* s, Future* future, int32_t queue) except -1 nogil:
-    future.queue, future.time_us = queue, s.now_us
+cdef int begin_future(Core* s, Future* future, int32_t queue, bint by_history) except -1 nogil:
+    future.queue, future.tenant, future.time_us = queue, queue_at(s, queue).tenant, s.now_us
+    future.ends[0], future.ends[1] = &s.ends, &s.predicted_ends if by_history else &s.limit_ends
     s.future_rooms.used = s.frontier.size = 0
     pool_extend(&s.future_rooms, <int64_t>s.clusters.used * s.stride)
     memcpy(s.future_rooms.data, s.free, s.future_rooms.used * sizeof(int64_t))
-    memcpy(s.future_budget, vector(s, s.left, queue), s.axes * sizeof(int64_t))
-    return visit_end(s, 0)
+    memcpy(s.future_budget, left_of(s, queue), s.axes * sizeof(int64_t))
+    if future.tenant != NONE:
+        memcpy(s.future_of_queue, vector(s, s.left, queue), s.axes * sizeof(int64_t))
+        memcpy(s.future_of_tenant, vector(s, s.left, future.tenant), s.axes * sizeof(int64_t))
+    visit_end(s, future, 0, 0)
+    return visit_end(s, future, 1, 0)
 
 
 cdef inline int64_t next_end(const Core* s) noexcept nogil:
-    return s.frontier.entries[0].key if s.frontier.size else NEVER
+    return first_key(&s.frontier)
+
+
+cdef inline bint shares_budget(const Core* s, const Future* future, int32_t queue) noexcept nogil:
+    return queue == future.queue or (future.tenant != NONE and queue_at(s, queue).tenant == future.tenant)
 
 
 cdef inline void shift_future(
-    Core* s, const Future* future, const Row* row, int32_t cluster, const int16_t* models, int64_t sign
+    Core* s, const Future* future, int32_t queue, const Shape* shape, int32_t cluster, const int16_t* models,
+    int64_t sign,
 ) noexcept nogil:
-    add_to_room(future_room(s, cluster), shape_at(s, row.shape), models, sign)
-    if row.queue == future.queue:
-        add_to_budget(s, s.future_budget, shape_at(s, row.shape), models, sign)
+    add_to_room(future_room(s, cluster), shape, models, sign)
+    if not shares_budget(s, future, queue):
+        return
+    if future.tenant == NONE:
+        add_to_budget(s, s.future_budget, shape, models, sign)
+        return
+    add_to_budget(s, s.future_of_tenant, shape, models, sign)
+    if queue == future.queue:
+        add_to_budget(s, s.future_of_queue, shape, models, sign)
+    lesser(s, s.future_of_queue, s.future_of_tenant, s.future_budget)
 
 
 cdef inline Row* end_next(Core* s, Future* future) except NULL nogil:
     """Move on to the next expected end, and return the action that ends."""
     future.time_us = max(future.time_us, next_end(s))
+    cdef int64_t heap = s.frontier.entries[0].tie
     cdef int64_t at = heap_pop(&s.frontier)
-    cdef Row* row = row_at(s, s.ends.entries[at].id)
-    visit_end(s, 2 * at + 1)
-    visit_end(s, 2 * at + 2)
-    shift_future(s, future, row, row.cluster, models_of(row), 1)
+    cdef Row* row = row_at(s, future.ends[heap].entries[at].id)
+    visit_end(s, future, heap, 2 * at + 1)
+    visit_end(s, future, heap, 2 * at + 2)
+    shift_future(s, future, row.queue, charged_shape(s, row), row.cluster, models_of(row), 1)
     if row.worker != NONE and worker_at(s, row.worker).heap_at == NONE:
         future_room(s, row.cluster)[COUNT] -= 1
     return row
@@ -76,18 +95,19 @@ cdef int64_t shadow_time(
     cdef const Row* row
     cdef Future future
     cdef bint may_pass = True, had_budget
-    begin_future(s, &future, queue)
+    cdef bint caps_models = q.caps_models or (q.tenant != NONE and queue_at(s, q.tenant).caps_models)
+    begin_future(s, &future, queue, q.policy == PREDICTIVE)
     while True:
         while next_end(s) <= future.time_us:
             had_budget = holds_total(shape, test, s.future_budget)
             row = end_next(s, &future)
             # Looking at every cluster after every end would cost their product.
             if not may_pass:
-                may_pass = (row.queue == queue and (q.caps_models or not had_budget)) or passes(
+                may_pass = (shares_budget(s, &future, row.queue) and (caps_models or not had_budget)) or passes(
                     s, shape, row.cluster, future_room(s, row.cluster), s.future_budget
                 )
         if may_pass and holds_total(shape, test, s.future_budget):
-            choice.cluster = first_passing(s, shape, clusters, q.head_cluster, choice.models)
+            choice.cluster = first_passing(s, shape, clusters, q.memory.cluster, choice.models)
             if choice.cluster != NONE:
                 return future.time_us
         may_pass = False

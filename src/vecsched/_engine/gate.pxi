@@ -14,11 +14,34 @@ cdef struct Ask:
     const Shape* shape
     int32_t queue
     int32_t heed
-    int64_t end_us  # when it would end if it started now
+    int32_t only  # the one cluster it may go to, or NONE
+    bint exempt  # it heeds nobody
+    int64_t end_us, likely_end_us  # when it would end if it started now, by its limit and by its prediction
 
 
 cdef inline Ask ask_for(const Core* s, const Row* row, int32_t heed) noexcept nogil:
-    return Ask(shape_at(s, row.shape), row.queue, heed, later_by(s.now_us, row.max_runtime_us))
+    cdef Ask ask = Ask(shape_at(s, row.shape), row.queue, RAW, NONE, is_exempt(s, row), NEVER, NEVER)
+    # An environment's replicas outlive the action that brings them.
+    if ask.shape.environment == NONE:
+        ask.end_us, ask.likely_end_us = later_by(s.now_us, row.max_runtime_us), later_by(s.now_us, row.predicted_us)
+    set_heed(&ask, heed)
+    return ask
+
+
+cdef inline void set_heed(Ask* ask, int32_t heed) noexcept nogil:
+    ask.heed = RAW if ask.exempt else heed
+
+
+cdef inline bint outlasts(const Ask* ask, const Pass* passing) noexcept nogil:
+    return (ask.likely_end_us if passing.by_history else ask.end_us) > passing.by_us
+
+
+cdef bint routes_to(const QueueRow* q, int32_t wanted) noexcept nogil:
+    cdef int32_t cluster
+    for cluster in q.route[:q.route_size]:
+        if cluster == wanted:
+            return True
+    return False
 
 
 cdef inline bint is_open(const Core* s, const ClusterRow* cluster) noexcept nogil:
@@ -26,7 +49,7 @@ cdef inline bint is_open(const Core* s, const ClusterRow* cluster) noexcept nogi
 
 
 cdef inline bint feasible_on(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
-    return passes(s, shape, cluster, vector(s, s.capacity, cluster), vector(s, s.limit, queue))
+    return passes(s, shape, cluster, vector(s, s.capacity, cluster), limit_of(s, queue))
 
 
 cdef inline bint could_use(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
@@ -38,6 +61,8 @@ cdef uint8_t standing_of(Core* s, const Shape* shape, int32_t queue) noexcept no
     cdef const QueueRow* q = queue_at(s, queue)
     cdef uint8_t standing = INFEASIBLE
     cdef int32_t cluster
+    if is_warm(s, shape, queue):
+        return NO_REASON
     if q.route_size == 0:
         return NO_CLUSTER
     if q.run_cap == 0 or q.per_run_cap == 0:
@@ -53,12 +78,16 @@ cdef uint8_t standing_of(Core* s, const Shape* shape, int32_t queue) noexcept no
     return standing
 
 
+cdef inline bint has_started(const Core* s, int32_t run) noexcept nogil:
+    return run == KEPT_RUN or (run != NONE and run_at(s, run).placements > 0)
+
+
 cdef inline int64_t bar_of_run(const Core* s, const QueueRow* q, int32_t run) noexcept nogil:
     if not q.capped:
         return OPEN
-    if run == NONE or not run_at(s, run).started:
-        return NEEDS_NEW_RUN
-    return BARRED if run_at(s, run).in_flight >= q.per_run_cap else OPEN
+    if (0 if run < 0 else run_at(s, run).in_flight) >= q.per_run_cap:
+        return BARRED
+    return OPEN if has_started(s, run) else NEEDS_NEW_RUN
 
 
 cdef inline int64_t bar_allowed(const QueueRow* q) noexcept nogil:
@@ -71,14 +100,19 @@ cdef inline void lower_to(const Core* s, int64_t* have, const int64_t* spare) no
         have[axis] = min(have[axis], spare[axis])
 
 
-cdef inline bint binds(const Core* s, const Reservation* reservation, const Ask* ask) noexcept nogil:
-    if queue_at(s, reservation.queue).acts == GREEDY:
+cdef inline bint bound_by(const Core* s, int32_t holder, const Ask* ask) noexcept nogil:
+    """Tell whether the action heeds the head of queue `holder`."""
+    if queue_at(s, holder).acts == GREEDY:
         return False  # its head has left since the tick
-    if reservation.queue == ask.queue:
+    if holder == ask.queue:
         return ask.heed & OWN
-    if ask.heed & IN_TURN and served_before(s, ask.queue, reservation.queue):
+    if ask.heed & IN_TURN and served_before(s, ask.queue, holder):
         return False
-    return ask.heed & OTHERS and queue_at(s, reservation.queue).priority >= queue_at(s, ask.queue).priority
+    return ask.heed & OTHERS and queue_at(s, holder).priority >= queue_at(s, ask.queue).priority
+
+
+cdef inline bint binds(const Core* s, const Reservation* reservation, const Ask* ask) noexcept nogil:
+    return outlasts(ask, &reservation.passing) and bound_by(s, reservation.queue, ask)
 
 
 cdef const int64_t* room_for(Core* s, const Ask* ask, int32_t cluster) noexcept nogil:
@@ -96,28 +130,45 @@ cdef const int64_t* room_for(Core* s, const Ask* ask, int32_t cluster) noexcept 
         spare_now(s, shape_at(s, row_at(s, q.head).shape), cluster, NULL, room)
     else:
         memcpy(room, vector(s, s.free, cluster), s.axes * sizeof(int64_t))
-        if ask.heed & OWN and q.acts == BACKFILL and cluster == q.head_cluster and ask.end_us > q.pass_by_us:
+        if ask.heed & OWN and q.acts == BACKFILL and cluster == q.memory.cluster and outlasts(ask, &q.passing):
             lower_to(s, room, spare_at(s, q.spare_room))
     while at != NONE:
         reservation = reservation_at(s, at)
-        if ask.end_us > reservation.pass_by_us and binds(s, reservation, ask):
+        if binds(s, reservation, ask):
             lower_to(s, room, spare_at(s, reservation.spare))
         at = reservation.earlier
     return room
 
 
+cdef inline int32_t tenant_holder(const Core* s, const Ask* ask) noexcept nogil:
+    """Return the other queue whose head keeps the tenant's budget from the action, or NONE."""
+    cdef int32_t tenant = queue_at(s, ask.queue).tenant
+    cdef int32_t holder = NONE if tenant == NONE else queue_at(s, tenant).reserved_by
+    return holder if holder != NONE and holder != ask.queue and bound_by(s, holder, ask) else NONE
+
+
 cdef inline const int64_t* budget_for(Core* s, const Ask* ask) noexcept nogil:
     cdef const QueueRow* q = queue_at(s, ask.queue)
-    if not (ask.heed & OWN and q.acts != GREEDY and ask.end_us > q.pass_by_us):
-        return vector(s, s.left, ask.queue)
-    memcpy(s.narrow_budget, vector(s, s.left, ask.queue), s.axes * sizeof(int64_t))
-    lower_to(s, s.narrow_budget, spare_at(s, q.spare_budget))
+    cdef bint held = ask.heed & OWN and q.acts != GREEDY and outlasts(ask, &q.passing)
+    cdef int32_t axis, holder = tenant_holder(s, ask)
+    cdef int64_t spare
+    if not held and holder == NONE:
+        return left_of(s, ask.queue)
+    memcpy(s.narrow_budget, left_of(s, ask.queue), s.axes * sizeof(int64_t))
+    if held:
+        lower_to(s, s.narrow_budget, spare_at(s, q.spare_budget))
+    if holder != NONE:
+        for axis in range(s.spare_axes):
+            spare = vector(s, s.left, q.tenant)[axis] - spare_at(s, queue_at(s, holder).asked)[axis]
+            s.narrow_budget[axis] = min(s.narrow_budget[axis], max(spare, 0))
     return s.narrow_budget
 
 
-cdef inline bint outranks(const Core* s, int32_t cluster, int32_t other) noexcept nogil:
+cdef inline bint outranks(const Core* s, const int16_t* routing, int32_t cluster, int32_t other) noexcept nogil:
     cdef const int64_t* ours = vector(s, s.free, cluster)
     cdef const int64_t* theirs = vector(s, s.free, other)
+    if routing and routing[cluster] != routing[other]:
+        return routing[cluster] > routing[other]
     if cluster_at(s, cluster).known != cluster_at(s, other).known:
         return cluster_at(s, cluster).known
     return (ours[GPU] > theirs[GPU]) | ((ours[GPU] == theirs[GPU]) & (ours[CPU] > theirs[CPU]))
@@ -131,12 +182,16 @@ cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t
     cdef const int64_t* room
     cdef const ClusterRow* candidate
     cdef bint held = ask.heed & OWN and q.acts != GREEDY
+    cdef const int16_t* routing = ask.shape.routing
+    cdef const int32_t* route = q.route if ask.only == NONE else &ask.only
     cdef int32_t cluster, best = NONE
     if not holds_total(ask.shape, test, budget):
         return NONE
-    for cluster in q.route[:q.route_size]:
+    for cluster in route[:q.route_size if ask.only == NONE else 1]:
         candidate = cluster_at(s, cluster)
-        if not candidate.healthy or (best != NONE and not outranks(s, cluster, best)):
+        if not candidate.healthy or (routing and routing[cluster] == NONE):
+            continue
+        if best != NONE and not outranks(s, routing, cluster, best):
             continue
         room = vector(s, s.free, cluster)
         if held or (ask.heed and candidate.reservation != NONE):

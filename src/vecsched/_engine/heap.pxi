@@ -20,6 +20,10 @@ cdef inline bint precedes(const Entry* a, const Entry* b) noexcept nogil:
     return (a.key < b.key) | ((a.key == b.key) & (a.tie < b.tie))
 
 
+cdef inline int64_t first_key(const Heap* heap) noexcept nogil:
+    return heap.entries[0].key if heap.size else NEVER
+
+
 cdef inline void heap_put(Heap* heap, int32_t at, Entry entry) noexcept nogil:
     heap.entries[at] = entry
     if heap.owner:
@@ -58,6 +62,13 @@ cdef inline void heap_remove(Heap* heap, int32_t at) noexcept nogil:
     heap.size -= 1
     if at < heap.size:
         heap_replace(heap, at, heap.entries[heap.size])
+
+
+cdef inline void heap_drop(Heap* heap, int32_t* position) noexcept nogil:
+    """Remove an owner's item, if it is in the heap."""
+    if position[0] != NONE:
+        heap_remove(heap, position[0])
+        position[0] = NONE
 
 
 cdef inline int32_t heap_pop(Heap* heap) noexcept nogil:

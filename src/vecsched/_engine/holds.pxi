@@ -4,14 +4,22 @@
 # the queues served later. Both last for one tick, and stay readable after it for `explain`.
 
 cdef inline bint is_overdue(const Core* s, const QueueRow* q) noexcept nogil:
-    return q.head != NONE and s.now_us - q.head_since_us >= q.hold_after_us
+    return q.head != NONE and s.now_us - q.memory.since_us >= q.hold_after_us
+
+
+cdef inline int32_t acts_of(const Core* s, const QueueRow* q) noexcept nogil:
+    """Return as which policy a queue acts behind its head."""
+    return STRICT if q.policy == GREEDY and is_overdue(s, q) else min(q.policy, BACKFILL)
 
 
 cdef void forget_holds(Core* s) noexcept nogil:
     cdef int32_t i
     for i in range(s.reservations.used):
         cluster_at(s, reservation_at(s, i).cluster).reservation = NONE
-    s.reservations.used = s.spares.used = 0
+    for i in ints(&s.overdue)[:s.overdue.used]:
+        if queue_at(s, i).tenant != NONE:
+            queue_at(s, queue_at(s, i).tenant).reserved_by = NONE
+    s.reservations.used = s.spares.used = s.overdue.used = 0
     s.spare_axes, s.timed_reservations = s.axes, False
 
 
@@ -88,16 +96,14 @@ cdef bint list_usable(Core* s, const Shape* shape, int32_t queue) except -1 nogi
         if could_use(s, shape, queue, cluster):
             append_int(&s.usable, cluster)
             if short_of_budget:
-                short_of_budget = not passes(
-                    s, shape, cluster, vector(s, s.capacity, cluster), vector(s, s.left, queue)
-                )
+                short_of_budget = not passes(s, shape, cluster, vector(s, s.capacity, cluster), left_of(s, queue))
     return short_of_budget
 
 
 cdef bint short_of_room(Core* s, const Ask* ask) noexcept nogil:
     cdef int32_t cluster
     for cluster in ints(&s.usable)[:s.usable.used]:
-        if passes(s, ask.shape, cluster, room_for(s, ask, cluster), vector(s, s.limit, ask.queue)):
+        if passes(s, ask.shape, cluster, room_for(s, ask, cluster), limit_of(s, ask.queue)):
             return False
     return True
 
@@ -109,7 +115,7 @@ cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models
     cdef const int64_t* asked = asked_of(s, ask.shape, cluster, models)
     cdef Reservation new
     cdef int32_t axis
-    new.queue, new.cluster, new.pass_by_us = ask.queue, cluster, q.pass_by_us
+    new.queue, new.cluster, new.passing = ask.queue, cluster, q.passing
     new.earlier = cluster_at(s, cluster).reservation
     cdef bint adds = new.earlier == NONE
     if adds:
@@ -130,15 +136,15 @@ cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models
     cdef int32_t index = pool_extend(&s.reservations, 1)
     reservation_at(s, index)[0] = new
     cluster_at(s, cluster).reservation = index
-    s.timed_reservations |= q.pass_by_us != NO_TIME
+    s.timed_reservations |= q.passing.by_us != NO_TIME
     return 0
 
 
 cdef int64_t choose_hold(Core* s, const Ask* ask, Choice* choice) except? -1 nogil:
     """Choose what the head holds among the usable clusters. Return its shadow time, or NEVER."""
     cdef const QueueRow* q = queue_at(s, ask.queue)
-    cdef int64_t* left = vector(s, s.left, ask.queue)
-    cdef const int64_t* budget = vector(s, s.limit, ask.queue) if q.short_of_budget else left
+    cdef const int64_t* left = left_of(s, ask.queue)
+    cdef const int64_t* budget = limit_of(s, ask.queue) if q.short_of_budget else left
     cdef int64_t shadow_us = NEVER
     cdef int32_t cluster
     s.listed.used = 0
@@ -151,9 +157,43 @@ cdef int64_t choose_hold(Core* s, const Ask* ask, Choice* choice) except? -1 nog
         shadow_us = shadow_time(s, ask.shape, ask.queue, clusters, choice)
     elif is_overdue(s, q) and s.usable.used > 1:
         shadow_us = shadow_time(s, ask.shape, ask.queue, clusters, choice)
-    if shadow_us == NEVER and not closest(s, ask.shape, budget, clusters, q.head_cluster, choice):
-        closest(s, ask.shape, budget, &s.usable, q.head_cluster, choice)
+    if shadow_us == NEVER and not closest(s, ask.shape, budget, clusters, q.memory.cluster, choice):
+        closest(s, ask.shape, budget, &s.usable, q.memory.cluster, choice)
     return shadow_us
+
+
+cdef int remember_hold(Core* s, int32_t queue, int32_t cluster, int64_t shadow_us) except -1 nogil:
+    """Note what a head holds, and so what may pass it without spare."""
+    cdef QueueRow* q = queue_at(s, queue)
+    q.passing = Pass(shadow_us if q.acts == BACKFILL and shadow_us != NEVER else NO_TIME, False)
+    if q.memory.cluster != cluster or (q.memory.first_shadow_us == NO_TIME and q.passing.by_us != NO_TIME):
+        touch(s, queue)
+    q.memory.cluster = cluster
+    if q.memory.first_shadow_us == NO_TIME:
+        q.memory.first_shadow_us = q.passing.by_us
+    q.passing.by_history = q.policy == PREDICTIVE and s.now_us <= q.memory.first_shadow_us
+    return 0
+
+
+cdef int set_spares(Core* s, const Ask* ask, const Choice* choice) except -1 nogil:
+    cdef QueueRow* q = queue_at(s, ask.queue)
+    cdef int32_t axis
+    q.spare_budget = pool_extend(&s.spares, 3 * s.axes)
+    q.spare_room, q.asked = q.spare_budget + s.axes, q.spare_budget + 2 * s.axes
+    cdef int64_t* budget = spare_at(s, q.spare_budget)
+    cdef int64_t* room = spare_at(s, q.spare_room)
+    cdef int64_t* asked = spare_at(s, q.asked)
+    cdef const int64_t* left = left_of(s, ask.queue)
+    memcpy(asked, asked_of(s, ask.shape, choice.cluster, choice.models), s.axes * sizeof(int64_t))
+    if q.passing.by_us != NO_TIME:
+        for axis in range(s.axes):
+            budget[axis] = s.future_budget[axis] - asked[axis]
+            room[axis] = future_room(s, choice.cluster)[axis] - asked[axis]
+    else:
+        for axis in range(s.axes):
+            budget[axis] = max(left[axis] - asked[axis], 0)
+        spare_now(s, ask.shape, choice.cluster, choice.models, room)
+    return 0
 
 
 cdef int hold(Core* s, int32_t queue) except -1 nogil:
@@ -162,28 +202,17 @@ cdef int hold(Core* s, int32_t queue) except -1 nogil:
     cdef const Row* head = row_at(s, q.head)
     cdef Ask ask = ask_for(s, head, OTHERS)
     cdef Choice choice
-    cdef int32_t axis, i
+    cdef int32_t i
     q.short_of_budget = list_usable(s, ask.shape, queue)
-    q.head_needs_run = bar_of_run(s, q, head.run) == NEEDS_NEW_RUN
+    q.head_needs_run = bar_of_run(s, q, run_of(head)) == NEEDS_NEW_RUN
     cdef int64_t shadow_us = choose_hold(s, &ask, &choice)
-    q.head_cluster = choice.cluster
+    remember_hold(s, queue, choice.cluster, shadow_us)
     q.holds_everywhere = shadow_us == NEVER and is_overdue(s, q)
-    q.pass_by_us = shadow_us if q.acts == BACKFILL and shadow_us != NEVER else NO_TIME
-
-    q.spare_budget = pool_extend(&s.spares, 2 * s.axes)
-    q.spare_room = q.spare_budget + s.axes
-    cdef int64_t* budget = spare_at(s, q.spare_budget)
-    cdef int64_t* room = spare_at(s, q.spare_room)
-    cdef const int64_t* asked = asked_of(s, ask.shape, choice.cluster, choice.models)
-    if q.pass_by_us != NO_TIME:
-        for axis in range(s.axes):
-            budget[axis] = s.future_budget[axis] - asked[axis]
-            room[axis] = future_room(s, choice.cluster)[axis] - asked[axis]
-    else:
-        for axis in range(s.axes):
-            budget[axis] = max(vector(s, s.left, queue)[axis] - asked[axis], 0)
-        spare_now(s, ask.shape, choice.cluster, choice.models, room)
-
+    set_spares(s, &ask, &choice)
+    if is_overdue(s, q):
+        append_int(&s.overdue, queue)
+        if q.tenant != NONE and queue_at(s, q.tenant).reserved_by == NONE:
+            queue_at(s, q.tenant).reserved_by = queue
     if q.short_of_budget and not (is_overdue(s, q) and short_of_room(s, &ask)):
         return 0
     if not q.holds_everywhere:
@@ -197,13 +226,13 @@ cdef void shrink_spares(Core* s, const Ask* ask, const Choice* choice) noexcept 
     cdef const QueueRow* q = queue_at(s, ask.queue)
     cdef const Reservation* reservation
     cdef int32_t at = cluster_at(s, choice.cluster).reservation
-    if q.acts != GREEDY and ask.end_us > q.pass_by_us:
+    if q.acts != GREEDY and outlasts(ask, &q.passing):
         add_to_budget(s, spare_at(s, q.spare_budget), ask.shape, choice.models, -1)
-        if choice.cluster == q.head_cluster:
+        if choice.cluster == q.memory.cluster:
             add_to_room(spare_at(s, q.spare_room), ask.shape, choice.models, -1)
     while at != NONE:
         reservation = reservation_at(s, at)
-        if ask.end_us > reservation.pass_by_us:
+        if outlasts(ask, &reservation.passing):
             add_to_room(spare_at(s, reservation.spare), ask.shape, choice.models, -1)
         at = reservation.earlier
 
@@ -214,4 +243,4 @@ cdef inline bint takes_heads_place(const Core* s, const QueueRow* q, const Row* 
         return False
     if row.run != NONE and row.run == row_at(s, q.head).run:
         return run_at(s, row.run).in_flight + 1 >= q.per_run_cap
-    return q.head_needs_run and bar_of_run(s, q, row.run) == NEEDS_NEW_RUN and q.runs + 1 >= q.run_cap
+    return q.head_needs_run and bar_of_run(s, q, run_of(row)) == NEEDS_NEW_RUN and q.runs + 1 >= q.run_cap

@@ -1,4 +1,4 @@
-"""Budgets and capacities as int64 matrices: a row for each queue or cluster, a column for each axis."""
+"""Budgets and capacities as int64 matrices: a row for each owner, a column for each axis."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -11,7 +11,7 @@ from vecsched._engine import axes
 from vecsched._engine.axes import BASE, COUNT, UNLIMITED, UNUSED, Key
 from vecsched._engine.blueprint import Blueprint, blueprint_of
 from vecsched._engine.catalog import Catalog
-from vecsched.model import Cluster, Demand, InvalidInput, Queue, Resources
+from vecsched.model import Cluster, Demand, InvalidInput, Queue, Resources, Tenant
 from vecsched.model.accelerators import allows
 from vecsched.model.errors import shown
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
@@ -28,20 +28,24 @@ _LIMITS: Final = {
 class Layout:
     """The configuration, and the arrays that the tick charges.
 
-    `put_queue` and `put_cluster` return True if the arrays moved; adding axes may always move them.
+    `put_budget` and `put_cluster` return True if the arrays moved; adding axes may always move them.
     """
 
     def __init__(self, use_workers: bool) -> None:
         self.use_workers = use_workers
         self.queues: dict[str, Queue] = {}
+        self.tenants: dict[str, Tenant] = {}
         self.clusters: dict[str, Cluster] = {}
         self.externals: dict[str, Resources] = {}
         self.queue_rows: dict[str, int] = {}
+        self.tenant_rows: dict[str, int] = {}
         self.cluster_rows: dict[str, int] = {}
         self.axes: list[Key] = list(BASE)
         self.axis: dict[Key, int] = {key: index for index, key in enumerate(BASE)}
         self.limit: Matrix = np.zeros((4, 8), np.int64)
         self.left: Matrix = self.limit.copy()
+        self.pinned_budget: Matrix = self.limit.copy()
+        self.pinned_room: Matrix = self.limit.copy()
         self.capacity: Matrix = self.limit.copy()
         self.free: Matrix = self.limit.copy()
         self.external: Matrix = self.limit.copy()
@@ -52,12 +56,20 @@ class Layout:
     keys_of_demand = staticmethod(axes.keys_of_demand)
 
     @staticmethod
-    def keys_of_queue(queue: Queue) -> list[Key]:
-        return list(axes.limits_of(queue))
+    def keys_of_budget(owner: Queue | Tenant) -> list[Key]:
+        return list(axes.limits_of(owner))
+
+    @staticmethod
+    def keys_of_external(resources: Resources) -> list[Key]:
+        return list(axes.taken_by(resources))
 
     @staticmethod
     def keys_of_cluster(cluster: Cluster) -> list[Key]:
         return list(axes.room_of(cluster) or ())
+
+    def matrices(self) -> tuple[Matrix, ...]:
+        budgets = self.limit, self.left, self.pinned_budget
+        return *budgets, self.capacity, self.free, self.external, self.pinned_room
 
     def lacks(self, keys: Iterable[Key]) -> bool:
         return any(key not in self.axis for key in keys)
@@ -75,6 +87,7 @@ class Layout:
         named = {*BASE, *wanted}
         named.update(key for demand in demands for key in axes.keys_of_demand(demand))
         named.update(key for queue in self.queues.values() for key in axes.limits_of(queue))
+        named.update(key for tenant in self.tenants.values() for key in axes.limits_of(tenant))
         named.update(key for room in self._rooms.values() for key in room or ())
         named.update(key for taken in self.externals.values() for key in axes.taken_by(taken))
         charged = (self.limit != self.left).any(axis=0)
@@ -98,26 +111,33 @@ class Layout:
             index = self.axis[key] = self.axes.index(UNUSED)
             self.axes[index] = key
             self.limit[:, index] = self.left[:, index] = UNLIMITED
+            self.pinned_budget[:, index] = self.pinned_room[:, index] = 0
             if key[0] == "cap":
                 # Work already in flight counts against a new cap.
                 models = [
                     at for (kind, name), at in self.axis.items() if kind == "model" and allows(key[1:], name)
                 ]
                 self.left[:, index] -= (self.limit[:, models] - self.left[:, models]).sum(axis=1)
+                self.pinned_budget[:, index] = self.pinned_budget[:, models].sum(axis=1)
             self.capacity[:, index] = self.free[:, index] = self.external[:, index] = 0
             self.capacity[unknown, index] = self.free[unknown, index] = UNLIMITED
         self.covers = self._list_covers()
 
-    def put_queue(self, row: int, queue: Queue) -> bool:
+    def put_budget(self, row: int, owner: Queue | Tenant) -> bool:
         moved = self._reserve(row + 1, 0)
-        limit = self._vector(axes.limits_of(queue), UNLIMITED)
-        used = self.limit[row] - self.left[row] if queue.name in self.queues else 0
+        limit = self._vector(axes.limits_of(owner), UNLIMITED)
+        used = self.limit[row] - self.left[row]
         self.limit[row], self.left[row] = limit, limit - used
-        self.queues[queue.name], self.queue_rows[queue.name] = queue, row
+        if isinstance(owner, Queue):
+            self.queues[owner.name], self.queue_rows[owner.name] = owner, row
+        else:
+            self.tenants[owner.name], self.tenant_rows[owner.name] = owner, row
         return moved
 
-    def remove_queue(self, name: str) -> None:
-        del self.queues[name], self.queue_rows[name]
+    def share_charges(self, queue_row: int, tenant_row: int, sign: int) -> None:
+        """Add what a queue is charged to a tenant, or take it away."""
+        self.left[tenant_row] -= sign * (self.limit[queue_row] - self.left[queue_row])
+        self.pinned_budget[tenant_row] += sign * self.pinned_budget[queue_row]
 
     def check_totals(self, cluster: Cluster) -> None:
         before = _tracked(self._rooms.get(cluster.name))
@@ -162,6 +182,15 @@ class Layout:
         wanted = self.cluster_rows if names is None else set(names)
         return np.array([row for name, row in self.cluster_rows.items() if name in wanted], np.int32)
 
+    def routing(self, only: tuple[str, ...] | None, prefer: tuple[str, ...] | None) -> NDArray[np.int16]:
+        """Return a number for each cluster's row: -1 if it is barred, else more the more it is preferred."""
+        ranks = {name: len(prefer or ()) - at for at, name in enumerate(prefer or ())}
+        routing = np.full(len(self.free), 0 if only is None else -1, np.int16)
+        for name in ranks if only is None else only:
+            if name in self.cluster_rows:
+                routing[self.cluster_rows[name]] = ranks.get(name, 0)
+        return routing
+
     def shared_totals(self) -> list[tuple[int, int]]:
         """Return (axis, the fleet's total) for each resource of the dominant share."""
         return [(self.axis[key], total) for key, total in self._totals.items() if total and key[0] != "model"]
@@ -182,9 +211,10 @@ class Layout:
         width = -(-len(self.axes) // 8) * 8  # whole cache lines
         if queues <= len(self.limit) and clusters <= len(self.free) and width == self.limit.shape[1]:
             return False
-        self.limit, self.left = (_grown(each, queues, width) for each in (self.limit, self.left))
-        self.capacity, self.free, self.external = (
-            _grown(each, clusters, width) for each in (self.capacity, self.free, self.external)
+        budgets, rooms = self.matrices()[:3], self.matrices()[3:]
+        self.limit, self.left, self.pinned_budget = (_grown(each, queues, width) for each in budgets)
+        self.capacity, self.free, self.external, self.pinned_room = (
+            _grown(each, clusters, width) for each in rooms
         )
         return True
 

@@ -6,7 +6,7 @@ from typing import Any, Final, TypeAlias
 from vecsched._engine.axes import BASE, COUNT, GPU, UNLIMITED, Key, limits_of, named_in
 from vecsched._engine.blueprint import planned_pod_sets
 from vecsched._engine.layout import Layout, Matrix
-from vecsched.model import Demand, PodSet
+from vecsched.model import Demand, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
 from vecsched.model.quantities import format_bytes, format_cpu, format_duration
 from vecsched.model.results import Reason, Wait
@@ -30,6 +30,9 @@ def wait_from(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit) -> Wait:
         message = _infeasible(facts, layout, pods_that_fit)
     else:
         message = _MESSAGES[reason](facts, layout)
+    if facts["deadlock"] and facts["reason"]:
+        message = f"deadlock ({reason}): {message}, and only parents that wait for their children hold it"
+        reason = Reason.DEADLOCK
     blocker = facts.get("blocker") if facts["reason"] else None
     return Wait(reason, message, blocker and blocker["action"], facts["since"], facts["start"])
 
@@ -122,18 +125,26 @@ def _cluster_capacity(facts: Facts, layout: Layout) -> str:
     return message
 
 
+def _owners(facts: Facts, layout: Layout) -> list[tuple[str, Queue | Tenant, int]]:
+    """Return the title, the value and the row of the queue, and of its tenant."""
+    queue = layout.queues[facts["queue"]]
+    owners: list[tuple[str, Queue | Tenant, int]] = [
+        (f"queue {queue.name}", queue, layout.queue_rows[queue.name])
+    ]
+    if (tenant := queue.tenant) is not None:
+        owners.append((f"tenant {tenant}", layout.tenants[tenant], layout.tenant_rows[tenant]))
+    return owners
+
+
 def _queue_resources(facts: Facts, layout: Layout) -> str:
-    row = layout.queue_rows[facts["queue"]]
-    short = _short_axes(facts, layout, layout.left[row], but="")
-    if not short:
-        return (
-            f"needs {_total(facts['demand'])}; queue {facts['queue']} has as much in flight as can be counted"
-        )
-    needs, has = _shortfall(facts, layout, short, layout.left[row], layout.limit[row])
-    fields = dict.fromkeys(
-        "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
-    )
-    return f"needs {needs}; queue {facts['queue']} has {has} left under its {_joined(fields)}"
+    for title, _, row in _owners(facts, layout):
+        if short := _short_axes(facts, layout, layout.left[row], but=""):
+            needs, has = _shortfall(facts, layout, short, layout.left[row], layout.limit[row])
+            fields = dict.fromkeys(
+                "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
+            )
+            return f"needs {needs}; {title} has {has} left under its {_joined(fields)}"
+    return f"needs {_total(facts['demand'])}; queue {facts['queue']} has as much in flight as can be counted"
 
 
 def _action_concurrency(facts: Facts, layout: Layout) -> str:
@@ -164,6 +175,24 @@ def _no_cluster(facts: Facts, layout: Layout) -> str:
     return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
 
 
+def _backoff(facts: Facts, layout: Layout) -> str:
+    return f"attempt {facts['attempt']} may start in {_until(facts, facts['start'])}, after its backoff"
+
+
+def _environment_full(facts: Facts, layout: Layout) -> str:
+    pool = facts["pool"]
+    environment = pool["environment"]
+    growth = (
+        f"is at its maximum of {_counted(pool['replicas'], 'replica')}"
+        if pool["replicas"] >= environment.replicas[1]
+        else f"cannot have {_total(environment.demand)} for another replica now"
+    )
+    return (
+        f"the pool of environment {environment.name} on {facts['cluster']} runs {pool['busy']:,} of "
+        f"{_counted(pool['replicas'] * environment.concurrency, 'action')}, and {growth}"
+    )
+
+
 def _no_worker(facts: Facts, layout: Layout) -> str:
     return f"no worker with slots is connected to {_listed(facts['healthy'])}"
 
@@ -185,6 +214,8 @@ def _until(facts: Facts, time: float) -> str:
 def _behind_head(facts: Facts, layout: Layout) -> str:
     blocker = facts["blocker"]
     message = f"behind {blocker['action']}, the head of queue {facts['queue']}, {_head(facts)}"
+    if "pool" in facts:
+        return f"{message}; it is overdue, so pools drain for it"
     if blocker["past_depth"]:
         depth = layout.queues[facts["queue"]].backfill_depth
         return f"{message}; a tick tries {_counted(depth or 0, 'candidate')} (backfill_depth)"
@@ -196,6 +227,8 @@ def _too_long(facts: Facts) -> str:
         return f"needs {_total(facts['demand'])}"
     limit = facts["max_runtime"]
     length = "with no max_runtime" if limit is None else f"for up to {format_duration(limit)}"
+    if facts["blocker"]["by_history"] and facts["predicted"] != limit:
+        length = f"for a predicted {format_duration(facts['predicted'])}"
     return f"needs {_total(facts['demand'])} {length}"
 
 
@@ -208,10 +241,12 @@ def _would_delay_head(facts: Facts, layout: Layout) -> str:
 
 def _reserved(facts: Facts, layout: Layout) -> str:
     blocker = facts["blocker"]
-    return (
-        f"{_too_long(facts)}; the room on {facts['cluster']} is reserved for {blocker['action']} "
-        f"of queue {blocker['queue']}, {_head(facts)}"
-    )
+    holder = f"{blocker['action']} of queue {blocker['queue']}, {_head(facts)}"
+    if "pool" in facts:
+        return f"its pool on {facts['cluster']} drains for the overdue {holder}"
+    tenant = layout.queues[facts["queue"]].tenant
+    kept = f"budget of tenant {tenant}" if blocker["shares_budget"] else f"room on {facts['cluster']}"
+    return f"{_too_long(facts)}; the {kept} is reserved for {holder}"
 
 
 _MESSAGES: Final[dict[Reason, Callable[[Facts, Layout], str]]] = {
@@ -226,6 +261,8 @@ _MESSAGES: Final[dict[Reason, Callable[[Facts, Layout], str]]] = {
     Reason.BEHIND_HEAD: _behind_head,
     Reason.WOULD_DELAY_HEAD: _would_delay_head,
     Reason.RESERVED: _reserved,
+    Reason.ENVIRONMENT_FULL: _environment_full,
+    Reason.BACKOFF: _backoff,
 }
 
 
@@ -234,13 +271,17 @@ def _infeasible(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit) -> str
     for cap in ("run_concurrency", "per_run_concurrency", "action_concurrency"):
         if getattr(queue, cap) == 0:
             return f"the {cap} of queue {queue.name} is 0"
-    limits = limits_of(queue)
-    for key, amount in named_in(demand.total).items():
-        if amount > limits.get(key, amount):
-            return (
-                f"needs {_amount(key, amount)}; queue {queue.name} may use {_number(key, limits[key])} in all"
-                " (max_resources)"
-            )
+    if not facts["clusters"]:
+        named = facts["named_clusters"]
+        if not named:
+            return "it was submitted with an empty list of clusters"
+        return f"it may run only on {_listed(named)}, which queue {queue.name} cannot use"
+    for title, owner, _ in _owners(facts, layout):
+        limits = limits_of(owner)
+        for key, amount in named_in(demand.total).items():
+            if amount > limits.get(key, amount):
+                most = _number(key, limits[key])
+                return f"needs {_amount(key, amount)}; {title} may use {most} in all (max_resources)"
     misfits = [_misfit(facts, layout, pods_that_fit, name) for name in facts["clusters"][:_CLUSTERS_COMPARED]]
     nearest = list(dict.fromkeys(text for _, text in sorted(misfits, key=lambda each: -each[0])))
     more = len(facts["clusters"]) - _NAMES_SHOWN
@@ -269,13 +310,14 @@ def _misfit(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit, cluster: s
         if fitting < pods.count:
             return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
     asked = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
-    caps = [
-        f"{most:,} {name}"
-        for name, most in layout.queues[facts["queue"]].max_accelerators.items()
-        if any(allows(models, name) or any(allows((name,), model) for model in models) for models in asked)
-    ]
-    if caps:
-        return 4, f"needs {_total(demand)}; queue {facts['queue']} may use {_joined(caps)} (max_accelerators)"
+    for title, owner, _ in _owners(facts, layout):
+        caps = [
+            f"{most:,} {name}"
+            for name, most in owner.max_accelerators.items()
+            if any(allows(models, name) or any(allows((name,), each) for each in models) for models in asked)
+        ]
+        if caps:
+            return 4, f"needs {_total(demand)}; {title} may use {_joined(caps)} (max_accelerators)"
     return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
 
 

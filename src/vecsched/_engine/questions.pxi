@@ -19,8 +19,12 @@ cdef class Questions(Actions):
             run=self.run_name(row), demand=self.object_of(r, DEMAND),
             submitted_at=to_seconds(row.submitted_us), placed_at=to_seconds(row.placed_us),
             started_at=to_seconds(row.started_us), ended_at=to_seconds(row.ended_us),
-            reason=self.end_reasons.get(r), data=self.object_of(r, DATA),
+            reason=self.end_reason(r), data=self.object_of(r, DATA),
         )
+
+    cdef end_reason(self, int32_t r):
+        cdef const Row* row = row_at(self.s, r)
+        return self.end_reasons.get(r, CAUSES[row.cause] if row.state == FAILED or row.state == TIMED_OUT else None)
 
     def _actions(self, queue, run, state):
         self.enter()
@@ -44,7 +48,7 @@ cdef class Questions(Actions):
             return None
         facts = self.facts_of(&row, 0, self.run_name(&row))
         facts["last_reason"] = REASON_NAMES[row.reason]
-        if row.line == NONE:
+        if (row.seq >= self.s.seen_seq or row.flags & UNSEEN) and not row.flags & IN_BACKOFF:
             facts["reason"] = None
         return facts
 
@@ -52,11 +56,18 @@ cdef class Questions(Actions):
         """Return the facts of the wait that an action would have if it were submitted now."""
         cdef Row row
         cdef str queue_name = key_from(queue, "queue")
-        row.max_runtime_us = duration_from(max_runtime, "max_runtime")
+        cdef Request request = None
+        if isinstance(demand, Workload):
+            max_runtime = demand.max_runtime if max_runtime is None else max_runtime
+            request, demand = with_workload(None, demand), demand.demand
+        demand = demand_from(demand)
+        row.max_runtime_us = row.predicted_us = duration_from(max_runtime, "max_runtime")
         self.prepare()
-        row.shape = self.shape_of(demand)
-        row.queue, row.run = self.accepting_queue(queue_name, None), NONE
-        start_row(self.s, &row)
+        start_row(self.s, &row, 0)
+        if request is not None and request.task is not None:
+            row.predicted_us = predict(self.histories, request.task, demand, row.max_runtime_us)
+        row.shape = self.shape_for(demand, request)
+        row.queue, row.run = self.accepting_queue(queue_name, None, NULL), NONE
         return self.facts_of(&row, IN_TURN, None)
 
     cdef dict facts_of(self, const Row* row, int32_t in_turn, run):
@@ -73,36 +84,57 @@ cdef class Questions(Actions):
             "demand": (<Interned>self.interned[row.shape]).demand, "queue": self.names.queues[row.queue],
             "run": run, "runs": q.runs, "run_in_flight": 0 if row.run == NONE else run_at(s, row.run).in_flight,
             "now": to_seconds(s.now_us), "since": to_seconds(row.submitted_us), "start": start,
-            "max_runtime": to_seconds(row.max_runtime_us),
+            "max_runtime": to_seconds(row.max_runtime_us), "predicted": to_seconds(row.predicted_us),
+            "attempt": row.attempt, "deadlock": why.deadlock,
+            "named_clusters": (<Interned>self.interned[row.shape]).clusters,
         }
+        if why.reason == BACKOFF:
+            return facts
         if why.reason <= PER_RUN_CONCURRENCY:
             facts["clusters"] = [
                 self.names.clusters[i] for i in q.route[:q.route_size]
-                if why.reason == INFEASIBLE or feasible_on(s, shape, row.queue, i)
+                if not (shape.routing and shape.routing[i] == NONE)
+                and (why.reason == INFEASIBLE or feasible_on(s, shape, row.queue, i))
             ]
             facts["healthy"] = [name for name in facts["clusters"] if cluster_at(s, self.cluster_ids[name]).healthy]
+            return facts
+        if why.blocker != NONE:
+            facts["blocker"] = self.blocker_facts(row, &why)
+        if is_warm(s, shape, row.queue):
+            if why.reason != NO_REASON:
+                facts.update(self.pool_facts(row, why.cluster))
             return facts
         facts["clusters"] = [self.names.clusters[i] for i in ints(&s.usable)[:s.usable.used]]
         if why.cluster != NONE:
             ints(&s.usable)[0], s.usable.used = why.cluster, 1
-        cdef const int64_t* limit = vector(s, s.limit, row.queue)
-        if not closest(s, shape, vector(s, s.left, row.queue), &s.usable, q.head_cluster, &choice):
-            closest(s, shape, limit, &s.usable, q.head_cluster, &choice)
+        if not closest(s, shape, left_of(s, row.queue), &s.usable, q.memory.cluster, &choice):
+            closest(s, shape, limit_of(s, row.queue), &s.usable, q.memory.cluster, &choice)
         cdef const int64_t* asked = asked_of(s, shape, choice.cluster, choice.models)
         facts["cluster"], facts["slots"] = self.names.clusters[choice.cluster], cluster_at(s, choice.cluster).slots
         facts["asked"] = {i: asked[i] for i in range(s.axes) if asked[i]}
-        if why.blocker != NONE:
-            facts["blocker"] = self.blocker_facts(row, &why)
         return facts
+
+    cdef dict pool_facts(self, const Row* row, int32_t cluster):
+        cdef int32_t environment = shape_at(self.s, row.shape).environment
+        cdef const WarmPool* pool = warm_at(self.s, env_at(self.s, environment).first_pool)
+        while pool.cluster != cluster:
+            pool = warm_at(self.s, pool.next)
+        return {
+            "cluster": self.names.clusters[cluster], "slots": cluster_at(self.s, cluster).slots,
+            "pool": {"environment": self.environments[environment], "busy": pool.busy, "replicas": pool.replicas},
+        }
 
     cdef dict blocker_facts(self, const Row* row, const Why* why):
         cdef const QueueRow* q = queue_at(self.s, why.blocker)
         cdef bint own = why.blocker == row.queue
+        cdef Ask ask = ask_for(self.s, row, OTHERS)
         return {
             "action": self.object_of(q.head, ID), "queue": self.names.queues[why.blocker],
-            "demand": self.object_of(q.head, DEMAND), "shadow": to_seconds(q.pass_by_us),
+            "demand": (<Interned>self.interned[row_at(self.s, q.head).shape]).demand,
+            "shadow": to_seconds(q.passing.by_us), "by_history": q.passing.by_history,
+            "shares_budget": tenant_holder(self.s, &ask) == why.blocker,
             "short_of_budget": q.short_of_budget,
-            "past_depth": own and q.acts == BACKFILL and row.seq >= q.cut,
+            "past_depth": own and q.acts == BACKFILL and is_cut_off(self.s, q, row),
             "last_run_place": own and takes_heads_place(self.s, q, row),
         }
 
@@ -129,7 +161,8 @@ cdef class Questions(Actions):
         return {
             "pending": q.pending, "in_flight": q.charges - q.releases, "draining": q.draining,
             "submitted": q.submitted, "rejected": q.rejected, "placed": q.charges, "released": q.releases,
-            "succeeded": q.succeeded, "failed": q.failed, "cancelled": q.cancelled,
+            "succeeded": q.succeeded, "failed": q.failed, "cancelled": q.cancelled, "timed_out": q.timed_out,
+            "runs": q.runs, "claims": q.claims,
         }
 
     def _cluster_counts(self, str name):
@@ -137,6 +170,7 @@ cdef class Questions(Actions):
         cdef const ClusterRow* cluster = cluster_at(self.s, self.cluster_ids[name])
         return {
             "in_flight": cluster.charges - cluster.releases, "healthy": cluster.healthy,
+            "pools": cluster.pools, "leases": cluster.leases,
             "placed": cluster.charges, "released": cluster.releases,
             "unknown_admissions": cluster.unknown_admissions, "shadow_admissions": cluster.shadow_admissions,
         }
@@ -171,4 +205,5 @@ cdef class Questions(Actions):
         return found
 
     def _ticks(self):
+        self.enter()
         return self.s.ticks

@@ -127,7 +127,8 @@ cdef bytes table_of(Core* s, Groups groups, list pod_sets, bint any_shape):
 cdef class Interned:
     """Owns what a `Shape` points to."""
 
-    cdef object demand, blueprint
+    cdef object demand, blueprint, routing
+    cdef tuple clusters, prefer
     cdef bytes numbers, table, any_shape_table
 
 
@@ -149,9 +150,16 @@ cdef int measure_shape(Core* s, Shape* shape, Interned interned) except -1:
     return 0
 
 
-cdef int match_shape(Core* s, Shape* shape, Interned interned, Groups groups) except -1:
+cdef int match_shape(Core* s, Shape* shape, Interned interned, Groups groups, layout) except -1:
     """Fill in what depends on the fleet."""
     cdef list pod_sets = [Pods(groups, plan) for plan in interned.blueprint.pod_sets]
+    shape.routing = NULL
+    if interned.clusters is not None or interned.prefer:
+        key = interned.clusters, interned.prefer
+        if key not in groups.tables:
+            groups.tables[key] = layout.routing(interned.clusters, interned.prefer)
+        interned.routing = groups.tables[key]
+        shape.routing = <const int16_t*>address_of(interned.routing)
     interned.table = table_of(s, groups, pod_sets, False)
     shape.tests[EXACT].table = shape.tests[ANY_AMOUNT].table = <const int32_t*>PyBytes_AS_STRING(interned.table)
     if s.gate != GATE_ENFORCE:

@@ -1,45 +1,49 @@
 # The Python objects beside the tables, and how each is found from the other.
 
-cdef enum:
-    SPARE_SHAPES = 4096  # unused demands kept in case they come again
-
-
 @cython.auto_pickle(False)
 cdef class Store:
     cdef Core* s
     cdef bint busy  # a tick is running without the GIL
-    cdef bint outdated  # clusters have changed since `groups` was built
-    cdef object clock
+    cdef readonly object _clock
     cdef bint system_clock
     cdef int64_t remember, arrivals
 
     cdef object layout
-    cdef tuple bound_arrays
-    cdef Groups groups
     cdef Names names
-    cdef dict queue_ids, cluster_ids, worker_ids
-    cdef dict routes  # arrays of clusters, by their names
+    cdef dict queue_ids, tenant_ids, cluster_ids, worker_ids
 
     cdef list objects  # OBJECTS for each row
     cdef dict end_reasons  # by row
     cdef dict run_ids  # by (queue, name)
-    cdef list run_keys
-    cdef dict shape_ids  # by demand
-    cdef list interned, aliased
-    cdef Py_ssize_t sweep_at
-    cdef list stopping  # (row, seq) of the stops that the next tick emits
+    cdef dict run_rings  # any of a run's shares, by its name
+    cdef list run_names
+    cdef object histories  # `Runtimes` by (task, demand or None), the longest unchanged first
 
-    def __cinit__(self):
-        self.s = <Core*>calloc(1, sizeof(Core))
-        if self.s == NULL:
+    cdef object ledger
+    cdef dict noted  # by key, the (kind, name) of what `changes` must look at and no table marks
+
+    cdef int clear(self, bint use_workers) except -1:
+        """Start with nothing. Each subclass clears its own fields too."""
+        cdef Core* s = <Core*>calloc(1, sizeof(Core))
+        if s == NULL:
             raise MemoryError
-        open_core(self.s)
+        if self.s:
+            close_core(self.s)
+            free(self.s)
+        self.s, s.use_workers = s, use_workers
+        open_core(s)
+        self.layout, self.ledger, self.histories = Layout(use_workers), Ledger(), OrderedDict()
         self.names = Names.__new__(Names)
         self.names.queues, self.names.clusters, self.names.workers, self.names.axes = [], [], [], []
-        self.queue_ids, self.cluster_ids, self.worker_ids, self.routes = {}, {}, {}, {}
-        self.end_reasons, self.run_ids, self.shape_ids = {}, {}, {}
-        self.objects, self.run_keys, self.interned, self.aliased, self.stopping = [], [], [], [], []
-        self.sweep_at, self.outdated = SPARE_SHAPES, True
+        self.queue_ids, self.tenant_ids, self.cluster_ids, self.worker_ids = {}, {}, {}, {}
+        self.end_reasons, self.run_ids, self.run_rings, self.noted = {}, {}, {}, {}
+        self.objects, self.run_names = [], []
+        return 0
+
+    @property
+    def _layout(self):
+        self.enter()
+        return self.layout
 
     def __dealloc__(self):
         if self.s:
@@ -63,165 +67,9 @@ cdef class Store:
             now_us = <int64_t>now.tv_sec * 1000000 + now.tv_nsec // 1000
         else:
             self.enter()
-            now_us = to_us(time_from(self.clock()))
+            now_us = to_us(time_from(self._clock()))
         self.enter()
         self.s.now_us = max(self.s.now_us, now_us)
-        return 0
-
-    @cython.final
-    cdef inline int settle(self) except -1:
-        """Apply the configuration changes that were put off, so that many cost no more than one."""
-        self.enter()
-        if self.outdated:
-            self.rebuild()
-        if self.s.stale:
-            review(self.s)
-        return 0
-
-    @cython.final
-    cdef inline int prepare(self) except -1:
-        self.read_clock()
-        return self.settle()
-
-    @cython.final
-    cdef int bind(self) except -1:
-        """Point the tables at the layout's arrays, which move when they grow."""
-        cdef Core* s = self.s
-        cdef int32_t axis
-        layout = self.layout
-        self.bound_arrays = layout.limit, layout.left, layout.capacity, layout.free, layout.covers
-        s.limit, s.left = <int64_t*>address_of(layout.limit), <int64_t*>address_of(layout.left)
-        s.capacity, s.free = <int64_t*>address_of(layout.capacity), <int64_t*>address_of(layout.free)
-        s.covers = <int32_t*>address_of(layout.covers)
-        s.axes, s.stride = len(layout.axes), layout.limit.shape[1]
-        names = [name for _, name in layout.axes]
-        if names != self.names.axes:
-            self.names = self.names.copy()
-            self.names.axes = names
-        for axis, (kind, _) in enumerate(layout.axes):
-            s.is_model[axis], s.is_cap[axis] = kind == "model", kind == "cap"
-        return 0
-
-    @cython.final
-    cdef int need_axes(self, keys) except -1:
-        """Give each key an axis, or raise `InvalidInput` past a limit."""
-        if self.layout.lacks(keys):
-            if self.layout.is_full(keys):
-                self.sweep_shapes()
-                self.layout.reclaim_axes(keys, self.shape_ids)
-                self.outdated = True
-                self.bind()
-            self.layout.add_axes(keys)
-            self.bind()
-        return 0
-
-    @cython.final
-    cdef int route(self, int32_t queue, names) except -1:
-        route = self.routes.get(names)
-        if route is None:
-            route = self.routes[names] = self.layout.route(names)
-        queue_at(self.s, queue).route = <int32_t*>address_of(route)
-        queue_at(self.s, queue).route_size = len(route)
-        return 0
-
-    @cython.final
-    cdef int rebuild(self) except -1:
-        cdef Core* s = self.s
-        cdef int32_t i
-        catalog = self.layout.catalog()
-        self.groups = Groups(catalog)
-        for name, i in self.cluster_ids.items():
-            cluster_at(s, i).kind = catalog.kinds[name]
-        self.routes = {}
-        for name, i in self.queue_ids.items():
-            self.route(i, self.layout.queues[name].clusters)
-        totals = self.layout.shared_totals()
-        s.shared_count = len(totals)
-        for i, (axis, total) in enumerate(totals):
-            s.shared_axes[i], s.shared_totals[i] = axis, total
-        self.sweep_shapes()
-        for i in self.shape_ids.values():
-            match_shape(s, shape_at(s, i), self.interned[i], self.groups)
-        self.mark_all_stale()
-        self.outdated = False
-        return 0
-
-    @cython.final
-    cdef void mark_all_stale(self) noexcept:
-        cdef int32_t i
-        for i in range(self.s.active.used):
-            queue_at(self.s, ints(&self.s.active)[i]).stale = True
-        self.s.stale = True
-
-    @cython.final
-    cdef inline int32_t shape_of(self, object demand) except -1:
-        """Intern a demand. A shape without users lasts only until the next call of this."""
-        cdef uint32_t hash = mix(<uintptr_t><PyObject*>demand)
-        cdef uint32_t at = hash
-        cdef int32_t found = index_match(&self.s.alias_index, hash, &at)
-        while found != NONE:
-            if (<Alias*>self.s.aliases.data)[found].demand == <PyObject*>demand:
-                return (<Alias*>self.s.aliases.data)[found].shape
-            found = index_match(&self.s.alias_index, hash, &at)
-        return self.shape_by_value(demand, hash)
-
-    @cython.final
-    cdef int32_t shape_by_value(self, object demand, uint32_t hash) except -1:
-        if type(demand) is not Demand:
-            if isinstance(demand, Demand):
-                return self.shape_of(Demand(*demand.pod_sets))
-            if demand is None:
-                return self.shape_of(NOTHING)
-            raise InvalidInput(f"demand must be a Demand, such as Demand.pods(1, cpu=2), not {shown(demand)}.")
-        if len(self.aliased) >= self.sweep_at:
-            self.forget_aliases()
-        known = self.shape_ids.get(demand)
-        cdef int32_t shape = self.add_shape(demand) if known is None else known
-        cdef int32_t alias = pool_extend(&self.s.aliases, 1)
-        self.aliased.append(demand)  # so that no other object gets its address
-        (<Alias*>self.s.aliases.data)[alias] = Alias(<PyObject*>demand, shape)
-        index_add(&self.s.alias_index, hash, alias)
-        return shape
-
-    @cython.final
-    cdef int32_t add_shape(self, object demand) except -1:
-        cdef Interned interned = Interned.__new__(Interned)
-        if len(self.shape_ids) >= self.sweep_at:
-            self.sweep_shapes()
-        self.need_axes(self.layout.keys_of_demand(demand))
-        self.settle()
-        interned.demand, interned.blueprint = demand, self.layout.blueprint(demand)
-        cdef Shape shape
-        measure_shape(self.s, &shape, interned)
-        match_shape(self.s, &shape, interned, self.groups)
-        cdef int32_t index = pool_take(&self.s.shapes)
-        shape_at(self.s, index)[0] = shape
-        put(self.interned, index, interned)
-        self.shape_ids[demand] = index
-        return index
-
-    @cython.final
-    cdef int forget_aliases(self) except -1:
-        memset(self.s.alias_index.slots, 0, (<size_t>self.s.alias_index.mask + 1) * sizeof(Slot))
-        self.s.alias_index.size = self.s.aliases.used = 0
-        self.aliased = []
-        return 0
-
-    @cython.final
-    cdef int sweep_shapes(self) except -1:
-        cdef int32_t index
-        cdef dict kept = {}
-        self.forget_aliases()
-        for demand, index in self.shape_ids.items():
-            if shape_at(self.s, index).users:
-                kept[demand] = index
-            else:
-                self.interned[index] = None
-                pool_return(&self.s.shapes, index)
-        self.shape_ids = kept
-        self.sweep_at = 2 * len(kept) + SPARE_SHAPES
-        if self.groups is not None:
-            self.groups.tables.clear()
         return 0
 
     @cython.final
@@ -245,8 +93,33 @@ cdef class Store:
         return <object>PyList_GET_ITEM(self.objects, OBJECTS * <Py_ssize_t>r + field)
 
     @cython.final
+    cdef inline int set_object(self, int32_t r, int field, object value) except -1:
+        return put(self.objects, OBJECTS * <Py_ssize_t>r + field, value)
+
+    @cython.final
+    cdef inline Request request_of(self, int32_t r):
+        return <Request>self.object_of(r, REQUEST)
+
+    @cython.final
     cdef inline object run_name(self, const Row* row):
-        return None if row.run == NONE else self.run_keys[row.run][1]
+        return None if row.run == NONE else self.run_names[row.run]
+
+    @cython.final
+    cdef inline int note(self, str kind, name) except -1:
+        """Note for `changes` that something has changed."""
+        if self.s.tracks:
+            self.noted[key_of(kind, name)] = kind, name
+        return 0
+
+    @cython.final
+    cdef inline int note_gone(self, str kind, name) except -1:
+        # What was never stored needs no deletion, or a caller who stops asking would run out of memory.
+        if self.s.tracks:
+            key = key_of(kind, name)
+            self.noted[key] = kind, name
+            if key not in self.ledger.checks:
+                del self.noted[key]
+        return 0
 
     @cython.final
     cdef int32_t run_for(self, int32_t queue, str name) except -1:
@@ -255,10 +128,71 @@ cdef class Store:
         if known is not None:
             return known
         cdef int32_t index = pool_take(&self.s.runs)
-        run_at(self.s, index)[0] = Run(0, 0, 0, 0, NONE, False)
-        put(self.run_keys, index, key)
+        cdef int32_t other = self.run_rings.setdefault(name, index)
+        run_at(self.s, index)[0] = Run(
+            sibling=index, queue=queue, rows=0, unfinished=0, in_flight=0, parents=0, first_line=NONE,
+            is_open=False, placements=0,
+        )
+        run_at(self.s, index).sibling, run_at(self.s, other).sibling = run_at(self.s, other).sibling, index
+        put(self.run_names, index, name)
         self.run_ids[key] = index
         return index
+
+    @cython.final
+    cdef int settle_run(self, int32_t index) except -1:
+        """Note a change to a run's share of a queue, and free it if nothing names it."""
+        cdef Core* s = self.s
+        cdef Run* run = run_at(s, index)
+        cdef int32_t before = index
+        name = self.run_names[index]
+        if run.rows or run.is_open:
+            return self.note("run", (self.names.queues[run.queue], name)) if s.tracks else 0
+        if s.tracks:
+            self.note_gone("run", (self.names.queues[run.queue], name))
+        while run_at(s, before).sibling != index:
+            before = run_at(s, before).sibling
+        run_at(s, before).sibling = run.sibling
+        if before == index:
+            del self.run_rings[name]
+        else:
+            self.run_rings[name] = before
+        del self.run_ids[run.queue, name]
+        self.run_names[index] = None
+        pool_return(&s.runs, index)
+        return 0
+
+    @cython.final
+    cdef inline int leave_rolls(self, Row* row) except -1:
+        """Stop a row naming its queue and its run."""
+        queue_at(self.s, row.queue).rows -= 1
+        if row.run == NONE:
+            return 0
+        run_at(self.s, row.run).rows -= 1
+        return self.settle_run(row.run)
+
+    @cython.final
+    cdef inline int join_rolls(self, Row* row, int32_t queue, run) except -1:
+        row.queue, row.run = queue, NONE
+        queue_at(self.s, queue).rows += 1
+        if run is not None:
+            row.run = self.run_for(queue, run)
+            run_at(self.s, row.run).rows += 1
+        return 0
+
+    @cython.final
+    cdef inline int32_t add_row(self, str id, demand, Request request, data) except -1:
+        """Return a new pending row, in no queue yet."""
+        cdef Core* s = self.s
+        cdef int32_t r = pool_take(&s.rows)
+        cdef Row* row = row_at(s, r)
+        start_row(s, row, row.flags & DIRTY)
+        row.hash = <uint32_t>hash(id)
+        index_add(&s.row_index, row.hash, r)
+        self.set_object(r, ID, id)
+        self.set_object(r, DEMAND, demand)
+        self.set_object(r, DATA, data)
+        self.set_object(r, REQUEST, request)
+        return r
 
     @cython.final
     cdef inline int drop(self, int32_t r) except -1:
@@ -266,24 +200,34 @@ cdef class Store:
         cdef Core* s = self.s
         cdef Row* row = row_at(s, r)
         index_remove(&s.row_index, row.hash, r)
-        queue_at(s, row.queue).rows -= 1
+        self.leave_rolls(row)
         if row.cluster != NONE:
             cluster_at(s, row.cluster).rows -= 1
-        if row.run != NONE:
-            run_at(s, row.run).rows -= 1
-            if run_at(s, row.run).rows == 0:
-                del self.run_ids[self.run_keys[row.run]]
-                self.run_keys[row.run] = None
-                pool_return(&s.runs, row.run)
+        if row.extra != NONE:
+            pool_return(&s.extras, row.extra)
         if self.end_reasons:
             self.end_reasons.pop(r, None)
+        self.note_gone("action", self.object_of(r, ID))
         row.state = UNUSED
         pool_return(&s.rows, r)
-        self.objects[OBJECTS * <Py_ssize_t>r + ID] = None
-        self.objects[OBJECTS * <Py_ssize_t>r + DEMAND] = None
+        self.set_object(r, ID, None)
+        self.set_object(r, DEMAND, None)
+        self.set_object(r, REQUEST, None)
         # Last, when the tables are whole: the caller's object may run code as it goes.
-        self.objects[OBJECTS * <Py_ssize_t>r + DATA] = None
-        return 0
+        return self.set_object(r, DATA, None)
+
+    @cython.final
+    cdef int add_runtime(self, tuple key, int64_t runtime_us) except -1:
+        cdef Runtimes runtimes = (<dict>self.histories).get(key)
+        if runtimes is None:
+            runtimes = self.histories[key] = Runtimes.__new__(Runtimes)
+            if len(self.histories) > HISTORIES_KEPT:
+                self.note_gone("history", self.histories.popitem(False)[0])
+        else:
+            self.histories.move_to_end(key)
+        runtimes.add(runtime_us)
+        runtimes.order = next_order(self.s)
+        return self.note("history", key)
 
     @cython.final
     cdef inline int forget_old(self) except -1:
@@ -295,6 +239,29 @@ cdef class Store:
             s.ended_count -= 1
             self.drop(r)
         return 0
+
+
+cdef inline int64_t next_order(Core* s) noexcept:
+    s.additions += 1
+    return s.additions
+
+
+cdef inline void start_row(const Core* s, Row* row, uint16_t flags) noexcept:
+    """Fill in the fields that are the same for every new action."""
+    row.next = row.previous = row.line = row.cluster = row.worker = row.extra = row.shape = row.model = NONE
+    row.ends_at = row.predicted_at = row.timer_at = NONE
+    row.state, row.reason, row.cause, row.flags, row.attempt, row.models = PENDING, NEW, NO_CAUSE, flags, 1, NULL
+    row.seq, row.submitted_us = s.seq, s.now_us
+    row.placed_us = row.started_us = row.ended_us = NO_TIME
+
+
+cdef str key_of(str kind, name):
+    """Return the key of a record."""
+    if kind == "run":
+        return f"run/{len(name[0])}/{name[0]}/{name[1]}"
+    if kind == "history":
+        return f"history/{'' if name[1] is None else digest(text_of(name[1]))}/{name[0]}"
+    return f"{kind}/{name}"
 
 
 cdef inline int put(list column, Py_ssize_t index, object value) except -1:

@@ -17,11 +17,18 @@ cdef inline int64_t share_key(const Core* s, int32_t queue) noexcept nogil:
     return key
 
 
+cdef inline int64_t age_of(const Core* s, const QueueRow* q) noexcept nogil:
+    """Return the seq of the oldest action that a queue has in hand, in either lane."""
+    cdef int64_t seq = NEVER if q.next == NONE else row_at(s, q.next).seq
+    cdef int32_t warm = first_open(s, q, WARM, NO_TIME)
+    return seq if warm == NONE else min(seq, row_at(s, warm).seq)
+
+
 cdef inline Entry turn_of(const Core* s, int32_t queue, int64_t seq) noexcept nogil:
     """Return the queue's place among its equals when the action it has in hand is number `seq`."""
     cdef const QueueRow* q = queue_at(s, queue)
     if is_overdue(s, q) and seq <= row_at(s, q.head).seq:
-        return Entry(-1 - (s.now_us - q.head_since_us), seq, queue)
+        return Entry(-1 - (s.now_us - q.memory.since_us), seq, queue)
     return Entry(share_key(s, queue), seq, queue)
 
 

@@ -67,6 +67,13 @@ def parse_names(values: object, what: str) -> tuple[str, ...]:
     return tuple(sorted(names) if isinstance(values, Set) else names)
 
 
+def parse_flag(value: object, what: str) -> bool:
+    """Return a Python or numpy boolean. Text such as "false" would be true, so it is refused."""
+    if type(value).__name__ not in ("bool", "bool_"):
+        raise InvalidInput(f"{what} must be True or False, not {shown(value)}.")
+    return bool(value)
+
+
 def parse_list(values: object, what: str, of: str) -> tuple[Any, ...]:
     """Return the items of a list, tuple or other iterable that is neither text nor a mapping."""
     if isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):

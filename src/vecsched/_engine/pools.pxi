@@ -1,0 +1,116 @@
+# Warm pools: their replicas' charges, their seats, and their release.
+
+cdef inline bint can_enter(const Core* s, const Shape* shape, int32_t queue, const WarmPool* pool) noexcept nogil:
+    if shape.routing and shape.routing[pool.cluster] == NONE:
+        return False
+    return is_open(s, cluster_at(s, pool.cluster)) and routes_to(queue_at(s, queue), pool.cluster)
+
+
+cdef inline int32_t next_pool(const Core* s, const Shape* shape, int32_t queue, int32_t after) noexcept nogil:
+    """Return the next pool that an action can use, or NONE. Start with `after` NONE."""
+    cdef int32_t pool = env_at(s, shape.environment).first_pool if after == NONE else warm_at(s, after).next
+    while pool != NONE and not can_enter(s, shape, queue, warm_at(s, pool)):
+        pool = warm_at(s, pool).next
+    return pool
+
+
+cdef inline bint is_warm(const Core* s, const Shape* shape, int32_t queue) noexcept nogil:
+    return shape.environment != NONE and next_pool(s, shape, queue, NONE) != NONE
+
+
+cdef inline bint has_seat(const Core* s, const WarmPool* pool) noexcept nogil:
+    return pool.busy < pool.replicas * env_at(s, pool.environment).concurrency
+
+
+cdef void add_grant(
+    Core* s, const Grant* grant, int32_t cluster, int64_t* budgets, int64_t* rooms, int64_t sign
+) noexcept nogil:
+    cdef Shape replicas = shape_at(s, grant.shape)[0]
+    replicas.need[COUNT] = 0
+    add_to_budgets(s, budgets, grant.queue, &replicas, grant.models, sign)
+    add_to_room(vector(s, rooms, cluster), &replicas, grant.models, sign)
+
+
+cdef void add_grants(Core* s, const WarmPool* pool, int64_t* budgets, int64_t* rooms, int64_t sign) noexcept nogil:
+    cdef int32_t grant = pool.grants
+    while grant != NONE:
+        add_grant(s, grant_at(s, grant), pool.cluster, budgets, rooms, sign)
+        grant = grant_at(s, grant).earlier
+
+
+cdef int grow_pool(Core* s, int32_t index, int32_t shape, int32_t queue, const int16_t* models) except -1 nogil:
+    """Charge replicas to a pool: the first ones if `shape` is the environment's gang, else one more."""
+    cdef WarmPool* pool = warm_at(s, index)
+    cdef int32_t new = pool_take(&s.grants)
+    cdef Grant* grant = grant_at(s, new)
+    grant.earlier, grant.shape, grant.queue = pool.grants, shape, queue
+    memcpy(grant.models, models, shape_at(s, shape).sets * sizeof(int16_t))
+    pool.replicas += env_at(s, pool.environment).first_replicas if pool.grants == NONE else 1
+    pool.grants = new
+    shape_at(s, shape).users += 1
+    queue_at(s, queue).claims += 1
+    add_grant(s, grant, pool.cluster, s.left, s.free, -1)
+    if pool.parents:
+        add_grant(s, grant, pool.cluster, s.pinned_budget, s.pinned_room, 1)
+    s.pools_touched = True
+    return 0
+
+
+cdef int32_t start_pool(Core* s, int32_t shape, int32_t queue, int32_t cluster, const int16_t* models) except -1 nogil:
+    cdef int32_t environment = shape_at(s, shape).environment, index = pool_take(&s.pools)
+    cdef int32_t* last = &env_at(s, environment).first_pool
+    s.pool_seq += 1
+    warm_at(s, index)[0] = WarmPool(
+        next=NONE, environment=environment, cluster=cluster, grants=NONE, idle_at=NONE, busy=0, parents=0,
+        replicas=0, order=s.pool_seq, idle_since_us=NO_TIME,
+    )
+    while last[0] != NONE:
+        last = &warm_at(s, last[0]).next
+    last[0] = index
+    cluster_at(s, cluster).pools += 1
+    grow_pool(s, index, shape, queue, models)
+    rebar(s, env_at(s, environment).first_line, OF_ENVIRONMENT)
+    return index
+
+
+cdef int count_in_pool(Core* s, int32_t index, int32_t change, int64_t now_us) except -1 nogil:
+    cdef WarmPool* pool = warm_at(s, index)
+    pool.busy += change
+    if pool.busy == 0:
+        pool.idle_since_us, s.pools_touched = now_us, True
+        heap_push(&s.idle_pools, now_us + env_at(s, pool.environment).idle_ttl_us, pool.order, index)
+    elif pool.idle_at != NONE:
+        pool.idle_since_us, s.pools_touched = NO_TIME, True
+        heap_drop(&s.idle_pools, &pool.idle_at)
+    return 0
+
+
+cdef void release_pool(Core* s, int32_t index) noexcept nogil:
+    cdef WarmPool* pool = warm_at(s, index)
+    cdef Env* environment = env_at(s, pool.environment)
+    cdef int32_t* link = &environment.first_pool
+    cdef int32_t grant
+    heap_drop(&s.idle_pools, &pool.idle_at)
+    add_grants(s, pool, s.left, s.free, 1)
+    while pool.grants != NONE:
+        grant, pool.grants = pool.grants, grant_at(s, pool.grants).earlier
+        shape_at(s, grant_at(s, grant).shape).users -= 1
+        queue_at(s, grant_at(s, grant).queue).claims -= 1
+        pool_return(&s.grants, grant)
+    while link[0] != index:
+        link = &warm_at(s, link[0]).next
+    link[0] = pool.next
+    cluster_at(s, pool.cluster).pools -= 1
+    pool_return(&s.pools, index)
+    rebar(s, environment.first_line, OF_ENVIRONMENT)
+    s.pools_touched = True
+
+
+cdef inline int release_idle_pools(Core* s) except -1 nogil:
+    cdef int32_t index
+    while s.idle_pools.size and s.idle_pools.entries[0].key <= s.now_us:
+        index = s.idle_pools.entries[0].id
+        append_int(&s.released, warm_at(s, index).environment)
+        append_int(&s.released, warm_at(s, index).cluster)
+        release_pool(s, index)
+    return 0

@@ -1,0 +1,138 @@
+"""The envelope of stored records: a key, a version and a checksum round each value.
+
+Values hold only text, whole numbers, booleans and null, so a store that reorders keys or rewrites
+numbers cannot spoil a checksum. One record, `meta`, holds the count and the sum of all the other
+checksums, which is how a missing or stale record is noticed.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Final, TypeAlias, TypeVar
+
+from vecsched.config import from_plain, to_plain
+from vecsched.model import InvalidInput
+from vecsched.model.errors import shown
+
+Record: TypeAlias = dict[str, Any]
+Value: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+VERSION: Final = 1
+META: Final = "meta"
+_MEND: Final = "Nothing was restored. Restore from a copy."
+_encode: Final = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+
+
+@lru_cache(maxsize=1024)
+def text_of(value: object) -> str | None:
+    """Return one of the model's values, or None, as JSON text."""
+    return None if value is None else json.dumps(to_plain(value), separators=(",", ":"))
+
+
+def value_of(cls: type[T], text: str | None) -> T | None:
+    """Undo `text_of`."""
+    value: T | None = None if text is None else _parsed(cls, text)  # type: ignore[arg-type]
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _parsed(cls: type, text: str) -> Any:
+    return from_plain(cls, json.loads(text))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _check_of(key: str, version: int, value: Value | None) -> str:
+    if value is not None and "data" in value:
+        value = value.copy()
+        del value["data"]
+    return digest(_encode([key, version, value]))
+
+
+def _sealed(key: str, value: Value | None) -> Record:
+    return {"key": key, "version": VERSION, "value": value, "check": _check_of(key, VERSION, value)}
+
+
+class Ledger:
+    """The checksum of each record that the caller's store holds."""
+
+    def __init__(self) -> None:
+        self.checks: dict[str, int] = {}
+        self._sum = 0
+        self._counters: Value = {}
+
+    def write(
+        self, values: Mapping[str, Value | None], counters: Value, now_us: int | None, whole: bool
+    ) -> list[Record]:
+        """Return records for those of `values` that are news. If they are the `whole` state, for all."""
+        if whole:
+            values = {**dict.fromkeys(self.checks), **values}
+        records = []
+        for key, value in values.items():
+            record = _sealed(key, value)
+            check = None if value is None else int(record["check"], 16)
+            if self._enter(key, check) or (whole and value is not None):
+                records.append(record)
+        if records or whole or counters != self._counters:
+            self._counters = counters
+            records.append(_sealed(META, {**counters, "now": now_us, **self._totals()}))
+        return records
+
+    def read(self, records: object) -> dict[str, Value]:
+        """Return the latest value under each key, or raise `InvalidInput` if any is in doubt."""
+        if isinstance(records, Mapping):
+            records = records.values()
+        if isinstance(records, (str, bytes)) or not isinstance(records, Iterable):
+            raise InvalidInput(f"records must be those of snapshot() or changes(), not {shown(records)}.")
+        latest = {}
+        for index, record in enumerate(records):
+            _verify(index, record)
+            latest[record["key"]] = record
+        values = {key: record["value"] for key, record in latest.items() if record["value"] is not None}
+        if META not in values:
+            found = f'the record "{META}" is missing' if latest else "there are no records"
+            raise InvalidInput(f"{found}. Give all that snapshot() returned, or all changes() so far.")
+        for key in values.keys() - {META}:
+            self._enter(key, int(latest[key]["check"], 16))
+        if not self._totals().items() <= values[META].items():
+            raise InvalidInput(
+                f"the records do not belong together: {len(self.checks):,} are here, of "
+                f"{shown(values[META].get('count'))}, and some are missing, extra or out of date. {_MEND}"
+            )
+        return values
+
+    def _enter(self, key: str, check: int | None) -> bool:
+        before = self.checks.pop(key, None)
+        if check is not None:
+            self.checks[key] = check
+        self._sum += (check or 0) - (before or 0)
+        return check != before
+
+    def _totals(self) -> Value:
+        return {"count": len(self.checks), "sum": f"{self._sum % 2**64:016x}"}
+
+
+def _verify(index: int, record: object) -> None:
+    if not isinstance(record, Mapping):
+        raise InvalidInput(f"record {index} must be a dict, not {shown(record)}. Decode it from JSON first.")
+    key, version, value = record.get("key"), record.get("version"), record.get("value", False)
+    place = f"record {index} ({shown(key)})"
+    if type(version) is int and version > VERSION:
+        raise InvalidInput(
+            f"{place} has format version {shown(version)}, and this vecsched reads up to {VERSION}. Upgrade it."
+        )
+    try:
+        sound = (
+            isinstance(key, str)
+            and type(version) is int
+            and (value is None or isinstance(value, dict))
+            and record.get("check") == _check_of(key, version, value)
+        )
+    except (TypeError, ValueError, RecursionError):
+        sound = False
+    if not sound:
+        raise InvalidInput(f"{place} is damaged: it does not match its checksum. {_MEND}")

@@ -1,0 +1,22 @@
+"""Past runtimes, and predictions. No test makes enough histories for one to be dropped."""
+
+from collections import defaultdict
+
+
+class History:
+    def __init__(self, fired):
+        self.runtimes = defaultdict(list)
+        self.fired = fired
+
+    def record(self, seconds, task, demand=None):
+        for key in {(task, None), (task, demand)}:
+            self.runtimes[key].append(seconds)
+
+    def predict(self, task, demand, limit):
+        for key, source in (((task, demand), "task and demand"), ((task, None), "task")):
+            last = sorted(self.runtimes[key][-16:])
+            if len(last) >= 2:
+                self.fired[f"prediction from {source}"] += 1
+                guess = last[9 * len(last) // 10]
+                return guess if limit is None else min(guess, limit)
+        return limit

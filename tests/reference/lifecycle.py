@@ -1,0 +1,212 @@
+"""How attempts start and end, time limits and finalizers."""
+
+from reference.things import NOTHING, Lease, Pool, Replicas
+
+CAUSES = [None, "max_runtime", "deadline", "cancel"]  # Weakest first.
+MOST_LOSSES = 10
+
+
+def start(world, action, site, demand, models):
+    """Place an action that brings `demand` to a cluster: its own, replicas, or nothing."""
+    if world.use_workers:
+        slots = world.free_slots(site)
+        action.worker = max(slots, key=slots.get)
+    action.state, action.cluster, action.placed_at = "assigned", site.name, world.now
+    if environment := action.request.environment:
+        action.pool = _enter_pool(world, action, site, environment)
+        world.replicas += [Replicas(action.pool, action.queue, site.name, demand, models)] * (
+            demand is not NOTHING
+        )
+    else:
+        action.charged, action.models = demand, models
+    line = world.lines[action.queue]
+    line.runs[action.run_key] = line.runs.get(action.run_key, 0) + 1
+    action.was_head = _stop_being_head(line, action)
+
+
+def _enter_pool(world, action, site, environment):
+    pool = next((p for p in world.pools if (p.environment, p.site) == (environment, site)), None)
+    if pool is None:
+        pool = Pool(environment, site, max(environment.replicas[0], 1))
+        world.pools.append(pool)
+    elif world.free_seats(pool) == 0:
+        pool.size += 1
+    pool.idle_since = None
+    return pool
+
+
+def _stop_being_head(line, action):
+    if line.head and line.head.action is action:
+        head, line.head = line.head, None
+        return head
+    return None
+
+
+def _give_back(world, action):
+    """Call once the action is no longer in flight."""
+    pool, action.pool = action.pool, None
+    if pool and not world.in_flight(pool=pool):
+        pool.idle_since = world.now
+    world.forget_idle_workers()
+
+
+def settle_run(world, queue, run_key):
+    line = world.lines[queue]
+    unfinished = any((a.queue, a.run_key) == (queue, run_key) for a in world.unfinished)
+    if not unfinished and run_key not in line.open_runs:
+        line.runs.pop(run_key, None)
+
+
+def end(world, action, state):
+    action.state = state
+    world.fired[f"ends {state}"] += 1
+    world.unfinished.remove(action)
+    settle_run(world, action.queue, action.run_key)
+    _stop_being_head(world.lines[action.queue], action)
+    _give_back(world, action)
+
+
+def requeue(world, action):
+    """Make an action pending and new, with whatever `update` gave it."""
+    left = action.queue
+    _stop_being_head(world.lines[left], action)
+    action.demand = action.demand if action.next_demand is None else action.next_demand
+    action.queue = action.next_queue or left
+    action.state, action.seen, action.started, action.stop_sent = "pending", False, False, False
+    action.cluster = action.worker = action.placed_at = action.cause = None
+    action.next_demand = action.next_queue = action.was_head = None
+    settle_run(world, left, action.run_key)
+    _give_back(world, action)
+
+
+def _next_attempt(world, action, backoff):
+    world.fired["update takes hold on a retry"] += (action.next_demand, action.next_queue) != (None, None)
+    requeue(world, action)
+    action.attempt += 1
+    action.waits_from, action.in_backoff = world.now + backoff, backoff > 0
+
+
+def _retry_or_end(world, action, state):
+    retry = action.request.retry
+    if retry is None or action.retries >= retry.count:
+        return end(world, action, state)
+    _next_attempt(world, action, min(retry.backoff * retry.factor**action.retries, retry.cap))
+    action.retries += 1
+    world.fired[f"retry instead of {state}"] += 1
+
+
+def finish(world, action, outcome):
+    request, ran = action.request, world.now - action.placed_at
+    if request.task is not None:
+        if outcome == "succeeded":
+            world.history.record(ran, request.task, action.demand)
+        elif request.max_runtime is not None and ran >= request.max_runtime:
+            world.history.record(request.max_runtime, request.task, action.demand)
+    if request.finalize:
+        world.leases.append(Lease(action, action.attempt, action.cluster, action.worker))
+    _conclude(world, action, outcome)
+
+
+def _conclude(world, action, outcome):
+    if action.cause == "cancel" or (outcome, action.cause) == ("stopped", None):
+        end(world, action, "cancelled")
+    elif outcome == "succeeded":
+        world.fired["success beats a stop"] += action.cause is not None
+        end(world, action, "succeeded")
+    elif action.cause == "deadline":
+        end(world, action, "timed_out")
+    elif action.cause == "max_runtime":
+        _retry_or_end(world, action, "timed_out")
+    elif outcome == "failed":
+        _retry_or_end(world, action, "failed")
+    elif action.losses < MOST_LOSSES:
+        action.losses += 1
+        _next_attempt(world, action, 0)
+    else:
+        world.fired["lost too often"] += 1
+        end(world, action, "failed")
+
+
+def roll_back(world, action):
+    line, head = world.lines[action.queue], action.was_head
+    line.runs[action.run_key] -= 1
+    if not line.runs[action.run_key]:
+        del line.runs[action.run_key]
+    if action.state == "stopping":
+        world.fired["rollback while stopping"] += 1
+        return _conclude(world, action, "stopped")
+    updated = (action.next_demand, action.next_queue) != (None, None)
+    requeue(world, action)
+    if head and not updated and (line.head is None or line.head.action.number > action.number):
+        world.fired["head again after a rollback"] += 1
+        line.head = head
+
+
+def stop(world, action, cause):
+    """Whether the cause is news."""
+    if CAUSES.index(cause) <= CAUSES.index(action.cause):
+        return False
+    world.fired["stronger cause"] += action.cause is not None
+    action.state, action.cause = "stopping", cause
+    return True
+
+
+def timers(action):
+    """When each thing that can still happen to an action is due, the strongest first."""
+    request, due = action.request, {}
+    if request.deadline is not None and action.cause in (None, "max_runtime"):
+        due["deadline"] = action.submitted_at + request.deadline
+    if action.in_backoff:
+        due["backoff"] = action.waits_from
+    elif action.state == "pending" and request.max_queued_time is not None:
+        due["max_queued_time"] = action.waits_from + request.max_queued_time
+    elif action.state in ("assigned", "running") and request.max_runtime is not None:
+        due["max_runtime"] = action.placed_at + request.max_runtime
+    return due
+
+
+def apply_limits(world):
+    """Return the actions that ended, each with its reason. No action's limit bears on another's."""
+    ended = []
+    for action in list(world.unfinished):
+        while limit := next((name for name, due in timers(action).items() if due <= world.now), None):
+            if limit == "backoff":
+                action.in_backoff = False
+            elif action.state != "pending":
+                stop(world, action, limit)
+            elif limit == "deadline":
+                end(world, action, "timed_out")
+            else:
+                _retry_or_end(world, action, "timed_out")
+            if action.state == "timed_out":
+                ended.append((action, limit))
+                break
+    return ended
+
+
+def release_times(world):
+    return {p: p.idle_since + p.environment.idle_ttl for p in world.pools if p.idle_since is not None}
+
+
+def release_pools(world):
+    times = release_times(world)
+    due = sorted((pool for pool in times if times[pool] <= world.now), key=times.get)
+    world.pools = [pool for pool in world.pools if pool not in due]
+    world.replicas = [replicas for replicas in world.replicas if replicas.pool not in due]
+    return due
+
+
+def hand_out_leases(world):
+    handed = []
+    for lease in [lease for lease in world.leases if not lease.handed_out]:
+        if world.use_workers:
+            slots = world.free_slots(world.sites[lease.cluster])
+            worker = lease.worker if lease.worker in slots else max(slots, key=slots.get, default=None)
+            if not slots.get(worker):
+                world.fired["lease waits for a slot"] += 1
+                continue
+            world.fired["lease on another worker"] += worker != lease.worker
+            lease.worker = worker
+        lease.handed_out = True
+        handed.append(lease)
+    return handed
