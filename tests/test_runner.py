@@ -216,7 +216,8 @@ def test_on_tick_can_store_exactly_what_is_about_to_be_dispatched(seen):
     def on_tick(ended, released):
         store.update({record["key"]: record for record in runner.changes()})
 
-    with seen.runner(dispatch=dispatch, on_tick=on_tick, pool=1, max_pending=0) as runner:
+    runner = seen.runner(dispatch=dispatch, on_tick=on_tick, pool=1, max_pending=0)
+    with runner:
         runner.submit_many(["a", "b", "c"])
         for dispatched in ("a", "ab", "abc"):
             action, records = copies.get(timeout=PATIENCE_S)

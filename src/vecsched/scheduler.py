@@ -24,7 +24,16 @@ from vecsched.model.stats import Stats, Tally, summed, waits_from
 _Named = TypeVar("_Named", Cluster, Queue, Tenant)
 
 _MAX_SLOTS: Final = 2**31 - 1
-_QUEUE_COUNTERS: Final = ("submitted", "rejected", "placed", "released", "succeeded", "failed", "cancelled", "timed_out")
+_QUEUE_COUNTERS: Final = (
+    "submitted",
+    "rejected",
+    "placed",
+    "released",
+    "succeeded",
+    "failed",
+    "cancelled",
+    "timed_out",
+)
 _ADMISSIONS: Final = ("unknown_admissions", "shadow_admissions")
 _NOTHING_COUNTED: Final = Tally(dict.fromkeys((*_QUEUE_COUNTERS, *_ADMISSIONS), 0), 0, 0, {})
 
@@ -202,7 +211,11 @@ class Scheduler(Engine):
         return None if facts is None else wait_from(facts, self._layout, self._pods_that_fit)
 
     def why_not(
-        self, demand: Demand | Workload | None, *, queue: str = "default", max_runtime: float | timedelta | None = None
+        self,
+        demand: Demand | Workload | None,
+        *,
+        queue: str = "default",
+        max_runtime: float | timedelta | None = None,
     ) -> Wait | None:
         """Say why an action submitted now would wait, or return None if it would start."""
         facts = self._facts_of_demand(demand, queue, max_runtime)
@@ -218,7 +231,9 @@ class Scheduler(Engine):
             None if state is None else State.parse(state, "state"),
         )
 
-    def usage(self, *, queue: str | None = None, cluster: str | None = None, tenant: str | None = None) -> Usage:
+    def usage(
+        self, *, queue: str | None = None, cluster: str | None = None, tenant: str | None = None
+    ) -> Usage:
         """Return what one of them holds. A cluster's `pending` is of the queues that may use it."""
         layout = self._layout
         if (queue, cluster, tenant).count(None) != 2:

@@ -24,7 +24,7 @@ class Scenario:
     def __init__(self, pick):
         self.pick = pick
         self.rich = pick([False, True, True])
-        one_in = pick([4, 3, 2])
+        one_in = pick([4, 3, 2, 12])
         self.features = [name for name in FEATURES if sometimes(pick, one_in, [True])]
         self.pair = Pair(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world

@@ -79,7 +79,6 @@ class Pair:
         options = {name: self.fleet[name] for name in ("use_workers", "gate")}
         self.engine = self.audit.engine = Scheduler(**options, clock=self.clock)
         self.engine.restore([json.loads(text) for text in self.stored.values()])
-        self.model.restart()
         self.world.fired[f"restored after {self.saved_by}"] += 1
 
     def _compare_decisions(self, real, model):

@@ -155,13 +155,13 @@ class Audit:
             for name, tenant in engine.tenants.items()
         ]
         alone = Scheduler(clusters, [roomy], tenants, use_workers=self.use_workers, gate=self.gate)
+        alone.submit("alone", status.demand, queue=queue, **options)
         for cluster in missing:
             alone.remove_cluster(cluster.name)
         for name in engine.clusters:
             alone.set_health(name, engine.usage(cluster=name).state == "healthy")
         for id, worker in self.workers.items():
             alone.connect_worker(id, *worker)
-        alone.submit("alone", status.demand, queue=queue, **options)
         return len(alone.tick().placed) == 1
 
 

@@ -170,11 +170,6 @@ class ReferenceScheduler(Settings):
     def record_runtime(self, task, seconds):
         self.world.history.record(seconds, task)
 
-    def restart(self):
-        """All that a restore may change."""
-        for action in self.world.pending():
-            action.seen = False
-
     def tick(self):
         world = self.world
         self.last_tick = tick = Tick(world)

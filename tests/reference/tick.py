@@ -17,6 +17,7 @@ class Turn:
     line: Line
     unseen: list
     warm: list
+    all_warm: tuple = ()
     head: Action | None = None
     tried: int = 0  # The candidates counted against `backfill_depth`.
     cut_off: tuple = ()  # The candidates that came after the last one it allows.
@@ -51,7 +52,7 @@ class Tick:
         self.afresh()
         while waiting := [turn for turn in self.turns.values() if turn.unseen or turn.warm]:
             turn = min(waiting, key=self.precedence)
-            if self.warm_is_next(turn):
+            if self.warm_is_next(turn) and not self.growth_gives_way(turn):
                 self.look_warm(turn, turn.warm.pop(0))
             else:
                 self.look(turn, turn.unseen.pop(0))
@@ -66,6 +67,7 @@ class Tick:
         for action in world.ready():
             turn = self.turns[action.queue]
             (turn.warm if world.pools_for(action) else turn.unseen).append(action)
+            turn.all_warm = tuple(turn.warm)
 
     def warm_is_next(self, turn):
         if not (turn.warm and turn.unseen):
@@ -76,6 +78,12 @@ class Tick:
             return False
         return turn.line.warm_first
 
+    def growth_gives_way(self, turn):
+        if turn.head or not turn.unseen or turn.unseen[0].number > turn.warm[0].number:
+            return False
+        way_in = warm.enter(self.holds, turn.warm[0])
+        return bool(way_in) and way_in[0].grows
+
     def precedence(self, turn):
         line, age = turn.line, self.age(turn)
         if self.overdue(line, age):
@@ -84,11 +92,9 @@ class Tick:
 
     def age(self, turn):
         ordinary = [turn.head] if turn.head else turn.unseen
-        if not turn.warm:
-            return ordinary[0].number
-        waiting = [a for a in turn.warm if not Gate(self.world, a).run_cap()]
+        waiting = [a for a in turn.all_warm if a.state == "pending" and not Gate(self.world, a).run_cap()]
         waiting += [a for a in ordinary if a is turn.head or not Gate(self.world, a).passed_over()]
-        return min(action.number for action in waiting or turn.warm)
+        return min(action.number for action in waiting or ordinary or turn.warm)
 
     def overdue(self, line, age):
         due = line.overdue_at()

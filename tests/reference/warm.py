@@ -33,6 +33,8 @@ def draining_for(holds, gate):
     def drains(hold):
         tenant = world.tenant_of(world.queue_of(hold.head))
         queues = world.queues_of(tenant) if tenant else [hold.head.queue]
+        if world.queue_of(hold.head).priority < gate.queue.priority:
+            return False
         return hold.head.queue == action.queue or gate.pool.site in hold.reserved or payers & set(queues)
 
     older = [hold for hold in holds.binding(action).values() if hold.head.number < action.number]

@@ -99,14 +99,19 @@ cdef inline bint warm_goes_first(const Core* s, const QueueRow* q) noexcept nogi
 
 
 cdef bint place_warm(Core* s, int32_t queue) except -1 nogil:
-    """Place the queue's next warm action that can start, and tell whether there was one."""
+    """Take a step for the queue's next warm action that can start, and tell whether there was one."""
     cdef QueueRow* q = queue_at(s, queue)
     cdef Choice choice
     cdef Ask growth
     cdef int32_t pool, r = first_open(s, q, WARM, q.warm_cursor)
     while r != NONE:
-        q.warm_cursor = row_at(s, r).seq
         pool = pool_to_enter(s, row_at(s, r), &growth, &choice)
+        if pool != NONE and not has_seat(s, warm_at(s, pool)) and q.ordinary_left and not q.behind:
+            # Growth takes room, so an older action has the first claim to it.
+            if row_at(s, q.next).seq < row_at(s, r).seq:
+                look_at(s, q.next)
+                return True
+        q.warm_cursor = row_at(s, r).seq
         if pool != NONE:
             place_in_pool(s, r, pool, &growth, &choice)
             give_turn(s, queue, False)

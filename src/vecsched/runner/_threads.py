@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 from vecsched._core import Placement
 from vecsched.model import InvalidInput
@@ -17,6 +17,9 @@ from vecsched.runner._outbox import Decision
 from vecsched.scheduler import Scheduler
 
 _R = TypeVar("_R")
+
+# `with Runner(...) as runner` starts the threads before it binds the name, which handlers may use.
+_FIRST_REST_S: Final = 0.02
 
 
 class _Request:
@@ -134,6 +137,9 @@ class Runner(Calls, forward=_forward):
     def _own(self) -> None:
         driver = self._driver
         try:
+            self._read_mail(_FIRST_REST_S)
+            self._round(tick=True)
+            self._hand_out()
             while not driver.closing:
                 self._read_mail(driver.rest_s())
                 if driver.closing or not driver.rest_s():

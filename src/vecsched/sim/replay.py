@@ -40,7 +40,9 @@ class Replay:
         self.trace = trace
         self.setting = setting
         self.now_us = int(trace.submit_us[0])
-        self.scheduler = Scheduler(setting.clusters, setting.queues, clock=self._clock, remember=0)
+        self.scheduler = Scheduler(
+            setting.clusters, setting.queues, setting.tenants, clock=self._clock, remember=0
+        )
         self.timed_out = (trace.max_runtime_us != ABSENT) & (trace.runtime_us > trace.max_runtime_us)
         self.held_us = np.where(self.timed_out, trace.max_runtime_us, trace.runtime_us)
         self.start_us = np.full(len(trace), ABSENT, np.int64)
@@ -106,11 +108,17 @@ class Replay:
     def _submit_arrivals(self) -> None:
         demands, runs, routes = self.trace.demands, self.trace.runs, self.setting.routes
         while self._next[0] == self.now_us:
-            _, row, id, demand, queue, run, limit_us = self._next
+            _, row, id, demand, queue, run, task, limit_us = self._next
             limit = None if limit_us == ABSENT else limit_us / US_PER_SECOND
             try:
                 self.scheduler.submit(
-                    id, demands[demand], queue=routes[queue], run=runs[run], max_runtime=limit, data=row
+                    id,
+                    demands[demand],
+                    queue=routes[queue],
+                    run=runs[run],
+                    task=self.trace.tasks[task],
+                    max_runtime=limit,
+                    data=row,
                 )
             except Rejected as error:
                 self.refusals[row] = Refusal("rejected", str(error.reason), str(error))
@@ -121,7 +129,7 @@ class Replay:
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         """Yield the jobs as Python values, a batch at a time so that a long trace stays in its columns."""
         trace = self.trace
-        columns = (trace.ids, trace.demand, trace.queue, trace.run, trace.max_runtime_us)
+        columns = (trace.ids, trace.demand, trace.queue, trace.run, trace.task, trace.max_runtime_us)
         for first in range(0, len(trace), _ROWS_PER_BATCH):
             batch = slice(first, first + _ROWS_PER_BATCH)
             submit_us = trace.submit_us[batch].tolist()

@@ -10,7 +10,7 @@ from vecsched.config import Fleet, load_fleet
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, nearest, shown
-from vecsched.model.queue import Queue
+from vecsched.model.queue import Queue, Tenant
 from vecsched.sim.trace import Trace
 
 FleetLike = Fleet | str | os.PathLike[str] | None
@@ -26,6 +26,7 @@ class Setting:
     fleet: str | None
     clusters: tuple[Cluster, ...]
     queues: tuple[Queue, ...]
+    tenants: tuple[Tenant, ...]
     routes: tuple[str, ...]
 
     @property
@@ -62,7 +63,7 @@ def prepare(trace: Trace, fleet: FleetLike, policy: str | None) -> Setting:
     if policy is not None:
         chosen = Policy.parse(policy, "policy")
         queues = tuple(attrs.evolve(queue, policy=chosen) for queue in queues)
-    return Setting(name, clusters, queues, routes)
+    return Setting(name, clusters, queues, fleet.tenants if fleet else (), routes)
 
 
 def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[str], fleet: str) -> None:

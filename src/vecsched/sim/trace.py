@@ -110,6 +110,8 @@ class TraceBuilder:
         self._line_of[id] = line
         if run is not None and run not in self._runs:
             parse_name(run, "run")
+        if task is not None and task not in self._tasks:
+            parse_name(task, "task")
         if queue not in self._queues:
             if queue is not None:
                 parse_name(queue, "queue")
