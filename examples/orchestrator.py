@@ -28,7 +28,7 @@ from vecsched import (
 
 SCHEMA = """
     CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, record TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS results (job TEXT PRIMARY KEY, attempt INTEGER NOT NULL, outcome TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS results (job TEXT PRIMARY KEY, attempt INTEGER, outcome TEXT);
 """
 
 

@@ -59,7 +59,8 @@ class Scheduler(Engine):
             raise InvalidInput(f"clock must be a function that returns seconds, not {shown(clock)}.")
         if isinstance(clusters, Fleet):
             raise InvalidInput(
-                "Scheduler takes a fleet's parts. Write Scheduler(fleet.clusters, fleet.queues, fleet.tenants)."
+                "Scheduler takes a fleet's parts. "
+                "Write Scheduler(fleet.clusters, fleet.queues, fleet.tenants)."
             )
         all_clusters = _distinct(clusters, Cluster, MAX_CLUSTERS)
         all_queues = _distinct(queues, Queue, MAX_QUEUES) or [Queue("default")]
@@ -141,7 +142,7 @@ class Scheduler(Engine):
         if self._queue_counts(queue)["claims"]:
             log("change_refused", queue=queue, unfinished=0)
             raise Conflict(
-                f"queue {shown(queue)} has an open run, a warm pool, or an action that update is moving to it. "
+                f"queue {shown(queue)} has an open run, a warm pool, or an action on its way to it. "
                 "Close its runs, and let the rest end."
             )
         self._remove_queue(queue)

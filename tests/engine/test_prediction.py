@@ -40,19 +40,25 @@ def predicted(world, **options):
         ([], 500, 500),
         ([10], 500, 500),
         ([10], None, None),
-        ([20, 10], None, 20),
+        ([20, 20], None, 20),
+        ([20, 10], None, 20 + 3 * 10),
+        ([20, 10, 10, 10], None, 20 + 10),
         ([20, 10], 15, 15),
-        (range(1, 11), None, 10),
-        (range(1, 12), None, 10),
-        ([900] * 9 + list(range(16, 0, -1)), None, 15),
+        (range(1, 11), None, 10 + 9),
+        (range(1, 12), None, 10 + 10),
+        ([900] * 9 + list(range(16, 0, -1)), None, 15 + 15),
     ],
 )
-def test_the_prediction_is_the_90th_percentile_of_the_last_16(world, history, limit, expected):
+def test_work_in_flight_is_given_the_90th_percentile_of_the_last_16_and_their_spread(
+    world, history, limit, expected
+):
     record(world, "t", *history)
     assert predicted(world, task="t", max_runtime=limit) == expected
 
 
-@pytest.mark.parametrize(("options", "expected"), [({"gpu": 1}, 10), ({"gpu": 2}, 99), ({"task": "u"}, None)])
+@pytest.mark.parametrize(
+    ("options", "expected"), [({"gpu": 1}, 10), ({"gpu": 2}, 99 + 3 * 89), ({"task": "u"}, None)]
+)
 def test_the_same_demand_counts_before_the_same_task(world, options, expected):
     ran(world, "a", 10, task="t", gpu=1)
     ran(world, "b", 10, task="t", gpu=1)
@@ -91,6 +97,18 @@ def test_a_generous_limit_does_not_keep_a_quick_task_waiting(world, policy, plac
     world.submit("head", gpu=8)
     world.submit("quick", gpu=2, task="t", max_runtime=1000)
     assert world.tick() == placed
+
+
+@pytest.mark.parametrize(
+    ("history", "starts"),
+    [([60, 40], True), ([61, 40], False), ([100, 1, 1, 1], True), ([101, 1, 1, 1], False)],
+)
+def test_a_candidate_with_little_history_is_given_a_margin(world, history, starts):
+    record(world, "t", *history)
+    world.running("first", gpu=6, max_runtime=100)
+    world.submit("head", gpu=8)
+    world.submit("quick", gpu=2, task="t", max_runtime=1000)
+    assert world.tick() == ["quick"] * starts
 
 
 def test_candidates_are_tried_shortest_first_then_oldest(world):

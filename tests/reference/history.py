@@ -13,10 +13,12 @@ class History:
             self.runtimes[key].append(seconds)
 
     def predict(self, task, demand, limit):
+        """The runtime as a candidate, and the one expected once in flight."""
         for key, source in (((task, demand), "task and demand"), ((task, None), "task")):
             last = sorted(self.runtimes[key][-16:])
             if len(last) >= 2:
                 self.fired[f"prediction from {source}"] += 1
-                guess = last[9 * len(last) // 10]
-                return guess if limit is None else min(guess, limit)
-        return limit
+                spread = last[-1] - last[0]
+                guess = last[9 * len(last) // 10] + (2 * spread if len(last) < 4 else 0)
+                return [time if limit is None else min(time, limit) for time in (guess, guess + spread)]
+        return limit, limit

@@ -53,6 +53,7 @@ class ReferenceScheduler(Settings):
             known(world.sites, name)
         admission.check_action(world, request.queue, request.run)
         admission.take_token(world, request.queue)
+        prediction, expectation = world.history.predict(request.task, request.demand, request.max_runtime)
         world.actions[id] = Action(
             id,
             len(world.actions),
@@ -61,7 +62,8 @@ class ReferenceScheduler(Settings):
             request.demand,
             request.queue,
             parent=next((action for action in world.unfinished if action.id == request.parent), None),
-            prediction=world.history.predict(request.task, request.demand, request.max_runtime),
+            prediction=prediction,
+            expectation=expectation,
             submitted_at=world.now,
             waits_from=world.now,
         )

@@ -39,6 +39,7 @@ class Action:
     queue: str
     parent: "Action | None"
     prediction: float | None
+    expectation: float | None
     submitted_at: float
     waits_from: float
     state: str = "pending"
@@ -71,8 +72,8 @@ class Action:
         return self if self.run is None else self.run
 
     def expected_end(self, now, predicted):
-        if predicted and self.prediction is not None and self.placed_at + self.prediction > now:
-            return self.placed_at + self.prediction
+        if predicted and self.expectation is not None and self.placed_at + self.expectation > now:
+            return self.placed_at + self.expectation
         limit = self.request.max_runtime
         return None if limit is None else max(now, self.placed_at + limit)
 

@@ -45,3 +45,16 @@ def test_itp_runs_on_its_three_clusters_and_never_overfills_one(shared):
 def test_logs_run_as_the_archive_publishes_them(shared, name, started, timed_out):
     result = simulate(shared / f"traces/raw/{name}.swf.gz", policy="easy_backfill")
     assert (result.started, result.timed_out) == (started, timed_out)
+
+
+def test_prediction_cuts_the_slowdown_at_little_cost_to_wide_jobs(shared):
+    ratios = []
+    for log, cpus in ("KTH-SP2", 100), ("CTC-SP2", 338), ("SDSC-BLUE", 1152):
+        trace = read_once(shared / f"traces/swf/{log}.swf.gz")
+        wide = 4 * np.array([demand.pod_count for demand in trace.demands])[trace.demand] >= cpus
+        easy, predictive = (
+            np.array([r.mean_bounded_slowdown, (r.columns["start"] - r.columns["submit"])[wide].mean()])
+            for r in (simulate(trace, policy=f"{kind}_backfill") for kind in ("easy", "predictive"))
+        )
+        ratios.append(predictive / easy)
+    assert np.exp(np.log(ratios).mean(axis=0)).round(2).tolist() == [0.55, 1.08]

@@ -85,7 +85,8 @@ cdef class Admission(Leases):
             self.take_token(queue_at(s, index).tenant)
         r = self.add_row(name, (<Interned>self.interned[shape]).demand if is_plain else demand, request, data)
         cdef Row* row = row_at(s, r)
-        row.shape, row.max_runtime_us, row.predicted_us = shape, max_runtime_us, max_runtime_us
+        row.max_runtime_us = row.predicted_us = row.expected_us = max_runtime_us
+        row.shape = shape
         shape_at(s, shape).users += 1
         self.join_rolls(row, index, run_name)
         count_unfinished(s, row, 1)
@@ -104,7 +105,7 @@ cdef class Admission(Leases):
         cdef Row* row = row_at(s, r)
         cdef int32_t parent = NONE if request.parent is None else self.find(request.parent)
         if request.task is not None:
-            row.predicted_us = predict(self.histories, request.task, self.object_of(r, DEMAND), row.max_runtime_us)
+            predict(row, self.histories, request.task, self.object_of(r, DEMAND))
         if parent != NONE and parent != r and row_at(s, parent).state <= STOPPING:
             adopt(s, row, parent)
         if request.needs_extra():

@@ -62,9 +62,9 @@ cdef inline int keep_models(Row* row, const Shape* shape, const int16_t* models)
 
 cdef inline int expect_end(Core* s, int32_t r) except -1 nogil:
     cdef const Row* row = row_at(s, r)
-    cdef bint predicted = row.predicted_us < row.max_runtime_us and row.placed_us + row.predicted_us > s.now_us
+    cdef bint predicted = row.expected_us < row.max_runtime_us and row.placed_us + row.expected_us > s.now_us
     if predicted:
-        heap_push(&s.predicted_ends, row.placed_us + row.predicted_us, row.seq, r)
+        heap_push(&s.predicted_ends, row.placed_us + row.expected_us, row.seq, r)
     if row.max_runtime_us != NEVER:
         heap_push(&s.limit_ends if predicted else &s.ends, row.placed_us + row.max_runtime_us, row.seq, r)
     return 0

@@ -85,7 +85,7 @@ cdef int64_t play(Core* s, Guess* guesses, int32_t count, Heap* guessed_ends) ex
             shift_guess(s, &future, guess, -1)
             # A long chain of the longest limits would wrap.
             if future.time_us < UNLIMITED and shape_at(s, guess.row.shape).environment == NONE:
-                runtime_us = guess.row.predicted_us if by_history else guess.row.max_runtime_us
+                runtime_us = guess.row.expected_us if by_history else guess.row.max_runtime_us
                 heap_push(guessed_ends, later_by(future.time_us, runtime_us), 0, i)
             i += 1
             continue

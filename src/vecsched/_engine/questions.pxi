@@ -61,11 +61,11 @@ cdef class Questions(Actions):
             max_runtime = demand.max_runtime if max_runtime is None else max_runtime
             request, demand = with_workload(None, demand), demand.demand
         demand = demand_from(demand)
-        row.max_runtime_us = row.predicted_us = duration_from(max_runtime, "max_runtime")
+        row.max_runtime_us = row.predicted_us = row.expected_us = duration_from(max_runtime, "max_runtime")
         self.prepare()
         start_row(self.s, &row, 0)
         if request is not None and request.task is not None:
-            row.predicted_us = predict(self.histories, request.task, demand, row.max_runtime_us)
+            predict(&row, self.histories, request.task, demand)
         row.shape = self.shape_for(demand, request)
         row.queue, row.run = self.accepting_queue(queue_name, None, NULL), NONE
         return self.facts_of(&row, IN_TURN, None)

@@ -123,7 +123,8 @@ def _verify(index: int, record: object) -> None:
     place = f"record {index} ({shown(key)})"
     if type(version) is int and version > VERSION:
         raise InvalidInput(
-            f"{place} has format version {shown(version)}, and this vecsched reads up to {VERSION}. Upgrade it."
+            f"{place} has format version {shown(version)}, and this vecsched reads up to {VERSION}. "
+            "Upgrade it."
         )
     try:
         sound = (

@@ -175,6 +175,7 @@ cdef class Restoring(Saving):
         row.state, row.cause = STATES.index(value["state"]), CAUSES.index(value.get("cause"))
         row.max_runtime_us = time_or(value.get("max_runtime"), NEVER)
         row.predicted_us = time_or(value.get("predicted"), NEVER)
+        row.expected_us = time_or(value.get("expected"), NEVER)
         row.placed_us, row.started_us = time_or(value.get("placed"), NO_TIME), time_or(value.get("started"), NO_TIME)
         if "cluster" in value or in_flight(row):
             row.cluster = self.cluster_ids[value["cluster"]]

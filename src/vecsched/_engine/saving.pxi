@@ -201,7 +201,7 @@ cdef class Saving(Questions):
             "queue": self.names.queues[row.queue], "run": self.run_name(row),
             "demand": text_of(self.object_of(r, DEMAND)), "cause": CAUSES[row.cause],
             "max_runtime": saved_time(row.max_runtime_us), "predicted": saved_time(row.predicted_us),
-            "submitted": row.submitted_us, "placed": saved_time(row.placed_us),
+            "expected": saved_time(row.expected_us), "submitted": row.submitted_us, "placed": saved_time(row.placed_us),
             "started": saved_time(row.started_us), "ended": saved_time(row.ended_us),
             "cluster": None if row.cluster == NONE else self.names.clusters[row.cluster],
             "data": self.object_of(r, DATA),

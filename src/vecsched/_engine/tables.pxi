@@ -18,7 +18,8 @@ cdef struct Row:  # an action
     int16_t model  # the axis charged for its only GPU pod set
     int64_t seq, ended_seq  # order of submission, and of ending
     int64_t submitted_us, placed_us, started_us, ended_us
-    int64_t max_runtime_us, predicted_us
+    int64_t max_runtime_us
+    int64_t predicted_us, expected_us  # its runtime as a candidate, and once in flight
     int16_t* models  # the axes charged, if it has several GPU pod sets
 
 

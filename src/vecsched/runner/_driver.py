@@ -88,10 +88,8 @@ class Driver:
 
     def rest_s(self) -> float:
         """Return how long the owner may sleep if nothing happens: 0 when a tick is due."""
-        if self._full:
-            wanted = self._stops or self.outbox.placements <= self._resume_at
-        else:
-            wanted = self._changed
+        has_room = self.outbox.placements <= self._resume_at
+        wanted = (self._stops or has_room) if self._full else self._changed
         return 0.0 if wanted and not self._failed else max(self._due - time.monotonic(), 0.0)
 
     def tick(self) -> None:
