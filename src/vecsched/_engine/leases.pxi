@@ -10,6 +10,10 @@ cdef class Lease:
     cdef bint handed_out
 
 
+cdef inline bint is_connected_to(const Worker* worker, int32_t cluster) noexcept:
+    return worker.heap_at != NONE and worker.cluster == cluster
+
+
 @cython.auto_pickle(False)
 cdef class Leases(Settings):
     cdef dict leases  # by order
@@ -59,7 +63,7 @@ cdef class Leases(Settings):
                     if vector(s, s.free, cluster)[COUNT] < 1:
                         break
                     worker = self.worker_ids.get(lease.worker, NONE)
-                    if worker == NONE or worker_at(s, worker).heap_at == NONE or worker_at(s, worker).cluster != cluster:
+                    if worker == NONE or not is_connected_to(worker_at(s, worker), cluster):
                         worker = cluster_at(s, cluster).workers.entries[0].id
                     if worker_at(s, worker).used >= worker_at(s, worker).slots:
                         continue
