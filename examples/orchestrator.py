@@ -42,6 +42,11 @@ def recover(db: sqlite3.Connection) -> Scheduler:
         for status in scheduler.actions(state=state):
             scheduler.finish(status.action, "lost", attempt=status.attempt)
             print(f"lost {status.action} {status.attempt}", flush=True)
+            if (after := scheduler.status(status.action).state) != "pending":
+                # Lost too often. The next commit stores this with the scheduler's changes.
+                db.execute(
+                    "INSERT INTO results VALUES (?, ?, ?)", (status.action, status.attempt, after.value)
+                )
     return scheduler
 
 

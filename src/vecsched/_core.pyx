@@ -10,7 +10,7 @@ from libc.math cimport pow
 from libc.stdint cimport (
     INT32_MAX, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
-from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memmove, memset
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 
@@ -20,13 +20,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vecsched._engine.blueprint import choosing_order
+from vecsched._engine.blueprint import choosing_order, planned_order
 from vecsched._engine.layout import Layout
+from vecsched._engine.lending import guarantee_of, reserves_of
 from vecsched._engine.records import Ledger, digest, text_of, value_of
 from vecsched.model import (
-    Cluster, Conflict, Demand, Environment, InvalidInput, Policy, Queue, Rejected, Resources, Retry, Tenant,
+    Cluster, Conflict, Demand, Environment, InvalidInput, Lend, Policy, Queue, Rejected, Resources, Retry, Tenant,
     UnknownAction, VecschedError, Workload,
 )
+from vecsched.model.cluster import names_of_nodes
 from vecsched.model.errors import nearest, shown
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
@@ -39,6 +41,9 @@ include "_engine/heap.pxi"
 include "_engine/index.pxi"
 include "_engine/tables.pxi"
 include "_engine/state.pxi"
+include "_engine/hosts.pxi"
+include "_engine/packing.pxi"
+include "_engine/guarantees.pxi"
 include "_engine/fit.pxi"
 include "_engine/gate.pxi"
 include "_engine/tree.pxi"
@@ -51,6 +56,9 @@ include "_engine/charges.pxi"
 include "_engine/lifecycle.pxi"
 include "_engine/future.pxi"
 include "_engine/holds.pxi"
+include "_engine/node_holds.pxi"
+include "_engine/victims.pxi"
+include "_engine/claims.pxi"
 include "_engine/candidates.pxi"
 include "_engine/warm_lane.pxi"
 include "_engine/turns.pxi"
@@ -63,29 +71,43 @@ include "_engine/shapes.pxi"
 include "_engine/history.pxi"
 include "_engine/store.pxi"
 include "_engine/demands.pxi"
+include "_engine/node_settings.pxi"
 include "_engine/settings.pxi"
 include "_engine/leases.pxi"
 include "_engine/admission.pxi"
 include "_engine/actions.pxi"
 include "_engine/questions.pxi"
+include "_engine/facts.pxi"
 include "_engine/saving.pxi"
 include "_engine/restoring.pxi"
 include "_engine/validate.pxi"
+include "_engine/validate_nodes.pxi"
 
 
 cdef int run_tick(Core* s) except -1 nogil:
     s.ticks += 1
     s.placed.used = s.ended.used = s.released.used = 0
-    s.frees_children, s.restart = False, True
+    s.frees_children, s.failed_cluster = False, NONE
     run_timers(s)
     release_idle_pools(s)
     review(s)
     fail_infeasible(s)
-    while s.restart:
+    if s.claims.used:
+        start_claimants(s)
+    s.restart = True
+    while s.restart and not is_cut_short(s):
         serve_queues(s)
-    s.seen_seq = s.seq
-    settle_heads(s)
-    return record_reasons(s)
+    s.wakeup_us = min(first_key(&s.timers), first_key(&s.idle_pools))
+    if not is_cut_short(s):
+        s.seen_seq = s.seq
+        settle_heads(s)
+        record_reasons(s)
+    charge_claims(s, -1)
+    return 0
+
+
+cdef inline bint is_cut_short(const Core* s) noexcept nogil:
+    return (s.failed_cluster != NONE) | (s.placed.used >= s.most_placed)
 
 
 cdef int serve_queues(Core* s) except -1 nogil:
@@ -109,6 +131,7 @@ cdef int serve_queues(Core* s) except -1 nogil:
             join_turns(s, heap_pop(&s.by_priority))
         while s.turns.size and not s.restart:
             take_turn(s, s.turns.entries[0].id)
+            s.restart |= is_cut_short(s)
     return 0
 
 
@@ -159,8 +182,10 @@ cdef inline int look_at(Core* s, int32_t r) except -1 nogil:
     cdef Choice choice
     if q.capped and (bar_of_run(s, q, run_of(row)) > bar_allowed(q) or q.run_cap == 0):
         return file(s, r)
-    if choose(s, &ask, &choice):
+    if not row.flags & CLAIMS and choose(s, &ask, &choice):
         return place(s, r, &ask, &choice)
+    if s.failed_cluster != NONE:
+        return 0
     if row.line == NONE:
         file(s, r)
     if line_at(s, row.line).standing == NO_REASON:
@@ -176,7 +201,11 @@ cdef int make_head(Core* s, int32_t r) except -1 nogil:
     file_fresh(s, q)
     q.behind = True
     q.acts = acts_of(s, q)
-    if q.acts != GREEDY:
+    if q.preempts and s.gate == GATE_ENFORCE and not row_at(s, r).flags & CLAIMS:
+        preempt(s, r)
+    if row_at(s, r).flags & CLAIMS:
+        hold_for_claim(s, queue)
+    elif q.acts != GREEDY:
         if s.parents and not s.frees_children and is_stuck(s, row_at(s, r)):
             s.frees_children = s.restart = True
             return 0
@@ -188,7 +217,6 @@ cdef inline int settle_heads(Core* s) except -1 nogil:
     """Forget the heads that this tick did not find again, and work out when the next is due."""
     cdef const QueueRow* q
     cdef int32_t queue
-    s.wakeup_us = min(first_key(&s.timers), first_key(&s.idle_pools))
     for queue in ints(&s.active)[:s.active.used]:
         q = queue_at(s, queue)
         if q.behind and not is_overdue(s, q):
@@ -203,8 +231,17 @@ cdef class Engine(Restoring):
 
     def tick(self):
         """Decide what starts now, and return it with everything else that the caller must act on."""
+        return self.decide(NEVER)
+
+    def _tick_up_to(self, int64_t placements):
+        """`tick`, for a caller that can use only so many placements, at least one."""
+        return self.decide(placements)
+
+    @cython.final
+    cdef inline Decisions decide(self, int64_t most_placed):
         self.prepare()
         cdef Core* s = self.s
+        s.most_placed = most_placed
         cdef list finalizers = self.hand_out_leases() if self.waiting_leases else None
         # Giving up the GIL costs more than a tick of a few actions, and may cost a thread switch.
         if self.arrivals + s.line_index.size < 64:
@@ -217,6 +254,8 @@ cdef class Engine(Restoring):
             finally:
                 self.busy = False
         self.arrivals = 0
+        if s.failed_cluster != NONE:
+            raise self.undo_tick(finalizers)
         return self.decisions(finalizers)
 
     def validate(self):

@@ -26,7 +26,7 @@ from vecsched.model import (
     Tenant,
     Workload,
 )
-from vecsched.model.cluster import check_totals
+from vecsched.model.cluster import check_totals, check_tracked, tracked_nodes
 from vecsched.model.enums import Choice
 from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
@@ -58,6 +58,7 @@ class Fleet:
                 (group for cluster in self.clusters for group in cluster.nodes),
                 (c.capacity for c in self.clusters if c.capacity is not None and not c.nodes),
             )
+            check_tracked(sum(map(tracked_nodes, self.clusters)))
         _check_routes(self.clusters, self.queues)
         _check_tenants(self.queues, self.tenants)
 

@@ -4,7 +4,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from types import MappingProxyType
-from typing import Any, Final, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vecsched._core import BUCKET_TOPS, Engine
 from vecsched._engine.axes import COUNT
@@ -21,6 +24,9 @@ from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, State, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed, waits_from
 
+if TYPE_CHECKING:
+    from vecsched.kernels import Scorer
+
 _Named = TypeVar("_Named", Cluster, Queue, Tenant)
 
 _MAX_SLOTS: Final = 2**31 - 1
@@ -33,6 +39,7 @@ _QUEUE_COUNTERS: Final = (
     "failed",
     "cancelled",
     "timed_out",
+    "preempted",
 )
 _ADMISSIONS: Final = ("unknown_admissions", "shadow_admissions")
 _NOTHING_COUNTED: Final = Tally(dict.fromkeys((*_QUEUE_COUNTERS, *_ADMISSIONS), 0), 0, 0, {})
@@ -54,6 +61,8 @@ class Scheduler(Engine):
         use_workers: bool = False,
         gate: Gate | str = "enforce",
         remember: int | None = 100_000,
+        cluster_scorer: "Scorer | None" = None,
+        node_scorer: "Scorer | None" = None,
     ) -> None:
         if not callable(clock):
             raise InvalidInput(f"clock must be a function that returns seconds, not {shown(clock)}.")
@@ -66,7 +75,8 @@ class Scheduler(Engine):
         all_queues = _distinct(queues, Queue, MAX_QUEUES) or [Queue("default")]
         all_tenants = _distinct(tenants, Tenant, MAX_QUEUES)
         kept = None if remember is None else parse_count(remember, "remember")
-        self._open(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept)
+        scorers = _scorer(cluster_scorer, "cluster_scorer"), _scorer(node_scorer, "node_scorer")
+        self._open(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept, scorers)
         # What removed queues and clusters counted, and submits to no queue, so that totals only grow.
         self._retired = _NOTHING_COUNTED
         for cluster in all_clusters:
@@ -139,11 +149,11 @@ class Scheduler(Engine):
         if unfinished := tally.pending + tally.in_flight:
             log("change_refused", queue=queue, unfinished=unfinished)
             raise Conflict(f"queue {shown(queue)} has work ({unfinished:,} unfinished). Drain it first.")
-        if self._queue_counts(queue)["claims"]:
+        if self._queue_counts(queue)["ties"]:
             log("change_refused", queue=queue, unfinished=0)
             raise Conflict(
-                f"queue {shown(queue)} has an open run, a warm pool, or an action on its way to it. "
-                "Close its runs, and let the rest end."
+                f"queue {shown(queue)} still has an open run, a warm pool or an action on its way to it. "
+                "Close any open run; a pool goes once it has been idle for its idle_ttl."
             )
         self._remove_queue(queue)
         self._retired = summed([self._retired, tally])
@@ -176,28 +186,42 @@ class Scheduler(Engine):
         self._set_draining(self._queue(queue), False)
         log("queue_resumed", queue=queue)
 
-    def set_health(self, cluster: str, healthy: bool) -> None:
-        """Say whether a cluster may get new work."""
+    def set_health(self, cluster: str, healthy: bool, *, node: str | None = None) -> None:
+        """Say whether a cluster, or one of its tracked nodes, may get new work."""
         cluster, healthy = self._cluster(cluster), parse_flag(healthy, "healthy")
-        if self._cluster_counts(cluster)["healthy"] != healthy:
+        if node is not None:
+            if self._set_node_health(cluster, _node(node), healthy):
+                log("health_set", cluster=cluster, node=node, healthy=healthy)
+        elif self._cluster_counts(cluster)["healthy"] != healthy:
             self._set_health(cluster, healthy)
             log("health_set", cluster=cluster, healthy=healthy)
 
-    def set_external_usage(self, cluster: str, resources: ResourcesLike | None) -> None:
-        """Say how much of a cluster is used by work that vecsched did not place."""
+    def set_external_usage(
+        self, cluster: str, resources: ResourcesLike | None, *, node: str | None = None
+    ) -> None:
+        """Say how much of a cluster, or of one of its tracked nodes, is used by work that vecsched did not place."""
         cluster = self._cluster(cluster)
         taken = Resources() if resources is None else as_resources(resources, "external usage")
         if len(taken.gpu_models) > 1:
             raise InvalidInput("external usage names several gpu models. Name one, or give a bare count.")
-        self._put_external(cluster, taken)
-        log("external_usage_set", cluster=cluster, resources=str(taken))
+        if node is None:
+            self._put_external(cluster, taken)
+            log("external_usage_set", cluster=cluster, resources=str(taken))
+        else:
+            self._put_node_external(cluster, _node(node), None if taken == Resources() else taken)
+            log("external_usage_set", cluster=cluster, node=node, resources=str(taken))
 
-    def connect_worker(self, id: str, cluster: str, slots: int) -> None:
-        """Add a worker that runs `slots` actions at once, or change its slots. Its work stays counted."""
+    def connect_worker(self, id: str, cluster: str, slots: int, *, node: str | None = None) -> None:
+        """Add a worker that runs `slots` actions at once, or change its slots. Its work stays counted.
+
+        With `node` it is that tracked node's own, and gets the actions whose first pod goes there.
+        """
         if not self._layout.use_workers:
             raise InvalidInput("this scheduler has no workers. Make it with use_workers=True.")
         id, cluster = parse_name(id, "a worker's id"), self._cluster(cluster)
-        self._connect_worker(id, cluster, parse_count(slots, "slots", _MAX_SLOTS))
+        self._connect_worker(
+            id, cluster, parse_count(slots, "slots", _MAX_SLOTS), None if node is None else _node(node)
+        )
         log("worker_connected", worker=id, cluster=cluster, slots=slots)
 
     def disconnect_worker(self, id: str) -> bool:
@@ -222,6 +246,12 @@ class Scheduler(Engine):
         facts = self._facts_of_demand(demand, queue, max_runtime)
         return None if facts["reason"] is None else wait_from(facts, self._layout, self._pods_that_fit)
 
+    def fits(self, demands: Iterable[Demand | Workload | None]) -> NDArray[np.bool_]:
+        """Return, with a row a demand and a column a cluster, where each has room now. Queues play no part."""
+        from vecsched.kernels._fit import fit_matrix  # numba is slow to load
+
+        return self._fit_matrix(parse_list(demands, "demands", "Demand values"), fit_matrix)
+
     def actions(
         self, *, queue: str | None = None, run: str | None = None, state: State | str | None = None
     ) -> list[Status]:
@@ -237,7 +267,7 @@ class Scheduler(Engine):
     ) -> Usage:
         """Return what one of them holds. A cluster's `pending` is of the queues that may use it."""
         layout = self._layout
-        if (queue, cluster, tenant).count(None) != 2:
+        if sum(name is not None for name in (queue, cluster, tenant)) != 1:
             raise InvalidInput("usage takes one queue, cluster or tenant. Write usage(queue=NAME).")
         if cluster is not None:
             counts = self._cluster_counts(cluster := self._cluster(cluster))
@@ -266,12 +296,29 @@ class Scheduler(Engine):
             waits = {
                 reason: waits_from(*raw, BUCKET_TOPS) for reason, raw in self._waits(cluster=name).items()
             }
-            clusters[name] = Tally(counters, self._pending_for(name), counts["in_flight"], waits)
+            scattered, idle = self._node_counts(name)
+            clusters[name] = Tally(
+                counters,
+                self._pending_for(name),
+                counts["in_flight"],
+                waits,
+                fragmentation=scattered,
+                idle_nodes=idle,
+            )
         whole = summed([self._retired, *queues.values()])
         counters = {"ticks": self._ticks(), **whole.counters}
         for counter in _ADMISSIONS:
             counters[counter] += sum(tally.counters[counter] for tally in clusters.values())
-        return Stats(counters, whole.pending, whole.in_flight, whole.waits, queues, clusters)
+        return Stats(
+            counters,
+            whole.pending,
+            whole.in_flight,
+            whole.waits,
+            queues,
+            clusters,
+            fragmentation=sum(tally.fragmentation for tally in clusters.values()),
+            idle_nodes=sum(tally.idle_nodes for tally in clusters.values()),
+        )
 
     def _queue_tally(self, name: str) -> Tally:
         counts = self._queue_counts(name)
@@ -328,6 +375,22 @@ def _existing(name: object, noun: str, known: Mapping[str, object]) -> str:
         mend = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
         raise InvalidInput(f"there is no {noun} {shown(text)}.{mend}")
     return text
+
+
+def _scorer(value: object, what: str) -> "Scorer | None":
+    if value is None:
+        return None
+    from vecsched.kernels import Scorer  # numba is slow to load
+
+    if not isinstance(value, Scorer):
+        raise InvalidInput(
+            f"{what} must be compiled, not {shown(value)}. Decorate it with vecsched.kernels.scorer."
+        )
+    return value
+
+
+def _node(name: object) -> str:
+    return parse_name(name, "the name of a node")
 
 
 def _check_room_for(value: _Named, kind: type[_Named], known: Mapping[str, object], most: int) -> None:

@@ -53,7 +53,7 @@ def test_counters_follow_every_way_in_and_out(world):
 
     stats = world.do("stats")
     of_queue = {"submitted": 6, "placed": 3, "released": 2, "succeeded": 1, "failed": 2, "cancelled": 1}
-    of_queue["timed_out"] = 0
+    of_queue["timed_out"] = of_queue["preempted"] = 0
     admissions = {"unknown_admissions": 0, "shadow_admissions": 0}
     assert stats.counters == {"ticks": 2, "rejected": 2, **of_queue, **admissions}
     assert (stats.pending, stats.in_flight) == (1, 1)

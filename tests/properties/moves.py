@@ -26,6 +26,8 @@ class Scenario:
         self.rich = pick([False, True, True])
         one_in = pick([4, 3, 2, 12])
         self.features = [name for name in FEATURES if sometimes(pick, one_in, [True])]
+        self.features += [name for name in ("nodes", "preemption", "guarantees") if pick([False, True])]
+        self.nodes = "nodes" in self.features
         self.pair = Pair(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world
         # The engine keeps like actions together, so demands must repeat.
@@ -38,7 +40,7 @@ class Scenario:
     def new_demand(self):
         """Mostly one that fits some cluster, since infeasible work meets few rules."""
         for _ in range(self.pick([6, 6, 6, 6, 6, 1])):
-            demand = values.demand(self.pick, self.rich)
+            demand = values.demand(self.pick, self.rich, self.nodes)
             sites = self.world.sites.values()
             if any(fits(demand, site.hardware) for site in sites):
                 break
@@ -49,8 +51,11 @@ class Scenario:
             for _ in range(4):
                 self.record_runtime()
         if self.world.use_workers:
-            for name in self.world.sites:
-                for number in range(self.pick([1, 2, 2, 2, 3, 0])):
+            for name, site in self.world.sites.items():
+                tied = site.hardware.tracked if self.pick([False, True]) else ()
+                for number, node in enumerate(tied):
+                    self.call("connect_worker", f"{name}{number}", name, self.pick([2, 1, 3, 5]), node=node)
+                for number in range(0 if tied else self.pick([1, 2, 2, 2, 3, 0])):
                     self.call("connect_worker", f"{name}{number}", name, self.pick([2, 1, 3, 5]))
 
     def queue_name(self):
@@ -58,6 +63,12 @@ class Scenario:
 
     def cluster_name(self):
         return self.pick(list(self.world.sites) * 4 + CLUSTERS)
+
+    def node_of(self, cluster):
+        """The `node` option of a call, if any."""
+        site = self.world.sites.get(cluster)
+        names = [*(site.hardware.tracked if site else ()), "g0-0", None] if self.nodes else [None]
+        return {"node": node} if (node := self.pick(names)) else {}
 
     def any_id(self):
         return f"a{self.pick(range(self.submitted + 1))}"
@@ -81,6 +92,8 @@ class Scenario:
             options["max_queued_time"] = sometimes(pick, 3, [20, 10, 40, 0])
         if "retries" in self.features:
             options["retry"] = pick([None, *RETRIES])
+        if {"preemption", "guarantees"} & set(self.features):
+            options["preemptible"] = pick([True, True, True, False])
         if "finalizers" in self.features:
             options["finalize"] = pick([False, True])
         if "parents" in self.features:
@@ -132,6 +145,10 @@ class Scenario:
     def finish(self):
         self.call("finish", self.flying_id(), self.pick(OUTCOMES))
 
+    def confirm_stop(self):
+        if stopping := self.world.in_flight(state="stopping"):
+            self.call("finish", self.pick(stopping).id, "stopped")
+
     def finish_many(self):
         ids = [
             self.pick([self.flying_id, self.flying_id, self.any_id])() for _ in range(self.pick([2, 4, 0]))
@@ -157,11 +174,11 @@ class Scenario:
     def lose_worker(self):
         if self.world.use_workers and self.world.in_flight():
             worker = self.pick(self.world.in_flight()).worker
-            cluster = self.world.workers[worker].cluster
+            cluster, node = self.world.workers[worker].cluster, self.world.workers[worker].node
             self.call("disconnect_worker", worker)
             self.call("finish_many", [action.id for action in self.world.in_flight(worker=worker)], "lost")
             self.tick()
-            self.call("connect_worker", worker, cluster, self.pick([2, 1, 3]))
+            self.call("connect_worker", worker, cluster, self.pick([2, 1, 3]), node=node)
 
     def finalized(self):
         if self.world.leases:
@@ -205,22 +222,24 @@ class Scenario:
 
     def change_queue(self):
         name = self.queue_name()
-        queue = values.queue(self.pick, name, self.pick([list(self.world.sites)] * 4 + [CLUSTERS]))
+        clusters = self.pick([list(self.world.sites)] * 4 + [CLUSTERS])
+        queue = values.queue(self.pick, name, clusters, **values.sharing(self.pick, self.features))
         if name in self.world.lines and self.pick([True, True, False]):
             field = self.pick(list(attrs.fields_dict(type(queue))))
             queue = attrs.evolve(self.world.lines[name].queue, **{field: getattr(queue, field)})
         self.call("set_queue", queue)
 
     def change_cluster(self):
-        self.call("set_cluster", values.cluster(self.pick, self.pick(CLUSTERS), self.rich))
+        self.call("set_cluster", values.cluster(self.pick, self.pick(CLUSTERS), self.rich, self.nodes))
         self.demands = [*self.demands[2:], self.new_demand(), self.new_demand()]
 
     def change_state(self):
         kind = self.pick(["set_health", "set_external_usage", "drain", "resume", "set_health", "resume"])
+        cluster = self.cluster_name()
         if kind == "set_health":
-            self.call(kind, self.cluster_name(), self.pick([True, True, True, False]))
+            self.call(kind, cluster, self.pick([True, True, False]), **self.node_of(cluster))
         elif kind == "set_external_usage":
-            self.call(kind, self.cluster_name(), values.external_usage(self.pick))
+            self.call(kind, cluster, values.external_usage(self.pick), **self.node_of(cluster))
         else:
             draining = [name for name, line in self.world.lines.items() if line.draining]
             self.call("resume" if draining else kind, self.pick(draining * 4 + [self.queue_name()]))
@@ -236,7 +255,7 @@ class Scenario:
         self.call(f"remove_{kind}", name)
         if self.pick([True, True, True, False]):
             again = values.open_queue(self.pick, name) if kind == "queue" else None
-            self.call(f"set_{kind}", again or values.cluster(self.pick, name, self.rich))
+            self.call(f"set_{kind}", again or values.cluster(self.pick, name, self.rich, self.nodes))
 
     def change_worker(self):
         if not self.world.use_workers:
@@ -244,7 +263,7 @@ class Scenario:
         cluster = self.cluster_name()
         id = f"{sometimes(self.pick, 6, CLUSTERS, cluster)}{self.pick(range(3))}"
         if self.pick([True, True, False]):
-            self.call("connect_worker", id, cluster, self.pick([2, 1, 3, 5, 0]))
+            self.call("connect_worker", id, cluster, self.pick([2, 1, 3, 5, 0]), **self.node_of(cluster))
         else:
             self.call("disconnect_worker", id)
 
@@ -255,6 +274,7 @@ WEIGHTS = {
     "submit": 18,
     "submit_many": 8,
     "finish": 16,
+    "confirm_stop": 4,
     "wait": 9,
     "finish_many": 2,
     "submit_again": 2,

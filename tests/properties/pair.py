@@ -6,7 +6,7 @@ import numpy as np
 
 from properties.promises import Audit, Clock
 from reference import ReferenceScheduler
-from reference.amounts import asked
+from reference.amounts import asked, spots_of
 from vecsched import Scheduler, VecschedError
 
 
@@ -104,6 +104,11 @@ class Pair:
                 (a.id, a.attempt, a.queue, a.cluster, a.worker, models, a.data)
                 for a, _, models in model.placed
             ],
+        )
+        same(
+            "nodes",
+            [p.nodes for p in real.placed],
+            [tuple(node for node, _ in spots_of(models)) for _, _, models in model.placed],
         )
         same("placed demands", [p.demand for p in real.placed], [demand for _, demand, _ in model.placed])
         same(

@@ -8,6 +8,7 @@ from vecsched import Cluster, Scheduler, Tenant
 from vecsched.model.accelerators import allows
 
 IN_FLIGHT = ("assigned", "running", "stopping")
+UNTRACKED = ("cpu", "memory", "disk")
 
 
 class Clock:
@@ -45,7 +46,7 @@ def size(cluster, name):
     def on_node(resources):
         if resources.gpus and not resources.gpu_models and name == "NVIDIA":
             return resources.gpus
-        return with_model(resources).get(name, float("inf") if name in ("cpu", "memory", "disk") else 0)
+        return with_model(resources).get(name, float("inf") if name in UNTRACKED else 0)
 
     if not cluster.nodes:
         return float("inf") if cluster.capacity is None else on_node(cluster.capacity)
@@ -53,6 +54,17 @@ def size(cluster, name):
     if cluster.capacity is None or (name == "gpu" and cluster.capacity.gpu_models):
         return summed
     return min(summed, with_model(cluster.capacity).get(name, summed))
+
+
+def nodes_of(cluster):
+    groups = cluster.nodes if cluster.placement == "nodes" else ()
+    return {f"{group.name}-{index}": group for group in groups for index in range(group.count)}
+
+
+def pods_of(placement):
+    """Each pod's node and pod set."""
+    pod_sets = [pods for pods in placement.demand.pod_sets for _ in range(pods.count)]
+    return list(zip(placement.nodes, pod_sets, strict=False))
 
 
 class Audit:
@@ -63,26 +75,40 @@ class Audit:
         self.flying = []
         self.external = {}
         self.workers = {}
+        self.sick = set()  # (cluster, node)
         self.options = {}  # By action: what bears on where it can start.
         self.replicas = []  # The placements that brought them.
         self.leases = 0
+        self.unsure = False
 
     def note(self, call, *args, **options):
         if call in ("submit", "submit_many"):
             for index, id in enumerate([args[0]] if call == "submit" else args[0]):
-                given = {name: options.get(name) for name in ("environment", "clusters")}
+                given = {
+                    name: options[name]
+                    for name in ("environment", "clusters", "preemptible")
+                    if name in options
+                }
                 self.options.setdefault(id, {k: v[index] if type(v) is list else v for k, v in given.items()})
         elif call == "finalized":
             self.leases -= 1
         elif call == "set_external_usage":
-            self.external[args[0]] = with_model(args[1])
+            self.external[args[0], options.get("node")] = with_model(args[1])
+        elif call == "set_health" and "node" in options:
+            (self.sick.discard if args[1] else self.sick.add)((args[0], options["node"]))
         elif call == "connect_worker":
-            self.workers[args[0]] = args[1:]
+            self.workers[args[0]] = *args[1:], options.get("node")
         elif call == "disconnect_worker":
             self.workers.pop(args[0], None)
-        elif call == "remove_cluster":
-            self.external.pop(args[0], None)
-            self.workers = {id: worker for id, worker in self.workers.items() if worker[0] != args[0]}
+        elif call in ("remove_cluster", "set_cluster"):
+            places = {(c.name, node) for c in self.engine.clusters.values() for node in (None, *nodes_of(c))}
+            self.external = {place: used for place, used in self.external.items() if place in places}
+            self.sick &= places
+            self.workers = {id: w for id, w in self.workers.items() if w[0] in self.engine.clusters}
+        elif call == "rollback":
+            # It may have taken replicas back, so pools there can no longer be followed from outside.
+            self.replicas = [p for p in self.replicas if p.action != args[0]]
+            self.unsure |= bool(self.options.get(args[0], {}).get("environment"))
 
     def _environment(self, placement):
         return self.options.get(placement.action, {}).get("environment")
@@ -100,7 +126,8 @@ class Audit:
             self._check_counts(placement)
             if self.gate == "enforce":
                 self._check_resources(placement)
-        if not (self.flying or self.replicas or self.leases or any(self.external.values())):
+                self._check_nodes(placement)
+        if not (self.flying or self.replicas or self.unsure or self.leases or any(self.external.values())):
             self._check_idle()
 
     def _check_counts(self, new):
@@ -115,7 +142,7 @@ class Audit:
         if run is None and new.attempt == 1:
             _within(new, "run_concurrency", len(set(runs) - {None}) + runs.count(None), queue.run_concurrency)
         if self.use_workers:
-            cluster, slots = self.workers[new.worker]
+            cluster, slots, _ = self.workers[new.worker]
             assert cluster == new.cluster, f"{new} is on a worker of {cluster}"
             _within(new, "slots", sum(p.worker == new.worker for p in self.flying), slots)
 
@@ -125,12 +152,34 @@ class Audit:
         charged = [p for p in self.flying if not self._environment(p)] + self.replicas
         on_cluster = taken(p for p in charged if p.cluster == new.cluster)
         for name in taken([new]):
-            outside = self.external.get(new.cluster, {}).get(name, 0)
+            outside = self.external.get((new.cluster, None), {}).get(name, 0)
             _within(new, f"the cluster's {name}", on_cluster[name] + outside, size(cluster, name))
         _check_budget(new, queue, [p for p in charged if p.queue == new.queue])
         if queue.tenant:
             shared = [p for p in charged if self.engine.queues[p.queue].tenant == queue.tenant]
             _check_budget(new, self.engine.tenants[queue.tenant], shared)
+
+    def _check_nodes(self, new):
+        cluster = self.engine.clusters[new.cluster]
+        nodes = nodes_of(cluster)
+        assert len(new.nodes) == new.demand.pod_count * (cluster.placement == "nodes"), f"{new} is not whole"
+        charged = [p for p in self.flying if not self._environment(p)] + self.replicas
+        pods = [pod for p in charged if p.cluster == new.cluster for pod in pods_of(p)]
+        for node, pod_set in pods_of(new):
+            labels = {**cluster.labels, **nodes[node].labels}
+            assert pod_set.selector.items() <= labels.items(), f"{new} is off its selector"
+            assert (new.cluster, node) not in self.sick, f"{new} is on a sick node"
+            values = {nodes[n].labels.get(pod_set.within) for n, each in pods_of(new) if each is pod_set}
+            assert len(values) == 1, f"{new} is not within one {pod_set.within}"
+            for name in +Counter(quantities(pod_set.resources)):
+                used = sum(quantities(each.resources).get(name, 0) for n, each in pods if n == node)
+                most = quantities(nodes[node].resources).get(name, None if name in UNTRACKED else 0)
+                _within(
+                    new,
+                    f"the {name} of {node}",
+                    used + self.external.get((new.cluster, node), {}).get(name, 0),
+                    most,
+                )
 
     def _check_idle(self):
         """Whatever waits on an idle fleet must not start even when it has that fleet to itself."""
@@ -146,22 +195,29 @@ class Audit:
 
     def starts_alone(self, status):
         engine, queue, options = self.engine, status.queue, self.options.get(status.action, {})
-        routed = {*(engine.queues[queue].clusters or ()), *(options.get("clusters") or ())}
+        routed = {
+            *(name for each in engine.queues.values() for name in each.clusters or ()),
+            *(options.get("clusters") or ()),
+        }
         missing = [Cluster(name) for name in routed if name not in engine.clusters]
         clusters = [*engine.clusters.values(), *missing]
-        roomy = attrs.evolve(engine.queues[queue], depth=None)
+        roomy = [attrs.evolve(each, depth=None) for each in engine.queues.values()]
         tenants = [
             Tenant(name, max_resources=tenant.max_resources, max_accelerators=tenant.max_accelerators)
             for name, tenant in engine.tenants.items()
         ]
-        alone = Scheduler(clusters, [roomy], tenants, use_workers=self.use_workers, gate=self.gate)
+        alone = Scheduler(clusters, roomy, tenants, use_workers=self.use_workers, gate=self.gate)
         alone.submit("alone", status.demand, queue=queue, **options)
         for cluster in missing:
             alone.remove_cluster(cluster.name)
         for name in engine.clusters:
             alone.set_health(name, engine.usage(cluster=name).state == "healthy")
-        for id, worker in self.workers.items():
-            alone.connect_worker(id, *worker)
+        for cluster, node in self.sick:
+            alone.set_health(cluster, False, node=node)
+        for id, (cluster, slots, node) in self.workers.items():
+            if node is not None and node not in nodes_of(engine.clusters[cluster]):
+                return False  # Its node has gone, so it cannot be connected again.
+            alone.connect_worker(id, cluster, slots, node=node)
         return len(alone.tick().placed) == 1
 
 

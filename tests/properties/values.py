@@ -16,6 +16,7 @@ BUDGETS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licen
 CAPS = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
 # A scenario has only some of these, so that each is met often, and also undisturbed by the others.
 FEATURES = ["limits", "retries", "finalizers", "parents", "tenants", "environments", "tasks", "routes"]
+GUARANTEES = [{"gpu": 4}, {"gpu": 8}, {"cpu": 8}, {"gpu": "H100:4"}, {"gpu": 2, "cpu": 6}, {"gpu": 0}]
 
 
 def sometimes(pick, one_in, values, otherwise=None):
@@ -34,8 +35,38 @@ def node(pick, rich):
     )
 
 
-def cluster(pick, name, rich):
+def tracked_cluster(pick, name, rich):
+    each = node(pick, rich)
+    groups = [
+        NodeGroup(
+            f"g{index}",
+            pick([2, 1, 1, 2, 0] if index else [2, 1, 3]),
+            pick([each, each, node(pick, rich), Resources(cpu=8)]) if index else each,
+            labels=pick([{"rack": "a"}, {"rack": "b"}, {"rack": "c", "fast": "yes"}, {"rack": "a"}, None]),
+        )
+        for index in range(pick([1, 2, 3]))
+    ]
+    capacity = sometimes(pick, 8, [{"cpu": 10}, {"gpu": 6}])
+    return Cluster(
+        name, groups, capacity=capacity, labels=sometimes(pick, 2, [{"zone": "a"}]), placement="nodes"
+    )
+
+
+def sharing(pick, features):
+    """The fields of a queue that shares the fleet by guarantees and preemption."""
+    fields = {"preempt": pick([True, True, False])} if "preemption" in features else {}
+    if "guarantees" in features:
+        fields |= {
+            "guaranteed": pick([None, *GUARANTEES]),
+            "lend": pick(["any", "any", "any", "preemptible", "none"]),
+        }
+    return fields
+
+
+def cluster(pick, name, rich, nodes=False):
     """Unless it is `rich`, a cluster has only CPUs and one model, which makes heads meet more often."""
+    if nodes and pick([True, True, True, True, False]):
+        return tracked_cluster(pick, name, rich)
     labels = sometimes(pick, 2, [{"zone": "a"}, {"zone": "b"}])
     kind = pick(["nodes"] * 7 + ["capped"] * 2 + ["capacity"] * 2 + ["unknown"]) if rich else "nodes"
     if kind == "unknown":
@@ -108,10 +139,11 @@ def environment(pick, name, replica):
     )
 
 
-def pod_set(pick, rich):
+def pod_set(pick, rich, nodes):
+    topology = sometimes(pick, 4, [{"within": "rack"}, {"spread_by": "rack"}], {}) if nodes else {}
     if not rich:
         each = Resources(cpu=pick([1, 2, 4, None]), gpu=pick([None, 1, 2, 4]))
-        return PodSet(pick([1, 1, 1, 2, 3]), each)
+        return PodSet(pick([1, 1, 1, 2, 3]), each, **topology)
     gpu = pick([None, None, 1, 2, 4, "H100:1", "H100:2", "H100:4", "A100:2", "H100|A100:2", "A100|H100:1"])
     each = Resources(
         cpu=pick([1, 2, 4, None, "500m"]),
@@ -121,11 +153,12 @@ def pod_set(pick, rich):
         custom=sometimes(pick, 8, [{"licence": 1}, {"nic": 1}]),
     )
     selector = sometimes(pick, 8, [{"zone": "a"}, {"zone": "b"}, {"fast": "yes"}])
-    return PodSet(pick([1, 1, 1, 1, 2, 2, 3, 4, 0]), each, selector=selector)
+    return PodSet(pick([1, 1, 1, 1, 2, 2, 3, 4, 0]), each, selector=selector, **topology)
 
 
-def demand(pick, rich):
-    return Demand(*(pod_set(pick, rich) for _ in range(pick([1] * 10 + [2, 2, 2, 3, 0]) if rich else 1)))
+def demand(pick, rich, nodes=False):
+    count = pick([1] * 10 + [2, 2, 2, 3, 0]) if rich or nodes else 1
+    return Demand(*(pod_set(pick, rich, nodes) for _ in range(count)))
 
 
 def external_usage(pick):
@@ -139,7 +172,7 @@ def fleet(pick, rich, features):
     tenants = TENANTS[: pick([1, 1, 2])] if "tenants" in features else []
 
     def any_queue(name):
-        fixed = {"tenant": pick([*tenants * 3, None])}
+        fixed = {"tenant": pick([*tenants * 3, None]), **sharing(pick, features)}
         if "tasks" in features and pick([True, False]):
             fixed["policy"] = "predictive_backfill"
         if {"environments", "tenants"} & set(features) and pick([False, True]):
@@ -151,8 +184,13 @@ def fleet(pick, rich, features):
         return queue(pick, name, names, **fixed) if pick(limited) else open_queue(pick, name, **fixed)
 
     return {
-        "clusters": [cluster(pick, name, rich) for name in names],
-        "queues": [any_queue(name) for name in QUEUES[: pick([2, 3, 4] if tenants else [1, 2, 2, 3, 3, 4])]],
+        "clusters": [cluster(pick, name, rich, "nodes" in features) for name in names],
+        "queues": [
+            any_queue(name)
+            for name in QUEUES[
+                : pick([2, 3, 4] if tenants or "preemption" in features else [1, 2, 2, 3, 3, 4])
+            ]
+        ],
         "tenants": [tenant(pick, name) for name in tenants],
         "use_workers": sometimes(pick, 2 if "finalizers" in features else 4, [True], False),
         "gate": sometimes(pick, 8, ["shadow", "off"], "enforce"),

@@ -1,4 +1,4 @@
-"""A plain model of docs/scheduling.md, lifecycle.md and environments.md, against which the engine is tested.
+"""A plain model of docs/scheduling.md, and of the pages it leads to, against which the engine is tested.
 
 It shares no code with the engine and keeps no running totals: whatever can be worked out from the
 actions is worked out again each time. Keep it slow and easy to check against the pages.
@@ -11,6 +11,9 @@ actions is worked out again each time. Keep it slow and easy to check against th
     history    past runtimes, and predictions
     lifecycle  how attempts start and end, time limits and finalizers
     gate       whether an action may start on a cluster
+    nodes      which node each pod gets
+    lending    guarantees, and what is kept idle for them
+    victims    whom a head evicts
     holds      what a head keeps from the actions after it
     warm       which pool a warm action enters
     parents    whether only parents hold what an action lacks

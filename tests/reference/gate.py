@@ -5,8 +5,10 @@ from functools import cached_property
 
 import attrs
 
-from reference.amounts import Amounts, charge, gpus_of
+from reference import lending
+from reference.amounts import Amounts, Way, charge, gpus_of
 from reference.hardware import named_models
+from reference.nodes import Packer
 from reference.state import budget_need
 from vecsched.model import Demand
 from vecsched.model.accelerators import FAMILIES
@@ -70,6 +72,7 @@ class Gate:
         self.line = world.lines[action.queue]
         self.queue = self.line.queue
         self.mode = world.gate
+        self.heeds_lenders = True
         environment = action.request.environment
         self.demand = gang(environment) if environment else action.demand
 
@@ -101,7 +104,27 @@ class Gate:
         for models in choices:
             of_budget, of_room = self.budget_need(models), self.room_need(models)
             if all(b.covers(of_budget) for b in budgets) and all(r.covers(of_room) for r in rooms):
-                yield models
+                yield from self.in_detail(site, models, rooms)
+
+    def in_detail(self, site, models, rooms):
+        """Yield the models with their spots, if lending and the nodes allow. A room of no scene is totals alone."""
+        scene = rooms[0].scene
+        if self.mode != "enforce" or scene is None:
+            yield models
+            return
+        if scene.kind.startswith("now") and not list(
+            self.in_detail(site, models, [self.world.empty_room(site)])
+        ):
+            return
+        if self.heeds_lenders and not lending.is_lent(self, site, models, scene):
+            return
+        packer = Packer(self.world, site, self.demand, rooms)
+        spots = packer.pack(choosing_order(self.demand), models) if site.hardware.tracks else ()
+        if spots is not None:
+            yield Way(models, spots)
+
+    def is_guarded(self):
+        return self.queue.lend != "any" and lending.would_be_within(self.world, self.queue, self.demand)
 
     def way(self, site, budgets, rooms, free=None):
         """The best of `ways`, or None."""
@@ -120,12 +143,16 @@ class Gate:
             return []
         whole = [self.world.whole_budget(self.queue)]
         return [
-            s for s in self.world.allowed(self.action) if self.passes(s, whole, [self.world.empty_room(s)])
+            s
+            for s in self.world.allowed(self.action)
+            if self.passes(s, whole, [self.world.empty_room(s, "built")])
         ]
 
     def usable(self):
         """The clusters it could use."""
-        return [site for site in self.feasible if site.healthy and self.world.has_workers(site)]
+        whole = [self.world.whole_budget(self.queue)]
+        sites = [site for site in self.feasible if site.healthy and self.world.has_workers(site)]
+        return [site for site in sites if self.passes(site, whole, [self.world.empty_room(site)])]
 
     def passed_over(self):
         """The reason for which it is passed over, or None."""
@@ -134,11 +161,12 @@ class Gate:
             return "no_cluster"
         if not self.feasible:
             return "infeasible"
-        if not any(site.healthy for site in self.feasible):
-            return "no_cluster"
-        if not any(site.healthy and world.has_workers(site) for site in self.feasible):
-            return "no_worker"
-        return self.run_cap()
+        if self.usable():
+            return self.run_cap()
+        for site in [site for site in self.feasible if site.healthy]:
+            if not world.has_workers(site) or (world.node_workers(site) and not site.sick):
+                return "no_worker"
+        return "no_cluster"
 
     def run_cap(self):
         if self.action.run_key not in self.line.runs and self.runs_left() <= 0:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reference.amounts import PLENTY, Amounts, asked, stated, total
+from reference.amounts import PLENTY, Amounts, asked, on_node, stated, total
 from vecsched.model.accelerators import allows
 
 UNTRACKED = {"cpu": PLENTY, "memory": PLENTY, "disk": PLENTY}
@@ -37,6 +37,16 @@ class Hardware:
             if count
         ]
         self.capacity = Amounts(rest=PLENTY) if self.unknown else self._capacity(cluster.capacity)
+        self.tracks = cluster.placement == "nodes"
+        groups = [group for group in cluster.nodes if group.count] if self.tracks else []
+        self.tracked = {
+            name: nodes
+            for group, nodes in zip(groups, self.nodes, strict=False)
+            for name in group.node_names or [f"{group.name}-{i}" for i in range(group.count)]
+        }
+        self.on_nodes = {
+            on_node(node, name): n for node, nodes in self.tracked.items() for name, n in nodes.each.items()
+        }
 
     def _capacity(self, limit):
         sums = total({name: n.count * amount for name, amount in n.each.items()} for n in self.nodes)

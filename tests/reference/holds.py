@@ -5,7 +5,9 @@ from fractions import Fraction
 from math import inf
 from typing import NamedTuple
 
-from reference.amounts import Amounts, gpus_of, total
+from reference.amounts import Amounts, Way, gpus_of, node_and_name, on_nodes, spots_of, total
+from reference.gate import choosing_order
+from reference.nodes import ClosestPacker, Packer
 from reference.things import Action
 
 BACKFILLS = ("easy_backfill", "predictive_backfill")
@@ -82,19 +84,25 @@ class Holds:
             for h in self.on_tenant(gate.action)
         ]
 
-    def reservations(self, action, site, end):
+    def reservations(self, gate, site, end):
         """The holds of other queues that bind an action on a cluster."""
+        action = gate.action
+        if gate.is_guarded():
+            self.world.fired["lender ignores a reservation"] += any(
+                site in h.reserved for h in self.by_queue.values()
+            )
+            return []
         return [
             hold
             for queue, hold in self.binding(action).items()
             if queue != action.queue and site in hold.reserved and hold.outlasted_by(end)
         ]
 
-    def rooms(self, action, site, end):
+    def rooms(self, gate, site, end):
         """What is free on a cluster, and the spare of each reservation that binds the action there."""
         return [
             self.world.free_room(site),
-            *(h.spare_room[site] for h in self.reservations(action, site, end)),
+            *(h.spare_room[site] for h in self.reservations(gate, site, end)),
         ]
 
     def limits(self, gate, end, *, reservations=True):
@@ -112,7 +120,7 @@ class Holds:
                 self.world.budget_left(gate.queue),
                 *(self.tenant_spares(gate) if reservations else ()),
             ]
-            rooms = self.rooms(gate.action, site, end) if reservations else [self.world.free_room(site)]
+            rooms = self.rooms(gate, site, end) if reservations else [self.world.free_room(site)]
             if own and own.outlasted_by(end):
                 budgets.append(own.spare_budget)
                 if site in own.spare_room:
@@ -134,6 +142,14 @@ class Holds:
                 hold.spare_room[site] = hold.spare_room[site].less(gate.room_need(models))
                 self.world.fired["fits its head's spare" if own else "fits a reservation's spare"] += 1
 
+    def add_for_claim(self, gate, claim):
+        budget = self.world.budget_left(gate.queue).at_least_zero()
+        starts_a_run = gate.action.run_key not in gate.line.runs
+        self.by_queue[gate.queue.name] = Hold(
+            gate.action, True, False, gate.usable(), starts_a_run, False, spare_budget=budget
+        )
+        gate.line.head.held = self.world.sites[claim.cluster]
+
     def add(self, gate, end, *, overdue):
         """Work out what a queue's head holds."""
         world, head = self.world, gate.action
@@ -147,10 +163,10 @@ class Holds:
         )
         needs = _claim(gate, hold, overdue)
         whole = [world.whole_budget(gate.queue)]
-        short_of_room = not any(gate.passes(site, whole, self.rooms(head, site, end)) for site in hold.usable)
+        short_of_room = not any(gate.passes(site, whole, self.rooms(gate, site, end)) for site in hold.usable)
         if not hold.short_of_budget or (overdue and short_of_room):
             for site, need in needs.items():
-                short = set().union(*(room.lacks(need) for room in self.rooms(head, site, end)))
+                short = _short_of(site, need, self.rooms(gate, site, end))
                 earlier = [other.reserved[site] for other in self.by_queue.values() if site in other.reserved]
                 if not earlier or short.difference(*earlier):
                     hold.reserved[site] = short
@@ -159,6 +175,18 @@ class Holds:
                 else:
                     world.fired["second reservation refused"] += 1
         self.by_queue[head.queue] = hold
+
+
+def _totals(need):
+    return Amounts({key: n for key, n in need.items() if not node_and_name(key)[0]})
+
+
+def _short_of(site, need, rooms):
+    """The totals that some room lacks, and what the head's nodes lack now. A node's GPUs are its model's."""
+    short = set().union(*(room.lacks(_totals(need)) for room in rooms))
+    for node, name in map(node_and_name, rooms[0].lacks(need)):
+        short.add(f"model:{site.hardware.tracked[node].model}" if node and name == "gpu" else name)
+    return short
 
 
 def _claim(gate, hold, overdue):
@@ -174,6 +202,8 @@ def _claim(gate, hold, overdue):
         (None, None, *(_closest(gate, sites, budget) or _closest(gate, usable, budget)))
     )
     world.fired["no shadow time" if shadow is None else "shadow time"] += 1
+    if shadow is None and spots_of(models):
+        models = _closest_nodes(gate, site, models)
     memory.held = site
     hold.budget_need = gate.budget_need(models)
     needs = {site: gate.room_need(models)}
@@ -187,11 +217,12 @@ def _claim(gate, hold, overdue):
         hold.spare_budget = world.budget_left(gate.queue, gone).less(gate.budget_need(models))
         hold.spare_room[site] = world.free_room(site, gone).less(needs[site])
         return needs
+    kept = {site: _free_on_its_nodes(world, site, needs[site])} if _holds_nodes(gate, site) else needs
     if shadow is None and overdue:
-        needs = {site: _need_on_every_model(gate, site) for site in hold.usable}
+        kept = needs = {site: _need_on_every_model(gate, site) for site in hold.usable}
         world.fired["overdue head holds several clusters"] += len(needs) > 1
     hold.spare_budget = world.budget_left(gate.queue).less(gate.budget_need(models)).at_least_zero()
-    hold.spare_room = {site: _spare_now(world.free_room(site), need) for site, need in needs.items()}
+    hold.spare_room = {site: _spare_now(world.free_room(site), need) for site, need in kept.items()}
     return needs
 
 
@@ -216,7 +247,9 @@ def _closest(gate, sites, budget):
         free = gate.world.free_room(site)
         models = gate.way(site, [budget], [gate.world.empty_room(site)], free)
         if models is not None:
-            gaps = [Fraction(n - max(free[name], 0), n) for name, n in gate.room_need(models).items()]
+            gaps = [
+                Fraction(n - max(free[name], 0), n) for name, n in _totals(gate.room_need(models)).items()
+            ]
             options.append((max([0, *gaps]), site, models))
     return min(options, key=lambda option: option[0])[1:] if options else None
 
@@ -224,10 +257,44 @@ def _closest(gate, sites, budget):
 def _need_on_every_model(gate, site):
     """The head's need, with each pod set's GPUs counted on every model that it could get."""
     pod_sets = gate.demand.pod_sets
-    ways = list(gate.ways(site, [gate.world.whole_budget(gate.queue)], [gate.world.empty_room(site)]))
+    whole, empty = [gate.world.whole_budget(gate.queue)], gate.world.empty_room(site)
+    ways = list(gate.ways(site, whole, [Amounts(empty, empty.rest)]))
     could_get = {(index, model) for models in ways for index, model in enumerate(models) if model}
     gpus = total({f"model:{model}": gpus_of(pod_sets[index])} for index, model in could_get)
-    return Amounts({**gate.room_need(ways[0]), **gpus})
+    spots, packer = [], Packer(gate.world, site, gate.demand, [empty])
+    for node in site.hardware.tracked if _holds_nodes(gate, site) else ():
+        for index, pods in enumerate(pod_sets):
+            spots += [(node, index)] * min(
+                pods.count, packer.suits(node, pods, None) and packer.room_on(node, pods)
+            )
+    gate.world.fired["overdue head holds every node"] += bool(spots)
+    return Amounts({**gate.room_need(ways[0]), **gpus, **on_nodes(gate.demand, spots)})
+
+
+def _holds_nodes(gate, site):
+    return site.hardware.tracks and gate.mode == "enforce"
+
+
+def _closest_nodes(gate, site, models):
+    world = gate.world
+    world.fired["head holds the closest nodes"] += 1
+    for room in world.free_room(site, world.on_cluster(site.name)), world.empty_room(site):
+        spots = ClosestPacker(world, site, gate.demand, [room]).pack(choosing_order(gate.demand), models)
+        if spots is not None:
+            return Way(models, spots)
+    return models
+
+
+def _free_on_its_nodes(world, site, need):
+    """A head's need, with totals that count only what is free of it on its nodes."""
+    free, parts = world.free_room(site).at_least_zero(), [{"slot": need["slot"]}]
+    for key, amount in need.items():
+        node, name = node_and_name(key)
+        if node:
+            parts.append({key: amount, name: min(amount, free[key])})
+            if name == "gpu":
+                parts.append({f"model:{site.hardware.tracked[node].model}": min(amount, free[key])})
+    return total(parts)
 
 
 def _spare_now(free, need):

@@ -1,8 +1,9 @@
 """How attempts start and end, time limits and finalizers."""
 
+from reference.amounts import spots_of
 from reference.things import NOTHING, Lease, Pool, Replicas
 
-CAUSES = [None, "max_runtime", "deadline", "cancel"]  # Weakest first.
+CAUSES = [None, "preemption", "max_runtime", "deadline", "cancel"]  # Weakest first.
 MOST_LOSSES = 10
 
 
@@ -10,18 +11,36 @@ def start(world, action, site, demand, models):
     """Place an action that brings `demand` to a cluster: its own, replicas, or nothing."""
     if world.use_workers:
         slots = world.free_slots(site)
-        action.worker = max(slots, key=slots.get)
+        own = world.node_workers(site)
+        action.worker = own[spots_of(models)[0][0]] if own and spots_of(models) else max(slots, key=slots.get)
+    drop_claim(world, action)
     action.state, action.cluster, action.placed_at = "assigned", site.name, world.now
     if environment := action.request.environment:
         action.pool = _enter_pool(world, action, site, environment)
-        world.replicas += [Replicas(action.pool, action.queue, site.name, demand, models)] * (
-            demand is not NOTHING
-        )
+        if demand is not NOTHING:
+            action.brought = Replicas(action.pool, action.queue, site.name, demand, models, action)
+            world.replicas.append(action.brought)
     else:
         action.charged, action.models = demand, models
     line = world.lines[action.queue]
     line.runs[action.run_key] = line.runs.get(action.run_key, 0) + 1
     action.was_head = _stop_being_head(line, action)
+
+
+def drop_claim(world, action):
+    world.claims = [claim for claim in world.claims if claim.action is not action]
+
+
+def _take_back_replicas(world, action):
+    pool = action.pool
+    *earlier, latest = [replicas for replicas in world.replicas if replicas.pool is pool]
+    seats = (pool.size - 1) * pool.environment.concurrency if earlier else 0
+    if latest is action.brought and len(world.in_flight(pool=pool)) - 1 <= seats:
+        world.fired["rollback takes replicas back"] += 1
+        world.replicas.remove(latest)
+        pool.size -= 1
+        if not earlier:
+            world.pools.remove(pool)
 
 
 def _enter_pool(world, action, site, environment):
@@ -44,7 +63,8 @@ def _stop_being_head(line, action):
 
 def _give_back(world, action):
     """Call once the action is no longer in flight."""
-    pool, action.pool = action.pool, None
+    drop_claim(world, action)
+    pool, action.pool, action.brought = action.pool, None, None
     if pool and not world.in_flight(pool=pool):
         pool.idle_since = world.now
     world.forget_idle_workers()
@@ -117,6 +137,8 @@ def _conclude(world, action, outcome):
         end(world, action, "timed_out")
     elif action.cause == "max_runtime":
         _retry_or_end(world, action, "timed_out")
+    elif action.cause == "preemption":
+        _next_attempt(world, action, 0)
     elif outcome == "failed":
         _retry_or_end(world, action, "failed")
     elif action.losses < MOST_LOSSES:
@@ -129,6 +151,8 @@ def _conclude(world, action, outcome):
 
 def roll_back(world, action):
     line, head = world.lines[action.queue], action.was_head
+    if action.pool:
+        _take_back_replicas(world, action)
     line.runs[action.run_key] -= 1
     if not line.runs[action.run_key]:
         del line.runs[action.run_key]
@@ -154,7 +178,7 @@ def stop(world, action, cause):
 def timers(action):
     """When each thing that can still happen to an action is due, the strongest first."""
     request, due = action.request, {}
-    if request.deadline is not None and action.cause in (None, "max_runtime"):
+    if request.deadline is not None and action.cause in (None, "preemption", "max_runtime"):
         due["deadline"] = action.submitted_at + request.deadline
     if action.in_backoff:
         due["backoff"] = action.waits_from

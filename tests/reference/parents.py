@@ -13,7 +13,7 @@ def others(world):
     waiting = parents(world)
     pools = {parent.pool for parent in waiting}
     actions = [action for action in world.in_flight() if action not in waiting]
-    return actions + [r for r in world.replicas if r.pool not in pools] + world.leases_out()
+    return actions + [r for r in world.replicas if r.pool not in pools] + world.leases_out() + world.claimed
 
 
 def stuck(gate):
@@ -32,7 +32,7 @@ def _freed(now, empty, charges):
 
 def only_parents_hold_it(gate):
     world, queue = gate.world, gate.queue
-    everything, rest = world.in_flight() + world.replicas + world.leases_out(), others(world)
+    everything, rest = world.in_flight() + world.replicas + world.leases_out() + world.claimed, others(world)
     budget = least(
         _freed(
             world.left_of(owner),
@@ -45,9 +45,18 @@ def only_parents_hold_it(gate):
     for site in gate.usable():
         empty = world.free_room(site, everything)
         charges = [room_charge(world, holder) for holder in rest if holder.cluster == site.name]
-        when_empty |= gate.passes(site, [world.whole_budget(queue)], [empty])
+        when_empty |= gate.passes(site, [world.whole_budget(queue)], [Amounts(empty, empty.rest)])
         when_freed |= gate.passes(site, [budget], [_freed(world.free_room(site), empty, charges)])
     return when_empty and not when_freed
+
+
+def parents_fragment_it(gate):
+    world = gate.world
+    everything, whole = (
+        world.in_flight() + world.replicas + world.leases_out(),
+        [world.whole_budget(gate.queue)],
+    )
+    return stuck(gate) and any(gate.passes(s, whole, [world.free_room(s, everything)]) for s in gate.usable())
 
 
 def deadlocked(gates, reason):
@@ -57,6 +66,8 @@ def deadlocked(gates, reason):
         return False
     if reason in ("action_concurrency", "queue_resources", "worker_slots", "cluster_capacity"):
         return all(map(only_parents_hold_it, gates))
+    if reason == "fragmented":
+        return parents_fragment_it(gates[0])
     holders = {
         "run_concurrency": world.in_flight(queue=action.queue),
         "per_run_concurrency": world.in_flight(queue=action.queue, run=action.run),

@@ -51,7 +51,18 @@ class Settings:
 
     def set_cluster(self, cluster):
         hardware = Hardware(cluster)
-        self.world.sites.setdefault(cluster.name, Site(cluster.name, hardware)).hardware = hardware
+        site = self.world.sites.setdefault(cluster.name, Site(cluster.name, hardware))
+        if hardware.tracks and not site.hardware.tracks and self.world.on_cluster(site.name):
+            raise Conflict(site.name)
+        site.hardware = hardware
+        site.sick &= hardware.tracked.keys()
+        site.node_external = {node: r for node, r in site.node_external.items() if node in hardware.tracked}
+
+    def _site(self, cluster, node):
+        site = known(self.world.sites, cluster)
+        if node is not None:
+            known(site.hardware.tracked, node)
+        return site
 
     def remove_cluster(self, name):
         world = self.world
@@ -59,22 +70,35 @@ class Settings:
         if world.on_cluster(name) or any(lease.cluster == name for lease in world.leases):
             raise Conflict(name)
         del world.sites[name]
+        world.claims = [claim for claim in world.claims if claim.cluster != name]
         world.workers = {id: worker for id, worker in world.workers.items() if worker.cluster != name}
 
-    def set_health(self, cluster, healthy):
-        known(self.world.sites, cluster).healthy = healthy
+    def set_health(self, cluster, healthy, *, node=None):
+        site = self._site(cluster, node)
+        if node is None:
+            site.healthy = healthy
+        else:
+            site.sick = site.sick - {node} if healthy else site.sick | {node}
 
-    def set_external_usage(self, cluster, resources):
-        known(self.world.sites, cluster).external = resources
+    def set_external_usage(self, cluster, resources, *, node=None):
+        site = self._site(cluster, node)
+        if node is None:
+            site.external = resources
+        else:
+            site.node_external[node] = resources
 
-    def connect_worker(self, id, cluster, slots):
+    def connect_worker(self, id, cluster, slots, *, node=None):
         world = self.world
-        known(world.sites, cluster)
-        if id in world.workers and world.workers[id].cluster != cluster:
+        for other in world.free_slots(self._site(cluster, node)).keys() - {id}:
+            if (world.workers[other].node is None) != (node is None) or (
+                node and world.workers[other].node == node
+            ):
+                raise Conflict(id)
+        if id in world.workers and (world.workers[id].cluster, world.workers[id].node) != (cluster, node):
             if world.on_worker(id):
                 raise Conflict(id)
             del world.workers[id]
-        world.workers[id] = Worker(cluster, slots)
+        world.workers[id] = Worker(cluster, slots, node)
 
     def disconnect_worker(self, id):
         worker = self.world.workers.get(id)

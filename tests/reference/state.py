@@ -1,13 +1,13 @@
 """Everything the scheduler knows, and the sums over it.
 
-A *holder* is an action in flight, replicas or a lease. The *owner* of a budget is a queue or a tenant.
+A *holder* is an action in flight, replicas, a lease, or a claim while those count. The *owner* of a budget is a queue or a tenant.
 """
 
 from collections import Counter
 
-from reference.amounts import PLENTY, Amounts, by_model, charge, least, stated, total
+from reference.amounts import PLENTY, Amounts, Scene, by_model, charge, least, on_node, stated, total
 from reference.history import History
-from reference.things import IN_FLIGHT, Action, Lease, Replicas
+from reference.things import IN_FLIGHT, Action, Claim, Lease, Replicas
 from vecsched.model import Queue
 from vecsched.model.accelerators import allows
 
@@ -25,13 +25,14 @@ def budget_need(owners, demand, models):
 
 def budget_charge(owners, holder):
     return Amounts(
-        {"action": isinstance(holder, Action), **budget_need(owners, holder.charged, holder.models)}
+        {"action": isinstance(holder, Action | Claim), **budget_need(owners, holder.charged, holder.models)}
     )
 
 
 def room_charge(world, holder):
     taken = {} if isinstance(holder, Lease) else charge(holder.charged, holder.models)
-    slot = not isinstance(holder, Replicas) and world.use_workers and world.workers[holder.worker].connected
+    slot = world.use_workers and not isinstance(holder, Replicas)
+    slot = slot and (isinstance(holder, Claim) or world.workers[holder.worker].connected)
     return Amounts({**taken, "slot": slot})
 
 
@@ -58,6 +59,8 @@ class World:
         self.pools = []
         self.replicas = []
         self.leases = []
+        self.claims = []
+        self.claimed = []  # The claims that count as holders just now.
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
         self.history = History(self.fired)
@@ -101,7 +104,9 @@ class World:
         return self.in_flight(worker=name) + [lease for lease in self.leases_out() if lease.worker == name]
 
     def on_cluster(self, name):
-        return [holder for holder in self.in_flight() + self.replicas if holder.cluster == name]
+        return [
+            holder for holder in self.in_flight() + self.replicas + self.claimed if holder.cluster == name
+        ]
 
     def free_slots(self, site):
         """The free slots of each connected worker of a cluster."""
@@ -117,21 +122,44 @@ class World:
             for worker in self.workers.values()
         )
 
-    def empty_room(self, site):
-        capacity = site.hardware.capacity
-        return Amounts({**capacity, "slot": PLENTY}, capacity.rest)
+    def node_workers(self, site):
+        """The connected workers of a cluster that are a node's own, by node."""
+        workers = self.workers.items()
+        return {w.node: name for name, w in workers if w.connected and w.cluster == site.name and w.node}
 
-    def free_room(self, site, gone=()):
+    def in_service(self, site, node):
+        own = self.node_workers(site)
+        return node not in site.sick and (not own or (node in own and self.workers[own[node]].slots > 0))
+
+    def empty_room(self, site, kind="empty"):
+        capacity = site.hardware.capacity
+        return Amounts({**capacity, **site.hardware.on_nodes, "slot": PLENTY}, capacity.rest, Scene(kind))
+
+    def used_outside(self, site):
+        """The external usage of a cluster's nodes, on them and in its totals."""
+        parts = []
+        for node, resources in site.node_external.items():
+            nodes = site.hardware.tracked[node]
+            for name, amount in stated(resources).items():
+                amount = min(amount, nodes.each[name]) if nodes.each[name] < PLENTY else 0
+                parts.append({name: amount, on_node(node, name): amount})
+                parts.append({f"model:{nodes.model}": amount} if name == "gpu" and nodes.model else {})
+        return total(parts)
+
+    def free_room(self, site, gone=None):
         """What is free on a cluster, or would be once the holders in `gone` had ended."""
+        scene, gone = Scene("now") if gone is None else Scene("later", tuple(gone)), gone or ()
         here = self.on_cluster(site.name)
         external = stated(site.external)
         if site.external is not None and site.external.gpu_models:
             external[f"model:{site.external.gpu_models[0]}"] = site.external.gpus
         used = total(charge(a.charged, a.models) for a in here if a not in gone)
-        free = self.empty_room(site).less(used).less(external)
+        free = self.empty_room(site).less(used).less(external).less(self.used_outside(site))
+        free.scene = scene
         if self.use_workers:
             given_back = sum(room_charge(self, h)["slot"] for h in gone if h.cluster == site.name)
             free["slot"] = sum(self.free_slots(site).values()) + given_back
+            free["slot"] -= sum(claim.cluster == site.name for claim in self.claimed)
         return free
 
     def tenant_of(self, queue):
@@ -145,7 +173,9 @@ class World:
 
     def charged_to(self, owner):
         queues = [owner.name] if isinstance(owner, Queue) else self.queues_of(owner)
-        return [holder for holder in self.in_flight() + self.replicas if holder.queue in queues]
+        return [
+            holder for holder in self.in_flight() + self.replicas + self.claimed if holder.queue in queues
+        ]
 
     def left_of(self, owner, gone=()):
         staying = [holder for holder in self.charged_to(owner) if holder not in gone]

@@ -27,6 +27,7 @@ class Request(NamedTuple):
     deadline: float | None = None
     retry: Retry | None = None
     finalize: bool = False
+    preemptible: bool = False
 
 
 @dataclass(eq=False)
@@ -54,6 +55,7 @@ class Action:
     charged: Demand = NOTHING
     models: tuple = ()
     pool: "Pool | None" = None
+    brought: "Replicas | None" = None
     placed_at: float | None = None
     started: bool = False
     cause: str | None = None
@@ -123,12 +125,15 @@ class Site:
     hardware: Hardware
     healthy: bool = True
     external: Resources | None = None
+    sick: set = field(default_factory=set)
+    node_external: dict = field(default_factory=dict)
 
 
 @dataclass
 class Worker:
     cluster: str
     slots: int
+    node: str | None = None
     connected: bool = True
 
 
@@ -149,6 +154,19 @@ class Replicas:
     cluster: str
     charged: Demand
     models: tuple
+    brought_by: Action
+
+
+@dataclass(eq=False)
+class Claim:
+    """The room being freed for a head. `awaited` is each attempt that was stopping there."""
+
+    action: Action
+    queue: str
+    cluster: str
+    charged: Demand
+    models: tuple
+    awaited: list
 
 
 @dataclass(eq=False)

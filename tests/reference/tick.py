@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from reference import lifecycle, parents, warm
+from reference import lending, lifecycle, parents, victims, warm
 from reference.amounts import PLENTY, asked, total
 from reference.gate import Gate, choose
 from reference.holds import BACKFILLS, NEVER, Ends, Holds, ends_of
@@ -49,6 +49,7 @@ class Tick:
                 lifecycle.end(world, action, "failed")
                 self.ended.append((action, "infeasible"))
         self.ended.sort(key=lambda pair: pair[0].number)
+        self.start_claimants()
         self.afresh()
         while waiting := [turn for turn in self.turns.values() if turn.unseen or turn.warm]:
             turn = min(waiting, key=self.precedence)
@@ -59,6 +60,28 @@ class Tick:
         for turn in self.turns.values():
             if turn.head is None:
                 turn.line.head = None
+        self.claimed, world.claimed = world.claimed, []
+
+    def start_claimants(self):
+        world = self.world
+        for claim in list(world.claims):
+            gate = Gate(world, claim.action)
+            stands = not (gate.passed_over() or world.pools_for(claim.action))
+            limits = {
+                site: ([world.budget_left(gate.queue)], [world.free_room(site)]) for site in gate.usable()
+            }
+            if stands and (place := choose(gate, limits)):
+                world.fired["claimant starts"] += 1
+                gate.line.warm_first = True
+                self.start(gate, *place, False)
+            elif stands and victims.still_awaits(claim):
+                world.claimed.append(claim)
+            else:
+                world.fired["claim lapses"] += 1
+                lifecycle.drop_claim(world, claim.action)
+
+    def claim_of(self, action):
+        return next((claim for claim in self.world.claims if claim.action is action), None)
 
     def afresh(self):
         world = self.world
@@ -88,7 +111,8 @@ class Tick:
         line, age = turn.line, self.age(turn)
         if self.overdue(line, age):
             return -line.queue.priority, 0, line.head.since, age
-        return -line.queue.priority, 1, self.dominant_share(line.queue), age
+        rank = 1 if lending.is_below(self.world, line.queue) else 2
+        return -line.queue.priority, rank, self.dominant_share(line.queue), age
 
     def age(self, turn):
         ordinary = [turn.head] if turn.head else turn.unseen
@@ -125,7 +149,9 @@ class Tick:
         if gate.passed_over():
             return
         end = ends_of(action, world.now)
-        backfills = gate.queue.policy in BACKFILLS
+        if self.claim_of(action):
+            return None if turn.head else self.make_head(turn, gate, end)
+        backfills = gate.queue.policy in BACKFILLS and not self.claim_of(turn.head)
         counted = turn.head and action not in self.unbound
         if counted and turn.out_of_tries():
             turn.cut_off += (action,)
@@ -170,6 +196,11 @@ class Tick:
         world.fired[f"overdue {gate.queue.policy} head"] += overdue
         if gate.queue.policy == "predictive_backfill":
             turn.unseen.sort(key=lambda action: ends_of(action, 0).predicted)
+        claim = self.claim_of(gate.action)
+        if claim is None and gate.queue.preempt and world.gate == "enforce":
+            claim = victims.preempt(gate)
+        if claim:
+            return self.holds.add_for_claim(gate, claim)
         if not overdue and gate.queue.policy == "greedy_capacity":
             return
         if not self.found_stuck and parents.stuck(gate):

@@ -1,5 +1,8 @@
 """Why an action is still pending, straight after a tick."""
 
+import copy
+
+from reference.amounts import PLENTY, Amounts, Scene, node_and_name
 from reference.gate import Gate
 from reference.holds import NEVER, ends_of
 from reference.parents import deadlocked
@@ -8,6 +11,14 @@ from reference.warm import PoolGate, draining_for, entrances
 
 def why(tick, action):
     """The reason, and the values that `blocked_by` may have."""
+    tick.world.claimed = tick.claimed
+    try:
+        return _why(tick, action)
+    finally:
+        tick.world.claimed = []
+
+
+def _why(tick, action):
     world = tick.world
     if action.in_backoff:
         return "backoff", {None}
@@ -47,14 +58,19 @@ def _why_warm(tick, action, any_gate):
 def _why_ordinary(tick, action, gate):
     if reason := gate.passed_over():
         return reason, {None}
+    if tick.claim_of(action):
+        return "preempting", {None}
     usable, turn, holds = gate.usable(), tick.turns[action.queue], tick.holds
     own = holds.binding(action).get(action.queue)
     if own and action.number <= own.head.number:
         own = None
     if own and own.strict and (own.short_of_budget or all(site in own.usable for site in usable)):
         return "behind_head", {own.head.id}
-    if reason := _refused_by_the_gate(gate, usable):
-        return reason, {None}
+    if not any(map(gate.passes_now, usable)):
+        tick.world.claimed = []
+        reason = _refused_by_the_gate(gate, usable)
+        tick.world.fired["room is claimed"] += reason is None
+        return (reason, {None}) if reason else ("reserved", {claim.action.id for claim in tick.claimed})
     if own and not own.strict and action in turn.cut_off:
         return "behind_head", {own.head.id}
     end = NEVER if action in turn.cut_off else ends_of(action, tick.world.now)
@@ -62,14 +78,31 @@ def _why_ordinary(tick, action, gate):
     open_sites = [site for site in limits if gate.passes(site, *limits[site])]
     if not open_sites:
         return "behind_head" if own.strict else "would_delay_head", {own.head.id}
-    binding = [hold for site in open_sites for hold in holds.reservations(action, site, end)]
+    binding = [hold for site in open_sites for hold in holds.reservations(gate, site, end)]
     tick.world.fired["tenant's budget is reserved"] += not binding
     return "reserved", {hold.head.id for hold in binding + holds.on_tenant(action)}
 
 
 def _passes_with_a_slot(gate, site):
     left = gate.world.budget_left(gate.queue)
-    return gate.passes(site, [left], [gate.world.free_room(site).less({"slot": -1})])
+    room = gate.world.free_room(site).less({"slot": -1})
+    room.scene = Scene("now, slots aside")
+    return gate.passes(site, [left], [room])
+
+
+def _totals_in_service(world, site):
+    free = world.free_room(site)
+    room = Amounts(free, free.rest)
+    for key, amount in free.at_least_zero().items():
+        node, name = node_and_name(key)
+        if (
+            node in site.hardware.tracked
+            and not world.in_service(site, node)
+            and site.hardware.capacity[name] < PLENTY
+        ):
+            room[name] -= amount
+            room[f"model:{site.hardware.tracked[node].model}"] -= amount * (name == "gpu")
+    return room
 
 
 def _refused_by_the_gate(gate, usable):
@@ -79,4 +112,15 @@ def _refused_by_the_gate(gate, usable):
         )
     if any(map(gate.passes_now, usable)):
         return None
-    return "worker_slots" if any(_passes_with_a_slot(gate, site) for site in usable) else "cluster_capacity"
+    if any(_passes_with_a_slot(gate, site) for site in usable):
+        return "worker_slots"
+    heedless = copy.copy(gate)
+    heedless.heeds_lenders = False
+    if any(map(heedless.passes_now, usable)):
+        gate.world.fired["room is not lent"] += 1
+        return "reserved"
+    left = [gate.world.budget_left(gate.queue)]
+    scattered = any(
+        gate.passes(s, left, [_totals_in_service(gate.world, s)]) for s in usable if s.hardware.tracks
+    )
+    return "fragmented" if scattered else "cluster_capacity"

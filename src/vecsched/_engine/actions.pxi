@@ -2,6 +2,8 @@
 
 @cython.auto_pickle(False)
 cdef class Actions(Admission):
+    cdef Decisions undelivered  # of a tick that raised
+
     @cython.final
     cdef inline int32_t reported(self, str id, int64_t attempt) except -2:
         """Return the row that a report is about, or NONE if it is repeated, stale or unknown."""
@@ -90,15 +92,24 @@ cdef class Actions(Admission):
         cdef str name = key_from(id, "an action's id")
         cdef int64_t number = attempt_from(attempt)
         self.read_clock()
-        cdef Core* s = self.s
         cdef int32_t r = self.reported(name, number)
-        if r == NONE or row_at(s, r).started_us != NO_TIME:
+        if r == NONE or row_at(self.s, r).started_us != NO_TIME:
             return False
+        self.undo_placement(r)
+        self.forget_old()
+        return True
+
+    @cython.final
+    cdef int undo_placement(self, int32_t r) except -1:
+        cdef Core* s = self.s
         cdef Row* row = row_at(s, r)
         cdef const QueueRow* q = queue_at(s, row.queue)
         cdef Head memory = Head(NO_TIME, NO_TIME, NONE)
         cdef int state = PENDING
+        cdef int32_t pool = pool_of(s, row) if row.flags & (STARTED_POOL | GREW_POOL) else NONE
         release(s, row)
+        if pool != NONE:
+            take_back_replicas(s, pool, row)
         self.settle_worker(row.worker)
         if row.run != NONE:
             count_in_run(s, row.run, 0, -1)
@@ -107,13 +118,11 @@ cdef class Actions(Admission):
         elif row.extra != NONE and extra_at(s, row.extra).next_shape == NONE:
             memory = extra_at(s, row.extra).as_head
         if state != PENDING:
-            end(s, r, state)
-            self.forget_old()
-            return True
+            return end(s, r, state)
         self.return_to_queue(r)
         if memory.since_us != NO_TIME and (q.head == NONE or row_at(s, q.head).seq > row.seq):
             remember_head(s, r, memory)
-        return True
+        return 0
 
     @cython.final
     cdef int return_to_queue(self, int32_t r) except -1:
@@ -125,7 +134,7 @@ cdef class Actions(Admission):
         cdef Extra* extra = extra_at(s, row.extra)
         cdef int32_t queue = extra.next_queue
         shape_at(s, row.shape).users -= 1
-        queue_at(s, queue).claims -= 1
+        queue_at(s, queue).ties -= 1
         row.shape, extra.next_shape, extra.next_queue = extra.next_shape, NONE, NONE
         if shape_at(s, row.shape).environment == NONE:
             self.set_object(r, DEMAND, (<Interned>self.interned[row.shape]).demand)
@@ -185,13 +194,11 @@ cdef class Actions(Admission):
         cdef str name = key_from(run, "run")
         self.read_clock()
         cdef Core* s = self.s
-        cdef int32_t r, share
+        cdef int32_t r
         cdef int64_t cancelled = 0
         s.frontier.size = 0
-        for share in self.shares_of(name):
-            for r in range(s.rows.used if run_at(s, share).unfinished else 0):
-                if row_at(s, r).run == share and PENDING <= row_at(s, r).state <= STOPPING:
-                    heap_push(&s.frontier, row_at(s, r).seq, 0, r)
+        for r in self.rows_of_run(name):
+            heap_push(&s.frontier, row_at(s, r).seq, 0, r)
         while s.frontier.size:
             cancelled += cancel(s, heap_pop(&s.frontier))
         Admission.close_run(self, name)
@@ -222,7 +229,37 @@ cdef class Actions(Admission):
         if s.ended.used:
             decisions.ended_list = self.list_ended()
             self.forget_old()
+        if self.undelivered is not None:
+            self.add_undelivered(decisions)
         return decisions
+
+    @cython.final
+    cdef int add_undelivered(self, Decisions decisions) except -1:
+        decisions.finalizer_list = self.undelivered.finalizers + decisions.finalizers
+        decisions.ended_list = self.undelivered.ended + decisions.ended
+        decisions.released_list = self.undelivered.released + decisions.released
+        self.undelivered = None
+        return 0
+
+    @cython.final
+    cdef object undo_tick(self, list finalizers):
+        """Undo the placements of a tick whose scorer failed, keep the rest for the next, and return the error."""
+        cdef Core* s = self.s
+        cdef Decisions kept = Decisions.__new__(Decisions)
+        cdef int32_t i
+        kind, scorer, place = "cluster", self.scorers[0], f"cluster {shown(self.names.clusters[s.failed_cluster])}"
+        if s.failed_host != NONE:
+            kind, scorer, place = "node", self.scorers[1], f"node {shown(self.names.hosts[s.failed_host])} of {place}"
+        for i in range(s.placed.used - 1, -1, -1):
+            self.undo_placement(ints(&s.placed)[i])
+        kept.finalizer_list, kept.ended_list, kept.released_list = finalizers, self.list_ended(), self.list_released()
+        if self.undelivered is not None:
+            self.add_undelivered(kept)
+        self.undelivered = kept
+        return VecschedError(
+            f"{kind} scorer {shown(scorer.__name__)} raised an error or returned NaN for {place}, so the tick placed "
+            "nothing. Call the scorer from Python to see why."
+        )
 
     @cython.final
     cdef list oldest_first(self, const Pool* rows):

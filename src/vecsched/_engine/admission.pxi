@@ -5,7 +5,7 @@ cdef class Admission(Leases):
     def submit(
         self, id, demand=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
-        finalize=False,
+        preemptible=False, finalize=False,
     ):
         """Add an action to a queue. Return False, changing nothing, if the very same one is known.
 
@@ -15,9 +15,10 @@ cdef class Admission(Leases):
         if not (
             task is None and parent is None and environment is None and clusters is None and prefer is None
             and max_queued_time is None and deadline is None and retry is None and finalize is False
+            and preemptible is False
         ):
             request = request_from(
-                parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize
+                parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible
             )
         self.read_clock()
         try:
@@ -29,7 +30,7 @@ cdef class Admission(Leases):
     def submit_many(
         self, ids, demands=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
-        finalize=False,
+        preemptible=False, finalize=False,
     ):
         """Submit in bulk, all or none. Each argument is one value, or a list with one for each id."""
         cdef list names = ids_from(ids)
@@ -38,7 +39,7 @@ cdef class Admission(Leases):
         cdef list runs = one_each(run, count, "run"), limits = one_each(max_runtime, count, "max_runtime")
         cdef list each_data = one_each(data, count, "data")
         cdef list requests = requests_from(
-            count, parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize
+            count, parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible
         )
         rows = np.full(count, NONE, np.int32)
         cdef int32_t* added = <int32_t*>address_of(rows)

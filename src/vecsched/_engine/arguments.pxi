@@ -6,7 +6,7 @@ cdef object NOTHING = Demand()
 cdef object DEMAND_CLASS = Demand
 cdef tuple STATES = (None, *State)
 cdef tuple REASON_NAMES = tuple(Reason)
-cdef tuple CAUSES = (None, "max_runtime", "deadline", "cancel", "max_queued_time", "infeasible")
+cdef tuple CAUSES = (None, "preemption", "max_runtime", "deadline", "cancel", "max_queued_time", "infeasible")
 cdef dict OUTCOME_CODES = {outcome.value: code for code, outcome in enumerate(Outcome)}
 
 

@@ -66,6 +66,16 @@ def limits_of(owner: Queue | Tenant) -> dict[Key, int]:
     return limits
 
 
+def guaranteed_by(owner: Queue | Tenant) -> dict[Key, int]:
+    """Return a queue's guarantee. A model's is counted as a cap on that model would be."""
+    if not isinstance(owner, Queue) or owner.guaranteed is None:
+        return {}
+    amounts = named_in(owner.guaranteed)
+    if owner.guaranteed.gpu_models:
+        amounts["cap", owner.guaranteed.gpu_models[0]] = amounts.pop(BASE[GPU])
+    return amounts
+
+
 def taken_by(external: Resources) -> dict[Key, int]:
     """Return what external usage takes. A bare count is of no model in particular."""
     taken = named_in(external)

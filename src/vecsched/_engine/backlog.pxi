@@ -45,7 +45,7 @@ cdef inline int dequeue(Core* s, int32_t r) except -1 nogil:
         unlink(s, &s.returning_first, &s.returning_last, row)
     elif not row.flags & IN_BACKOFF:
         unlink(s, &q.fresh_first, &q.fresh_last, row)
-    row.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN)
+    row.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN | CLAIMS)
     return forget_head(s, row.queue) if q.head == r else 0
 
 

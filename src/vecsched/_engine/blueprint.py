@@ -17,6 +17,8 @@ class Plan(NamedTuple):
     models: tuple[str, ...] | None
     requests: tuple[tuple[int, int], ...]
     named: tuple[int, ...]
+    within: str | None
+    spread_by: str | None
 
 
 class Blueprint(NamedTuple):
@@ -40,10 +42,14 @@ def choosing_order(demand: Demand) -> list[int]:
     return sorted(needy, key=choice) if len(needy) > 1 else needy
 
 
+def planned_order(demand: Demand) -> list[int]:
+    """Return the indexes of the pod sets that have pods, in the order of a blueprint."""
+    rest = [index for index, pods in enumerate(demand.pod_sets) if pods.count and not pods.resources.gpus]
+    return choosing_order(demand) + rest
+
+
 def planned_pod_sets(demand: Demand) -> list[PodSet]:
-    """Return the pod sets that have pods, in the order of a blueprint."""
-    with_gpus = [demand.pod_sets[index] for index in choosing_order(demand)]
-    return with_gpus + [pods for pods in demand.pod_sets if pods.count and not pods.resources.gpus]
+    return [demand.pod_sets[index] for index in planned_order(demand)]
 
 
 def blueprint_of(demand: Demand, axis: Mapping[Key, int]) -> Blueprint:
@@ -59,8 +65,10 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int]) -> Blueprint:
         if each.gpus:
             numbers.append(pods.count * each.gpus)
             named = tuple(axis["model", name] for name in each.gpu_models or (DEFAULT_FAMILY,))
-            plans.append(Plan(pods.count, pods.selector, each.gpu_models, requests, named))
+            plans.append(
+                Plan(pods.count, pods.selector, each.gpu_models, requests, named, pods.within, pods.spread_by)
+            )
         else:
-            plans.append(Plan(pods.count, pods.selector, None, requests, ()))
+            plans.append(Plan(pods.count, pods.selector, None, requests, (), pods.within, pods.spread_by))
     gpu_sets = len(numbers) - 5 - 2 * len(customs)
     return Blueprint(array("q", numbers).tobytes(), len(customs), gpu_sets, tuple(plans))

@@ -6,9 +6,10 @@
 cdef void set_bound(Core* s, int32_t queue) noexcept nogil:
     """Work out the most that any candidate of the queue could be given."""
     cdef QueueRow* q = queue_at(s, queue)
-    # A backfill queue counts the candidates that holds refuse, so it must see them. So must freed children.
-    cdef int32_t heed = RAW if q.acts == BACKFILL or s.frees_children else BOTH
-    cdef Ask ask = Ask(NULL, queue, heed, NONE, False, s.now_us, s.now_us)
+    # A backfill queue counts the candidates that holds refuse, so it must see them. Nor does every
+    # hold bind freed children, or a queue that keeps its guarantee.
+    cdef int32_t heed = RAW if q.acts == BACKFILL or s.frees_children else BOTH if q.lend == LEND_ANY else OWN
+    cdef Ask ask = Ask(NULL, queue, heed, NONE, False, False, s.now_us, s.now_us)
     cdef const int64_t* have
     cdef int32_t cluster, axis
     for axis in range(BASE):
@@ -82,11 +83,14 @@ cdef bint place_candidate(Core* s, int32_t queue) except -1 nogil:
     while True:
         spent = q.tried >= q.backfill_depth
         r = NONE if spent and q.acts == BACKFILL and not s.frees_children else next_candidate(s, q)
-        if r == NONE:
+        if r == NONE or s.failed_cluster != NONE:
             return False
         row = row_at(s, r)
         ask = ask_for(s, row, RAW)
         if r == q.head or (spent and q.acts == BACKFILL and not ask.exempt):
+            continue
+        if row.flags & CLAIMS:
+            walk_to(s, q, row.next)
             continue
         if q.acts == BACKFILL and not could_start(s, &ask):
             if q.bound_at != s.placed.used:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Final, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vecsched._engine.axes import Key, model_of, size_of
 from vecsched.model import Cluster, Resources
@@ -27,6 +28,7 @@ class Catalog:
         self.kinds: dict[str, int] = {}
         self._groups: list[_Group] = []
         self._matches: dict[Hashable, bytes] = {}
+        self._values: dict[str, NDArray[np.int32]] = {}
         numbers: dict[tuple[_Group, ...], int] = {}
         first = [0]
         for cluster in clusters:
@@ -47,6 +49,18 @@ class Catalog:
                 self.model[index] = _NO_MODEL if model is None else axis["model", model]
                 for key, amount in size_of(group.resources).items():
                     self.size[index, axis[key]] = amount
+
+    def values_of(self, label: str) -> NDArray[np.int32]:
+        """Number the values of a label, and return each group's, or -1."""
+        if label not in self._values:
+            if len(self._values) >= _REMEMBERED_MATCHES:
+                self._values.clear()
+            numbers: dict[str | None, int] = {None: -1}
+            values = (dict(group.labels).get(label) for group in self._groups)
+            self._values[label] = np.array(
+                [numbers.setdefault(v, len(numbers) - 1) for v in values], np.int32
+            )
+        return self._values[label]
 
     def match(self, selector: Mapping[str, str], models: tuple[str, ...] | None) -> bytes:
         """Return a byte a group: 1 if it has the labels, plus 2 if its model suits or none is needed."""

@@ -84,6 +84,31 @@ cdef inline int outlive_predictions(Core* s) except -1 nogil:
     return 0
 
 
+cdef void list_in_flight(Core* s, int32_t r) noexcept nogil:
+    cdef ClusterRow* cluster = cluster_at(s, row_at(s, r).cluster)
+    if row_at(s, r).state != STOPPING:
+        link_after(s, &cluster.preemptible_first, &cluster.preemptible_last, cluster.preemptible_last, r)
+    else:
+        link_after(s, &s.stopping_first, &s.stopping_last, s.stopping_last, r)
+
+
+cdef void unlist_in_flight(Core* s, const Row* row) noexcept nogil:
+    cdef ClusterRow* cluster = cluster_at(s, row.cluster)
+    if row.state == STOPPING:
+        unlink(s, &s.stopping_first, &s.stopping_last, row)
+    elif shape_at(s, row.shape).preemptible:
+        unlink(s, &cluster.preemptible_first, &cluster.preemptible_last, row)
+
+
+cdef inline int32_t worker_for(const Core* s, const ClusterRow* cluster, const Shape* shape) noexcept nogil:
+    """Return the worker of the first pod's `chosen` node if workers are nodes', else the freest."""
+    cdef int32_t i
+    for i in range(s.chosen.used if cluster.tied else 0):
+        if spots_in(&s.chosen)[i].plan == shape.first_plan:
+            return host_at(s, spots_in(&s.chosen)[i].host).worker
+    return cluster.workers.entries[0].id
+
+
 cdef inline int charge(Core* s, int32_t r) except -1 nogil:
     """Charge an attempt whose row says where it is."""
     cdef Row* row = row_at(s, r)
@@ -91,6 +116,10 @@ cdef inline int charge(Core* s, int32_t r) except -1 nogil:
     cdef const Shape* shape = charged_shape(s, row)
     add_to_budgets(s, s.left, row.queue, shape, models_of(row), -1)
     add_to_room(vector(s, s.free, row.cluster), shape, models_of(row), -1)
+    if row.spots != NONE and pool_of(s, row) == NONE:
+        add_spots(s, s.host_free, shape, row.spots, -1)
+    if shape.preemptible or row.state == STOPPING:
+        list_in_flight(s, r)
     if row.worker != NONE:
         take_slot(s, row.worker)
     if row.run != NONE:
@@ -110,6 +139,10 @@ cdef inline int charge(Core* s, int32_t r) except -1 nogil:
 cdef inline int release(Core* s, Row* row) except -1 nogil:
     cdef QueueRow* q = queue_at(s, row.queue)
     cdef const Shape* shape = charged_shape(s, row)
+    if shape.preemptible or row.state == STOPPING:
+        unlist_in_flight(s, row)
+    if row.spots != NONE and pool_of(s, row) == NONE:
+        add_spots(s, s.host_free, shape, row.spots, 1)
     if row.extra != NONE:
         pin(s, row, False)
         if pool_of(s, row) != NONE:
@@ -117,6 +150,7 @@ cdef inline int release(Core* s, Row* row) except -1 nogil:
             extra_at(s, row.extra).pool = NONE
     add_to_budgets(s, s.left, row.queue, shape, models_of(row), 1)
     add_to_room(vector(s, s.free, row.cluster), shape, models_of(row), 1)
+    drop_spots(s, &row.spots)
     if row.models:
         free(row.models)
         row.models = NULL
@@ -150,7 +184,9 @@ cdef inline int launch(Core* s, int32_t r, const Ask* ask, const Choice* choice)
     append_int(&s.placed, r)
     row.state, row.cluster, row.placed_us = ASSIGNED, choice.cluster, s.now_us
     if s.use_workers:
-        row.worker = cluster.workers.entries[0].id
+        row.worker = worker_for(s, cluster, ask.shape)
+    if s.chosen.used:
+        row.spots = keep_spots(s, &s.chosen)
     if row.extra != NONE:
         extra_at(s, row.extra).placed_tick = s.ticks
         waited_us = s.now_us - extra_at(s, row.extra).since_us

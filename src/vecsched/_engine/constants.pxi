@@ -10,6 +10,7 @@ cdef enum:
     MAX_AXES = 640
     AXIS_WORDS = 10  # 64-bit words in a set of axes
     MAX_SETS = 64
+    MAX_PODS = 1000000
     BUCKETS = 12
 
 cdef enum:
@@ -49,11 +50,13 @@ cdef enum:
     QUEUE_RESOURCES
     WORKER_SLOTS
     CLUSTER_CAPACITY
+    FRAGMENTED
     BEHIND_HEAD
     WOULD_DELAY_HEAD
     RESERVED
     ENVIRONMENT_FULL
     BACKOFF
+    PREEMPTING
     DEADLOCK
     REASONS
     NO_REASON = 255
@@ -70,9 +73,33 @@ cdef enum:
     BACKFILL
     PREDICTIVE
 
+cdef enum:
+    LEND_ANY
+    LEND_PREEMPTIBLE
+    LEND_NONE
+
+# The state of the fleet that a question is about.
+cdef enum:
+    AS_BUILT  # nothing in flight, and every node in service
+    EMPTY  # nothing in flight
+    FREED  # nothing in flight but external usage
+    FREED_BUT_PARENTS
+    FUTURE
+    NOW_WITH_SLOTS  # were the workers of nodes not full
+    NOW
+    TOTALS_ONLY  # nodes and lending aside
+
+# Which node a pod prefers.
+cdef enum:
+    BEST_FIT
+    BY_SCORE
+    CLOSEST_TO_FREE
+    FEWEST_VICTIMS
+
 # Why an action is stopped, weakest first, or was ended by a tick.
 cdef enum:
     NO_CAUSE
+    BY_PREEMPTION
     BY_MAX_RUNTIME
     BY_DEADLINE
     BY_CANCEL
@@ -90,6 +117,7 @@ cdef enum:
     STARTED_POOL = 64
     GREW_POOL = 128
     DIRTY = 256  # it is in Core.dirty_rows, even if the row has been reused since
+    CLAIMS = 512  # room is being freed for it
 
 cdef enum:
     KEPT_RUN = -2  # stands for the run of an action with KEEPS_RUN

@@ -11,18 +11,19 @@ cdef enum:  # an action's Python objects, side by side in one list
 
 cdef struct Record:
     int32_t attempt, queue, cluster, worker, model
+    int32_t spots  # where its own start among the tick's, or NONE
 
 
 @cython.final
 cdef class Names:
     """The name at each index of the tables. Lists here only grow: to reuse an index, take a copy."""
 
-    cdef list queues, clusters, workers, axes
+    cdef list queues, clusters, workers, axes, hosts
 
     cdef Names copy(self):
         cdef Names names = Names.__new__(Names)
         names.queues, names.clusters = self.queues[:], self.clusters[:]
-        names.workers, names.axes = self.workers[:], self.axes[:]
+        names.workers, names.axes, names.hosts = self.workers[:], self.axes[:], self.hosts[:]
         return names
 
 
@@ -35,6 +36,8 @@ cdef class Placement:
     cdef readonly object action, demand, data
     cdef Names names
     cdef object several_models
+    cdef bytes spots
+    cdef tuple node_names
     cdef Record record
 
     def __init__(self):
@@ -69,8 +72,24 @@ cdef class Placement:
             models[index] = self.named().axes[axis]
         return tuple(models)
 
+    @property
+    def nodes(self):
+        """The node of each pod, pod set after pod set; empty where the cluster picks them."""
+        cdef const Spot* spot
+        cdef int32_t at = self.record.spots
+        if self.node_names is None and self.spots is not None:
+            order, nodes = planned_order(self.demand), [[] for _ in self.demand.pod_sets]
+            while at != NONE:
+                spot = <const Spot*>PyBytes_AS_STRING(self.spots) + at
+                nodes[order[spot.plan]] += [self.names.hosts[spot.host]] * spot.pods
+                at = spot.next
+            self.node_names = tuple([name for names in nodes for name in names])
+        return self.node_names or ()
+
     cdef tuple key(self):
-        return self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models
+        return (
+            self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models, self.nodes
+        )
 
     def __eq__(self, other):
         return self.key() == (<Placement>other).key() if type(other) is Placement else NotImplemented
@@ -84,16 +103,18 @@ cdef class Placement:
     def __repr__(self):
         return (
             f"Placement(action={self.action!r}, attempt={self.attempt}, queue={self.queue!r}, "
-            f"cluster={self.cluster!r}, worker={self.worker!r}, gpu_models={self.gpu_models!r})"
+            f"cluster={self.cluster!r}, worker={self.worker!r}, gpu_models={self.gpu_models!r}"
+            f"{f', nodes={self.nodes!r}' if self.nodes else ''})"
         )
 
 
-def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_models, data):
+def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_models, nodes, data):
     cdef Placement placement = Placement.__new__(Placement)
     cdef Names names = Names.__new__(Names)
     names.queues, names.clusters, names.workers, names.axes = [queue], [cluster], [worker], list(gpu_models)
     placement.action, placement.demand, placement.data, placement.names = action, demand, data, names
-    placement.record = Record(attempt, 0, 0, 0, NONE)
+    placement.record = Record(attempt, 0, 0, 0, NONE, NONE)
+    placement.node_names = tuple(nodes)
     placement.several_models = choosing_order(demand)
     if len(names.axes) != len(demand.pod_sets):
         raise InvalidInput("a placement needs one gpu model for each pod set.")
@@ -108,7 +129,7 @@ cdef class Placed:
 
     cdef Py_ssize_t count
     cdef list objects
-    cdef bytes records
+    cdef bytes records, spots
     cdef Names names
     cdef dict several_models  # by position
 
@@ -119,6 +140,8 @@ cdef class Placed:
         placement.data = self.objects[COPIED * index + DATA]
         placement.record = (<Record*>PyBytes_AS_STRING(self.records))[index]
         placement.names = self.names
+        if placement.record.spots != NONE:
+            placement.spots = self.spots
         if self.several_models is not None:
             placement.several_models = self.several_models.get(index)
         return placement
@@ -220,7 +243,22 @@ cdef inline int32_t shape_brought(const Core* s, const Row* row) noexcept:
     return env_at(s, shape_at(s, row.shape).environment).replica if row.flags & GREW_POOL else s.nothing
 
 
-cdef Placed copy_placed(const Core* s, list objects, list interned, Names names):
+cdef bytes copy_spots(Core* s, Record* records, Py_ssize_t count):
+    """Return the spots that records name, and have them name the copies."""
+    cdef int32_t at, new, i
+    s.trial.used = 0
+    for i in range(count):
+        at = records[i].spots
+        if at != NONE:
+            records[i].spots = s.trial.used
+        while at != NONE:
+            new = pool_extend(&s.trial, 1)
+            spots_in(&s.trial)[new], at = spot_at(s, at)[0], spot_at(s, at).next
+            spots_in(&s.trial)[new].next = NONE if at == NONE else new + 1
+    return PyBytes_FromStringAndSize(s.trial.data, s.trial.used * sizeof(Spot))
+
+
+cdef Placed copy_placed(Core* s, list objects, list interned, Names names):
     cdef Py_ssize_t i, field, count = s.placed.used
     cdef const Row* row
     cdef PyObject* item
@@ -229,16 +267,19 @@ cdef Placed copy_placed(const Core* s, list objects, list interned, Names names)
     placed.records = PyBytes_FromStringAndSize(NULL, count * sizeof(Record))
     cdef Record* records = <Record*>PyBytes_AS_STRING(placed.records)
     cdef list copied = PyList_New(COPIED * count)
-    cdef bint unusual = False
+    cdef bint unusual = False, on_nodes = False
     for i in range(count):
         row = row_at(s, ints(&s.placed)[i])
-        records[i] = Record(row.attempt, row.queue, row.cluster, row.worker, row.model)
+        records[i] = Record(row.attempt, row.queue, row.cluster, row.worker, row.model, row.spots)
+        on_nodes |= row.spots != NONE
         unusual |= row.models != NULL or pool_of(s, row) != NONE
         for field in range(COPIED):
             item = PyList_GET_ITEM(objects, OBJECTS * <Py_ssize_t>ints(&s.placed)[i] + field)
             Py_INCREF(<object>item)
             PyList_SET_ITEM(copied, COPIED * i + field, <object>item)
     placed.objects, placed.count = copied, count
+    if on_nodes:
+        placed.spots = copy_spots(s, records, count)
     if unusual:
         placed.several_models = {}
         for i in range(count):

@@ -7,10 +7,12 @@ cdef enum:
 @cython.auto_pickle(False)
 cdef class Demands(Store):
     cdef bint outdated  # clusters have changed since `groups` was built
+    cdef bint has_lenders, lenders_changed  # queues that keep their guarantees, ever and since `reserves` was
+    cdef list reserves
     cdef tuple bound_arrays
     cdef Groups groups
     cdef dict routes  # arrays of clusters, by their names
-    cdef dict shape_ids  # by demand, or by (demand, clusters, prefer, environment)
+    cdef dict shape_ids  # by demand, or by (demand, clusters, prefer, environment, preemptible)
     cdef dict environment_ids
     cdef list interned, aliased, environments
     cdef Py_ssize_t sweep_at
@@ -28,6 +30,8 @@ cdef class Demands(Store):
         self.enter()
         if self.outdated:
             self.rebuild()
+        if self.lenders_changed:
+            self.list_reserves()
         return review(self.s)
 
     @cython.final
@@ -47,6 +51,10 @@ cdef class Demands(Store):
         s.capacity, s.free = <int64_t*>address_of(layout.capacity), <int64_t*>address_of(layout.free)
         s.external, s.pinned_room = <int64_t*>address_of(layout.external), <int64_t*>address_of(layout.pinned_room)
         s.pinned_budget = <int64_t*>address_of(layout.pinned_budget)
+        s.leaving, s.host_free = <int64_t*>address_of(layout.leaving), <int64_t*>address_of(layout.host_free)
+        s.host_capacity = <int64_t*>address_of(layout.host_capacity)
+        s.host_whole, s.host_pinned = <int64_t*>address_of(layout.host_whole), <int64_t*>address_of(layout.host_pinned)
+        s.host_freed, s.host_taken = <int64_t*>address_of(layout.host_freed), <int64_t*>address_of(layout.host_taken)
         s.covers = <int32_t*>address_of(layout.covers)
         s.axes, s.stride = len(layout.axes), layout.limit.shape[1]
         names = [name for _, name in layout.axes]
@@ -62,6 +70,7 @@ cdef class Demands(Store):
         """Give each key an axis, or raise `InvalidInput` past a limit."""
         if self.layout.lacks(keys):
             if self.layout.is_full(keys):
+                lapse_claims(self.s, NONE)
                 self.sweep_shapes()
                 self.layout.reclaim_axes(keys, [(<Interned>each).demand for each in self.interned if each is not None])
                 self.outdated = True
@@ -87,6 +96,13 @@ cdef class Demands(Store):
         self.groups = Groups(catalog)
         for name, i in self.cluster_ids.items():
             cluster_at(s, i).kind = catalog.kinds[name]
+            cluster_at(s, i).first_group = self.groups.first[cluster_at(s, i).kind]
+            self.groups.has_nodes |= cluster_at(s, i).tracks_nodes
+        if self.groups.has_nodes or s.hosts.used:
+            self.groups.has_nodes = True
+            pool_reserve(&s.options, s.hosts.used)
+            pool_reserve(&s.label_counts, len(catalog.count))
+            pool_reserve(&s.tallies, <int64_t>s.clusters.used * MAX_SETS)
         self.routes = {}
         for name, i in self.queue_ids.items():
             self.route(i, self.layout.queues[name].clusters)
@@ -98,7 +114,21 @@ cdef class Demands(Store):
         for i in self.shape_ids.values():
             match_shape(s, shape_at(s, i), self.interned[i], self.groups, self.layout)
         self.mark_all_stale()
-        self.outdated = False
+        self.outdated, self.lenders_changed = False, self.has_lenders
+        return 0
+
+    @cython.final
+    cdef int list_reserves(self) except -1:
+        cdef Core* s = self.s
+        cdef int32_t at
+        self.reserves, s.reserves.used = reserves_of(self.layout), 0
+        for clusters, lenders in self.reserves:
+            at = pool_extend(&s.reserves, 1)
+            (<Reserve*>s.reserves.data)[at] = Reserve(
+                <int32_t*>address_of(clusters), <int32_t*>address_of(lenders), len(clusters), len(lenders)
+            )
+        self.mark_all_stale()
+        self.lenders_changed = False
         return 0
 
     @cython.final
@@ -139,7 +169,7 @@ cdef class Demands(Store):
             return self.shape_of(demand)
         if request.environment is not None:
             demand = request.environment._gang
-        key = demand, request.clusters, request.prefer, request.environment
+        key = demand, request.clusters, request.prefer, request.environment, request.preemptible
         known = self.shape_ids.get(key)
         return self.add_shape(key, demand, request) if known is None else known
 
@@ -151,11 +181,13 @@ cdef class Demands(Store):
             self.sweep_shapes()
         self.need_axes(self.layout.keys_of_demand(demand))
         self.settle()
-        shape.environment = NONE
+        shape.environment, shape.preemptible = NONE, False
         if request is not None:
             interned.clusters, interned.prefer = request.clusters, request.prefer
             if request.environment is not None:
                 shape.environment = self.environment_of(request.environment)
+            else:
+                shape.preemptible = request.preemptible  # evicting a warm action would free nothing
         interned.demand, interned.blueprint = demand, self.layout.blueprint(demand)
         measure_shape(self.s, &shape, interned)
         match_shape(self.s, &shape, interned, self.groups, self.layout)

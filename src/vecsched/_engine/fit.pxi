@@ -10,8 +10,9 @@ cdef struct Fit:  # a search for models
     const int64_t* room
     const int64_t* budget
     const int64_t* rank  # models are tried by how much of each this has
+    const View* view  # NULL if the totals settle it
     int64_t slack
-    int32_t steps
+    int32_t cluster, steps
     int16_t models[MAX_SETS]
 
 
@@ -46,10 +47,33 @@ cdef inline void add_model(const Core* s, int64_t* budget, int32_t model, int64_
         cap += 1
 
 
+cdef inline View view_of(int32_t when, int32_t queue) noexcept nogil:
+    return View(when, queue, NULL, BEST_FIT, NULL)
+
+
+cdef inline bint fits_in_detail(
+    Core* s, const Shape* shape, int32_t cluster, const int16_t* models, const View* view
+) noexcept nogil:
+    if s.reserves.used and view.queue != NONE and refusing_lender(s, shape, cluster, models, view) != NONE:
+        return False
+    return not cluster_at(s, cluster).tracks_nodes or pack(s, shape, cluster, models, view)
+
+
+cdef inline bint accepts_models(Core* s, const Fit* fit) noexcept nogil:
+    cdef View empty = view_of(EMPTY, fit.view.queue)
+    # Packing is greedy, so a gang might fit a busy cluster and not the empty one. It would be infeasible.
+    if NOW_WITH_SLOTS <= fit.view.when and (s.reserves.used or fit.shape.plan_count > 1):
+        if not fits_in_detail(s, fit.shape, fit.cluster, fit.models, &empty):
+            return False
+    return fits_in_detail(s, fit.shape, fit.cluster, fit.models, fit.view)
+
+
 cdef bint search_models(Core* s, Fit* fit, const int32_t* choices, int32_t depth) noexcept nogil:
     """Give each GPU pod set from `depth` on a model, backing up when a later one finds none."""
     if depth == fit.shape.sets:
-        return True
+        if fit.view:
+            fit.steps += SEARCH_STEPS // 100  # it may cost a pass over the nodes
+        return fit.view == NULL or accepts_models(s, fit)
     cdef int64_t amount = fit.shape.gpus[depth], last_rank = INT64_MAX, rank, best_rank
     cdef int32_t last = 0, best, i
     cdef bint found
@@ -74,17 +98,20 @@ cdef bint search_models(Core* s, Fit* fit, const int32_t* choices, int32_t depth
 
 
 cdef inline bint fits_room(
-    Core* s, const Shape* shape, const Test* test, int32_t kind,
-    const int64_t* room, const int64_t* budget, const int64_t* rank, int16_t* models,
+    Core* s, const Shape* shape, const Test* test, int32_t cluster,
+    const int64_t* room, const int64_t* budget, const int64_t* rank, const View* view, int16_t* models,
 ) noexcept nogil:
     """`fits`, for a caller that has checked the budget's total. `models` is written only on success."""
-    cdef int32_t at = test.table[kind], best = NONE, i
+    cdef int32_t at = test.table[cluster_at(s, cluster).kind], best = NONE, i
     if at == NONE or not holds_total(shape, test, room):
         return False
-    if shape.sets == 0:
+    cdef bint in_detail = (
+        (s.reserves.used | cluster_at(s, cluster).tracks_nodes) and test.slack == 0 and view.when != TOTALS_ONLY
+    )
+    if shape.sets == 0 and not in_detail:
         return True
     cdef const int32_t* choices = test.table + at
-    if shape.sets == 1:
+    if shape.sets == 1 and not in_detail:
         for i in range(1, choices[0] + 1):
             if best == NONE or rank[choices[i]] > rank[best]:
                 if holds_model(s, choices[i], shape.gpus[0] + test.slack, room, budget):
@@ -94,6 +121,9 @@ cdef inline bint fits_room(
         return best != NONE
     cdef Fit fit
     fit.shape, fit.room, fit.budget, fit.rank, fit.slack, fit.steps = shape, room, budget, rank, test.slack, 0
+    fit.cluster, fit.view = cluster, NULL
+    if in_detail:
+        fit.view = view
     if not search_models(s, &fit, choices, 0):
         return False
     memcpy(models, fit.models, shape.sets * sizeof(int16_t))
@@ -102,22 +132,20 @@ cdef inline bint fits_room(
 
 cdef bint fits(
     Core* s, const Shape* shape, int32_t cluster,
-    const int64_t* room, const int64_t* budget, const int64_t* rank, int16_t* models,
+    const int64_t* room, const int64_t* budget, const int64_t* rank, View view, int16_t* models,
 ) noexcept nogil:
     """Tell whether the test in force passes, and if so with which model for each GPU pod set."""
     cdef const Test* test = &shape.tests[s.rule]
     if shape.routing and shape.routing[cluster] == NONE:
         return False
-    return holds_total(shape, test, budget) and fits_room(
-        s, shape, test, cluster_at(s, cluster).kind, room, budget, rank, models
-    )
+    return holds_total(shape, test, budget) and fits_room(s, shape, test, cluster, room, budget, rank, &view, models)
 
 
 cdef inline bint passes(
-    Core* s, const Shape* shape, int32_t cluster, const int64_t* room, const int64_t* budget
+    Core* s, const Shape* shape, int32_t cluster, const int64_t* room, const int64_t* budget, View view
 ) noexcept nogil:
     cdef int16_t models[MAX_SETS]
-    return fits(s, shape, cluster, room, budget, room, models)
+    return fits(s, shape, cluster, room, budget, room, view, models)
 
 
 cdef inline void add_total(int64_t* to, const Shape* shape, int64_t sign) noexcept nogil:

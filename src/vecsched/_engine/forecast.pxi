@@ -7,6 +7,7 @@ cdef enum:
 cdef struct Guess:  # an action started in the future
     const Row* row
     Choice choice
+    int32_t spots
 
 
 cdef bint list_ahead(Core* s, const Row* row, int32_t in_turn, Pool* ahead) except -1 nogil:
@@ -36,7 +37,8 @@ cdef bint list_ahead(Core* s, const Row* row, int32_t in_turn, Pool* ahead) exce
             first = first_open(s, q, BY_AGE, row_at(s, r).seq)
         if r == NONE or row_at(s, r).seq >= row.seq:
             return True
-        append_int(ahead, r)
+        if not row_at(s, r).flags & CLAIMS:
+            append_int(ahead, r)
         r = row_at(s, r).next
         if r != NONE:
             heap_push(&s.frontier, row_at(s, r).seq, 0, r)
@@ -47,6 +49,7 @@ cdef bint starts_in_future(Core* s, const Future* future, Guess* guess) noexcept
     cdef const QueueRow* q = queue_at(s, guess.row.queue)
     cdef const int64_t* budget = s.future_budget
     cdef const int64_t* room
+    cdef View view = View(FUTURE, guess.row.queue, NULL, BEST_FIT, &s.held)
     cdef int32_t cluster
     if guess.row.queue != future.queue:
         budget = limit_of(s, guess.row.queue)
@@ -55,15 +58,16 @@ cdef bint starts_in_future(Core* s, const Future* future, Guess* guess) noexcept
         room = future_room(s, cluster)
         if guess.choice.cluster == NONE or room[GPU] > future_room(s, guess.choice.cluster)[GPU]:
             if cluster_at(s, cluster).healthy and fits(
-                s, shape_at(s, guess.row.shape), cluster, room, budget, room, guess.choice.models
+                s, shape_at(s, guess.row.shape), cluster, room, budget, room, view, guess.choice.models
             ):
                 guess.choice.cluster = cluster
     return guess.choice.cluster != NONE
 
 
-cdef inline void shift_guess(Core* s, const Future* future, const Guess* guess, int64_t sign) noexcept nogil:
+cdef inline int shift_guess(Core* s, const Future* future, const Guess* guess, int64_t sign) except -1 nogil:
     cdef const Choice* choice = &guess.choice
-    shift_future(s, future, guess.row.queue, shape_at(s, guess.row.shape), choice.cluster, choice.models, sign)
+    cdef const Shape* shape = shape_at(s, guess.row.shape)
+    return shift_future(s, future, guess.row.queue, shape, choice.cluster, choice.models, guess.spots, sign)
 
 
 cdef int64_t play(Core* s, Guess* guesses, int32_t count, Heap* guessed_ends) except? -1 nogil:
@@ -82,6 +86,8 @@ cdef int64_t play(Core* s, Guess* guesses, int32_t count, Heap* guessed_ends) ex
             shift_guess(s, &future, &guesses[heap_pop(guessed_ends)], 1)
         guess = &guesses[i]
         if starts_in_future(s, &future, guess):
+            if holds_nodes(s, guess.choice.cluster):
+                guess.spots = keep_spots(s, &s.held)
             shift_guess(s, &future, guess, -1)
             # A long chain of the longest limits would wrap.
             if future.time_us < UNLIMITED and shape_at(s, guess.row.shape).environment == NONE:
@@ -102,17 +108,21 @@ cdef int64_t estimate_start(Core* s, const Row* row, int32_t in_turn) except? -1
     cdef int32_t i
     if row.flags & IN_BACKOFF:
         return max(extra_at(s, row.extra).ready_us, s.now_us)
+    if row.flags & CLAIMS:
+        return max(claim_of(s, <int32_t>(row - row_at(s, 0))).due_us, s.now_us)
     if passed_over_for(s, row) != NO_REASON or is_warm(s, shape_at(s, row.shape), row.queue):
         return NEVER
     try:
         if not list_ahead(s, row, in_turn, &ahead):
             return NEVER
         pool_extend(&guesses, ahead.used + 1)
-        for i in range(ahead.used):
-            (<Guess*>guesses.data)[i].row = row_at(s, ints(&ahead)[i])
-        (<Guess*>guesses.data)[ahead.used].row = row
+        for i in range(guesses.used):
+            (<Guess*>guesses.data)[i].row = row_at(s, ints(&ahead)[i]) if i < ahead.used else <Row*>row
+            (<Guess*>guesses.data)[i].spots = NONE
         return play(s, <Guess*>guesses.data, guesses.used, &guessed_ends)
     finally:
+        for i in range(guesses.used):
+            drop_spots(s, &(<Guess*>guesses.data)[i].spots)
         Py_XDECREF(ahead.array)
         Py_XDECREF(guesses.array)
         free(guessed_ends.entries)

@@ -10,17 +10,10 @@ cdef enum:
     IN_TURN = 4  # but not those of queues that would be served after it: for questions between ticks
 
 
-cdef struct Ask:
-    const Shape* shape
-    int32_t queue
-    int32_t heed
-    int32_t only  # the one cluster it may go to, or NONE
-    bint exempt  # it heeds nobody
-    int64_t end_us, likely_end_us  # when it would end if it started now, by its limit and by its prediction
-
-
 cdef inline Ask ask_for(const Core* s, const Row* row, int32_t heed) noexcept nogil:
-    cdef Ask ask = Ask(shape_at(s, row.shape), row.queue, RAW, NONE, is_exempt(s, row), NEVER, NEVER)
+    cdef Ask ask = Ask(shape_at(s, row.shape), row.queue, RAW, NONE, is_exempt(s, row), False, NEVER, NEVER)
+    if s.reserves.used and queue_at(s, row.queue).lend != LEND_ANY:
+        ask.guarded = fits_guarantee(s, ask.shape, row.queue)
     # An environment's replicas outlive the action that brings them.
     if ask.shape.environment == NONE:
         ask.end_us, ask.likely_end_us = later_by(s.now_us, row.max_runtime_us), later_by(s.now_us, row.predicted_us)
@@ -36,12 +29,8 @@ cdef inline bint outlasts(const Ask* ask, const Pass* passing) noexcept nogil:
     return (ask.likely_end_us if passing.by_history else ask.end_us) > passing.by_us
 
 
-cdef bint routes_to(const QueueRow* q, int32_t wanted) noexcept nogil:
-    cdef int32_t cluster
-    for cluster in q.route[:q.route_size]:
-        if cluster == wanted:
-            return True
-    return False
+cdef inline bint routes_to(const QueueRow* q, int32_t cluster) noexcept nogil:
+    return lists(q.route, q.route_size, cluster)
 
 
 cdef inline bint is_open(const Core* s, const ClusterRow* cluster) noexcept nogil:
@@ -49,11 +38,18 @@ cdef inline bint is_open(const Core* s, const ClusterRow* cluster) noexcept nogi
 
 
 cdef inline bint feasible_on(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
-    return passes(s, shape, cluster, vector(s, s.capacity, cluster), limit_of(s, queue))
+    return passes(s, shape, cluster, vector(s, s.capacity, cluster), limit_of(s, queue), view_of(AS_BUILT, queue))
 
 
 cdef inline bint could_use(Core* s, const Shape* shape, int32_t queue, int32_t cluster) noexcept nogil:
-    return is_open(s, cluster_at(s, cluster)) and feasible_on(s, shape, queue, cluster)
+    return is_open(s, cluster_at(s, cluster)) and passes(
+        s, shape, cluster, vector(s, s.capacity, cluster), limit_of(s, queue), view_of(EMPTY, queue)
+    )
+
+
+cdef inline bint lacks_workers(const Core* s, const ClusterRow* cluster) noexcept nogil:
+    """Tell whether a cluster that is of no use for a feasible demand is so for want of workers."""
+    return cluster.healthy and (not is_open(s, cluster) or (cluster.tied > 0 and cluster.sick == 0))
 
 
 cdef uint8_t standing_of(Core* s, const Shape* shape, int32_t queue) noexcept nogil:
@@ -68,10 +64,11 @@ cdef uint8_t standing_of(Core* s, const Shape* shape, int32_t queue) noexcept no
     if q.run_cap == 0 or q.per_run_cap == 0:
         return INFEASIBLE
     for cluster in q.route[:q.route_size]:
+        if could_use(s, shape, queue, cluster):
+            return NO_REASON
+    for cluster in q.route[:q.route_size]:
         if feasible_on(s, shape, queue, cluster):
-            if is_open(s, cluster_at(s, cluster)):
-                return NO_REASON
-            if cluster_at(s, cluster).healthy:
+            if lacks_workers(s, cluster_at(s, cluster)):
                 standing = NO_WORKER
             elif standing == INFEASIBLE:
                 standing = NO_CLUSTER
@@ -112,7 +109,16 @@ cdef inline bint bound_by(const Core* s, int32_t holder, const Ask* ask) noexcep
 
 
 cdef inline bint binds(const Core* s, const Reservation* reservation, const Ask* ask) noexcept nogil:
+    if ask.guarded and reservation.queue != ask.queue:
+        return False
     return outlasts(ask, &reservation.passing) and bound_by(s, reservation.queue, ask)
+
+
+cdef inline View view_for(const Ask* ask, Pool* out) noexcept nogil:
+    cdef View view = View(NOW, ask.queue, NULL, BEST_FIT, out)
+    if ask.heed:
+        view.ask = ask
+    return view
 
 
 cdef const int64_t* room_for(Core* s, const Ask* ask, int32_t cluster) noexcept nogil:
@@ -174,7 +180,7 @@ cdef inline bint outranks(const Core* s, const int16_t* routing, int32_t cluster
     return (ours[GPU] > theirs[GPU]) | ((ours[GPU] == theirs[GPU]) & (ours[CPU] > theirs[CPU]))
 
 
-cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t* models) noexcept nogil:
+cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t* models, Pool* out) noexcept nogil:
     """Return the best cluster on which test `which` passes, or NONE."""
     cdef const QueueRow* q = queue_at(s, ask.queue)
     cdef const Test* test = &ask.shape.tests[which]
@@ -184,6 +190,7 @@ cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t
     cdef bint held = ask.heed & OWN and q.acts != GREEDY
     cdef const int16_t* routing = ask.shape.routing
     cdef const int32_t* route = q.route if ask.only == NONE else &ask.only
+    cdef View view = view_for(ask, out)
     cdef int32_t cluster, best = NONE
     if not holds_total(ask.shape, test, budget):
         return NONE
@@ -198,14 +205,14 @@ cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t
             room = room_for(s, ask, cluster) if holds_total(ask.shape, test, room) else NULL
             if room == NULL:
                 continue
-        if fits_room(s, ask.shape, test, candidate.kind, room, budget, vector(s, s.free, cluster), models):
+        if fits_room(s, ask.shape, test, cluster, room, budget, vector(s, s.free, cluster), &view, models):
             best = cluster
     return best
 
 
 cdef bint could_start(Core* s, const Ask* ask) noexcept nogil:
     cdef int16_t models[MAX_SETS]
-    return best_cluster(s, ask, s.rule, models) != NONE
+    return best_cluster(s, ask, s.rule, models, NULL) != NONE
 
 
 cdef struct Choice:
@@ -214,12 +221,48 @@ cdef struct Choice:
     int16_t models[MAX_SETS]
 
 
+cdef int32_t best_by_score(Core* s, const Ask* ask, int32_t which, int16_t* models) noexcept nogil:
+    """`best_cluster` under the caller's scorer, which is asked only about known clusters that pass."""
+    cdef const QueueRow* q = queue_at(s, ask.queue)
+    cdef Ask one = ask[0]
+    cdef double score, best_score = 0
+    cdef int32_t cluster, rank, best_rank = NONE, best = NONE
+    for cluster in q.route[:q.route_size]:
+        one.only = cluster
+        if best_cluster(s, &one, which, models, NULL) == NONE:
+            continue
+        score, rank = 0, 2 * (ask.shape.routing[one.only] if ask.shape.routing else 0) + cluster_at(s, one.only).known
+        if rank & 1 and s.cluster_scorer(
+            vector(s, s.free, one.only), vector(s, s.capacity, one.only), ask.shape.need, &score
+        ) != 1:
+            s.failed_cluster, s.failed_host = one.only, NONE
+            return NONE
+        if rank > best_rank or (rank == best_rank and score > best_score):
+            best, best_rank, best_score = one.only, rank, score
+    one.only = best
+    return NONE if best == NONE else best_cluster(s, &one, which, models, &s.chosen)
+
+
+cdef void repack_by_score(Core* s, const Ask* ask, const Choice* choice) noexcept nogil:
+    # Where the scorer's choices leave a gang's later pods no room, best fit's stand: a scorer refuses nothing.
+    cdef View view = view_for(ask, &s.chosen)
+    view.ranking = BY_SCORE
+    pack(s, ask.shape, choice.cluster, choice.models, &view)
+
+
 cdef inline bint choose(Core* s, const Ask* ask, Choice* choice) noexcept nogil:
-    """Find where the action starts, if it can."""
+    """Find where the action starts, if it can. Its nodes are left in `chosen`."""
     cdef int32_t test
     for test in range(s.first_test, s.rule + 1):
-        choice.cluster = best_cluster(s, ask, test, choice.models)
+        if s.cluster_scorer and ask.only == NONE:
+            choice.cluster = best_by_score(s, ask, test, choice.models)
+        else:
+            choice.cluster = best_cluster(s, ask, test, choice.models, &s.chosen)
         if choice.cluster != NONE:
             choice.test = test
-            return True
+            if test != EXACT or not cluster_at(s, choice.cluster).tracks_nodes:
+                s.chosen.used = 0
+            elif s.node_scorer:
+                repack_by_score(s, ask, choice)
+            return s.failed_cluster == NONE
     return False

@@ -19,7 +19,9 @@ cdef void forget_holds(Core* s) noexcept nogil:
     for i in ints(&s.overdue)[:s.overdue.used]:
         if queue_at(s, i).tenant != NONE:
             queue_at(s, queue_at(s, i).tenant).reserved_by = NONE
-    s.reservations.used = s.spares.used = s.overdue.used = 0
+    for i in range(s.host_holds.used):
+        host_at(s, host_hold_at(s, i).host).hold = NONE
+    s.host_holds.used = s.reservations.used = s.spares.used = s.overdue.used = 0
     s.spare_axes, s.timed_reservations = s.axes, False
 
 
@@ -69,16 +71,16 @@ cdef double distance_of(Core* s, const Shape* shape, int32_t cluster, const int1
 
 
 cdef bint closest(
-    Core* s, const Shape* shape, const int64_t* budget, const Pool* clusters, int32_t favourite,
-    Choice* choice,
+    Core* s, const Shape* shape, int32_t queue, const int64_t* budget, const Pool* clusters, Choice* choice,
 ) noexcept nogil:
     """Choose the cluster, and models, that the demand is closest to fitting."""
     cdef int16_t models[MAX_SETS]
     cdef double distance, least = 2
-    cdef int32_t cluster
+    cdef View view = view_of(EMPTY, queue)
+    cdef int32_t cluster, favourite = queue_at(s, queue).memory.cluster
     choice.cluster = NONE
     for cluster in ints(clusters)[:clusters.used]:
-        if fits(s, shape, cluster, vector(s, s.capacity, cluster), budget, vector(s, s.free, cluster), models):
+        if fits(s, shape, cluster, vector(s, s.capacity, cluster), budget, vector(s, s.free, cluster), view, models):
             distance = distance_of(s, shape, cluster, models) if clusters.used > 1 else 0
             if distance < least or (distance == least and cluster == favourite):
                 least, choice.cluster = distance, cluster
@@ -96,20 +98,25 @@ cdef bint list_usable(Core* s, const Shape* shape, int32_t queue) except -1 nogi
         if could_use(s, shape, queue, cluster):
             append_int(&s.usable, cluster)
             if short_of_budget:
-                short_of_budget = not passes(s, shape, cluster, vector(s, s.capacity, cluster), left_of(s, queue))
+                short_of_budget = not passes(
+                    s, shape, cluster, vector(s, s.capacity, cluster), left_of(s, queue), view_of(EMPTY, queue)
+                )
     return short_of_budget
 
 
 cdef bint short_of_room(Core* s, const Ask* ask) noexcept nogil:
     cdef int32_t cluster
     for cluster in ints(&s.usable)[:s.usable.used]:
-        if passes(s, ask.shape, cluster, room_for(s, ask, cluster), limit_of(s, ask.queue)):
+        if passes(s, ask.shape, cluster, room_for(s, ask, cluster), limit_of(s, ask.queue), view_for(ask, NULL)):
             return False
     return True
 
 
-cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models) except -1 nogil:
-    """Bind other queues to the head's hold on a cluster, unless an earlier head waits for the same."""
+cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models, const uint64_t* short_of) except -1 nogil:
+    """Bind other queues to the head's hold on a cluster, unless an earlier head waits for the same.
+
+    `short_of` is what it lacks on its nodes. Return whether they are bound.
+    """
     cdef const QueueRow* q = queue_at(s, ask.queue)
     cdef const int64_t* room = room_for(s, ask, cluster)
     cdef const int64_t* asked = asked_of(s, ask.shape, cluster, models)
@@ -123,7 +130,7 @@ cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models
     else:
         new.short_of = reservation_at(s, new.earlier).short_of
     for axis in range(s.axes):
-        if asked[axis] > max(room[axis], 0) and not s.is_cap[axis]:
+        if (asked[axis] > max(room[axis], 0) and not s.is_cap[axis]) or short_of[axis >> 6] >> (axis & 63) & 1:
             adds |= not new.short_of[axis >> 6] >> (axis & 63) & 1
             new.short_of[axis >> 6] |= 1ULL << (axis & 63)
     if not adds:
@@ -137,7 +144,7 @@ cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models
     reservation_at(s, index)[0] = new
     cluster_at(s, cluster).reservation = index
     s.timed_reservations |= q.passing.by_us != NO_TIME
-    return 0
+    return 1
 
 
 cdef int64_t choose_hold(Core* s, const Ask* ask, Choice* choice) except? -1 nogil:
@@ -149,16 +156,20 @@ cdef int64_t choose_hold(Core* s, const Ask* ask, Choice* choice) except? -1 nog
     cdef int32_t cluster
     s.listed.used = 0
     for cluster in ints(&s.usable)[:s.usable.used]:
-        if not passes(s, ask.shape, cluster, vector(s, s.free, cluster), left):
+        if not passes(s, ask.shape, cluster, vector(s, s.free, cluster), left, view_of(NOW, ask.queue)):
             append_int(&s.listed, cluster)
     cdef const Pool* clusters = &s.listed if s.listed.used else &s.usable
-    # A strict head with one cluster and no model to choose holds the same either way.
-    if q.acts == BACKFILL or clusters.used > 1 or ask.shape.sets:
+    # A strict head with one cluster and no model or node to choose holds the same either way.
+    if q.acts == BACKFILL or clusters.used > 1 or ask.shape.sets or cluster_at(s, ints(clusters)[0]).tracks_nodes:
         shadow_us = shadow_time(s, ask.shape, ask.queue, clusters, choice)
     elif is_overdue(s, q) and s.usable.used > 1:
         shadow_us = shadow_time(s, ask.shape, ask.queue, clusters, choice)
-    if shadow_us == NEVER and not closest(s, ask.shape, budget, clusters, q.memory.cluster, choice):
-        closest(s, ask.shape, budget, &s.usable, q.memory.cluster, choice)
+    if shadow_us == NEVER and not closest(s, ask.shape, ask.queue, budget, clusters, choice):
+        closest(s, ask.shape, ask.queue, budget, &s.usable, choice)
+    if not holds_nodes(s, choice.cluster):
+        s.held.used = 0
+    elif shadow_us == NEVER:
+        closest_nodes(s, ask.shape, choice)
     return shadow_us
 
 
@@ -193,6 +204,23 @@ cdef int set_spares(Core* s, const Ask* ask, const Choice* choice) except -1 nog
         for axis in range(s.axes):
             budget[axis] = max(left[axis] - asked[axis], 0)
         spare_now(s, ask.shape, choice.cluster, choice.models, room)
+        if holds_nodes(s, choice.cluster) and not q.holds_everywhere:
+            spare_beside_nodes(s, ask.shape, choice.cluster, room)
+    return 0
+
+
+cdef int hold_cluster(Core* s, const Ask* ask, int32_t cluster, const int16_t* models, bint reserves) except -1 nogil:
+    """Hold the head's nodes on a cluster, or without `models` all it could use, and perhaps reserve it."""
+    cdef uint64_t short_of[AXIS_WORDS]
+    cdef int32_t i, first = s.host_holds.used
+    memset(short_of, 0, sizeof(short_of))
+    if holds_nodes(s, cluster) and models:
+        hold_nodes(s, ask, short_of)
+    elif holds_nodes(s, cluster):
+        hold_every_node(s, ask, cluster, short_of)
+    if reserves and reserve(s, ask, cluster, models, short_of):
+        for i in range(first, s.host_holds.used):
+            host_hold_at(s, i).reserved = True
     return 0
 
 
@@ -213,12 +241,11 @@ cdef int hold(Core* s, int32_t queue) except -1 nogil:
         append_int(&s.overdue, queue)
         if q.tenant != NONE and queue_at(s, q.tenant).reserved_by == NONE:
             queue_at(s, q.tenant).reserved_by = queue
-    if q.short_of_budget and not (is_overdue(s, q) and short_of_room(s, &ask)):
-        return 0
+    cdef bint reserves = not q.short_of_budget or (is_overdue(s, q) and short_of_room(s, &ask))
     if not q.holds_everywhere:
-        return reserve(s, &ask, choice.cluster, choice.models)
+        return hold_cluster(s, &ask, choice.cluster, choice.models, reserves)
     for i in range(s.usable.used):
-        reserve(s, &ask, ints(&s.usable)[i], NULL)
+        hold_cluster(s, &ask, ints(&s.usable)[i], NULL, reserves)
     return 0
 
 
@@ -235,6 +262,8 @@ cdef void shrink_spares(Core* s, const Ask* ask, const Choice* choice) noexcept 
         if outlasts(ask, &reservation.passing):
             add_to_room(spare_at(s, reservation.spare), ask.shape, choice.models, -1)
         at = reservation.earlier
+    if s.host_holds.used:
+        shrink_node_spares(s, ask)
 
 
 cdef inline bint takes_heads_place(const Core* s, const QueueRow* q, const Row* row) noexcept nogil:

@@ -1,23 +1,28 @@
 """Budgets and capacities as int64 matrices: a row for each owner, a column for each axis."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vecsched._engine import axes
-from vecsched._engine.axes import BASE, COUNT, UNLIMITED, UNUSED, Key
+from vecsched._engine.axes import BASE, COUNT, GPU, UNLIMITED, UNUSED, Key
 from vecsched._engine.blueprint import Blueprint, blueprint_of
 from vecsched._engine.catalog import Catalog
-from vecsched.model import Cluster, Demand, InvalidInput, Queue, Resources, Tenant
+from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, Queue, Resources, Tenant
 from vecsched.model.accelerators import allows
+from vecsched.model.cluster import check_tracked, tracked_nodes
 from vecsched.model.errors import shown
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
 
 Matrix: TypeAlias = NDArray[np.int64]
 
+# `Core` says what each matrix holds.
+_BY_BUDGET: Final = ("limit", "left", "pinned_budget", "leaving")
+_BY_CLUSTER: Final = ("capacity", "free", "external", "pinned_room")
+_BY_NODE: Final = ("host_capacity", "host_whole", "host_free", "host_pinned", "host_freed", "host_taken")
 _LIMITS: Final = {
     "model": (MAX_MODELS, "accelerator models"),
     "cap": (MAX_MODELS, "accelerator models in max_accelerators"),
@@ -42,13 +47,12 @@ class Layout:
         self.cluster_rows: dict[str, int] = {}
         self.axes: list[Key] = list(BASE)
         self.axis: dict[Key, int] = {key: index for index, key in enumerate(BASE)}
-        self.limit: Matrix = np.zeros((4, 8), np.int64)
-        self.left: Matrix = self.limit.copy()
-        self.pinned_budget: Matrix = self.limit.copy()
-        self.pinned_room: Matrix = self.limit.copy()
-        self.capacity: Matrix = self.limit.copy()
-        self.free: Matrix = self.limit.copy()
-        self.external: Matrix = self.limit.copy()
+        self.node_externals: dict[str, dict[str, Resources]] = {}
+        self.tracked_nodes = 0
+        self.limit, self.left, self.pinned_budget, self.leaving = (_new() for _ in range(4))
+        self.capacity, self.free, self.external, self.pinned_room = (_new() for _ in range(4))
+        self.host_capacity, self.host_whole, self.host_free = (_new() for _ in range(3))
+        self.host_pinned, self.host_freed, self.host_taken = (_new() for _ in range(3))
         self._rooms: dict[str, dict[Key, int] | None] = {}
         self._totals: Counter[Key] = Counter()
         self.covers = self._list_covers()
@@ -57,7 +61,7 @@ class Layout:
 
     @staticmethod
     def keys_of_budget(owner: Queue | Tenant) -> list[Key]:
-        return list(axes.limits_of(owner))
+        return [*axes.limits_of(owner), *axes.guaranteed_by(owner)]
 
     @staticmethod
     def keys_of_external(resources: Resources) -> list[Key]:
@@ -68,8 +72,7 @@ class Layout:
         return list(axes.room_of(cluster) or ())
 
     def matrices(self) -> tuple[Matrix, ...]:
-        budgets = self.limit, self.left, self.pinned_budget
-        return *budgets, self.capacity, self.free, self.external, self.pinned_room
+        return tuple(getattr(self, name) for name in (*_BY_BUDGET, *_BY_CLUSTER, *_BY_NODE))
 
     def lacks(self, keys: Iterable[Key]) -> bool:
         return any(key not in self.axis for key in keys)
@@ -86,10 +89,13 @@ class Layout:
         """Free the axes that nothing names or is charged on."""
         named = {*BASE, *wanted}
         named.update(key for demand in demands for key in axes.keys_of_demand(demand))
-        named.update(key for queue in self.queues.values() for key in axes.limits_of(queue))
+        named.update(key for queue in self.queues.values() for key in self.keys_of_budget(queue))
         named.update(key for tenant in self.tenants.values() for key in axes.limits_of(tenant))
         named.update(key for room in self._rooms.values() for key in room or ())
         named.update(key for taken in self.externals.values() for key in axes.taken_by(taken))
+        named.update(
+            key for each in self.node_externals.values() for r in each.values() for key in axes.taken_by(r)
+        )
         charged = (self.limit != self.left).any(axis=0)
         for key, index in list(self.axis.items()):
             if key not in named and (key[0] == "cap" or not charged[index]):
@@ -111,7 +117,8 @@ class Layout:
             index = self.axis[key] = self.axes.index(UNUSED)
             self.axes[index] = key
             self.limit[:, index] = self.left[:, index] = UNLIMITED
-            self.pinned_budget[:, index] = self.pinned_room[:, index] = 0
+            for name in ("pinned_budget", "pinned_room", *_BY_NODE):
+                getattr(self, name)[:, index] = 0
             if key[0] == "cap":
                 # Work already in flight counts against a new cap.
                 models = [
@@ -140,6 +147,8 @@ class Layout:
         self.pinned_budget[tenant_row] += sign * self.pinned_budget[queue_row]
 
     def check_totals(self, cluster: Cluster) -> None:
+        known = self.clusters.get(cluster.name)
+        check_tracked(self.tracked_nodes + tracked_nodes(cluster) - (tracked_nodes(known) if known else 0))
         before = _tracked(self._rooms.get(cluster.name))
         for key, amount in _tracked(axes.room_of(cluster)).items():
             if self._totals[key] - before.get(key, 0) + amount > MAX_FLEET_TOTAL:
@@ -154,10 +163,12 @@ class Layout:
         capacity = self._vector({**(room or {}), BASE[COUNT]: UNLIMITED}, UNLIMITED if room is None else 0)
         if cluster.name in self.clusters:
             self.free[row] += capacity - self.capacity[row]
+            self.tracked_nodes -= tracked_nodes(self.clusters[cluster.name])
         else:
             self.free[row], self.external[row] = capacity, 0
             self.free[row, COUNT] = 0 if self.use_workers else UNLIMITED
         self.capacity[row] = capacity
+        self.tracked_nodes += tracked_nodes(cluster)
         self._totals.subtract(_tracked(self._rooms.get(cluster.name)))
         self._totals.update(_tracked(room))
         self.clusters[cluster.name], self.cluster_rows[cluster.name], self._rooms[cluster.name] = (
@@ -170,12 +181,49 @@ class Layout:
     def remove_cluster(self, name: str) -> None:
         self._totals.subtract(_tracked(self._rooms.pop(name)))
         self.externals.pop(name, None)
+        self.node_externals.pop(name, None)
+        self.tracked_nodes -= tracked_nodes(self.clusters[name])
         del self.clusters[name], self.cluster_rows[name]
 
     def put_external(self, name: str, resources: Resources) -> None:
-        row, taken = self.cluster_rows[name], self._vector(axes.taken_by(resources), 0)
-        self.free[row] += self.external[row] - taken
-        self.external[row], self.externals[name] = taken, resources
+        before = self._vector(axes.taken_by(self.externals.get(name, Resources())), 0)
+        self._add_external(name, self._vector(axes.taken_by(resources), 0) - before)
+        self.externals[name] = resources
+
+    def model_axis(self, group: NodeGroup) -> int:
+        model = axes.model_of(group.resources)
+        return -1 if model is None else self.axis["model", model]
+
+    def put_nodes(self, rows: Sequence[int], each: Resources | None) -> bool:
+        """Give nodes a size, or none. What is in flight on them stays charged."""
+        moved = self._reserve(0, 0, max(rows, default=0) + 1)
+        size = self._vector(_without_models(axes.size_of(each)) if each else {}, 0)
+        change = size - self.host_capacity[rows]
+        for matrix in self.host_capacity, self.host_whole, self.host_free:
+            matrix[rows] += change
+        return moved
+
+    def put_node_external(
+        self, cluster: str, node: str, row: int, model: int, used: Resources | None
+    ) -> None:
+        """Replace a node's external usage, which its cluster counts too. `model` is the node's axis, or -1."""
+        taken = self._vector(axes.named_in(used) if used else {}, 0)
+        # More than a node has is not taken from the other nodes, and so cannot make a sum wrap.
+        taken = np.minimum(taken, self.host_capacity[row]) * (self.host_capacity[row] < UNLIMITED)
+        change = taken - (self.host_capacity[row] - self.host_whole[row])
+        self.host_whole[row] -= change
+        self.host_free[row] -= change
+        if model >= 0:
+            change[model] = change[GPU]
+        self._add_external(cluster, change)
+        externals = self.node_externals.setdefault(cluster, {})
+        externals.pop(node, None)
+        if used:
+            externals[node] = used
+
+    def _add_external(self, name: str, change: Matrix) -> None:
+        self.free[self.cluster_rows[name]] -= change
+        self.external[self.cluster_rows[name]] += change
 
     def route(self, names: tuple[str, ...] | None) -> NDArray[np.int32]:
         """Return the rows of the named clusters that exist, in the order in which they were added."""
@@ -207,16 +255,16 @@ class Layout:
             vector[self.axis[key]] = amount
         return vector
 
-    def _reserve(self, queues: int, clusters: int) -> bool:
+    def _reserve(self, queues: int, clusters: int, nodes: int = 0) -> bool:
         width = -(-len(self.axes) // 8) * 8  # whole cache lines
-        if queues <= len(self.limit) and clusters <= len(self.free) and width == self.limit.shape[1]:
-            return False
-        budgets, rooms = self.matrices()[:3], self.matrices()[3:]
-        self.limit, self.left, self.pinned_budget = (_grown(each, queues, width) for each in budgets)
-        self.capacity, self.free, self.external, self.pinned_room = (
-            _grown(each, clusters, width) for each in rooms
-        )
-        return True
+        moved = False
+        for names, rows in (_BY_BUDGET, queues), (_BY_CLUSTER, clusters), (_BY_NODE, nodes):
+            height, old_width = getattr(self, names[0]).shape
+            if rows > height or width != old_width:
+                moved = True
+                for name in names:
+                    setattr(self, name, _grown(getattr(self, name), rows, width))
+        return moved
 
     def _list_covers(self) -> NDArray[np.int32]:
         caps = [(index, name) for (kind, name), index in self.axis.items() if kind == "cap"]
@@ -228,10 +276,18 @@ class Layout:
         return np.array(covers, np.int32)
 
 
+def _new() -> Matrix:
+    return np.zeros((4, 8), np.int64)
+
+
 def _grown(matrix: Matrix, rows: int, width: int) -> Matrix:
     grown = np.zeros((len(matrix) if rows <= len(matrix) else 2 * rows, width), np.int64)
     grown[: len(matrix), : matrix.shape[1]] = matrix
     return grown
+
+
+def _without_models(amounts: Mapping[Key, int]) -> dict[Key, int]:
+    return {key: amount for key, amount in amounts.items() if key[0] != "model"}
 
 
 def _tracked(room: Mapping[Key, int] | None) -> dict[Key, int]:

@@ -35,8 +35,12 @@ cdef int stop(Core* s, int32_t r, uint8_t cause) except -1 nogil:
     cdef Row* row = row_at(s, r)
     if row.state != STOPPING:
         append_int(&s.stopping, r)
+        unlist_in_flight(s, row)
+        s.stop_seq += 1
+        extra_for(s, row).stop_order = s.stop_seq
         row.state = STOPPING
         row.flags |= STOP_DUE
+        list_in_flight(s, r)
     row.cause = max(row.cause, cause)
     return arm(s, r)
 
@@ -44,7 +48,7 @@ cdef int stop(Core* s, int32_t r, uint8_t cause) except -1 nogil:
 cdef void forget_next(Core* s, Extra* extra) noexcept nogil:
     if extra.next_shape != NONE:
         shape_at(s, extra.next_shape).users -= 1
-        queue_at(s, extra.next_queue).claims -= 1
+        queue_at(s, extra.next_queue).ties -= 1
         extra.next_shape = extra.next_queue = NONE
 
 
@@ -56,7 +60,7 @@ cdef int set_next(Core* s, int32_t r, int32_t shape, int32_t queue) except -1 no
     if shape != row.shape or queue != row.queue:
         extra.next_shape, extra.next_queue = shape, queue
         shape_at(s, shape).users += 1
-        queue_at(s, queue).claims += 1
+        queue_at(s, queue).ties += 1
     return mark(s, r)
 
 
@@ -156,6 +160,9 @@ cdef inline int state_after(Core* s, Row* row, int outcome) except -1 nogil:
         return TIMED_OUT
     if row.cause == BY_MAX_RUNTIME:
         return PENDING if spend_retry(s, row) else TIMED_OUT
+    if row.cause == BY_PREEMPTION:
+        next_attempt(s, row, 0)
+        return PENDING
     if outcome == DID_FAIL:
         return PENDING if spend_retry(s, row) else FAILED
     if extra_for(s, row).losses >= LOSSES_ALLOWED:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final, TypeAlias
 
+import numpy as np
+
 from vecsched._engine.axes import BASE, COUNT, GPU, UNLIMITED, Key, limits_of, named_in
 from vecsched._engine.blueprint import planned_pod_sets
 from vecsched._engine.layout import Layout, Matrix
-from vecsched.model import Demand, PodSet, Queue, Tenant
+from vecsched.model import Demand, Lend, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
 from vecsched.model.quantities import format_bytes, format_cpu, format_duration
 from vecsched.model.results import Reason, Wait
@@ -105,7 +107,7 @@ def _short_axes(facts: Facts, layout: Layout, have: Matrix, but: str) -> list[in
 def _cluster_capacity(facts: Facts, layout: Layout) -> str:
     cluster = facts["cluster"]
     row = layout.cluster_rows[cluster]
-    free, capacity = layout.free[row], layout.capacity[row]
+    free, capacity = np.array(facts["room"]), layout.capacity[row]
     short = _short_axes(facts, layout, free, but="cap")
     models = [axis for axis in short if layout.axes[axis][0] == "model"]
     # GPUs are counted in total and by model. Say it once, and name the model only where it matters.
@@ -120,6 +122,8 @@ def _cluster_capacity(facts: Facts, layout: Layout) -> str:
     if taken := [axis for axis in short if layout.external[row, axis]]:
         others = _joined(_amount(layout.axes[axis], int(layout.external[row, axis])) for axis in taken)
         message += f", with {others} in external use"
+    if any(free[axis] < layout.free[row, axis] for axis in short):
+        message += " on nodes in service"
     if len(facts["clusters"]) > 1:
         message += f" (the closest of {len(facts['clusters']):,} clusters)"
     return message
@@ -172,7 +176,40 @@ def _no_cluster(facts: Facts, layout: Layout) -> str:
     names = facts["clusters"]
     if not names:
         return f"queue {facts['queue']} has no cluster"
+    if sick := [name for name, nodes in facts["sick"].items() if nodes]:
+        return f"it cannot fit {sick[0]} without its {_counted(facts['sick'][sick[0]], 'unhealthy node')}"
+    if facts["healthy"]:
+        return f"it cannot fit {_listed(facts['healthy'])} beside the guarantees that unhealthy clusters push there"
     return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
+
+
+def _fragmented(facts: Facts, layout: Layout) -> str:
+    message = f"needs {_total(facts['demand'])}; {facts['cluster']} has that free in total, but "
+    pod_sets = planned_pod_sets(facts["demand"])
+    for pods, fitting in zip(pod_sets, facts["fitting"], strict=True):
+        if fitting < pods.count:
+            return message + f"its nodes have room for {fitting:,} of {_pods(pods)}"
+    return message + _together(pod_sets)
+
+
+def _together(pod_sets: Sequence[PodSet]) -> str:
+    if labels := [pods.within for pods in pod_sets if pods.within]:
+        return f"no one {labels[0]} has room for the pods that must share it"
+    if len(pod_sets) == 1:
+        return f"too few of its nodes have the label {pod_sets[0].spread_by}"
+    return "the pod sets do not fit its nodes together"
+
+
+def _preempting(facts: Facts, layout: Layout) -> str:
+    if not facts["stopping"]:
+        return f"its victims on {facts['cluster']} have stopped; it waits for a tick"
+    return f"needs {_total(facts['demand'])}; it waits for {_listed(facts['stopping'])} to stop on {facts['cluster']}"
+
+
+def _unlent(layout: Layout, lender: str) -> str:
+    queue = layout.queues[lender]
+    whom = "only to preemptible work" if queue.lend is Lend.PREEMPTIBLE else "to nobody"
+    return f"the guarantee of queue {lender} ({queue.guaranteed}), which it lends {whom}"
 
 
 def _backoff(facts: Facts, layout: Layout) -> str:
@@ -198,6 +235,8 @@ def _no_worker(facts: Facts, layout: Layout) -> str:
 
 
 def _worker_slots(facts: Facts, layout: Layout) -> str:
+    if layout.free[layout.cluster_rows[facts["cluster"]], COUNT] > 0:
+        return f"needs a worker slot; the workers of the nodes that have room on {facts['cluster']} are full"
     return f"needs a worker slot; {facts['cluster']} has 0 of {facts['slots']:,} free"
 
 
@@ -240,6 +279,9 @@ def _would_delay_head(facts: Facts, layout: Layout) -> str:
 
 
 def _reserved(facts: Facts, layout: Layout) -> str:
+    if "lender" in facts:
+        kept = _unlent(layout, facts["lender"]) if facts["lender"] else "a guarantee"
+        return f"needs {_total(facts['demand'])}; the free room on {facts['cluster']} is kept for {kept}"
     blocker = facts["blocker"]
     holder = f"{blocker['action']} of queue {blocker['queue']}, {_head(facts)}"
     if "pool" in facts:
@@ -263,6 +305,8 @@ _MESSAGES: Final[dict[Reason, Callable[[Facts, Layout], str]]] = {
     Reason.RESERVED: _reserved,
     Reason.ENVIRONMENT_FULL: _environment_full,
     Reason.BACKOFF: _backoff,
+    Reason.FRAGMENTED: _fragmented,
+    Reason.PREEMPTING: _preempting,
 }
 
 
@@ -309,6 +353,10 @@ def _misfit(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit, cluster: s
             return 3, f"one pod needs {pods.resources}, and no node of {cluster} has that much"
         if fitting < pods.count:
             return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
+    if isinstance(obstacle := facts["obstacles"][cluster], str):
+        return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
+    if obstacle:
+        return 5, f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
     asked = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
     for title, owner, _ in _owners(facts, layout):
         caps = [

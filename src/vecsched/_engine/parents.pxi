@@ -25,6 +25,8 @@ cdef void pin(Core* s, Row* row, bint pinned) noexcept nogil:
     s.parents += sign
     add_to_budgets(s, s.pinned_budget, row.queue, charged_shape(s, row), models_of(row), sign)
     add_to_room(vector(s, s.pinned_room, row.cluster), charged_shape(s, row), models_of(row), sign)
+    if pool == NONE:
+        add_spots(s, s.host_pinned, shape_at(s, row.shape), row.spots, -sign)
     if row.run != NONE:
         run_at(s, row.run).parents += sign
     if row.worker != NONE:
@@ -33,6 +35,7 @@ cdef void pin(Core* s, Row* row, bint pinned) noexcept nogil:
         warm_at(s, pool).parents += sign
         if warm_at(s, pool).parents == pinned:
             add_grants(s, warm_at(s, pool), s.pinned_budget, s.pinned_room, sign)
+            add_grants_spots(s, warm_at(s, pool), s.host_pinned, -sign)
 
 
 cdef inline int count_child(Core* s, const Row* child, int32_t change) except -1 nogil:
@@ -64,15 +67,16 @@ cdef inline int64_t freed(int ended, int64_t whole, int64_t now, int64_t pinned,
 
 cdef int64_t slots_after(const Core* s, int32_t cluster, int ended) noexcept nogil:
     cdef const Heap* workers = &cluster_at(s, cluster).workers
-    cdef int64_t used = 0, pinned = 0, now = vector(s, s.free, cluster)[COUNT]
+    cdef int64_t whole = 0, used = 0, pinned = 0, now = vector(s, s.free, cluster)[COUNT]
     cdef int32_t i
     for i in range(workers.size):
+        whole += max(worker_at(s, workers.entries[i].id).slots, worker_at(s, workers.entries[i].id).used)
         used += worker_at(s, workers.entries[i].id).used
         pinned += worker_at(s, workers.entries[i].id).parents
-    return freed(ended, now + used, now, pinned, used > pinned)
+    return freed(ended, whole, now, pinned, used > pinned)
 
 
-cdef bint passes_after(Core* s, const Shape* shape, int32_t queue, int ended) noexcept nogil:
+cdef bint passes_after(Core* s, const Shape* shape, int32_t queue, int ended, int32_t when) noexcept nogil:
     """Tell whether a demand would pass on one of the `usable` clusters once some work has ended."""
     cdef int64_t whole, now, pinned
     cdef int32_t axis, index, owner = queue
@@ -91,16 +95,24 @@ cdef bint passes_after(Core* s, const Shape* shape, int32_t queue, int ended) no
             s.narrow_room[axis] = freed(ended, whole, now, pinned, whole - now > pinned)
         if s.use_workers:
             s.narrow_room[COUNT] = slots_after(s, index, ended)
-        if passes(s, shape, index, s.narrow_room, s.narrow_budget):
+        if passes(s, shape, index, s.narrow_room, s.narrow_budget, view_of(when, queue)):
             return True
     return False
 
 
 cdef bint only_parents_hold(Core* s, const Shape* shape, int32_t queue) noexcept nogil:
-    return passes_after(s, shape, queue, ALL_WORK) and not passes_after(s, shape, queue, WHAT_OTHERS_SHARE)
+    return passes_after(s, shape, queue, ALL_WORK, TOTALS_ONLY) and not passes_after(
+        s, shape, queue, WHAT_OTHERS_SHARE, TOTALS_ONLY
+    )
+
+
+cdef bint parents_fragment(Core* s, const Shape* shape, int32_t queue) noexcept nogil:
+    return passes_after(s, shape, queue, ALL_WORK, FREED) and not passes_after(
+        s, shape, queue, ALL_BUT_PARENTS, FREED_BUT_PARENTS
+    )
 
 
 cdef bint is_stuck(Core* s, const Row* head) except -1 nogil:
     """Tell whether a head cannot start until some parent ends."""
     list_usable(s, shape_at(s, head.shape), head.queue)
-    return not passes_after(s, shape_at(s, head.shape), head.queue, ALL_BUT_PARENTS)
+    return not passes_after(s, shape_at(s, head.shape), head.queue, ALL_BUT_PARENTS, FREED_BUT_PARENTS)

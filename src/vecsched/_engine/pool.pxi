@@ -37,6 +37,10 @@ cdef inline int32_t pool_extend(Pool* pool, int64_t count) except -1 nogil:
     return pool.used - <int32_t>count
 
 
+cdef inline int pool_reserve(Pool* pool, int64_t count) except -1 nogil:
+    return pool_grow(pool, count) if count > pool.capacity else 0
+
+
 cdef inline int32_t pool_take(Pool* pool) except -1 nogil:
     """Return the index of an unused item, uncleared."""
     cdef int32_t index = pool.spare - 1

@@ -38,20 +38,30 @@ cdef void add_grants(Core* s, const WarmPool* pool, int64_t* budgets, int64_t* r
         grant = grant_at(s, grant).earlier
 
 
+cdef void add_grants_spots(Core* s, const WarmPool* pool, int64_t* hosts, int64_t sign) noexcept nogil:
+    cdef int32_t grant = pool.grants
+    while grant != NONE:
+        add_spots(s, hosts, shape_at(s, grant_at(s, grant).shape), grant_at(s, grant).spots, sign)
+        grant = grant_at(s, grant).earlier
+
+
 cdef int grow_pool(Core* s, int32_t index, int32_t shape, int32_t queue, const int16_t* models) except -1 nogil:
-    """Charge replicas to a pool: the first ones if `shape` is the environment's gang, else one more."""
+    """Charge replicas on the `chosen` nodes to a pool: the first if `shape` is the gang, else one more."""
     cdef WarmPool* pool = warm_at(s, index)
     cdef int32_t new = pool_take(&s.grants)
     cdef Grant* grant = grant_at(s, new)
     grant.earlier, grant.shape, grant.queue = pool.grants, shape, queue
+    grant.spots = keep_spots(s, &s.chosen)
     memcpy(grant.models, models, shape_at(s, shape).sets * sizeof(int16_t))
     pool.replicas += env_at(s, pool.environment).first_replicas if pool.grants == NONE else 1
     pool.grants = new
     shape_at(s, shape).users += 1
-    queue_at(s, queue).claims += 1
+    queue_at(s, queue).ties += 1
     add_grant(s, grant, pool.cluster, s.left, s.free, -1)
+    add_spots(s, s.host_free, shape_at(s, shape), grant.spots, -1)
     if pool.parents:
         add_grant(s, grant, pool.cluster, s.pinned_budget, s.pinned_room, 1)
+        add_spots(s, s.host_pinned, shape_at(s, shape), grant.spots, -1)
     s.pools_touched = True
     return 0
 
@@ -85,22 +95,46 @@ cdef int count_in_pool(Core* s, int32_t index, int32_t change, int64_t now_us) e
     return 0
 
 
+cdef void drop_grant(Core* s, WarmPool* pool) noexcept nogil:
+    """Give back a pool's latest replicas."""
+    cdef int32_t index = pool.grants
+    cdef Grant* grant = grant_at(s, index)
+    add_grant(s, grant, pool.cluster, s.left, s.free, 1)
+    add_spots(s, s.host_free, shape_at(s, grant.shape), grant.spots, 1)
+    if pool.parents:
+        add_grant(s, grant, pool.cluster, s.pinned_budget, s.pinned_room, -1)
+        add_spots(s, s.host_pinned, shape_at(s, grant.shape), grant.spots, 1)
+    pool.grants, pool.replicas, s.pools_touched = grant.earlier, pool.replicas - 1, True
+    shape_at(s, grant.shape).users -= 1
+    queue_at(s, grant.queue).ties -= 1
+    drop_spots(s, &grant.spots)
+    pool_return(&s.grants, index)
+
+
+cdef void take_back_replicas(Core* s, int32_t index, const Row* row) noexcept nogil:
+    """Undo what a rolled-back action brought to a pool, unless other actions need it by now."""
+    cdef WarmPool* pool = warm_at(s, index)
+    if grant_at(s, pool.grants).brought_by != row.seq:
+        return
+    if grant_at(s, pool.grants).earlier == NONE:
+        if pool.busy == 0:
+            release_pool(s, index)
+    elif pool.busy <= (pool.replicas - 1) * env_at(s, pool.environment).concurrency:
+        drop_grant(s, pool)
+
+
 cdef void release_pool(Core* s, int32_t index) noexcept nogil:
     cdef WarmPool* pool = warm_at(s, index)
     cdef Env* environment = env_at(s, pool.environment)
     cdef int32_t* link = &environment.first_pool
-    cdef int32_t grant
     heap_drop(&s.idle_pools, &pool.idle_at)
-    add_grants(s, pool, s.left, s.free, 1)
     while pool.grants != NONE:
-        grant, pool.grants = pool.grants, grant_at(s, pool.grants).earlier
-        shape_at(s, grant_at(s, grant).shape).users -= 1
-        queue_at(s, grant_at(s, grant).queue).claims -= 1
-        pool_return(&s.grants, grant)
+        drop_grant(s, pool)
     while link[0] != index:
         link = &warm_at(s, link[0]).next
     link[0] = pool.next
     cluster_at(s, pool.cluster).pools -= 1
+    pool.environment = NONE
     pool_return(&s.pools, index)
     rebar(s, environment.first_line, OF_ENVIRONMENT)
     s.pools_touched = True

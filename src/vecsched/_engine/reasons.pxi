@@ -5,6 +5,7 @@ cdef struct Why:
     int32_t blocker  # the queue whose head is in its way
     int32_t cluster  # where
     bint deadlock  # only parents could free what it lacks
+    int32_t claimant  # the action that is in its way, if that is not the blocker's head
 
 
 cdef bint closed_by_strict_head(Core* s, int32_t queue) noexcept nogil:
@@ -24,9 +25,63 @@ cdef int32_t lacks_only_a_slot(Core* s, const Shape* shape, int32_t queue) noexc
     for cluster in ints(&s.usable)[:s.usable.used]:
         memcpy(s.narrow_room, vector(s, s.free, cluster), s.axes * sizeof(int64_t))
         s.narrow_room[COUNT] += 1
-        if passes(s, shape, cluster, s.narrow_room, left_of(s, queue)):
+        if passes(s, shape, cluster, s.narrow_room, left_of(s, queue), view_of(NOW_WITH_SLOTS, queue)):
             return cluster
     return NONE
+
+
+cdef const int64_t* room_in_service(Core* s, int32_t index) noexcept nogil:
+    """Return what a cluster has free, less what is free on nodes that take no work."""
+    cdef const ClusterRow* cluster = cluster_at(s, index)
+    cdef int32_t h, axis
+    cdef int64_t idle
+    memcpy(s.narrow_room, vector(s, s.free, index), s.axes * sizeof(int64_t))
+    for h in cluster.hosts[:cluster.host_count if cluster.sick or cluster.tied else 0]:
+        for axis in range(0 if in_service(s, cluster, host_at(s, h)) else s.axes):
+            idle = max(vector(s, s.host_free, h)[axis], 0) if vector(s, s.capacity, index)[axis] < UNLIMITED else 0
+            s.narrow_room[axis] = max(s.narrow_room[axis] - idle, -1)
+            if axis == GPU and idle:
+                s.narrow_room[host_at(s, h).model] -= idle
+    return s.narrow_room
+
+
+cdef void why_no_room(Core* s, const Shape* shape, int32_t queue, Why* why) noexcept nogil:
+    cdef int32_t cluster
+    why.reason, why.cluster = WORKER_SLOTS, lacks_only_a_slot(s, shape, queue)
+    if why.cluster != NONE:
+        return
+    for cluster in ints(&s.usable)[:s.usable.used if s.reserves.used else 0]:
+        if passes(s, shape, cluster, vector(s, s.free, cluster), left_of(s, queue), view_of(NOW, NONE)):
+            why.reason, why.cluster = RESERVED, cluster
+            return
+    for cluster in ints(&s.usable)[:s.usable.used]:
+        if cluster_at(s, cluster).tracks_nodes:
+            if passes(s, shape, cluster, room_in_service(s, cluster), left_of(s, queue), view_of(TOTALS_ONLY, NONE)):
+                why.reason, why.cluster = FRAGMENTED, cluster
+                return
+    why.reason = CLUSTER_CAPACITY
+
+
+cdef int why_refused(Core* s, const Ask* ask, Why* why) except -1 nogil:
+    """Say why the gate refuses an action, holds aside."""
+    cdef int16_t models[MAX_SETS]
+    cdef int32_t at = 0
+    charge_claims(s, -1)
+    if list_usable(s, ask.shape, ask.queue):
+        why.reason = ACTION_CONCURRENCY if vector(s, s.left, ask.queue)[COUNT] < 1 else QUEUE_RESOURCES
+    elif s.claims.used and could_start(s, ask):
+        why.reason, why.cluster = RESERVED, best_cluster(s, ask, s.rule, models, NULL)
+        while at < s.claims.used - 1 and claim_at(s, at).cluster != why.cluster:
+            at += 1
+        why.blocker, why.claimant = claim_at(s, at).queue, claim_at(s, at).row
+    else:
+        why_no_room(s, ask.shape, ask.queue, why)
+    if s.parents and why.reason <= CLUSTER_CAPACITY:
+        why.deadlock = only_parents_hold(s, ask.shape, ask.queue)
+    elif s.parents and why.reason == FRAGMENTED:
+        why.deadlock = parents_fragment(s, ask.shape, ask.queue)
+    charge_claims(s, 1)
+    return 0
 
 
 cdef int32_t reserver_of(Core* s, const Ask* ask, int32_t cluster) noexcept nogil:
@@ -39,7 +94,7 @@ cdef int32_t reserver_of(Core* s, const Ask* ask, int32_t cluster) noexcept nogi
             binding = reservation.queue
             memcpy(s.narrow_room, vector(s, s.free, cluster), s.axes * sizeof(int64_t))
             lower_to(s, s.narrow_room, spare_at(s, reservation.spare))
-            if not passes(s, ask.shape, cluster, s.narrow_room, left_of(s, ask.queue)):
+            if not passes(s, ask.shape, cluster, s.narrow_room, left_of(s, ask.queue), view_of(NOW, ask.queue)):
                 refuses = reservation.queue
         at = reservation.earlier
     if refuses != NONE:
@@ -66,25 +121,20 @@ cdef int why_ordinary(Core* s, const Row* row, int32_t in_turn, Why* why) except
     cdef bint short_of_budget = list_usable(s, ask.shape, row.queue)
     if behind and q.acts == STRICT and closed_by_strict_head(s, row.queue):
         why.reason, why.blocker = BEHIND_HEAD, row.queue
-    elif short_of_budget:
-        why.reason = ACTION_CONCURRENCY if vector(s, s.left, row.queue)[COUNT] < 1 else QUEUE_RESOURCES
-    elif not could_start(s, &ask):
-        why.cluster = lacks_only_a_slot(s, ask.shape, row.queue)
-        why.reason = CLUSTER_CAPACITY if why.cluster == NONE else WORKER_SLOTS
+    elif short_of_budget or not could_start(s, &ask):
+        why_refused(s, &ask, why)
     elif cut_off and q.acts == BACKFILL:
         why.reason, why.blocker = BEHIND_HEAD, row.queue
     else:
         if cut_off:
             ask.end_us = ask.likely_end_us = NEVER
         set_heed(&ask, OWN if behind else RAW)
-        why.cluster = best_cluster(s, &ask, s.rule, models)
+        why.cluster = best_cluster(s, &ask, s.rule, models, NULL)
         set_heed(&ask, ask.heed | OTHERS | in_turn)
         if why.cluster == NONE or (behind and takes_heads_place(s, q, row)):
-            why[0] = Why(WOULD_DELAY_HEAD if q.acts == BACKFILL else BEHIND_HEAD, row.queue, NONE, False)
+            why[0] = Why(WOULD_DELAY_HEAD if q.acts == BACKFILL else BEHIND_HEAD, row.queue, NONE, False, NONE)
         elif not could_start(s, &ask):
             why.reason, why.blocker = RESERVED, reserver_of(s, &ask, why.cluster)
-    if s.parents and ACTION_CONCURRENCY <= why.reason <= CLUSTER_CAPACITY:
-        why.deadlock = only_parents_hold(s, ask.shape, row.queue)
     return 0
 
 
@@ -133,7 +183,7 @@ cdef int why_warm(Core* s, const Row* row, Why* why) except -1 nogil:
                 why.reason, why.cluster = WORKER_SLOTS, pool.cluster
             continue
         if holder != NONE:
-            why[0] = Why(BEHIND_HEAD if holder == row.queue else RESERVED, holder, pool.cluster, False)
+            why[0] = Why(BEHIND_HEAD if holder == row.queue else RESERVED, holder, pool.cluster, False, NONE)
         elif not has_slot:
             why.reason, why.cluster = ENVIRONMENT_FULL, pool.cluster
         has_slot = True
@@ -145,13 +195,15 @@ cdef int why_warm(Core* s, const Row* row, Why* why) except -1 nogil:
 cdef int why_waits(Core* s, const Row* row, int32_t in_turn, Why* why) except -1 nogil:
     """Find the first thing that stops a pending action. A cold one leaves in `usable` the clusters it could use."""
     cdef const QueueRow* q = queue_at(s, row.queue)
-    why[0] = Why(passed_over_for(s, row), NONE, NONE, False)
+    why[0] = Why(passed_over_for(s, row), NONE, NONE, False, NONE)
     if why.reason == RUN_CONCURRENCY:
         why.deadlock = 0 < vector(s, s.pinned_budget, row.queue)[COUNT] == q.charges - q.releases
     elif why.reason == PER_RUN_CONCURRENCY and row.run != NONE:
         why.deadlock = 0 < run_at(s, row.run).parents == run_at(s, row.run).in_flight
     elif why.reason == NO_REASON and is_warm(s, shape_at(s, row.shape), row.queue):
         why_warm(s, row, why)
+    elif why.reason == NO_REASON and row.flags & CLAIMS:
+        why.reason = PREEMPTING
     elif why.reason == NO_REASON:
         why_ordinary(s, row, in_turn, why)
     return 0

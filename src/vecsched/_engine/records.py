@@ -7,13 +7,14 @@ checksums, which is how a missing or stale record is noticed.
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Final, TypeAlias, TypeVar
 
 from vecsched.config import from_plain, to_plain
 from vecsched.model import InvalidInput
 from vecsched.model.errors import shown
+from vecsched.model.names import is_iterable
 
 Record: TypeAlias = dict[str, Any]
 Value: TypeAlias = dict[str, Any]
@@ -86,7 +87,7 @@ class Ledger:
         """Return the latest value under each key, or raise `InvalidInput` if any is in doubt."""
         if isinstance(records, Mapping):
             records = records.values()
-        if isinstance(records, (str, bytes)) or not isinstance(records, Iterable):
+        if isinstance(records, (str, bytes)) or not is_iterable(records):
             raise InvalidInput(f"records must be those of snapshot() or changes(), not {shown(records)}.")
         latest = {}
         for index, record in enumerate(records):

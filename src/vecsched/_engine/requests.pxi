@@ -8,7 +8,7 @@ cdef class Request:
     cdef object environment, retry
     cdef tuple clusters, prefer
     cdef int64_t max_queued_us, deadline_us
-    cdef bint finalize
+    cdef bint finalize, preemptible
     cdef object first_demand, first_queue  # once `update` has changed either
 
     cdef dict options(self):
@@ -16,17 +16,20 @@ cdef class Request:
             "parent": self.parent, "task": self.task, "environment": self.environment, "clusters": self.clusters,
             "prefer": self.prefer, "max_queued_time": to_seconds(self.max_queued_us),
             "deadline": to_seconds(self.deadline_us), "retry": self.retry, "finalize": self.finalize,
+            "preemptible": self.preemptible,
         }
 
     cdef inline bint routes(self) noexcept:
         """Tell whether the gate treats the action unlike a plain one of its demand."""
-        return self.environment is not None or self.clusters is not None or self.prefer is not None
+        return self.preemptible or self.environment is not None or self.clusters is not None or self.prefer is not None
 
     cdef inline bint needs_extra(self) noexcept:
         return self.retry is not None or self.max_queued_us != NEVER or self.deadline_us != NEVER
 
 
-cdef Request request_from(parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize):
+cdef Request request_from(
+    parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible
+):
     cdef Request request = Request.__new__(Request)
     if parent is not None:
         request.parent = name_from(parent, "parent")
@@ -43,27 +46,30 @@ cdef Request request_from(parent, task, environment, clusters, prefer, max_queue
     request.max_queued_us = duration_from(max_queued_time, "max_queued_time")
     request.deadline_us = duration_from(deadline, "deadline")
     request.finalize = finalize is not False and parse_flag(finalize, "finalize")
+    request.preemptible = preemptible is not False and parse_flag(preemptible, "preemptible")
     return request
 
 
 cdef list requests_from(
-    Py_ssize_t count, parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize
+    Py_ssize_t count, parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize,
+    preemptible,
 ):
     """`request_from`, for a bulk call."""
     cdef list requests = []
     options = parent, task, environment, clusters, prefer, max_queued_time, deadline, retry
-    if finalize is False and all([option is None for option in options]):
+    if finalize is False and preemptible is False and all([option is None for option in options]):
         return [None] * count
     columns = [
         one_each(parent, count, "parent"), one_each(task, count, "task"),
         one_each(environment, count, "environment"), names_each(clusters, count, "clusters"),
         names_each(prefer, count, "prefer"), one_each(max_queued_time, count, "max_queued_time"),
         one_each(deadline, count, "deadline"), one_each(retry, count, "retry"), one_each(finalize, count, "finalize"),
+        one_each(preemptible, count, "preemptible"),
     ]
     try:
-        for parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize in zip(*columns):
+        for own in zip(*columns):
             requests.append(
-                request_from(parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize)
+                request_from(own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7], own[8], own[9])
             )
     except InvalidInput as error:
         raise InvalidInput(f"item {len(requests)} of the batch: {error}") from None
@@ -71,7 +77,7 @@ cdef list requests_from(
 
 
 cdef Request empty_request():
-    return request_from(None, None, None, None, None, None, None, None, False)
+    return request_from(None, None, None, None, None, None, None, None, False, False)
 
 
 cdef Request with_workload(Request request, workload):

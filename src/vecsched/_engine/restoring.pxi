@@ -63,7 +63,7 @@ cdef class Restoring(Saving):
                 self.add_runtime(key, runtime_us)
             (<Runtimes?>self.histories[key]).order = each["order"]
         s.seq, s.seen_seq, s.ended_seq = meta["seq"], meta["seen_seq"], meta["ended_seq"]
-        s.pool_seq, s.additions = meta["pool_seq"], meta["additions"]
+        s.pool_seq, s.stop_seq, s.additions = meta["pool_seq"], meta["stop_seq"], meta["additions"]
         self.settle()
         recall_holds(s)
         return self.forget_old()
@@ -72,7 +72,7 @@ cdef class Restoring(Saving):
     cdef int load_fleet(self, dict kinds) except -1:
         cdef QueueRow* q
         cdef ClusterRow* cluster
-        cdef int32_t worker
+        cdef int32_t index, host, worker
         for each in kinds["cluster"]:
             config = value_of(Cluster, each["config"])
             self._put_cluster(config)
@@ -80,6 +80,9 @@ cdef class Restoring(Saving):
                 self._put_external(config.name, value_of(Resources, each["external"]))
             cluster = cluster_at(self.s, self.cluster_ids[config.name])
             cluster.order, cluster.healthy = each["order"], each["healthy"]
+        for each in kinds["node"]:
+            self._set_node_health(each["cluster"], each["name"], each["healthy"])
+            self._put_node_external(each["cluster"], each["name"], value_of(Resources, each["external"]))
         for each in kinds["tenant"]:
             config = value_of(Tenant, each["config"])
             self._put_tenant(config)
@@ -91,7 +94,9 @@ cdef class Restoring(Saving):
             q = queue_at(self.s, self.queue_ids[config.name])
             q.order, q.draining, q.warm_next = each["order"], each["draining"], each["warm_next"]
         for each in kinds["worker"] if self.s.use_workers else ():
-            worker = self.add_worker(each["name"], self.cluster_ids[each["cluster"]], each["order"])
+            index = self.cluster_ids[each["cluster"]]
+            host = NONE if each["node"] is None else self.host_named(index, each["node"])
+            worker = self.add_worker(each["name"], index, host, each["order"])
             self.set_slots(worker, each["slots"], each["connected"])
         return 0
 
@@ -117,6 +122,9 @@ cdef class Restoring(Saving):
         for each in kinds["queue"]:
             if each["head"] is not None:
                 remember_head(s, self.known(each["head"]), self.head_from(each["as_head"]))
+        claims = [(each["claim"]["order"], each["id"], each["claim"]) for each in kinds["action"] if "claim" in each]
+        for _, id, claim in sorted(claims) if s.gate == GATE_ENFORCE else ():
+            self.load_claim(self.known(id), claim)
         for each in kinds["lease"]:
             lease = self.add_lease(
                 each["action"], each["attempt"], self.cluster_ids[each["cluster"]],
@@ -144,6 +152,42 @@ cdef class Restoring(Saving):
         return 0
 
     @cython.final
+    cdef int32_t host_named(self, int32_t cluster, str name) except -1:
+        """Return a node, which may have been removed while something still names it."""
+        cdef bint is_new = name not in self.host_ids.get(cluster, ())
+        cdef int32_t h = self.host_for(cluster, name)
+        if is_new:
+            self.layout.put_nodes([h], None)
+            self.bind()
+            self.outdated |= not self.groups.has_nodes
+        return h
+
+    @cython.final
+    cdef int spots_from(self, values, int32_t shape, int32_t cluster, Pool* found) except -1:
+        """Fill `found` with the spots of a shape that has users."""
+        cdef int32_t at
+        spots = [(self.host_named(cluster, name), plan, pods) for name, plan, pods in values]
+        if self.outdated:
+            self.rebuild()
+        found.used = 0
+        for host, plan, pods in spots:
+            if not 0 <= plan < shape_at(self.s, shape).plan_count:
+                raise ValueError("a node holds pods of a set that the demand lacks")
+            at = pool_extend(found, 1)
+            spots_in(found)[at] = Spot(NONE, host, plan, pods)
+        return 0
+
+    @cython.final
+    cdef int load_claim(self, int32_t r, dict value) except -1:
+        cdef int16_t models[MAX_SETS]
+        cdef int32_t cluster = self.cluster_ids[value["cluster"]], shape = row_at(self.s, r).shape
+        self.models_from(value["models"], shape, models)
+        self.spots_from(value["spots"], shape, cluster, &self.s.held)
+        cdef Claim* claim = add_claim(self.s, r, cluster, models)
+        claim.stop_order, claim.due_us = value["order"], value["due"]
+        return 0
+
+    @cython.final
     cdef int32_t load_pool(self, dict value) except -1:
         cdef Core* s = self.s
         cdef int16_t models[MAX_SETS]
@@ -151,15 +195,19 @@ cdef class Restoring(Saving):
         request.environment = value_of(Environment, value["environment"])
         cdef int32_t gang = self.shape_for(NOTHING, request)
         cdef int32_t replica = env_at(s, shape_at(s, gang).environment).replica
-        (queue, names), *later = value["grants"]
+        cdef int32_t shape, queue, cluster = self.cluster_ids[value["cluster"]], index = NONE
         shape_at(s, gang).users += 1  # so that finding an axis does not sweep it away
-        self.models_from(names, gang, models)
+        for grant in value["grants"]:
+            shape, queue = gang if index == NONE else replica, self.queue_ids[grant["queue"]]
+            self.models_from(grant["models"], shape, models)
+            self.spots_from(grant["spots"], shape, cluster, &s.chosen)
+            if index == NONE:
+                index = start_pool(s, gang, queue, cluster, models)
+                warm_at(s, index).order = value["order"]
+            else:
+                grow_pool(s, index, replica, queue, models)
+            grant_at(s, warm_at(s, index).grants).brought_by = grant["brought_by"]
         shape_at(s, gang).users -= 1
-        cdef int32_t index = start_pool(s, gang, self.queue_ids[queue], self.cluster_ids[value["cluster"]], models)
-        warm_at(s, index).order = value["order"]
-        for queue, names in later:
-            self.models_from(names, replica, models)
-            grow_pool(s, index, replica, self.queue_ids[queue], models)
         return index
 
     @cython.final
@@ -203,6 +251,8 @@ cdef class Restoring(Saving):
         if pool_of(s, row) == NONE:
             self.models_from(value["models"], row.shape, models)
             keep_models(row, shape_at(s, row.shape), models)
+            self.spots_from(value.get("spots", ()), row.shape, row.cluster, &s.chosen)
+            row.spots = keep_spots(s, &s.chosen)
         if row.flags & STOP_DUE:
             append_int(&s.stopping, r)
         return charge(s, r)
@@ -216,7 +266,7 @@ cdef class Restoring(Saving):
         cdef Extra* extra = extra_at(s, row.extra)
         extra.retries, extra.losses = value["retries"], value["losses"]
         extra.since_us, extra.ready_us = value["since"], value["ready"]
-        extra.parent_seq = value.get("parent_order", NONE)
+        extra.parent_seq, extra.stop_order = value.get("parent_order", NONE), value.get("stop_order", 0)
         if "pool" in value:
             extra.pool = pools[value["pool"]]
         if "as_head" in value:
@@ -233,7 +283,7 @@ cdef class Restoring(Saving):
 cdef dict by_kind(dict values):
     """Return the values of each kind of record, in the order in which the things arose."""
     cdef dict kinds = {
-        kind: [] for kind in "meta cluster tenant queue worker pool action run lease history".split()
+        kind: [] for kind in "meta cluster node tenant queue worker pool action run lease history".split()
     }
     for key, value in values.items():
         kinds.setdefault(key.partition("/")[0], []).append(value)
@@ -246,7 +296,7 @@ cdef Request request_of_value(dict value):
     cdef Request request = request_from(
         value.get("parent"), value.get("task"), value_of(Environment, value.get("environment")),
         value.get("clusters"), value.get("prefer"), None, None, value_of(Retry, value.get("retry")),
-        value.get("finalize", False),
+        value.get("finalize", False), value.get("preemptible", False),
     )
     request.max_queued_us = time_or(value.get("max_queued_time"), NEVER)
     request.deadline_us = time_or(value.get("deadline"), NEVER)
@@ -261,6 +311,7 @@ cdef int recall_holds(Core* s) except -1:
     cdef Head memory
     cdef int32_t queue
     forget_holds(s)
+    charge_claims(s, 1)
     for queue in ints(&s.active)[:s.active.used]:
         q = queue_at(s, queue)
         if q.head != NONE:
@@ -271,7 +322,10 @@ cdef int recall_holds(Core* s) except -1:
         head, memory, q.cut = row_at(s, q.head), q.memory, Entry(NEVER, NEVER, NONE)
         if passed_over_for(s, head) == NO_REASON and not is_warm(s, shape_at(s, head.shape), queue):
             q.acts = acts_of(s, q)
-            if q.acts != GREEDY:
+            if head.flags & CLAIMS:
+                hold_for_claim(s, queue)
+            elif q.acts != GREEDY:
                 hold(s, queue)
             q.memory = memory
+    charge_claims(s, -1)
     return 0

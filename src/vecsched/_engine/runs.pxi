@@ -26,7 +26,7 @@ cdef void change_run(Core* s, int32_t index, int32_t unfinished, bint is_open) n
     cdef bint was_live = False, live = False
     if q.tenant != NONE:
         unfinished_in_tenant(s, index, q.tenant, &was_live)
-    q.claims += is_open - run.is_open
+    q.ties += is_open - run.is_open
     run.unfinished += unfinished
     run.is_open = is_open
     if q.tenant != NONE:

@@ -1,7 +1,10 @@
 # The state as records' values. Times are microseconds, and whatever has a code in the tables has a name here.
 # A value of an earlier format must stay readable: add keys, and read them with a default.
 
-cdef dict SAVED_FLAGS = {"unseen": UNSEEN, "in_backoff": IN_BACKOFF, "stop_due": STOP_DUE, "keeps_run": KEEPS_RUN}
+cdef dict SAVED_FLAGS = {
+    "unseen": UNSEEN, "in_backoff": IN_BACKOFF, "stop_due": STOP_DUE, "keeps_run": KEEPS_RUN,
+    "started_pool": STARTED_POOL, "grew_pool": GREW_POOL,
+}
 
 
 cdef inline object saved_time(int64_t time_us):
@@ -13,7 +16,7 @@ cdef dict without_nulls(dict value):
 
 
 @cython.auto_pickle(False)
-cdef class Saving(Questions):
+cdef class Saving(Facts):
     cdef set saved_pools  # their keys
 
     def snapshot(self):
@@ -45,7 +48,7 @@ cdef class Saving(Questions):
         cdef const Core* s = self.s
         return {
             "seq": s.seq, "seen_seq": s.seen_seq, "ended_seq": s.ended_seq, "pool_seq": s.pool_seq,
-            "additions": s.additions, "use_workers": s.use_workers,
+            "stop_seq": s.stop_seq, "additions": s.additions, "use_workers": s.use_workers,
         }
 
     @cython.final
@@ -54,9 +57,11 @@ cdef class Saving(Questions):
         cdef int32_t i
         cdef dict values = {}
         runs = [(self.names.queues[i], name) for i, name in self.run_ids]
+        nodes = [(self.names.clusters[i], name) for i, names in self.host_ids.items() for name in names]
         for kind, names in (
             ("cluster", self.cluster_ids), ("tenant", self.tenant_ids), ("queue", self.queue_ids),
             ("worker", self.worker_ids), ("run", runs), ("lease", self.leases), ("history", self.histories),
+            ("node", nodes),
         ):
             for name in names:
                 values[key_of(kind, name)] = self.value_for(kind, name)
@@ -91,6 +96,8 @@ cdef class Saving(Questions):
         """Return the value of a record, or None if there is no such thing."""
         if kind == "run":
             return self.run_value(name[0], name[1])
+        if kind == "node":
+            return self.node_value(name[0], name[1])
         if kind == "history":
             return history_value(name[0], name[1], self.histories[name]) if name in self.histories else None
         if kind == "lease":
@@ -111,6 +118,31 @@ cdef class Saving(Questions):
         return {
             "config": text_of(self.layout.clusters[name]), "order": cluster.order, "healthy": cluster.healthy,
             "external": text_of(self.layout.externals.get(name)),
+        }
+
+    @cython.final
+    cdef dict node_value(self, str cluster, str name):
+        cdef int32_t h = self.find_host(self.cluster_ids.get(cluster, NONE), name)
+        external = self.layout.node_externals.get(cluster, {}).get(name)
+        if h == NONE or (host_at(self.s, h).healthy and external is None):
+            return None
+        return {"cluster": cluster, "name": name, "healthy": host_at(self.s, h).healthy, "external": text_of(external)}
+
+    @cython.final
+    cdef list spot_values(self, int32_t at):
+        cdef const Spot* spot
+        cdef list spots = []
+        while at != NONE:
+            spot = spot_at(self.s, at)
+            spots.append([self.names.hosts[spot.host], spot.plan, spot.pods])
+            at = spot.next
+        return spots
+
+    @cython.final
+    cdef dict claim_value(self, const Claim* claim):
+        return {
+            "cluster": self.names.clusters[claim.cluster], "models": self.model_names(claim.shape, claim.models),
+            "spots": self.spot_values(claim.spots), "order": claim.stop_order, "due": claim.due_us,
         }
 
     @cython.final
@@ -145,6 +177,7 @@ cdef class Saving(Questions):
         return {
             "name": name, "order": worker.order, "cluster": self.names.clusters[worker.cluster],
             "slots": worker.slots, "connected": worker.heap_at != NONE,
+            "node": None if worker.host == NONE else self.names.hosts[worker.host],
         }
 
     @cython.final
@@ -183,7 +216,10 @@ cdef class Saving(Questions):
                 grants, at = [], pool.grants
                 while at != NONE:
                     grant = grant_at(s, at)
-                    grants.append([self.names.queues[grant.queue], self.model_names(grant.shape, grant.models)])
+                    grants.append({
+                        "queue": self.names.queues[grant.queue], "spots": self.spot_values(grant.spots),
+                        "models": self.model_names(grant.shape, grant.models), "brought_by": grant.brought_by,
+                    })
                     at = grant.earlier
                 values[key_of("pool", pool.order)] = {
                     "order": pool.order, "environment": text_of(value), "grants": grants[::-1],
@@ -217,10 +253,13 @@ cdef class Saving(Questions):
             value["extra"] = self.extra_value(extra_at(self.s, row.extra))
         if row.state == PENDING:
             value["wait"] = REASON_NAMES[row.reason].value
+            if row.flags & CLAIMS:
+                value["claim"] = self.claim_value(claim_of(self.s, r))
         else:
             value["worker"] = self.worker_name(row)
             if pool_of(self.s, row) == NONE:
                 value["models"] = self.model_names(row.shape, models_of(row))
+                value["spots"] = self.spot_values(row.spots) or None
         return without_nulls(value)
 
     @cython.final
@@ -229,7 +268,7 @@ cdef class Saving(Questions):
             "retries": extra.retries, "losses": extra.losses, "since": extra.since_us, "ready": extra.ready_us,
             "parent_order": None if extra.parent_seq == NONE else extra.parent_seq,
             "pool": None if extra.pool == NONE else warm_at(self.s, extra.pool).order,
-            "as_head": self.head_value(&extra.as_head),
+            "as_head": self.head_value(&extra.as_head), "stop_order": extra.stop_order or None,
         }
         if extra.next_shape != NONE:
             value["next_demand"] = text_of((<Interned>self.interned[extra.next_shape]).demand)
@@ -244,6 +283,7 @@ cdef dict request_value(Request request):
         "prefer": None if request.prefer is None else list(request.prefer),
         "max_queued_time": saved_time(request.max_queued_us), "deadline": saved_time(request.deadline_us),
         "retry": text_of(request.retry), "finalize": request.finalize or None,
+        "preemptible": request.preemptible or None,
         "first_demand": text_of(request.first_demand), "first_queue": request.first_queue,
     })
 

@@ -3,21 +3,29 @@
 cdef int64_t AUTO_HOLD_US = 3600 * 1000000LL
 
 
+cdef Scorer entry_of(scorer) except? NULL:
+    return <Scorer><uintptr_t>(0 if scorer is None else scorer._address)
+
+
 @cython.auto_pickle(False)
-cdef class Settings(Demands):
+cdef class Settings(NodeSettings):
     # Removed, but perhaps still named by the rows of ended actions.
     cdef object removed_queues, removed_clusters
+    cdef dict guarantees  # the arrays that queues point to
+    cdef tuple scorers  # for clusters and for nodes
 
-    def _open(self, clock, gate, bint use_workers, remember):
+    def _open(self, clock, gate, bint use_workers, remember, tuple scorers):
         if self.layout is not None:
             raise VecschedError("this scheduler is already set up. Make a new one.")
         self._clock, self.system_clock, self.remember = clock, clock is time.time, limit_from(remember)
+        self.scorers = scorers
         self.begin(list(Gate).index(gate), use_workers)
 
     @cython.final
     cdef int begin(self, int32_t gate, bint use_workers) except -1:
         self.clear(use_workers)
-        self.removed_queues, self.removed_clusters = deque(), deque()
+        self.removed_queues, self.removed_clusters, self.guarantees = deque(), deque(), {}
+        self.s.cluster_scorer, self.s.node_scorer = entry_of(self.scorers[0]), entry_of(self.scorers[1])
         self.s.gate, self.s.first_test = gate, ANY_AMOUNT if gate == GATE_OFF else EXACT
         self.s.rule = EXACT if gate == GATE_ENFORCE else ANY_SHAPE
         self.s.nothing = self.shape_of(NOTHING)
@@ -29,6 +37,7 @@ cdef class Settings(Demands):
         cdef Core* s = self.s
         cdef int32_t index = s.queues.used
         cdef bint active = False, dirty = False
+        forget_future(s)
         if self.removed_queues and queue_at(s, self.removed_queues[0]).rows == 0:
             index = self.removed_queues.popleft()
             active, dirty = queue_at(s, index).active, queue_at(s, index).dirty
@@ -93,7 +102,7 @@ cdef class Settings(Demands):
             queue_at(self.s, before).reserved_by = NONE
         q.tenant = tenant
         for owner, sign in (before, -1), (tenant, 1):
-            if owner != NONE and (q.unfinished or q.claims):
+            if owner != NONE and (q.unfinished or q.ties):
                 self.layout.share_charges(index, owner, sign)
                 queue_at(self.s, owner).unfinished, queue_at(self.s, owner).runs = self.tenant_counts(owner)
         return 0
@@ -110,6 +119,11 @@ cdef class Settings(Demands):
         q.run_cap, q.per_run_cap = limit_from(queue.run_concurrency), limit_from(queue.per_run_concurrency)
         q.capped = q.run_cap != NEVER or q.per_run_cap != NEVER
         q.fails_infeasible = queue.on_infeasible == "fail"
+        self.guarantees[index] = guarantee = guarantee_of(queue, self.layout)
+        self.lenders_changed |= q.lend != LEND_ANY or queue.lend is not Lend.ANY
+        self.has_lenders |= self.lenders_changed
+        q.guarantee, q.guarantees = <const int64_t*>address_of(guarantee), len(guarantee)
+        q.lend, q.preempts = list(Lend).index(queue.lend), queue.preempt
         q.grace_us = duration_from(queue.grace, "grace")
         if queue.hold_after == "auto":
             q.hold_after_us = NEVER if q.policy == GREEDY else AUTO_HOLD_US
@@ -128,6 +142,7 @@ cdef class Settings(Demands):
         cdef int32_t index = self.queue_ids.pop(name)
         del self.layout.queues[name], self.layout.queue_rows[name]
         self.move_to_tenant(index, NONE)
+        self.lenders_changed |= queue_at(self.s, index).lend != LEND_ANY
         self.note_gone("queue", name)
         return_histograms(self.s, queue_at(self.s, index).waits)
         queue_at(self.s, index).route_size = 0
@@ -152,6 +167,7 @@ cdef class Settings(Demands):
         cdef Worker worker
         memset(cluster, 0, sizeof(ClusterRow))
         cluster.healthy, cluster.reservation, cluster.order = True, NONE, next_order(s)
+        cluster.first_bank = cluster.preemptible_first = cluster.preemptible_last = NONE
         cluster.workers.owner = &s.workers
         cluster.workers.position_offset = <char*>&worker.heap_at - <char*>&worker
         put(self.names.clusters, index, name)
@@ -161,14 +177,24 @@ cdef class Settings(Demands):
     def _put_cluster(self, cluster):
         self.enter()
         self.layout.check_totals(cluster)
-        self.need_axes(self.layout.keys_of_cluster(cluster))
+        cdef Core* s = self.s
+        cdef bint tracks_nodes = cluster.placement == "nodes"
         cdef int32_t index = self.cluster_ids.get(cluster.name, NONE)
+        if index != NONE and tracks_nodes and not cluster_at(s, index).tracks_nodes:
+            if cluster_at(s, index).charges > cluster_at(s, index).releases or cluster_at(s, index).pools:
+                raise Conflict(
+                    f"cluster {shown(cluster.name)} has work on nodes that vecsched does not know, so it cannot "
+                    'change to placement "nodes" yet. Mark it unhealthy, and let that end first.'
+                )
+        self.need_axes(self.layout.keys_of_cluster(cluster))
         if index == NONE:
             index = self.add_cluster(cluster.name)
         self.outdated = True
         if self.layout.put_cluster(index, cluster):
             self.bind()
         cluster_at(self.s, index).known = len(cluster.nodes) > 0 or cluster.capacity is not None
+        cluster_at(s, index).tracks_nodes = tracks_nodes
+        self.put_hosts(index, cluster.nodes if tracks_nodes else ())
         self.note("cluster", cluster.name)
 
     def _remove_cluster(self, str name):
@@ -176,9 +202,11 @@ cdef class Settings(Demands):
         cdef Core* s = self.s
         cdef int32_t i, index = self.cluster_ids.pop(name)
         self.outdated = True
-        self.layout.remove_cluster(name)
         while cluster_at(s, index).workers.size:
             self.forget_worker(heap_pop(&cluster_at(s, index).workers))
+        lapse_claims(s, index)
+        self.put_hosts(index, ())
+        self.layout.remove_cluster(name)
         for i in range(s.queues.used):
             if queue_at(s, i).memory.cluster == index:
                 queue_at(s, i).memory.cluster = NONE
@@ -204,11 +232,13 @@ cdef class Settings(Demands):
         self.layout.put_external(name, resources)
         self.note("cluster", name)
 
-    def _connect_worker(self, str name, str cluster_name, int64_t slots):
+    def _connect_worker(self, str name, str cluster_name, int64_t slots, node):
         self.enter()
         cdef Core* s = self.s
         cdef int32_t cluster = self.cluster_ids[cluster_name], index = self.worker_ids.get(name, NONE)
-        if index != NONE and worker_at(s, index).cluster != cluster:
+        cdef int32_t host = NONE if node is None else self.known_host(cluster_name, node)
+        self.check_tie(index, cluster, host)
+        if index != NONE and (worker_at(s, index).cluster != cluster or worker_at(s, index).host != host):
             if worker_at(s, index).used:
                 raise Conflict(
                     f"worker {shown(name)} still has work on cluster "
@@ -217,18 +247,37 @@ cdef class Settings(Demands):
             self._disconnect_worker(name)
             index = NONE
         if index == NONE:
-            index = self.add_worker(name, cluster, next_order(s))
+            index = self.add_worker(name, cluster, host, next_order(s))
         self.set_slots(index, slots, True)
 
-    cdef int32_t add_worker(self, str name, int32_t cluster, int64_t order) except -1:
+    cdef int check_tie(self, int32_t worker, int32_t index, int32_t host) except -1:
+        cdef const ClusterRow* cluster = cluster_at(self.s, index)
+        cdef int32_t others = cluster.workers.size, tied = cluster.tied
+        if worker != NONE and is_connected_to(worker_at(self.s, worker), index):
+            others, tied = others - 1, tied - (worker_at(self.s, worker).host != NONE)
+        if others and (tied > 0) != (host != NONE):
+            raise Conflict(
+                f"the other workers of cluster {shown(self.names.clusters[index])} name {'a' if tied else 'no'} "
+                "node. Connect all of them with node=, or none."
+            )
+        if host != NONE and host_at(self.s, host).worker not in (NONE, worker):
+            raise Conflict(
+                f"node {shown(self.names.hosts[host])} has worker "
+                f"{shown(self.names.workers[host_at(self.s, host).worker])}. Disconnect that first."
+            )
+        return 0
+
+    cdef int32_t add_worker(self, str name, int32_t cluster, int32_t host, int64_t order) except -1:
         cdef int32_t index = pool_take(&self.s.workers)
         if index < len(self.names.workers):
             self.names = self.names.copy()
         put(self.names.workers, index, name)
         self.worker_ids[name] = index
         worker_at(self.s, index)[0] = Worker(
-            link=0, cluster=cluster, heap_at=NONE, slots=0, used=0, parents=0, order=order
+            link=0, cluster=cluster, host=host, heap_at=NONE, slots=0, used=0, parents=0, order=order
         )
+        if host != NONE:
+            host_at(self.s, host).users += 1
         return index
 
     def _disconnect_worker(self, str name):
@@ -244,6 +293,10 @@ cdef class Settings(Demands):
         cdef Core* s = self.s
         cdef Worker* worker = worker_at(s, index)
         cdef ClusterRow* cluster = cluster_at(s, worker.cluster)
+        if worker.host != NONE and (connected or worker.heap_at != NONE):
+            cluster.tied += connected - (worker.heap_at != NONE)
+            host_at(s, worker.host).worker = index if connected else NONE
+            self.mark_all_stale()
         if worker.heap_at != NONE:
             heap_remove(&cluster.workers, worker.heap_at)
             worker.heap_at = NONE
@@ -267,6 +320,8 @@ cdef class Settings(Demands):
     cdef int forget_worker(self, int32_t index) except -1:
         del self.worker_ids[self.names.workers[index]]
         self.note_gone("worker", self.names.workers[index])
+        if worker_at(self.s, index).host != NONE:
+            host_at(self.s, worker_at(self.s, index).host).users -= 1
         pool_return(&self.s.workers, index)
         return 0
 

@@ -12,6 +12,7 @@ cdef class Groups:
     """The arrays of a `Catalog`."""
 
     cdef object catalog
+    cdef bint has_nodes  # some are tracked, or have been
     cdef int32_t kinds, width
     cdef const int32_t* first  # of each kind, and one past the last
     cdef const int32_t* model
@@ -39,7 +40,7 @@ cdef class Pods:
     cdef tuple named
 
     def __cinit__(self, Groups groups, plan):
-        self.count, selector, models, requests, self.named = plan
+        self.count, selector, models, requests, self.named, _, _ = plan
         self.needs_gpu, self.selects = models is not None, len(selector) > 0
         self.matches = groups.catalog.match(selector, models)
         for axis, each in requests:
@@ -130,6 +131,7 @@ cdef class Interned:
     cdef object demand, blueprint, routing
     cdef tuple clusters, prefer
     cdef bytes numbers, table, any_shape_table
+    cdef list planned  # what `plans` is and points to
 
 
 cdef int measure_shape(Core* s, Shape* shape, Interned interned) except -1:
@@ -138,6 +140,7 @@ cdef int measure_shape(Core* s, Shape* shape, Interned interned) except -1:
     blueprint = interned.blueprint
     interned.numbers = blueprint.numbers
     shape.users, shape.customs, shape.sets = 0, blueprint.customs, blueprint.gpu_sets
+    shape.plan_count, shape.plans = len(blueprint.pod_sets), NULL
     cdef const int64_t* numbers = <const int64_t*>PyBytes_AS_STRING(interned.numbers)
     memcpy(shape.need, numbers, BASE * sizeof(int64_t))
     shape.custom = numbers + BASE
@@ -150,9 +153,45 @@ cdef int measure_shape(Core* s, Shape* shape, Interned interned) except -1:
     return 0
 
 
+cdef const int32_t* label_values(Groups groups, label, list keep) except? NULL:
+    if label is None:
+        return NULL
+    keep.append(groups.catalog.values_of(label))
+    return <const int32_t*>address_of(keep[len(keep) - 1])
+
+
+cdef int plan_shape(Core* s, Shape* shape, Interned interned, Groups groups, list pod_sets) except -1:
+    """Fill in what packing needs, and make room for its spots."""
+    cdef bytearray plans = bytearray(max(shape.plan_count, 1) * sizeof(PodPlan))
+    cdef list keep = [plans]
+    cdef PodPlan* plan = <PodPlan*><char*>plans
+    cdef Pods pods
+    cdef int32_t i
+    order = planned_order(interned.demand)
+    shape.plans, shape.first_plan = plan, order.index(min(order)) if order else NONE
+    for pods, source in zip(pod_sets, interned.blueprint.pod_sets):
+        asks = np.array(source.requests, np.int64)
+        keep += asks, pods.matches
+        plan.count, plan.axes, plan.asks = pods.count, pods.axes, <const int64_t*>address_of(asks)
+        plan.match = <const uint8_t*>PyBytes_AS_STRING(pods.matches)
+        plan.within = label_values(groups, source.within, keep)
+        plan.spread_by = label_values(groups, source.spread_by, keep)
+        plan.least[CPU] = plan.least[MEMORY] = plan.least[DISK] = plan.least[GPU] = INT64_MIN
+        for i in range(pods.axes):
+            if pods.axis[i] < COUNT:
+                plan.least[pods.axis[i]] = pods.each[i]
+        plan += 1
+    interned.planned = keep
+    pool_reserve(&s.trial, interned.demand.pod_count)
+    pool_reserve(&s.chosen, interned.demand.pod_count)
+    return pool_reserve(&s.held, interned.demand.pod_count)
+
+
 cdef int match_shape(Core* s, Shape* shape, Interned interned, Groups groups, layout) except -1:
     """Fill in what depends on the fleet."""
     cdef list pod_sets = [Pods(groups, plan) for plan in interned.blueprint.pod_sets]
+    if groups.has_nodes:
+        plan_shape(s, shape, interned, groups, pod_sets)
     shape.routing = NULL
     if interned.clusters is not None or interned.prefer:
         key = interned.clusters, interned.prefer

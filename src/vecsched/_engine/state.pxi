@@ -3,7 +3,7 @@
 cdef struct Core:
     int64_t now_us, ticks
     int64_t seq, seen_seq  # of the next action, now and at the last tick
-    int64_t ended_seq, pool_seq, additions
+    int64_t ended_seq, pool_seq, stop_seq, additions
     int32_t gate
     int32_t first_test, rule  # the tests that a placement tries; the last is the one in force
     bint use_workers
@@ -18,6 +18,13 @@ cdef struct Core:
     int64_t* external
     int64_t* pinned_budget  # what parents hold, by queue
     int64_t* pinned_room  # and by cluster
+    int64_t* leaving  # what has ended in the future, by queue, for queues with a guarantee
+    int64_t* host_capacity
+    int64_t* host_whole  # less external usage
+    int64_t* host_free
+    int64_t* host_pinned  # negative
+    int64_t* host_freed  # by the future
+    int64_t* host_taken  # zero between searches
     const int32_t* covers  # at covers[covers[model]]: the axes of the caps that count it, then NONE
     uint8_t is_model[MAX_AXES]
     uint8_t is_cap[MAX_AXES]  # such an axis means nothing in a room
@@ -27,19 +34,23 @@ cdef struct Core:
 
     # Every pool lies between `rows` and `future_rooms`, which is how `close_core` finds them.
     Pool rows, extras, shapes, aliases, runs, lines, nodes, queues, clusters, workers, histograms
-    Pool environments, pools, grants
+    Pool environments, pools, grants, hosts, banks, spots, reserves, claims
     Pool active  # queues that may have pending actions
     Pool filed, stopping  # actions, since the last tick
     Pool dirty_rows, dirty_queues  # since the last `changes`
     Pool placed, ended, released, reservations, spares, overdue  # rewritten by each tick
-    Pool usable, listed, future_rooms  # scratch
+    Pool host_holds, chosen, held
+    Pool trial, options, label_counts, tallies, shifted_hosts, shifted_queues, victims, lodgers, evicted  # scratch
+    Pool usable, listed, future_rooms
 
     Index row_index, alias_index, line_index
     # Actions in flight, by expected end. One whose prediction still stands is in the last two, not the first.
     Heap ends, predicted_ends, limit_ends
     Heap timers, idle_pools
     int32_t returning_first, returning_last  # pending actions that `review` will file
+    int32_t stopping_first, stopping_last  # actions
     int64_t parents
+    Scorer cluster_scorer, node_scorer
     bint tracks, pools_touched  # for `changes`
     bint stale  # some queue is
     int32_t ended_first, ended_last
@@ -51,10 +62,16 @@ cdef struct Core:
     bint timed_reservations
     bint restart  # the queues must be served afresh
     bint frees_children  # a head is stuck on parents
+    int64_t most_placed  # it stops there
+    int32_t failed_cluster, failed_host  # where a scorer failed
     int64_t wakeup_us
 
     # Scratch.
     Heap frontier
+    const Shape* tallied  # the demand whose room on nodes is kept count of as the future moves
+    int64_t futures
+    int64_t host_have[MAX_AXES]
+    int64_t hoped[MAX_AXES]
     int64_t future_budget[MAX_AXES]
     int64_t future_of_queue[MAX_AXES]  # where a tenant makes `future_budget` the lesser of two
     int64_t future_of_tenant[MAX_AXES]
@@ -118,6 +135,38 @@ cdef inline Reservation* reservation_at(const Core* s, int32_t index) noexcept n
     return <Reservation*>s.reservations.data + index
 
 
+cdef inline Host* host_at(const Core* s, int32_t index) noexcept nogil:
+    return <Host*>s.hosts.data + index
+
+
+cdef inline Bank* bank_at(const Core* s, int32_t index) noexcept nogil:
+    return <Bank*>s.banks.data + index
+
+
+cdef inline Spot* spot_at(const Core* s, int32_t index) noexcept nogil:
+    return <Spot*>s.spots.data + index
+
+
+cdef inline HostHold* host_hold_at(const Core* s, int32_t index) noexcept nogil:
+    return <HostHold*>s.host_holds.data + index
+
+
+cdef inline Claim* claim_at(const Core* s, int32_t index) noexcept nogil:
+    return <Claim*>s.claims.data + index
+
+
+cdef inline Victim* victim_at(const Core* s, int32_t index) noexcept nogil:
+    return <Victim*>s.victims.data + index
+
+
+cdef inline Lodger* lodger_at(const Core* s, int32_t index) noexcept nogil:
+    return <Lodger*>s.lodgers.data + index
+
+
+cdef inline Spot* spots_in(const Pool* pool) noexcept nogil:
+    return <Spot*>pool.data
+
+
 cdef inline int64_t* spare_at(const Core* s, int32_t index) noexcept nogil:
     return <int64_t*>s.spares.data + index
 
@@ -156,8 +205,8 @@ cdef Extra* extra_for(Core* s, Row* row) except NULL nogil:
         row.extra = pool_take(&s.extras)
         extra_at(s, row.extra)[0] = Extra(
             parent=NONE, children=0, retries=0, retry_limit=0, losses=0, pool=NONE, next_shape=NONE, next_queue=NONE,
-            parent_seq=NONE, placed_tick=NONE, backoff_us=0, backoff_cap_us=0, backoff_factor=1, deadline_us=NEVER,
-            max_queued_us=NEVER, since_us=row.submitted_us, ready_us=row.submitted_us,
+            parent_seq=NONE, placed_tick=NONE, stop_order=0, backoff_us=0, backoff_cap_us=0, backoff_factor=1,
+            deadline_us=NEVER, max_queued_us=NEVER, since_us=row.submitted_us, ready_us=row.submitted_us,
             as_head=Head(NO_TIME, NO_TIME, NONE),
         )
     return extra_at(s, row.extra)
@@ -200,6 +249,12 @@ cdef int open_core(Core* s) except -1:
     s.filed.item_size = s.usable.item_size = s.listed.item_size = sizeof(int32_t)
     s.stopping.item_size = s.released.item_size = s.overdue.item_size = sizeof(int32_t)
     s.dirty_rows.item_size = s.dirty_queues.item_size = sizeof(int32_t)
+    s.hosts.item_size, s.banks.item_size, s.host_holds.item_size = sizeof(Host), sizeof(Bank), sizeof(HostHold)
+    s.spots.item_size = s.chosen.item_size = s.held.item_size = s.trial.item_size = sizeof(Spot)
+    s.reserves.item_size, s.claims.item_size, s.options.item_size = sizeof(Reserve), sizeof(Claim), sizeof(Option)
+    s.victims.item_size, s.lodgers.item_size = sizeof(Victim), sizeof(Lodger)
+    s.label_counts.item_size = s.tallies.item_size = sizeof(int64_t)
+    s.shifted_hosts.item_size = s.shifted_queues.item_size = s.evicted.item_size = sizeof(int32_t)
     cdef Row row
     cdef WarmPool pool
     s.ends.owner = s.predicted_ends.owner = s.limit_ends.owner = s.timers.owner = &s.rows
@@ -208,6 +263,7 @@ cdef int open_core(Core* s) except -1:
     s.timers.position_offset = <char*>&row.timer_at - <char*>&row
     s.idle_pools.owner, s.idle_pools.position_offset = &s.pools, <char*>&pool.idle_at - <char*>&pool
     s.ended_first = s.ended_last = s.returning_first = s.returning_last = NONE
+    s.stopping_first = s.stopping_last = s.failed_cluster = NONE
     s.now_us = NO_TIME
     index_resize(&s.row_index, 16)
     index_resize(&s.alias_index, 16)

@@ -17,6 +17,7 @@ cdef class Store:
     cdef dict run_ids  # by (queue, name)
     cdef dict run_rings  # any of a run's shares, by its name
     cdef list run_names
+    cdef dict run_rows  # sets, by the run's name; None until somebody asks, since they cost memory
     cdef object histories  # `Runtimes` by (task, demand or None), the longest unchanged first
 
     cdef object ledger
@@ -35,9 +36,10 @@ cdef class Store:
         self.layout, self.ledger, self.histories = Layout(use_workers), Ledger(), OrderedDict()
         self.names = Names.__new__(Names)
         self.names.queues, self.names.clusters, self.names.workers, self.names.axes = [], [], [], []
+        self.names.hosts = []
         self.queue_ids, self.tenant_ids, self.cluster_ids, self.worker_ids = {}, {}, {}, {}
         self.end_reasons, self.run_ids, self.run_rings, self.noted = {}, {}, {}, {}
-        self.objects, self.run_names = [], []
+        self.objects, self.run_names, self.run_rows = [], [], None
         return 0
 
     @property
@@ -168,6 +170,11 @@ cdef class Store:
         if row.run == NONE:
             return 0
         run_at(self.s, row.run).rows -= 1
+        if self.run_rows is not None:
+            name = self.run_names[row.run]
+            self.run_rows[name].remove(row - row_at(self.s, 0))
+            if not self.run_rows[name]:
+                del self.run_rows[name]
         return self.settle_run(row.run)
 
     @cython.final
@@ -177,7 +184,19 @@ cdef class Store:
         if run is not None:
             row.run = self.run_for(queue, run)
             run_at(self.s, row.run).rows += 1
+            if self.run_rows is not None:
+                self.run_rows.setdefault(run, set()).add(row - row_at(self.s, 0))
         return 0
+
+    @cython.final
+    cdef object rows_of_run(self, str name):
+        cdef int32_t r
+        if self.run_rows is None:
+            self.run_rows = {}
+            for r in range(self.s.rows.used):
+                if row_at(self.s, r).state != UNUSED and row_at(self.s, r).run != NONE:
+                    self.run_rows.setdefault(self.run_name(row_at(self.s, r)), set()).add(r)
+        return self.run_rows.get(name, ())
 
     @cython.final
     cdef inline int32_t add_row(self, str id, demand, Request request, data) except -1:
@@ -249,7 +268,7 @@ cdef inline int64_t next_order(Core* s) noexcept:
 cdef inline void start_row(const Core* s, Row* row, uint16_t flags) noexcept:
     """Fill in the fields that are the same for every new action."""
     row.next = row.previous = row.line = row.cluster = row.worker = row.extra = row.shape = row.model = NONE
-    row.ends_at = row.predicted_at = row.timer_at = NONE
+    row.spots = row.ends_at = row.predicted_at = row.timer_at = NONE
     row.state, row.reason, row.cause, row.flags, row.attempt, row.models = PENDING, NEW, NO_CAUSE, flags, 1, NULL
     row.seq, row.submitted_us = s.seq, s.now_us
     row.placed_us = row.started_us = row.ended_us = NO_TIME
@@ -257,8 +276,8 @@ cdef inline void start_row(const Core* s, Row* row, uint16_t flags) noexcept:
 
 cdef str key_of(str kind, name):
     """Return the key of a record."""
-    if kind == "run":
-        return f"run/{len(name[0])}/{name[0]}/{name[1]}"
+    if kind == "run" or kind == "node":
+        return f"{kind}/{len(name[0])}/{name[0]}/{name[1]}"
     if kind == "history":
         return f"history/{'' if name[1] is None else digest(text_of(name[1]))}/{name[0]}"
     return f"{kind}/{name}"

@@ -2,13 +2,14 @@
 # or NONE. The first four bytes of an item are overwritten while it is free.
 
 cdef struct Row:  # an action
-    int32_t next, previous  # in the fresh list, in its line, or among the ended
+    int32_t next, previous  # in the fresh list, in its line, or among the preemptible, stopping or ended
     int32_t shape  # NONE once ended
     int32_t queue, run
     int32_t line  # NONE unless it has been filed
     int32_t cluster, worker
     int32_t attempt
     int32_t extra
+    int32_t spots  # the first, if it is on tracked nodes
     int32_t ends_at, predicted_at, timer_at  # positions in Core's heaps
     uint32_t hash  # of its id
     uint8_t state
@@ -34,7 +35,7 @@ cdef struct Extra:  # what few actions need, kept out of their rows
     int32_t retries, retry_limit, losses
     int32_t pool
     int32_t next_shape, next_queue  # what `update` gave it while it was in flight
-    int64_t parent_seq, placed_tick
+    int64_t parent_seq, placed_tick, stop_order
     int64_t backoff_us, backoff_cap_us
     double backoff_factor
     int64_t deadline_us  # a time
@@ -51,12 +52,26 @@ cdef struct Test:
     const int32_t* table
 
 
+cdef struct PodPlan:  # a pod set, as nodes see it
+    int64_t count
+    int64_t least[COUNT]  # INT64_MIN where nothing is asked
+    int32_t axes
+    const int64_t* asks  # (axis, amount) pairs for one pod
+    # For each group of the catalog: what `Catalog.match` says, and the number of its label's value or NONE.
+    const uint8_t* match
+    const int32_t* within
+    const int32_t* spread_by
+
+
 cdef struct Shape:  # an interned demand, with where it may go
     int32_t link
     int32_t users  # unfinished actions, replicas and environments
     int32_t environment  # whose pool it would start
     const int16_t* routing  # NULL, or for each cluster NONE if it is barred, else more the more it is preferred
     int32_t customs, sets
+    bint preemptible
+    int32_t plan_count, first_plan  # the plan of its first pod
+    const PodPlan* plans  # GPU pod sets first. Only while some node is tracked.
     int64_t need[BASE]
     const int64_t* custom  # (axis, amount) pairs
     const int64_t* gpus  # the total of each GPU pod set, in the order in which they choose
@@ -126,7 +141,10 @@ cdef struct QueueRow:
     double weight
     int64_t depth, run_cap, per_run_cap, backfill_depth, hold_after_us, grace_us
     bint capped  # it has a run cap
-    bint caps_models, fails_infeasible, draining
+    bint caps_models, fails_infeasible, draining, preempts
+    int32_t lend, guarantees
+    const int64_t* guarantee  # (axis, amount) pairs
+    bint shifted  # its row of `leaving` is not zero
 
     int32_t fresh_first, fresh_last  # submitted, and not yet refused by any tick
     int32_t trees[TREES]  # of its lines
@@ -139,7 +157,7 @@ cdef struct QueueRow:
     int64_t order
     int64_t rows, pending, unfinished, runs
     int64_t runless  # unfinished actions that are runs of their own
-    int64_t claims  # open runs, replicas, and actions on their way here
+    int64_t ties  # open runs, replicas, and actions on their way here
     int64_t charges, releases
 
     int32_t head
@@ -166,13 +184,20 @@ cdef struct QueueRow:
     int64_t bound_at
     Heap walk  # candidates that are not first in their lines
 
-    int64_t submitted, rejected, succeeded, failed, cancelled, timed_out
+    int64_t submitted, rejected, succeeded, failed, cancelled, timed_out, preempted
     int32_t waits[REASONS]  # one more than the index of a histogram
 
 
 cdef struct ClusterRow:
     int32_t kind  # clusters with equal nodes and labels share one
     bint known, healthy
+    bint tracks_nodes
+    int32_t first_group  # in the catalog
+    const int32_t* hosts
+    int32_t host_count, first_bank
+    int32_t sick, tied  # unhealthy nodes, and connected workers that are a node's
+    int32_t preemptible_first, preemptible_last  # in flight, and not stopping
+    int64_t tallied_at
     int32_t reservation  # the latest
     int64_t slots  # of its connected workers
     Heap workers  # connected, the freest first
@@ -184,6 +209,7 @@ cdef struct ClusterRow:
 cdef struct Worker:
     int32_t link
     int32_t cluster
+    int32_t host  # if it is one node's
     int32_t heap_at  # NONE while it is disconnected
     int64_t slots, used, parents, order
 
@@ -212,5 +238,87 @@ cdef struct WarmPool:
 
 cdef struct Grant:  # the replicas that one placement brought to a pool
     int32_t earlier
-    int32_t shape, queue
+    int32_t shape, queue, spots
+    int64_t brought_by  # an action's seq
     int16_t models[MAX_SETS]
+
+
+cdef struct Host:  # a tracked node
+    int32_t left, right, parent  # in its bank's tree
+    int32_t bank
+    int64_t key, tie  # its best-fit rank
+    int64_t most[COUNT]  # free, over the subtree
+    int32_t cluster
+    int32_t group  # among its cluster's; NONE once it is removed, and kept only for those who name it
+    int32_t ordinal, model, worker
+    int32_t hold  # the latest
+    int32_t lodgers  # the first, during a search for victims
+    bint healthy
+    bint shifted  # its row of `host_freed` is not zero
+    int64_t users  # spots and workers
+
+
+cdef struct Bank:  # a cluster's nodes of one model, or of none
+    int32_t next, model, root
+
+
+cdef struct Spot:  # pods of one set on one node
+    int32_t next, host, plan, pods
+
+
+cdef struct HostHold:  # what a head leaves of one node
+    int32_t host, queue, earlier, spare
+    bint reserved  # it binds other queues too
+
+
+cdef struct Option:  # a node that the next pod may take; the least goes first
+    int64_t round, key, tie
+    int32_t host, room
+
+
+cdef struct Reserve:  # clusters, and the queues that keep their idle guarantees there
+    const int32_t* clusters
+    const int32_t* lenders
+    int32_t cluster_count, lender_count
+
+
+cdef struct Claim:  # the room that is being freed for a head
+    int32_t row, queue, shape, cluster, spots
+    int64_t stop_order  # of its last victim
+    int64_t due_us
+    int16_t models[MAX_SETS]
+
+
+cdef struct Victim:
+    int32_t row, priority
+    int64_t placed_us, seq
+    bint gone
+
+
+cdef struct Lodger:  # a possible victim's pods on one node
+    int32_t next, victim, spot
+    bint counted
+
+
+cdef struct Ask:  # an action before the gate
+    const Shape* shape
+    int32_t queue
+    int32_t heed
+    int32_t only  # the one cluster it may go to, or NONE
+    bint exempt  # it heeds nobody
+    bint guarded  # it fits a guarantee that its queue does not lend, so it heeds no other queue's reservation
+    int64_t end_us, likely_end_us  # when it would end if it started now, by its limit and by its prediction
+
+
+cdef struct View:  # what a question takes into account beyond a room's and a budget's totals
+    int32_t when
+    int32_t queue  # whose action it is, or NONE to ignore what is not lent
+    const Ask* ask  # to heed holds on nodes
+    int32_t ranking
+    Pool* out  # gets the spots
+
+
+# Returns 1 and writes the score, or returns 0.
+ctypedef int32_t (*Scorer)(
+    const int64_t* free, const int64_t* capacity, const int64_t* need, double* score
+) noexcept nogil

@@ -1,5 +1,7 @@
 # Whose turn it is, among queues of one priority.
 
+cdef int64_t ABOVE_SHARES = 0x4800000000000000LL  # the bits of a double larger than any share
+
 
 cdef inline int64_t share_key(const Core* s, int32_t queue) noexcept nogil:
     """Return an integer, 0 or more, that orders queues as their weighted dominant shares do."""
@@ -28,8 +30,8 @@ cdef inline Entry turn_of(const Core* s, int32_t queue, int64_t seq) noexcept no
     """Return the queue's place among its equals when the action it has in hand is number `seq`."""
     cdef const QueueRow* q = queue_at(s, queue)
     if is_overdue(s, q) and seq <= row_at(s, q.head).seq:
-        return Entry(-1 - (s.now_us - q.memory.since_us), seq, queue)
-    return Entry(share_key(s, queue), seq, queue)
+        return Entry(-ABOVE_SHARES - 1 - min(s.now_us - q.memory.since_us, UNLIMITED >> 1), seq, queue)
+    return Entry(share_key(s, queue) - (ABOVE_SHARES if is_below_guarantee(s, queue) else 0), seq, queue)
 
 
 cdef bint served_before(const Core* s, int32_t queue, int32_t other) noexcept nogil:

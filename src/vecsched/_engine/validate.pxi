@@ -184,7 +184,7 @@ cdef int count_rows(Leases store, counts) except -1:
             keys += ("parents", NONE), ("run's parents", row.run), ("pool's parents", pool_of(s, row))
         if row.extra != NONE:
             extra = extra_at(s, row.extra)
-            keys += ("children", parent_of(s, row)), ("users", extra.next_shape), ("claims", extra.next_queue)
+            keys += ("children", parent_of(s, row)), ("users", extra.next_shape), ("ties", extra.next_queue)
         counts.update(keys)
     return 0
 
@@ -203,7 +203,7 @@ cdef int validate_pools(Leases store, counts) except -1:
         counts["pools", pool.cluster] += 1
         grant, replicas = pool.grants, env_at(s, pool.environment).first_replicas - 1
         while grant != NONE:
-            counts.update([("users", grant_at(s, grant).shape), ("claims", grant_at(s, grant).queue)])
+            counts.update([("users", grant_at(s, grant).shape), ("ties", grant_at(s, grant).queue)])
             grant, replicas = grant_at(s, grant).earlier, replicas + 1
         expect(pool.replicas == replicas, "a pool's replicas")
     return 0
@@ -235,7 +235,7 @@ cdef int validate_counts(Leases store) except -1:
         expect((run.rows or run.is_open) and store.run_names[run.sibling] == name, "which runs there are")
         expect(is_live(run) if run.placements else not run.in_flight, "whether a run is in flight")
         counts["runs", run.queue] += run.placements > 0
-        counts["claims", run.queue] += run.is_open
+        counts["ties", run.queue] += run.is_open
     for i in store.shape_ids.values():
         expect(shape_at(s, i).users == counts["users", i], "a demand's users")
     for i in range(s.clusters.used):
@@ -243,8 +243,8 @@ cdef int validate_counts(Leases store) except -1:
         expect(cluster_at(s, i).pools == counts["pools", i], "a cluster's pools")
     for i in store.queue_ids.values():
         q = queue_at(s, i)
-        found = [counts[what, i] for what in ("queue's rows", "pending", "unfinished", "runless", "runs", "claims")]
-        expect([q.rows, q.pending, q.unfinished, q.runless, q.runs, q.claims] == found, "a queue's counts")
+        found = [counts[what, i] for what in ("queue's rows", "pending", "unfinished", "runless", "runs", "ties")]
+        expect([q.rows, q.pending, q.unfinished, q.runless, q.runs, q.ties] == found, "a queue's counts")
     for i in store.tenant_ids.values():
         expect((queue_at(s, i).unfinished, queue_at(s, i).runs) == store.tenant_counts(i), "a tenant's counts")
     return 0
@@ -325,4 +325,6 @@ cdef int validate_all(Leases store) except -1:
     validate_counts(store)
     validate_charges(store)
     validate_times(store.s)
+    validate_preemption(store.s)
+    validate_hosts(store)
     return validate_backlog(store.s)

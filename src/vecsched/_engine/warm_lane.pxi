@@ -34,6 +34,8 @@ cdef int32_t drained_for(const Core* s, const Row* row, const WarmPool* pool) no
 cdef inline Ask ask_to_grow(const Core* s, const Row* row, const WarmPool* pool, int32_t heed) noexcept nogil:
     cdef Ask ask = ask_for(s, row, heed)
     ask.shape, ask.only = shape_at(s, env_at(s, pool.environment).replica), pool.cluster
+    if s.reserves.used and queue_at(s, row.queue).lend != LEND_ANY:
+        ask.guarded = fits_guarantee(s, ask.shape, row.queue)
     return ask
 
 
@@ -82,7 +84,9 @@ cdef int place_in_pool(Core* s, int32_t r, int32_t pool, const Ask* ask, const C
         row.flags |= GREW_POOL
         s.restart = environment.first_line != NONE and environment.concurrency > 1
     else:
-        charged.shape, charged.heed = shape_at(s, s.nothing), RAW
+        charged.shape, charged.heed, s.chosen.used = shape_at(s, s.nothing), RAW, 0
+    if row.flags & (STARTED_POOL | GREW_POOL):
+        grant_at(s, warm_at(s, pool).grants).brought_by = row.seq
     extra_at(s, row.extra).pool = pool
     return launch(s, r, &charged, choice)
 
@@ -98,13 +102,29 @@ cdef inline bint warm_goes_first(const Core* s, const QueueRow* q) noexcept nogi
     return q.warm_left and (not q.ordinary_left or (q.warm_next and (q.behind or not is_overdue(s, q))))
 
 
+cdef bint some_pool_has_room(const Core* s, int32_t queue) noexcept nogil:
+    """Tell whether any waiting action might get into a pool, to spare asking for each of many runs."""
+    cdef const WarmPool* pool
+    cdef const Shape* replica
+    cdef int32_t i
+    for i in range(s.pools.used if vector(s, s.left, queue)[COUNT] > 0 else 0):
+        pool = warm_at(s, i)
+        if pool.environment == NONE or env_at(s, pool.environment).first_line == NONE:
+            continue
+        replica = shape_at(s, env_at(s, pool.environment).replica if may_grow(s, pool) else s.nothing)
+        if has_seat(s, pool) or may_grow(s, pool):
+            if holds_total(replica, &replica.tests[s.rule], vector(s, s.free, pool.cluster)):
+                return True
+    return False
+
+
 cdef bint place_warm(Core* s, int32_t queue) except -1 nogil:
     """Take a step for the queue's next warm action that can start, and tell whether there was one."""
     cdef QueueRow* q = queue_at(s, queue)
     cdef Choice choice
     cdef Ask growth
-    cdef int32_t pool, r = first_open(s, q, WARM, q.warm_cursor)
-    while r != NONE:
+    cdef int32_t pool, refusals = 0, r = first_open(s, q, WARM, q.warm_cursor)
+    while r != NONE and s.failed_cluster == NONE:
         pool = pool_to_enter(s, row_at(s, r), &growth, &choice)
         if pool != NONE and not has_seat(s, warm_at(s, pool)) and q.ordinary_left and not q.behind:
             # Growth takes room, so an older action has the first claim to it.
@@ -116,5 +136,8 @@ cdef bint place_warm(Core* s, int32_t queue) except -1 nogil:
             place_in_pool(s, r, pool, &growth, &choice)
             give_turn(s, queue, False)
             return True
+        refusals += 1
+        if refusals == 8 and not some_pool_has_room(s, queue):
+            break
         r = first_open(s, q, WARM, q.warm_cursor)
     return False

@@ -2,7 +2,7 @@
 
 from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand, PodSet
-from vecsched.model.enums import OnInfeasible, Policy, RejectReason
+from vecsched.model.enums import Lend, OnInfeasible, Policy, RejectReason
 from vecsched.model.environment import Environment
 from vecsched.model.errors import Conflict, InvalidInput, Rejected, UnknownAction, VecschedError
 from vecsched.model.queue import Queue, Tenant
@@ -16,6 +16,7 @@ __all__ = [
     "Demand",
     "Environment",
     "InvalidInput",
+    "Lend",
     "NodeGroup",
     "OnInfeasible",
     "PodSet",

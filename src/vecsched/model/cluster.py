@@ -1,13 +1,13 @@
 """The machines: groups of like nodes, and the clusters they make up."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
 from vecsched.model.enums import PlacementMode
 from vecsched.model.errors import InvalidInput, inside, invalid, shown
-from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
+from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS, MAX_TRACKED_NODES
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources, ResourcesLike, amounts_of, as_resources
@@ -85,6 +85,27 @@ class Cluster:
                 _set(self, "labels", parse_labels(labels, "labels"))
             with inside("placement"):
                 _set(self, "placement", PlacementMode.parse(placement, "placement"))
+                if self.placement is PlacementMode.NODES and not self.nodes:
+                    raise InvalidInput(
+                        'placement "nodes" needs nodes. List node groups, or leave placement out.'
+                    )
+                check_tracked(tracked_nodes(self))
+
+
+def tracked_nodes(cluster: Cluster) -> int:
+    return sum(group.count for group in cluster.nodes) if cluster.placement is PlacementMode.NODES else 0
+
+
+def check_tracked(nodes: int) -> None:
+    if nodes > MAX_TRACKED_NODES:
+        raise InvalidInput(
+            f"{nodes:,} tracked nodes are above the limit of {MAX_TRACKED_NODES:,}. "
+            'Give some clusters placement "cluster".'
+        )
+
+
+def names_of_nodes(group: NodeGroup) -> Sequence[str]:
+    return group.node_names or [f"{group.name}-{index}" for index in range(group.count)]
 
 
 def check_totals(groups: Iterable[NodeGroup], capacities: Iterable[Resources] = ()) -> None:

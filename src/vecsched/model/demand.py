@@ -20,12 +20,18 @@ _set = object.__setattr__
 
 @attrs.frozen(init=False, repr=False)
 class PodSet:
-    """`count` pods that each need `resources`, on nodes that carry the labels in `selector`."""
+    """`count` pods that each need `resources`, on nodes that carry the labels in `selector`.
+
+    Where vecsched picks the nodes, the pods spread over the values of label `spread_by`, and share one
+    value of label `within`.
+    """
 
     count: int
     resources: Resources
     name: str | None
     selector: Mapping[str, str]
+    spread_by: str | None
+    within: str | None
 
     def __init__(
         self,
@@ -34,6 +40,8 @@ class PodSet:
         *,
         name: str | None = None,
         selector: Mapping[str, str] | None = None,
+        spread_by: str | None = None,
+        within: str | None = None,
     ) -> None:
         field = "name"
         try:
@@ -44,6 +52,10 @@ class PodSet:
             _set(self, "resources", as_resources(resources))
             field = "selector"
             _set(self, "selector", EMPTY if selector is None else parse_labels(selector, "selector"))
+            field = "spread_by"
+            _set(self, "spread_by", None if spread_by is None else parse_name(spread_by, "spread_by"))
+            field = "within"
+            _set(self, "within", None if within is None else parse_name(within, "within"))
         except InvalidInput as error:
             relocate(error, field, owner=f"pod set {shown(name)}" if name and field != "name" else "")
             raise
@@ -51,7 +63,9 @@ class PodSet:
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         selector = f", selector={self.selector!r}" if self.selector else ""
-        return f"PodSet({self.count}, {self.resources!r}{name}{selector})"
+        spread_by = "" if self.spread_by is None else f", spread_by={self.spread_by!r}"
+        within = "" if self.within is None else f", within={self.within!r}"
+        return f"PodSet({self.count}, {self.resources!r}{name}{selector}{spread_by}{within})"
 
 
 @attrs.frozen(init=False, repr=False, eq=False, getstate_setstate=False)
@@ -86,7 +100,7 @@ class Demand:
             custom = None if each.custom is EMPTY else each.custom or None
             selector = None if pods.selector is EMPTY else pods.selector or None
             amounts = (each.cpu_milli, each.memory_bytes, each.disk_bytes, each.gpus, each.gpu_models)
-            keys.append((pods.count, pods.name, amounts, custom, selector))
+            keys.append((pods.count, pods.name, amounts, custom, selector, pods.spread_by, pods.within))
         if pod_count > MAX_PODS:
             raise InvalidInput(
                 f"a demand of {pod_count:,} pods is above the limit of {MAX_PODS:,}. Split it."

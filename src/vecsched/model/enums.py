@@ -47,6 +47,15 @@ class PlacementMode(Choice):
     """Who picks the node for each pod."""
 
     CLUSTER = "cluster"
+    NODES = "nodes"
+
+
+class Lend(Choice):
+    """Who may use the part of its guarantee that a queue leaves idle."""
+
+    ANY = "any"
+    PREEMPTIBLE = "preemptible"
+    NONE = "none"
 
 
 class RejectReason(Choice):

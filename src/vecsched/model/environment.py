@@ -46,7 +46,11 @@ class Environment:
         store("replicas", replicas, _replicas)
         store("concurrency", concurrency, lambda value, what: parse_count(value, what, 2**31 - 1, 1))
         store("idle_ttl", idle_ttl, parse_duration)
-        store("version", version, lambda value, what: "" if value == "" else parse_name(value, what))
+        store(
+            "version",
+            version,
+            lambda value, what: "" if isinstance(value, str) and not value else parse_name(value, what),
+        )
         with inside("replicas", owner=f"environment {shown(name)}"):
             first = max(self.replicas[0], 1)
             gang = Demand(*(attrs.evolve(pods, count=pods.count * first) for pods in demand.pod_sets))
@@ -88,4 +92,6 @@ def _identity(environment: Environment) -> str:
         each = pods.resources
         fields += pods.count, pods.name, sorted(pods.selector.items()), sorted(each.custom.items())
         fields += each.cpu_milli, each.memory_bytes, each.disk_bytes, each.gpus, each.gpu_models
+        if pods.spread_by or pods.within:
+            fields.append({"spread_by": pods.spread_by, "within": pods.within})
     return hashlib.sha256(ascii(fields).encode()).hexdigest()[:32]

@@ -3,7 +3,7 @@
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping, Set
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final, Generic, TypeGuard, TypeVar
 
 from vecsched.model.errors import InvalidInput, inside, invalid, shown
 from vecsched.model.limits import MAX_ID_LENGTH
@@ -76,9 +76,14 @@ def parse_flag(value: object, what: str) -> bool:
 
 def parse_list(values: object, what: str, of: str) -> tuple[Any, ...]:
     """Return the items of a list, tuple or other iterable that is neither text nor a mapping."""
-    if isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):
+    if isinstance(values, (str, bytes, Mapping)) or not is_iterable(values):
         raise InvalidInput(f"{what} must be a list of {of}, not {shown(values)}.")
     return tuple(values)
+
+
+def is_iterable(value: object) -> TypeGuard[Iterable[Any]]:
+    # A numpy array of no dimensions claims to be, and is not.
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
 
 
 def parse_mapping(value: object, what: str, example: str) -> Mapping[Any, Any]:

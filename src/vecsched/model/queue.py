@@ -8,13 +8,14 @@ from typing import Literal
 import attrs
 
 from vecsched.model.accelerators import canonical
-from vecsched.model.enums import OnInfeasible, Policy
+from vecsched.model.enums import Lend, OnInfeasible, Policy
 from vecsched.model.errors import InvalidInput, inside, invalid, nearest, shown, store_field
 from vecsched.model.limits import MAX_MODELS
-from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name, parse_names
+from vecsched.model.names import EMPTY, FrozenMap, parse_flag, parse_mapping, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration, parse_number
 from vecsched.model.resources import Resources, ResourcesLike, as_resources
 
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PRIORITIES = {"low": 1, "medium": 50, "high": 100}
 
 
@@ -35,8 +36,11 @@ class Queue:
     run_concurrency: int | None
     per_run_concurrency: int | None
     action_concurrency: int | None
+    guaranteed: Resources | None
+    lend: Lend
     weight: float
     hold_after: float | Literal["auto"] | None
+    preempt: bool
     grace: float
     backfill_depth: int | None
     on_infeasible: OnInfeasible
@@ -55,8 +59,11 @@ class Queue:
         run_concurrency: int | None = None,
         per_run_concurrency: int | None = None,
         action_concurrency: int | None = None,
+        guaranteed: ResourcesLike | None = None,
+        lend: Lend | str = "any",
         weight: float = 1,
         hold_after: float | timedelta | str | None = "auto",
+        preempt: bool = False,
         grace: float | timedelta | str = 30,
         backfill_depth: int | None = 1000,
         on_infeasible: OnInfeasible | str = "wait",
@@ -73,8 +80,11 @@ class Queue:
         store("run_concurrency", run_concurrency, _limit)
         store("per_run_concurrency", per_run_concurrency, _limit)
         store("action_concurrency", action_concurrency, _limit)
+        store("guaranteed", guaranteed, _guaranteed)
+        store("lend", lend, Lend.parse)
         store("weight", weight, _weight)
         store("hold_after", hold_after, _hold_after)
+        store("preempt", preempt, _switch)
         store("grace", grace, parse_duration)
         store("backfill_depth", backfill_depth, _limit)
         store("on_infeasible", on_infeasible, OnInfeasible.parse)
@@ -147,6 +157,18 @@ def _max_resources(value: object, what: str) -> Resources | None:
             "gpu",
         )
     return resources
+
+
+def _guaranteed(value: object, what: str) -> Resources | None:
+    resources = None if value is None else as_resources(value, what)
+    if resources is not None and len(resources.gpu_models) > 1:
+        raise invalid(f"{what} names several gpu models. Name one, or a family, or give a bare count.", "gpu")
+    return resources
+
+
+def _switch(value: object, what: str) -> bool:
+    # A fleet file's values arrive as text.
+    return parse_flag(_SWITCHES.get(value.strip().lower(), value) if isinstance(value, str) else value, what)
 
 
 def _max_accelerators(value: object, what: str) -> FrozenMap[int]:

@@ -48,11 +48,13 @@ class Reason(Choice):
     QUEUE_RESOURCES = "queue_resources"
     WORKER_SLOTS = "worker_slots"
     CLUSTER_CAPACITY = "cluster_capacity"
+    FRAGMENTED = "fragmented"
     BEHIND_HEAD = "behind_head"
     WOULD_DELAY_HEAD = "would_delay_head"
     RESERVED = "reserved"
     ENVIRONMENT_FULL = "environment_full"
     BACKOFF = "backoff"
+    PREEMPTING = "preempting"
     DEADLOCK = "deadlock"
 
 
@@ -67,6 +69,7 @@ class Gate(Choice):
 class StopCause(Choice):
     """Why work in flight is to be stopped."""
 
+    PREEMPTION = "preemption"
     MAX_RUNTIME = "max_runtime"
     DEADLINE = "deadline"
     CANCEL = "cancel"

@@ -24,12 +24,18 @@ class Waits:
 
 @attrs.frozen
 class Tally:
-    """Counters that only grow, what is there now, and waits by reason."""
+    """Counters that only grow, what is there now, and waits by reason.
+
+    Of tracked nodes in service, `idle_nodes` counts those that nothing uses, and `fragmentation` the free
+    GPUs of those whose GPUs are partly used.
+    """
 
     counters: Mapping[str, int]
     pending: int
     in_flight: int
     waits: Mapping[Reason, Waits]
+    fragmentation: int = attrs.field(default=0, kw_only=True)
+    idle_nodes: int = attrs.field(default=0, kw_only=True)
 
 
 @attrs.frozen

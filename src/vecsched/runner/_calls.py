@@ -59,6 +59,7 @@ class Calls:
     remove_tenant = _Call(Scheduler.remove_tenant)
     drain = _Call(Scheduler.drain)
     resume = _Call(Scheduler.resume)
+    fits = _Call(Scheduler.fits, Effect.NONE)
     set_health = _Call(Scheduler.set_health)
     set_external_usage = _Call(Scheduler.set_external_usage)
     connect_worker = _Call(Scheduler.connect_worker)

@@ -56,7 +56,7 @@ class Driver:
             raise InvalidInput("backstop is 0, so the runner would never rest. Try 0.1 seconds.")
         waiting = parse_count(max_pending, "max_pending")
         self._most = self.pool + waiting
-        # Each tick of a full pool places the backlog only to undo it, so wait until much of it can stay.
+        # Each tick of a full pool undoes a placement, so wait until it can keep many.
         self._resume_at = min(self._most - 1, self.pool + waiting // 2)
         self._scheduler = scheduler
         self._handlers = handlers
@@ -95,7 +95,9 @@ class Driver:
     def tick(self) -> None:
         """Tick, and undo the placements that the pool has no room for."""
         self._changed = self._stops = self._failed = False
-        decisions = self._scheduler.tick()
+        room = self._most - self.outbox.placements
+        # One more than there is room for tells whether the pool is what holds work back.
+        decisions = self._scheduler._tick_up_to(room + 1)
         # These are decided once only, so they go out whatever happens next.
         for stop in decisions.stops:
             self.outbox.add(stop)
@@ -103,7 +105,7 @@ class Driver:
             self.outbox.add(finalizer)
         self._ended += decisions.ended
         self._released += decisions.released
-        placed, room = decisions.placed, self._most - self.outbox.placements
+        placed = decisions.placed
         self._placed = placed[:room]
         self._full = len(placed) > room
         if self._full:
