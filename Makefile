@@ -42,7 +42,7 @@ sanitize: $(STAMPS)/tools
 	$(RUN) VECSCHED_SANITIZE=1 python setup.py -q build_ext -b $(SANITIZED)/binary -t $(SANITIZED)/temp
 	rm -rf $(SANITIZED)/lib
 	$(RUN) python setup.py -q build_py -d $(SANITIZED)/lib
-	cp $(SANITIZED)/binary/vecsched/_core.* $(SANITIZED)/lib/vecsched/
+	cp -R $(SANITIZED)/binary/vecsched $(SANITIZED)/lib/
 	$(RUN) VECSCHED_SANITIZE=1 PYTHONPATH="$(CURDIR)/$(SANITIZED)/lib" PYTHONMALLOC=malloc \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:allocator_may_return_null=1 \
@@ -55,7 +55,7 @@ bench: install $(STAMPS)/tools
 install: $(BINARY)
 
 clean:
-	rm -rf build dist *.egg-info src/vecsched/_core.*.so asv_bench/.asv
+	rm -rf build dist *.egg-info src/vecsched/*.so src/vecsched/sim/*.so asv_bench/.asv
 	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find src tests asv_bench -name __pycache__ -prune -exec rm -rf {} +
 

@@ -1,4 +1,4 @@
-"""Builds the engine, `vecsched._core`. Everything else about the package is in pyproject.toml."""
+"""Builds the engine and the simulator's loops. Everything else about the package is in pyproject.toml."""
 
 import os
 import shlex
@@ -47,12 +47,12 @@ class BuildEngine(build_ext):
         return str(record)
 
 
-def engine():
+def compiled(module):
     sanitize = os.environ.get("VECSCHED_SANITIZE") == "1"
     extra = shlex.split(os.environ.get("VECSCHED_CFLAGS", ""))
     return Extension(
-        "vecsched._core",
-        sources=[str(PACKAGE / "_core.pyx")],
+        f"vecsched.{module}",
+        sources=[str(PACKAGE / f"{module.replace('.', '/')}.pyx")],
         depends=sorted(str(path) for kind in ("pxd", "pxi", "h") for path in PACKAGE.rglob(f"*.{kind}")),
         include_dirs=[str(PACKAGE), str(PACKAGE / "_engine")],
         extra_compile_args=[*FLAGS, *(SANITIZER_FLAGS if sanitize else []), *extra],
@@ -60,4 +60,4 @@ def engine():
     )
 
 
-setup(ext_modules=[engine()], cmdclass={"build_ext": BuildEngine})
+setup(ext_modules=[compiled("_core"), compiled("sim._compiled")], cmdclass={"build_ext": BuildEngine})

@@ -134,10 +134,16 @@ def test_what_is_charged_for_a_pool_cannot_be_removed(world, call, name):
     world.do(call, name)
 
 
-def test_a_rollback_leaves_the_replicas_in_the_pool(world):
+def test_a_rollback_takes_back_the_pool_that_nobody_was_told_to_start(world):
     world.running("a", environment=pool())
     world.do("rollback", "a")
-    assert world.gpus_used(cluster="east") == 2
+    assert world.gpus_used(cluster="east") == 0
+    assert charged(world) == {"a": 2}
+
+
+def test_a_rollback_leaves_replicas_whose_seats_are_taken(world):
+    world.running("a", "b", environment=pool(concurrency=2))
+    world.do("rollback", "a")
     assert charged(world) == {"a": 0}
 
 

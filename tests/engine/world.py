@@ -10,7 +10,7 @@ POLICIES = ["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backf
 HOLDING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
 SUBMIT_OPTIONS = (
     *("queue", "run", "parent", "task", "environment", "clusters", "prefer"),
-    *("max_runtime", "max_queued_time", "deadline", "retry", "finalize", "data"),
+    *("max_runtime", "max_queued_time", "deadline", "retry", "preemptible", "finalize", "data"),
 )
 
 
@@ -18,8 +18,8 @@ def group(name, count=1, *, labels=None, **resources):
     return NodeGroup(name, count, Resources(**resources), labels=labels)
 
 
-def pod_set(count=1, *, selector=None, **resources):
-    return PodSet(count, Resources(**resources), selector=selector)
+def pod_set(count=1, *, selector=None, spread_by=None, within=None, **resources):
+    return PodSet(count, Resources(**resources), selector=selector, spread_by=spread_by, within=within)
 
 
 def gpus(count):
@@ -40,10 +40,12 @@ class World:
         self.scheduler.validate()
         return result
 
-    def cluster(self, name="east", *groups, nodes=1, capacity=None, labels=None, **resources):
+    def cluster(
+        self, name="east", *groups, nodes=1, capacity=None, labels=None, placement="cluster", **resources
+    ):
         """Set a cluster of `groups`, or of `nodes` nodes with `resources` each."""
         groups = [group("node", nodes, **resources)] if resources else groups
-        self.do("set_cluster", Cluster(name, groups, capacity=capacity, labels=labels))
+        self.do("set_cluster", Cluster(name, groups, capacity=capacity, labels=labels, placement=placement))
 
     def queue(self, name="default", **fields):
         self.do("set_queue", Queue(name, **fields))

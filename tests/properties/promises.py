@@ -156,7 +156,8 @@ class Audit:
             _within(new, f"the cluster's {name}", on_cluster[name] + outside, size(cluster, name))
         _check_budget(new, queue, [p for p in charged if p.queue == new.queue])
         if queue.tenant:
-            shared = [p for p in charged if self.engine.queues[p.queue].tenant == queue.tenant]
+            members = [name for name, each in self.engine.queues.items() if each.tenant == queue.tenant]
+            shared = [p for p in charged if p.queue in members]
             _check_budget(new, self.engine.tenants[queue.tenant], shared)
 
     def _check_nodes(self, new):

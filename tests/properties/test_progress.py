@@ -20,7 +20,7 @@ NO_BUDGET = {"max_resources": None, "max_accelerators": None, "action_concurrenc
 class Traffic:
     """A random fleet under a stream of work that ends. The head goes to the queue called `mine`."""
 
-    def __init__(self, seed, *, limits, mine, others):
+    def __init__(self, seed, *, limits, mine, others, nodes=False):
         self.pick = pick = random.Random(seed).choice
         self.limits = limits
         rich, use_workers = pick([False, True]), pick([False, False, True])
@@ -29,14 +29,14 @@ class Traffic:
         queues = [values.queue(pick, "mine", names, priority=50, **common, **mine(pick))]
         queues += [values.queue(pick, n, names, **common, **others(pick)) for n in "pqr"[: pick(range(4))]]
         self.clock = Clock()
-        clusters = [values.cluster(pick, name, rich) for name in names]
+        clusters = [values.cluster(pick, name, rich, nodes) for name in names]
         self.engine = Scheduler(clusters, queues, clock=self.clock, use_workers=use_workers)
         self.audit = Audit(self.engine, use_workers, "enforce")
         for name in names if use_workers else ():
             worker = (f"{name}-worker", name, pick([2, 4, 8]))
             self.engine.connect_worker(*worker)
             self.audit.note("connect_worker", *worker)
-        self.demands = [values.demand(pick, rich) for _ in range(3)]
+        self.demands = [values.demand(pick, rich, nodes) for _ in range(3)]
         self.demands += [Demand.pods(pick([4, 8, 16]), cpu=1), Demand.pods(pick([4, 8]), gpu=1)]
         self.runtimes = {}
         self.ends = {}
@@ -93,6 +93,7 @@ def starvation(seed, policy, hold_afters):
         limits=[[None], [0, 20], [None, 0, 20]][seed % 3],
         mine=lambda pick: {"policy": policy, "hold_after": pick(hold_afters)},
         others=lambda pick: {"priority": pick([50, 50, 1])},
+        nodes=seed % 2,
     )
     for _ in range(3):
         for _ in range(4):
@@ -123,6 +124,7 @@ def test_backfill_never_starts_a_head_later_than_its_first_estimate():
             limits=[0, 0, 10, 40],
             mine=lambda _: {"policy": "easy_backfill"},
             others=lambda _: {"priority": 1},
+            nodes=seed % 2,
         )
         if len(traffic.engine.queues) > 1:
             # A head that is short of budget reserves nothing, so other queues may delay it.
@@ -139,3 +141,33 @@ def test_backfill_never_starts_a_head_later_than_its_first_estimate():
                 )
                 estimated += 1
     assert estimated > 0
+
+
+def test_evictions_stop_and_each_lets_a_head_start():
+    evictions = 0
+    for seed in seeds(200):
+        pick = random.Random(seed).choice
+        nodes, names = pick([False, True]), values.CLUSTERS[: pick([1, 2])]
+        queues = [
+            values.open_queue(pick, n, **values.sharing(pick, ["preemption", "guarantees"])) for n in "pqr"
+        ]
+        engine = Scheduler([values.cluster(pick, n, False, nodes) for n in names], queues, clock=Clock())
+        for id in range(30):
+            engine.submit(
+                str(id), values.demand(pick, False, nodes), queue=pick("pqr"), preemptible=id % 5 > 0
+            )
+            decisions = engine.tick()
+            for _ in range(40):
+                if not decisions.stops:
+                    break
+                evictions += len(decisions.stops)
+                pending = [status.action for status in engine.actions(state="pending")]
+                heads = {id for id in pending if engine.explain(id).reason == "preempting"}
+                engine.finish_many([stop.action for stop in decisions.stops], "stopped")
+                decisions = engine.tick()
+                assert heads, f"seed {seed}: evicted for nobody"
+                assert heads <= {p.action for p in decisions.placed}, (
+                    f"seed {seed}: evicted in vain for {heads}"
+                )
+            assert not decisions.stops, f"seed {seed}: evictions do not stop"
+    assert evictions > 0

@@ -126,7 +126,7 @@ cdef inline bint rank_option(Core* s, const Packing* p, Option* option) noexcept
 
 cdef int64_t search_bank(Core* s, const Packing* p, int32_t h, int64_t wanted) noexcept nogil:
     """List the best nodes of a subtree until they hold `wanted` pods, and return how many are still wanted."""
-    cdef const int64_t* least = p.plan.least
+    cdef const int64_t* least = &p.plan.least[0]
     cdef const Host* host
     cdef int64_t room
     while h != NONE and wanted > 0:

@@ -14,6 +14,7 @@ from vecsched.cli import terminal
 from vecsched.cli.output_file import replacing
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.quantities import parse_duration
 from vecsched.sim.jobs_file import write_jobs
 from vecsched.sim.notes import notes_on
 from vecsched.sim.readers import READERS, read_trace
@@ -49,6 +50,12 @@ from vecsched.sim.trace import Trace
     type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
     help="Write each job's start and end to this CSV file; - is standard output.",
 )
+@click.option("--preemptible", is_flag=True, help="Let any job be evicted, whatever the trace says.")
+@click.option(
+    "--checkpoint",
+    metavar="DURATION",
+    help="How often a job saves its work, such as 30m. Default: an evicted job starts over.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def command(
     path: str,
@@ -56,6 +63,8 @@ def command(
     policies: tuple[str, ...],
     format: str | None,
     jobs_out: str | None,
+    preemptible: bool,
+    checkpoint: str | None,
     as_json: bool,
 ) -> None:
     """Replay the job log TRACE through the scheduler, on a virtual clock.
@@ -64,6 +73,7 @@ def command(
     and may have queue, pods, cpu, memory, gpu, max_runtime, task, run and preemptible.
     """
     chosen: list[str | None] = list(dict.fromkeys(map(_policy, policies)))
+    interval = None if checkpoint is None else parse_duration(checkpoint, "--checkpoint")
     if as_json and jobs_out == "-":
         raise InvalidInput(
             "--json and --jobs-out - both write to standard output.\nGive --jobs-out a file name."
@@ -72,7 +82,11 @@ def command(
     with nullcontext() if jobs_out is None else replacing(jobs_out, [path, *fleets]) as jobs_file:
         trace = read_trace(path, format=format)
         named: list[str | None] = list(dict.fromkeys(fleets))
-        settings = [prepare(trace, fleet, policy) for fleet in named or [None] for policy in chosen or [None]]
+        settings = [
+            prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=interval)
+            for fleet in named or [None]
+            for policy in chosen or [None]
+        ]
         results = [_replay(trace, setting) for setting in settings]
         if jobs_file is not None:
             write_jobs(jobs_file, results)
@@ -153,6 +167,11 @@ def _remarks(results: Sequence[Result]) -> list[str]:
         ]
         if result.timed_out:
             remarks.append(f"{terminal.counted(result.timed_out, 'job')} timed out at max_runtime.")
+        if result.preemptions:
+            lost = terminal.duration(result.lost_seconds)
+            remarks.append(
+                f"{terminal.counted(result.preemptions, 'preemption')} lost {lost} of running time."
+            )
         for remark in remarks:
             policies_by_remark.setdefault(remark, []).append(result.policy)
     return [

@@ -24,6 +24,12 @@ def notes_on(trace: Trace, setting: Setting) -> tuple[str, ...]:
             f"No job has a max_runtime, so {Policy.EASY_BACKFILL} cannot tell when room comes free. "
             "Give the jobs' time limits in a max_runtime column (in SWF, field 9)."
         )
+    if any(queue.preempt for queue in setting.queues) and not (
+        setting.preemptible or trace.preemptible.any()
+    ):
+        notes.append(
+            "No job is preemptible, so nothing is evicted. Add a preemptible column, or give --preemptible."
+        )
     return tuple(notes)
 
 

@@ -25,7 +25,7 @@ _RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": (
 class Result:
     """One replay. Times are the trace's seconds; a figure is None when there is nothing to measure.
 
-    `columns` maps id, queue, cluster, submit, start, end and state to arrays, in order of submission.
+    `columns` maps id, queue, cluster, submit, start, end, state, wait and preemptions to arrays, oldest first.
     """
 
     policy: str
@@ -33,6 +33,8 @@ class Result:
     jobs: int
     started: int
     timed_out: int
+    preemptions: int
+    lost_seconds: float
     mean_wait: float | None
     p95_wait: float | None
     max_wait: float | None
@@ -53,12 +55,19 @@ class Result:
 def summarise(replay: Replay) -> Result:
     """Measure a replay that has run to its end."""
     trace = replay.trace
-    ran = replay.start_us != ABSENT
-    wait = (replay.start_us - trace.submit_us)[ran] / US_PER_SECOND
-    held = replay.held_us[ran] / US_PER_SECOND
-    slowdown = np.maximum(1, (wait + held) / np.maximum(held, _SLOWDOWN_FLOOR_SECONDS))
+    ran = replay.placed_at_us != ABSENT
+    evicted, _, placed_us, ended_us, kept_us = np.array(replay.evictions, np.int64).reshape(-1, 5).T
+    held_us = replay.ended_at_us - replay.placed_at_us
+    useful_us = held_us.copy()
+    np.add.at(held_us, evicted, ended_us - placed_us)
+    np.add.at(useful_us, evicted, kept_us)
+    wait_us = np.where(ran, replay.ended_at_us - trace.submit_us - held_us, 0)
+    wait, held = wait_us[ran] / US_PER_SECOND, held_us[ran] / US_PER_SECOND
+    slowdown = np.maximum(
+        1, (wait + held) / np.maximum(useful_us[ran] / US_PER_SECOND, _SLOWDOWN_FLOOR_SECONDS)
+    )
     some = bool(ran.any())
-    last_end_us = (replay.start_us + replay.held_us)[ran].max(initial=0)
+    last_end_us = replay.ended_at_us.max(initial=0)
     makespan = float(last_end_us - trace.submit_us[0]) / US_PER_SECOND if some else None
     by_resource = _utilization(replay, trace.demand[ran], held, makespan) if makespan else {}
     examples: dict[str, str] = {}
@@ -70,7 +79,9 @@ def summarise(replay: Replay) -> Result:
         fleet=replay.setting.fleet,
         jobs=len(trace),
         started=int(ran.sum()),
-        timed_out=int(replay.timed_out[ran].sum()),
+        timed_out=int(replay.hit_limit.sum()),
+        preemptions=len(evicted),
+        lost_seconds=float((held_us - useful_us).sum() / US_PER_SECOND),
         mean_wait=float(wait.mean()) if some else None,
         p95_wait=float(np.percentile(wait, 95)) if some else None,
         max_wait=float(wait.max()) if some else None,
@@ -81,13 +92,17 @@ def summarise(replay: Replay) -> Result:
         never_started=dict(Counter(refusal.reason for refusal in replay.refusals.values())),
         never_started_examples=examples,
         skipped=dict(trace.skipped),
-        columns=_columns(replay, ran),
+        columns={
+            **_columns(replay, ran),
+            "wait": np.where(ran, wait_us / US_PER_SECOND, np.nan),
+            "preemptions": np.bincount(evicted, minlength=len(trace)),
+        },
     )
 
 
 def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
     trace, setting = replay.trace, replay.setting
-    state = np.array(["succeeded", "timed_out"], dtype=object)[replay.timed_out.astype(np.intp)]
+    state = np.array(["succeeded", "timed_out"], dtype=object)[replay.hit_limit.astype(np.intp)]
     for row, refusal in replay.refusals.items():
         state[row] = refusal.state
     # ABSENT, which is -1, picks the last name.
@@ -95,10 +110,10 @@ def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
     return {
         "id": trace.ids.copy(),
         "queue": np.array(setting.routes, dtype=object)[trace.queue],
-        "cluster": clusters[replay.cluster],
+        "cluster": clusters[replay.cluster_code],
         "submit": trace.submit_us / US_PER_SECOND,
         "start": np.where(ran, replay.start_us / US_PER_SECOND, np.nan),
-        "end": np.where(ran, (replay.start_us + replay.held_us) / US_PER_SECOND, np.nan),
+        "end": np.where(ran, replay.ended_at_us / US_PER_SECOND, np.nan),
         "state": state,
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from datetime import timedelta
 
 import attrs
 
@@ -10,10 +11,13 @@ from vecsched.config import Fleet, load_fleet
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.names import parse_flag
+from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
 from vecsched.sim.trace import Trace
 
 FleetLike = Fleet | str | os.PathLike[str] | None
+Duration = float | timedelta | str
 
 _DEFAULT_QUEUE = "default"
 _QUEUES_LISTED = 8
@@ -28,6 +32,8 @@ class Setting:
     queues: tuple[Queue, ...]
     tenants: tuple[Tenant, ...]
     routes: tuple[str, ...]
+    preemptible: bool  # every job is
+    checkpoint: float | None
 
     @property
     def policy(self) -> str:
@@ -37,7 +43,14 @@ class Setting:
         return policies.pop() if len(policies) == 1 else "mixed"
 
 
-def prepare(trace: Trace, fleet: FleetLike, policy: str | None) -> Setting:
+def prepare(
+    trace: Trace,
+    fleet: FleetLike,
+    policy: str | None,
+    *,
+    preemptible: bool = False,
+    checkpoint: Duration | None = None,
+) -> Setting:
     """Check that the fleet suits the trace, and give every queue `policy` if there is one."""
     name = None
     if isinstance(fleet, (str, os.PathLike)):
@@ -63,7 +76,15 @@ def prepare(trace: Trace, fleet: FleetLike, policy: str | None) -> Setting:
     if policy is not None:
         chosen = Policy.parse(policy, "policy")
         queues = tuple(attrs.evolve(queue, policy=chosen) for queue in queues)
-    return Setting(name, clusters, queues, fleet.tenants if fleet else (), routes)
+    return Setting(
+        name,
+        clusters,
+        queues,
+        fleet.tenants if fleet else (),
+        routes,
+        parse_flag(preemptible, "preemptible"),
+        None if checkpoint is None else parse_duration(checkpoint, "checkpoint"),
+    )
 
 
 def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[str], fleet: str) -> None:

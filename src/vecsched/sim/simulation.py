@@ -7,20 +7,26 @@ import os
 from vecsched.sim.readers import read_trace
 from vecsched.sim.replay import Replay
 from vecsched.sim.result import Result, summarise
-from vecsched.sim.setting import FleetLike, prepare
+from vecsched.sim.setting import Duration, FleetLike, prepare
 from vecsched.sim.trace import Trace
 
 
 def simulate(
-    trace: Trace | str | os.PathLike[str], fleet: FleetLike = None, *, policy: str | None = None
+    trace: Trace | str | os.PathLike[str],
+    fleet: FleetLike = None,
+    *,
+    policy: str | None = None,
+    preemptible: bool = False,
+    checkpoint: Duration | None = None,
 ) -> Result:
     """Replay a job log through the scheduler, on a virtual clock.
 
     `trace` is a path or what `read_trace` returned, `fleet` a path or what `load_fleet` returned.
-    `policy` replaces every queue's own.
+    `policy` replaces every queue's own, and `preemptible` makes every job so. An evicted job keeps the
+    work up to its last `checkpoint`: none without one, all with an interval of 0.
     """
     if not isinstance(trace, Trace):
         trace = read_trace(trace)
-    replay = Replay(trace, prepare(trace, fleet, policy))
+    replay = Replay(trace, prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=checkpoint))
     replay.run()
     return summarise(replay)

@@ -1,0 +1,149 @@
+# The event loop: it drives the real scheduler on a virtual clock, and decides nothing itself.
+#
+# At each instant it reports every finish, submits every arrival, and ticks. A job of no length ends at
+# the instant it starts, which makes that instant come round again, so the room it held is offered at once.
+
+cdef class EventLoop:
+    """`Replay` fills in the arrays that this reads and writes, and deals with what goes wrong."""
+
+    cdef readonly int64_t now_us, started
+    cdef int64_t wakeup_us, checkpoint_us, last_us
+    cdef int32_t jobs, arrived
+    cdef Heap running  # by end; an entry is out of date unless it equals the job's `end_us`
+    cdef list arrays, ids
+    cdef tuple demands, routes, runs, tasks
+    cdef dict cluster_codes, evicted  # the work that each job which is being evicted will have left
+    cdef object submit, tick, finish
+
+    cdef const int64_t* submit_us
+    cdef const int64_t* max_runtime_us
+    cdef const int32_t* demand
+    cdef const int32_t* queue
+    cdef const int32_t* run
+    cdef const int32_t* task
+    cdef const uint8_t* preemptible
+    cdef int64_t* left_us
+    cdef int64_t* placed_us
+    cdef int64_t* end_us
+    cdef int32_t* cluster
+    cdef uint8_t* timed_out
+    cdef uint8_t* in_flight
+
+    def __dealloc__(self):
+        free(self.running.entries)
+
+    cdef void* column(self, values, dtype) except NULL:
+        if values.dtype != dtype or len(values) != self.jobs:
+            raise ValueError("a column of the trace has the wrong type or length")
+        self.arrays.append(np.ascontiguousarray(values))
+        return address_of(self.arrays[len(self.arrays) - 1])
+
+    def _begin(self, trace, setting, int64_t last_us):
+        """Call this before making the scheduler, which may read the clock."""
+        self.arrays, self.ids, self.jobs, self.evicted = [], trace.ids.tolist(), len(trace), {}
+        self.demands, self.routes, self.runs, self.tasks = trace.demands, setting.routes, trace.runs, trace.tasks
+        self.cluster_codes = {cluster.name: code for code, cluster in enumerate(setting.clusters)}
+        self.wakeup_us, self.last_us = NEVER, last_us
+        self.checkpoint_us = NEVER if setting.checkpoint is None else round(setting.checkpoint * 1e6)
+        self.submit_us = <int64_t*>self.column(trace.submit_us, np.int64)
+        self.max_runtime_us = <int64_t*>self.column(trace.max_runtime_us, np.int64)
+        self.demand = <int32_t*>self.column(trace.demand, np.int32)
+        self.queue = <int32_t*>self.column(trace.queue, np.int32)
+        self.run = <int32_t*>self.column(trace.run, np.int32)
+        self.task = <int32_t*>self.column(trace.task, np.int32)
+        self.preemptible = <uint8_t*>self.column(trace.preemptible | setting.preemptible, bool)
+        self.left_us = <int64_t*>self.column(trace.runtime_us.copy(), np.int64)
+        self.placed_us = <int64_t*>self.column(self.placed_at_us, np.int64)
+        self.end_us = <int64_t*>self.column(self.ended_at_us, np.int64)
+        self.cluster = <int32_t*>self.column(self.cluster_code, np.int32)
+        self.timed_out = <uint8_t*>self.column(self.hit_limit, bool)
+        self.in_flight = <uint8_t*>self.column(np.zeros(self.jobs, bool), bool)
+        self.now_us = self.submit_us[0]
+
+    def _clock(self):
+        return self.now_us / 1e6
+
+    cpdef int64_t _next_instant_us(self):
+        cdef Entry* first = self.running.entries
+        while self.running.size and not (self.in_flight[first.id] and first.key == self.end_us[first.id]):
+            heap_pop(&self.running)
+        cdef int64_t arrival_us = self.submit_us[self.arrived] if self.arrived < self.jobs else NEVER
+        return min(arrival_us, first_key(&self.running), self.wakeup_us)
+
+    def _play(self, int64_t until_us, int64_t instants):
+        """Play at most so many instants, none after `until_us`, and tell whether any of those is left."""
+        cdef int64_t instant_us
+        scheduler = self.scheduler
+        self.submit, self.tick, self.finish = scheduler.submit, scheduler.tick, scheduler.finish
+        while instants:
+            instant_us = EventLoop._next_instant_us(self)
+            if instant_us > until_us or instant_us == NEVER:
+                self.now_us = self.now_us if until_us == NEVER else max(self.now_us, until_us)
+                return False
+            self.now_us, instants = instant_us, instants - 1
+            self.report_ends()
+            self.submit_arrivals()
+            self.act_on(self.tick())
+        return True
+
+    cdef int report_ends(self) except -1:
+        cdef int32_t job
+        while first_key(&self.running) == self.now_us:
+            job = heap_pop(&self.running)
+            if not self.in_flight[job] or self.end_us[job] != self.now_us:
+                continue
+            self.in_flight[job] = False
+            if self.evicted and job in self.evicted:
+                left_us = self.evicted.pop(job)
+                self._record_eviction(job, self.left_us[job] - left_us)
+                self.left_us[job], self.timed_out[job] = left_us, False
+                self.finish(self.ids[job], "stopped")
+            else:
+                self.finish(self.ids[job], "failed" if self.timed_out[job] else "succeeded")
+        return 0
+
+    cdef int submit_arrivals(self) except -1:
+        cdef int32_t job
+        while self.arrived < self.jobs and self.submit_us[self.arrived] == self.now_us:
+            job, self.arrived = self.arrived, self.arrived + 1
+            limit = None if self.max_runtime_us[job] < 0 else self.max_runtime_us[job] / 1e6
+            try:
+                self.submit(
+                    self.ids[job], self.demands[self.demand[job]], queue=self.routes[self.queue[job]],
+                    run=self.runs[self.run[job]], max_runtime=limit, task=self.tasks[self.task[job]], data=job,
+                    preemptible=self.preemptible[job] != 0,
+                )
+            except (Rejected, InvalidInput) as error:
+                self._record_refusal(job, error)
+        return 0
+
+    cdef int act_on(self, decisions) except -1:
+        cdef int32_t job
+        for placement in decisions.placed:
+            job = placement.data
+            self.started += self.cluster[job] == NONE
+            self.placed_us[job], self.cluster[job] = self.now_us, self.cluster_codes[placement.cluster]
+            self.in_flight[job], self.timed_out[job] = True, 0 <= self.max_runtime_us[job] < self.left_us[job]
+            self.end_at(job, self.now_us + (self.max_runtime_us[job] if self.timed_out[job] else self.left_us[job]))
+        for stop in decisions.stops:
+            self.evict(stop.data, round(stop.grace * 1e6))
+        for ended in decisions.ended:
+            self._record_ended(ended)
+        wakeup = decisions.next_wakeup
+        # Time must move, even if float seconds round the wake-up down to this very microsecond.
+        self.wakeup_us = NEVER if wakeup is None else max(<int64_t>(<double>wakeup * 1e6 + 0.5), self.now_us + 1)
+        return 0
+
+    cdef int end_at(self, int32_t job, int64_t end_us) except -1:
+        if end_us > self.last_us:
+            raise self._too_long(self.ids[job])
+        self.end_us[job] = end_us
+        return heap_push(&self.running, end_us, job, job)
+
+    cdef int evict(self, int32_t job, int64_t grace_us) except -1:
+        """Have a job stop when its grace is over, unless it ends by then, and keep what it had saved."""
+        cdef int64_t done_us = self.now_us - self.placed_us[job]
+        if self.end_us[job] - self.now_us <= grace_us:
+            return 0
+        self.evicted[job] = self.left_us[job] - done_us + (done_us % self.checkpoint_us if self.checkpoint_us else 0)
+        return self.end_at(job, self.now_us + grace_us)
