@@ -26,7 +26,7 @@ def resources_of(row, gpus, models):
 
 
 class Packing:
-    """Alibaba's pods, shuffled and repeated to 130% of the GPUs of its 1,523 nodes. The mean of five shuffles."""
+    """Alibaba's pods, shuffled and repeated to 130% of its nodes' GPUs. The mean of five shuffles."""
 
     params = ["best_fit", "pack", "spread", "least_fragmentation"]
     param_names = ["scorer"]
@@ -60,7 +60,7 @@ class Packing:
 
 
 class Sharing:
-    """Ten teams of the ITP log, each with a tenth of the fleet. Every job is preemptible, and saves every 30 minutes."""
+    """Ten teams of the ITP log, each with a tenth of the fleet. Jobs save their work every 30 minutes."""
 
     params = ["strict_quotas", "borrowing", "reclaim"]
     param_names = ["rule"]

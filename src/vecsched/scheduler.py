@@ -199,7 +199,7 @@ class Scheduler(Engine):
     def set_external_usage(
         self, cluster: str, resources: ResourcesLike | None, *, node: str | None = None
     ) -> None:
-        """Say how much of a cluster, or of one of its tracked nodes, is used by work that vecsched did not place."""
+        """Say how much of a cluster, or of a tracked node, is used by work placed by others."""
         cluster = self._cluster(cluster)
         taken = Resources() if resources is None else as_resources(resources, "external usage")
         if len(taken.gpu_models) > 1:
@@ -247,7 +247,7 @@ class Scheduler(Engine):
         return None if facts["reason"] is None else wait_from(facts, self._layout, self._pods_that_fit)
 
     def fits(self, demands: Iterable[Demand | Workload | None]) -> NDArray[np.bool_]:
-        """Return, with a row a demand and a column a cluster, where each has room now. Queues play no part."""
+        """Return where each demand has room now: a row a demand, a column a cluster."""
         from vecsched.kernels._fit import fit_matrix  # numba is slow to load
 
         return self._fit_matrix(parse_list(demands, "demands", "Demand values"), fit_matrix)

@@ -16,7 +16,7 @@ class Scene(NamedTuple):
 
 
 class Way(tuple):
-    """A model (or None) for each pod set, and in `spots` each pod's node and pod set, if nodes are tracked."""
+    """A model (or None) for each pod set, and in `spots` each pod's tracked node and pod set."""
 
     def __new__(cls, models, spots=()):
         way = super().__new__(cls, models)

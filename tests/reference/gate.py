@@ -107,7 +107,7 @@ class Gate:
                 yield from self.in_detail(site, models, rooms)
 
     def in_detail(self, site, models, rooms):
-        """Yield the models with their spots, if lending and the nodes allow. A room of no scene is totals alone."""
+        """Yield the models with their spots, if lending and the nodes allow. Without a scene they do."""
         scene = rooms[0].scene
         if self.mode != "enforce" or scene is None:
             yield models

@@ -42,7 +42,7 @@ def would_be_within(world, queue, demand):
 
 def _idle(world, queue, scene):
     unused = guarantee(queue) if scene.kind in ("built", "empty") else left(world, queue, scene.gone)
-    gpus = {"gpu": n for name, n in unused.items() if name.startswith("cap:")}
+    gpus = total({"gpu": n} for name, n in unused.items() if name.startswith("cap:"))
     return Amounts(unused | gpus).at_least_zero()
 
 

@@ -1,6 +1,7 @@
 """Everything the scheduler knows, and the sums over it.
 
-A *holder* is an action in flight, replicas, a lease, or a claim while those count. The *owner* of a budget is a queue or a tenant.
+A *holder* is an action in flight, replicas, a lease, or a claim while those count.
+The *owner* of a budget is a queue or a tenant.
 """
 
 from collections import Counter

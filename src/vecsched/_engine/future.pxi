@@ -131,10 +131,11 @@ cdef int32_t first_passing(
     """Return where a demand passes in the future, or NONE. On tracked nodes, its spots are left in `held`."""
     cdef int32_t cluster, best = NONE
     cdef const int64_t* room
+    cdef View view = View(FUTURE, queue, NULL, BEST_FIT, &s.held)
     for cluster in ints(clusters)[:clusters.used]:
         if best == NONE or cluster == favourite:
             room = future_room(s, cluster)
-            if fits(s, shape, cluster, room, s.future_budget, room, View(FUTURE, queue, NULL, BEST_FIT, &s.held), models):
+            if fits(s, shape, cluster, room, s.future_budget, room, view, models):
                 best = cluster
     return best
 

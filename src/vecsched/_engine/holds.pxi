@@ -112,7 +112,9 @@ cdef bint short_of_room(Core* s, const Ask* ask) noexcept nogil:
     return True
 
 
-cdef int reserve(Core* s, const Ask* ask, int32_t cluster, const int16_t* models, const uint64_t* short_of) except -1 nogil:
+cdef int reserve(
+    Core* s, const Ask* ask, int32_t cluster, const int16_t* models, const uint64_t* short_of
+) except -1 nogil:
     """Bind other queues to the head's hold on a cluster, unless an earlier head waits for the same.
 
     `short_of` is what it lacks on its nodes. Return whether they are bound.

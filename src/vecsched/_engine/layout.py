@@ -206,7 +206,7 @@ class Layout:
     def put_node_external(
         self, cluster: str, node: str, row: int, model: int, used: Resources | None
     ) -> None:
-        """Replace a node's external usage, which its cluster counts too. `model` is the node's axis, or -1."""
+        """Replace a node's external usage, which its cluster counts too. `model` is an axis, or -1."""
         taken = self._vector(axes.named_in(used) if used else {}, 0)
         # More than a node has is not taken from the other nodes, and so cannot make a sum wrap.
         taken = np.minimum(taken, self.host_capacity[row]) * (self.host_capacity[row] < UNLIMITED)

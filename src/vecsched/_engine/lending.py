@@ -16,7 +16,7 @@ def guarantee_of(queue: Queue, layout: Layout) -> NDArray[np.int64]:
 
 
 def reserves_of(layout: Layout) -> list[tuple[Rows, Rows]]:
-    """Return each set of clusters that a queue which does not lend has, with all such queues confined to it."""
+    """Return the clusters of each queue that restricts lending, with all such queues confined to them."""
     lenders: dict[frozenset[int], list[int]] = {}
     routes: dict[tuple[str, ...] | None, frozenset[int]] = {}
     for name, queue in layout.queues.items():

@@ -179,7 +179,7 @@ def _no_cluster(facts: Facts, layout: Layout) -> str:
     if sick := [name for name, nodes in facts["sick"].items() if nodes]:
         return f"it cannot fit {sick[0]} without its {_counted(facts['sick'][sick[0]], 'unhealthy node')}"
     if facts["healthy"]:
-        return f"it cannot fit {_listed(facts['healthy'])} beside the guarantees that unhealthy clusters push there"
+        return f"with some clusters unhealthy, unlent guarantees leave too little of {facts['healthy'][0]}"
     return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
 
 
@@ -203,7 +203,8 @@ def _together(pod_sets: Sequence[PodSet]) -> str:
 def _preempting(facts: Facts, layout: Layout) -> str:
     if not facts["stopping"]:
         return f"its victims on {facts['cluster']} have stopped; it waits for a tick"
-    return f"needs {_total(facts['demand'])}; it waits for {_listed(facts['stopping'])} to stop on {facts['cluster']}"
+    victims = _listed(facts["stopping"])
+    return f"needs {_total(facts['demand'])}; it waits for {victims} to stop on {facts['cluster']}"
 
 
 def _unlent(layout: Layout, lender: str) -> str:

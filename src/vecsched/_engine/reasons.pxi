@@ -165,6 +165,8 @@ cdef int why_warm(Core* s, const Row* row, Why* why) except -1 nogil:
     cdef const Shape* shape = shape_at(s, row.shape)
     cdef const WarmPool* pool
     cdef Choice choice
+    cdef const Shape* way_in
+    cdef const int64_t* room
     cdef Ask growth
     cdef int32_t holder, index = next_pool(s, shape, row.queue, NONE)
     cdef bint has_slot = False
@@ -175,10 +177,11 @@ cdef int why_warm(Core* s, const Row* row, Why* why) except -1 nogil:
     while index != NONE and why.reason != ACTION_CONCURRENCY and why.reason != BEHIND_HEAD:
         pool = warm_at(s, index)
         index = next_pool(s, shape, row.queue, index)
-        if not (has_seat(s, pool) or may_grow(s, pool)) or lacks_only_a_slot(s, entrance(s, pool), row.queue) == NONE:
+        way_in = entrance(s, pool)
+        if not (has_seat(s, pool) or may_grow(s, pool)) or lacks_only_a_slot(s, way_in, row.queue) == NONE:
             continue
-        holder = drained_for(s, row, pool)
-        if vector(s, s.free, pool.cluster)[COUNT] < 1:
+        holder, room = drained_for(s, row, pool), vector(s, s.free, pool.cluster)
+        if not passes(s, way_in, pool.cluster, room, left_of(s, row.queue), view_of(NOW, row.queue)):
             if not has_slot:
                 why.reason, why.cluster = WORKER_SLOTS, pool.cluster
             continue

@@ -34,7 +34,7 @@ def least_fragmentation(free: Amounts, capacity: Amounts, need: Amounts) -> floa
     A free GPU is stranded if the node no longer has that GPU's share of its CPU and memory.
     """
     if capacity[GPU] == 0:
-        return 1.0 - (free[CPU] - need[CPU]) / max(capacity[CPU], 1) / 2
+        return float(1.0 - (free[CPU] - need[CPU]) / max(capacity[CPU], 1) / 2)
     fed_before, fed_after = float(free[GPU]), float(free[GPU] - need[GPU])
     for axis in (CPU, MEMORY):
         if 0 < capacity[axis] < 2**62:

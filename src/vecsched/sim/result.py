@@ -25,7 +25,7 @@ _RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": (
 class Result:
     """One replay. Times are the trace's seconds; a figure is None when there is nothing to measure.
 
-    `columns` maps id, queue, cluster, submit, start, end, state, wait and preemptions to arrays, oldest first.
+    `columns` maps id, queue, cluster, submit, start, end, state, wait and preemptions to arrays.
     """
 
     policy: str
