@@ -9,6 +9,9 @@ BIN := $(abspath $(VENV))/bin
 # The checkout's path may hold spaces, so recipes reach the tools through PATH, quoted.
 RUN := PATH="$(BIN):$$PATH"
 PYTEST := python -m pytest -n auto
+ASV_HERE := asv run --python=same --show-stderr
+BASE ?= main
+COMMITS ?= 10
 
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 ENGINE_SOURCES := $(CYTHON_SOURCES) $(shell find src -name '*.h')
@@ -16,7 +19,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test test-install lint sanitize bench install clean always
+.PHONY: demo test test-install lint sanitize measure bench bench-quick dashboard asv-machine install clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -49,8 +52,20 @@ sanitize: $(STAMPS)/tools
 	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
 	$(PYTEST) --capture=sys $(ARGS)
 
-bench: install $(STAMPS)/tools
-	cd asv_bench && $(RUN) asv machine --yes > /dev/null && $(RUN) asv run --python=same --show-stderr $(ARGS)
+measure: install asv-machine
+	cd asv_bench && $(RUN) $(ASV_HERE) $(ARGS)
+
+bench-quick: install asv-machine
+	cd asv_bench && $(RUN) VECSCHED_QUICK=1 $(ASV_HERE) --quick $(ARGS)
+
+bench: asv-machine
+	$(RUN) python asv_bench/history.py compare "$(BASE)" $(ARGS)
+
+dashboard: asv-machine
+	$(RUN) python asv_bench/history.py dashboard "$(COMMITS)" $(ARGS)
+
+asv-machine: $(STAMPS)/tools
+	@cd asv_bench && $(RUN) asv machine --yes > /dev/null
 
 install: $(BINARY)
 

@@ -7,9 +7,10 @@ from vecsched import Cluster, Demand, Queue, Scheduler, Tenant
 
 from .backlog import STATM, resident_pages
 
+QUICK = os.environ.get("VECSCHED_QUICK") == "1"
 BATCH = 1000
 # Enough to fill what is bounded: the ended actions that are remembered, runtime history and the caches.
-WARM_UP = 300_000
+WARM_UP = BATCH if QUICK else 300_000
 
 
 class Churn:
@@ -18,7 +19,7 @@ class Churn:
     For a longer run, set VECSCHED_CHURN to the count: the figure should not grow with it.
     """
 
-    params = [int(os.environ.get("VECSCHED_CHURN", 500_000))]
+    params = [int(os.environ.get("VECSCHED_CHURN", 10_000 if QUICK else 500_000))]
     param_names = ["count"]
     unit = "bytes"
     timeout = 3600
