@@ -40,7 +40,7 @@ def traffic(policy, waiting):
 class BesideBacklog(OneTickASample):
     """A tick that places five actions while another queue cannot move."""
 
-    params = [["strict_fifo", "greedy_capacity", "easy_backfill"], [2000, DEEP]]
+    params = [["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"], [2000, DEEP]]
     param_names = ["policy", "waiting"]
 
     def setup(self, policy, waiting):

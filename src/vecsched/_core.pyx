@@ -4,7 +4,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_REFCNT, Py_XDECREF, PyObject
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport pow
 from libc.stdint cimport (
@@ -38,6 +38,7 @@ from vecsched.model.results import Ended, Finalizer, Gate, Outcome, Reason, Rele
 include "_engine/constants.pxi"
 include "_engine/pool.pxi"
 include "_engine/heap.pxi"
+include "_engine/tournament.pxi"
 include "_engine/index.pxi"
 include "_engine/tables.pxi"
 include "_engine/state.pxi"
@@ -46,15 +47,18 @@ include "_engine/packing.pxi"
 include "_engine/guarantees.pxi"
 include "_engine/fit.pxi"
 include "_engine/gate.pxi"
+include "_engine/cluster_index.pxi"
 include "_engine/tree.pxi"
 include "_engine/lines.pxi"
 include "_engine/backlog.pxi"
 include "_engine/runs.pxi"
 include "_engine/parents.pxi"
 include "_engine/pools.pxi"
+include "_engine/workers.pxi"
 include "_engine/charges.pxi"
 include "_engine/lifecycle.pxi"
 include "_engine/future.pxi"
+include "_engine/shadows.pxi"
 include "_engine/holds.pxi"
 include "_engine/node_holds.pxi"
 include "_engine/victims.pxi"
@@ -62,6 +66,7 @@ include "_engine/claims.pxi"
 include "_engine/candidates.pxi"
 include "_engine/warm_lane.pxi"
 include "_engine/turns.pxi"
+include "_engine/express.pxi"
 include "_engine/reasons.pxi"
 include "_engine/forecast.pxi"
 include "_engine/arguments.pxi"
@@ -86,6 +91,7 @@ include "_engine/validate_nodes.pxi"
 
 cdef int run_tick(Core* s) except -1 nogil:
     s.ticks += 1
+    s.disturbed_us[0], s.disturbed_us[1] = NO_TIME, s.disturbed_us[0]
     s.placed.used = s.ended.used = s.released.used = 0
     s.frees_children, s.failed_cluster = False, NONE
     run_timers(s)
@@ -114,8 +120,9 @@ cdef int serve_queues(Core* s) except -1 nogil:
     cdef int32_t queue, kept = 0
     cdef int64_t priority
     cdef QueueRow* q
-    s.by_priority.size = s.turns.size = s.restart = 0
+    s.by_priority.size = s.restart = 0
     forget_holds(s)
+    s.express = is_express(s)
     for queue in ints(&s.active)[:s.active.used]:
         q = queue_at(s, queue)
         q.active, q.behind, q.acts = q.pending > 0, False, GREEDY
@@ -127,28 +134,30 @@ cdef int serve_queues(Core* s) except -1 nogil:
 
     while s.by_priority.size and not s.restart:
         priority = s.by_priority.entries[0].key
+        s.turns.keys.used = s.turns.ties.used = s.turns.seats.used = 0
         while s.by_priority.size and s.by_priority.entries[0].key == priority:
             join_turns(s, heap_pop(&s.by_priority))
-        while s.turns.size and not s.restart:
-            take_turn(s, s.turns.entries[0].id)
+        begin_turns(&s.turns)
+        while s.turns.left and not s.restart:
+            queue = ints(&s.turns.seats)[winning_seat(&s.turns)]
+            if not take_express_turn(s, queue):
+                take_turn(s, queue)
             s.restart |= is_cut_short(s)
     return 0
 
 
 cdef inline int join_turns(Core* s, int32_t queue) except -1 nogil:
     cdef QueueRow* q = queue_at(s, queue)
-    cdef Entry turn
     q.warm_left, q.warm_cursor = q.trees[WARM] != NONE, NO_TIME
     if q.warm_left:
         file_fresh(s, q)  # so that none that will be passed over gives the queue its age
     advance(s, q)
     if q.ordinary_left or q.warm_left:
-        turn = turn_of(s, queue, age_of(s, q))
-        heap_push(&s.turns, turn.key, turn.tie, queue)
+        enter_turns(&s.turns, turn_of(s, queue, age_of(s, q)))
     return 0
 
 
-cdef inline int take_turn(Core* s, int32_t queue) except -1 nogil:
+cdef int take_turn(Core* s, int32_t queue) except -1 nogil:
     """Let the queue whose turn it is take one step, then find its new place among its equals."""
     cdef QueueRow* q = queue_at(s, queue)
     if warm_goes_first(s, q):
@@ -159,10 +168,7 @@ cdef inline int take_turn(Core* s, int32_t queue) except -1 nogil:
         look_at(s, q.next)
     if not q.behind:
         advance(s, q)
-    if not (q.ordinary_left or q.warm_left):
-        heap_pop(&s.turns)
-    elif s.turns.size > 1:
-        heap_sink(&s.turns, 0, turn_of(s, queue, age_of(s, q)))
+    end_turn(s, queue)
     return 0
 
 

@@ -181,3 +181,32 @@ def test_the_fields_are_checked():
     for fields in {"preempt": "maybe"}, {"lend": "all"}, {"guaranteed": {"gpu": "H100|A100:8"}}:
         with pytest.raises(InvalidInput, match=next(iter(fields))):
             Queue("q", **fields)
+
+
+def test_a_guarantee_of_one_model_keeps_no_other_idle(world):
+    world.queue("owner", guaranteed={"gpu": "A100:8"}, lend="none")
+    world.running("a", gpu=8)
+
+
+def test_preemptible_work_occupies_the_lent_part_whenever_it_came(world):
+    world.queue("owner", guaranteed={"gpu": 4}, lend="preemptible")
+    world.running("borrower", gpu=4, queue="low", preemptible=True)
+    world.submit("firm", gpu=4, queue="high")
+    assert (world.tick(), world.stops()) == (["firm"], {})
+
+
+@pytest.mark.parametrize("guaranteed", [{"gpu": "H100:8"}, {"cpu": 8}])
+def test_a_guarantee_reclaims_nothing_for_a_head_that_does_not_draw_on_it(world, guaranteed):
+    world.queue("low", priority="low", guaranteed=guaranteed, preempt=True)
+    world.running("a", gpu=8, queue="high", preemptible=True)
+    world.submit("b", gpu=8, queue="low")
+    assert settle(world) == []
+
+
+def test_a_head_does_not_wait_for_a_victim_on_a_dead_node(world):
+    world.cluster("east", group("n", 2, gpu=8), placement="nodes")
+    world.running("a", "b", gpu=8, queue="low", preemptible=True)
+    world.submit("urgent", gpu=8, queue="high")
+    assert (world.tick(), list(world.stops())) == ([], ["b"])
+    world.do("set_health", "east", False, node="n-1")
+    assert (settle(world), world.status("urgent")) == (["a"], ("assigned", 1))

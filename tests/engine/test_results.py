@@ -110,3 +110,21 @@ def test_a_loop_over_placements_may_call_the_scheduler():
         world.running(f"after-{placement.action}")
         seen.append(placement.action)
     assert seen == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("remember", [0, 150, None])
+def test_large_results_stay_valid_while_their_actions_are_changed_and_forgotten(remember):
+    scheduler, kept = Scheduler([Cluster("east")], remember=remember), []
+    for turn in range(8):
+        ids = [f"{turn}-{n}" for n in range(100)]
+        scheduler.submit_many(ids, Demand.pods(1, cpu=1), data=ids)
+        kept.append((ids, scheduler.tick().placed))
+        if turn == 6:
+            scheduler.update(ids[0], demand=Demand.pods(1, cpu=2))
+            scheduler.rollback(ids[0])
+            scheduler.cancel(ids[0])
+        scheduler.finish_many(ids)
+    for ids, placed in kept:
+        assert [(p.action, p.data, p.demand) for p in placed] == [
+            (id, id, Demand.pods(1, cpu=1)) for id in ids
+        ]

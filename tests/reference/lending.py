@@ -1,6 +1,6 @@
 """Guarantees, and what is kept idle for them."""
 
-from reference.amounts import PLENTY, Amounts, by_model, stated, total
+from reference.amounts import PLENTY, Amounts, Scene, by_model, gpus_of, stated, total
 from vecsched.model.accelerators import allows
 
 
@@ -40,6 +40,48 @@ def would_be_within(world, queue, demand):
     )
 
 
+def draws_on_guarantee(queue, demand, hardware):
+    models = [
+        m
+        for pods in demand.pod_sets
+        if gpus_of(pods)
+        for m in hardware.models(pods)
+        if hardware.holds(pods, m)
+    ]
+    return any(
+        any(allows((name[4:],), model) for model in models)
+        if name.startswith("cap:")
+        else takes(name, demand, ())
+        for name in guarantee(queue)
+    )
+
+
+def _evictable(gate, sites, name, need):
+    """What preemptible work holds beyond its queues' guarantees, once the action has started."""
+    world, amount = gate.world, 0
+    for queue in [line.queue for line in world.lines.values()]:
+        flying = [
+            a for site in sites if site.healthy for a in world.in_flight(queue=queue.name, cluster=site.name)
+        ]
+        held = sum(
+            takes(name, a.charged, a.models)
+            for a in flying
+            if a.request.preemptible and a.state != "stopping"
+        )
+        used = sum(takes(name, h.charged, h.models) for h in world.charged_to(queue)) + need * (
+            queue is gate.queue
+        )
+        amount += min(held, max(used - _idle(world, queue, Scene("built"))[name], 0))
+    return amount
+
+
+def _kept(world, queue, sites, scene):
+    idle = _idle(world, queue, scene)
+    for name in [name for name in idle if name.startswith("cap:")]:
+        idle["gpu"] = min(idle["gpu"], _room(world, sites, name, scene))
+    return idle
+
+
 def _idle(world, queue, scene):
     unused = guarantee(queue) if scene.kind in ("built", "empty") else left(world, queue, scene.gone)
     gpus = total({"gpu": n} for name, n in unused.items() if name.startswith("cap:"))
@@ -53,7 +95,11 @@ def _room(world, sites, name, scene):
             world.empty_room(site) if scene.kind in ("built", "empty") else world.free_room(site, scene.gone)
         )
         models = [key for key in room if key.startswith("model:") and allows((name[4:],), key[6:])]
-        amount += sum(max(room[key], 0) for key in (models if name.startswith("cap:") else [name]))
+        amount += (
+            sum(max(min(room[key], room["gpu"]), 0) for key in models)
+            if name.startswith("cap:")
+            else max(room[name], 0)
+        )
         amount += PLENTY * site.hardware.unknown
     return amount
 
@@ -68,10 +114,11 @@ def is_lent(gate, site, models, scene):
     keeping = [q for q in lenders if q is not gate.queue and (q.lend == "none" or not preemptible)]
     for sites in [world.routes(lender) for lender in lenders if site in world.routes(lender)]:
         confined = [q for q in keeping if world.routes(q) and set(world.routes(q)) <= set(sites)]
-        for name, kept in total(_idle(world, queue, scene) for queue in confined).items():
-            need = takes(name, gate.demand, models)
-            if kept and need > max(
-                _room(world, sites, name, scene) - kept, _idle(world, gate.queue, scene)[name]
-            ):
+        recoverable = total(_kept(world, q, sites, scene) for q in confined if q.lend == "preemptible")
+        for name, kept in total(_kept(world, queue, sites, scene) for queue in confined).items():
+            need, room = takes(name, gate.demand, models), _room(world, sites, name, scene)
+            if scene.kind.startswith("now"):
+                room += min(recoverable[name], _evictable(gate, sites, name, need))
+            if kept and need > max(room - kept, _idle(world, gate.queue, scene)[name]):
                 return False
     return True

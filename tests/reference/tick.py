@@ -74,7 +74,7 @@ class Tick:
                 world.fired["claimant starts"] += 1
                 gate.line.warm_first = True
                 self.start(gate, *place, False)
-            elif stands and victims.still_awaits(claim):
+            elif stands and victims.still_awaits(gate, claim):
                 world.claimed.append(claim)
             else:
                 world.fired["claim lapses"] += 1

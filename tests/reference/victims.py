@@ -15,6 +15,7 @@ class Search:
         self.gate, self.world, self.site = gate, gate.world, site
         self.stopping = self.world.in_flight(state="stopping")
         reclaims = lending.would_be_within(self.world, gate.queue, gate.demand)
+        reclaims = reclaims and lending.draws_on_guarantee(gate.queue, gate.demand, site.hardware)
         self.candidates = [
             action
             for action in self.world.in_flight(cluster=site.name)
@@ -131,5 +132,10 @@ def preempt(gate):
     return claim
 
 
-def still_awaits(claim):
-    return any(action.state == "stopping" and action.attempt == attempt for action, attempt in claim.awaited)
+def still_awaits(gate, claim):
+    world, site = gate.world, gate.world.sites[claim.cluster]
+    gone = [
+        action for action, attempt in claim.awaited if (action.state, action.attempt) == ("stopping", attempt)
+    ]
+    budgets, rooms = [world.budget_left(gate.queue, gone)], [world.free_room(site, gone)]
+    return gone and site in gate.usable() and gate.passes(site, budgets, rooms)

@@ -137,6 +137,7 @@ cdef class Actions(Admission):
         queue_at(s, queue).ties -= 1
         row.shape, extra.next_shape, extra.next_queue = extra.next_shape, NONE, NONE
         if shape_at(s, row.shape).environment == NONE:
+            self.recall_loans(NONE, 0)
             self.set_object(r, DEMAND, (<Interned>self.interned[row.shape]).demand)
         if queue != row.queue:
             run = self.run_name(row)
@@ -221,6 +222,9 @@ cdef class Actions(Admission):
         cdef Core* s = self.s
         cdef Decisions decisions = Decisions.__new__(Decisions)
         decisions.placed = copy_placed(s, self.objects, self.interned, self.names) if s.placed.used else NOTHING_PLACED
+        if s.placed.used and decisions.placed.ended_seq != NEVER:
+            self.borrowers.append(decisions.placed)
+            self.recall_loans(NONE, 4)
         decisions.wakeup_us, decisions.finalizer_list = s.wakeup_us, finalizers
         if s.stopping.used:
             decisions.stop_list = self.take_stops()

@@ -13,39 +13,19 @@ cdef inline Histogram* histogram_for(Core* s, int32_t* waits, uint8_t reason) ex
     return <Histogram*>s.histograms.data + waits[reason] - 1
 
 
-cdef inline int count_wait(Core* s, int32_t* waits, uint8_t reason, int64_t waited_us) except -1 nogil:
-    cdef Histogram* histogram = histogram_for(s, waits, reason)
+cdef inline int count_wait(
+    Core* s, int32_t* of_queue, int32_t* of_cluster, uint8_t reason, int64_t waited_us
+) except -1 nogil:
     cdef int32_t bucket = 0
     while waited_us > BUCKET_TOPS_US[bucket]:
         bucket += 1
+    cdef Histogram* histogram = histogram_for(s, of_queue, reason)
+    histogram.counts[bucket] += 1
+    histogram.total_us += waited_us
+    histogram = histogram_for(s, of_cluster, reason)
     histogram.counts[bucket] += 1
     histogram.total_us += waited_us
     return 0
-
-
-cdef inline void take_slot(Core* s, int32_t index) noexcept nogil:
-    """Count one more piece of work on a worker. The caller takes one from its cluster's room."""
-    cdef Worker* worker = worker_at(s, index)
-    if worker.heap_at == NONE or worker.used >= worker.slots:
-        vector(s, s.free, worker.cluster)[COUNT] += 1  # only in a restore: the slot was not free
-    worker.used += 1
-    if worker.heap_at != NONE:
-        heap_sink(
-            &cluster_at(s, worker.cluster).workers, worker.heap_at,
-            Entry(worker.used - worker.slots, worker.order, index),
-        )
-
-
-cdef inline void return_slot(Core* s, int32_t index) noexcept nogil:
-    cdef Worker* worker = worker_at(s, index)
-    worker.used -= 1
-    if worker.heap_at != NONE:
-        heap_rise(
-            &cluster_at(s, worker.cluster).workers, worker.heap_at,
-            Entry(worker.used - worker.slots, worker.order, index),
-        )
-    if worker.heap_at == NONE or worker.used >= worker.slots:
-        vector(s, s.free, worker.cluster)[COUNT] -= 1  # the slot is gone, not free
 
 
 cdef inline int keep_models(Row* row, const Shape* shape, const int16_t* models) except -1 nogil:
@@ -79,6 +59,7 @@ cdef inline int outlive_predictions(Core* s) except -1 nogil:
     cdef int32_t r
     while s.predicted_ends.size and s.predicted_ends.entries[0].key <= s.now_us:
         r = s.predicted_ends.entries[0].id
+        disturb(s, later_by(row_at(s, r).placed_us, row_at(s, r).max_runtime_us))
         forget_end(s, row_at(s, r))
         expect_end(s, r)
     return 0
@@ -100,13 +81,13 @@ cdef void unlist_in_flight(Core* s, const Row* row) noexcept nogil:
         unlink(s, &cluster.preemptible_first, &cluster.preemptible_last, row)
 
 
-cdef inline int32_t worker_for(const Core* s, const ClusterRow* cluster, const Shape* shape) noexcept nogil:
+cdef inline int32_t worker_for(Core* s, ClusterRow* cluster, const Shape* shape) except -1 nogil:
     """Return the worker of the first pod's `chosen` node if workers are nodes', else the freest."""
     cdef int32_t i
     for i in range(s.chosen.used if cluster.tied else 0):
         if spots_in(&s.chosen)[i].plan == shape.first_plan:
             return host_at(s, spots_in(&s.chosen)[i].host).worker
-    return cluster.workers.entries[0].id
+    return freest_worker(s, cluster)
 
 
 cdef inline int charge(Core* s, int32_t r) except -1 nogil:
@@ -122,6 +103,7 @@ cdef inline int charge(Core* s, int32_t r) except -1 nogil:
         list_in_flight(s, r)
     if row.worker != NONE:
         take_slot(s, row.worker)
+    room_changed(s, row.cluster, False, later_by(row.placed_us, row.max_runtime_us))
     if row.run != NONE:
         count_in_run(s, row.run, 1, 1)
     elif not row.flags & KEEPS_RUN:
@@ -134,6 +116,13 @@ cdef inline int charge(Core* s, int32_t r) except -1 nogil:
         pin(s, row, extra_at(s, row.extra).children > 0)
     expect_end(s, r)
     return arm(s, r)
+
+
+cdef inline int64_t end_of_room(const Core* s, const Row* row) noexcept nogil:
+    """Return until when it matters that an action ends now. A slot on a lost or shrunk worker is not as foreseen."""
+    if row.worker != NONE and worker_at(s, row.worker).used >= worker_at(s, row.worker).slots:
+        return NEVER
+    return later_by(row.placed_us, row.max_runtime_us)
 
 
 cdef inline int release(Core* s, Row* row) except -1 nogil:
@@ -156,6 +145,7 @@ cdef inline int release(Core* s, Row* row) except -1 nogil:
         row.models = NULL
     if row.worker != NONE:
         return_slot(s, row.worker)
+    room_changed(s, row.cluster, True, end_of_room(s, row))
     if row.run != NONE:
         count_in_run(s, row.run, -1, 0)
     elif not row.flags & KEEPS_RUN:
@@ -196,8 +186,7 @@ cdef inline int launch(Core* s, int32_t r, const Ask* ask, const Choice* choice)
     cluster.rows += 1
     cluster.unknown_admissions += not cluster.known
     cluster.shadow_admissions += s.gate == GATE_SHADOW and choice.test != EXACT
-    count_wait(s, q.waits, row.reason, waited_us)
-    return count_wait(s, cluster.waits, row.reason, waited_us)
+    return count_wait(s, q.waits, cluster.waits, row.reason, waited_us)
 
 
 cdef inline int place(Core* s, int32_t r, const Ask* ask, const Choice* choice) except -1 nogil:

@@ -8,6 +8,7 @@ cdef void charge_claim(Core* s, const Claim* claim, int64_t sign) noexcept nogil
     add_to_budgets(s, s.left, claim.queue, shape, claim.models, -sign)
     add_to_room(vector(s, s.free, claim.cluster), shape, claim.models, -sign)
     add_spots(s, s.host_free, shape, claim.spots, -sign)
+    room_changed(s, claim.cluster, sign < 0, NEVER)
 
 
 cdef inline void charge_claims(Core* s, int64_t sign) noexcept nogil:
@@ -18,16 +19,12 @@ cdef inline void charge_claims(Core* s, int64_t sign) noexcept nogil:
 
 cdef int64_t claimed_by(const Core* s, int32_t queue, int64_t axis) noexcept nogil:
     cdef const Claim* claim
-    cdef const Shape* shape
     cdef int64_t claimed = 0
-    cdef int32_t i, each
+    cdef int32_t i
     for i in range(s.claims.used):
         claim = claim_at(s, i)
         if claim.queue == queue:
-            shape = shape_at(s, claim.shape)
-            claimed += need_on(shape, axis)
-            for each in range(shape.sets):
-                claimed += shape.gpus[each] * covers(s, axis, claim.models[each])
+            claimed += charge_on(s, shape_at(s, claim.shape), claim.models, axis)
     return claimed
 
 
@@ -67,15 +64,24 @@ cdef int lapse_claims(Core* s, int32_t cluster) except -1 nogil:
     return 0
 
 
-cdef bint awaits_victims(const Core* s, const Claim* claim) noexcept nogil:
-    cdef const Row* row
+cdef inline bint is_awaited(const Core* s, const Claim* claim, const Row* stopping) noexcept nogil:
+    return stopping.cluster == claim.cluster and extra_at(s, stopping.extra).stop_order <= claim.stop_order
+
+
+cdef bint awaits_victims(Core* s, const Claim* claim) except -1 nogil:
+    """Tell whether a head will still pass on its cluster once what was stopping there has ended."""
+    cdef Future future
     cdef int32_t r = s.stopping_first
+    cdef bint awaits = False
+    begin_future(s, &future, claim.queue, False)
     while r != NONE:
-        row = row_at(s, r)
-        if row.cluster == claim.cluster and extra_at(s, row.extra).stop_order <= claim.stop_order:
-            return True
-        r = row.next
-    return False
+        if is_awaited(s, claim, row_at(s, r)):
+            give_back(s, &future, row_at(s, r), 1)
+            awaits = True
+        r = row_at(s, r).next
+    if not (awaits and is_open(s, cluster_at(s, claim.cluster)) and routes_to(queue_at(s, claim.queue), claim.cluster)):
+        return False
+    return passes_then(s, shape_at(s, claim.shape), claim.queue, claim.cluster)
 
 
 cdef int start_claimants(Core* s) except -1 nogil:

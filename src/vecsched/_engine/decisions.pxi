@@ -1,4 +1,7 @@
 # What a tick returns. Placements are copied out as numbers, and become objects only when read.
+#
+# Even touching each action's id would cost a fifth of a large tick. So a large `Placed` borrows the scheduler's
+# list of objects, and the scheduler has it take copies before any of those that it names is replaced.
 
 cdef enum:  # an action's Python objects, side by side in one list
     ID
@@ -6,10 +9,11 @@ cdef enum:  # an action's Python objects, side by side in one list
     DATA
     REQUEST
     OBJECTS
-    COPIED = REQUEST  # how many of them a placement has
+    BORROWED_FROM = 64  # placements
 
 
 cdef struct Record:
+    int32_t objects  # the row of its own in its `Placed`
     int32_t attempt, queue, cluster, worker, model
     int32_t spots  # where its own start among the tick's, or NONE
 
@@ -113,7 +117,7 @@ def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_model
     cdef Names names = Names.__new__(Names)
     names.queues, names.clusters, names.workers, names.axes = [queue], [cluster], [worker], list(gpu_models)
     placement.action, placement.demand, placement.data, placement.names = action, demand, data, names
-    placement.record = Record(attempt, 0, 0, 0, NONE, NONE)
+    placement.record = Record(0, attempt, 0, 0, 0, NONE, NONE)
     placement.node_names = tuple(nodes)
     placement.several_models = choosing_order(demand)
     if len(names.axes) != len(demand.pod_sets):
@@ -132,13 +136,28 @@ cdef class Placed:
     cdef bytes records, spots
     cdef Names names
     cdef dict several_models  # by position
+    cdef int64_t ended_seq  # while it borrows: its actions end with this number or a later one
+
+    cdef int take_copies(self) except -1:
+        cdef Record* records = <Record*>PyBytes_AS_STRING(self.records)
+        cdef list copies = PyList_New(OBJECTS * self.count)
+        cdef PyObject* item
+        cdef Py_ssize_t i, field
+        for i in range(self.count):
+            for field in range(OBJECTS):
+                item = PyList_GET_ITEM(self.objects, OBJECTS * <Py_ssize_t>records[i].objects + field)
+                Py_INCREF(<object>item)
+                PyList_SET_ITEM(copies, OBJECTS * i + field, <object>item)
+            records[i].objects = <int32_t>i
+        self.objects, self.ended_seq = copies, NEVER
+        return 0
 
     cdef Placement at(self, Py_ssize_t index):
         cdef Placement placement = Placement.__new__(Placement)
-        placement.action = self.objects[COPIED * index + ID]
-        placement.demand = self.objects[COPIED * index + DEMAND]
-        placement.data = self.objects[COPIED * index + DATA]
         placement.record = (<Record*>PyBytes_AS_STRING(self.records))[index]
+        cdef Py_ssize_t first = OBJECTS * <Py_ssize_t>placement.record.objects
+        placement.action, placement.demand = self.objects[first + ID], self.objects[first + DEMAND]
+        placement.data = self.objects[first + DATA]
         placement.names = self.names
         if placement.record.spots != NONE:
             placement.spots = self.spots
@@ -166,10 +185,17 @@ cdef class Placed:
 
     def columns(self):
         """Return `action`, `attempt`, `queue`, `cluster` and `worker` as numpy arrays, by name."""
-        placements = list(self)
+        cdef const Record* records = <const Record*>(PyBytes_AS_STRING(self.records) if self.count else NULL)
+        cdef Py_ssize_t i, count = self.count
+        cdef Names names = self.names
+        actions = [self.objects[OBJECTS * <Py_ssize_t>records[i].objects + ID] for i in range(count)]
+        workers = [None if records[i].worker == NONE else names.workers[records[i].worker] for i in range(count)]
         return {
-            field: np.array([getattr(p, field) for p in placements], int if field == "attempt" else object)
-            for field in ("action", "attempt", "queue", "cluster", "worker")
+            "action": np.array(actions, object),
+            "attempt": np.array([records[i].attempt for i in range(count)], int),
+            "queue": np.array([names.queues[records[i].queue] for i in range(count)], object),
+            "cluster": np.array([names.clusters[records[i].cluster] for i in range(count)], object),
+            "worker": np.array(workers, object),
         }
 
 
@@ -261,23 +287,19 @@ cdef bytes copy_spots(Core* s, Record* records, Py_ssize_t count):
 cdef Placed copy_placed(Core* s, list objects, list interned, Names names):
     cdef Py_ssize_t i, field, count = s.placed.used
     cdef const Row* row
-    cdef PyObject* item
     cdef Placed placed = Placed.__new__(Placed)
     placed.names = names
     placed.records = PyBytes_FromStringAndSize(NULL, count * sizeof(Record))
     cdef Record* records = <Record*>PyBytes_AS_STRING(placed.records)
-    cdef list copied = PyList_New(COPIED * count)
     cdef bint unusual = False, on_nodes = False
     for i in range(count):
         row = row_at(s, ints(&s.placed)[i])
-        records[i] = Record(row.attempt, row.queue, row.cluster, row.worker, row.model, row.spots)
+        records[i] = Record(ints(&s.placed)[i], row.attempt, row.queue, row.cluster, row.worker, row.model, row.spots)
         on_nodes |= row.spots != NONE
         unusual |= row.models != NULL or pool_of(s, row) != NONE
-        for field in range(COPIED):
-            item = PyList_GET_ITEM(objects, OBJECTS * <Py_ssize_t>ints(&s.placed)[i] + field)
-            Py_INCREF(<object>item)
-            PyList_SET_ITEM(copied, COPIED * i + field, <object>item)
-    placed.objects, placed.count = copied, count
+    placed.objects, placed.count, placed.ended_seq = objects, count, s.ended_seq
+    if unusual or count < BORROWED_FROM:
+        placed.take_copies()
     if on_nodes:
         placed.spots = copy_spots(s, records, count)
     if unusual:
@@ -287,5 +309,5 @@ cdef Placed copy_placed(Core* s, list objects, list interned, Names names):
             if row.models:
                 placed.several_models[i] = [row.models[field] for field in range(shape_at(s, row.shape).sets)]
             if pool_of(s, row) != NONE:
-                copied[COPIED * i + DEMAND] = (<Interned>interned[shape_brought(s, row)]).demand
+                placed.objects[OBJECTS * i + DEMAND] = (<Interned>interned[shape_brought(s, row)]).demand
     return placed

@@ -30,6 +30,8 @@ cdef class Demands(Store):
         self.enter()
         if self.outdated:
             self.rebuild()
+        if self.s.levels == 0 and len(self.cluster_ids) >= INDEXED_FROM:
+            build_index(self.s, list(self.cluster_ids.values()))
         if self.lenders_changed:
             self.list_reserves()
         return review(self.s)
@@ -56,7 +58,7 @@ cdef class Demands(Store):
         s.host_whole, s.host_pinned = <int64_t*>address_of(layout.host_whole), <int64_t*>address_of(layout.host_pinned)
         s.host_freed, s.host_taken = <int64_t*>address_of(layout.host_freed), <int64_t*>address_of(layout.host_taken)
         s.covers = <int32_t*>address_of(layout.covers)
-        s.axes, s.stride = len(layout.axes), layout.limit.shape[1]
+        s.axes, s.stride, s.levels = len(layout.axes), layout.limit.shape[1], 0
         names = [name for _, name in layout.axes]
         if names != self.names.axes:
             self.names = self.names.copy()
@@ -94,7 +96,9 @@ cdef class Demands(Store):
         cdef int32_t i
         catalog = self.layout.catalog()
         self.groups = Groups(catalog)
+        s.all_plain = True
         for name, i in self.cluster_ids.items():
+            s.all_plain &= cluster_at(s, i).known and not cluster_at(s, i).tracks_nodes
             cluster_at(s, i).kind = catalog.kinds[name]
             cluster_at(s, i).first_group = self.groups.first[cluster_at(s, i).kind]
             self.groups.has_nodes |= cluster_at(s, i).tracks_nodes
@@ -103,7 +107,7 @@ cdef class Demands(Store):
             pool_reserve(&s.options, s.hosts.used)
             pool_reserve(&s.label_counts, len(catalog.count))
             pool_reserve(&s.tallies, <int64_t>s.clusters.used * MAX_SETS)
-        self.routes = {}
+        self.routes, s.levels, s.by_ordinal.used = {}, 0, 0
         for name, i in self.queue_ids.items():
             self.route(i, self.layout.queues[name].clusters)
         totals = self.layout.shared_totals()
@@ -137,6 +141,7 @@ cdef class Demands(Store):
         for i in range(self.s.active.used):
             queue_at(self.s, ints(&self.s.active)[i]).stale = True
         self.s.stale = True
+        disturb(self.s, NEVER)
 
     @cython.final
     cdef inline int32_t shape_of(self, object demand) except -1:
@@ -191,6 +196,7 @@ cdef class Demands(Store):
         interned.demand, interned.blueprint = demand, self.layout.blueprint(demand)
         measure_shape(self.s, &shape, interned)
         match_shape(self.s, &shape, interned, self.groups, self.layout)
+        shape.is_plain = request is None and shape.customs == 0 and shape.sets <= 1
         cdef int32_t index = pool_take(&self.s.shapes)
         shape_at(self.s, index)[0] = shape
         put(self.interned, index, interned)

@@ -89,6 +89,7 @@ cdef class Facts(Questions):
         facts["cluster"], facts["slots"] = self.names.clusters[choice.cluster], cluster_at(s, choice.cluster).slots
         facts["asked"] = {i: asked[i] for i in range(s.axes) if asked[i]}
         facts["room"] = [amount for amount in room_in_service(s, choice.cluster)[:s.axes]]
+        facts["stopping"] = self.stopping_on(choice.cluster) if q.preempts else []
         if why.reason == FRAGMENTED:
             facts["fitting"] = self.pods_fitting(shape, &choice)
         elif why.reason == RESERVED and why.blocker == NONE:

@@ -97,12 +97,27 @@ cdef bint search_models(Core* s, Fit* fit, const int32_t* choices, int32_t depth
     return False
 
 
+cdef inline bint choose_model(
+    const Core* s, const Shape* shape, const Test* test, const int32_t* choices,
+    const int64_t* room, const int64_t* budget, const int64_t* rank, int16_t* model,
+) noexcept nogil:
+    """`search_models`, for a demand with one GPU pod set."""
+    cdef int32_t i, best = NONE
+    for i in range(1, choices[0] + 1):
+        if best == NONE or rank[choices[i]] > rank[best]:
+            if holds_model(s, choices[i], shape.gpus[0] + test.slack, room, budget):
+                best = choices[i]
+    if best != NONE:
+        model[0] = <int16_t>best
+    return best != NONE
+
+
 cdef inline bint fits_room(
     Core* s, const Shape* shape, const Test* test, int32_t cluster,
     const int64_t* room, const int64_t* budget, const int64_t* rank, const View* view, int16_t* models,
 ) noexcept nogil:
     """`fits`, for a caller that has checked the budget's total. `models` is written only on success."""
-    cdef int32_t at = test.table[cluster_at(s, cluster).kind], best = NONE, i
+    cdef int32_t at = test.table[cluster_at(s, cluster).kind]
     if at == NONE or not holds_total(shape, test, room):
         return False
     cdef bint in_detail = (
@@ -112,13 +127,7 @@ cdef inline bint fits_room(
         return True
     cdef const int32_t* choices = test.table + at
     if shape.sets == 1 and not in_detail:
-        for i in range(1, choices[0] + 1):
-            if best == NONE or rank[choices[i]] > rank[best]:
-                if holds_model(s, choices[i], shape.gpus[0] + test.slack, room, budget):
-                    best = choices[i]
-        if best != NONE:
-            models[0] = <int16_t>best
-        return best != NONE
+        return choose_model(s, shape, test, choices, room, budget, rank, models)
     cdef Fit fit
     fit.shape, fit.room, fit.budget, fit.rank, fit.slack, fit.steps = shape, room, budget, rank, test.slack, 0
     fit.cluster, fit.view = cluster, NULL

@@ -138,38 +138,3 @@ cdef int32_t first_passing(
             if fits(s, shape, cluster, room, s.future_budget, room, view, models):
                 best = cluster
     return best
-
-
-cdef int64_t shadow_time(
-    Core* s, const Shape* shape, int32_t queue, const Pool* clusters, Choice* choice
-) except? -1 nogil:
-    """Return when the demand would first pass on one of `clusters`, or NEVER.
-
-    The future is left at that moment, and `choice` says where it passes.
-    """
-    cdef const QueueRow* q = queue_at(s, queue)
-    cdef const Test* test = &shape.tests[s.rule]
-    cdef const Row* row
-    cdef Future future
-    cdef bint may_pass = True, had_budget
-    cdef bint caps_models = q.caps_models or (q.tenant != NONE and queue_at(s, q.tenant).caps_models)
-    begin_future(s, &future, queue, q.policy == PREDICTIVE)
-    s.tallied = shape
-    while True:
-        while next_end(s) <= future.time_us:
-            had_budget = holds_total(shape, test, s.future_budget)
-            row = end_next(s, &future)
-            # Looking at every cluster after every end would cost their product.
-            if not may_pass:
-                may_pass = (
-                    (shares_budget(s, &future, row.queue) and (caps_models or not had_budget))
-                    or s.reserves.used or passes_then(s, shape, queue, row.cluster)
-                )
-        if may_pass and holds_total(shape, test, s.future_budget):
-            choice.cluster = first_passing(s, shape, queue, clusters, q.memory.cluster, choice.models)
-            if choice.cluster != NONE:
-                return future.time_us
-        may_pass = False
-        future.time_us = next_end(s)
-        if future.time_us == NEVER:
-            return NEVER

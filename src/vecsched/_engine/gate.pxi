@@ -180,33 +180,38 @@ cdef inline bint outranks(const Core* s, const int16_t* routing, int32_t cluster
     return (ours[GPU] > theirs[GPU]) | ((ours[GPU] == theirs[GPU]) & (ours[CPU] > theirs[CPU]))
 
 
+cdef inline bint admits(
+    Core* s, const Ask* ask, const Test* test, int32_t cluster, const int64_t* budget, const View* view,
+    int16_t* models,
+) noexcept nogil:
+    """Tell whether an action whose total fits `budget` passes on one cluster of its queue."""
+    cdef const ClusterRow* candidate = cluster_at(s, cluster)
+    cdef const int64_t* room = vector(s, s.free, cluster)
+    if not candidate.healthy or (ask.shape.routing and ask.shape.routing[cluster] == NONE):
+        return False
+    if ask.heed and (candidate.reservation != NONE or (ask.heed & OWN and queue_at(s, ask.queue).acts != GREEDY)):
+        room = room_for(s, ask, cluster) if holds_total(ask.shape, test, room) else NULL
+        if room == NULL:
+            return False
+    return fits_room(s, ask.shape, test, cluster, room, budget, vector(s, s.free, cluster), view, models)
+
+
 cdef inline int32_t best_cluster(Core* s, const Ask* ask, int32_t which, int16_t* models, Pool* out) noexcept nogil:
     """Return the best cluster on which test `which` passes, or NONE."""
     cdef const QueueRow* q = queue_at(s, ask.queue)
     cdef const Test* test = &ask.shape.tests[which]
     cdef const int64_t* budget = budget_for(s, ask)
-    cdef const int64_t* room
-    cdef const ClusterRow* candidate
-    cdef bint held = ask.heed & OWN and q.acts != GREEDY
-    cdef const int16_t* routing = ask.shape.routing
     cdef const int32_t* route = q.route if ask.only == NONE else &ask.only
     cdef View view = view_for(ask, out)
-    cdef int32_t cluster, best = NONE
+    cdef int32_t cluster, best = NONE, count = q.route_size if ask.only == NONE else 1
     if not holds_total(ask.shape, test, budget):
         return NONE
-    for cluster in route[:q.route_size if ask.only == NONE else 1]:
-        candidate = cluster_at(s, cluster)
-        if not candidate.healthy or (routing and routing[cluster] == NONE):
-            continue
-        if best != NONE and not outranks(s, routing, cluster, best):
-            continue
-        room = vector(s, s.free, cluster)
-        if held or (ask.heed and candidate.reservation != NONE):
-            room = room_for(s, ask, cluster) if holds_total(ask.shape, test, room) else NULL
-            if room == NULL:
-                continue
-        if fits_room(s, ask.shape, test, cluster, room, budget, vector(s, s.free, cluster), &view, models):
-            best = cluster
+    if count >= INDEXED_FROM and 8 * count >= s.by_ordinal.used and ask.shape.routing == NULL:
+        return best_by_index(s, ask, test, budget, &view, models)
+    for cluster in route[:count]:
+        if best == NONE or outranks(s, ask.shape.routing, cluster, best):
+            if admits(s, ask, test, cluster, budget, &view, models):
+                best = cluster
     return best
 
 

@@ -39,6 +39,7 @@ cdef class Leases(Settings):
         if worker != NONE:
             vector(self.s, self.s.free, lease.cluster)[COUNT] -= 1
             take_slot(self.s, worker)
+            room_changed(self.s, lease.cluster, False, NEVER)
             lease.worker = self.names.workers[worker]
         lease.handed_out = True
         self.leases_out.setdefault(lease.action, []).append(lease)
@@ -64,7 +65,7 @@ cdef class Leases(Settings):
                         break
                     worker = self.worker_ids.get(lease.worker, NONE)
                     if worker == NONE or not is_connected_to(worker_at(s, worker), cluster):
-                        worker = cluster_at(s, cluster).workers.entries[0].id
+                        worker = freest_worker(s, cluster_at(s, cluster))
                     if worker_at(s, worker).used >= worker_at(s, worker).slots:
                         continue
                 self.hand_out(lease, worker)
@@ -96,6 +97,7 @@ cdef class Leases(Settings):
         if self.s.use_workers:
             vector(self.s, self.s.free, lease.cluster)[COUNT] += 1
             return_slot(self.s, self.worker_ids[lease.worker])
+            room_changed(self.s, lease.cluster, True, NEVER)
             self.settle_worker(self.worker_ids[lease.worker])
         self.note_gone("lease", lease.order)
         return True

@@ -124,6 +124,8 @@ def _cluster_capacity(facts: Facts, layout: Layout) -> str:
         message += f", with {others} in external use"
     if any(free[axis] < layout.free[row, axis] for axis in short):
         message += " on nodes in service"
+    if facts["stopping"]:
+        message += f", and {_listed(facts['stopping'])} must still stop there"
     if len(facts["clusters"]) > 1:
         message += f" (the closest of {len(facts['clusters']):,} clusters)"
     return message
@@ -204,7 +206,9 @@ def _preempting(facts: Facts, layout: Layout) -> str:
     if not facts["stopping"]:
         return f"its victims on {facts['cluster']} have stopped; it waits for a tick"
     victims = _listed(facts["stopping"])
-    return f"needs {_total(facts['demand'])}; it waits for {victims} to stop on {facts['cluster']}"
+    return (
+        f"needs {_total(facts['demand'])}; it waits for room on {facts['cluster']}, where {victims} must stop"
+    )
 
 
 def _unlent(layout: Layout, lender: str) -> str:
@@ -356,6 +360,11 @@ def _misfit(facts: Facts, layout: Layout, pods_that_fit: PodsThatFit, cluster: s
             return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
     if isinstance(obstacle := facts["obstacles"][cluster], str):
         return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
+    groups = layout.clusters[cluster].nodes
+    carried = {*layout.clusters[cluster].labels, *(label for group in groups for label in group.labels)}
+    for label in (label for pods, _ in answers for label in (pods.within, pods.spread_by) if obstacle):
+        if label and label not in carried:
+            return 0, f"{cluster} has no node with the label {label}"
     if obstacle:
         return 5, f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
     asked = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]

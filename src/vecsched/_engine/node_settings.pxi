@@ -106,6 +106,7 @@ cdef class NodeSettings(Demands):
         unbank_host(self.s, h)
         self.put_node_external(host_at(self.s, h).cluster, node, used)
         rank_and_bank(self.s, h)
+        room_changed(self.s, host_at(self.s, h).cluster, True, NEVER)
 
     def _set_node_health(self, str cluster, str node, bint healthy):
         """Tell whether that was news."""

@@ -59,6 +59,7 @@ cdef int grow_pool(Core* s, int32_t index, int32_t shape, int32_t queue, const i
     queue_at(s, queue).ties += 1
     add_grant(s, grant, pool.cluster, s.left, s.free, -1)
     add_spots(s, s.host_free, shape_at(s, shape), grant.spots, -1)
+    room_changed(s, pool.cluster, False, NEVER)
     if pool.parents:
         add_grant(s, grant, pool.cluster, s.pinned_budget, s.pinned_room, 1)
         add_spots(s, s.host_pinned, shape_at(s, shape), grant.spots, -1)
@@ -101,6 +102,7 @@ cdef void drop_grant(Core* s, WarmPool* pool) noexcept nogil:
     cdef Grant* grant = grant_at(s, index)
     add_grant(s, grant, pool.cluster, s.left, s.free, 1)
     add_spots(s, s.host_free, shape_at(s, grant.shape), grant.spots, 1)
+    room_changed(s, pool.cluster, True, NEVER)
     if pool.parents:
         add_grant(s, grant, pool.cluster, s.pinned_budget, s.pinned_room, -1)
         add_spots(s, s.host_pinned, shape_at(s, grant.shape), grant.spots, 1)

@@ -42,6 +42,7 @@ cdef class Settings(NodeSettings):
             index = self.removed_queues.popleft()
             active, dirty = queue_at(s, index).active, queue_at(s, index).dirty
             free(queue_at(s, index).walk.entries)
+            free(queue_at(s, index).shadow)
             self.names = self.names.copy()
         else:
             self.removed_queues.rotate(-1)
@@ -64,6 +65,7 @@ cdef class Settings(NodeSettings):
             self.bind()
         queue_at(self.s, index).caps_models = len(owner.max_accelerators) > 0
         touch(self.s, index)
+        disturb(self.s, NEVER)
         return index
 
     def _put_tenant(self, tenant):
@@ -159,6 +161,7 @@ cdef class Settings(NodeSettings):
         if self.removed_clusters and cluster_at(s, self.removed_clusters[0]).rows == 0:
             index = self.removed_clusters.popleft()
             free(cluster_at(s, index).workers.entries)
+            free(cluster_at(s, index).roster.matches)
             self.names = self.names.copy()
         else:
             self.removed_clusters.rotate(-1)
@@ -189,7 +192,7 @@ cdef class Settings(NodeSettings):
         self.need_axes(self.layout.keys_of_cluster(cluster))
         if index == NONE:
             index = self.add_cluster(cluster.name)
-        self.outdated = True
+        self.outdated, s.levels = True, 0
         if self.layout.put_cluster(index, cluster):
             self.bind()
         cluster_at(self.s, index).known = len(cluster.nodes) > 0 or cluster.capacity is not None
@@ -201,7 +204,7 @@ cdef class Settings(NodeSettings):
         self.enter()
         cdef Core* s = self.s
         cdef int32_t i, index = self.cluster_ids.pop(name)
-        self.outdated = True
+        self.outdated, s.levels = True, 0
         while cluster_at(s, index).workers.size:
             self.forget_worker(heap_pop(&cluster_at(s, index).workers))
         lapse_claims(s, index)
@@ -230,6 +233,7 @@ cdef class Settings(NodeSettings):
         self.enter()
         self.need_axes(self.layout.keys_of_external(resources))
         self.layout.put_external(name, resources)
+        room_changed(self.s, self.cluster_ids[name], True, NEVER)
         self.note("cluster", name)
 
     def _connect_worker(self, str name, str cluster_name, int64_t slots, node):
@@ -274,7 +278,7 @@ cdef class Settings(NodeSettings):
         put(self.names.workers, index, name)
         self.worker_ids[name] = index
         worker_at(self.s, index)[0] = Worker(
-            link=0, cluster=cluster, host=host, heap_at=NONE, slots=0, used=0, parents=0, order=order
+            link=0, cluster=cluster, host=host, seat=NONE, heap_at=NONE, slots=0, used=0, parents=0, order=order
         )
         if host != NONE:
             host_at(self.s, host).users += 1
@@ -301,12 +305,14 @@ cdef class Settings(NodeSettings):
             heap_remove(&cluster.workers, worker.heap_at)
             worker.heap_at = NONE
         if connected:
-            heap_push(&cluster.workers, worker.used - slots, worker.order, index)
+            heap_push(&cluster.workers, worker.order, 0, index)
+        cluster.roster.size = 0
         if (cluster.slots == 0) != (cluster.slots + slots - worker.slots == 0):
             self.mark_all_stale()
         cluster.slots += slots - worker.slots
         vector(s, s.free, worker.cluster)[COUNT] += max(slots - worker.used, 0) - max(worker.slots - worker.used, 0)
         worker.slots = slots
+        room_changed(s, worker.cluster, True, NEVER)
         return self.note("worker", self.names.workers[index])
 
     @cython.final

@@ -124,6 +124,16 @@ cdef bytes table_of(Core* s, Groups groups, list pod_sets, bint any_shape):
     return groups.tables.setdefault(built, built)
 
 
+cdef int32_t sole_model(const int32_t* table, int32_t kinds) noexcept:
+    cdef int32_t at, model = NONE
+    for at in table[:kinds]:
+        if at != NONE:
+            if table[at] != 1 or model not in (NONE, table[at + 1]):
+                return NONE
+            model = table[at + 1]
+    return model
+
+
 @cython.final
 cdef class Interned:
     """Owns what a `Shape` points to."""
@@ -201,6 +211,7 @@ cdef int match_shape(Core* s, Shape* shape, Interned interned, Groups groups, la
         shape.routing = <const int16_t*>address_of(interned.routing)
     interned.table = table_of(s, groups, pod_sets, False)
     shape.tests[EXACT].table = shape.tests[ANY_AMOUNT].table = <const int32_t*>PyBytes_AS_STRING(interned.table)
+    shape.sole_model = sole_model(shape.tests[EXACT].table, groups.kinds) if shape.sets else NONE
     if s.gate != GATE_ENFORCE:
         interned.any_shape_table = table_of(s, groups, pod_sets, True)
         shape.tests[ANY_SHAPE].table = <const int32_t*>PyBytes_AS_STRING(interned.any_shape_table)

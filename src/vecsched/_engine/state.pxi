@@ -7,6 +7,7 @@ cdef struct Core:
     int32_t gate
     int32_t first_test, rule  # the tests that a placement tries; the last is the one in force
     bint use_workers
+    bint all_plain  # no cluster is unknown or tracks its nodes
     int32_t nothing  # the shape of a demand for a slot alone
 
     # Row-major matrices of `stride` columns, of which `axes` are in use.
@@ -40,12 +41,16 @@ cdef struct Core:
     Pool dirty_rows, dirty_queues  # since the last `changes`
     Pool placed, ended, released, reservations, spares, overdue  # rewritten by each tick
     Pool host_holds, chosen, held
+    Pool blocks, by_ordinal  # the index of clusters
     Pool trial, options, label_counts, tallies, shifted_hosts, shifted_queues, victims, lodgers, evicted  # scratch
     Pool usable, listed, future_rooms
 
+    int32_t levels  # of that index; 0 for a small fleet
+    int32_t level_starts[8]
     Index row_index, alias_index, line_index
     # Actions in flight, by expected end. One whose prediction still stands is in the last two, not the first.
     Heap ends, predicted_ends, limit_ends
+    int64_t disturbed_us[2]  # since this tick began, and since the last one did
     Heap timers, idle_pools
     int32_t returning_first, returning_last  # pending actions that `review` will file
     int32_t stopping_first, stopping_last  # actions
@@ -57,7 +62,9 @@ cdef struct Core:
     int64_t ended_count
 
     # Rewritten by each tick.
-    Heap by_priority, turns
+    Heap by_priority
+    Turns turns
+    bint express
     int32_t spare_axes  # the length of a spare vector
     bint timed_reservations
     bint restart  # the queues must be served afresh
@@ -248,13 +255,15 @@ cdef int open_core(Core* s) except -1:
     s.active.item_size = s.placed.item_size = s.ended.item_size = sizeof(int32_t)
     s.filed.item_size = s.usable.item_size = s.listed.item_size = sizeof(int32_t)
     s.stopping.item_size = s.released.item_size = s.overdue.item_size = sizeof(int32_t)
-    s.dirty_rows.item_size = s.dirty_queues.item_size = sizeof(int32_t)
+    s.by_ordinal.item_size = s.dirty_rows.item_size = s.dirty_queues.item_size = sizeof(int32_t)
     s.hosts.item_size, s.banks.item_size, s.host_holds.item_size = sizeof(Host), sizeof(Bank), sizeof(HostHold)
     s.spots.item_size = s.chosen.item_size = s.held.item_size = s.trial.item_size = sizeof(Spot)
     s.reserves.item_size, s.claims.item_size, s.options.item_size = sizeof(Reserve), sizeof(Claim), sizeof(Option)
     s.victims.item_size, s.lodgers.item_size = sizeof(Victim), sizeof(Lodger)
-    s.label_counts.item_size = s.tallies.item_size = sizeof(int64_t)
+    s.label_counts.item_size = s.tallies.item_size = s.blocks.item_size = sizeof(int64_t)
     s.shifted_hosts.item_size = s.shifted_queues.item_size = s.evicted.item_size = sizeof(int32_t)
+    s.turns.keys.item_size = s.turns.ties.item_size = sizeof(int64_t)
+    s.turns.seats.item_size = sizeof(int32_t)
     cdef Row row
     cdef WarmPool pool
     s.ends.owner = s.predicted_ends.owner = s.limit_ends.owner = s.timers.owner = &s.rows
@@ -277,8 +286,10 @@ cdef void close_core(Core* s) noexcept:
         free(row_at(s, i).models)
     for i in range(s.queues.used):
         free(queue_at(s, i).walk.entries)
+        free(queue_at(s, i).shadow)
     for i in range(s.clusters.used):
         free(cluster_at(s, i).workers.entries)
+        free(cluster_at(s, i).roster.matches)
     for i in range(&s.future_rooms - &s.rows + 1):
         Py_XDECREF((&s.rows)[i].array)
     free(s.row_index.slots)
@@ -290,5 +301,7 @@ cdef void close_core(Core* s) noexcept:
     free(s.timers.entries)
     free(s.idle_pools.entries)
     free(s.by_priority.entries)
-    free(s.turns.entries)
+    Py_XDECREF(s.turns.keys.array)
+    Py_XDECREF(s.turns.ties.array)
+    Py_XDECREF(s.turns.seats.array)
     free(s.frontier.entries)

@@ -13,6 +13,8 @@ cdef class Store:
     cdef dict queue_ids, tenant_ids, cluster_ids, worker_ids
 
     cdef list objects  # OBJECTS for each row
+    cdef list borrowers  # the `Placed` that use `objects`, oldest first
+    cdef int64_t borrowed_from  # the first one's `ended_seq`
     cdef dict end_reasons  # by row
     cdef dict run_ids  # by (queue, name)
     cdef dict run_rings  # any of a run's shares, by its name
@@ -39,6 +41,7 @@ cdef class Store:
         self.names.hosts = []
         self.queue_ids, self.tenant_ids, self.cluster_ids, self.worker_ids = {}, {}, {}, {}
         self.end_reasons, self.run_ids, self.run_rings, self.noted = {}, {}, {}, {}
+        self.borrowers, self.borrowed_from = [], NEVER
         self.objects, self.run_names, self.run_rows = [], [], None
         return 0
 
@@ -249,6 +252,17 @@ cdef class Store:
         return self.note("history", key)
 
     @cython.final
+    cdef int recall_loans(self, int64_t ended_seq, int64_t most) except -1:
+        """Have those `Placed` take copies that may name the action that ended so, and all but the `most` newest."""
+        cdef Placed placed
+        while self.borrowers and ((<Placed>self.borrowers[0]).ended_seq <= ended_seq or len(self.borrowers) > most):
+            placed = self.borrowers.pop(0)
+            if Py_REFCNT(placed) > 1:
+                placed.take_copies()
+        self.borrowed_from = (<Placed>self.borrowers[0]).ended_seq if self.borrowers else NEVER
+        return 0
+
+    @cython.final
     cdef inline int forget_old(self) except -1:
         cdef Core* s = self.s
         cdef int32_t r
@@ -256,6 +270,8 @@ cdef class Store:
             r = s.ended_first
             unlink(s, &s.ended_first, &s.ended_last, row_at(s, r))
             s.ended_count -= 1
+            if row_at(s, r).ended_seq >= self.borrowed_from:
+                self.recall_loans(row_at(s, r).ended_seq, NEVER)
             self.drop(r)
         return 0
 

@@ -70,6 +70,8 @@ cdef struct Shape:  # an interned demand, with where it may go
     const int16_t* routing  # NULL, or for each cluster NONE if it is barred, else more the more it is preferred
     int32_t customs, sets
     bint preemptible
+    bint is_plain  # it has no option, custom resource or second GPU pod set
+    int32_t sole_model  # of its first GPU pod set, if only one is on offer
     int32_t plan_count, first_plan  # the plan of its first pod
     const PodPlan* plans  # GPU pod sets first. Only while some node is tracked.
     int64_t need[BASE]
@@ -132,6 +134,13 @@ cdef struct Pass:  # what needs no spare
     bint by_history  # going by its prediction
 
 
+cdef struct Shadow:  # a head's last shadow time; a room and a budget of `axes` follow it
+    const Shape* shape
+    int64_t head, tick, time_us
+    int32_t cluster, axes
+    int16_t models[MAX_SETS]
+
+
 # A tenant is one of these too, since it has a budget. Its `depth` is `max_actions`, `run_cap` is `max_runs`
 # and `per_run_cap` is `max_actions_per_run`.
 cdef struct QueueRow:
@@ -144,6 +153,7 @@ cdef struct QueueRow:
     bint caps_models, fails_infeasible, draining, preempts
     int32_t lend, guarantees
     const int64_t* guarantee  # (axis, amount) pairs
+    int64_t tally  # scratch, zero between uses
     bint shifted  # its row of `leaving` is not zero
 
     int32_t fresh_first, fresh_last  # submitted, and not yet refused by any tick
@@ -162,6 +172,7 @@ cdef struct QueueRow:
 
     int32_t head
     Head memory
+    Shadow* shadow
 
     double submit_rate, tokens  # a tenant's; the rate is negative for none
     int64_t tokens_at_us
@@ -192,6 +203,7 @@ cdef struct ClusterRow:
     int32_t kind  # clusters with equal nodes and labels share one
     bint known, healthy
     bint tracks_nodes
+    int32_t ordinal, leaf  # its place among the clusters, and in their index
     int32_t first_group  # in the catalog
     const int32_t* hosts
     int32_t host_count, first_bank
@@ -200,7 +212,8 @@ cdef struct ClusterRow:
     int64_t tallied_at
     int32_t reservation  # the latest
     int64_t slots  # of its connected workers
-    Heap workers  # connected, the freest first
+    Heap workers  # connected, by order
+    Roster roster
     int64_t order, rows, pools, leases, charges, releases
     int64_t unknown_admissions, shadow_admissions
     int32_t waits[REASONS]
@@ -210,6 +223,7 @@ cdef struct Worker:
     int32_t link
     int32_t cluster
     int32_t host  # if it is one node's
+    int32_t seat  # on the roster
     int32_t heap_at  # NONE while it is disconnected
     int64_t slots, used, parents, order
 

@@ -42,3 +42,12 @@ cdef bint served_before(const Core* s, int32_t queue, int32_t other) noexcept no
     cdef Entry ours = turn_of(s, queue, s.seq if q.head == NONE else row_at(s, q.head).seq)
     cdef Entry theirs = turn_of(s, other, row_at(s, queue_at(s, other).head).seq)
     return precedes(&ours, &theirs)
+
+
+cdef inline void end_turn(Core* s, int32_t queue) noexcept nogil:
+    cdef const QueueRow* q = queue_at(s, queue)
+    if not (q.ordinary_left or q.warm_left):
+        s.turns.left -= 1
+        replay_winner(&s.turns, Entry(NEVER - 1, NEVER, queue))
+    elif s.turns.left > 1:
+        replay_winner(&s.turns, turn_of(s, queue, age_of(s, q)))

@@ -68,6 +68,7 @@ cdef int validate_workers(Leases store, int64_t* free_slots) except -1:
     cdef int64_t* all_slots = zeros(keep, s.clusters.used)
     cdef int64_t* leases = zeros(keep, s.clusters.used)
     cdef const Worker* worker
+    cdef const Worker* freest
     cdef const Row* row
     cdef Lease lease
     cdef int32_t i
@@ -86,9 +87,10 @@ cdef int validate_workers(Leases store, int64_t* free_slots) except -1:
         expect(worker.used == used[i] and (worker.used or worker.heap_at != NONE), "a worker's slots")
         expect(worker.parents == parents[i], "a worker's parents")
         if worker.heap_at != NONE:
+            freest = worker_at(s, freest_worker(s, cluster_at(s, worker.cluster)))
             expect(
-                cluster_at(s, worker.cluster).workers.entries[worker.heap_at].key == worker.used - worker.slots,
-                "a worker's rank",
+                (freest.used - freest.slots, freest.order) <= (worker.used - worker.slots, worker.order),
+                "the freest worker",
             )
             all_slots[worker.cluster] += worker.slots
             free_slots[worker.cluster] += max(worker.slots - worker.used, 0)
@@ -327,4 +329,5 @@ cdef int validate_all(Leases store) except -1:
     validate_times(store.s)
     validate_preemption(store.s)
     validate_hosts(store)
+    validate_index(store.s)
     return validate_backlog(store.s)

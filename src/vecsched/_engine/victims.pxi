@@ -230,7 +230,7 @@ cdef int32_t choose_victims(Core* s, Future* future, const Row* head) except -2 
     if first_passing(s, shape, head.queue, &s.usable, NONE, models) != NONE:
         return NONE
     for cluster in ints(&s.usable)[:s.usable.used]:
-        list_victims(s, head.queue, cluster, reclaims)
+        list_victims(s, head.queue, cluster, reclaims and draws_on_guarantee(s, shape, head.queue, cluster))
         if not find_victims(s, future, shape, cluster):
             continue
         cost, s.listed.used = Entry(0, 0, cluster), 0

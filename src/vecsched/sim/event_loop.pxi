@@ -42,6 +42,8 @@ cdef class EventLoop:
         """Call this before making the scheduler, which may read the clock."""
         self.arrays, self.ids, self.jobs, self.evicted = [], trace.ids.tolist(), len(trace), {}
         self.demands, self.routes, self.runs, self.tasks = trace.demands, setting.routes, trace.runs, trace.tasks
+        if not any([queue.policy == "predictive_backfill" for queue in setting.queues]):
+            self.tasks = (None,) * len(self.tasks)  # no decision would read their history
         self.cluster_codes = {cluster.name: code for code, cluster in enumerate(setting.clusters)}
         self.wakeup_us, self.last_us = NEVER, last_us
         self.checkpoint_us = NEVER if setting.checkpoint is None else round(setting.checkpoint * 1e6)

@@ -30,6 +30,8 @@ def notes_on(trace: Trace, setting: Setting) -> tuple[str, ...]:
         notes.append(
             "No job is preemptible, so nothing is evicted. Add a preemptible column, or give --preemptible."
         )
+    if setting.preemptible and not any(queue.preempt for queue in setting.queues):
+        notes.append("No queue has preempt: true, so nothing is evicted.")
     return tuple(notes)
 
 
