@@ -23,7 +23,7 @@ SANITIZED := build/sanitize-$(VERSION)
 .DELETE_ON_ERROR:
 
 demo: install
-	@$(RUN) vecsched demo
+	@mkdir -p build && $(RUN) vecsched demo --report build/review.html
 
 test: install $(STAMPS)/tools
 	$(RUN) $(PYTEST) $(ARGS)

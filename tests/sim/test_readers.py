@@ -166,8 +166,11 @@ LONG = (SHORT + "".join(f"j{n},{n},{n * n % 977}\n" for n in range(5000))).encod
 BROKEN = {
     "negative": (f"{SHORT}a,0,-5\n", "t:2: runtime -5 is negative"),
     "nan": (f"{SHORT}a,0,1\nb,nan,1\n", "t:3: submit nan is not a finite number"),
-    "overflow": (f"{SHORT}a,0,1e400\n", "t:2: runtime 1e400 is above the limit"),
-    "milliseconds": (f"{SHORT}a,1700000000000,1\n", "(?s)t:2: submit .* above the limit.*milliseconds"),
+    "overflow": (f"{SHORT}a,0,1e400\n", 't:2: runtime "1e400" is above the limit'),
+    "milliseconds": (
+        f"{SHORT}a,1700000000000,1\n",
+        "(?s)t:2: submit .* above the limit.*--time-unit submit=ms",
+    ),
     "misspelt value": (f"{SHORT}a,0,1o\n", 't:2: runtime "1o" is not a duration'),
     "misspelt memory": (CLEAN.replace("1.5Gi", "2 gigs"), 't:2: memory "2 gigs" is not a quantity'),
     "half a pod": (CLEAN.replace("prod,2", "prod,2.5"), "t:2: pods 2.5 is not a whole number"),

@@ -18,6 +18,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from vecsched.cli import terminal
+from vecsched.cli.output_file import replacing
+from vecsched.cli.simulate import write_review
 from vecsched.config import Fleet
 from vecsched.model.enums import Policy
 from vecsched.model.results import Wait
@@ -38,7 +40,10 @@ _GLOSSES = {
 
 
 @click.command("demo")
-def command() -> None:
+@click.option(
+    "--report", metavar="FILE", type=click.Path(dir_okay=False), help="Also write the comparison as HTML."
+)
+def command(report: str | None) -> None:
     """Compare the policies on a synthetic week of GPU jobs."""
     out = terminal.console()
     out.width = min(out.width, 80)
@@ -48,6 +53,15 @@ def command() -> None:
     results = {policy: simulate(trace, fleet, policy=policy) for policy in _GLOSSES}
     _compare(out, results, large)
     _explain(out, trace, fleet, results[Policy.EASY_BACKFILL])
+    if report is not None:
+        with replacing(report, []) as page:
+            write_review(
+                page,
+                trace,
+                [prepare(trace, fleet, policy) for policy in _GLOSSES],
+                ["The jobs are synthetic."],
+            )
+        out.print(f"\nThe full review, to open in a browser: {report}", style="bold", soft_wrap=True)
     out.print("\nNow with your own jobs:", style="bold")
     out.print(f"  {_program()} simulate jobs.csv --fleet fleet.yaml --policy easy_backfill", soft_wrap=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import TextIO
 
 from vecsched.model.errors import InvalidInput
+
+_SERIAL = itertools.count()
 
 
 @contextmanager
@@ -34,7 +37,7 @@ def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
             yield file
         return
     target = target.resolve()
-    partial = target.with_name(f".vecsched-{os.getpid()}.partial")
+    partial = target.with_name(f".vecsched-{os.getpid()}-{next(_SERIAL)}.partial")
     try:
         partial.touch(exist_ok=False)
     except OSError as error:

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
+from typing import Any, TextIO
 
+import attrs
 import click
-from rich.console import Console
-from rich.table import Table
 
-from vecsched.cli import terminal
+from vecsched.cli import comparison, terminal
 from vecsched.cli.output_file import replacing
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, shown
-from vecsched.model.quantities import parse_duration
+from vecsched.model.quantities import parse_duration, parse_number
 from vecsched.sim.jobs_file import write_jobs
 from vecsched.sim.notes import notes_on
-from vecsched.sim.readers import READERS, read_trace
+from vecsched.sim.options import TIME_COLUMNS
+from vecsched.sim.readers import read_trace
 from vecsched.sim.replay import Replay
 from vecsched.sim.result import Result, summarise
 from vecsched.sim.setting import Setting, prepare
-from vecsched.sim.trace import Trace
+from vecsched.sim.trace import Trace, at_load
+from vecsched.sim.why import row_of, spells_of
+
+_OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
 
 
 @click.command("simulate", short_help="Replay a job log, and compare policies and fleets.")
@@ -41,62 +47,140 @@ from vecsched.sim.trace import Trace
     metavar="NAME",
     help=f"Give every queue this policy: {', '.join(Policy)}. Repeat to compare.",
 )
-@click.option(
-    "--format", metavar="NAME", help=f"The trace's format: {', '.join(READERS)}. Default: by content."
-)
-@click.option(
-    "--jobs-out",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
-    help="Write each job's start and end to this CSV file; - is standard output.",
-)
+@click.option("--load", default="1", metavar="FACTOR", help="Have jobs arrive this many times as fast.")
 @click.option("--preemptible", is_flag=True, help="Let any job be evicted, whatever the trace says.")
 @click.option(
     "--checkpoint",
     metavar="DURATION",
     help="How often a job saves its work, such as 30m. Default: an evicted job starts over.",
 )
+@click.option("--report", metavar="FILE", type=_OUTPUT, help="Write the comparison as one HTML page.")
+@click.option("--why", metavar="ID", help="Show why one job waited, over time.")
+@click.option(
+    "--jobs-out",
+    metavar="FILE",
+    type=_OUTPUT,
+    help="Write each job's start and end to this CSV file; - is standard output.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@click.option(
+    "--format", metavar="NAME", help="alibaba, csv, jsonl, sacct, swf or a plugin's. Default: by content."
+)
+@click.option("--columns", metavar="A,B,C", help="Name the columns of a file that has no header.")
+@click.option(
+    "--map", multiple=True, metavar="OURS=YOURS", help="Read one of our columns from yours. Repeat it."
+)
+@click.option(
+    "--time-unit",
+    multiple=True,
+    metavar="[COLUMN=]UNIT",
+    help="The unit of bare numbers, in every time column or in one: ns, us, ms, s, min, h or d.",
+)
+@click.option("--dates", metavar="ORDER", help="How to read 01/02/2024: day-first or month-first.")
+@click.option("--decimal", metavar="MARK", help="How to read 1,234: the decimal mark is a point or a comma.")
 def command(
     path: str,
     fleets: tuple[str, ...],
     policies: tuple[str, ...],
-    format: str | None,
-    jobs_out: str | None,
+    load: str,
     preemptible: bool,
     checkpoint: str | None,
+    report: str | None,
+    why: str | None,
+    jobs_out: str | None,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Replay the job log TRACE through the scheduler, on a virtual clock.
 
-    TRACE is an SWF log or a CSV file, gzipped or not. A CSV file has the columns id, submit and runtime,
-    and may have queue, pods, cpu, memory, gpu, max_runtime, task, run and preemptible.
+    TRACE is Slurm's sacct output, an SWF log, one of Alibaba's pod lists, or a table in CSV or JSON Lines,
+    gzipped or not. A table has the columns id, submit and runtime, and may have queue, pods, cpu, memory,
+    gpu, total_gpus, max_runtime, task, run and preemptible.
     """
     chosen: list[str | None] = list(dict.fromkeys(map(_policy, policies)))
+    named: list[str | None] = list(dict.fromkeys(fleets))
     interval = None if checkpoint is None else parse_duration(checkpoint, "--checkpoint")
-    if as_json and jobs_out == "-":
-        raise InvalidInput(
-            "--json and --jobs-out - both write to standard output.\nGive --jobs-out a file name."
+    factor = parse_number(load, "--load", 0.001, 1000)
+    _check_outputs(as_json, jobs_out, report)
+    # Every input and output is checked before the first replay, which may be long.
+    with ExitStack() as stack:
+        jobs_file, page = (
+            None if name is None else stack.enter_context(replacing(name, [path, *fleets]))
+            for name in (jobs_out, report)
         )
-    # Every input and the output are checked before the first replay, which may be long.
-    with nullcontext() if jobs_out is None else replacing(jobs_out, [path, *fleets]) as jobs_file:
-        trace = read_trace(path, format=format)
-        named: list[str | None] = list(dict.fromkeys(fleets))
+        trace = at_load(_read(path, **reading), factor)
+        row = None if why is None else row_of(trace, why)
         settings = [
             prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=interval)
             for fleet in named or [None]
             for policy in chosen or [None]
         ]
-        results = [_replay(trace, setting) for setting in settings]
+        notes = _notes(trace, settings, several_fleets=len(named) > 1)
+        if page is None:
+            results = [summarise(_replay(trace, setting)) for setting in settings]
+        else:
+            results = write_review(page, trace, settings, notes)
         if jobs_file is not None:
             write_jobs(jobs_file, results)
-    notes = _notes(trace, settings, several_fleets=len(named) > 1)
+    spells = [] if row is None else [spells_of(trace, setting, row) for setting in settings]
     if as_json:
         for note in notes:
             click.echo(note, err=True)
-        click.echo(json.dumps([result.figures() for result in results], indent=2))
-    else:
-        _show(terminal.console(stderr=jobs_out == "-"), trace, results, notes, several_fleets=len(named) > 1)
+        figures = [result.figures() for result in results]
+        for each, own in zip(figures, spells, strict=False):
+            each["why"] = [attrs.asdict(spell) for spell in own]
+        click.echo(json.dumps(figures, indent=2))
+        return
+    out = terminal.console(stderr="-" in (jobs_out, report))
+    comparison.show(out, trace, results, notes, several_fleets=len(named) > 1)
+    for result, own in zip(results, spells, strict=False):
+        fleet = f" on {result.fleet}" if len(named) > 1 else ""
+        comparison.show_spells(out, f"{why} under {result.policy}{fleet}", own)
+    if report not in (None, "-"):
+        out.print(f"\nThe report is in {report}", soft_wrap=True)
+
+
+def write_review(
+    page: TextIO, trace: Trace, settings: Sequence[Setting], notes: Sequence[str]
+) -> list[Result]:
+    """Replay a trace on each setting, write the report, and return the results."""
+    from vecsched.sim.report import review, write_report  # jinja2 is slow to load
+
+    reviews = [review(replay, summarise(replay)) for replay in (_replay(trace, each) for each in settings)]
+    results = [each.result for each in reviews]
+    remarks = []
+    for fleet in (fleets := dict.fromkeys(result.fleet for result in results)):
+        own = comparison.remarks_on([result for result in results if result.fleet == fleet])
+        remarks += [f"{fleet}: {remark}" if len(fleets) > 1 else remark for remark in own]
+    write_report(page, trace, reviews, [*remarks, *comparison.skipped_rows(trace), *notes])
+    return results
+
+
+def _check_outputs(as_json: bool, jobs_out: str | None, report: str | None) -> None:
+    for flag, name in ("--jobs-out", jobs_out), ("--report", report):
+        if as_json and name == "-":
+            raise InvalidInput(
+                f"--json and {flag} - both write to standard output.\nGive {flag} a file name."
+            )
+    if jobs_out is not None and report is not None and os.path.realpath(jobs_out) == os.path.realpath(report):
+        raise InvalidInput(f"--jobs-out and --report both write to {report}.\nGive each its own file.")
+
+
+def _read(path: str, map: Sequence[str], time_unit: Sequence[str], **rest: Any) -> Trace:
+    units = {column: unit for unit in time_unit if "=" not in unit for column in TIME_COLUMNS}
+    units |= _pairs([each for each in time_unit if "=" in each], "--time-unit", "submit=ms")
+    return read_trace(path, map=_pairs(map, "--map", "submit=created"), time_unit=units, **rest)
+
+
+def _pairs(values: Sequence[str], flag: str, example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in (pair for value in values for pair in re.split(r",(?=\s*\w+=)", value)):
+        name, equals, given = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InvalidInput(f"{flag} {shown(pair)} has no equals sign.\nWrite it as {flag} {example}.")
+        if pairs.setdefault(name, given) != given:
+            raise InvalidInput(f"{flag} gives {shown(name)} twice.\nKeep one.")
+    return pairs
 
 
 def _policy(name: str) -> Policy:
@@ -115,66 +199,8 @@ def _notes(trace: Trace, settings: Sequence[Setting], *, several_fleets: bool) -
     return [*trace.notes, *dict.fromkeys(notes)]
 
 
-def _replay(trace: Trace, setting: Setting) -> Result:
+def _replay(trace: Trace, setting: Setting) -> Replay:
     replay = Replay(trace, setting)
     with terminal.progress_bar(setting.policy, len(trace)) as progress:
         replay.run(progress)
-    return summarise(replay)
-
-
-def _show(
-    out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
-) -> None:
-    span = terminal.duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
-    out.print(f"{trace.name}: {terminal.counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
-    for cause, count in trace.skipped.items():
-        out.print(f"Skipped {terminal.counted(count, 'row')} with {cause}.")
-    for note in notes:
-        out.print(note)
-    for fleet in dict.fromkeys(result.fleet for result in results):
-        group = [result for result in results if result.fleet == fleet]
-        out.print()
-        if several_fleets:
-            out.print(fleet, style="bold", soft_wrap=True)
-        out.print(_table(group))
-        if remarks := _remarks(group):
-            out.print("", *remarks, sep="\n")
-
-
-def _table(results: Sequence[Result]) -> Table:
-    resource = next((name for result in results for name in result.utilization_by_resource), None)
-    use = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}[resource]
-    table = terminal.table(["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use])
-    for result in results:
-        table.add_row(
-            result.policy,
-            f"{result.started:,}",
-            *map(terminal.duration, (result.mean_wait, result.p95_wait, result.max_wait)),
-            terminal.ratio(result.mean_bounded_slowdown),
-            terminal.percent(result.utilization_by_resource.get(resource or "")),
-        )
-    return table
-
-
-def _remarks(results: Sequence[Result]) -> list[str]:
-    """Say what became of the jobs that did not run to their end, once if it holds under every policy."""
-    policies_by_remark: dict[str, list[str]] = {}
-    for result in results:
-        remarks = [
-            f"{terminal.counted(count, 'job')} never started ({reason}). "
-            f"The first is {result.never_started_examples[reason]}"
-            for reason, count in result.never_started.items()
-        ]
-        if result.timed_out:
-            remarks.append(f"{terminal.counted(result.timed_out, 'job')} timed out at max_runtime.")
-        if result.preemptions:
-            lost = terminal.duration(result.lost_seconds)
-            remarks.append(
-                f"{terminal.counted(result.preemptions, 'preemption')} lost {lost} of running time."
-            )
-        for remark in remarks:
-            policies_by_remark.setdefault(remark, []).append(result.policy)
-    return [
-        remark if len(policies) == len(results) else f"{', '.join(policies)}: {remark}"
-        for remark, policies in policies_by_remark.items()
-    ]
+    return replay

@@ -3,6 +3,7 @@
 from vecsched.sim.readers import read_trace
 from vecsched.sim.result import Result
 from vecsched.sim.simulation import simulate
-from vecsched.sim.trace import Trace
+from vecsched.sim.source import Source
+from vecsched.sim.trace import Trace, TraceBuilder
 
-__all__ = ["Result", "Trace", "read_trace", "simulate"]
+__all__ = ["Result", "Source", "Trace", "TraceBuilder", "read_trace", "simulate"]

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.quantities import parse_duration
+from vecsched.sim.options import Options
 from vecsched.sim.trace import MAX_SECONDS, US_PER_SECOND
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -34,14 +35,19 @@ _WRITE_DATE = "Write it as 2024-01-31 14:05:00, or in seconds."
 class Cells:
     """Reads one file's cells. Its first rows settle what `1,234` and `01/02/2024` mean, if they can."""
 
-    def __init__(self, separator: str, numbers: Iterable[str], times: Iterable[str]) -> None:
+    def __init__(
+        self, separator: str, numbers: Iterable[str], times: Iterable[str], options: Options
+    ) -> None:
         shown_marks = {marks[0] for text in numbers if len(marks := _marks_of(text)) == 1}
         # Semicolons are what a spreadsheet separates with where the comma marks decimals.
         usual_mark = None if separator == ";" else "."
-        self._mark = shown_marks.pop() if len(shown_marks) == 1 else None
+        self._mark = options.decimal or (shown_marks.pop() if len(shown_marks) == 1 else None)
         self._point_is_decimal = (self._mark or (None if shown_marks else usual_mark)) == "."
         orders = {order for text in times if (order := _day_comes_first(text)) is not None}
         self._day_first = orders.pop() if len(orders) == 1 else None
+        if options.day_first is not None:
+            self._day_first = options.day_first
+        self._units = options.units
         self._dated: bool | None = None
 
     def number(self, text: str, what: str) -> str:
@@ -64,19 +70,24 @@ class Cells:
             decimal = pointed.rstrip("0").rstrip(".") if pointed.endswith("0") else pointed + "0"
             raise InvalidInput(
                 f"{what} {shown(text)} could have a decimal mark or a thousands separator.\n"
-                f"Write {decimal}{unit} or {whole}{unit}."
+                f"Write {decimal}{unit} or {whole}{unit}, or give --decimal point or --decimal comma."
             )
         return digits.replace("," if mark == "." else ".", "").replace(",", ".") + unit
 
     def duration_us(self, text: str, what: str) -> int:
-        """Read seconds, or a form such as `2h` or `1:30:00`."""
-        if text.isdecimal() and len(text) < 10:
+        """Read a number in the column's unit, seconds unless told, or a form such as `2h` or `1:30:00`."""
+        unit_us = self._units.get(what)
+        if unit_us is None and text.isdecimal() and len(text) < 10:
             return int(text) * US_PER_SECOND
-        seconds = parse_duration(self.number(text, what), what)
+        number = self.number(text, what)
+        if NUMBER.fullmatch(number) and float(number) > (MAX_SECONDS if unit_us is None else 0):
+            seconds = float(number) * (unit_us or US_PER_SECOND) / US_PER_SECOND
+        else:
+            seconds = parse_duration(number, what)
         if seconds > MAX_SECONDS:
             raise InvalidInput(
                 f"{what} {shown(text)} is above the limit of {MAX_SECONDS:,} seconds.\n"
-                "If the column is in milliseconds or microseconds, convert it to seconds."
+                f"If the column is in another unit, say which, as in --time-unit {what}=ms or {what}=us."
             )
         return round(seconds * US_PER_SECOND)
 
@@ -88,7 +99,7 @@ class Cells:
         if date is None and not text.isdecimal() and re.search(r"[A-Za-z]{3}.*\b[0-9]{4}\b", text):
             raise InvalidInput(f"{what} {shown(text)} is not in a known date format.\n{_WRITE_DATE}")
         # Shorter ones may be seconds, which only the whole column can tell.
-        if len(text) >= 12 and is_compact_date(text):
+        if len(text) >= 12 and what not in self._units and is_compact_date(text):
             raise InvalidInput(
                 f"{what} {shown(text)} looks like a date without separators.\n"
                 "Write it as 2024-01-31 14:05:00."
@@ -106,11 +117,10 @@ class Cells:
         text = date[0]
         year, month, day = date[1], date[3], date[4]
         if len(year) != 4:
-            day_first = True if date[2] == "." else self._day_first
+            day_first = True if date[2] == "." and self._day_first is None else self._day_first
             if day_first is None or len(day) != 4:
-                raise InvalidInput(
-                    f"{what} {shown(text)} does not show which part is the day.\n{_WRITE_DATE}"
-                )
+                mend = "Give --dates day-first or --dates month-first." if len(day) == 4 else _WRITE_DATE
+                raise InvalidInput(f"{what} {shown(text)} does not show which part is the day.\n{mend}")
             year, month, day = (day, month, year) if day_first else (day, year, month)
         try:
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{_iso_time(date[5] or '0:00')}")

@@ -16,6 +16,11 @@ from vecsched.sim.trace import ABSENT, Trace
 def notes_on(trace: Trace, setting: Setting) -> tuple[str, ...]:
     """Return the notes on replaying `trace` on `setting`."""
     notes = [note for cluster in setting.clusters for note in _on_cluster(cluster)]
+    if trace.clusters_note and setting.clusters is trace.clusters:
+        notes.append(
+            f"With no --fleet, the jobs run on {trace.clusters_note}: {trace.clusters[0].capacity}. "
+            "Describe your nodes for figures that you can act on."
+        )
     notes += _on_caps(setting)
     used = set(setting.routes)
     backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in setting.queues if queue.name in used)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from operator import itemgetter
 
 import attrs
@@ -11,48 +12,76 @@ from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
+from vecsched.model.resources import Resources
 from vecsched.sim.cells import Cells, is_compact_date, parse_flag
+from vecsched.sim.column_hints import check_columns, foreign_header
+from vecsched.sim.options import COLUMNS, TIME_COLUMNS, UNITS, Options
+from vecsched.sim.shapes import divided
 from vecsched.sim.source import Source
 from vecsched.sim.summary_rows import Runtimes, has_summary_label
-from vecsched.sim.table import Table, find_header
-from vecsched.sim.trace import ABSENT, Trace, TraceBuilder
+from vecsched.sim.table import Columns, Header, Table, find_header
+from vecsched.sim.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
 
 _REQUIRED = ("id", "submit", "runtime")
 _RESOURCES = ("cpu", "memory", "gpu")
-_NUMERIC = ("submit", "runtime", "max_runtime", "pods", *_RESOURCES)
-_COLUMNS = (*_REQUIRED, "max_runtime", "queue", "task", "run", "preemptible", "pods", *_RESOURCES)
-_MEND_HEADER = f"The header needs {', '.join(_REQUIRED)}, and may have {', '.join(_COLUMNS[3:])}."
+_NUMERIC = (*TIME_COLUMNS, "pods", *_RESOURCES, "total_gpus")
 _NOT_A_TOTAL = "is labelled like a total, but its runtime is not the sum of those above"
 _SUSPECT_MEMORY_BYTES = 1 << 20
-# What other schedulers call max_runtime, and what they write for a job that has none.
-_LIMIT_COLUMN = re.compile(r"time[\W_]*limit|wall[\W_]*(?:clock[\W_]*)?(?:time|limit)", re.IGNORECASE)
 _NO_LIMIT = frozenset({"unlimited", "partition_limit", "infinite", "infinity", "inf", "none"})
 
 
 def recognises(source: Source) -> bool:
-    """Look for a header that names two of the columns."""
-    return find_header(source, _COLUMNS) is not None
+    """Look for a header that names two of the columns, or that seems to under other names."""
+    return _header(source) is not None
+
+
+def _header(source: Source) -> Header | None:
+    return find_header(source, [*COLUMNS, *filter(None, source.options.map.values())]) or foreign_header(
+        source
+    )
 
 
 def read(source: Source) -> Trace:
     """Read the table. A row with no submit time or no runtime is counted and passed over."""
-    table = _open_table(source)
+    if (header := _header(source)) is None:
+        raise source.error(
+            1, "the table has no header.", "Name its columns, as in --columns id,submit,runtime."
+        )
+    table = Table(source, header, COLUMNS, source.options.map)
+    trace = read_rows(source, table, table.sample(), table.rows(), source.options)
+    if source.ends_mid_line:
+        return trace.noting("The last row has no line break: if the file was cut, its last cell is short.")
+    return trace
+
+
+def read_rows(
+    source: Source,
+    table: Columns,
+    sample: list[list[str]],
+    rows: Iterable[tuple[int, list[str]]],
+    options: Options,
+) -> Trace:
+    """Read rows of our columns, wherever they come from. `sample` is the first few."""
+    check_columns(source, table, _REQUIRED)
     builder = TraceBuilder(source.name)
     if table.ignored:
         builder.notes.append(f"Columns not used: {', '.join(map(shown, table.ignored))}.")
-    sample = table.sample()
+    options = attrs.evolve(options, units=_units(table, options, builder))
     cells = Cells(
         table.header.separator,
-        numbers=(row[table.columns[name]] for name in _NUMERIC if name in table.columns for row in sample),
-        times=(row[table.columns["submit"]] for row in sample),
+        numbers=(
+            row[table.positions[name]] for name in _NUMERIC if name in table.positions for row in sample
+        ),
+        times=(row[table.positions["submit"]] for row in sample),
+        options=options,
     )
     # A column that the file lacks reads from an empty cell added to each row.
-    pick = itemgetter(*(table.columns.get(name, -1) for name in _COLUMNS))
+    pick = itemgetter(*(table.positions.get(name, -1) for name in COLUMNS))
     demands: dict[tuple[str, ...], int] = {}
-    submit_at, all_dates = table.columns["submit"], True
+    submit_at, all_dates = table.positions["submit"], "submit" not in options.units
     first_date: tuple[int, str] | None = None
     runtimes = Runtimes()
-    for line, row in table.rows():
+    for line, row in rows:
         row.append("")
         try:
             if _is_summary(builder, line, row, table, cells, runtimes):
@@ -68,14 +97,13 @@ def read(source: Source) -> Trace:
         raise source.error(
             line,
             f"submit {shown(submit)} looks like a date without separators, as does the whole column.",
-            f"Write dates as 2024-01-31 14:05:00. If these are seconds, add the unit: {submit}s.",
+            f"Write dates as 2024-01-31 14:05:00. "
+            f"If these are seconds, add the unit ({submit}s) or give --time-unit s.",
         )
-    if source.ends_mid_line:
-        builder.notes.append("The last row has no line break: if the file was cut, its last cell is short.")
-    if _are_day_numbers([row[table.columns["submit"]] for row in sample]):
+    if "submit" not in options.units and _are_day_numbers([row[table.positions["submit"]] for row in sample]):
         builder.notes.append(
             "submit was read as seconds, but looks like a spreadsheet's day numbers. "
-            "If it is, format the column as dates and save it again."
+            "If it is, give --time-unit submit=d."
         )
     trace = builder.build()
     if (zero := trace.max_runtime_us == 0).any():
@@ -83,7 +111,7 @@ def read(source: Source) -> Trace:
             f"A max_runtime of 0 ends a job as it starts; jobs that have it: {zero.sum():,}, "
             f"the first {shown(trace.ids[zero.argmax()])}. For no limit, leave the cell empty."
         )
-        return attrs.evolve(trace, notes=(*trace.notes, note))
+        return trace.noting(note)
     return trace
 
 
@@ -93,34 +121,30 @@ def _are_day_numbers(times: list[str]) -> bool:
     return all(matches) and any(match and match[1] for match in matches)
 
 
-def _open_table(source: Source) -> Table:
-    header = find_header(source, _COLUMNS)
-    if header is None:
-        raise source.error(1, "the table has no header.", _MEND_HEADER)
-    table = Table(source, header, _COLUMNS)
-    if missing := [name for name in _REQUIRED if name not in table.columns]:
-        raise source.error(header.line, f"the header has no column {' or '.join(missing)}.", _MEND_HEADER)
-    if "max_runtime" not in table.columns and (near := next(filter(_LIMIT_COLUMN.search, table.ignored), "")):
-        raise source.error(
-            header.line,
-            f'unknown column {shown(near)}. Did you mean "max_runtime"?',
-            "Rename it to max_runtime (bare numbers are seconds), or remove it if it means something else.",
-        )
-    return table
+def _units(table: Columns, options: Options, builder: TraceBuilder) -> dict[str, float]:
+    """Return the units that were given, and those that a name such as `duration_ms` states."""
+    units = dict(options.units)
+    for name in (name for name in TIME_COLUMNS if name in table.positions and name not in units):
+        cell = table.header.cells[table.positions[name]]
+        words = re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", cell)
+        if len(words) > 1 and (unit := UNITS.get(words[-1].lower(), US_PER_SECOND)) != US_PER_SECOND:
+            units[name] = unit
+            builder.notes.append(f"{shown(cell)} was read in {words[-1]}, as its name says.")
+    return units
 
 
 def _is_summary(
-    builder: TraceBuilder, line: int, row: list[str], table: Table, cells: Cells, runtimes: Runtimes
+    builder: TraceBuilder, line: int, row: list[str], table: Columns, cells: Cells, runtimes: Runtimes
 ) -> bool:
     """Count a spreadsheet's total as skipped, and note a row that is labelled as one but does not add up."""
-    id, runtime = row[table.columns["id"]], row[table.columns["runtime"]]
-    labelled = has_summary_label(id, row[0]) if table.columns["id"] else has_summary_label(id)
+    id, runtime = row[table.positions["id"]], row[table.positions["runtime"]]
+    labelled = has_summary_label(id, row[0]) if table.positions["id"] else has_summary_label(id)
     if not labelled or not runtime:
         return False
     if runtimes.summed_up_by(cells.duration_us(runtime, "runtime")):
         builder.skipped["a total or average of other rows"] += 1
         return True
-    if row[table.columns["submit"]] and not any(_NOT_A_TOTAL in note for note in builder.notes):
+    if row[table.positions["submit"]] and not any(_NOT_A_TOTAL in note for note in builder.notes):
         builder.notes.append(
             f"Line {line} {_NOT_A_TOTAL}, so it was read as a job. If it is none, remove it."
         )
@@ -169,10 +193,19 @@ def _limit_us(text: str, cells: Cells) -> int:
 def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cells) -> Demand:
     pods = parse_count(cells.number(asked[0], "pods"), "pods", MAX_PODS) if asked[0] else 1
     amounts = {
-        name: cells.number(text, name) for name, text in zip(_RESOURCES, asked[1:], strict=True) if text
+        name: cells.number(text, name) for name, text in zip(_RESOURCES, asked[1:4], strict=True) if text
     }
     demand = Demand.pods(pods, **amounts)
     memory_bytes = demand.pod_sets[0].resources.memory_bytes or 0
+    if asked[4] and asked[3]:
+        raise InvalidInput("the row has both gpu, for each pod, and total_gpus.\nKeep one.")
+    if asked[4]:
+        gpus = Resources(gpu=cells.number(asked[4], "total_gpus"))
+        if not asked[0] and amounts:
+            raise InvalidInput(
+                "cpu and memory are for each pod, so total_gpus needs pods beside them.\nAdd that column."
+            )
+        demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
     if 0 < memory_bytes < _SUSPECT_MEMORY_BYTES and not any("bytes" in note for note in builder.notes):
         builder.notes.append(
             f"Line {line} asks for {memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi."

@@ -67,10 +67,21 @@ class Replay(EventLoop):
             start_us[eviction.job] = eviction.placed_us
         return start_us
 
+    @property
+    def left_waiting(self) -> NDArray[np.bool_]:
+        """Which jobs never started, or never did again after an eviction."""
+        left = np.zeros(len(self.trace), np.bool_)
+        left[list(self.refusals)] = True
+        return left
+
     def run_until(self, until_us: int) -> None:
         """Play every instant up to and including `until_us`, and leave the clock there."""
         while self._play(until_us, _INSTANTS_PER_REPORT):
             pass
+
+    def step(self) -> bool:
+        """Play the next instant, and tell whether there was one."""
+        return self._play(_NEVER, 1)
 
     def run(self, progress: Callable[[int], None] | None = None) -> None:
         """Play to the end. `progress` is told now and then how many jobs have started."""
@@ -99,5 +110,5 @@ class Replay(EventLoop):
     def _too_long(self, id: str) -> InvalidInput:
         return InvalidInput(
             f"{self.trace.name}: job {id} would end past the limit of {2 * MAX_SECONDS:,} seconds.\n"
-            "If the trace's times are in milliseconds or microseconds, convert them to seconds."
+            "If the trace's times are in milliseconds or microseconds, say so with --time-unit."
         )

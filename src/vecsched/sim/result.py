@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from vecsched._engine.axes import BASE, CPU, GPU, MEMORY, UNLIMITED, room_of
 from vecsched.model.cluster import Cluster
 from vecsched.sim.replay import Replay
-from vecsched.sim.trace import ABSENT, US_PER_SECOND
+from vecsched.sim.trace import US_PER_SECOND
 
 # Without a floor, one-second jobs would decide the mean slowdown.
 _SLOWDOWN_FLOOR_SECONDS = 10
 # In the order in which a resource is chosen to stand for `utilization`.
-_RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
+RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -55,7 +55,7 @@ class Result:
 def summarise(replay: Replay) -> Result:
     """Measure a replay that has run to its end."""
     trace = replay.trace
-    ran = replay.placed_at_us != ABSENT
+    ran = ~replay.left_waiting
     evicted, _, placed_us, ended_us, kept_us = np.array(replay.evictions, np.int64).reshape(-1, 5).T
     held_us = replay.ended_at_us - replay.placed_at_us
     useful_us = held_us.copy()
@@ -81,7 +81,7 @@ def summarise(replay: Replay) -> Result:
         started=int(ran.sum()),
         timed_out=int(replay.hit_limit.sum()),
         preemptions=len(evicted),
-        lost_seconds=float((held_us - useful_us).sum() / US_PER_SECOND),
+        lost_seconds=float((ended_us - placed_us - kept_us).sum() / US_PER_SECOND),
         mean_wait=float(wait.mean()) if some else None,
         p95_wait=float(np.percentile(wait, 95)) if some else None,
         max_wait=float(wait.max()) if some else None,
@@ -125,15 +125,15 @@ def _utilization(
     demands = replay.trace.demands
     seconds_by_demand = np.bincount(demand, weights=held, minlength=len(demands))
     shares = {}
-    for name, (field, axis) in _RESOURCE_FIELDS.items():
+    for name, (field, axis) in RESOURCE_FIELDS.items():
         used = seconds_by_demand @ np.array([getattr(each.total, field) for each in demands], np.float64)
-        sizes = [_size_of(cluster, axis) for cluster in replay.setting.clusters]
+        sizes = [size_of(cluster, axis) for cluster in replay.setting.clusters]
         if used and None not in sizes and (size := sum(filter(None, sizes))):
             shares[name] = float(used / (size * makespan))
     return shares
 
 
-def _size_of(cluster: Cluster, axis: int) -> int | None:
+def size_of(cluster: Cluster, axis: int) -> int | None:
     """Return how much of a resource the scheduler may use on a cluster, or None if that is not tracked."""
     room = room_of(cluster)
     size = UNLIMITED if room is None else room.get(BASE[axis], 0)

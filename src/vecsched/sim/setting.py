@@ -14,6 +14,7 @@ from vecsched.model.errors import InvalidInput, nearest, shown
 from vecsched.model.names import parse_flag
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
+from vecsched.sim.alibaba import node_list
 from vecsched.sim.trace import Trace
 
 FleetLike = Fleet | str | os.PathLike[str] | None
@@ -55,7 +56,7 @@ def prepare(
     name = None
     if isinstance(fleet, (str, os.PathLike)):
         name = os.fspath(fleet)
-        fleet = load_fleet(fleet)
+        fleet = node_list(name) or load_fleet(fleet)
     elif fleet is not None and not isinstance(fleet, Fleet):
         raise InvalidInput(f"fleet must be a Fleet or the path of a fleet file, not {shown(fleet)}.")
     clusters = tuple(fleet.clusters if fleet else ()) or trace.clusters

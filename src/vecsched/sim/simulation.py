@@ -8,7 +8,7 @@ from vecsched.sim.readers import read_trace
 from vecsched.sim.replay import Replay
 from vecsched.sim.result import Result, summarise
 from vecsched.sim.setting import Duration, FleetLike, prepare
-from vecsched.sim.trace import Trace
+from vecsched.sim.trace import Trace, at_load
 
 
 def simulate(
@@ -18,15 +18,18 @@ def simulate(
     policy: str | None = None,
     preemptible: bool = False,
     checkpoint: Duration | None = None,
+    load: float = 1,
 ) -> Result:
     """Replay a job log through the scheduler, on a virtual clock.
 
     `trace` is a path or what `read_trace` returned, `fleet` a path or what `load_fleet` returned.
     `policy` replaces every queue's own, and `preemptible` makes every job so. An evicted job keeps the
-    work up to its last `checkpoint`: none without one, all with an interval of 0.
+    work up to its last `checkpoint`: none without one, all with an interval of 0. Jobs arrive
+    `load` times as fast as they did.
     """
     if not isinstance(trace, Trace):
         trace = read_trace(trace)
+    trace = at_load(trace, load)
     replay = Replay(trace, prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=checkpoint))
     replay.run()
     return summarise(replay)

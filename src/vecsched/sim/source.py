@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from vecsched._text import declared_encoding
 from vecsched.model.errors import InvalidInput
+from vecsched.sim.options import Options
 
 MAX_LINE_CHARS = 65_536
 MAX_TEXT_BYTES = 4 << 30
@@ -37,8 +38,9 @@ _STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byt
 class Source:
     """The lines of one file. `head` holds the first ones, for readers to recognise their format by."""
 
-    def __init__(self, name: str, file: BinaryIO) -> None:
+    def __init__(self, name: str, file: BinaryIO, options: Options | None = None) -> None:
         self.name = name
+        self.options = options or Options()
         # Known once every line has been read.
         self.ends_mid_line = False
         self._lines_read = 0
@@ -110,7 +112,7 @@ class Source:
                 raise self.error(
                     self._lines_read + text.count("\n", 0, text.index("\0")) + 1,
                     "this is binary data, not text.",
-                    "Give an SWF or CSV file, plain or gzipped.",
+                    "Give a text file, plain or gzipped.",
                 )
             yield text if text.isascii() else text.translate(_STRAY_BYTES)
 

@@ -51,7 +51,7 @@ def fleet() -> Fleet:
 
     def cluster(name: str, nodes: int, model: str, gpus: int) -> Cluster:
         node = Resources(cpu=12 * gpus, memory=f"{128 * gpus}Gi", gpu=f"{model}:{gpus}")
-        return Cluster(name, [NodeGroup(model.lower(), nodes, node)])
+        return Cluster(name, [NodeGroup(model.lower(), nodes, node)], placement="nodes")
 
     return Fleet(
         clusters=(

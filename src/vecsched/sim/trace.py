@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
-from vecsched.model.names import parse_name
+from vecsched.model.names import parse_flag, parse_name
+from vecsched.model.quantities import parse_number
 
 US_PER_SECOND = 1_000_000
 # Up to here (136 years) a clock that reads in float seconds still tells every microsecond apart.
@@ -36,6 +37,7 @@ class Trace:
     notes: tuple[str, ...]
     # The machine that the log itself describes, if it does.
     clusters: tuple[Cluster, ...]
+    clusters_note: str
 
     ids: NDArray[Any]
     submit_us: NDArray[np.int64]
@@ -58,18 +60,26 @@ class Trace:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def noting(self, note: str) -> Trace:
+        """Return the trace with one more note."""
+        return attrs.evolve(self, notes=(*self.notes, note))
+
     def __repr__(self) -> str:
         return f"<Trace {self.name!r}: {len(self):,} jobs>"
 
 
 class TraceBuilder:
-    """Collects jobs in any order. Its errors leave the file and line for the reader to add."""
+    """Collects jobs in any order. Its errors leave the file and line for the reader to add.
+
+    A reader calls `job` for each row that is one, counts the others in `skipped`, and returns `build()`.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
         self.clusters: tuple[Cluster, ...] = ()
+        self.clusters_note = ""  # what they are, if the log does not state them
         self._line_of: dict[str, int] = {}
         self._times = array("q")
         self._codes = array("i")
@@ -78,6 +88,36 @@ class TraceBuilder:
         self._queue_lines: list[int] = []
         self._runs: dict[str | None, int] = {}
         self._tasks: dict[str | None, int] = {}
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._line_of
+
+    @property
+    def demands(self) -> tuple[Demand, ...]:
+        """The demands so far, by their codes."""
+        return tuple(self._demands)
+
+    def job(
+        self,
+        line: int,
+        id: str,
+        submit: float,
+        runtime: float,
+        demand: Demand,
+        *,
+        max_runtime: float | None = None,
+        queue: str | None = None,
+        task: str | None = None,
+        run: str | None = None,
+        preemptible: bool = False,
+    ) -> None:
+        """Add one job, with its times in seconds."""
+        if not isinstance(demand, Demand):
+            raise InvalidInput(f"demand must be a Demand, not {shown(demand)}.")
+        submit_us, runtime_us = _microseconds(submit, "submit"), _microseconds(runtime, "runtime")
+        limit_us = ABSENT if max_runtime is None else _microseconds(max_runtime, "max_runtime")
+        code, evictable = self.intern(demand), parse_flag(preemptible, "preemptible")
+        self.add(line, id, submit_us, runtime_us, limit_us, code, task, queue, run, evictable)
 
     def intern(self, demand: Demand) -> int:
         """Return the code that `add` takes for a demand. Equal demands share one code and one object."""
@@ -132,6 +172,7 @@ class TraceBuilder:
             skipped=dict(self.skipped),
             notes=tuple(self.notes),
             clusters=self.clusters,
+            clusters_note=self.clusters_note,
             ids=np.array(list(self._line_of), dtype=object)[order],
             submit_us=submit_us[order],
             runtime_us=runtime_us[order],
@@ -147,3 +188,22 @@ class TraceBuilder:
             tasks=tuple(self._tasks),
             queue_lines=tuple(self._queue_lines),
         )
+
+
+def _microseconds(seconds: float, what: str) -> int:
+    return round(parse_number(seconds, what, 0, MAX_SECONDS) * US_PER_SECOND)
+
+
+def at_load(trace: Trace, load: float) -> Trace:
+    """Return a trace whose jobs arrive `load` times as fast, from the same first moment."""
+    if (load := parse_number(load, "load", 0.001, 1000)) == 1:
+        return trace
+    first_us = trace.submit_us[0]
+    submit_us = first_us + np.round((trace.submit_us - first_us) / load).astype(np.int64)
+    if submit_us[-1] > MAX_SECONDS * US_PER_SECOND:
+        raise InvalidInput(
+            f"at a load of {load:g}, {trace.name} passes the limit of {MAX_SECONDS:,} seconds. Raise it."
+        )
+    return attrs.evolve(trace, submit_us=submit_us).noting(
+        f"Jobs arrive {load:g} times as fast as in the log."
+    )

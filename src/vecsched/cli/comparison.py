@@ -1,0 +1,93 @@
+"""Replays' results on the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+from vecsched.cli import terminal
+from vecsched.sim.result import Result
+from vecsched.sim.trace import Trace
+from vecsched.sim.why import Spell
+
+_SPELLS_SHOWN = 40
+
+
+def show(
+    out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
+) -> None:
+    span = terminal.duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
+    out.print(f"{trace.name}: {terminal.counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
+    for note in (*skipped_rows(trace), *notes):
+        out.print(note)
+    for fleet in dict.fromkeys(result.fleet for result in results):
+        group = [result for result in results if result.fleet == fleet]
+        out.print()
+        if several_fleets:
+            out.print(fleet, style="bold", soft_wrap=True)
+        out.print(_table(group))
+        if remarks := remarks_on(group):
+            out.print("", *remarks, sep="\n")
+
+
+def _table(results: Sequence[Result]) -> Table:
+    resource = next((name for result in results for name in result.utilization_by_resource), None)
+    use = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}[resource]
+    table = terminal.table(["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use])
+    for result in results:
+        table.add_row(
+            result.policy,
+            f"{result.started:,}",
+            *map(terminal.duration, (result.mean_wait, result.p95_wait, result.max_wait)),
+            terminal.ratio(result.mean_bounded_slowdown),
+            terminal.percent(result.utilization_by_resource.get(resource or "")),
+        )
+    return table
+
+
+def remarks_on(results: Sequence[Result]) -> list[str]:
+    """Say what became of the jobs that did not run to their end, once if it holds under every policy."""
+    policies_by_remark: dict[str, list[str]] = {}
+    for result in results:
+        remarks = [
+            f"{terminal.counted(count, 'job')} never started ({reason}). "
+            f"The first is {result.never_started_examples[reason]}"
+            for reason, count in result.never_started.items()
+        ]
+        if result.timed_out:
+            remarks.append(f"{terminal.counted(result.timed_out, 'job')} timed out at max_runtime.")
+        if result.preemptions:
+            lost = terminal.duration(result.lost_seconds)
+            remarks.append(
+                f"{terminal.counted(result.preemptions, 'preemption')} lost {lost} of running time."
+            )
+        for remark in remarks:
+            policies_by_remark.setdefault(remark, []).append(result.policy)
+    return [
+        remark if len(policies) == len(results) else f"{', '.join(policies)}: {remark}"
+        for remark, policies in policies_by_remark.items()
+    ]
+
+
+def skipped_rows(trace: Trace) -> list[str]:
+    return [
+        f"Skipped {terminal.counted(count, 'row')} with {cause}." for cause, count in trace.skipped.items()
+    ]
+
+
+def show_spells(out: Console, title: str, spells: Sequence[Spell]) -> None:
+    """Show a job's life, leaving out the middle of a long one."""
+    table = terminal.table(["After submit", "For", "Reason", "At first"], [])
+    hidden = len(spells) - _SPELLS_SHOWN
+    for at, spell in enumerate(spells):
+        if hidden > 0 and at == _SPELLS_SHOWN // 2:
+            table.add_row("", "", "", f"{hidden:,} more; --json has them all")
+        if not _SPELLS_SHOWN // 2 <= at < _SPELLS_SHOWN // 2 + hidden:
+            length = "ever" if spell.end is None else terminal.duration(spell.end - spell.start)
+            table.add_row(
+                terminal.duration(spell.start - spells[0].start), length, spell.reason, spell.message
+            )
+    out.print(f"\n{title}", style="bold", soft_wrap=True)
+    out.print(table)

@@ -1,0 +1,122 @@
+"""What the report shows of one replay, boiled down so that its size does not depend on the trace's.
+
+Asking why every job waits at every tick would cost their product. So a second replay stops at moments spread
+evenly over all the time that jobs spent waiting, and asks about one job at each.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Final, NamedTuple, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from vecsched.sim.replay import Replay
+from vecsched.sim.result import Result
+from vecsched.sim.setting import Setting
+from vecsched.sim.trace import ABSENT, US_PER_SECOND, Trace
+
+Ints: TypeAlias = NDArray[np.int64]
+
+SAMPLES: Final = 2000
+MOMENTS: Final = 400
+_GANGS: Final = 5
+
+
+class Stretches(NamedTuple):
+    """Spans of jobs' lives, in microseconds."""
+
+    job: Ints
+    start_us: Ints
+    end_us: Ints
+
+
+class Blocked(NamedTuple):
+    """A gang, and why it waited halfway through its longest wait."""
+
+    job: int
+    reason: str
+    message: str
+
+
+@attrs.frozen(eq=False)
+class Review:
+    result: Result
+    setting: Setting
+    attempts: Stretches
+    waits: Stretches
+    shares_by_reason: dict[str, float]
+    blocked: list[Blocked]
+    # Evenly spaced times, and the free GPUs on partly used nodes then; None without tracked nodes.
+    fragmentation: tuple[NDArray[np.float64], NDArray[np.float64]] | None
+
+
+def review(replay: Replay, result: Result) -> Review:
+    """Look into a replay that has run to its end."""
+    trace = replay.trace
+    attempts = _attempts(replay)
+    waits = _waits(trace, attempts)
+    questions = [(time_us, "sample", job) for job, time_us in _samples(waits)]
+    questions += [(time_us, "gang", job) for job, time_us in _longest(trace, result, waits)]
+    tracks = any(cluster.placement == "nodes" for cluster in replay.setting.clusters)
+    moments_us = np.linspace(trace.submit_us[0], attempts.end_us.max(initial=trace.submit_us[-1]), MOMENTS)
+    questions += [(int(time_us), "fleet", 0) for time_us in moments_us if tracks]
+    again, reasons = Replay(trace, replay.setting), Counter[str]()
+    blocked, scattered = [], []
+    for time_us, kind, job in sorted(questions):
+        again.run_until(time_us)
+        if kind == "fleet":
+            scattered.append(again.scheduler.stats().fragmentation)
+        elif (wait := again.scheduler.explain(trace.ids[job])) and kind == "gang":
+            blocked.append(Blocked(job, str(wait.reason), wait.message))
+        elif wait:
+            reasons[str(wait.reason)] += 1
+    blocked.sort(key=lambda each: -result.columns["wait"][each.job])
+    shares = {reason: count / reasons.total() for reason, count in reasons.most_common()}
+    fragmentation = (moments_us / US_PER_SECOND, np.array(scattered, np.float64)) if tracks else None
+    return Review(result, replay.setting, attempts, waits, shares, blocked, fragmentation)
+
+
+def _attempts(replay: Replay) -> Stretches:
+    """Return every attempt, by job and then in order."""
+    evicted, _, placed_us, ended_us, _ = np.array(replay.evictions, np.int64).reshape(-1, 5).T
+    ran = np.flatnonzero((replay.placed_at_us != ABSENT) & ~replay.left_waiting)
+    job = np.concatenate([evicted, ran])
+    order = np.argsort(job, kind="stable")
+    start_us = np.concatenate([placed_us, replay.placed_at_us[ran]])
+    return Stretches(job[order], start_us[order], np.concatenate([ended_us, replay.ended_at_us[ran]])[order])
+
+
+def _waits(trace: Trace, attempts: Stretches) -> Stretches:
+    is_first = np.diff(attempts.job, prepend=-1) != 0
+    since_us = np.where(is_first, trace.submit_us[attempts.job], np.roll(attempts.end_us, 1))
+    waited = attempts.start_us > since_us
+    return Stretches(attempts.job[waited], since_us[waited], attempts.start_us[waited])
+
+
+def _samples(waits: Stretches) -> list[tuple[int, int]]:
+    if not len(waits.job):
+        return []
+    ends = np.cumsum(waits.end_us - waits.start_us, dtype=np.float64)
+    points = (np.arange(SAMPLES) + 0.5) * ends[-1] / SAMPLES
+    at = np.searchsorted(ends, points)
+    times_us = np.clip(
+        waits.end_us[at] - (ends[at] - points).astype(np.int64), waits.start_us[at], waits.end_us[at] - 1
+    )
+    return list(zip(waits.job[at].tolist(), times_us.tolist(), strict=True))
+
+
+def _longest(trace: Trace, result: Result, waits: Stretches) -> list[tuple[int, int]]:
+    """Return the gangs that waited longest, or any jobs if no gang did, with the middle of a wait."""
+    is_gang = np.array([demand.pod_count > 1 for demand in trace.demands])[trace.demand[waits.job]]
+    chosen = np.flatnonzero(is_gang | ~is_gang.any())
+    order = np.lexsort(
+        (waits.start_us[chosen] - waits.end_us[chosen], -result.columns["wait"][waits.job[chosen]])
+    )
+    found: dict[int, int] = {}
+    for at in chosen[order[: 100 * _GANGS]].tolist():
+        if len(found) < _GANGS:
+            found.setdefault(waits.job.item(at), (waits.start_us.item(at) + waits.end_us.item(at)) // 2)
+    return list(found.items())

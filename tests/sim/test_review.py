@@ -1,0 +1,128 @@
+"""The report, one job's waits, and scaled arrivals."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
+
+from vecsched.cli import main
+from vecsched.sim import read_trace, simulate
+from vecsched.sim.replay import Replay
+from vecsched.sim.report import charts, review
+from vecsched.sim.result import summarise
+from vecsched.sim.setting import prepare
+
+SCRIPT = "<script>document.title='run'</script>"
+JOBS = f"""id,submit,runtime,pods,gpu,max_runtime,queue
+first,0,1000,1,6,1000,=cmd()
+{SCRIPT},100,500,2,8,500,=cmd()
+small,200,100,1,1,100,=cmd()
+other,5000,100,1,1,100,<img src=x>
+"""
+FLEET = "clusters: [{name: east, placement: nodes, nodes: [{name: n, count: 2, resources: {gpu: 8}}]}]"
+BOTH = ("--policy", "strict_fifo", "--policy", "easy_backfill")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "jobs.csv").write_text(JOBS)
+    (tmp_path / "fleet.yaml").write_text(FLEET)
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(main, ["simulate", "jobs.csv", "--fleet", "fleet.yaml", *arguments])
+        assert result.exit_code == code, (result.output, result.exception)
+        return result
+
+    return run
+
+
+def test_the_report_draws_in_a_browser_offline_and_names_stay_text(run, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    run(*BOTH, "--report", "review.html", "--jobs-out", "out.csv")
+    with sync_playwright() as playwright:
+        page, requests = playwright.chromium.launch(executable_path=chromium).new_page(offline=True), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "review.html").as_uri())
+        assert (len(requests), page.locator("script, img").count()) == (1, 0)
+        assert (
+            page.locator(".verdict")
+            .inner_text()
+            .startswith(
+                "Jobs wait least under easy_backfill: 3m45s on average, against 9m10s under strict_fifo."
+            )
+        )
+        assert page.locator("h2").count() == 7
+        assert all(text in page.inner_text("body") for text in (SCRIPT, "=cmd()", "<img src=x>"))
+        lines = page.locator("polyline").all()
+        assert [line.bounding_box()["width"] > 500 for line in lines] == [True] * 6
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    with open(tmp_path / "out.csv") as file:
+        assert next(csv.DictReader(file))["queue"] == "'=cmd()"
+
+
+def test_the_time_in_each_reason_is_estimated_closely(run):
+    trace = read_trace("jobs.csv")
+    replay = Replay(trace, prepare(trace, "fleet.yaml", "strict_fifo"))
+    replay.run()
+    found = review(replay, summarise(replay))
+    assert found.shares_by_reason == pytest.approx(
+        {"cluster_capacity": 1400 / 2200, "behind_head": 800 / 2200}, abs=0.001
+    )
+    assert [(each.job, each.reason) for each in found.blocked] == [(1, "cluster_capacity")]
+    assert found.fragmentation[1].max() == 7
+
+
+def test_a_level_is_the_mean_over_each_stretch():
+    spans = np.array([100.0, 115]), np.array([115.0, 140]), np.array([2.0, 4])
+    assert charts.mean_level(*spans, np.array([100.0, 110, 120, 130])).tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,0,0,1,1,,q",
+        "a,0,5,9,9,,q",
+        "a,1700000000,5,1,0,,q",
+        "\n".join(f"{n},0,5,1,8,,q{n}" for n in range(40)),
+    ],
+)
+def test_odd_traces_have_a_report_too(run, tmp_path, rows):
+    (tmp_path / "jobs.csv").write_text(f"{JOBS.splitlines()[0]}\n{rows}\n")
+    (tmp_path / "more.yaml").write_text("clusters: [{name: unknown}]")
+    for fleets in (), ("--fleet", "more.yaml"):
+        page = run(*fleets, "--report", "-").stdout
+        assert page.strip().endswith("</html>")
+        assert "nan" not in page
+
+
+def test_why_follows_a_job_through_its_reasons(run):
+    strict, easy = json.loads(run(*BOTH, "--why", "small", "--json").stdout)
+    assert [(s["start"], s["end"], s["reason"], s["blocked_by"]) for s in strict["why"]] == [
+        (200, 1000, "behind_head", SCRIPT),
+        (1000, 1500, "cluster_capacity", None),
+        (1500, 1600, "running", None),
+    ]
+    assert [spell["reason"] for spell in easy["why"]] == ["running"]
+    assert "13m20s" in run("--why", "small").stdout
+    assert 'Did you mean "small"' in run("--why", "smal", code=1).stderr
+
+
+def test_load_scales_arrivals_and_the_columns_make_a_data_frame(run):
+    frame = pd.DataFrame(simulate("jobs.csv", "fleet.yaml", load=2).columns)
+    assert frame["submit"].tolist() == [0, 50, 100, 2500]
+    assert frame.groupby("queue")["wait"].max().to_dict() == {"<img src=x>": 0, "=cmd()": 1400}
+    assert "--load" in run("--load", "0", code=1).stderr
+
+
+def test_a_failed_run_leaves_the_old_report(run, tmp_path):
+    (tmp_path / "review.html").write_text("old")
+    run("--report", "review.html", "--jobs-out", "review.html", code=1)
+    run("--report", "review.html", "--why", "nobody", code=1)
+    assert (tmp_path / "review.html").read_text() == "old"
