@@ -75,15 +75,67 @@ def test_sacct_output_that_cannot_be_read_says_why(read, text, cause):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("fields", "cells", "demand"),
+    [
+        ("NCPUS|ReqTRES", "12|cpu=1,node=1", Demand.pods(1, cpu=12)),
+        ("NNodes|NCPUS|ReqTRES", "2|0|cpu=4,node=1", Demand.pods(2, cpu=2)),
+        ("NNodes|NCPUS|AllocGRES|ReqGRES", "2|2|gpu:v100:8|gpu:4", Demand.pods(2, cpu=1, gpu=4)),
+        ("NNodes|NCPUS|ReqGRES", "2|2|nic:1,gpu:a100:4", Demand.pods(2, cpu=1, gpu="A100:4")),
+        ("ReqTRES|AllocTRES", "cpu=1,gres/gpu=1|cpu=1,gres/gpu:t4=4", Demand.pods(1, cpu=1, gpu=4)),
+    ],
+)
+def test_a_slurm_job_holds_what_it_was_given(read, fields, cells, demand):
+    assert read(f"JobID|Submit|Elapsed|{fields}\n1|{T0}|01:00|{cells}\n").demands == (demand,)
+
+
+def test_slurm_rows_that_did_not_run_are_skipped_and_what_is_lost_is_noted(read):
+    trace = read(
+        f"JobID|Submit|Elapsed|State|NCPUS\n1+0|{T0}|01:00|COMPLETED|1\n"
+        f"2|{T0}|00:00|DEADLINE|4000\n3|{T0}|INVALID|FAILED|1\n"
+    )
+    assert trace.skipped == {"a job that never started": 1, "an Elapsed of INVALID": 1}
+    assert all(word in " ".join(trace.notes) for word in ("lacked Timelimit", "heterogeneous"))
+
+
+def test_jobs_that_ran_together_do_not_wait_on_the_logs_own_peak(read):
+    types = ("", ":a100", ":a100", ":v100", ":a100_80gb")
+    rows = (f"{n}|{T0}|{T0}|01:00|cpu=1,gres/gpu{each}=1\n" for n, each in enumerate(types))
+    result = simulate(read("JobID|Submit|Start|Elapsed|ReqTRES\n" + "".join(rows)))
+    assert (result.started, result.mean_wait, result.utilization) == (5, 0, 1)
+
+
+def test_sacct_output_and_other_tables_are_not_taken_for_each_other(read):
+    assert len(read("id,submit,runtime,ncpus,cpu\na,0,60,4,1\n")) == 1
+    with pytest.raises(InvalidInput, match="Leave out --map"):
+        read(SACCT, map={"id": "JobID", "runtime": "Elapsed"})
+
+
+def test_a_spreadsheets_day_numbers_are_refused(read):
+    text = "id,submit,runtime\na,45296.5,1\n"
+    with pytest.raises(InvalidInput, match="--time-unit submit=d"):
+        read(text)
+    assert jobs(read(text, time_unit={"submit": "s"}))[0][1] == 45296.5
+    with pytest.raises(InvalidInput, match="day numbers"):
+        read(SACCT.replace(T0, "45352.416667").replace(T1, "45352.458333"))
+
+
+def test_json_lines_with_a_comment_and_iso_durations(read):
+    assert jobs(read('// jobs\n{"id": 1, "submit": 0, "runtime": "P1DT1H2M3.5S"}\n'))[0][2] == 90123.5
+
+
 def test_an_alibaba_pod_list_runs_on_its_node_list(read, tmp_path):
     trace = read(
         "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,creation_time,deletion_time,scheduled_time\n"
         "a,500,1024,1,250,T4|P100,BE,10,100,40\nb,500,1024,1,1000,,LS,10,100,10\nc,1,1,0,0,,LS,5,9,\n"
+        "Total,1001,2049,2,1250,,,25,209,50\n"
     )
     assert jobs(trace)[0] == ("a", 10, 60, None, "BE", Demand.pods(1, cpu=0.5, memory="1Gi", gpu="T4|P100:1"))
-    assert (trace.preemptible.tolist(), sum(trace.skipped.values())) == ([True, False], 1)
+    assert (trace.preemptible.tolist(), sum(trace.skipped.values())) == ([True, False], 2)
     assert "rounded up to a whole one: 1." in trace.notes[0]
-    (nodes := tmp_path / "nodes.csv").write_text("sn,cpu_milli,memory_mib,gpu,model\nn0,8000,4096,1,T4\n")
+    (nodes := tmp_path / "nodes.csv").write_text(
+        "sn,cpu_milli,memory_mib,gpu,model\nn0,8000,4096,1,T4\nTotal,8000,4096,1,\n"
+    )
     assert simulate(trace, nodes).columns["start"].tolist() == [10, 70]
     with pytest.raises(InvalidInput, match="Give it as --fleet"):
         read_trace(nodes)

@@ -128,7 +128,6 @@ def test_what_was_assumed_is_noted(read):
     assert '"user"' in unused
     assert "64 bytes" in tiny
     assert "no line break" in cut
-    assert "day numbers" in read(f"{SHORT}a,45296.416667,1\n").notes[0]
     assert read(CLEAN).notes == ()
 
 

@@ -14,8 +14,9 @@ from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_TRACKED_NODES
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.cells import Cells
+from vecsched.sim.cells import OR_GIVE_DECIMAL, Cells
 from vecsched.sim.source import Source
+from vecsched.sim.summary_rows import has_summary_label
 from vecsched.sim.table import Table, find_header, key_of
 from vecsched.sim.trace import ABSENT, Trace, TraceBuilder
 
@@ -51,7 +52,9 @@ def read(source: Source) -> Trace:
     for line, row in table.rows():
         pod = dict.fromkeys(_OPTIONAL, "") | {name: row[place] for name, place in table.positions.items()}
         try:
-            if not pod["scheduled_time"]:
+            if has_summary_label(pod["name"], row[0]):
+                builder.skipped["a total or average of other rows"] += 1
+            elif not pod["scheduled_time"]:
                 builder.skipped["a pod that was never scheduled"] += 1
             elif not (pod["creation_time"] and pod["deletion_time"]):
                 builder.skipped["no runtime" if pod["creation_time"] else "no submit time"] += 1
@@ -119,6 +122,8 @@ def _fleet(source: Source, table: Table) -> Fleet:
                     f"there are more nodes than the limit of {MAX_TRACKED_NODES:,}.\nSplit the list."
                 )
             name, cpu, memory, gpus, model = (row[table.positions[name]] for name in _NODE)
+            if has_summary_label(name, row[0]):
+                continue
             names[
                 _resources(cells.number(cpu, "cpu_milli"), cells.number(memory, "memory_mib"), gpus, model)
             ].append(name)
@@ -127,4 +132,5 @@ def _fleet(source: Source, table: Table) -> Fleet:
         ]
         return Fleet([Cluster("openb", groups, placement="nodes")])
     except InvalidInput as error:
-        raise error if str(error).startswith(source.name) else source.error(line, str(error), "") from None
+        cause = str(error).replace(OR_GIVE_DECIMAL, "")  # the flag is for traces only
+        raise error if cause.startswith(source.name) else source.error(line, cause, "") from None

@@ -12,6 +12,7 @@ from vecsched.sim.options import Options
 from vecsched.sim.trace import MAX_SECONDS, US_PER_SECOND
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+OR_GIVE_DECIMAL = ", or give --decimal point or --decimal comma"
 
 _NUMBER_AND_UNIT = re.compile(r"([0-9][0-9.,' \u00a0\u202f\u2019]*[0-9])(\s*[A-Za-z][A-Za-z0-9+-]*)?")
 _PLAIN_GROUPS = re.compile(r"[1-9][0-9]{0,2}(?:[' \u00a0\u202f\u2019][0-9]{3})+(?:[.,][0-9]+)?")
@@ -25,6 +26,9 @@ _TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) ?(?:([AP])M)? ?(Z|UTC|[+-][
 _COMPACT_DATE = re.compile(
     r"(?:19[7-9][0-9]|20[0-9]{2})(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
     r"(?:(?:[01][0-9]|2[0-3])(?:[0-5][0-9]){1,2})?(?:\.0+)?"
+)
+_ISO_DURATION = re.compile(
+    r"P(?=.*[0-9])(?:([0-9]+)D)?(?:T(?:([0-9]+)H)?(?:([0-9]+)M)?(?:([0-9]+(?:\.[0-9]+)?)S)?)?"
 )
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", ""), False
@@ -70,7 +74,7 @@ class Cells:
             decimal = pointed.rstrip("0").rstrip(".") if pointed.endswith("0") else pointed + "0"
             raise InvalidInput(
                 f"{what} {shown(text)} could have a decimal mark or a thousands separator.\n"
-                f"Write {decimal}{unit} or {whole}{unit}, or give --decimal point or --decimal comma."
+                f"Write {decimal}{unit} or {whole}{unit}{OR_GIVE_DECIMAL}."
             )
         return digits.replace("," if mark == "." else ".", "").replace(",", ".") + unit
 
@@ -82,6 +86,10 @@ class Cells:
         number = self.number(text, what)
         if NUMBER.fullmatch(number) and float(number) > (MAX_SECONDS if unit_us is None else 0):
             seconds = float(number) * (unit_us or US_PER_SECOND) / US_PER_SECOND
+        elif iso := _ISO_DURATION.fullmatch(text):
+            seconds = sum(
+                float(n or 0) * size for n, size in zip(iso.groups(), (86400, 3600, 60, 1), strict=True)
+            )
         else:
             seconds = parse_duration(number, what)
         if seconds > MAX_SECONDS:
@@ -135,6 +143,12 @@ class Cells:
 def is_compact_date(text: str) -> bool:
     """Tell whether `text` has the form YYYYMMDD, YYYYMMDDhhmm or YYYYMMDDhhmmss."""
     return _COMPACT_DATE.fullmatch(text) is not None
+
+
+def are_day_numbers(times: list[str]) -> bool:
+    """Tell whether these look like 45296.416667, as a spreadsheet counts this century's days from 1900."""
+    matches = [re.fullmatch(r"[345][0-9]{4}([.,][0-9]+)?", time) for time in times if time]
+    return all(matches) and any(match and match[1] for match in matches)
 
 
 def parse_flag(text: str, what: str) -> bool:

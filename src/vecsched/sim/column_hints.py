@@ -65,7 +65,7 @@ def check_columns(source: Source, table: Columns, required: Sequence[str]) -> No
         mend = (
             f"Try: {as_flags(guessed)}"
             if guessed
-            else f"Name the column that has it, as in --map {missing[0]}=created."
+            else f"Name the column that has it, as in --map {missing[0]}=NAME, or add one."
         )
         raise source.error(table.header.line, f"the header has no column {' or '.join(missing)}.", mend)
 

@@ -30,9 +30,7 @@ _decode = json.JSONDecoder(
 
 def recognises(source: Source) -> bool:
     """Look at how the first line that is no comment begins."""
-    return next((line for line in map(str.strip, source.head) if line[:1] not in "#"), "").startswith(
-        ("{", "[")
-    )
+    return next((line for line in map(str.strip, source.head) if _is_data(line)), "").startswith(("{", "["))
 
 
 def read(source: Source) -> Trace:
@@ -67,9 +65,13 @@ def read(source: Source) -> Trace:
     return trace.noting(f"Keys not used: {', '.join(map(shown, late_keys))}.") if late_keys else trace
 
 
+def _is_data(line: str) -> bool:
+    return bool(line) and not line.startswith(("#", "//"))
+
+
 def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
     for number, line in enumerate(map(str.strip, lines), 1):
-        if line[:1] in "#":
+        if not _is_data(line):
             continue
         try:
             pairs = _decode(line)

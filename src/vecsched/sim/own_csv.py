@@ -13,7 +13,7 @@ from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.cells import Cells, is_compact_date, parse_flag
+from vecsched.sim.cells import Cells, are_day_numbers, is_compact_date, parse_flag
 from vecsched.sim.column_hints import check_columns, foreign_header
 from vecsched.sim.options import COLUMNS, TIME_COLUMNS, UNITS, Options
 from vecsched.sim.shapes import divided
@@ -100,10 +100,11 @@ def read_rows(
             f"Write dates as 2024-01-31 14:05:00. "
             f"If these are seconds, add the unit ({submit}s) or give --time-unit s.",
         )
-    if "submit" not in options.units and _are_day_numbers([row[table.positions["submit"]] for row in sample]):
-        builder.notes.append(
-            "submit was read as seconds, but looks like a spreadsheet's day numbers. "
-            "If it is, give --time-unit submit=d."
+    if "submit" not in options.units and are_day_numbers([row[submit_at] for row in sample]):
+        raise source.error(
+            None,
+            "submit could be seconds, or a spreadsheet's day numbers.",
+            "Give --time-unit submit=s or --time-unit submit=d.",
         )
     trace = builder.build()
     if (zero := trace.max_runtime_us == 0).any():
@@ -113,12 +114,6 @@ def read_rows(
         )
         return trace.noting(note)
     return trace
-
-
-def _are_day_numbers(times: list[str]) -> bool:
-    """A spreadsheet counts days from 1900, so this century's times look like 45296.416667."""
-    matches = [re.fullmatch(r"[345][0-9]{4}([.,][0-9]+)?", time) for time in times if time]
-    return all(matches) and any(match and match[1] for match in matches)
 
 
 def _units(table: Columns, options: Options, builder: TraceBuilder) -> dict[str, float]:

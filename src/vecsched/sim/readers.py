@@ -52,7 +52,9 @@ def read_trace(
         name = name or _recognise(source, installed)
         if name in ("swf", "sacct", "alibaba") and (options.map or options.units):
             raise source.error(
-                None, f"the {name} format fixes its columns and units.", "Leave out --map and --time-unit."
+                None,
+                f"the {name} format fixes its columns and units.",
+                "Leave out --map and --time-unit, or give --format csv if it is some other table.",
             )
         trace = _load(installed[name]).read(source)
     if not len(trace):

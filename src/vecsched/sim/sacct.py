@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from array import array
 from collections import Counter
-from functools import lru_cache
 from typing import Final
 
 import numpy as np
@@ -13,23 +12,20 @@ import numpy as np
 from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
-from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.cells import Cells
-from vecsched.sim.shapes import divided
+from vecsched.sim import sacct_resources
+from vecsched.sim.cells import Cells, are_day_numbers
 from vecsched.sim.source import Source
 from vecsched.sim.table import Header, Table, find_header, key_of
 from vecsched.sim.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
 
 _FIELDS: Final = (
     *("jobid", "jobidraw", "submit", "start", "end", "elapsed", "elapsedraw", "state", "timelimit"),
-    *("timelimitraw", "partition", "user", "jobname", "nodelist", "reqtres", "alloctres", "reqmem"),
-    *("nnodes", "allocnodes", "reqnodes", "ncpus", "alloccpus", "reqcpus"),
+    *("timelimitraw", "partition", "user", "jobname", "nodelist"),
+    *sacct_resources.FIELDS,
 )
-_ONLY_SLURMS: Final = frozenset(
-    {"jobidraw", "elapsedraw", "reqtres", "alloctres", "nnodes", "ncpus", "alloccpus"}
-)
+_ONLY_SLURMS: Final = frozenset({"jobidraw", "elapsedraw", "reqtres", "alloctres", "alloccpus"})
 _COMMAND: Final = (
     "Run: sacct --allusers --allocations --parsable2 --starttime now-30days "
     "--format JobID,User,Partition,Submit,Start,End,Elapsed,Timelimit,State,ReqTRES,AllocTRES,JobName"
@@ -37,30 +33,34 @@ _COMMAND: Final = (
 _NO_TIME: Final = frozenset({"", "none", "unknown"})
 _NO_LIMIT: Final = frozenset({"", "unlimited", "partition_limit", "invalid", "infinite"})
 _UNFINISHED: Final = frozenset({"RUNNING", "SUSPENDED", "COMPLETING", "RESIZING"})
+_MAY_NOT_HAVE_RUN: Final = frozenset({"CANCELLED", "DEADLINE", "REVOKED", "BOOT_FAIL"})
 _HEADLESS: Final = re.compile(
     r"[0-9][^|]*\|.*\|(?:COMPLETED|FAILED|CANCELLED|TIMEOUT|RUNNING|PENDING)[^|]*(?:\||$)"
 )
 _DURATION: Final = re.compile(r"(?:([0-9]{1,5})-)?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2})(?:\.[0-9]+)?")
-_SIZE: Final = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([KMGTP]?)([nc]?)", re.IGNORECASE)
 _REMARKS: Final = {
     "running": "were still running, and are replayed for the time that they had run",
     "no limit": "have no time limit of their own (Partition_Limit, UNLIMITED), which backfill needs",
+    "no field": "have no time limit, which backfill needs, as sacct's --format lacked Timelimit",
+    "part": "are parts of a heterogeneous job, and start one by one where Slurm starts them together",
     "again": "repeat an id, as a requeued job does, and have their line added to it",
 }
 
 
 def recognises(source: Source) -> bool:
     """Look for Slurm's own field names, or for rows that are its output without a header."""
+    if (header := find_header(source, _FIELDS)) is not None and _is_slurms(header):
+        # A table that only resembles sacct's can still be read with --map.
+        return not source.options.map or header.separator == "|"
     if source.options.map:
         return False
-    if (header := find_header(source, _FIELDS)) is not None and _is_slurms(header):
-        return True
     return _is_padded(source) or (not source.options.columns and any(map(_HEADLESS.match, source.head[:1])))
 
 
 def _is_slurms(header: Header) -> bool:
     keys = set(map(key_of, header.cells))
-    return bool(keys & _ONLY_SLURMS) or ({"jobid", "state"} <= keys and bool({"elapsed", "start"} & keys))
+    resembles = "jobid" in keys and keys & {"state", "nnodes", "ncpus"} and keys & {"elapsed", "start"}
+    return "runtime" not in keys and bool(keys & _ONLY_SLURMS or resembles)
 
 
 def _is_padded(source: Source) -> bool:
@@ -74,6 +74,10 @@ def read(source: Source) -> Trace:
     table = _open(source)
     sample = table.sample()
     times = [row[table.positions["submit"]] for row in sample]
+    if are_day_numbers(times):
+        raise source.error(
+            None, "a spreadsheet has turned Submit into day numbers.", "Give the file as sacct wrote it."
+        )
     reader = _Jobs(source.name, Cells(table.header.separator, (), times, source.options))
     for line, row in table.rows():
         try:
@@ -120,9 +124,11 @@ class _Jobs:
             self._builder.skipped["no submit time"] += 1
         elif state == "PENDING" or (start is not None and start.lower() in _NO_TIME):
             self._builder.skipped["a job that never started"] += 1
+        elif job.get("elapsed", "").upper() == "INVALID":
+            self._builder.skipped["an Elapsed of INVALID"] += 1
         elif (runtime_us := self._runtime_us(job)) is None:
             self._builder.skipped["a job still running, and no Elapsed"] += 1
-        elif runtime_us == 0 and state == "CANCELLED" and job.get("nodelist", "None").startswith("None"):
+        elif runtime_us == 0 and _had_no_nodes(job, state):
             self._builder.skipped["a job that never started"] += 1
         else:
             self._remarks["running"] += state in _UNFINISHED
@@ -133,16 +139,10 @@ class _Jobs:
         if id in self._builder:
             id, self._remarks["again"] = f"{id} (line {line})", self._remarks["again"] + 1
         limit_us = _limit_us(job)
-        self._remarks["no limit"] += limit_us == ABSENT
-        demand = self._builder.intern(
-            _demand(
-                job.get("reqtres", ""),
-                job.get("alloctres", ""),
-                job.get("nnodes") or job.get("allocnodes") or job.get("reqnodes", ""),
-                job.get("ncpus") or job.get("alloccpus") or job.get("reqcpus", ""),
-                job.get("reqmem", ""),
-            )
-        )
+        has_field = "timelimit" in job or "timelimitraw" in job
+        self._remarks["no limit" if has_field else "no field"] += limit_us == ABSENT
+        self._remarks["part"] += "+" in id
+        demand = self._builder.intern(sacct_resources.demand_of(job))
         # A job's name is often unique, where the same user with the same limit is the same work.
         task = f"{job['user']}/{limit_us}" if job.get("user") else None
         submit_us, queue = (
@@ -174,6 +174,12 @@ class _Jobs:
         return builder.build()
 
 
+def _had_no_nodes(job: dict[str, str], state: str) -> bool:
+    if "nodelist" in job:
+        return job["nodelist"].startswith("None")
+    return state in _MAY_NOT_HAVE_RUN or job.get("alloctres") == ""
+
+
 def _duration_us(text: str, what: str) -> int:
     if (match := _DURATION.fullmatch(text)) is None:
         raise InvalidInput(f"{what} {shown(text)} is not one of Slurm's durations.\nWrite it as 1-02:30:00.")
@@ -190,40 +196,6 @@ def _limit_us(job: dict[str, str]) -> int:
     return parse_count(text, "TimelimitRaw", MAX_SECONDS // 60) * 60 * US_PER_SECOND or ABSENT
 
 
-def _tres(text: str, what: str) -> dict[str, str]:
-    pairs = [part.strip().lower().partition("=") for part in text.split(",") if part.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise InvalidInput(
-            f"{what} {shown(text)} is not a list of resources.\nWrite it as cpu=8,mem=64G,gres/gpu=2."
-        )
-    return {name: value for name, _, value in pairs}
-
-
-def _size(text: str, what: str, base: int, bare: int) -> tuple[int, str]:
-    """Read a number with one of Slurm's suffixes, and return it with any `n` or `c` that follows."""
-    if (match := _SIZE.fullmatch(text)) is None:
-        raise InvalidInput(f"{what} {shown(text)} is not an amount.\nWrite it as 64 or 64G.")
-    power = "KMGTP".index(match[2].upper()) + 1 if match[2] else bare
-    return round(float(match[1]) * base**power), match[3].lower()
-
-
-@lru_cache(maxsize=4096)
-def _demand(asked: str, given: str, nodes: str, cpus: str, memory: str) -> Demand:
-    request, allocation = _tres(asked, "ReqTRES"), _tres(given, "AllocTRES")
-    tres = request | allocation
-    pods = parse_count(_size(tres.get("node") or nodes or "1", "nodes", 1024, 0)[0], "nodes", MAX_PODS) or 1
-    cpu_count = _size(tres.get("cpu") or cpus or "0", "CPUs", 1024, 0)[0]
-    amount, per = _size(tres.get("mem") or memory.rstrip("?") or "0", "memory", 1024, 2)
-    # Old versions print a flag bit as part of ReqMem, which makes it petabytes.
-    memory_bytes = 0 if amount >= 2**51 else amount * {"n": pods, "c": cpu_count, "": 1}[per]
-    typed = [_size(value, name, 1024, 0)[0] for name, value in tres.items() if name.startswith("gres/gpu:")]
-    gpus = _size(tres["gres/gpu"], "gres/gpu", 1024, 0)[0] if "gres/gpu" in tres else sum(typed)
-    # The type that a job was given binds it only if nothing says what it asked for.
-    models = [name[9:] for name in request or allocation if name.startswith("gres/gpu:")]
-    total = Resources(gpu=f"{models[0]}:{gpus}" if len(models) == 1 and gpus else gpus)
-    return divided(pods, total, cpu=f"{1000 * cpu_count // pods}m", memory=memory_bytes // pods or None)
-
-
 def _at_its_peak(logged: array[int], demands: tuple[Demand, ...]) -> Cluster:
     start_us, runtime_us, code = np.frombuffer(logged, np.int64).reshape(-1, 3).T
     # Ends come first in an instant, and a job of no length must still fit.
@@ -235,14 +207,15 @@ def _at_its_peak(logged: array[int], demands: tuple[Demand, ...]) -> Cluster:
 
     totals = [demand.total for demand in demands]
     groups = [NodeGroup("cpu", 1, Resources())]
+    # A job that names no type may take any, so only the total is limited, or such a job would block others.
+    size = peak([total.gpus or 0 for total in totals])
     for models in dict.fromkeys(total.gpu_models for total in totals if total.gpus):
-        size = peak([(total.gpus or 0) * (total.gpu_models == models) for total in totals])
         groups.append(
             NodeGroup(f"gpu{len(groups)}", 1, Resources(gpu=f"{models[0]}:{size}" if models else size))
         )
     capacity = Resources(
         cpu=f"{peak([total.cpu_milli or 0 for total in totals])}m",
         memory=peak([total.memory_bytes or 0 for total in totals]) or None,
-        gpu=peak([total.gpus or 0 for total in totals]),
+        gpu=size,
     )
     return Cluster("peak", groups, capacity=capacity)

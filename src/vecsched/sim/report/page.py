@@ -28,6 +28,7 @@ def write_report(file: TextIO, trace: Trace, reviews: Sequence[Review], notes: S
     templates.filters |= {
         "duration": charts.duration,
         "number": lambda value: f"{value:,.0f}",
+        "jobs": lambda count: f"{count:,}\N{NO-BREAK SPACE}job{'' if count == 1 else 's'}",
         "ratio": lambda value: "-" if value is None else f"{value:,.{0 if value >= 100 else 1}f}",
         "share": lambda value: "-" if value is None else f"{value:.1%}",
         "at": lambda value: f"{value:.2f}",
