@@ -35,7 +35,7 @@ lint: $(STAMPS)/tools
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) cython-lint $(CYTHON_SOURCES)
-	$(RUN) PYTHONPATH=src lint-imports
+	$(RUN) PYTHONPATH=src:plugins lint-imports
 	$(RUN) mypy
 
 # ASan must be loaded before Python starts, and libstdc++ with it, or numpy's C++ exceptions abort.
