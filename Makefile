@@ -79,11 +79,11 @@ $(BINARY): pyproject.toml setup.py $(ENGINE_SOURCES) $(STAMPS)/flags
 	$(RUN) python -m pip install -q --disable-pip-version-check -e .
 	@touch -c $@
 
-# Installed from the list, not as .[dev], which would compile the engine a second time.
+# Installed from the list, not as extras, which would compile the engine a second time.
 $(STAMPS)/tools: pyproject.toml $(STAMPS)/venv
 	@$(RUN) python -c 'import tomllib, pathlib; \
 	project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]; \
-	print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")' > $@.txt
+	print(*project["dependencies"], *sum(project["optional-dependencies"].values(), []), sep="\n")' > $@.txt
 	$(RUN) python -m pip install -q --disable-pip-version-check -r $@.txt
 	@touch $@
 

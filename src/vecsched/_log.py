@@ -2,9 +2,30 @@
 
 import logging
 import sys
+from typing import Any
 
 _LOGGER = logging.getLogger("vecsched")
 _LOGGER.addHandler(logging.NullHandler())
+
+
+def log_to_stderr() -> None:
+    """For the service's own processes: every event and others' warnings, as JSON unless on a terminal."""
+    import structlog
+
+    shared: list[Any] = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso")]
+    render: Any = structlog.processors.JSONRenderer()
+    if sys.stderr.isatty():
+        render = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    formatter = structlog.stdlib.ProcessorFormatter
+    structlog.configure([*shared, formatter.wrap_for_formatter], structlog.stdlib.BoundLogger)
+    last = [formatter.remove_processors_meta, structlog.processors.format_exc_info, render]
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter(processors=last, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    # A log on a full disk must not bury the reason in tracebacks of its own.
+    logging.raiseExceptions = False
+    _LOGGER.setLevel(logging.INFO)
 
 
 def log(event: str, level: int = logging.INFO, /, **fields: object) -> None:

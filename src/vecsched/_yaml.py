@@ -62,6 +62,16 @@ class Document:
         return InvalidInput(f"{self.where(error._path, key=error._blames_key)}: {error}")
 
 
+class Given(Document):
+    """A document that came as data, and so has a name but no lines."""
+
+    def __init__(self, data: Any, name: str) -> None:
+        super().__init__(data, name, "", lambda path, key: 0)
+
+    def where(self, path: _Path = (), *, key: bool = False) -> str:
+        return self._name
+
+
 def read_documents(path: str | os.PathLike[str], *, keep_text: bool = False) -> list[Document]:
     """Return the documents of a YAML or JSON file, leaving out empty ones.
 

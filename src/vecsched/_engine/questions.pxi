@@ -10,6 +10,17 @@ cdef class Questions(Actions):
         self.enter()
         return self.status_of(self.known(id))
 
+    def _known(self, list ids):
+        """Return the queue and the data of each of `ids` that is known, by id."""
+        self.enter()
+        cdef int32_t r
+        cdef dict found = {}
+        for id in ids:
+            r = self.find(id)
+            if r != NONE:
+                found[id] = self.names.queues[row_at(self.s, r).queue], self.object_of(r, DATA)
+        return found
+
     cdef status_of(self, int32_t r):
         cdef const Row* row = row_at(self.s, r)
         return Status(

@@ -63,6 +63,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.checks: dict[str, int] = {}
+        self.replaced: dict[str, int] = {}  # by the last `write`
         self._sum = 0
         self._counters: Value = {}
 
@@ -72,10 +73,12 @@ class Ledger:
         """Return records for those of `values` that are news. If they are the `whole` state, for all."""
         if whole:
             values = {**dict.fromkeys(self.checks), **values}
-        records = []
+        records, self.replaced = [], {}
         for key, value in values.items():
             record = _sealed(key, value)
             check = None if value is None else int(record["check"], 16)
+            if not whole and key in self.checks:
+                self.replaced[key] = self.checks[key]
             if self._enter(key, check) or (whole and value is not None):
                 records.append(record)
         if records or whole or counters != self._counters:

@@ -4,6 +4,12 @@ cdef inline int64_t time_or(object value, int64_t missing) except? -1:
     return missing if value is None else value
 
 
+def let_threads_run():
+    """A million actions take seconds, in which a host's other threads may have leases to renew."""
+    with nogil:
+        pass
+
+
 def order_of(value):
     return value.get("order", 0)
 
@@ -36,6 +42,13 @@ cdef class Restoring(Saving):
             self.ledger = ledger_before
             raise InvalidInput(f"the records do not describe a scheduler ({error!r}). Nothing was restored.") from None
         self.ledger = ledger
+
+    def _track_changes(self):
+        """Straight after a restore, have the first `changes` leave out what the restored records hold."""
+        self.enter()
+        self.s.tracks = True
+        self.saved_pools = set()
+        self.pool_values()
 
     @cython.final
     cdef int load(self, dict kinds) except -1:
@@ -108,6 +121,8 @@ cdef class Restoring(Saving):
         cdef dict pools = {each["order"]: self.load_pool(each) for each in kinds["pool"]}
         for each in kinds["action"]:
             self.load_action(each, pools)
+            if s.rows.used % 4096 == 0:
+                let_threads_run()
         for _, id in sorted([(each["ended_order"], each["id"]) for each in kinds["action"] if "ended" in each]):
             link_after(s, &s.ended_first, &s.ended_last, s.ended_last, self.known(id))
             s.ended_count += 1

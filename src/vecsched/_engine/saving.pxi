@@ -29,6 +29,10 @@ cdef class Saving(Facts):
         self.enter()
         return self.write(not self.s.tracks)
 
+    def _replaced(self):
+        """Return, by key, the checksums of the records that the last `changes` replaced or deleted."""
+        return self.ledger.replaced
+
     @cython.final
     cdef list write(self, bint whole):
         cdef Core* s = self.s

@@ -264,16 +264,31 @@ cdef class Store:
 
     @cython.final
     cdef inline int forget_old(self) except -1:
-        cdef Core* s = self.s
-        cdef int32_t r
-        while s.ended_count > self.remember and not self.busy:
-            r = s.ended_first
-            unlink(s, &s.ended_first, &s.ended_last, row_at(s, r))
-            s.ended_count -= 1
-            if row_at(s, r).ended_seq >= self.borrowed_from:
-                self.recall_loans(row_at(s, r).ended_seq, NEVER)
-            self.drop(r)
+        while self.s.ended_count > self.remember and not self.busy:
+            self.forget_first()
         return 0
+
+    @cython.final
+    cdef inline int forget_first(self) except -1:
+        cdef Core* s = self.s
+        cdef int32_t r = s.ended_first
+        unlink(s, &s.ended_first, &s.ended_last, row_at(s, r))
+        s.ended_count -= 1
+        if row_at(s, r).ended_seq >= self.borrowed_from:
+            self.recall_loans(row_at(s, r).ended_seq, NEVER)
+        return self.drop(r)
+
+    def _forget(self, int64_t keep, double before, int64_t most):
+        """Forget up to `most` ended actions: all but the `keep` newest, and those that ended `before` a time."""
+        self.enter()
+        cdef Core* s = self.s
+        cdef int64_t count = 0
+        while count < most and s.ended_count and (
+            s.ended_count > keep or row_at(s, s.ended_first).ended_us < before * 1e6
+        ):
+            self.forget_first()
+            count += 1
+        return count
 
 
 cdef inline int64_t next_order(Core* s) noexcept:

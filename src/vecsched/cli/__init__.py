@@ -9,7 +9,12 @@ import click
 
 from vecsched.model.errors import VecschedError, nearest
 
-_COMMANDS = ("demand", "demo", "plugins", "simulate")
+_LOCAL = ("demand", "demo", "plugins", "simulate")
+_REMOTE = ("apply", "cancel", "create", "delete", "export", "get", "logs", "submit", "update", "why")
+_COMMANDS = tuple(sorted((*_LOCAL, *_REMOTE, "serve", "worker")))
+_EXTRAS = {"httpx": "client"} | dict.fromkeys(
+    ("alembic", "httptools", "litestar", "msgspec", "sqlalchemy", "uvicorn", "uvloop"), "service"
+)
 
 
 class _Commands(click.Group):
@@ -29,6 +34,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except VecschedError as error:
             raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:
+            if error.name not in _EXTRAS:
+                raise
+            extra = "service" if ctx.invoked_subcommand == "serve" else _EXTRAS[error.name]
+            message = f"this command needs {error.name}. Install vecsched with the extra [{extra}]."
+            raise click.ClickException(message) from None
         except BrokenPipeError:
             # As after `| head`, which click ends quietly.
             raise

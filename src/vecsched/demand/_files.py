@@ -32,7 +32,10 @@ def workloads_in(path: str | os.PathLike[str]) -> list[Workload]:
     """
     from vecsched._yaml import read_documents  # only those who read files pay for ruamel.yaml
 
-    documents = read_documents(path)
+    return workloads_among(read_documents(path), os.fspath(path))
+
+
+def workloads_among(documents: list[Document], file: str) -> list[Workload]:
     entries: list[tuple[Document, Field, str]] = []
     # A Pod's group, or else the entry's own number.
     gangs: dict[object, list[Workload]] = {}
@@ -51,10 +54,10 @@ def workloads_in(path: str | os.PathLike[str]) -> list[Workload]:
         raise _located(error, document, documents) from error.__cause__
     if not gangs:
         kinds = ", ".join(dict.fromkeys(shown(item.value["kind"]) for _, item, _ in entries))
-        place = documents[0].where() if documents else f"{os.fspath(path)}:1:1"
+        place = documents[0].where() if documents else f"{file}:1:1"
         found = f"only the kind {kinds}, which starts no pods" if kinds else "no manifest at all"
         raise InvalidInput(f"{place}: the file has no workload: {found}. Add one, such as a Job.")
-    return [_joined(gang, os.fspath(path)) for gang in gangs.values()]
+    return [_joined(gang, file) for gang in gangs.values()]
 
 
 def _items(field: Field) -> Iterator[Field]:

@@ -1,0 +1,98 @@
+"""`vecsched get`: what the service holds."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Final
+
+import click
+
+from vecsched.cli import listings, remote, terminal
+from vecsched.model.errors import VecschedError, nearest
+
+if TYPE_CHECKING:
+    from vecsched.client import Client
+
+_KINDS: Final = ("queues", "clusters", "workers", "actions", "tenants", "tokens")
+_IN_A_TABLE: Final = 100
+_REDRAW_SECONDS: Final = 0.3
+
+
+@click.command("get", short_help="Show queues, clusters, workers, actions, tenants or tokens.")
+@click.argument("kind", metavar="|".join(_KINDS))
+@click.argument("name", required=False)
+@click.option("--queue", metavar="NAME", help="Only the actions of this queue.")
+@click.option("--state", metavar="STATE", help="Only the actions in this state.")
+@click.option("--run", metavar="NAME", help="Only the actions of this run.")
+@click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="[default: 100 actions in a table; else all]"
+)
+@click.option("--watch", is_flag=True, help="Go on, and print each one again when it changes.")
+@remote.json_option
+def command(
+    kind: str, name: str | None, limit: int | None, watch: bool, as_json: bool, **filters: str | None
+) -> None:
+    """Show all of a kind, or the one with a NAME. Actions come newest first."""
+    kind = f"{kind.lower().removesuffix('s')}s"
+    if kind not in _KINDS:
+        raise click.UsageError(f"the kind must be one of: {', '.join(_KINDS)}.{nearest(kind, _KINDS)}")
+    if any(filters.values()) and (kind != "actions" or name):
+        raise click.UsageError("--queue, --state and --run narrow a list of actions. Leave them out.")
+    most = limit or (_IN_A_TABLE if kind == "actions" and (watch or not as_json) else None)
+
+    def read() -> list[dict[str, Any]]:
+        if name is not None:
+            return [client.get(kind, name)]
+        page = {} if most is None else {"limit": min(most + 1, 1000)}
+        return list(itertools.islice(client.items(kind, **filters, **page), most and most + 1))
+
+    with remote.connected() as client:
+        if watch:
+            for items in _changes(client, lambda: read()[:most]):
+                if as_json:
+                    click.echo("\n".join(map(json.dumps, items)))
+                else:
+                    terminal.console().print(listings.table(kind, items))
+        items = read()
+    if as_json:
+        remote.print_json(items[0] if name is not None else items[:most])
+    elif not items:
+        click.echo(f"There are no {'such ' if any(filters.values()) else ''}{kind}.")
+    else:
+        terminal.console().print(listings.table(kind, items[:most]))
+    if most is not None and len(items) > most:
+        click.echo(f"There are more than these {most:,}. Raise --limit.", err=True)
+
+
+def _changes(client: Client, read: Callable[[], list[dict[str, Any]]]) -> Iterator[list[dict[str, Any]]]:
+    """Yield the items that differ from the last reading. A burst of events costs one."""
+    stirred, errors = threading.Event(), list[VecschedError]()
+
+    def listen() -> None:
+        try:
+            for _ in client.watch():
+                stirred.set()
+        except VecschedError as error:
+            errors.append(error)
+            stirred.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    before: list[dict[str, Any]] = []
+    while stirred.wait() and not errors:
+        stirred.clear()
+        items = read()
+        seen = set(map(_essence, before))
+        if news := [item for item in items if _essence(item) not in seen]:
+            yield news
+        before = items
+        time.sleep(_REDRAW_SECONDS)
+    raise errors[0]
+
+
+def _essence(item: dict[str, Any]) -> str:
+    # An estimate moves with the clock.
+    return json.dumps({**item, "wait": item.get("wait") and item["wait"]["reason"]})

@@ -1,0 +1,146 @@
+"""The service's answers as tables and sentences."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Final, TypeAlias
+
+from rich.table import Table
+
+from vecsched.cli import remote, terminal
+from vecsched.config import from_plain
+from vecsched.model import Demand, Resources
+from vecsched.model.quantities import format_bytes, format_cpu
+
+Item: TypeAlias = Mapping[str, Any]
+_Columns: TypeAlias = dict[str, Callable[[Item], object]]
+
+_LONGEST_COMMAND: Final = 40
+
+
+def amounts(used: Item) -> str:
+    parts = (
+        used["cpu_milli"] and f"{format_cpu(used['cpu_milli'])} CPU",
+        used["memory_bytes"] and format_bytes(used["memory_bytes"]),
+        used["gpus"] and terminal.counted(used["gpus"], "GPU"),
+    )
+    return ", ".join(filter(None, parts)) or "-"
+
+
+def _limit(item: Item) -> str:
+    parts = [str(Resources(**item["max_resources"]))] if item["max_resources"] else []
+    return ", ".join([*parts, *(f"{most} {model}" for model, most in item["max_accelerators"].items())])
+
+
+def _capacity(cluster: Item) -> str:
+    if not cluster["nodes"]:
+        return str(Resources(**cluster["capacity"])) if cluster["capacity"] else "unknown"
+    nodes = [(group["count"], Resources(**group["resources"])) for group in cluster["nodes"]]
+    cap, total = Resources(**cluster["capacity"] or {}), {}
+    for name in ("cpu_milli", "memory_bytes", "gpus"):
+        total[name] = sum(count * (getattr(each, name) or 0) for count, each in nodes)
+        if (most := getattr(cap, name)) is not None:
+            total[name] = min(total[name], most)
+    return amounts(total)
+
+
+def _ago(moment: float) -> str:
+    return terminal.duration(round(max(time.time() - moment, 0)))
+
+
+def _command(action: Item) -> str:
+    text = shlex.join(action["command"] or []) or action["image"] or ""
+    return text if len(text) <= _LONGEST_COMMAND else f"{text[: _LONGEST_COMMAND - 3]}..."
+
+
+def _field(key: str) -> Callable[[Item], object]:
+    return lambda item: item[key]
+
+
+_NAMED: Final[_Columns] = {"Name": _field("name"), "State": _field("state")}
+_BUSY: Final[_Columns] = {
+    "Pending": _field("pending"),
+    "In flight": _field("in_flight"),
+    "Used": lambda item: amounts(item["used"]),
+}
+_COLUMNS: Final[dict[str, _Columns]] = {
+    "actions": {
+        "Id": _field("id"),
+        "State": _field("state"),
+        "Queue": _field("queue"),
+        "Cluster": _field("cluster"),
+        "Age": lambda action: _ago(action["submitted_at"]),
+        "Reason": lambda action: action["wait"]["reason"] if action["wait"] else action["reason"],
+        "Command": _command,
+    },
+    "queues": {
+        **_NAMED,
+        "Priority": _field("priority"),
+        "Policy": _field("policy"),
+        **_BUSY,
+        "Limit": _limit,
+    },
+    "clusters": {
+        **_NAMED,
+        "Nodes": lambda cluster: sum(group["count"] for group in cluster["nodes"]),
+        **_BUSY,
+        "Capacity": _capacity,
+    },
+    "tenants": {"Name": _field("name"), **_BUSY, "Limit": _limit},
+    "workers": {
+        **_NAMED,
+        "Cluster": _field("cluster"),
+        "In flight": _field("in_flight"),
+        "Slots": _field("slots"),
+        "Resources": lambda worker: Resources(**worker["resources"]),
+    },
+    "tokens": {
+        "Name": _field("name"),
+        "Role": _field("role"),
+        "Tenant": _field("tenant"),
+        "Cluster": _field("cluster"),
+        "Age": lambda token: _ago(token["created_at"]),
+    },
+}
+
+
+def table(kind: str, items: Sequence[Item]) -> Table:
+    result = terminal.table(list(_COLUMNS[kind]), [])
+    for item in items:
+        cells = (column(item) for column in _COLUMNS[kind].values())
+        result.add_row(*("-" if cell in (None, "") else remote.printable(str(cell)) for cell in cells))
+    return result
+
+
+def waiting(wait: Item) -> Iterator[str]:
+    yield f"{wait['reason']}: {wait['message']}"
+    if wait["blocked_by"] is not None:
+        yield f"Blocked by {wait['blocked_by']}."
+    if wait["start_estimate"] is not None:
+        yield f"May start in {terminal.duration(round(max(wait['start_estimate'] - time.time(), 0)))}."
+
+
+def ending(action: Item) -> str:
+    state = {"cancelled": "was cancelled", "timed_out": "timed out"}.get(action["state"], action["state"])
+    return f"{action['id']} {state}{': ' + action['reason'] if action['reason'] else ''}."
+
+
+def story(action: Item) -> Iterator[str]:
+    """Say where an action stands, and how each attempt at it went."""
+    id, state = action["id"], action["state"]
+    if state == "pending":
+        demand = from_plain(Demand, action["demand"])
+        yield f"{id} has waited {_ago(action['submitted_at'])} in queue {action['queue']}, for {demand}."
+        yield from waiting(action["wait"]) if action["wait"] else ()
+    elif action["ended_at"] is None:
+        yield f"{id} is {state} on cluster {action['cluster']}, placed {_ago(action['placed_at'])} ago."
+    else:
+        yield ending(action)
+    for each in action["attempts"]:
+        workers = ", ".join(each["workers"][:4]) + (", ..." if len(each["workers"]) > 4 else "")
+        outcome = (
+            f"{each['outcome']} ({each['failure']})" if each["failure"] else each["outcome"] or "in flight"
+        )
+        yield f"Attempt {each['attempt']} on {workers}: {outcome}{', ' + each['reason'] if each['reason'] else ''}."

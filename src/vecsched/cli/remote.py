@@ -1,0 +1,72 @@
+"""What the commands that talk to a server share: the client, exit codes, and how answers are printed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+import click
+
+from vecsched.model.errors import InvalidInput, Rejected, VecschedError, shown
+
+if TYPE_CHECKING:
+    from vecsched.client import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# As in sysexits.h.
+NOT_FOUND: Final = 66
+UNAVAILABLE: Final = 69
+TRY_LATER: Final = 75
+FORBIDDEN: Final = 77
+
+
+def json_option(command: F) -> F:
+    return click.option("--json", "as_json", is_flag=True, help="Print the API's JSON.")(command)
+
+
+@contextmanager
+def connected() -> Iterator[Client]:
+    from vecsched.client import Client
+
+    with exit_codes(), Client() as client:
+        yield client
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Turn a refusal into an exit code that a script can act on."""
+    from vecsched.client import Forbidden, NotFound, Unavailable
+
+    try:
+        yield
+    except VecschedError as error:
+        failure = click.ClickException(printable(str(error)))
+        codes: dict[type, int] = {NotFound: NOT_FOUND, Unavailable: UNAVAILABLE, Forbidden: FORBIDDEN}
+        failure.exit_code = codes.get(type(error), 1)
+        if isinstance(error, Rejected) and error.reason in ("depth", "rate", "tenant_limit"):
+            failure.exit_code = TRY_LATER
+        raise failure from None
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """Keep others' text from acting on the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def pairs(values: Iterable[str], flag: str, example: str, *, commas: bool = True) -> dict[str, str]:
+    """Read a repeated option of `key=value`, each of which may list several with commas."""
+    found = {}
+    for value in values:
+        for pair in value.split(",") if commas else [value]:
+            key, equals, text = pair.partition("=")
+            if not (equals and key.strip()):
+                raise InvalidInput(f"{flag} {shown(pair)} is not a name and a value. Write {flag} {example}.")
+            found[key.strip()] = text.strip() if commas else text
+    return found

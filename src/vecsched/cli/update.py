@@ -1,0 +1,42 @@
+"""`vecsched update queue`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+import click
+
+from vecsched.cli import queue_fields, remote
+from vecsched.config import from_plain, to_plain
+from vecsched.model import Queue
+
+
+@click.group("update", short_help="Change, drain or resume a queue.")
+def command() -> None:
+    """Change a queue. Work in flight is never stopped by a change."""
+
+
+@command.command(epilog=queue_fields.EPILOG)
+@click.argument("name")
+@queue_fields.options
+@click.option("--drain", is_flag=True, help="Take only new actions of runs that are in flight.")
+@click.option("--resume", is_flag=True, help="Undo --drain.")
+def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> None:
+    """Change what is given of a queue, and leave the rest."""
+    if drain and resume:
+        raise click.UsageError("--drain and --resume contradict each other. Give one.")
+    if not (
+        drain or resume or given["edit"] or any(v not in (None, ()) for k, v in given.items() if k != "edit")
+    ):
+        raise click.UsageError("nothing to change was given. Give an option, such as --priority high.")
+    with remote.connected() as client:
+        current = client.get("queues", name)
+        before = from_plain(Queue, {key: current[key] for key in attrs.fields_dict(Queue)})
+        fields = {k: v for k, v in to_plain(queue_fields.changed(before, given)).items() if v != current[k]}
+        if fields:
+            fields["version"] = current["version"]
+        if drain or resume:
+            fields["draining"] = drain
+        updated = client.update_queue(name, **fields)
+    remote.print_json(updated) if as_json else click.echo(f"Updated queue {name}; it is {updated['state']}.")

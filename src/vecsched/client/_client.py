@@ -1,0 +1,172 @@
+"""`Client`: a method for each thing that the API does."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import Any, Final, NamedTuple, Self, TypeAlias
+
+import httpx
+
+from vecsched.client._connection import Connection
+from vecsched.client._target import find_target, segment
+from vecsched.config import Fleet
+from vecsched.model import Demand, InvalidInput, Queue
+from vecsched.model.errors import nearest, shown
+from vecsched.model.quantities import parse_duration
+
+Fields: TypeAlias = dict[str, Any]
+
+KINDS: Final = ("actions", "queues", "clusters", "tenants", "workers", "tokens")
+_HELD_SECONDS: Final = 5
+_PAGE: Final = 500
+
+
+class Output(NamedTuple):
+    """A piece of what an action wrote. `skipped` bytes before it are no longer kept."""
+
+    attempt: int
+    pod: int
+    text: str
+    skipped: int = 0
+
+
+class Client:
+    """Talks to the leader among the servers at `url`, and tries for `timeout` seconds while there is none.
+
+    What is left out comes from VECSCHED_URL, VECSCHED_TOKEN and VECSCHED_CA, or from a server that this user
+    runs on this machine. Answers are the API's JSON, as dicts.
+    """
+
+    def __init__(
+        self,
+        url: str | Iterable[str] | None = None,
+        token: str | None = None,
+        *,
+        ca: str | os.PathLike[str] | None = None,
+        timeout: float = 15,
+    ) -> None:
+        self._connection = Connection(find_target(url, token, ca), parse_duration(timeout, "timeout"))
+        self._call = self._connection.call
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def submit(
+        self, id: str | None = None, demand: Demand | Mapping[str, Any] | None = None, **fields: Any
+    ) -> str:
+        """Submit an action, and return its id. The keywords are the fields of `POST /v1/actions`."""
+        return str(self._call("POST", "/actions", _with_id({"id": id, "demand": demand, **fields}))["id"])
+
+    def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[str]:
+        """Submit actions, each a mapping of `submit`'s arguments, all or none. Return their ids."""
+        return list(self._call("POST", "/batches", {"actions": list(map(_with_id, actions))})["ids"])
+
+    def dry_run(self, demand: Demand | Mapping[str, Any] | None = None, **fields: Any) -> Fields:
+        """Return the `demand`, `total` and `wait` that an action submitted now would have."""
+        return dict(self._call("POST", "/dry-runs", {"demand": demand, **fields}))
+
+    def status(self, id: str) -> Fields:
+        return self.get("actions", id)
+
+    def wait(self, id: str, timeout: float | None = None) -> Fields:
+        """Return an action's status once it has ended. Raises `TimeoutError` after `timeout` seconds."""
+        until = time.monotonic() + (float("inf") if timeout is None else parse_duration(timeout, "timeout"))
+        while True:
+            held = round(min(max(until - time.monotonic(), 0), _HELD_SECONDS), 3)
+            status: Fields = self._call("GET", _path("actions", id), query={"wait": held})
+            if status["ended_at"] is not None:
+                return status
+            if time.monotonic() >= until:
+                raise TimeoutError(f"action {shown(id)} is still {status['state']}")
+
+    def cancel(self, id: str) -> bool:
+        """Cancel an action. Return False if it had ended, or was cancelled already."""
+        return bool(self._call("POST", f"{_path('actions', id)}/cancel")["cancelled"])
+
+    def logs(self, id: str, *, attempt: int | None = None, follow: bool = False) -> Iterator[Output]:
+        """Yield the output of an attempt, by default the latest. `follow` goes on until the action ends."""
+        query = {"attempt": attempt, "offset": 0, "wait": _HELD_SECONDS if follow else 0}
+        while True:
+            page = self._call("GET", f"{_path('actions', id)}/log", query=query)
+            for index, chunk in enumerate(page["chunks"]):
+                yield Output(page["attempt"], chunk["pod"], chunk["text"], 0 if index else page["skipped"])
+            query |= {"attempt": page["attempt"], "offset": page["next"]}
+            if (page["ended"] and page["last"]) or (not follow and (page["ended"] or not page["chunks"])):
+                return
+            if page["ended"]:
+                query |= {"attempt": page["attempt"] + 1, "offset": 0}
+
+    def get(self, kind: str, name: str) -> Fields:
+        """Return one of the `actions`, `queues`, `clusters`, `tenants`, `workers` or `tokens`."""
+        return dict(self._call("GET", _path(kind, name)))
+
+    def items(self, kind: str, **filters: Any) -> Iterator[Fields]:
+        """Yield all of a kind, a page at a time. Actions take `queue`, `state`, `run` and `order`."""
+        query = {"limit": _PAGE, **filters}
+        while True:
+            page = self._call("GET", _path(kind), query=query)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            query["after"] = page["next"]
+
+    def delete(self, kind: str, name: str) -> None:
+        self._call("DELETE", _path(kind, name), repeatable=False)
+
+    def watch(self) -> Iterator[Fields]:
+        """Yield changes for ever. The first has the kind `reset`, as does one after any were missed."""
+        headers: dict[str, str] = {}
+        while True:
+            response = self._connection.send("GET", "/watch", headers=headers, stream=True)
+            with closing(response), suppress(httpx.TransportError):
+                for line in response.iter_lines():
+                    if line.startswith("data: "):
+                        yield json.loads(line.removeprefix("data: "))
+                    elif line.startswith("id: "):
+                        headers = {"Last-Event-ID": line.removeprefix("id: ")}
+            time.sleep(0.1)
+
+    def fleet(self) -> Fields:
+        """Return the clusters, queues and tenants, as a fleet file would hold them."""
+        return dict(self._call("GET", "/fleet"))
+
+    def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> None:
+        """Add or replace all that a fleet lists, or none of it."""
+        self._call("POST", "/fleet", fleet)
+
+    def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
+        return dict(self._call("POST", "/queues", queue, repeatable=False))
+
+    def update_queue(self, name: str, /, **fields: Any) -> Fields:
+        """Change a queue's fields. `draining` drains or resumes it; an outdated `version` raises `Conflict`."""
+        return dict(self._call("PATCH", _path("queues", name), fields, repeatable="version" not in fields))
+
+    def create_token(
+        self, name: str, role: str, *, tenant: str | None = None, cluster: str | None = None
+    ) -> str:
+        """Create a token, and return its secret, which cannot be had again."""
+        body = {"name": name, "role": role, "tenant": tenant, "cluster": cluster}
+        return str(self._call("POST", "/tokens", body, repeatable=False)["token"])
+
+
+def _with_id(fields: Mapping[str, Any]) -> Fields:
+    """Give an action its id here, so that sending it twice is harmless."""
+    if not isinstance(fields, Mapping):
+        raise InvalidInput(f"an action must be a mapping of submit's arguments, not {shown(fields)}.")
+    plain = {key: value for key, value in fields.items() if value is not None}
+    return plain if "id" in plain else {"id": secrets.token_hex(6), **plain}
+
+
+def _path(kind: str, *name: str) -> str:
+    if kind not in KINDS:
+        raise InvalidInput(f"kind {shown(kind)} is not one of: {', '.join(KINDS)}.{nearest(kind, KINDS)}")
+    return "".join((f"/{kind}", *(f"/{segment(each, 'the name')}" for each in name)))

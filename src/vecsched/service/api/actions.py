@@ -1,0 +1,250 @@
+"""Routes that submit, show and cancel actions."""
+
+from typing import Annotated, Any, Final, Literal
+
+from litestar import Response, get, post
+from litestar.params import Parameter
+from msgspec import Struct
+
+from vecsched._steady import steady
+from vecsched.config import to_plain
+from vecsched.model import InvalidInput, UnknownAction, Workload
+from vecsched.model.errors import shown
+from vecsched.model.names import parse_name
+from vecsched.model.results import State
+from vecsched.service import history, submits, views
+from vecsched.service.api.access import (
+    MIB,
+    READERS,
+    SUBMITTERS,
+    Call,
+    Rules,
+    body_of,
+    caller_of,
+    from_database,
+    name_in,
+)
+from vecsched.service.bodies import Batch, Submit
+from vecsched.service.errors import forbidden, not_found
+from vecsched.service.feed import until_set
+from vecsched.service.fleet import existing
+from vecsched.service.history import Stored
+from vecsched.service.memory import Memory
+from vecsched.service.rows import Token
+from vecsched.service.views import ActionView, WaitView
+
+MAX_PAGE: Final = 1000
+Seconds = Annotated[float, Parameter(ge=0, le=60, description="How long the answer may be held, in seconds.")]
+Number = Annotated[int, Parameter(ge=0, le=2**62)]
+
+
+class Submitted(Struct):
+    id: str
+    created: bool
+
+
+class SubmittedMany(Struct):
+    ids: list[str]
+    created: list[bool]
+
+
+class DryRun(Struct):
+    demand: dict[str, Any]
+    total: dict[str, int]
+    wait: WaitView | None
+
+
+class ActionPage(Struct):
+    items: list[ActionView]
+    next: int | None
+
+
+class Cancelled(Struct):
+    id: str
+    cancelled: bool
+    state: str
+
+
+class Chunk(Struct):
+    pod: int
+    text: str
+
+
+class LogPage(Struct):
+    """`skipped` bytes are no longer kept. `ended` says that this attempt's log has no more."""
+
+    attempt: int
+    pods: int
+    chunks: list[Chunk]
+    skipped: int
+    next: int
+    ended: bool
+    last: bool
+
+
+@post("/actions", rules=Rules(SUBMITTERS, True, Submit, 2 * MIB))
+async def submit(request: Call) -> Response[Submitted]:
+    """Submit an action. The same submit again answers 200, and changes nothing."""
+    term, token = caller_of(request)
+    item = submits.prepare(await body_of(request, Submit))
+    created = await term.change(lambda memory: submits.submit(memory.scheduler, token, item))
+    return Response(Submitted(item.id, created), status_code=201 if created else 200)
+
+
+@post("/batches", rules=Rules(SUBMITTERS, True, Batch, 32 * MIB))
+async def submit_many(request: Call) -> SubmittedMany:
+    """Submit actions in bulk, all or none."""
+    term, token = caller_of(request)
+    items = submits.prepare_all((await body_of(request, Batch)).actions)
+    created = await term.change(lambda memory: submits.submit_all(memory.scheduler, token, items))
+    return SubmittedMany([item.id for item in items], created)
+
+
+@post("/dry-runs", status_code=200, rules=Rules(READERS, True, Submit, 2 * MIB))
+async def dry_run(request: Call) -> DryRun:
+    """Say why an action submitted now would wait, going by its demand, queue and max_runtime."""
+    term, token = caller_of(request)
+    item = submits.prepare(await body_of(request, Submit))
+    if item.body.clusters is not None:
+        raise InvalidInput("a dry run looks at all of the queue's clusters. Leave out clusters.")
+
+    def ask(memory: Memory) -> WaitView | None:
+        s, limit = memory.scheduler, item.body.max_runtime
+        submits.check_queue(s, token, item.body.queue)
+        wait = s.why_not(item.demand, queue=item.body.queue, max_runtime=limit)  # type: ignore[arg-type]
+        return views.wait_view(s, wait, submits.sees(s, token))
+
+    demand = item.demand.demand if isinstance(item.demand, Workload) else item.demand
+    return DryRun(to_plain(demand), views.total_view(demand), await term.ask(ask))
+
+
+@get("/actions", rules=Rules(READERS, True, query=("queue", "state", "run", "after", "order", "limit")))
+async def list_actions(
+    request: Call,
+    queue: str | None = None,
+    in_state: Annotated[str | None, Parameter(query="state")] = None,
+    run: str | None = None,
+    after: Number | None = None,
+    order: Literal["newest", "oldest"] = "newest",
+    limit: Annotated[int, Parameter(ge=1, le=MAX_PAGE)] = 100,
+) -> ActionPage:
+    """List actions. Give a page's `next` as `after` for the one that follows."""
+    term, token = caller_of(request)
+
+    def queues(memory: Memory) -> list[str] | None:
+        s = memory.scheduler
+        if queue is not None:
+            submits.check_queue(s, token, queue)
+            return [existing("queue", queue, s.queues)]
+        return None if token.tenant is None else list(filter(submits.sees(s, token), s.queues))
+
+    found = await from_database(
+        request,
+        history.page,
+        queues=await term.ask(queues),
+        state=None if in_state is None else State.parse(in_state, "state").value,
+        run=None if run is None else parse_name(run, "run"),
+        after=after,
+        oldest_first=order == "oldest",
+        limit=limit + 1,
+    )
+    items = [views.action_view(each) for each in found[:limit]]
+    await term.ask(lambda memory: _explain(memory, token, items))
+    return ActionPage(items, found[limit - 1].value["order"] if len(found) > limit else None)
+
+
+@get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
+async def get_action(request: Call, id: str, wait: Seconds = 0) -> ActionView:
+    """Show an action, with its attempts and why it waits. With `wait`, the answer is held until it ends."""
+    (term, token), id, until = caller_of(request), name_in(id), steady() + wait
+    with term.feed.watching(id) as change:
+        while True:
+            view = views.action_view(await _stored(request, id))
+            if view.ended_at is None and steady() < until:
+                await until_set(change, until - steady())
+                continue
+            await term.ask(lambda memory: _explain(memory, token, [view]))  # noqa: B023
+            # If it was placed between the two questions, ask again.
+            if view.state != "pending" or view.wait is not None or not change.is_set():
+                return view
+            change.clear()
+
+
+@post("/actions/{id:str}/cancel", status_code=200, rules=Rules(SUBMITTERS, True))
+async def cancel(request: Call, id: str) -> Cancelled:
+    """Cancel an action. `cancelled` is false if it had ended, or was cancelled already."""
+    (term, token), id = caller_of(request), name_in(id)
+
+    def change(memory: Memory) -> Cancelled:
+        _check_scope(memory, token, memory.scheduler.status(id).queue)
+        return Cancelled(id, memory.scheduler.cancel(id), memory.scheduler.status(id).state.value)
+
+    try:
+        return await term.change(change)
+    except UnknownAction:
+        return Cancelled(id, False, (await _stored(request, id)).value["state"])
+
+
+@get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "wait")))
+async def get_log(
+    request: Call, id: str, attempt: Number | None = None, offset: Number = 0, wait: Seconds = 0
+) -> LogPage:
+    """Read an attempt's output: by default, of the latest that was placed. `last` says that none follows."""
+    term, id, until = caller_of(request).term, name_in(id), steady() + wait
+    with term.feed.watching(id) as change:
+        while True:
+            page = await _log_page(request, await _stored(request, id), attempt, offset)
+            if page.chunks or page.ended or steady() >= until:
+                return page
+            await until_set(change, until - steady())
+
+
+async def _log_page(request: Call, stored: Stored, number: int | None, offset: int) -> LogPage:
+    value, latest = stored.value, stored.value["attempt"]
+    if number is None:
+        number = stored.attempts[-1].number if stored.attempts else latest
+    if not 1 <= number <= latest:
+        raise InvalidInput(
+            f"action {shown(value['id'])} has no attempt {number}. Give one from 1 to {latest}."
+        )
+    is_last = "ended" in value and number == latest
+    attempt = next((each for each in stored.attempts if each.number == number), None)
+    if attempt is None:
+        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last)
+    rows = await from_database(request, history.log, attempt, offset) if offset < attempt.log_bytes else []
+    after = rows[-1][0] + len(rows[-1][2]) if rows else max(offset, attempt.log_bytes)
+    return LogPage(
+        number,
+        sum(len(part.ranks) for part in attempt.parts),
+        [Chunk(pod, data.decode()) for _, pod, data in rows],
+        after - offset - sum(len(data) for _, _, data in rows),
+        after,
+        attempt.ended_at is not None and after >= attempt.log_bytes,
+        is_last,
+    )
+
+
+async def _stored(request: Call, id: str) -> Stored:
+    term, token = caller_of(request)
+    if (stored := await from_database(request, history.action, id)) is None:
+        raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")
+    await term.ask(lambda memory: _check_scope(memory, token, stored.value["queue"]))
+    return stored
+
+
+def _check_scope(memory: Memory, token: Token, queue: str) -> None:
+    if not submits.sees(memory.scheduler, token)(queue):
+        raise forbidden(
+            f"this token is for tenant {shown(token.tenant)}, and the action is not that tenant's."
+        )
+
+
+def _explain(memory: Memory, token: Token, items: list[ActionView]) -> None:
+    s = memory.scheduler
+    known = s._known([item.id for item in items if item.state == "pending"])
+    for item in items:
+        if item.state == "pending" and item.id in known:
+            item.wait = views.wait_view(s, s.explain(item.id), submits.sees(s, token))
+
+
+ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel, get_log)

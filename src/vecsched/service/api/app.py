@@ -1,0 +1,140 @@
+"""The application: its routes, how errors are answered, and its OpenAPI description."""
+
+import functools
+import logging
+from importlib.metadata import version
+from typing import Any, Final
+
+import msgspec
+from litestar import Litestar, Response, Router, get
+from litestar.datastructures import State
+from litestar.exceptions import HTTPException
+from litestar.openapi import OpenAPIConfig
+from litestar.routes import HTTPRoute
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from vecsched._log import log
+from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
+from vecsched.service.api import actions, fleet, tokens, watch, workers
+from vecsched.service.api.access import READERS, Call, Rules, guard, leadership_of
+from vecsched.service.errors import Refused, StoreDown, StoreFull
+from vecsched.service.leadership import Leadership
+
+_REJECTIONS: Final = {"depth": 429, "rate": 429, "tenant_limit": 429, "not_active": 409, "unknown_queue": 400}
+_STATUSES: Final = (
+    (InvalidInput, 400, "invalid"),
+    (UnknownAction, 404, "not_found"),
+    (Conflict, 409, "conflict"),
+    (StoreDown, 503, "store_down"),
+    (StoreFull, 507, "store_full"),
+)
+_HEADERS: Final = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+
+class Problem(msgspec.Struct):
+    error: str
+    message: str
+
+
+class Health(msgspec.Struct):
+    role: str
+    epoch: int | None
+    writable: bool
+
+
+@get("/healthz", rules=Rules(None))
+async def health(request: Call, leader: bool = False) -> Response[Health]:
+    """Say whether this server is `leader`, `loading` or `standby`. With `leader=true` a standby answers 503."""
+    leadership = leadership_of(request)
+    role, term = leadership.role, leadership.term
+    if term is None or role == "standby":
+        return Response(Health(role, None, False), status_code=503 if leader else 200)
+    return Response(Health(role, term.epoch, term.is_ready and not term.is_full))
+
+
+@get("/openapi.json", rules=Rules(READERS, True))
+async def describe() -> dict[str, Any]:
+    """Describe this API."""
+    return _description()
+
+
+def build(openapi: OpenAPIConfig | None = None) -> Litestar:
+    routes = [
+        describe,
+        *(route for each in (actions, fleet, tokens, watch, workers) for route in each.ROUTES),
+    ]
+    return Litestar(
+        [health, Router("/v1", route_handlers=routes)],
+        guards=[guard],
+        exception_handlers={Exception: _answer_error},
+        openapi_config=openapi,
+        logging_config=None,
+    )
+
+
+def application(leadership: Leadership) -> ASGIApp:
+    app = build()
+    app.state = State({"leadership": leadership})
+
+    async def route_by_encoded_path(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["path"] = scope["raw_path"].partition(b"?")[0].decode("latin-1")
+        await app(scope, receive, send)
+
+    return route_by_encoded_path
+
+
+@functools.cache
+def _description() -> dict[str, Any]:
+    """Litestar describes paths and answers. Bodies are read by our own code, so they are added here."""
+    app = build(OpenAPIConfig("vecsched", version("vecsched"), use_handler_docstrings=True))
+    description = app.openapi_schema.to_schema()
+    operations = [
+        (description["paths"][route.path_format][method.lower()], handler.opt["rules"])
+        for route in app.routes
+        if isinstance(route, HTTPRoute)
+        for method, (handler, _) in route.route_handler_map.items()
+        if method != "OPTIONS" and "rules" in handler.opt
+    ]
+    kinds = [Problem, *(rules.body for _, rules in operations)]
+    (problem, *bodies), schemas = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}"
+    )
+    for (operation, rules), body in zip(operations, bodies, strict=True):
+        operation["responses"].pop("400", None)
+        refusal = {"description": "A refusal", "content": {"application/json": {"schema": problem}}}
+        operation["responses"]["default"] = refusal
+        if rules.body is not None:
+            operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": body}}}
+        if rules.roles is not None:
+            operation["security"] = [{"token": sorted(map(str, rules.roles))}]
+    description["components"]["schemas"].update(schemas)
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return description
+
+
+def _answer_error(request: Call, error: Exception) -> Response[Problem]:
+    status, code, message = _classed(error)
+    if status == 500:
+        log("request_failed", logging.ERROR, path=request.scope["path"], exc_info=error)
+    return Response(Problem(code, message), status_code=status, headers=_HEADERS.get(status))
+
+
+def _classed(error: Exception) -> tuple[int, str, str]:
+    if isinstance(error, Refused):
+        return error.status, error.code, str(error)
+    if isinstance(error, Rejected):
+        return _REJECTIONS[error.reason], error.reason.value, str(error)
+    for kind, status, code in _STATUSES:
+        if isinstance(error, kind):
+            # The store's own messages name its host, and are for the log.
+            return (
+                status,
+                code,
+                str(error) if status < 500 else "the server cannot use its database. Try again.",
+            )
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        faults = error.extra if isinstance(error.extra, list) else []
+        cause = "; ".join(f"{each.get('key')}: {each['message']}" for each in faults) or error.detail
+        code = "not_found" if error.status_code == 404 else "invalid"
+        return error.status_code, code, f"{cause[:300]}. /v1/openapi.json describes the routes."
+    return 500, "internal", "the server failed, and its log says why. Report this."

@@ -1,0 +1,59 @@
+"""The watch stream: server-sent events about what has been committed."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Final
+
+import msgspec
+from litestar import get
+from litestar.response import Stream
+
+from vecsched.service import submits
+from vecsched.service.api.access import READERS, Call, Caller, Rules, caller_of
+from vecsched.service.errors import Refused
+from vecsched.service.feed import Event, until_set
+
+_KEEP_ALIVE_SECONDS: Final = 3
+_EVENT_STREAM: Final = "text/event-stream"
+
+
+@get("/watch", media_type=_EVENT_STREAM, rules=Rules(READERS, True))
+async def watch(request: Call) -> Stream:
+    """Stream changes, from now or from `Last-Event-ID`. After an event of kind `reset`, list things again."""
+    caller = caller_of(request)
+    count = caller.term.feed.count_in(request.headers.get("last-event-id", ""))
+    return Stream(_messages(caller, count), media_type=_EVENT_STREAM, headers={"Cache-Control": "no-store"})
+
+
+async def _messages(caller: Caller, count: int) -> AsyncIterator[bytes]:
+    term, token = caller
+    with term.feed.watching(None) as change:
+        while term.tokens.find(token.digest):
+            try:
+                sees = await term.ask(lambda memory: submits.sees(memory.scheduler, token))
+            except Refused:
+                return
+            events, count = term.feed.after(count), term.feed.count
+            if events is None:
+                fields: list[dict[str, object]] = [{"kind": "reset"}]
+            else:
+                fields = [_fields(each) for each in events if _is_shown(each, token.tenant, sees)]
+            if fields:
+                data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
+                yield b"%sid: %s\n\n" % (data, term.feed.cursor(count).encode())
+            while not await until_set(change, _KEEP_ALIVE_SECONDS) and term.is_leading():
+                yield b":\n\n"
+
+
+def _fields(event: Event) -> dict[str, object]:
+    return {key: value for key, value in event._asdict().items() if value is not None}
+
+
+def _is_shown(event: Event, tenant: str | None, sees: Callable[[str], bool]) -> bool:
+    if tenant is None or event.kind == "cluster":
+        return True
+    if event.kind == "tenant":
+        return event.name == tenant
+    return event.kind != "worker" and sees(event.queue or event.name)
+
+
+ROUTES: Final = (watch,)

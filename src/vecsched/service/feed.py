@@ -1,0 +1,95 @@
+"""What has been committed lately, for the watch stream and for requests that wait on one action."""
+
+import asyncio
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Final, NamedTuple
+
+from vecsched.service import schema
+from vecsched.service.store import ACTION, Batch
+
+_KEPT: Final = 100_000
+
+
+class Event(NamedTuple):
+    """`state`, `attempt` and `queue` are an action's; of anything else only a change is announced."""
+
+    kind: str
+    name: str
+    state: str | None = None
+    attempt: int | None = None
+    queue: str | None = None
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._name = secrets.token_hex(6)
+        self._events: deque[Event] = deque(maxlen=_KEPT)
+        self.count = 0
+        self._waiters: dict[str | None, set[asyncio.Event]] = {}
+
+    def cursor(self, count: int) -> str:
+        return f"{self._name}.{count}"
+
+    def count_in(self, cursor: str) -> int:
+        """Return how many events a cursor has seen, or -1 if it is another leader's."""
+        name, _, count = cursor.partition(".")
+        is_own = name == self._name and count.isascii() and count.isdigit() and len(count) < 20
+        return int(count) if is_own and int(count) <= self.count else -1
+
+    def after(self, count: int) -> list[Event] | None:
+        """Return the events after the first `count`, or None if some are no longer kept."""
+        if count < 0 or self.count - count > len(self._events):
+            return None
+        return [event for _, event in zip(range(self.count - count), reversed(self._events), strict=False)][
+            ::-1
+        ]
+
+    def publish(self, batch: Batch) -> None:
+        events = []
+        for record in batch.records:
+            key, value = record["key"], record["value"]
+            if key.startswith(ACTION):
+                if value is not None:
+                    events.append(
+                        Event("action", value["id"], value["state"], value["attempt"], value["queue"])
+                    )
+            elif key.startswith(("queue/", "cluster/", "tenant/", "worker/")):
+                events.append(Event(*key.split("/", 1)))
+        events += (Event("worker", name) for name in batch.named.get(schema.workers, ()))
+        self._events += events
+        self.count += len(events)
+        if self._waiters:
+            self._wake([None, *(event.name for event in events), *(each.action for each in batch.attempts)])
+
+    def close(self) -> None:
+        self._wake(list(self._waiters))
+
+    def _wake(self, names: Iterable[str | None]) -> None:
+        for name in names:
+            for waiter in self._waiters.get(name, ()):
+                waiter.set()
+
+    @contextmanager
+    def watching(self, action: str | None) -> Iterator[asyncio.Event]:
+        """Yield an event that is set at each commit that touches an action or, for None, at every commit."""
+        waiter = asyncio.Event()
+        self._waiters.setdefault(action, set()).add(waiter)
+        try:
+            yield waiter
+        finally:
+            self._waiters[action].remove(waiter)
+            if not self._waiters[action]:
+                del self._waiters[action]
+
+
+async def until_set(event: asyncio.Event, seconds: float) -> bool:
+    """Wait that long at most, clear the event, and tell whether it was set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    was_set = event.is_set()
+    event.clear()
+    return was_set

@@ -1,0 +1,119 @@
+"""Changes to clusters, queues and tenants, each made wholly or not at all."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import msgspec
+
+from vecsched._engine.records import digest
+from vecsched.config import Fleet, from_plain, to_plain
+from vecsched.model import Cluster, Conflict, InvalidInput, NodeGroup, Queue
+from vecsched.model.cluster import names_of_nodes
+from vecsched.model.errors import nearest, shown
+from vecsched.scheduler import Scheduler
+from vecsched.service.errors import not_found
+from vecsched.service.rows import Named, Worker, text_of
+
+
+def version_of(queue: Queue) -> str:
+    return digest(text_of(to_plain(queue)))
+
+
+def existing(noun: str, name: str, known: Mapping[str, object]) -> str:
+    if name not in known:
+        raise not_found(noun, name, nearest(name, known))
+    return name
+
+
+class Configuration:
+    """The engine's clusters are those an admin declared, with their workers for nodes."""
+
+    def __init__(self, scheduler: Scheduler, declared: dict[str, Any], workers: Named[Worker]) -> None:
+        self.declared: Named[dict[str, Any]] = Named(declared)
+        self._scheduler, self._workers = scheduler, workers
+
+    def apply(self, fleet: Fleet) -> None:
+        """Add or replace all that a fleet lists."""
+        s = self._scheduler
+        clusters = [_staffed(cluster, self._workers) for cluster in fleet.clusters]
+        steps: list[tuple[Iterable[Any], Mapping[str, Any], Callable[[Any], None], Callable[[str], None]]] = [
+            (clusters, s.clusters, s.set_cluster, s.remove_cluster),
+            (fleet.tenants, s.tenants, s.set_tenant, s.remove_tenant),
+            (fleet.queues, s.queues, s.set_queue, s.remove_queue),
+        ]
+        with ExitStack() as undo:
+            for values, known, put, remove in steps:
+                for value in values:
+                    if (before := known.get(value.name)) != value:
+                        put(value)
+                        undo.callback(*((remove, value.name) if before is None else (put, before)))
+            undo.pop_all()
+        for cluster in fleet.clusters:
+            self.declared.put(cluster.name, to_plain(cluster))
+
+    def set_nodes(self, name: str, workers: Iterable[Worker]) -> None:
+        """Make those of `workers` that name a cluster its nodes, and add the cluster if it is new."""
+        plain = self.declared.get(name)
+        cluster = _staffed(Cluster(name) if plain is None else from_plain(Cluster, plain), workers)
+        if self._scheduler.clusters.get(name) != cluster:
+            self._scheduler.set_cluster(cluster)
+
+    def create_queue(self, fields: Mapping[str, Any]) -> str:
+        queue = from_plain(Queue, fields)
+        if queue.name in self._scheduler.queues:
+            raise Conflict(
+                f"there is a queue {shown(queue.name)} already. Update it, or choose another name."
+            )
+        self._scheduler.set_queue(queue)
+        return queue.name
+
+    def update_queue(self, name: str, fields: Mapping[str, Any]) -> None:
+        """Change the given fields. Two more keys are taken: `draining`, and the `version` last seen."""
+        s, fields = self._scheduler, dict(fields)
+        before = s.queues[existing("queue", name, s.queues)]
+        draining, version = fields.pop("draining", None), fields.pop("version", None)
+        if version is not None and version != version_of(before):
+            raise Conflict(f"queue {shown(name)} was changed by someone else meanwhile. Read it again.")
+        if not isinstance(draining, bool | None):
+            raise InvalidInput(f"draining must be true or false, not {shown(draining)}.")
+        queue = from_plain(Queue, {**to_plain(before), **fields})
+        if queue.name != name:
+            raise InvalidInput(f"queue {shown(name)} cannot be renamed. Create another, and drain this one.")
+        if queue != before:
+            s.set_queue(queue)
+        if draining is not None:
+            (s.drain if draining else s.resume)(name)
+
+    def delete_cluster(self, name: str) -> None:
+        existing("cluster", name, self._scheduler.clusters)
+        workers = [worker for worker in self._workers if worker.cluster == name]
+        if present := [worker.name for worker in workers if worker.gone_at is None]:
+            raise Conflict(f"cluster {shown(name)} has worker {shown(present[0])}. Stop its workers first.")
+        self._scheduler.remove_cluster(name)
+        self.declared.put(name, None)
+        for worker in workers:
+            self._workers.put(worker.name, None)
+
+
+def _staffed(declared: Cluster, workers: Iterable[Worker]) -> Cluster:
+    """Return a cluster with its workers in place of its nodes. A declared node gives its namesake labels."""
+    own = sorted(
+        (worker for worker in workers if worker.cluster == declared.name), key=lambda each: each.name
+    )
+    if not own:
+        return declared
+    listed = (group for group in declared.nodes if group.labels and group.count <= 100_000)
+    given = {name: group.labels for group in listed for name in names_of_nodes(group)}
+    alike: dict[bytes, tuple[Worker, dict[str, str], list[str]]] = {}
+    for worker in own:
+        labels = {**worker.labels, **given.get(worker.name, {})}
+        shape = msgspec.json.encode((worker.resources, labels), order="sorted")
+        alike.setdefault(shape, (worker, labels, []))[2].append(worker.name)
+    groups = [
+        NodeGroup(first.name, len(names), first.resources, labels=labels, node_names=names)
+        for first, labels, names in alike.values()
+    ]
+    return Cluster(
+        declared.name, groups, capacity=declared.capacity, labels=declared.labels, placement="nodes"
+    )

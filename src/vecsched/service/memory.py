@@ -1,0 +1,62 @@
+"""The engine and all that is kept in step with it: what a leader builds from the store."""
+
+import gc
+from typing import Any
+
+from vecsched._core import Decisions
+from vecsched.config import Fleet
+from vecsched.model import Queue
+from vecsched.scheduler import Scheduler
+from vecsched.service import schema
+from vecsched.service.crew import Crew, Roll
+from vecsched.service.dispatch import Dispatch
+from vecsched.service.fleet import Configuration
+from vecsched.service.rows import Attempt
+from vecsched.service.store import Batch, Store
+from vecsched.service.tokens import Tokens
+
+
+def load(store: Store) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
+    """Return the stored engine, declared clusters and attempts in flight. This blocks, for seconds."""
+    # The service has the engine forget, and only after a commit, so that every end reaches the store.
+    scheduler = Scheduler(use_workers=True, remember=None)
+    if not store.is_empty:
+        gc.disable()  # it would walk a million new records again and again
+        try:
+            scheduler.restore(store.records())
+        finally:
+            gc.enable()
+        scheduler._track_changes()
+    return scheduler, store.named(schema.clusters, dict[str, Any]), store.attempts_in_flight()
+
+
+class Memory:
+    def __init__(
+        self,
+        roll: Roll,
+        tokens: Tokens,
+        scheduler: Scheduler,
+        declared: dict[str, Any],
+        attempts: list[Attempt],
+    ) -> None:
+        self.scheduler, self.roll, self.tokens = scheduler, roll, tokens
+        self.configuration = Configuration(scheduler, declared, roll.rows)
+        self.dispatch = Dispatch(scheduler, roll, attempts)
+        self.crew = Crew(roll, scheduler, self.configuration, self.dispatch.lose)
+
+    def seed(self, fleet: Fleet) -> None:
+        if fleet.queues:
+            self.scheduler.remove_queue("default")
+        self.configuration.apply(Fleet(fleet.clusters, fleet.queues or [Queue("default")], fleet.tenants))
+
+    def batch(self, decisions: Decisions | None) -> Batch:
+        """Return all that has changed since the last call, with the attempts that a tick decided on."""
+        records = self.scheduler.changes()
+        if decisions is not None:
+            self.dispatch.place(decisions, records)
+        named = {
+            schema.clusters: self.configuration.declared.take_changes(),
+            schema.tokens: self.tokens.rows.take_changes(),
+            schema.workers: self.roll.rows.take_changes(),
+        }
+        return Batch(records, self.scheduler._replaced(), *self.dispatch.take_changes(), named)

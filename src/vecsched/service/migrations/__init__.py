@@ -1,0 +1,1 @@
+"""Alembic's scripts. A server runs those that its database lacks when it starts."""

@@ -1,0 +1,113 @@
+"""What the service stores beside the engine's records. Each is a JSON body: add fields, with defaults."""
+
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+T = TypeVar("T")
+
+
+class Launch(Struct, omit_defaults=True):
+    """What to run. As JSON text it is the action's `data` in the engine."""
+
+    command: list[str] | None = None
+    env: dict[str, str] | None = None
+    cwd: str | None = None
+    image: str | None = None
+    workload: Any = None
+    data: Any = None
+
+
+class Part(Struct):
+    """The pods of an attempt that one worker runs. `reports` is the number of its last that was taken."""
+
+    worker: str
+    session: str
+    ranks: list[int]
+    reports: int = 0
+    started: bool = False
+    outcome: str | None = None
+
+
+class Attempt(Struct):
+    """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` are its gravest part's."""
+
+    seq: int
+    number: int
+    action: str
+    cluster: str
+    parts: list[Part]
+    gpu_models: list[str | None]
+    address: str  # of the first pod's node, where a gang meets at `port`
+    placed_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    outcome: str | None = None
+    exit_code: int | None = None
+    reason: str | None = None
+    stop_cause: str | None = None
+    grace: float = 0
+    port: int | None = None
+    log_bytes: int = 0
+    revision: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.seq}.{self.number}"
+
+
+class Worker(Struct):
+    """A worker's latest session. It keeps the `heartbeat` it began with, so no leader can cut its lease."""
+
+    name: str
+    session: str
+    cluster: str
+    executor: str
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    slots: int
+    address: str
+    heartbeat: float
+    leaving: bool = False
+    gone_at: float | None = None
+
+
+class Token(Struct):
+    name: str
+    digest: str
+    role: str
+    tenant: str | None
+    cluster: str | None
+    created_at: float
+
+
+class Named(Generic[T]):
+    """Rows by name, which note what the next commit must write."""
+
+    def __init__(self, rows: dict[str, T]) -> None:
+        self._rows = rows
+        self._changed: set[str] = set()
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._rows.values())
+
+    def get(self, name: str) -> T | None:
+        return self._rows.get(name)
+
+    def put(self, name: str, row: T | None) -> None:
+        """Add or replace a row or, with None, remove it."""
+        if row is None:
+            self._rows.pop(name, None)
+        else:
+            self._rows[name] = row
+        self._changed.add(name)
+
+    def take_changes(self) -> dict[str, T | None]:
+        changed, self._changed = self._changed, set()
+        return {name: self._rows.get(name) for name in changed}
+
+
+def text_of(value: object) -> str:
+    return msgspec.json.encode(value).decode()

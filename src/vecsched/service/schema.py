@@ -1,0 +1,92 @@
+"""The tables. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+metadata = MetaData()
+
+# In SQLite only an INTEGER key is the row's own id. In PostgreSQL, comparing bytes keeps indexes quick.
+SEQ = BigInteger().with_variant(Integer, "sqlite")
+NAME = Text().with_variant(Text(collation="C"), "postgresql")
+
+# One row: who leads. `beats` grows at each renewal, and `seconds` is how long one lasts.
+lease = Table(
+    "lease",
+    metadata,
+    Column("epoch", BigInteger, nullable=False),
+    Column("holder", Text),
+    Column("beats", BigInteger, nullable=False),
+    Column("seconds", Double, nullable=False),
+)
+
+# One row, which every commit updates first: the fence. `meta` is the engine's record of that name.
+shard = Table(
+    "shard",
+    metadata,
+    Column("epoch", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("meta", Text),
+)
+
+# The engine's other records, actions aside. A key may be too long to index, so its digest stands for it.
+records = Table(
+    "records",
+    metadata,
+    Column("digest", NAME, primary_key=True),
+    Column("checksum", Text, nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# The engine's record of each action, and what lists select by. `seq` is the order of submission.
+# `checksum` is null once the engine has forgotten the action: the row is then history, and its id is free.
+actions = Table(
+    "actions",
+    metadata,
+    Column("seq", SEQ, primary_key=True, autoincrement=False),
+    Column("id", NAME, nullable=False),
+    Column("state", NAME, nullable=False),
+    Column("queue", NAME, nullable=False),
+    Column("run", NAME),
+    Column("ended_at", Double),
+    Column("checksum", Text),
+    Column("record", Text, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("seq", BigInteger, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("ended_at", Double),
+    Column("body", Text, nullable=False),
+)
+
+# An attempt's output. `start` counts bytes over all of its pods.
+logs = Table(
+    "logs",
+    metadata,
+    Column("seq", BigInteger, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("pod", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# `clusters` are as an admin declared them; the engine's have their workers' nodes too.
+clusters, tokens, workers = (
+    Table(name, metadata, Column("name", NAME, primary_key=True), Column("body", Text, nullable=False))
+    for name in ("clusters", "tokens", "workers")
+)
+
+
+def _index(name: str, where: str, *columns: Column[object]) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+Index("actions_by_id", actions.c.id)
+Index("actions_by_state", actions.c.state, actions.c.seq)
+Index("actions_by_queue", actions.c.queue, actions.c.seq)
+_index("actions_by_run", "run IS NOT NULL", actions.c.run, actions.c.seq)
+_index("actions_remembered", "checksum IS NOT NULL", actions.c.seq)
+_index("actions_forgotten", "checksum IS NULL", actions.c.ended_at)
+_index("attempts_in_flight", "ended_at IS NULL", attempts.c.seq)

@@ -1,0 +1,119 @@
+"""The process: a socket, the API on it, the leadership loop and, if asked for, a worker."""
+
+import asyncio
+import contextlib
+import ipaddress
+import logging
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+import uvicorn
+import uvloop
+
+from vecsched._local import LocalServer, announced
+from vecsched._log import log
+from vecsched.model import InvalidInput
+from vecsched.service.api.app import application
+from vecsched.service.database import Database
+from vecsched.service.leadership import Leadership
+from vecsched.service.settings import Settings
+from vecsched.worker.agent import Agent
+from vecsched.worker.executor import Options
+from vecsched.worker.link import Link
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # Ours, since the worker must be able to report before the API closes.
+        yield
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGINT or SIGTERM."""
+    _check_tls(settings)
+    settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The store's thread gives up the GIL at every row, and must not wait long to have it back.
+    sys.setswitchinterval(0.0005)
+    with contextlib.closing(Database(settings.db, settings.state)) as database, _listen(settings) as listener:
+        database.migrate()
+        host, port = listener.getsockname()[:2]
+        if not settings.tls_cert and not ipaddress.ip_address(host).is_loopback:
+            log("no_tls", logging.WARNING, why="tokens cross the network in the clear; give --tls-cert")
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
+        url = f"http{'s' if settings.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        log("serving", url=url, database=database.name)
+        with announced(LocalServer(url, str(settings.state), settings.tls_cert and str(settings.tls_cert))):
+            uvloop.run(_run(Leadership(database, settings), listener))
+
+
+async def _run(leadership: Leadership, listener: socket.socket) -> None:
+    settings, stop = leadership.settings, asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    app: Any = application(leadership)
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=socket.SOMAXCONN,
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=2,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    server = _Server(config)
+    leading, serving = asyncio.create_task(leadership.run()), asyncio.create_task(server.serve([listener]))
+    if settings.local_worker:
+        link = Link(["http://127.0.0.1"], leadership.own_secret, None, httpx.ASGITransport(app))
+        agent = Agent(link, "local", "process", Options(address="127.0.0.1"), is_local=True)
+        working: asyncio.Task[Any] = asyncio.create_task(agent.run(stop))
+    else:
+        working = asyncio.create_task(stop.wait())
+    done, _ = await asyncio.wait([leading, serving, working], return_when=asyncio.FIRST_COMPLETED)
+    working.cancel()
+    leading.cancel()
+    await asyncio.gather(working, leading, return_exceptions=True)
+    server.should_exit = True
+    await serving
+    for task in done:
+        task.result()
+    log("stopped")
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (settings.host, settings.port), family=family, backlog=socket.SOMAXCONN
+        )
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0].lower()
+        raise InvalidInput(
+            f"cannot listen on {settings.host}:{settings.port}: {cause}. Give another --host or --port."
+        ) from None
+    return listener
+
+
+def _check_tls(settings: Settings) -> None:
+    if settings.tls_cert is None:
+        if settings.tls_key is not None:
+            raise InvalidInput("--tls-key needs its certificate. Give --tls-cert too.")
+        return
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, "")
+    except OSError as error:
+        raise InvalidInput(
+            f"{settings.tls_cert}: the certificate and its key cannot be used ({error.strerror}). "
+            "Give PEM files that belong together, and a key without a password."
+        ) from None

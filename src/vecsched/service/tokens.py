@@ -1,0 +1,63 @@
+"""Bearer tokens. Only a digest is stored; a token is 256 random bits, so a quick hash is enough."""
+
+import hashlib
+import secrets
+import time
+
+from vecsched.model.enums import Choice
+from vecsched.model.errors import Conflict, InvalidInput, shown
+from vecsched.model.names import parse_name
+from vecsched.service.errors import not_found
+from vecsched.service.rows import Named, Token
+
+
+class Role(Choice):
+    ADMIN = "admin"
+    SUBMIT = "submit"
+    WORKER = "worker"
+    READ = "read"
+
+
+def new_secret() -> str:
+    return f"vs_{secrets.token_urlsafe(32)}"
+
+
+def digest_of(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class Tokens:
+    def __init__(self, rows: dict[str, Token]) -> None:
+        self.rows = Named(rows)
+        self._by_digest = {token.digest: token for token in rows.values()}
+
+    def find(self, digest: str) -> Token | None:
+        return self._by_digest.get(digest)
+
+    def create(self, name: str, role: str, tenant: str | None = None, cluster: str | None = None) -> str:
+        """Add a token, and return its secret."""
+        name, role = parse_name(name, "a token's name"), Role.parse(role, "role")
+        if tenant is not None and role not in (Role.SUBMIT, Role.READ):
+            raise InvalidInput(f"a token with role {role} cannot be held to a tenant. Use submit or read.")
+        if cluster is not None and role != Role.WORKER:
+            raise InvalidInput(f"a token with role {role} cannot be held to a cluster. Use worker.")
+        if self.rows.get(name):
+            raise Conflict(f"there is a token {shown(name)} already. Delete it, or choose another name.")
+        cluster = None if cluster is None else parse_name(cluster, "cluster")
+        secret = new_secret()
+        self.put(Token(name, digest_of(secret), role.value, tenant, cluster, time.time()))
+        return secret
+
+    def put(self, token: Token) -> None:
+        if before := self.rows.get(token.name):
+            del self._by_digest[before.digest]
+        self._by_digest[token.digest] = token
+        self.rows.put(token.name, token)
+
+    def delete(self, name: str) -> None:
+        if (token := self.rows.get(name)) is None:
+            raise not_found("token", name)
+        if not any(each.role == Role.ADMIN for each in self.rows if each is not token):
+            raise Conflict(f"{shown(name)} is the last admin token. Create another first.")
+        del self._by_digest[token.digest]
+        self.rows.put(name, None)

@@ -1,0 +1,219 @@
+"""The agent: joins, heartbeats, hands orders to the executor and sends its reports.
+
+Heartbeats go one at a time, and the lease counts from when one was sent, so an answer that is late or
+repeated can neither stretch the lease nor bring back an order that has closed.
+"""
+
+import asyncio
+import ipaddress
+import logging
+import secrets
+from contextlib import ExitStack, suppress
+from typing import Any, Final
+
+from vecsched._log import log
+from vecsched._steady import steady
+from vecsched.client._target import segment
+from vecsched.config import to_plain
+from vecsched.worker.executor import Options, executor_named
+from vecsched.worker.link import Failure, Link
+from vecsched.worker.names import claim_name
+from vecsched.worker.outbox import Outbox
+
+_JOIN_SECONDS: Final = 10
+_REPORT_SECONDS: Final = 2  # at least
+# Output alone is sent no more often, so that one talkative job does not keep the store busy.
+_OUTPUT_EVERY_SECONDS: Final = 0.1
+_SHUTDOWN_GRACE: Final = 2  # heartbeats
+
+
+class Agent:
+    def __init__(
+        self, link: Link, cluster: str, executor: str, options: Options, *, is_local: bool = False
+    ) -> None:
+        self._link, self._cluster, self._kind, self._options = link, cluster, executor, options
+        self._is_local = is_local  # inside a server, where it is no news that the server stands by
+        self._outbox = Outbox()
+        self._executor = executor_named(executor)(options, self._outbox)
+        self._name = self._path = self._address = self._complaint = ""
+        self._session: str | None = None
+        self._heartbeat = 5.0
+        self._state = "up"
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Work until `stop` is set, and then stop the work and say so."""
+        with ExitStack() as held:
+            self._name = self._options.name or claim_name(held)
+            self._path = f"/workers/{segment(self._name, 'the name of a worker')}"
+            await self._executor.open()
+            working, stopping = asyncio.create_task(self._work()), asyncio.create_task(stop.wait())
+            try:
+                await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+                if working.done():
+                    working.result()
+                await self._leave(working)
+            finally:
+                await _cancel(working, stopping)
+                await self._executor.close()
+                await self._link.close()
+
+    async def _work(self) -> None:
+        while self._state == "up":
+            await self._join()
+            tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._tell())]
+            try:
+                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                    task.result()
+            finally:
+                await _cancel(*tasks)
+            log("session_ended", logging.WARNING, worker=self._name)
+            self._session = None
+            self._close(self._outbox.keys())
+            await self._outbox.is_idle.wait()
+
+    async def _join(self) -> None:
+        session = secrets.token_hex(16)
+        while True:
+            self._address = self._options.address or await asyncio.to_thread(self._link.own_address)
+            body = {
+                "session": session,
+                "cluster": self._cluster,
+                "executor": self._kind,
+                "resources": to_plain(self._executor.resources),
+                "labels": dict(self._options.labels),
+                "slots": self._executor.slots,
+                "address": self._address,
+            }
+            try:
+                self._heartbeat = (await self._link.call("PUT", self._path, body, _JOIN_SECONDS))["heartbeat"]
+                break
+            except Failure as failure:
+                if failure.code == "session_ended":
+                    session = secrets.token_hex(16)
+                elif failure.error is not None and failure.code != "name_taken":
+                    raise failure.error from None
+                await self._bear(failure, 0.05 if self._is_local else 0.5)
+        self._session, self._complaint = session, ""
+        resources = str(self._executor.resources)
+        log(
+            "joined",
+            worker=self._name,
+            cluster=self._cluster,
+            resources=resources,
+            slots=self._executor.slots,
+        )
+
+    async def _listen(self) -> None:
+        """Heartbeat until the session ends."""
+        cursor, is_fresh = None, False
+        while True:
+            sent, body = steady(), {"session": self._session, "cursor": cursor, "wait": is_fresh}
+            try:
+                answer = await self._link.call("POST", f"{self._path}/heartbeat", body, 2 * self._heartbeat)
+            except Failure as failure:
+                if failure.code == "session_ended":
+                    return
+                # Even a revoked token ends the work only when the lease runs out.
+                is_fresh = False
+                await self._bear(failure, self._heartbeat / 10)
+                continue
+            # After a stall of our own, the orders may have gone to another worker.
+            if is_fresh := steady() < sent + answer["lease"] / 2:
+                self._executor.renew(answer["lease"], sent)
+                self._obey(answer)
+                cursor = answer["cursor"]
+                if self._complaint:
+                    self._complaint = ""
+                    log("reconnected", worker=self._name, epoch=answer["epoch"])
+
+    def _obey(self, answer: dict[str, Any]) -> None:
+        outbox, given = self._outbox, {order["key"] for order in answer["orders"]}
+        self._close(
+            [key for key in outbox.keys() if key not in given] if answer["whole"] else answer["closed"]
+        )  # noqa: SIM118
+        for order in answer["orders"]:
+            key, stop = order["key"], order["stop"]
+            if key not in outbox:
+                outbox.open(key)
+                if stop or self._state != "up":
+                    outbox.ended(key, "stopped")
+                    continue
+                log("starting", action=order["action"], attempt=order["attempt"], pods=len(order["pods"]))
+                self._executor.start({**order, "address": self._reachable(order["address"])})
+            elif stop and key in outbox.running:
+                self._executor.stop(key, stop["grace"])
+
+    def _reachable(self, address: str) -> str:
+        """A worker that reaches the server by loopback is, for those that do not, where the server is."""
+        return self._link.host if _is_loopback(address) and not _is_loopback(self._address) else address
+
+    def _close(self, keys: list[str]) -> None:
+        for key in keys:
+            self._outbox.close(key)
+            if key in self._outbox.running:
+                self._executor.stop(key, 0)
+
+    async def _tell(self) -> None:
+        """Send reports until the session ends."""
+        outbox = self._outbox
+        while True:
+            await outbox.has_news.wait()
+            try:
+                reports = await self._report()
+            except Failure as failure:
+                if failure.code == "session_ended":
+                    return
+                await self._bear(failure, self._heartbeat / 10)
+                continue
+            if any(report["event"] == "output" for report in reports):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(outbox.has_urgent_news.wait(), _OUTPUT_EVERY_SECONDS)
+
+    async def _report(self) -> list[dict[str, Any]]:
+        reports = self._outbox.take()
+        body = {"session": self._session, "reports": reports, "state": self._state}
+        await self._link.call(
+            "POST", f"{self._path}/reports", body, max(2 * self._heartbeat, _REPORT_SECONDS)
+        )
+        self._outbox.acknowledge(reports)
+        return reports
+
+    async def _leave(self, working: "asyncio.Task[None]") -> None:
+        outbox, self._state = self._outbox, "leaving"
+        outbox.stopped_as = "lost", f"worker {self._name} shut down"
+        outbox.has_news.set()
+        for key in list(outbox.running):
+            self._executor.stop(key, _SHUTDOWN_GRACE * self._heartbeat)
+        await outbox.is_idle.wait()
+        await _cancel(working)
+        # If the leader cannot be told, it finds out when the lease runs out.
+        with suppress(Failure):
+            while self._session and outbox.has_news.is_set():
+                await self._report()
+            if self._session:
+                self._state = "gone"
+                await self._report()
+        log("left", worker=self._name)
+
+    async def _bear(self, failure: Failure, seconds: float) -> None:
+        if self._complaint != str(failure) and not (
+            self._is_local and failure.code in ("not_leader", "loading")
+        ):
+            self._complaint = str(failure)
+            log("call_failed", logging.WARNING, worker=self._name, error=self._complaint)
+        await asyncio.sleep(seconds)
+
+
+async def _cancel(*tasks: "asyncio.Task[Any]") -> None:
+    # An HTTP library may swallow a cancellation that comes as it closes a connection.
+    while not all(task.done() for task in tasks):
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.1)
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"

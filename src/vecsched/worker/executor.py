@@ -1,0 +1,68 @@
+"""What the agent asks of an executor. Executors are entry points in the group `vecsched.executors`."""
+
+from collections.abc import Callable, Mapping
+from importlib.metadata import entry_points
+from typing import Any, Final, Protocol, TypeAlias
+
+import attrs
+
+from vecsched.model import InvalidInput, Resources
+from vecsched.model.errors import nearest, shown
+
+GROUP: Final = "vecsched.executors"
+
+# A worker's part of an attempt. docs/workers.md lists its keys.
+Order: TypeAlias = Mapping[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """What the worker was told of its node. The executor works out what is left out."""
+
+    name: str | None = None
+    resources: Resources = attrs.Factory(Resources)
+    labels: Mapping[str, str] = attrs.Factory(dict)
+    slots: int | None = None
+    address: str | None = None
+
+
+class Events(Protocol):
+    def started(self, key: str, port: int | None = None) -> None: ...
+
+    def output(self, key: str, pod: int, text: str) -> None: ...
+
+    def ended(self, key: str, outcome: str, exit_code: int | None = None, reason: str | None = None) -> None:
+        """Say that nothing of a part runs any more, or ever will."""
+
+
+class Executor(Protocol):
+    """Made from `Options` and `Events`. Every call comes from one event loop, and must not block it."""
+
+    resources: Resources
+    slots: int
+
+    async def open(self) -> None: ...
+
+    def renew(self, seconds: float, since: float) -> None:
+        """Have all work dead `seconds` after `since`, on the steady clock, unless this is called again."""
+
+    def start(self, order: Order) -> None: ...
+
+    def stop(self, key: str, grace: float) -> None: ...
+
+    async def close(self) -> None:
+        """Kill whatever is left."""
+
+
+def executor_named(name: str) -> Callable[[Options, Events], Executor]:
+    installed = {entry.name: entry for entry in entry_points(group=GROUP)}
+    if name not in installed:
+        mend = nearest(name, installed) or " Install a package that has it."
+        raise InvalidInput(f"executor {shown(name)} is not one of: {', '.join(sorted(installed))}.{mend}")
+    try:
+        factory: Callable[[Options, Events], Executor] = installed[name].load()
+    except Exception as error:
+        raise InvalidInput(
+            f"executor {shown(name)} cannot be imported: {error}. Repair its package."
+        ) from error
+    return factory

@@ -1,0 +1,106 @@
+"""What a worker has to report, kept until the leader has committed it."""
+
+import asyncio
+from collections import deque
+from typing import Any, Final
+
+# Of output, in characters. The service keeps about as much, so dropping the oldest beyond it loses little.
+_KEPT: Final = 8 * 2**20
+_A_REQUEST: Final = 2**19
+_A_REPORT: Final = 2**16
+_REPORTS_A_REQUEST: Final = 2000
+_LONGEST_REASON: Final = 1000
+
+
+class _Part:
+    def __init__(self) -> None:
+        self.reports: deque[dict[str, Any]] = deque()
+        self.count = self.size = self.sent = 0
+
+
+class Outbox:
+    """The executor's `Events`. It knows a part from its order until the leader closes that."""
+
+    def __init__(self) -> None:
+        self.has_news = asyncio.Event()
+        self.has_urgent_news = asyncio.Event()
+        self.is_idle = asyncio.Event()
+        self.is_idle.set()
+        self.stopped_as: tuple[str, str] | None = None  # the outcome and reason of what is stopped or fails
+        self.running: set[str] = set()
+        self._parts: dict[str, _Part] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._parts
+
+    def keys(self) -> list[str]:
+        return list(self._parts)
+
+    def open(self, key: str) -> None:
+        self._parts[key] = _Part()
+        self.running.add(key)
+        self.is_idle.clear()
+
+    def close(self, key: str) -> None:
+        self._parts.pop(key, None)
+
+    def started(self, key: str, port: int | None = None) -> None:
+        self._add(key, {"event": "started", "port": port})
+
+    def output(self, key: str, pod: int, text: str) -> None:
+        if (part := self._parts.get(key)) is None:
+            return
+        for start in range(0, len(text), _A_REPORT):
+            piece, last = text[start : start + _A_REPORT], part.reports[-1] if part.reports else {}
+            is_open = last.get("pod") == pod and last["number"] > part.sent
+            if is_open and len(last["text"]) + len(piece) <= _A_REPORT:
+                last["text"] += piece
+            else:
+                self._add(key, {"event": "output", "pod": pod, "text": piece, "dropped": 0})
+            part.size += len(piece)
+        while part.size > _KEPT:
+            first, second, *_ = (at for at, each in enumerate(part.reports) if "text" in each and at < 4)
+            dropped = part.reports[first]
+            part.size -= len(dropped["text"])
+            part.reports[second]["dropped"] += dropped["dropped"] + len(dropped["text"].encode())
+            del part.reports[first]
+
+    def ended(self, key: str, outcome: str, exit_code: int | None = None, reason: str | None = None) -> None:
+        if self.stopped_as is not None and outcome != "succeeded":
+            outcome, reason = self.stopped_as
+        reason = reason and reason[:_LONGEST_REASON].encode(errors="replace").decode()
+        self._add(key, {"event": outcome, "exit_code": exit_code, "reason": reason})
+        self.running.discard(key)
+        if not self.running:
+            self.is_idle.set()
+
+    def _add(self, key: str, report: dict[str, Any]) -> None:
+        if (part := self._parts.get(key)) is not None:
+            part.count += 1
+            part.reports.append({"key": key, "number": part.count, **report})
+            self.has_news.set()
+            if report["event"] != "output":
+                self.has_urgent_news.set()
+
+    def take(self) -> list[dict[str, Any]]:
+        """Return the next request's reports: those of quiet parts first, so that a flood delays no others."""
+        self.has_urgent_news.clear()
+        reports: list[dict[str, Any]] = []
+        size = 0
+        for part in sorted(
+            (part for part in self._parts.values() if part.reports), key=lambda part: part.size
+        ):
+            for report in part.reports:
+                if size >= _A_REQUEST or len(reports) >= _REPORTS_A_REQUEST:
+                    return reports
+                reports.append(report)
+                size, part.sent = size + len(report.get("text", "")), max(part.sent, report["number"])
+        return reports
+
+    def acknowledge(self, reports: list[dict[str, Any]]) -> None:
+        for report in reports:
+            part = self._parts.get(report["key"])
+            if part is not None and part.reports and part.reports[0] is report:
+                part.size -= len(part.reports.popleft().get("text", ""))
+        if not any(part.reports for part in self._parts.values()):
+            self.has_news.clear()

@@ -1,0 +1,223 @@
+"""The `process` executor: each pod is a command on this machine, in a process group of its own."""
+
+import asyncio
+import errno
+import json
+import logging
+import os
+import random
+import secrets
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import Any, Final
+
+import attrs
+
+from vecsched._log import log
+from vecsched._steady import CLOCK
+from vecsched.worker import keeper, machine
+from vecsched.worker.executor import Events, Options, Order
+
+_SECRETS: Final = ("VECSCHED_TOKEN", "VECSCHED_DB", "PGPASSWORD")
+_MACHINE_FAULTS: Final = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)
+_GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
+# The share of a lease, at its end, between SIGTERM and SIGKILL.
+_WARNING: Final = 1 / 12
+# Below the ports that the kernel hands out, so that none is taken before the gang binds it.
+_PORTS: Final = range(20_000, 30_000)
+
+
+@attrs.define
+class _Part:
+    key: str
+    port: int | None
+    ranks: dict[str, int]  # of the pods that have not ended, by id
+    unstarted: int
+    devices: list[str]
+    grace: float
+    is_gang: bool
+    result: tuple[str, int | None, str | None] = ("succeeded", 0, None)
+
+
+class ProcessExecutor:
+    def __init__(self, options: Options, events: Events) -> None:
+        self.resources, self._free = machine.detect(options.resources)
+        self.slots = options.slots or max(16, 8 * (self.resources.cpu_milli or 0) // 1000)
+        self._events = events
+        self._parts: dict[str, _Part] = {}
+        self._by_pod: dict[str, _Part] = {}
+        self._lease: dict[str, float] | None = None
+        self._keeper: asyncio.subprocess.Process
+        self._reader: asyncio.Task[None]
+        self._is_closing = False
+
+    async def open(self) -> None:
+        await self._start_keeper()
+        self._reader = asyncio.create_task(self._read())
+
+    async def close(self) -> None:
+        self._is_closing = True
+        assert self._keeper.stdin is not None
+        self._keeper.stdin.close()
+        await self._reader
+
+    def renew(self, seconds: float, since: float) -> None:
+        self._lease = {"warn_at": since + seconds * (1 - _WARNING), "dead_at": since + seconds}
+        self._send(self._lease)
+
+    def start(self, order: Order) -> None:
+        key, pods = order["key"], order["pods"]
+        if refusal := self._refusal(order):
+            self._events.ended(key, refusal[0], None, refusal[1])
+            return
+        is_gang = order["pod_count"] > 1
+        port = order["port"] or (self._free_port() if is_gang else None)
+        part = self._parts[key] = _Part(key, port, {}, len(pods), [], order["grace"], is_gang)
+        for pod in pods:
+            id, devices, self._free = (
+                secrets.token_hex(8),
+                self._free[: pod["gpus"]],
+                self._free[pod["gpus"] :],
+            )
+            part.ranks[id], self._by_pod[id] = pod["rank"], part
+            part.devices += devices
+            env = {**_inherited(), **_variables(order, pod, port), **order["env"]}
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
+            self._send({"pod": id, "command": order["command"], "env": env, "cwd": order["cwd"]})
+
+    def stop(self, key: str, grace: float) -> None:
+        for id in self._parts[key].ranks if key in self._parts else ():
+            self._send({"pod": id, "grace": grace})
+
+    def _refusal(self, order: Order) -> tuple[str, str] | None:
+        if order["workload"] is not None or order["image"] is not None:
+            return "failed", "the process executor runs commands, and no image or workload"
+        if len(order["pods"]) > self.slots:
+            return (
+                "failed",
+                f"{len(order['pods']):,} pods on one node are above the worker's {self.slots:,} slots",
+            )
+        if sum(pod["gpus"] for pod in order["pods"]) > len(self._free):
+            return "lost", "the node's GPUs are still held by other processes"
+        return None
+
+    def _free_port(self) -> int:
+        taken = {part.port for part in self._parts.values()}
+        for port in random.sample(_PORTS, 100):
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("", port))
+                if port not in taken:
+                    break
+        return port
+
+    async def _start_keeper(self) -> None:
+        self._keeper = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", keeper.__file__, str(CLOCK)),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=_inherited(),
+            start_new_session=True,
+            limit=2**22,
+        )
+
+    def _send(self, command: dict[str, Any]) -> None:
+        assert self._keeper.stdin is not None
+        if not self._keeper.stdin.is_closing():
+            self._keeper.stdin.write(json.dumps(command).encode() + b"\n")
+
+    async def _read(self) -> None:
+        while True:
+            assert self._keeper.stdout is not None
+            while (line := await self._keeper.stdout.readline()).endswith(b"\n"):
+                self._take(json.loads(line))
+            await self._keeper.wait()
+            if self._is_closing:
+                return
+            log("keeper_died", logging.ERROR, code=self._keeper.returncode)
+            while self._kill_marked():
+                await asyncio.sleep(0.05)
+            await self._start_keeper()
+            if self._is_closing and self._keeper.stdin is not None:
+                self._keeper.stdin.close()
+            elif self._lease is not None:
+                self._send(self._lease)
+            for id in list(self._by_pod):
+                self._end(id, "lost", None, "the worker's keeper process died")
+
+    def _kill_marked(self) -> bool:
+        """Kill what a dead keeper left, and tell whether there was any."""
+        marked = [pid for pid in keeper.processes() if keeper.mark_of(pid) in self._by_pod]
+        for pid in marked:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        return bool(marked)
+
+    def _take(self, event: dict[str, Any]) -> None:
+        part = self._by_pod[id := event["pod"]]
+        if "text" in event:
+            self._events.output(part.key, part.ranks[id], event["text"])
+        elif "started" in event:
+            part.unstarted -= 1
+            if not part.unstarted:
+                self._events.started(part.key, part.port)
+        else:
+            self._end(id, *_classed(event))
+
+    def _end(self, id: str, outcome: str, code: int | None, reason: str | None) -> None:
+        part = self._by_pod.pop(id)
+        rank = part.ranks.pop(id)
+        if _GRAVITY.index(outcome) > _GRAVITY.index(part.result[0]):
+            part.result = outcome, code, f"pod {rank}: {reason}" if reason and part.is_gang else reason
+            self.stop(part.key, part.grace)
+        if not part.ranks:
+            del self._parts[part.key]
+            self._free = sorted([*self._free, *part.devices], key=lambda name: (len(name), name))
+            self._events.ended(part.key, *part.result)
+
+
+def _classed(event: dict[str, Any]) -> tuple[str, int | None, str | None]:
+    """Return the outcome, exit code and reason of a pod's end. Codes are as a shell would give them."""
+    if "error" in event:
+        reason = f"cannot start: {event['error']}"
+        if event["errno"] in _MACHINE_FAULTS:
+            return "lost", None, reason
+        return "failed", 127 if event["errno"] == errno.ENOENT else 126, reason
+    if event["cause"] == "lease":
+        return "lost", None, "the worker could not renew its lease"
+    code = event["code"] if event["code"] >= 0 else 128 - event["code"]
+    if event["cause"] == "stop":
+        # Whatever its code: a job that saves a checkpoint and exits with 0 has not finished.
+        return "stopped", code, None
+    if event["code"] < 0:
+        return "failed", code, f"killed by signal {-event['code']} ({signal.strsignal(-event['code'])})"
+    return ("failed", code, f"exit code {code}") if code else ("succeeded", 0, None)
+
+
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
+
+
+def _variables(order: Order, pod: dict[str, Any], port: int | None) -> dict[str, str]:
+    rank, count = pod["rank"], order["pod_count"]
+    variables = {
+        "VECSCHED_ACTION": order["action"],
+        "VECSCHED_ATTEMPT": order["attempt"],
+        "VECSCHED_POD": rank,
+        "VECSCHED_PODS": count,
+        "VECSCHED_POD_SET": pod["pod_set"] or "",
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi numbers them
+        "PYTHONUNBUFFERED": 1,
+    }
+    if count > 1:
+        meeting = {"MASTER_ADDR": order["address"], "MASTER_PORT": port, "NNODES": count, "NODE_RANK": rank}
+        # torchrun reads each of its options from PET_*; a bare script reads the others.
+        variables |= meeting | {f"PET_{name}": value for name, value in meeting.items()}
+        variables |= {
+            "PET_NPROC_PER_NODE": pod["gpus"] or 1,
+            "WORLD_SIZE": count,
+            "RANK": rank,
+            "LOCAL_RANK": 0,
+        }
+    return {name: str(value) for name, value in variables.items()}
