@@ -143,4 +143,5 @@ def story(action: Item) -> Iterator[str]:
         outcome = (
             f"{each['outcome']} ({each['failure']})" if each["failure"] else each["outcome"] or "in flight"
         )
-        yield f"Attempt {each['attempt']} on {workers}: {outcome}{', ' + each['reason'] if each['reason'] else ''}."
+        reason = f", {each['reason']}" if each["reason"] else ""
+        yield f"Attempt {each['attempt']} on {workers}: {outcome}{reason}."

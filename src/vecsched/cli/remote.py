@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -43,12 +44,11 @@ def exit_codes() -> Iterator[None]:
     try:
         yield
     except VecschedError as error:
-        failure = click.ClickException(printable(str(error)))
-        codes: dict[type, int] = {NotFound: NOT_FOUND, Unavailable: UNAVAILABLE, Forbidden: FORBIDDEN}
-        failure.exit_code = codes.get(type(error), 1)
+        click.ClickException(printable(str(error))).show()
         if isinstance(error, Rejected) and error.reason in ("depth", "rate", "tenant_limit"):
-            failure.exit_code = TRY_LATER
-        raise failure from None
+            sys.exit(TRY_LATER)
+        codes: dict[type, int] = {NotFound: NOT_FOUND, Unavailable: UNAVAILABLE, Forbidden: FORBIDDEN}
+        sys.exit(codes.get(type(error), 1))
 
 
 def print_json(value: object) -> None:

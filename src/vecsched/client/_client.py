@@ -147,7 +147,7 @@ class Client:
         return dict(self._call("POST", "/queues", queue, repeatable=False))
 
     def update_queue(self, name: str, /, **fields: Any) -> Fields:
-        """Change a queue's fields. `draining` drains or resumes it; an outdated `version` raises `Conflict`."""
+        """Change a queue's fields. `draining` drains or resumes it; an old `version` raises `Conflict`."""
         return dict(self._call("PATCH", _path("queues", name), fields, repeatable="version" not in fields))
 
     def create_token(

@@ -44,6 +44,7 @@ class Dispatch:
                 self._roll.sessions[part.worker].keys.add(key)
 
     def tick(self) -> Decisions:
+        """Tick the engine. `place` takes the result, once the engine's changes have been read."""
         decisions = self._scheduler.tick()
         for finalizer in decisions.finalizers:
             # An executor reports an end only once it has cleaned up.

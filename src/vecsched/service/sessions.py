@@ -48,7 +48,7 @@ class Session:
         return seen is None or any(at > seen and key in self._orders for key, at in self._changed.items())
 
     def news(self, cursor: str | None) -> tuple[bool, list[dict[str, Any]], list[str]]:
-        """Return whether these are all the open orders, the orders, and the keys of those that have closed."""
+        """Return whether these are all the open orders, the orders, and the keys of those now closed."""
         if (seen := self._version_in(cursor)) is None:
             return True, list(self._orders.values()), []
         self._seen = seen
@@ -65,7 +65,7 @@ class Session:
         loop = asyncio.get_running_loop()
         waiter: asyncio.Future[None] = loop.create_future()
         self._waiters.add(waiter)
-        timer = loop.call_later(seconds, lambda: waiter.done() or waiter.set_result(None))
+        timer = loop.call_later(seconds, self.wake)
         try:
             await waiter
         finally:

@@ -141,6 +141,7 @@ class Store:
             if key == META:
                 continue
             statement: sa.Executable
+            given: dict[str, Any]
             if not key.startswith(ACTION):
                 digest = hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
                 if was is None:

@@ -56,7 +56,7 @@ class Term:
         return not self.is_over and self._lease.is_held()
 
     async def change(self, call: Callable[[Memory], T]) -> T:
-        """Make a change in the next pass, and return once it is committed. If it raises, it must not be made."""
+        """Make a change in the next pass, and return after its commit. A `call` that raises must make none."""
         if self.is_full:
             raise store_full()
         result: T = await self._queue(self._changes, call)

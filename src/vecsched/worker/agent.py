@@ -68,7 +68,7 @@ class Agent:
                 await _cancel(*tasks)
             log("session_ended", logging.WARNING, worker=self._name)
             self._session = None
-            self._close(self._outbox.keys())
+            self._close(list(self._outbox))
             await self._outbox.is_idle.wait()
 
     async def _join(self) -> None:
@@ -128,9 +128,7 @@ class Agent:
 
     def _obey(self, answer: dict[str, Any]) -> None:
         outbox, given = self._outbox, {order["key"] for order in answer["orders"]}
-        self._close(
-            [key for key in outbox.keys() if key not in given] if answer["whole"] else answer["closed"]
-        )  # noqa: SIM118
+        self._close([key for key in outbox if key not in given] if answer["whole"] else answer["closed"])
         for order in answer["orders"]:
             key, stop = order["key"], order["stop"]
             if key not in outbox:

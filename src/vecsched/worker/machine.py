@@ -56,7 +56,7 @@ def _visible() -> list[str] | None:
 
 
 def _gpus() -> tuple[str | None, list[str]]:
-    """Return the commonest model among the visible NVIDIA GPUs, or None if there are none, and its devices."""
+    """Return the commonest model among the visible NVIDIA GPUs, if there are any, and its devices."""
     if (program := shutil.which("nvidia-smi")) is None:
         return None, []
     query = [program, "--query-gpu=index,uuid,name", "--format=csv,noheader"]

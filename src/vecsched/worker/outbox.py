@@ -1,7 +1,9 @@
 """What a worker has to report, kept until the leader has committed it."""
 
 import asyncio
+import itertools
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, Final
 
 # Of output, in characters. The service keeps about as much, so dropping the oldest beyond it loses little.
@@ -33,8 +35,8 @@ class Outbox:
     def __contains__(self, key: str) -> bool:
         return key in self._parts
 
-    def keys(self) -> list[str]:
-        return list(self._parts)
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
 
     def open(self, key: str) -> None:
         self._parts[key] = _Part()
@@ -59,7 +61,7 @@ class Outbox:
                 self._add(key, {"event": "output", "pod": pod, "text": piece, "dropped": 0})
             part.size += len(piece)
         while part.size > _KEPT:
-            first, second, *_ = (at for at, each in enumerate(part.reports) if "text" in each and at < 4)
+            first, second = itertools.islice((at for at, each in enumerate(part.reports) if "text" in each), 2)
             dropped = part.reports[first]
             part.size -= len(dropped["text"])
             part.reports[second]["dropped"] += dropped["dropped"] + len(dropped["text"].encode())

@@ -44,7 +44,7 @@ class Health(msgspec.Struct):
 
 @get("/healthz", rules=Rules(None))
 async def health(request: Call, leader: bool = False) -> Response[Health]:
-    """Say whether this server is `leader`, `loading` or `standby`. With `leader=true` a standby answers 503."""
+    """Give this server's role: `leader`, `loading` or `standby`, which `leader=true` makes a 503."""
     leadership = leadership_of(request)
     role, term = leadership.role, leadership.term
     if term is None or role == "standby":

@@ -91,7 +91,7 @@ async def create_queue(request: Call) -> Fields:
 
 @patch("/queues/{name:str}", rules=Rules(ADMINS, body=Fields))
 async def update_queue(request: Call, name: str) -> Fields:
-    """Change the fields given. `draining` drains or resumes it; a `version` that is not the latest is refused."""
+    """Change the fields given. `draining` drains or resumes it; an old `version` is refused."""
     name, fields = name_in(name), await body_of(request, Fields)
 
     def change(memory: Memory) -> Fields:

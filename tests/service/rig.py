@@ -1,0 +1,196 @@
+"""Servers and workers as processes of their own, on loopback."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from vecsched.client import Client
+
+VECSCHED = [sys.executable, "-m", "vecsched"]
+# Only a test that fails waits this long.
+PATIENCE = 90
+
+
+def until(condition, what=None):
+    """Return the first true value of `condition`."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    """Return a port below those that the kernel hands out, so that it stays free over a restart."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(10_000, 20_000)))
+            return probe.getsockname()[1]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Program:
+    """A vecsched command that runs until it is stopped, and can be started again."""
+
+    def __init__(self, arguments, env, log):
+        self.arguments, self.env, self.log = list(map(str, arguments)), env, log
+        self.start()
+
+    def start(self):
+        with open(self.log, "ab") as log:
+            self._offset = log.tell()
+            self.process = subprocess.Popen(
+                [*VECSCHED, *self.arguments], env=self.env, cwd=self.log.parent, stdout=log, stderr=log
+            )
+        return self
+
+    def events(self, name=None):
+        """Return what it has logged since its latest start. Every line must be JSON."""
+        lines = self.log.read_bytes()[self._offset :].split(b"\n")[:-1]
+        assert all(line.startswith(b"{") for line in lines), b"\n".join(lines).decode()
+        return [event for event in map(json.loads, lines) if name in (None, event["event"])]
+
+    def logged(self, name):
+        return until(lambda: self.events(name), f"{name} in {self.log}")[-1]
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+
+class Server(Program):
+    url = None
+
+    def role(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", timeout=1, verify=False, trust_env=False).json()["role"]
+
+
+class Site:
+    """One database, with its servers and workers. Nothing of it is in the user's own state folder."""
+
+    def __init__(self, folder, db=None, heartbeat=5):
+        self.folder, self.db, self.heartbeat = Path(folder), db, heartbeat
+        self.servers, self.workers, self._clients = [], [], []
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("VECSCHED_")}
+        self.env = {**inherited, "XDG_STATE_HOME": str(self.folder / "home"), "COLUMNS": "200"}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for client in self._clients:
+            client.close()
+        for program in (*self.workers, *self.servers):
+            program.kill()
+
+    @property
+    def token(self):
+        return (self.folder / "state/admin.token").read_text().strip()
+
+    @property
+    def urls(self):
+        return [server.url for server in self.servers]
+
+    def server(self, *options, ready="leading"):
+        port = free_port()
+        arguments = ["serve", "--state", self.folder / "state", "--port", port, "--heartbeat", self.heartbeat]
+        arguments += ["--db", self.db] if self.db else []
+        server = Server([*arguments, *options], self.env, self.folder / f"server-{len(self.servers)}.log")
+        self.servers.append(server)
+        server.url = server.logged("serving")["url"]
+        server.logged(ready)
+        return server
+
+    def worker(self, name, *options, cluster="east", urls=None, token=None, env=(), ready="joined"):
+        env = {**self.access(urls, token), **dict(env)}
+        arguments = ["worker", "--cluster", cluster, "--name", name, "--cpu", 8, "--memory", "8Gi", "--gpu", 0]
+        worker = Program([*arguments, *options], env, self.folder / f"worker-{len(self.workers)}.log")
+        self.workers.append(worker)
+        if ready:
+            worker.logged(ready)
+        return worker
+
+    def access(self, urls=None, token=None):
+        return {**self.env, "VECSCHED_URL": ",".join(urls or self.urls), "VECSCHED_TOKEN": token or self.token}
+
+    def client(self, token=None, urls=None, timeout=PATIENCE, **options):
+        self._clients.append(Client(urls or self.urls, token or self.token, timeout=timeout, **options))
+        return self._clients[-1]
+
+    def http(self, token=None, url=None):
+        headers = {"Authorization": f"Bearer {token or self.token}"} if token != "" else {}
+        base_url = url or self.urls[0]
+        self._clients.append(
+            httpx.Client(base_url=base_url, headers=headers, timeout=PATIENCE, verify=False, trust_env=False)
+        )
+        return self._clients[-1]
+
+    def run(self, *arguments, env=None):
+        """Run a command to its end."""
+        done = subprocess.run(
+            [*VECSCHED, *map(str, arguments)],
+            env=env or self.access(),
+            cwd=self.folder,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=PATIENCE,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def faults(self):
+        """Return the errors that any program has logged. A clean run has none."""
+        logs = (program.log.read_text() for program in (*self.servers, *self.workers))
+        return [line for log in logs for line in log.splitlines() if '"error", "t' in line or "Traceback" in line]
+
+
+def sh(script, *arguments):
+    return ["sh", "-c", script, "sh", *map(str, arguments)]
+
+
+def held(gate):
+    """A command that prints its pid, and ends when the file `gate` exists."""
+    return sh('echo $$; until [ -e "$1" ]; do sleep 0.02; done', gate)
+
+
+def reaches(client, id, state, attempt=None):
+    def status():
+        found = client.status(id)
+        return found if found["state"] == state and attempt in (None, found["attempt"]) else None
+
+    return until(status, f"{id} to be {state}")
+
+
+def output(client, id, **options):
+    return "".join(piece.text for piece in client.logs(id, **options))
+
+
+def pid_of(client, id, **options):
+    """Return the pid that a `held` command printed."""
+    return int(until(lambda: output(client, id, **options)).split()[0])
