@@ -60,7 +60,9 @@ def running(new_database, tmp_path_factory):
     """A server, and workers `a` and `b` with 2 GPUs each, which the tests of one module share."""
     for site in checked(Site(tmp_path_factory.mktemp("site"), new_database())):
         site.server()
-        workers = [site.worker(name, "--gpu", "H100:2", "--label", f"rack={name}", ready=None) for name in "ab"]
+        workers = [
+            site.worker(name, "--gpu", "H100:2", "--label", f"rack={name}", ready=None) for name in "ab"
+        ]
         for worker in workers:
             worker.logged("joined")
         yield site

@@ -129,7 +129,19 @@ class Site:
 
     def worker(self, name, *options, cluster="east", urls=None, token=None, env=(), ready="joined"):
         env = {**self.access(urls, token), **dict(env)}
-        arguments = ["worker", "--cluster", cluster, "--name", name, "--cpu", 8, "--memory", "8Gi", "--gpu", 0]
+        arguments = [
+            "worker",
+            "--cluster",
+            cluster,
+            "--name",
+            name,
+            "--cpu",
+            8,
+            "--memory",
+            "8Gi",
+            "--gpu",
+            0,
+        ]
         worker = Program([*arguments, *options], env, self.folder / f"worker-{len(self.workers)}.log")
         self.workers.append(worker)
         if ready:
@@ -137,7 +149,11 @@ class Site:
         return worker
 
     def access(self, urls=None, token=None):
-        return {**self.env, "VECSCHED_URL": ",".join(urls or self.urls), "VECSCHED_TOKEN": token or self.token}
+        return {
+            **self.env,
+            "VECSCHED_URL": ",".join(urls or self.urls),
+            "VECSCHED_TOKEN": token or self.token,
+        }
 
     def client(self, token=None, urls=None, timeout=PATIENCE, **options):
         self._clients.append(Client(urls or self.urls, token or self.token, timeout=timeout, **options))
@@ -167,7 +183,9 @@ class Site:
     def faults(self):
         """Return the errors that any program has logged. A clean run has none."""
         logs = (program.log.read_text() for program in (*self.servers, *self.workers))
-        return [line for log in logs for line in log.splitlines() if '"error", "t' in line or "Traceback" in line]
+        return [
+            line for log in logs for line in log.splitlines() if '"error", "t' in line or "Traceback" in line
+        ]
 
 
 def sh(script, *arguments):

@@ -61,7 +61,7 @@ def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, in
         return [(start, pod, data) for start, pod, data in rows]
 
 
-def _read(database: Database, query: sa.Select[Any]) -> list[Stored]:
+def _read(database: Database, query: sa.Select[Any, Any]) -> list[Stored]:
     with database.begin("REPEATABLE READ") as connection:
         found = {
             seq: Stored(msgspec.json.decode(text)["value"], []) for seq, text in connection.execute(query)

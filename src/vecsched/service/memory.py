@@ -1,6 +1,7 @@
 """The engine and all that is kept in step with it: what a leader builds from the store."""
 
 import gc
+from collections.abc import Mapping
 from typing import Any
 
 from vecsched._core import Decisions
@@ -54,7 +55,7 @@ class Memory:
         records = self.scheduler.changes()
         if decisions is not None:
             self.dispatch.place(decisions, records)
-        named = {
+        named: dict[Any, Mapping[str, object]] = {
             schema.clusters: self.configuration.declared.take_changes(),
             schema.tokens: self.tokens.rows.take_changes(),
             schema.workers: self.roll.rows.take_changes(),

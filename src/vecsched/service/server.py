@@ -48,7 +48,8 @@ def serve(settings: Settings) -> None:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
         url = f"http{'s' if settings.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
         log("serving", url=url, database=database.name)
-        with announced(LocalServer(url, str(settings.state), settings.tls_cert and str(settings.tls_cert))):
+        authority = str(settings.tls_cert) if settings.tls_cert else None
+        with announced(LocalServer(url, str(settings.state), authority)):
             uvloop.run(_run(Leadership(database, settings), listener))
 
 

@@ -56,7 +56,7 @@ class Term:
         return not self.is_over and self._lease.is_held()
 
     async def change(self, call: Callable[[Memory], T]) -> T:
-        """Make a change in the next pass, and return after its commit. A `call` that raises must make none."""
+        """Make a change in the next pass, and await its commit. If `call` raises it must make none."""
         if self.is_full:
             raise store_full()
         result: T = await self._queue(self._changes, call)

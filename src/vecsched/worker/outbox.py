@@ -61,7 +61,9 @@ class Outbox:
                 self._add(key, {"event": "output", "pod": pod, "text": piece, "dropped": 0})
             part.size += len(piece)
         while part.size > _KEPT:
-            first, second = itertools.islice((at for at, each in enumerate(part.reports) if "text" in each), 2)
+            first, second = itertools.islice(
+                (at for at, each in enumerate(part.reports) if "text" in each), 2
+            )
             dropped = part.reports[first]
             part.size -= len(dropped["text"])
             part.reports[second]["dropped"] += dropped["dropped"] + len(dropped["text"].encode())
