@@ -17,8 +17,8 @@ def log_to_stderr() -> None:
     if sys.stderr.isatty():
         render = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     formatter = structlog.stdlib.ProcessorFormatter
-    first: list[Any] = [*shared, formatter.wrap_for_formatter]
-    structlog.configure(first, structlog.stdlib.BoundLogger)
+    wrap: Any = formatter.wrap_for_formatter
+    structlog.configure([*shared, wrap], structlog.stdlib.BoundLogger)
     last = [formatter.remove_processors_meta, structlog.processors.format_exc_info, render]
     handler = logging.StreamHandler()
     handler.setFormatter(formatter(processors=last, foreign_pre_chain=shared))

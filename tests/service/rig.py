@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from service.proxy import Proxy
 from vecsched.client import Client
 
 VECSCHED = [sys.executable, "-m", "vecsched"]
@@ -147,6 +148,10 @@ class Site:
         if ready:
             worker.logged(ready)
         return worker
+
+    def proxy(self, server, **options):
+        self._clients.append(Proxy(server.url, **options))
+        return self._clients[-1]
 
     def access(self, urls=None, token=None):
         return {

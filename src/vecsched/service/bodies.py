@@ -96,7 +96,10 @@ class Heartbeat(FromWorker):
 
 
 class Report(Body):
-    """News of a worker's part of an attempt. `number` grows with each report on that part."""
+    """News of a worker's part of an attempt. `number` grows with each report on that part.
+
+    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
+    """
 
     key: Text
     number: Count
@@ -104,7 +107,7 @@ class Report(Body):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     pod: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     text: Annotated[str, Meta(max_length=2**17)] = ""
-    dropped: Annotated[int, Meta(ge=0, le=2**44)] = 0
+    offset: Annotated[int, Meta(ge=0, le=2**44)] = 0
     exit_code: Annotated[int, Meta(ge=0, le=255)] | None = None
     reason: Annotated[str, Meta(max_length=2048)] | None = None
 

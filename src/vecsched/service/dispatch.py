@@ -96,10 +96,7 @@ class Dispatch:
             if report.event == "started":
                 self._start(attempt, part, report.port)
             elif report.event == "output":
-                attempt.log_bytes += report.dropped
-                if data := report.text.encode():
-                    self._logs.append((attempt.seq, attempt.number, attempt.log_bytes, report.pod, data))
-                    attempt.log_bytes += len(data)
+                self._write(attempt, part, report)
             else:
                 self._end(attempt, part, report.event, report.exit_code, report.reason)
 
@@ -110,6 +107,13 @@ class Dispatch:
         if all(each.started for each in attempt.parts):
             attempt.started_at = time.time()
             self._scheduler.started(attempt.action, attempt=attempt.number)
+
+    def _write(self, attempt: Attempt, part: Part, report: Report) -> None:
+        dropped, data = max(report.offset - part.output_bytes, 0), report.text.encode()
+        if data:
+            self._logs.append((attempt.seq, attempt.number, attempt.log_bytes + dropped, report.pod, data))
+        attempt.log_bytes += dropped + len(data)
+        part.output_bytes += dropped + len(data)
 
     def lose(self, worker: str, reason: str) -> None:
         """End all of a worker's parts."""

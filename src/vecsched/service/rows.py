@@ -27,6 +27,7 @@ class Part(Struct):
     session: str
     ranks: list[int]
     reports: int = 0
+    output_bytes: int = 0
     started: bool = False
     outcome: str | None = None
 

@@ -1,7 +1,6 @@
 """What a worker has to report, kept until the leader has committed it."""
 
 import asyncio
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, Final
@@ -17,7 +16,7 @@ _LONGEST_REASON: Final = 1000
 class _Part:
     def __init__(self) -> None:
         self.reports: deque[dict[str, Any]] = deque()
-        self.count = self.size = self.sent = 0
+        self.count = self.size = self.sent = self.written_bytes = 0
 
 
 class Outbox:
@@ -58,16 +57,13 @@ class Outbox:
             if is_open and len(last["text"]) + len(piece) <= _A_REPORT:
                 last["text"] += piece
             else:
-                self._add(key, {"event": "output", "pod": pod, "text": piece, "dropped": 0})
+                self._add(key, {"event": "output", "pod": pod, "text": piece, "offset": part.written_bytes})
+            part.written_bytes += len(piece.encode())
             part.size += len(piece)
         while part.size > _KEPT:
-            first, second = itertools.islice(
-                (at for at, each in enumerate(part.reports) if "text" in each), 2
-            )
-            dropped = part.reports[first]
-            part.size -= len(dropped["text"])
-            part.reports[second]["dropped"] += dropped["dropped"] + len(dropped["text"].encode())
-            del part.reports[first]
+            oldest = next(at for at, each in enumerate(part.reports) if "text" in each)
+            part.size -= len(part.reports[oldest]["text"])
+            del part.reports[oldest]
 
     def ended(self, key: str, outcome: str, exit_code: int | None = None, reason: str | None = None) -> None:
         if self.stopped_as is not None and outcome != "succeeded":

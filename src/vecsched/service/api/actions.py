@@ -3,8 +3,8 @@
 from typing import Annotated, Any, Final, Literal
 
 from litestar import Response, get, post
-from litestar.params import Parameter
-from msgspec import Struct
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import Meta, Struct
 
 from vecsched._steady import steady
 from vecsched.config import to_plain
@@ -34,8 +34,11 @@ from vecsched.service.rows import Token
 from vecsched.service.views import ActionView, WaitView
 
 MAX_PAGE: Final = 1000
-Seconds = Annotated[float, Parameter(ge=0, le=60, description="How long the answer may be held, in seconds.")]
-Number = Annotated[int, Parameter(ge=0, le=2**62)]
+Seconds = Annotated[
+    float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
+]
+Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
+MaybeNumber = Annotated[Annotated[int, Meta(ge=0, le=2**62)] | None, QueryParameter()]
 
 
 class Submitted(Struct):
@@ -121,12 +124,12 @@ async def dry_run(request: Call) -> DryRun:
 @get("/actions", rules=Rules(READERS, True, query=("queue", "state", "run", "after", "order", "limit")))
 async def list_actions(
     request: Call,
-    queue: str | None = None,
-    in_state: Annotated[str | None, Parameter(query="state")] = None,
-    run: str | None = None,
-    after: Number | None = None,
-    order: Literal["newest", "oldest"] = "newest",
-    limit: Annotated[int, Parameter(ge=1, le=MAX_PAGE)] = 100,
+    queue: FromQuery[str | None] = None,
+    in_state: Annotated[str | None, QueryParameter(name="state")] = None,
+    run: FromQuery[str | None] = None,
+    after: MaybeNumber = None,
+    order: FromQuery[Literal["newest", "oldest"]] = "newest",
+    limit: Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)] = 100,
 ) -> ActionPage:
     """List actions. Give a page's `next` as `after` for the one that follows."""
     term, token = caller_of(request)
@@ -154,7 +157,7 @@ async def list_actions(
 
 
 @get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
-async def get_action(request: Call, id: str, wait: Seconds = 0) -> ActionView:
+async def get_action(request: Call, id: FromPath[str], wait: Seconds = 0) -> ActionView:
     """Show an action, with its attempts and why it waits. With `wait`, the answer is held until it ends."""
     (term, token), id, until = caller_of(request), name_in(id), steady() + wait
     with term.feed.watching(id) as change:
@@ -171,7 +174,7 @@ async def get_action(request: Call, id: str, wait: Seconds = 0) -> ActionView:
 
 
 @post("/actions/{id:str}/cancel", status_code=200, rules=Rules(SUBMITTERS, True))
-async def cancel(request: Call, id: str) -> Cancelled:
+async def cancel(request: Call, id: FromPath[str]) -> Cancelled:
     """Cancel an action. `cancelled` is false if it had ended, or was cancelled already."""
     (term, token), id = caller_of(request), name_in(id)
 
@@ -187,7 +190,7 @@ async def cancel(request: Call, id: str) -> Cancelled:
 
 @get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "wait")))
 async def get_log(
-    request: Call, id: str, attempt: Number | None = None, offset: Number = 0, wait: Seconds = 0
+    request: Call, id: FromPath[str], attempt: MaybeNumber = None, offset: Number = 0, wait: Seconds = 0
 ) -> LogPage:
     """Read an attempt's output: by default, of the latest that was placed. `last` says that none follows."""
     term, id, until = caller_of(request).term, name_in(id), steady() + wait
@@ -224,7 +227,7 @@ async def _log_page(request: Call, stored: Stored, number: int | None, offset: i
     )
 
 
-async def _stored(request: Call, id: str) -> Stored:
+async def _stored(request: Call, id: FromPath[str]) -> Stored:
     term, token = caller_of(request)
     if (stored := await from_database(request, history.action, id)) is None:
         raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")

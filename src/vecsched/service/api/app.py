@@ -10,6 +10,7 @@ from litestar import Litestar, Response, Router, get
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
+from litestar.params import FromQuery
 from litestar.routes import HTTPRoute
 from litestar.types import ASGIApp, Receive, Scope, Send
 
@@ -43,7 +44,7 @@ class Health(msgspec.Struct):
 
 
 @get("/healthz", rules=Rules(None))
-async def health(request: Call, leader: bool = False) -> Response[Health]:
+async def health(request: Call, leader: FromQuery[bool] = False) -> Response[Health]:
     """Give this server's role: `leader`, `loading` or `standby`, which `leader=true` makes a 503."""
     leadership = leadership_of(request)
     role, term = leadership.role, leadership.term

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Final, TypeAlias
 
 from litestar import delete, get, patch, post
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
 from vecsched.config import Fleet, from_plain, to_plain
@@ -17,7 +17,8 @@ from vecsched.service.fleet import existing
 from vecsched.service.memory import Memory
 
 Fields: TypeAlias = dict[str, Any]
-Limit = Annotated[int, Parameter(ge=1, le=1000)]
+After = FromQuery[str | None]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
 PAGED: Final = ("after", "limit")
 
 
@@ -55,7 +56,7 @@ async def apply(request: Call) -> None:
 
 
 @get("/queues", rules=Rules(READERS, True, query=PAGED))
-async def list_queues(request: Call, after: str | None = None, limit: Limit = 100) -> Page:
+async def list_queues(request: Call, after: After = None, limit: Limit = 100) -> Page:
     """List queues, with their usage."""
     term, token = caller_of(request)
 
@@ -69,7 +70,7 @@ async def list_queues(request: Call, after: str | None = None, limit: Limit = 10
 
 
 @get("/queues/{name:str}", rules=Rules(READERS, True))
-async def get_queue(request: Call, name: str) -> Fields:
+async def get_queue(request: Call, name: FromPath[str]) -> Fields:
     """Show a queue."""
     (term, token), name = caller_of(request), name_in(name)
 
@@ -90,7 +91,7 @@ async def create_queue(request: Call) -> Fields:
 
 
 @patch("/queues/{name:str}", rules=Rules(ADMINS, body=Fields))
-async def update_queue(request: Call, name: str) -> Fields:
+async def update_queue(request: Call, name: FromPath[str]) -> Fields:
     """Change the fields given. `draining` drains or resumes it; an old `version` is refused."""
     name, fields = name_in(name), await body_of(request, Fields)
 
@@ -102,7 +103,7 @@ async def update_queue(request: Call, name: str) -> Fields:
 
 
 @delete("/queues/{name:str}", rules=Rules(ADMINS))
-async def delete_queue(request: Call, name: str) -> None:
+async def delete_queue(request: Call, name: FromPath[str]) -> None:
     """Delete a queue that has no work."""
     name = name_in(name)
     await caller_of(request).term.change(
@@ -111,7 +112,7 @@ async def delete_queue(request: Call, name: str) -> None:
 
 
 @get("/clusters", rules=Rules(READERS, True, query=PAGED))
-async def list_clusters(request: Call, after: str | None = None, limit: Limit = 100) -> Page:
+async def list_clusters(request: Call, after: After = None, limit: Limit = 100) -> Page:
     """List clusters, with their usage."""
 
     def ask(memory: Memory) -> Page:
@@ -122,7 +123,7 @@ async def list_clusters(request: Call, after: str | None = None, limit: Limit = 
 
 
 @get("/clusters/{name:str}", rules=Rules(READERS, True))
-async def get_cluster(request: Call, name: str) -> Fields:
+async def get_cluster(request: Call, name: FromPath[str]) -> Fields:
     """Show a cluster."""
     name = name_in(name)
     return await caller_of(request).term.ask(
@@ -133,14 +134,14 @@ async def get_cluster(request: Call, name: str) -> Fields:
 
 
 @delete("/clusters/{name:str}", rules=Rules(ADMINS))
-async def delete_cluster(request: Call, name: str) -> None:
+async def delete_cluster(request: Call, name: FromPath[str]) -> None:
     """Delete a cluster whose workers have gone."""
     name = name_in(name)
     await caller_of(request).term.change(lambda memory: memory.configuration.delete_cluster(name))
 
 
 @get("/tenants", rules=Rules(READERS, True, query=PAGED))
-async def list_tenants(request: Call, after: str | None = None, limit: Limit = 100) -> Page:
+async def list_tenants(request: Call, after: After = None, limit: Limit = 100) -> Page:
     """List tenants, with their usage."""
     term, token = caller_of(request)
 
@@ -153,7 +154,7 @@ async def list_tenants(request: Call, after: str | None = None, limit: Limit = 1
 
 
 @get("/tenants/{name:str}", rules=Rules(READERS, True))
-async def get_tenant(request: Call, name: str) -> Fields:
+async def get_tenant(request: Call, name: FromPath[str]) -> Fields:
     """Show a tenant."""
     (term, token), name = caller_of(request), name_in(name)
     if token.tenant not in (None, name):
@@ -164,7 +165,7 @@ async def get_tenant(request: Call, name: str) -> Fields:
 
 
 @delete("/tenants/{name:str}", rules=Rules(ADMINS))
-async def delete_tenant(request: Call, name: str) -> None:
+async def delete_tenant(request: Call, name: FromPath[str]) -> None:
     """Delete a tenant that no queue names, and its tokens."""
     name = name_in(name)
 

@@ -4,9 +4,10 @@ from typing import Final
 
 import msgspec
 from litestar import delete, get, post
+from litestar.params import FromPath
 
 from vecsched.service.api.access import ADMINS, Call, Rules, body_of, caller_of, name_in
-from vecsched.service.api.fleet import PAGED, Fields, Limit, Page, page_of
+from vecsched.service.api.fleet import PAGED, After, Fields, Limit, Page, page_of
 from vecsched.service.bodies import NewToken
 from vecsched.service.errors import not_found
 from vecsched.service.fleet import existing
@@ -20,7 +21,7 @@ def _view(memory: Memory, name: str) -> Fields:
 
 
 @get("/tokens", rules=Rules(ADMINS, query=PAGED))
-async def list_tokens(request: Call, after: str | None = None, limit: Limit = 100) -> Page:
+async def list_tokens(request: Call, after: After = None, limit: Limit = 100) -> Page:
     """List tokens, without their secrets."""
 
     def ask(memory: Memory) -> Page:
@@ -31,7 +32,7 @@ async def list_tokens(request: Call, after: str | None = None, limit: Limit = 10
 
 
 @get("/tokens/{name:str}", rules=Rules(ADMINS))
-async def get_token(request: Call, name: str) -> Fields:
+async def get_token(request: Call, name: FromPath[str]) -> Fields:
     """Show a token, without its secret."""
     name = name_in(name)
     return await caller_of(request).term.ask(lambda memory: _view(memory, name))
@@ -52,7 +53,7 @@ async def create_token(request: Call) -> Fields:
 
 
 @delete("/tokens/{name:str}", rules=Rules(ADMINS))
-async def delete_token(request: Call, name: str) -> None:
+async def delete_token(request: Call, name: FromPath[str]) -> None:
     """Delete a token, unless it is the last admin's."""
     name = name_in(name)
     await caller_of(request).term.change(lambda memory: memory.tokens.delete(name))

@@ -3,6 +3,7 @@
 from typing import Any, Final, TypeVar
 
 from litestar import delete, get, post, put
+from litestar.params import FromPath
 from msgspec import Struct
 
 from vecsched._steady import steady
@@ -22,7 +23,7 @@ from vecsched.service.api.access import (
     leadership_of,
     name_in,
 )
-from vecsched.service.api.fleet import PAGED, Limit, Page, page_of
+from vecsched.service.api.fleet import PAGED, After, Limit, Page, page_of
 from vecsched.service.bodies import FromWorker, Heartbeat, Join, Reports
 from vecsched.service.errors import Refused, not_found, not_leader
 from vecsched.service.memory import Memory
@@ -68,7 +69,7 @@ async def _from_worker(request: Call, kind: type[B]) -> B:
 
 
 @put("/workers/{name:str}", rules=Rules(WORKERS, body=Join))
-async def join(request: Call, name: str) -> Joined:
+async def join(request: Call, name: FromPath[str]) -> Joined:
     """Begin a session, and make the worker a node of its cluster."""
     (term, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Join)
     node = NodeGroup(name, 1, body.resources, labels=body.labels)
@@ -92,7 +93,7 @@ async def join(request: Call, name: str) -> Joined:
 @post(
     "/workers/{name:str}/heartbeat", status_code=200, rules=Rules(WORKERS, body=Heartbeat, while_loading=True)
 )
-async def heartbeat(request: Call, name: str) -> Orders:
+async def heartbeat(request: Call, name: FromPath[str]) -> Orders:
     """Renew a worker's lease, and tell it how its orders have changed since its cursor."""
     (term, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
     worker, session = term.roll.find(name, body.session, token)
@@ -112,7 +113,7 @@ async def heartbeat(request: Call, name: str) -> Orders:
 
 
 @post("/workers/{name:str}/reports", status_code=200, rules=Rules(WORKERS, body=Reports, body_bytes=8 * MIB))
-async def report(request: Call, name: str) -> Taken:
+async def report(request: Call, name: FromPath[str]) -> Taken:
     """Report starts, output and ends. Repeats are harmless."""
     (term, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Reports)
 
@@ -135,7 +136,7 @@ def _view(memory: Memory, name: str) -> WorkerView:
 
 
 @get("/workers", rules=Rules(READERS, query=PAGED))
-async def list_workers(request: Call, after: str | None = None, limit: Limit = 100) -> Page:
+async def list_workers(request: Call, after: After = None, limit: Limit = 100) -> Page:
     """List workers."""
 
     def ask(memory: Memory) -> Page:
@@ -147,14 +148,14 @@ async def list_workers(request: Call, after: str | None = None, limit: Limit = 1
 
 
 @get("/workers/{name:str}", rules=Rules(READERS))
-async def get_worker(request: Call, name: str) -> WorkerView:
+async def get_worker(request: Call, name: FromPath[str]) -> WorkerView:
     """Show a worker."""
     name = name_in(name)
     return await caller_of(request).term.ask(lambda memory: _view(memory, name))
 
 
 @delete("/workers/{name:str}", rules=Rules(ADMINS))
-async def delete_worker(request: Call, name: str) -> None:
+async def delete_worker(request: Call, name: FromPath[str]) -> None:
     """Remove a worker that has gone, and its node."""
     name = name_in(name)
     await caller_of(request).term.change(lambda memory: memory.crew.delete(name))

@@ -1,0 +1,191 @@
+"""Tokens, roles, scopes and TLS."""
+
+import re
+
+import pytest
+import trustme
+
+from service.rig import until
+from vecsched import Conflict, InvalidInput
+from vecsched.client import Forbidden, Unavailable
+from vecsched.service.api.app import build
+
+A, S, R, W = "admin", "submit", "read", "worker"
+OWN, FILTERED, NONE = "own", "filtered", "none"
+# Written out, not read from the routes: the roles let in, and what a tenant's token gets.
+EXPECTED = {
+    "GET /v1/openapi.json": ({A, S, R}, FILTERED),
+    "POST /v1/actions": ({A, S}, OWN),
+    "POST /v1/batches": ({A, S}, OWN),
+    "POST /v1/dry-runs": ({A, S, R}, OWN),
+    "GET /v1/actions": ({A, S, R}, FILTERED),
+    "GET /v1/actions/{id}": ({A, S, R}, OWN),
+    "GET /v1/actions/{id}/log": ({A, S, R}, OWN),
+    "POST /v1/actions/{id}/cancel": ({A, S}, OWN),
+    "GET /v1/watch": ({A, S, R}, FILTERED),
+    "GET /v1/fleet": ({A, S, R}, NONE),
+    "POST /v1/fleet": ({A}, NONE),
+    "GET /v1/queues": ({A, S, R}, FILTERED),
+    "POST /v1/queues": ({A}, NONE),
+    "GET /v1/queues/{name}": ({A, S, R}, OWN),
+    "PATCH /v1/queues/{name}": ({A}, NONE),
+    "DELETE /v1/queues/{name}": ({A}, NONE),
+    "GET /v1/clusters": ({A, S, R}, FILTERED),
+    "GET /v1/clusters/{name}": ({A, S, R}, FILTERED),
+    "DELETE /v1/clusters/{name}": ({A}, NONE),
+    "GET /v1/tenants": ({A, S, R}, FILTERED),
+    "GET /v1/tenants/{name}": ({A, S, R}, OWN),
+    "DELETE /v1/tenants/{name}": ({A}, NONE),
+    "GET /v1/tokens": ({A}, NONE),
+    "POST /v1/tokens": ({A}, NONE),
+    "GET /v1/tokens/{name}": ({A}, NONE),
+    "DELETE /v1/tokens/{name}": ({A}, NONE),
+    "GET /v1/workers": ({A, S, R}, NONE),
+    "GET /v1/workers/{name}": ({A, S, R}, NONE),
+    "DELETE /v1/workers/{name}": ({A}, NONE),
+    "PUT /v1/workers/{name}": ({A, W}, NONE),
+    "POST /v1/workers/{name}/heartbeat": ({A, W}, NONE),
+    "POST /v1/workers/{name}/reports": ({A, W}, NONE),
+}
+ROUTES = sorted(
+    f"{method} {route.path_format}"
+    for route in build().routes
+    for method in route.methods
+    if method != "OPTIONS" and route.path != "/healthz"
+)
+
+
+@pytest.fixture(scope="module")
+def tokens(running):
+    """Tenants `ours` and `theirs`, each with a queue and an action of that name, and a token of each kind."""
+    client, names = running.client(), ("ours", "theirs")
+    queues = [{"name": name, "tenant": name, "clusters": []} for name in names]
+    client.apply({"tenants": [{"name": name} for name in names], "queues": queues})
+    client.submit_many({"id": name, "queue": name, "command": ["true"]} for name in names)
+    return {
+        **{role: client.create_token(f"any-{role}", role) for role in (A, S, R, W)},
+        "ours": client.create_token("ours", S, tenant="ours"),
+        "west": client.create_token("west", W, cluster="west"),
+    }
+
+
+def status_of(http, route, name="unknown", body=None):
+    method, path = route.split()
+    with http.stream(method, re.sub("{.*}", name, path), json=body) as answer:
+        return answer.status_code
+
+
+def test_the_table_covers_every_route():
+    assert sorted(EXPECTED) == ROUTES
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, route):
+    roles, for_tenants = EXPECTED[route]
+    for token in ("", "vs_wrong", tokens[A][:-1]):
+        assert status_of(running.http(token), route) == 401
+    for role in (A, S, R, W):
+        assert status_of(running.http(tokens[role]), route) in ((200, 400, 404) if role in roles else (403,))
+
+    def as_tenant(name):
+        action = {"queue": name, "command": ["true"]}
+        body = {"actions": [action]} if route.endswith("batches") else action
+        return status_of(running.http(tokens["ours"]), route, name, body)
+
+    if for_tenants == FILTERED:
+        assert as_tenant("east") == 200
+    else:
+        assert as_tenant("theirs") == 403
+        assert as_tenant("ours") in ((200, 201) if for_tenants == OWN else (403,))
+
+    if W in roles:
+        body = {"session": "s", "epoch": 0}
+        if route.startswith("PUT"):
+            body |= {"executor": "process", "resources": {}, "labels": {}, "slots": 1, "address": "h"}
+            assert status_of(running.http(tokens["west"]), route, "new", body | {"cluster": "east"}) == 403
+            body["cluster"] = "west"
+        elif route.endswith("reports"):
+            body["reports"] = []
+        assert status_of(running.http(tokens["west"]), route, "a", body) == 403
+
+
+def test_health_is_open(running):
+    assert running.http("").get("/healthz").json() == {"role": "leader", "epoch": 1, "writable": True}
+
+
+def test_a_tenant_sees_only_its_own(running, tokens):
+    ours, admin = running.client(tokens["ours"]), running.client()
+    assert {each["queue"] for each in ours.items("actions")} == {"ours"}
+    for kind in ("queues", "tenants"):
+        assert [each["name"] for each in ours.items(kind)] == ["ours"]
+    with pytest.raises(Forbidden):
+        list(ours.items("actions", queue="theirs"))
+    with pytest.raises(Forbidden):
+        ours.submit(queue="ours", parent="theirs", command=["true"])
+    with pytest.raises(Conflict):
+        ours.submit("theirs", queue="ours", command=["true"])
+
+    events = ours.watch()
+    next(events)
+    ids = [admin.submit(queue=queue, command=["true"]) for queue in ("theirs", "ours")]
+    assert next(event for event in events if event["kind"] == "action")["name"] == ids[1]
+    events.close()
+
+
+def test_a_deleted_token_stops_working_and_its_stream_ends(running):
+    admin = running.client()
+    reader = running.client(admin.create_token("brief", R))
+    events = reader.watch()
+    next(events)
+    admin.delete("tokens", "brief")
+    admin.submit(command=["true"])
+    with pytest.raises(Forbidden):
+        list(events)
+
+
+@pytest.mark.parametrize(("role", "scope"), [(A, {"tenant": "ours"}), (S, {"cluster": "east"}), ("root", {})])
+def test_a_scope_must_suit_its_role(running, tokens, role, scope):
+    with pytest.raises(InvalidInput):
+        running.client().create_token("unsuited", role, **scope)
+
+
+def test_no_secret_is_stored_logged_or_listed(sqlite_site):
+    site = sqlite_site
+    site.server()
+    secret = site.client().create_token("some-name", R)
+    stored = b"".join(path.read_bytes() for path in site.folder.glob("state/vecsched.db*"))
+    assert b"some-name" in stored
+    for text in (
+        stored.decode("latin-1"),
+        site.servers[0].log.read_text(),
+        site.http().get("/v1/tokens").text,
+    ):
+        assert secret not in text and site.token not in text
+    for name in ("admin.token", "vecsched.db"):
+        assert (site.folder / "state" / name).stat().st_mode & 0o077 == 0
+
+
+def test_a_lost_admin_token_can_be_replaced(sqlite_site):
+    site = sqlite_site
+    site.server().stop()
+    lost = site.token
+    url = site.server("--reset-admin-token").url
+    assert [site.http(token, url).get("/v1/tokens").status_code for token in (lost, site.token)] == [401, 200]
+
+
+def test_tls(sqlite_site):
+    site, authority = sqlite_site, trustme.CA()
+    ca, pem = site.folder / "ca.pem", site.folder / "server.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    assert "cannot be used" in site.run("serve", "--tls-cert", ca, env=site.env).stderr
+    assert site.server("--tls-cert", pem).url.startswith("https://")
+
+    with pytest.raises(Unavailable, match="VECSCHED_CA"):
+        site.client().fleet()
+    doubter = site.worker("doubter", ready=None)
+    site.worker("a", env={"VECSCHED_CA": str(ca)})
+    client = site.client(ca=ca)
+    assert client.wait(client.submit(command=["true"]))["state"] == "succeeded"
+    assert "CERTIFICATE_VERIFY_FAILED" in until(lambda: doubter.events("call_failed"))[0]["error"]
+    assert [worker["name"] for worker in client.items("workers")] == ["a"]
