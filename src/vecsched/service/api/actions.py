@@ -4,7 +4,7 @@ from typing import Annotated, Any, Final, Literal
 
 from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery, QueryParameter
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from vecsched._steady import steady
 from vecsched.config import to_plain
@@ -38,7 +38,7 @@ Seconds = Annotated[
     float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
 ]
 Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
-MaybeNumber = Annotated[Annotated[int, Meta(ge=0, le=2**62)] | None, QueryParameter()]
+MaybeNumber = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
 
 
 class Submitted(Struct):
