@@ -75,17 +75,31 @@ def run_python(page, block, namespace):
         )
 
 
-def run_console(page, block):
+def start_in_background(command, running):
+    """Start a server or a worker, and return once it is ready. A server takes a free port."""
+    words = shlex.split(command)[1:-1]
+    words += ["--port", "0"] if words[0] == "serve" else []
+    process = subprocess.Popen([sys.executable, "-c", ENTRY_POINT, *words], stderr=subprocess.PIPE, text=True)
+    running.enter_context(process)
+    running.callback(process.kill)
+    if not any('"leading"' in line or '"joined"' in line for line in process.stderr):
+        sys.exit(f"`{command}` did not start")
+
+
+def run_console(page, block, running):
     """Run the vecsched commands. One may fail only if the page shows exactly what it then prints."""
     define = f'vecsched() {{ {shlex.join([sys.executable, "-c", ENTRY_POINT])} "$@"; }}'
     for command, shown in COMMAND.findall(block.text):
+        if command.endswith(" &"):
+            start_in_background(command, running)
+            continue
         done = subprocess.run(f"{define}\n{command}", shell=True, capture_output=True, encoding="utf-8")
         printed = done.stdout + done.stderr
         if done.returncode and not (shown.strip() and lines_of(printed) == lines_of(shown)):
             sys.exit(f"{page}:{block.line}: `{command}` exited with {done.returncode}\n{printed}")
 
 
-def run_page(page):
+def run_page(page, running):
     namespace = {"__name__": "__main__"}
     sys.path.insert(0, os.getcwd())
     for block in blocks_of(page):
@@ -94,14 +108,17 @@ def run_page(page):
         if block.language == "python":
             run_python(page, block, namespace)
         elif block.language == "console":
-            run_console(page, block)
+            run_console(page, block, running)
 
 
 def python_in(folder, *args):
     if (ROOT / "examples").is_dir():
         shutil.copytree(ROOT / "examples", folder / "examples")
+    # No page may reach the reader's own server.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("VECSCHED_")}
     return subprocess.run(
         [sys.executable, "-W", "error", *args],
+        env={**env, "XDG_STATE_HOME": str(folder / "state")},
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -144,4 +161,5 @@ def test_blocks_of_a_page_share_names_and_files(tmp_path):
 
 
 if __name__ == "__main__":
-    run_page(Path(sys.argv[1]))
+    with contextlib.ExitStack() as stack:
+        run_page(Path(sys.argv[1]), stack)

@@ -65,6 +65,10 @@ def check_install(requirement, folder):
     for policy in ("strict_fifo", "greedy_capacity", "easy_backfill"):
         assert policy in demo
 
+    for command, extra in (("serve", "[service]"), ("export", "[client]")):
+        refusal = subprocess.run([scripts / "vecsched", command], cwd=folder, capture_output=True, text=True)
+        assert (refusal.returncode, extra in refusal.stderr) == (1, True), refusal.stderr
+
     blocks = blocks_of(ROOT / "README.md")
     example = next(block for block in blocks if block.language == "python")
     for block in blocks:
@@ -85,6 +89,8 @@ def test_wheel_built_from_the_sdist_runs(repository, tmp_path):
         assert [name for name in archive.getnames() if name.endswith((".c", ".so"))] == []
     with zipfile.ZipFile(wheel) as archive:
         assert {"vecsched/py.typed", "vecsched/_core.pyi"} <= set(archive.namelist())
+        migrations = (ROOT / "src").glob("vecsched/service/migrations/**/*.py")
+        assert {str(path.relative_to(ROOT / "src")) for path in migrations} <= set(archive.namelist())
     check_install(wheel, tmp_path / "user")
 
 
