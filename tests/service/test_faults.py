@@ -62,7 +62,7 @@ class Storm:
             heapq.heappush(self._mends, (time.monotonic() + lasts, number, target, mend))
             injected[f"{how} {whom}"] += 1
             self._pass(gap)
-        while self._mends:
+        while self._mends or not all(server.role() for server in self.site.servers):
             self._pass(HEARTBEAT / 5)
         return injected
 
@@ -74,10 +74,17 @@ class Storm:
             mend()
             self._broken.remove(target)
         time.sleep(max(end - time.monotonic(), 0))
+        self._supervise()
+
+    def _supervise(self):
+        """Start again a server that began while the database was down. No other program may exit."""
+        for program in {*self.site.servers, *self.site.workers} - self._broken:
+            if program.process.poll() is not None:
+                assert program.log.read_text().endswith("Check that the database is up, and --db.\n")
+                program.start()
 
     def _target(self, how, whom, draw):
         if whom in ("leader", "standby"):
-            assert all(server.process.poll() is None for server in set(self.site.servers) - self._broken)
             choices = [s for s in self.site.servers if s not in self._broken and s.role() == whom]
         else:
             choices = {"worker": self.site.workers, "database": [self.postgres]}.get(whom, range(4))
@@ -85,7 +92,6 @@ class Storm:
         return choices[int(draw * len(choices))] if choices else None
 
     def kill(self, program, _):
-        assert program.process.poll() is None, program.log.read_text()
         program.kill()
         return program.start
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ipaddress
 import logging
 import signal
@@ -40,6 +41,8 @@ def serve(settings: Settings) -> None:
     settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The store's thread gives up the GIL at every row, and must not wait long to have it back.
     sys.setswitchinterval(0.0005)
+    # A batch is a great many short-lived objects, which the collector would walk again and again.
+    gc.set_threshold(200_000)
     with contextlib.closing(Database(settings.db, settings.state)) as database, _listen(settings) as listener:
         database.migrate()
         host, port = listener.getsockname()[:2]
