@@ -17,9 +17,8 @@ def log_to_stderr() -> None:
     if sys.stderr.isatty():
         render = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     formatter = structlog.stdlib.ProcessorFormatter
-    wrap: Any = formatter.wrap_for_formatter
-    structlog.configure([*shared, wrap], structlog.stdlib.BoundLogger)
-    last = [formatter.remove_processors_meta, structlog.processors.format_exc_info, render]
+    structlog.configure([*shared, formatter.wrap_for_formatter], structlog.stdlib.BoundLogger)
+    last: list[Any] = [formatter.remove_processors_meta, structlog.processors.format_exc_info, render]
     handler = logging.StreamHandler()
     handler.setFormatter(formatter(processors=last, foreign_pre_chain=shared))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

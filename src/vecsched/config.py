@@ -59,11 +59,16 @@ class Fleet:
                 (c.capacity for c in self.clusters if c.capacity is not None and not c.nodes),
             )
             check_tracked(sum(map(tracked_nodes, self.clusters)))
-        _check_routes(self.clusters, self.queues)
-        _check_tenants(self.queues, self.tenants)
+        if not isinstance(self, Additions):
+            check_names(self)
+
+
+class Additions(Fleet):
+    """A fleet to be added to another, whose clusters and tenants its queues may name."""
 
 
 _NOUNS: dict[type, str] = {
+    Additions: "fleet",
     Cluster: "cluster",
     Demand: "demand",
     Environment: "environment",
@@ -83,6 +88,11 @@ def load_fleet(path: str | os.PathLike[str]) -> Fleet:
 
     Any fault raises `InvalidInput`, with the file, line and column.
     """
+    return read_fleet(path, lambda data: from_plain(Fleet, data))
+
+
+def read_fleet(path: str | os.PathLike[str], build: Callable[[object], T]) -> T:
+    """Give a fleet file's data to `build`, and its errors their place in the file."""
     from vecsched._yaml import read_documents  # keeps ruamel.yaml out of `import vecsched`
 
     # Every field reads text, and only as text do the label 1.10 and the name 007 stay themselves.
@@ -92,7 +102,7 @@ def load_fleet(path: str | os.PathLike[str]) -> Fleet:
     if len(documents) > 1:
         raise InvalidInput(f"{documents[1].where()}: a second document starts here. Merge it into the first.")
     try:
-        return from_plain(Fleet, documents[0].data)
+        return build(documents[0].data)
     except InvalidInput as error:
         raise documents[0].locate(error) from None
 
@@ -134,10 +144,16 @@ def _check_length(items: tuple[Any, ...], cls: type) -> None:
         raise invalid(message, _MOST[cls])
 
 
-def _check_routes(clusters: tuple[Cluster, ...], queues: tuple[Queue, ...]) -> None:
+def check_names(fleet: Fleet, clusters: Iterable[str] = (), tenants: Iterable[str] = ()) -> None:
+    """Refuse a queue that names a cluster or a tenant which is neither in the fleet nor among these."""
     # A file of queues alone is for clusters that are added later.
-    known = dict.fromkeys(cluster.name for cluster in clusters)
-    for index, queue in enumerate(queues if known else ()):
+    if known := dict.fromkeys([*(each.name for each in fleet.clusters), *clusters]):
+        _check_routes(fleet.queues, known)
+    _check_tenants(fleet.queues, dict.fromkeys([*(each.name for each in fleet.tenants), *tenants]))
+
+
+def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
+    for index, queue in enumerate(queues):
         for position, name in enumerate(queue.clusters or ()):
             if name not in known:
                 mend = nearest(name, known) or " Add it under clusters, or take it off this queue."
@@ -145,8 +161,7 @@ def _check_routes(clusters: tuple[Cluster, ...], queues: tuple[Queue, ...]) -> N
                 raise invalid(message, "queues", index, "clusters", position)
 
 
-def _check_tenants(queues: tuple[Queue, ...], tenants: tuple[Tenant, ...]) -> None:
-    known = dict.fromkeys(tenant.name for tenant in tenants)
+def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
     for index, queue in enumerate(queues):
         if queue.tenant is not None and queue.tenant not in known:
             mend = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."

@@ -12,7 +12,7 @@ from vecsched import Demand, Fleet, Queue, Resources, Scheduler, VecschedError
         (lambda: Resources(gpu={"H100": 8}), '"H100:8"'),
         (lambda: Demand.pods(1, gpu=1, selector={"zone": "a"}), "Give it to a PodSet"),
         (lambda: Scheduler(Fleet()), "fleet.clusters, fleet.queues"),
-        (lambda: Scheduler(queues=[Queue("prod")]).submit("a"), "Name one with queue="),
+        (lambda: Scheduler(queues=[Queue("prod")]).submit("a"), "Name the queue to use"),
     ],
 )
 def test_the_error_says_what_to_write(slip, advice):

@@ -64,7 +64,7 @@ def test_a_waiting_action_says_why(client):
     assert wait["reason"] == "infeasible"
     assert "3 GPU" in wait["message"]
     assert client.dry_run({"gpu": 3}, **TRUE)["wait"]["reason"] == "infeasible"
-    assert client.dry_run({"cpu": 1}, **TRUE)["wait"] is None
+    assert client.dry_run({"cpu": 1})["wait"] is None
     with pytest.raises(TimeoutError):
         client.wait("huge", timeout=0)
     assert (client.cancel("huge"), client.cancel("huge")) == (True, False)

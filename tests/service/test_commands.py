@@ -46,7 +46,10 @@ def test_hello_needs_no_configuration(sqlite_site):
         (["--gpu", 5, "--max-queued-time", "0.1s", "--", "true"], 124, "", "timed out"),
         (["--env", "A=b,c=d", "--", "printenv", "A"], 0, "b,c=d\n", ""),
         (["--memory", "lots", "--", "true"], 1, "", '"lots"'),
-        (["--queue", "defualt", "--", "true"], 1, "", "default"),
+        (["echo", "--queue", "prod"], 2, "", "--queue comes after the command"),
+        (["--", "echo", "--queue"], 0, "--queue\n", ""),
+        (["--memory", 16, "--", "true"], 0, "", "16 bytes"),
+        (["--queue", "defualt", "--", "true"], 66, "", "default"),
         ([], 2, "", "nothing to run"),
     ],
 )
@@ -113,6 +116,22 @@ def test_apply_and_every_table(site, tmp_path):
     for kind, text in rows.items():
         assert text in printed(site, "get", kind)
     assert json.loads(printed(site, "get", "actions", "[bold]x", "--json"))["id"] == "[bold]x"
+
+
+def test_a_fleet_file_may_name_what_the_server_has_and_slips_are_pointed_out(site, tmp_path):
+    site.client().apply({"tenants": [{"name": "old", "max_runs": 3}]})
+    text = "clusters: [{name: west}]\nqueues:\n- {name: both, tenant: old, clusters: [%s, west], %s}"
+    (fleet := tmp_path / "fleet.yaml").write_text(text % ("eats", "depth: 0"))
+    assert (
+        'yaml:3:40: queue "both": there is no cluster "eats". Did you mean "east"'
+        in site.run("apply", fleet).stderr
+    )
+    fleet.write_text(text % ("east", "max_accelerators: {H10O: 1, H100: 1, NVIDIA: 1}"))
+    done = site.run("apply", fleet)
+    assert (done.returncode, done.stderr.count("Warning"), "H10O" in done.stderr) == (0, 1, True)
+    assert site.client().get("tenants", "old")["max_runs"] == 3
+    assert 'named by queue "both"' in site.run("delete", "cluster", "west").stderr
+    site.client().delete("queues", "both"), site.client().delete("clusters", "west")
 
 
 def test_get_watch_prints_changes(site):

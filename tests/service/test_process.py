@@ -37,7 +37,7 @@ def parent_of(pid):
 def test_a_command_runs_without_a_shell_in_a_group_of_its_own(client, tmp_path):
     words = ["$HOME", "*", "a b", "; touch made", "`id`"]
     assert output(client, run(client, ["printf", "%s\n", *words])["id"]).splitlines() == words
-    pid = pid_of(client, client.submit(command=held("go"), cwd=str(tmp_path)))
+    pid = pid_of(client, client.submit(command=held("go"), cwd=tmp_path))
     assert os.getpgid(pid) == pid
     (tmp_path / "go").touch()
     until(lambda: not is_alive(pid))

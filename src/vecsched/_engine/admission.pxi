@@ -161,7 +161,7 @@ cdef class Admission(Leases):
         cdef int32_t index = self.queue_ids.get(queue, NONE)
         if index == NONE:
             mend = nearest(queue, self.queue_ids) or (
-                " Name one with queue=." if queue == "default" else " Add it first."
+                " Name the queue to use." if queue == "default" else " Add it first."
             )
             raise Rejected("unknown_queue", f"there is no queue {shown(queue)}.{mend}")
         cdef const QueueRow* q = queue_at(self.s, index)

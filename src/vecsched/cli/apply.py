@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import click
 
-from vecsched.cli import remote, terminal
-from vecsched.config import load_fleet
+from vecsched.cli import doubts, remote, terminal
+from vecsched.config import Additions, Fleet, check_names, from_plain, read_fleet
 
 
 @click.command("apply", short_help="Add or replace the clusters, queues and tenants of a fleet file.")
 @click.argument("path", metavar="FLEET")
 def command(path: str) -> None:
     """Add or replace all that a fleet file lists, or none of it. What it does not list stays as it is."""
-    fleet = load_fleet(path)
     with remote.connected() as client:
-        client.apply(fleet)
+
+        def checked(data: object) -> Fleet:
+            """The server checks the names too, but cannot say on which line they are."""
+            fleet, known = from_plain(Additions, data), client.fleet()
+            check_names(fleet, *([each["name"] for each in known[key]] for key in ("clusters", "tenants")))
+            return fleet
+
+        client.apply(fleet := read_fleet(path, checked))
+        doubts.about_queues(client, list(fleet.queues))
     parts = ((fleet.clusters, "cluster"), (fleet.queues, "queue"), (fleet.tenants, "tenant"))
     click.echo(f"Applied {', '.join(terminal.counted(len(values), noun) for values, noun in parts)}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from vecsched.cli import remote
+from vecsched.cli import listings, remote
 
 
 @click.command("cancel", short_help="Cancel an action.")
@@ -18,5 +18,5 @@ def command(id: str, as_json: bool) -> None:
         remote.print_json(status)
     else:
         click.echo(
-            f"{id} is {status['state']}." if is_news else f"Nothing to cancel: {id} is {status['state']}."
+            f"{'' if is_news else 'Nothing to cancel: '}{remote.printable(next(listings.story(status)))}"
         )

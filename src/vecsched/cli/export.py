@@ -42,11 +42,6 @@ def command(folder: Path, force: bool) -> None:
                     trace.write(f"{json.dumps(job)}\n")
             deleted = sorted(queues - {queue["name"] for queue in fleet["queues"]})
             fleet["queues"] += [{"name": name} for name in deleted]
-            # A queue may still name a cluster that has been deleted.
-            known = {cluster["name"] for cluster in fleet["clusters"]}
-            for queue in fleet["queues"]:
-                if queue.get("clusters"):
-                    queue["clusters"] = [name for name in queue["clusters"] if name in known]
             fleet_file.write(as_yaml(fleet))
     click.echo(f"Wrote {terminal.counted(counts.pop('jobs', 0), 'job')}. To replay them:")
     click.echo(shlex.join(["vecsched", "simulate", str(trace_path), "--fleet", str(fleet_path)]))

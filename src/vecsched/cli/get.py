@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from vecsched.cli import listings, remote, terminal
+from vecsched.cli import listings, remote
 from vecsched.model.errors import VecschedError, nearest
 
 if TYPE_CHECKING:
@@ -56,14 +56,14 @@ def command(
                 if as_json:
                     click.echo("\n".join(map(json.dumps, items)))
                 else:
-                    terminal.console().print(listings.table(kind, items))
+                    listings.print_table(kind, items)
         items = read()
     if as_json:
         remote.print_json(items[0] if name is not None else items[:most])
     elif not items:
         click.echo(f"There are no {'such ' if any(filters.values()) else ''}{kind}.")
     else:
-        terminal.console().print(listings.table(kind, items[:most]))
+        listings.print_table(kind, items[:most])
     if most is not None and len(items) > most:
         click.echo(f"There are more than these {most:,}. Raise --limit.", err=True)
 

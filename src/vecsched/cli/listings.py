@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Final, TypeAlias
 
-from rich.table import Table
-
 from vecsched.cli import remote, terminal
 from vecsched.config import from_plain
 from vecsched.model import Demand, Resources
@@ -84,6 +82,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
     },
     "clusters": {
         **_NAMED,
+        "Workers": _field("workers"),
         "Nodes": lambda cluster: sum(group["count"] for group in cluster["nodes"]),
         **_BUSY,
         "Capacity": _capacity,
@@ -106,12 +105,15 @@ _COLUMNS: Final[dict[str, _Columns]] = {
 }
 
 
-def table(kind: str, items: Sequence[Item]) -> Table:
+def print_table(kind: str, items: Sequence[Item]) -> None:
     result = terminal.table(list(_COLUMNS[kind]), [])
     for item in items:
         cells = (column(item) for column in _COLUMNS[kind].values())
         result.add_row(*("-" if cell in (None, "") else remote.printable(str(cell)) for cell in cells))
-    return result
+    console = terminal.console()
+    if not console.is_terminal:
+        console.width = 10**6  # one row, one line
+    console.print(result)
 
 
 def waiting(wait: Item) -> Iterator[str]:

@@ -23,7 +23,10 @@ _LONGEST_HELD: Final = 2**16
 def command(id: str, attempt: int | None, follow: bool) -> None:
     """Print an action's standard output and error. In a gang, each line begins with its pod's number."""
     with remote.connected() as client:
-        is_gang = client.status(id)["total"]["pods"] > 1
+        status = client.status(id)
+        if attempt is None and (count := len(status["attempts"])) > 1:
+            click.echo(f"vecsched: attempt {count}; --attempt shows an earlier one", err=True)
+        is_gang = status["total"]["pods"] > 1
         print_log(client.logs(id, attempt=attempt, follow=follow), is_gang)
 
 

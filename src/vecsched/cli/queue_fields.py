@@ -102,7 +102,10 @@ def _edited(queue: Queue) -> Queue:
         "w", encoding="utf-8", prefix="queue-", suffix=".yaml", delete=False
     ) as file:
         file.write(as_yaml(to_plain(queue)))
-    click.edit(filename=file.name)
+    try:
+        click.edit(filename=file.name)
+    except click.ClickException as error:
+        raise InvalidInput(f"{error.message}. Nothing was changed; the text is in {file.name}.") from None
     try:
         documents = read_documents(file.name, keep_text=True)
         if len(documents) != 1:

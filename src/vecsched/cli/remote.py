@@ -47,6 +47,8 @@ def exit_codes() -> Iterator[None]:
         click.ClickException(printable(str(error))).show()
         if isinstance(error, Rejected) and error.reason in ("depth", "rate", "tenant_limit"):
             sys.exit(TRY_LATER)
+        if isinstance(error, Rejected) and error.reason == "unknown_queue":
+            sys.exit(NOT_FOUND)
         codes: dict[type, int] = {NotFound: NOT_FOUND, Unavailable: UNAVAILABLE, Forbidden: FORBIDDEN}
         sys.exit(codes.get(type(error), 1))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from vecsched.cli import listings, remote
+from vecsched.cli import doubts, listings, remote
 from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput, PodSet, Resources, Retry
@@ -68,6 +68,11 @@ def command(
     """Submit COMMAND, which a worker runs without a shell, and print the action's id."""
     if wait and dry_run:
         raise click.UsageError("--wait and --dry-run contradict each other. Give one.")
+    own = {flag for each in click.get_current_context().command.params for flag in each.opts if "--" in flag}
+    if "--" not in sys.argv and (late := own.intersection(words)):
+        raise click.UsageError(
+            f"{min(late)} comes after the command, and might be its own. Write the options, then --, then it."
+        )
     fields = _fields(words, path, {key: value for key, value in given.items() if value not in (None, ())})
     with remote.connected() as client:
         if dry_run:
@@ -91,7 +96,7 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> 
         if words or pod:
             raise click.UsageError("a workload has its own command and resources. Leave those out, or -f.")
         return {**given, "workload": _workload(path)}
-    if not words and "image" not in given:
+    if not words and "image" not in given and not click.get_current_context().params["dry_run"]:
         raise click.UsageError("there is nothing to run. Write: vecsched submit -- echo hello")
     custom = remote.pairs(pod.get("custom", ()), "--custom", "licenses=2")
     pods = PodSet(
@@ -101,6 +106,7 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> 
         spread_by=pod.get("spread_by"),
         within=pod.get("within"),
     )
+    doubts.about_memory(pods.resources, "--memory")
     return {**given, "demand": Demand(pods), "command": list(words) or None}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import click
 
-from vecsched.cli import queue_fields, remote
+from vecsched.cli import doubts, queue_fields, remote
 from vecsched.config import from_plain, to_plain
 from vecsched.model import Queue
 
@@ -33,10 +33,12 @@ def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> 
     with remote.connected() as client:
         current = client.get("queues", name)
         before = from_plain(Queue, {key: current[key] for key in attrs.fields_dict(Queue)})
-        fields = {k: v for k, v in to_plain(queue_fields.changed(before, given)).items() if v != current[k]}
+        after = queue_fields.changed(before, given)
+        fields = {k: v for k, v in to_plain(after).items() if v != current[k]}
         if fields:
             fields["version"] = current["version"]
         if drain or resume:
             fields["draining"] = drain
         updated = client.update_queue(name, **fields)
+        doubts.about_queues(client, [after])
     remote.print_json(updated) if as_json else click.echo(f"Updated queue {name}; it is {updated['state']}.")

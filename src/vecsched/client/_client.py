@@ -141,9 +141,15 @@ class Client:
 
     def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> None:
         """Add or replace all that a fleet lists, or none of it."""
+        if not isinstance(fleet, Fleet | Mapping):
+            raise InvalidInput(f"apply takes a fleet, not {shown(fleet)}. Read a file with load_fleet.")
         self._call("POST", "/fleet", fleet)
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
+        if not isinstance(queue, Queue | Mapping):
+            raise InvalidInput(
+                f"create_queue takes a Queue or its fields, not {shown(queue)}. Give Queue(name)."
+            )
         return dict(self._call("POST", "/queues", queue, repeatable=False))
 
     def update_queue(self, name: str, /, **fields: Any) -> Fields:

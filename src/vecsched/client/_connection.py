@@ -1,6 +1,7 @@
 """Requests that find the leader among several servers, and wait out a failover."""
 
 import json
+import os
 import time
 from collections.abc import Mapping
 from datetime import timedelta
@@ -103,6 +104,8 @@ def _encoded(body: object) -> bytes:
     def plain(value: object) -> object:
         if isinstance(value, timedelta):
             return value.total_seconds()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         return dict(value) if isinstance(value, Mapping) else to_plain(value)
 
     try:

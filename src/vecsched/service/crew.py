@@ -192,7 +192,5 @@ def _session_ended(name: str) -> Refused:
 
 
 def _name_taken(name: str) -> Refused:
-    message = (
-        f"another worker named {shown(name)} still holds its lease. Wait for that, or give another --name."
-    )
+    message = f"another worker named {shown(name)} still holds its lease. Wait, or use another name."
     return Refused(409, "name_taken", message)

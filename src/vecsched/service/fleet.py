@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from vecsched._engine.records import digest
-from vecsched.config import Fleet, from_plain, to_plain
+from vecsched.config import Fleet, check_names, from_plain, to_plain
 from vecsched.model import Cluster, Conflict, InvalidInput, NodeGroup, Queue
 from vecsched.model.cluster import names_of_nodes
 from vecsched.model.errors import nearest, shown
@@ -36,6 +36,7 @@ class Configuration:
     def apply(self, fleet: Fleet) -> None:
         """Add or replace all that a fleet lists."""
         s = self._scheduler
+        check_names(fleet, s.clusters, s.tenants)
         clusters = [_staffed(cluster, self._workers) for cluster in fleet.clusters]
         steps: list[tuple[Iterable[Any], Mapping[str, Any], Callable[[Any], None], Callable[[str], None]]] = [
             (clusters, s.clusters, s.set_cluster, s.remove_cluster),
@@ -90,6 +91,11 @@ class Configuration:
         workers = [worker for worker in self._workers if worker.cluster == name]
         if present := [worker.name for worker in workers if worker.gone_at is None]:
             raise Conflict(f"cluster {shown(name)} has worker {shown(present[0])}. Stop its workers first.")
+        for queue in self._scheduler.queues.values():
+            if name in (queue.clusters or ()):
+                raise Conflict(
+                    f"cluster {shown(name)} is named by queue {shown(queue.name)}. Change that first."
+                )
         self._scheduler.remove_cluster(name)
         self.declared.put(name, None)
         for worker in workers:

@@ -158,8 +158,13 @@ def queue_view(scheduler: Scheduler, name: str) -> dict[str, Any]:
     return {**to_plain(queue), "version": version_of(queue), **_usage_view(scheduler.usage(queue=name))}
 
 
-def cluster_view(scheduler: Scheduler, name: str) -> dict[str, Any]:
-    return {**to_plain(scheduler.clusters[name]), **_usage_view(scheduler.usage(cluster=name))}
+def cluster_view(scheduler: Scheduler, roll: Roll, name: str) -> dict[str, Any]:
+    ready = sum(each.cluster == name and roll.state_of(each) == "ready" for each in roll.rows)
+    return {
+        **to_plain(scheduler.clusters[name]),
+        "workers": ready,
+        **_usage_view(scheduler.usage(cluster=name)),
+    }
 
 
 def tenant_view(scheduler: Scheduler, name: str) -> dict[str, Any]:

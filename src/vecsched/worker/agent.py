@@ -15,7 +15,9 @@ from vecsched._log import log
 from vecsched._steady import steady
 from vecsched.client._target import segment
 from vecsched.config import to_plain
-from vecsched.worker.executor import Options, executor_named
+from vecsched.model import InvalidInput, Resources
+from vecsched.model.errors import shown
+from vecsched.worker.executor import Options, Order, executor_named
 from vecsched.worker.link import Failure, Link
 from vecsched.worker.names import claim_name
 from vecsched.worker.outbox import Outbox
@@ -35,10 +37,14 @@ class Agent:
         self._is_local = is_local  # inside a server, where it is no news that the server stands by
         self._outbox = Outbox()
         self._executor = executor_named(executor)(options, self._outbox)
+        if not isinstance(getattr(self._executor, "resources", None), Resources):
+            raise InvalidInput(f"executor {shown(executor)} has no `resources`. Set that to a Resources.")
+        if not isinstance(getattr(self._executor, "slots", None), int):
+            raise InvalidInput(f"executor {shown(executor)} has no `slots`. Set that to a whole number.")
         self._name = self._path = self._address = self._complaint = ""
         self._session: str | None = None
         self._heartbeat = 5.0
-        self._state = "up"
+        self._state, self._is_closed = "up", False
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, and then stop the work and say so."""
@@ -54,8 +60,13 @@ class Agent:
                 await self._leave(working)
             finally:
                 await _cancel(working, stopping)
-                await self._executor.close()
+                await self._close_executor()
                 await self._link.close()
+
+    async def _close_executor(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            await self._executor.close()
 
     async def _work(self) -> None:
         while self._state == "up":
@@ -136,10 +147,17 @@ class Agent:
                 if stop or self._state != "up":
                     outbox.ended(key, "stopped")
                     continue
-                log("starting", action=order["action"], attempt=order["attempt"], pods=len(order["pods"]))
-                self._executor.start({**order, "address": self._reachable(order["address"])})
+                self._start(order)
             elif stop and key in outbox.running:
                 self._executor.stop(key, stop["grace"])
+
+    def _start(self, order: Order) -> None:
+        log("starting", action=order["action"], attempt=order["attempt"], pods=len(order["pods"]))
+        try:
+            self._executor.start({**order, "address": self._reachable(order["address"])})
+        except Exception as error:
+            log("start_failed", logging.ERROR, action=order["action"], exc_info=error)
+            self._outbox.ended(order["key"], "failed", None, f"executor {self._kind} raised {error!r}")
 
     def _reachable(self, address: str) -> str:
         """A worker that reaches the server by loopback is, for those that do not, where the server is."""
@@ -182,8 +200,10 @@ class Agent:
         outbox.has_news.set()
         for key in list(outbox.running):
             self._executor.stop(key, _SHUTDOWN_GRACE * self._heartbeat)
-        await outbox.is_idle.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(outbox.is_idle.wait(), (_SHUTDOWN_GRACE + 1) * self._heartbeat)
         await _cancel(working)
+        await self._close_executor()
         # If the leader cannot be told, it finds out when the lease runs out.
         with suppress(Failure):
             while self._session and outbox.has_news.is_set():

@@ -107,9 +107,12 @@ async def submit_many(request: Call) -> SubmittedMany:
 async def dry_run(request: Call) -> DryRun:
     """Say why an action submitted now would wait, going by its demand, queue and max_runtime."""
     term, token = caller_of(request)
-    item = submits.prepare(await body_of(request, Submit))
+    body = await body_of(request, Submit)
+    if body.workload is None and not body.command:
+        body.command = ["true"]
+    item = submits.prepare(body)
     if item.body.clusters is not None:
-        raise InvalidInput("a dry run looks at all of the queue's clusters. Leave out clusters.")
+        raise InvalidInput("a dry run looks at all of the queue's clusters. Do not name any.")
 
     def ask(memory: Memory) -> WaitView | None:
         s, limit = memory.scheduler, item.body.max_runtime

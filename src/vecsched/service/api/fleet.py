@@ -8,7 +8,7 @@ from litestar import delete, get, patch, post
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
-from vecsched.config import Fleet, from_plain, to_plain
+from vecsched.config import Additions, from_plain, to_plain
 from vecsched.model.errors import shown
 from vecsched.service import submits, views
 from vecsched.service.api.access import ADMINS, MIB, READERS, Call, Rules, body_of, caller_of, name_in
@@ -51,7 +51,7 @@ async def get_fleet(request: Call) -> Fields:
 @post("/fleet", status_code=204, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB))
 async def apply(request: Call) -> None:
     """Add or replace all that a fleet lists, or none of it. What it leaves out stays."""
-    fleet = from_plain(Fleet, await body_of(request, Fields))
+    fleet = from_plain(Additions, await body_of(request, Fields))
     await caller_of(request).term.change(lambda memory: memory.configuration.apply(fleet))
 
 
@@ -117,7 +117,7 @@ async def list_clusters(request: Call, after: After = None, limit: Limit = 100) 
 
     def ask(memory: Memory) -> Page:
         s = memory.scheduler
-        return page_of(s.clusters, lambda name: views.cluster_view(s, name), after, limit)
+        return page_of(s.clusters, lambda name: views.cluster_view(s, memory.roll, name), after, limit)
 
     return await caller_of(request).term.ask(ask)
 
@@ -128,7 +128,7 @@ async def get_cluster(request: Call, name: FromPath[str]) -> Fields:
     name = name_in(name)
     return await caller_of(request).term.ask(
         lambda memory: views.cluster_view(
-            memory.scheduler, existing("cluster", name, memory.scheduler.clusters)
+            memory.scheduler, memory.roll, existing("cluster", name, memory.scheduler.clusters)
         )
     )
 

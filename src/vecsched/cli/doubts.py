@@ -1,0 +1,40 @@
+"""Warnings about values that are allowed, and more likely a slip than meant."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+import click
+
+from vecsched.cli import remote
+from vecsched.model import Queue, Resources
+from vecsched.model.accelerators import allows
+from vecsched.model.errors import nearest, shown
+
+if TYPE_CHECKING:
+    from vecsched.client import Client
+
+_LITTLE_BYTES: Final = 2**20
+
+
+def about_memory(resources: Resources | None, what: str) -> None:
+    if resources is not None and 0 < (resources.memory_bytes or 0) < _LITTLE_BYTES:
+        _warn(f"{what} is {resources.memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi.")
+
+
+def about_queues(client: Client, queues: list[Queue]) -> None:
+    clusters = client.fleet()["clusters"]
+    shapes = [group["resources"] for each in clusters for group in each["nodes"]]
+    shapes += [each["capacity"] for each in clusters if each["capacity"]]
+    models = {model for shape in shapes for model in Resources(**shape).gpu_models}
+    for queue in queues:
+        place = f"queue {shown(queue.name)}"
+        about_memory(queue.max_resources, f"the limit of {place}")
+        about_memory(queue.guaranteed, f"the guarantee of {place}")
+        for model in queue.max_accelerators if models else ():
+            if not any(allows((model,), each) for each in models):
+                _warn(f"{place} limits {shown(model)}, which no cluster has.{nearest(model, models)}")
+
+
+def _warn(message: str) -> None:
+    click.echo(f"Warning: {remote.printable(message)}", err=True)
