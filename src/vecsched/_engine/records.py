@@ -100,8 +100,8 @@ class Ledger:
         if META not in values:
             found = f'the record "{META}" is missing' if latest else "there are no records"
             raise InvalidInput(f"{found}. Give all that snapshot() returned, or all changes() so far.")
-        for key in values.keys() - {META}:
-            self._enter(key, int(latest[key]["check"], 16))
+        self.checks = {key: int(latest[key]["check"], 16) for key in values if key != META}
+        self._sum = sum(self.checks.values())
         if not self._totals().items() <= values[META].items():
             raise InvalidInput(
                 f"the records do not belong together: {len(self.checks):,} are here, of "
@@ -121,14 +121,13 @@ class Ledger:
 
 
 def _verify(index: int, record: object) -> None:
-    if not isinstance(record, Mapping):
+    if not isinstance(record, (dict, Mapping)):
         raise InvalidInput(f"record {index} must be a dict, not {shown(record)}. Decode it from JSON first.")
     key, version, value = record.get("key"), record.get("version"), record.get("value", False)
-    place = f"record {index} ({shown(key)})"
     if type(version) is int and version > VERSION:
         raise InvalidInput(
-            f"{place} has format version {shown(version)}, and this vecsched reads up to {VERSION}. "
-            "Upgrade it."
+            f"record {index} ({shown(key)}) has format version {shown(version)}, and this vecsched reads "
+            f"up to {VERSION}. Upgrade it."
         )
     try:
         sound = (
@@ -140,4 +139,6 @@ def _verify(index: int, record: object) -> None:
     except (TypeError, ValueError, RecursionError):
         sound = False
     if not sound:
-        raise InvalidInput(f"{place} is damaged: it does not match its checksum. {_MEND}")
+        raise InvalidInput(
+            f"record {index} ({shown(key)}) is damaged: it does not match its checksum. {_MEND}"
+        )
