@@ -8,7 +8,7 @@ VENV ?= $(if $(wildcard .venv/pyvenv.cfg),$(if $(wildcard .venv/lib/python$(VERS
 BIN := $(abspath $(VENV))/bin
 # The checkout's path may hold spaces, so recipes reach the tools through PATH, quoted.
 RUN := PATH="$(BIN):$$PATH"
-PYTEST := python -m pytest -n auto
+PYTEST := python -m pytest -n auto --dist worksteal
 ASV_HERE := asv run --python=same --show-stderr
 BASE ?= main
 COMMITS ?= 10
