@@ -59,12 +59,17 @@ class Fleet:
                 (c.capacity for c in self.clusters if c.capacity is not None and not c.nodes),
             )
             check_tracked(sum(map(tracked_nodes, self.clusters)))
-        if not isinstance(self, Additions):
-            check_names(self)
+        self._check_names()
+
+    def _check_names(self) -> None:
+        check_names(self)
 
 
 class Additions(Fleet):
     """A fleet to be added to another, whose clusters and tenants its queues may name."""
+
+    def _check_names(self) -> None:
+        """Left to the one who adds it, and knows the other."""
 
 
 _NOUNS: dict[type, str] = {

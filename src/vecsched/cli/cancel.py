@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from vecsched.cli import listings, remote
+from vecsched.model.errors import printable
 
 
 @click.command("cancel", short_help="Cancel an action.")
@@ -17,6 +18,4 @@ def command(id: str, as_json: bool) -> None:
     if as_json:
         remote.print_json(status)
     else:
-        click.echo(
-            f"{'' if is_news else 'Nothing to cancel: '}{remote.printable(next(listings.story(status)))}"
-        )
+        click.echo(f"{'' if is_news else 'Nothing to cancel: '}{printable(next(listings.story(status)))}")

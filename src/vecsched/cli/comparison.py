@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from vecsched.cli import terminal
+from vecsched.model.quantities import rough_duration
 from vecsched.sim.result import Result
 from vecsched.sim.trace import Trace
 from vecsched.sim.why import Spell
@@ -18,7 +19,7 @@ _SPELLS_SHOWN = 40
 def show(
     out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
 ) -> None:
-    span = terminal.duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
+    span = rough_duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
     out.print(f"{trace.name}: {terminal.counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
     for note in (*skipped_rows(trace), *notes):
         out.print(note)
@@ -40,7 +41,7 @@ def _table(results: Sequence[Result]) -> Table:
         table.add_row(
             result.policy,
             f"{result.started:,}",
-            *map(terminal.duration, (result.mean_wait, result.p95_wait, result.max_wait)),
+            *map(rough_duration, (result.mean_wait, result.p95_wait, result.max_wait)),
             terminal.ratio(result.mean_bounded_slowdown),
             terminal.percent(result.utilization_by_resource.get(resource or "")),
         )
@@ -59,7 +60,7 @@ def remarks_on(results: Sequence[Result]) -> list[str]:
         if result.timed_out:
             remarks.append(f"{terminal.counted(result.timed_out, 'job')} timed out at max_runtime.")
         if result.preemptions:
-            lost = terminal.duration(result.lost_seconds)
+            lost = rough_duration(result.lost_seconds)
             remarks.append(
                 f"{terminal.counted(result.preemptions, 'preemption')} lost {lost} of running time."
             )
@@ -85,9 +86,7 @@ def show_spells(out: Console, title: str, spells: Sequence[Spell]) -> None:
         if hidden > 0 and at == _SPELLS_SHOWN // 2:
             table.add_row("", "", "", f"{hidden:,} more; --json has them all")
         if not _SPELLS_SHOWN // 2 <= at < _SPELLS_SHOWN // 2 + hidden:
-            length = "ever" if spell.end is None else terminal.duration(spell.end - spell.start)
-            table.add_row(
-                terminal.duration(spell.start - spells[0].start), length, spell.reason, spell.message
-            )
+            length = "ever" if spell.end is None else rough_duration(spell.end - spell.start)
+            table.add_row(rough_duration(spell.start - spells[0].start), length, spell.reason, spell.message)
     out.print(f"\n{title}", style="bold", soft_wrap=True)
     out.print(table)

@@ -18,7 +18,7 @@ from vecsched.cli.fit import Fit, fits_on
 from vecsched.config import Fleet, load_fleet
 from vecsched.demand import Workload, workloads_in
 from vecsched.model import Demand, InvalidInput, PodSet, Resources
-from vecsched.model.quantities import format_bytes, format_cpu
+from vecsched.model.quantities import format_bytes, format_cpu, rough_duration
 
 _SUSPECT_MEMORY_BYTES = 1 << 20
 
@@ -146,7 +146,7 @@ def _cells(resources: Resources) -> dict[str, str]:
 
 def _details(workload: Workload) -> Iterator[str]:
     times = {name: getattr(workload, name) for name in ("max_runtime", "max_queued_time", "deadline")}
-    limits = [f"{name} {terminal.duration(time)}" for name, time in times.items() if time is not None]
+    limits = [f"{name} {rough_duration(time)}" for name, time in times.items() if time is not None]
     if workload.retry is not None:
         limits.append(f"retries {workload.retry.count:,}")
     if limits:

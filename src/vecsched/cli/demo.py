@@ -22,6 +22,7 @@ from vecsched.cli.output_file import replacing
 from vecsched.cli.simulate import write_review
 from vecsched.config import Fleet
 from vecsched.model.enums import Policy
+from vecsched.model.quantities import rough_duration
 from vecsched.model.results import Wait
 from vecsched.sim import Result, Trace, simulate, synthetic
 from vecsched.sim.replay import Replay
@@ -106,7 +107,7 @@ def _compare(out: Console, results: Mapping[Policy, Result], large: NDArray[np.b
     table = terminal.table(["Policy"], ["Mean wait", "p95 wait", "Large jobs' mean", "Max wait"])
     for result, row in zip(results.values(), rows, strict=True):
         waits = [
-            Text(terminal.duration(wait), style="green" if wait == least else "")
+            Text(rough_duration(wait), style="green" if wait == least else "")
             for wait, least in zip(row, best, strict=True)
         ]
         table.add_row(result.policy, *waits)
@@ -137,7 +138,7 @@ def _explain(out: Console, trace: Trace, fleet: Fleet, result: Result) -> None:
     )
     out.print(f"\nWhy are they waiting? {_clock_time(now)}, under {result.policy}", style="bold")
     for row, wait in stops[now].items():
-        title = f" in {result.columns['queue'][row]}, waiting {terminal.duration(now - submit[row])}: "
+        title = f" in {result.columns['queue'][row]}, waiting {rough_duration(now - submit[row])}: "
         out.print(Text.assemble("  ", (trace.ids[row], "cyan"), title, (str(wait.reason), "yellow")))
         out.print(textwrap.fill(wait.message, out.width, initial_indent=" " * 4, subsequent_indent=" " * 4))
         outcome = f"started {_clock_time(start[row])}"

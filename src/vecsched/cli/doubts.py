@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 import click
 
-from vecsched.cli import remote
 from vecsched.model import Queue, Resources
 from vecsched.model.accelerators import allows
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, printable, shown
+from vecsched.model.quantities import memory_slip
 
 if TYPE_CHECKING:
     from vecsched.client import Client
 
-_LITTLE_BYTES: Final = 2**20
-
 
 def about_memory(resources: Resources | None, what: str) -> None:
-    if resources is not None and 0 < (resources.memory_bytes or 0) < _LITTLE_BYTES:
-        _warn(f"{what} is {resources.memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi.")
+    if resources is not None and (slip := memory_slip(resources.memory_bytes)):
+        _warn(f"{what} is {slip}")
 
 
 def about_queues(client: Client, queues: list[Queue]) -> None:
-    clusters = client.fleet()["clusters"]
+    clusters = client.fleet()["clusters"] if any(queue.max_accelerators for queue in queues) else []
     shapes = [group["resources"] for each in clusters for group in each["nodes"]]
     shapes += [each["capacity"] for each in clusters if each["capacity"]]
     models = {model for shape in shapes for model in Resources(**shape).gpu_models}
@@ -37,4 +35,4 @@ def about_queues(client: Client, queues: list[Queue]) -> None:
 
 
 def _warn(message: str) -> None:
-    click.echo(f"Warning: {remote.printable(message)}", err=True)
+    click.echo(f"Warning: {printable(message)}", err=True)

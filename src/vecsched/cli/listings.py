@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Final, TypeAlias
 
-from vecsched.cli import remote, terminal
+from vecsched.cli import terminal
 from vecsched.config import from_plain
 from vecsched.model import Demand, Resources
-from vecsched.model.quantities import format_bytes, format_cpu
+from vecsched.model.errors import printable
+from vecsched.model.quantities import format_bytes, format_cpu, rough_duration
 
 Item: TypeAlias = Mapping[str, Any]
 _Columns: TypeAlias = dict[str, Callable[[Item], object]]
@@ -45,7 +46,7 @@ def _capacity(cluster: Item) -> str:
 
 
 def _ago(moment: float) -> str:
-    return terminal.duration(round(max(time.time() - moment, 0)))
+    return rough_duration(round(max(time.time() - moment, 0)))
 
 
 def _command(action: Item) -> str:
@@ -109,7 +110,7 @@ def print_table(kind: str, items: Sequence[Item]) -> None:
     result = terminal.table(list(_COLUMNS[kind]), [])
     for item in items:
         cells = (column(item) for column in _COLUMNS[kind].values())
-        result.add_row(*("-" if cell in (None, "") else remote.printable(str(cell)) for cell in cells))
+        result.add_row(*("-" if cell in (None, "") else printable(str(cell)) for cell in cells))
     console = terminal.console()
     if not console.is_terminal:
         console.width = 10**6  # one row, one line
@@ -121,7 +122,7 @@ def waiting(wait: Item) -> Iterator[str]:
     if wait["blocked_by"] is not None:
         yield f"Blocked by {wait['blocked_by']}."
     if wait["start_estimate"] is not None:
-        yield f"May start in {terminal.duration(round(max(wait['start_estimate'] - time.time(), 0)))}."
+        yield f"May start in {rough_duration(round(max(wait['start_estimate'] - time.time(), 0)))}."
 
 
 def ending(action: Item) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import click
 
-from vecsched.model.errors import InvalidInput, Rejected, VecschedError, shown
+from vecsched.model.errors import InvalidInput, Rejected, VecschedError, printable, shown
 
 if TYPE_CHECKING:
     from vecsched.client import Client
@@ -55,11 +55,6 @@ def exit_codes() -> Iterator[None]:
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
-
-
-def printable(text: str) -> str:
-    """Keep others' text from acting on the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def pairs(values: Iterable[str], flag: str, example: str, *, commas: bool = True) -> dict[str, str]:

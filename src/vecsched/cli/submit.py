@@ -12,6 +12,7 @@ from vecsched.cli import doubts, listings, remote
 from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput, PodSet, Resources, Retry
+from vecsched.model.errors import printable
 
 if TYPE_CHECKING:
     from vecsched.client import Client
@@ -73,7 +74,8 @@ def command(
         raise click.UsageError(
             f"{min(late)} comes after the command, and might be its own. Write the options, then --, then it."
         )
-    fields = _fields(words, path, {key: value for key, value in given.items() if value not in (None, ())})
+    given = {key: value for key, value in given.items() if value not in (None, ())}
+    fields = _fields(words, path, given, dry_run)
     with remote.connected() as client:
         if dry_run:
             _show_dry_run(client.dry_run(**fields), as_json)
@@ -84,7 +86,7 @@ def command(
         remote.print_json(client.status(id)) if as_json else click.echo(id)
 
 
-def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> dict[str, Any]:
+def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry_run: bool) -> dict[str, Any]:
     pod = {key: given.pop(key) for key in _OF_A_POD if key in given}
     if "retries" in given:
         given["retry"] = Retry(given.pop("retries"), backoff=given.pop("backoff", 0))
@@ -96,7 +98,7 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> 
         if words or pod:
             raise click.UsageError("a workload has its own command and resources. Leave those out, or -f.")
         return {**given, "workload": _workload(path)}
-    if not words and "image" not in given and not click.get_current_context().params["dry_run"]:
+    if not words and "image" not in given and not dry_run:
         raise click.UsageError("there is nothing to run. Write: vecsched submit -- echo hello")
     custom = remote.pairs(pod.get("custom", ()), "--custom", "licenses=2")
     pods = PodSet(
@@ -148,7 +150,7 @@ def _wait(client: Client, id: str, as_json: bool) -> int:
         remote.print_json(status)
     if status["state"] == "succeeded":
         return 0
-    click.echo(f"vecsched: {remote.printable(listings.ending(status))}", err=True)
+    click.echo(f"vecsched: {printable(listings.ending(status))}", err=True)
     if status["state"] == "timed_out":
         return _TIMED_OUT
     return (status["state"] == "failed" and status["exit_code"]) or _NO_CODE

@@ -13,8 +13,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vecsched.model.quantities import format_duration
-
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -39,11 +37,6 @@ def table(labels: Sequence[str], figures: Sequence[str]) -> Table:
     for label in figures:
         result.add_column(Text(label), justify="right", overflow="fold")
     return result
-
-
-def duration(seconds: float | None) -> str:
-    """Write a time span for a table, to the second at best."""
-    return "-" if seconds is None else format_duration(round(seconds, 0 if seconds >= 10 else 1))
 
 
 def ratio(value: float | None) -> str:

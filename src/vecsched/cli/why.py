@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from vecsched.cli import listings, remote
+from vecsched.model.errors import printable
 
 
 @click.command("why", short_help="Say why an action waits, or how it ended.")
@@ -18,4 +19,4 @@ def command(id: str, as_json: bool) -> None:
         remote.print_json(status)
     else:
         for line in listings.story(status):
-            click.echo(remote.printable(line))
+            click.echo(printable(line))

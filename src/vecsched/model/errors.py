@@ -84,10 +84,15 @@ def store_field(
         raise
 
 
+def printable(text: str) -> str:
+    """Keep others' text from acting on the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def shown(value: object) -> str:
     """Quote a user's value for a message: short, on one line, free of terminal escapes."""
     if isinstance(value, str):
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in value[:_LONGEST_SHOWN])
+        text = printable(value[:_LONGEST_SHOWN])
         return f'"{text}..."' if len(value) > _LONGEST_SHOWN else f'"{text}"'
     if isinstance(value, int) and value.bit_length() > 128:
         # Python refuses to print the longest integers.

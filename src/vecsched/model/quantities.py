@@ -140,6 +140,20 @@ def format_duration(seconds: float) -> str:
     return text
 
 
+def rough_duration(seconds: float | None) -> str:
+    """Write a time span for a table, to the second at best, or a dash if there is none."""
+    if seconds is None or math.isnan(seconds):
+        return "-"
+    return format_duration(round(seconds, 0 if seconds >= 10 else 1))
+
+
+def memory_slip(memory_bytes: int | None) -> str | None:
+    """Return the end of a warning if an amount is so small that its unit was probably left out."""
+    if memory_bytes and memory_bytes < 2**20:
+        return f"{memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi."
+    return None
+
+
 def exact_cpu(milli: int) -> int | str:
     """Return the plainest value that `parse_cpu` reads back as `milli`."""
     return f"{milli}m" if milli % 1000 else milli // 1000

@@ -48,6 +48,9 @@ class Roll:
             return "suspect"
         return "leaving" if worker.leaving else "ready"
 
+    def ready_by_cluster(self) -> Counter[str]:
+        return Counter(worker.cluster for worker in self.rows if self.state_of(worker) == "ready")
+
 
 class Crew:
     """Keeps the engine's nodes and workers in step with the roll."""

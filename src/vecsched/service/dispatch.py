@@ -17,9 +17,8 @@ from vecsched.service.bodies import Report
 from vecsched.service.crew import Roll
 from vecsched.service.rows import Attempt, Launch, Part, Worker
 from vecsched.service.store import ACTION
+from vecsched.worker.executor import GRAVITY
 
-# When a node is lost its peers often fail first, and the loss is the cause.
-_GRAVITY: Final = (None, "succeeded", "stopped", "failed", "lost")
 _GANG: Final = "gang"
 
 
@@ -58,7 +57,7 @@ class Dispatch:
             ranks: dict[str, list[int]] = {}
             for rank, node in enumerate(placement.nodes):
                 ranks.setdefault(node, []).append(rank)
-            parts = [Part(name, self._worker(name).session, own) for name, own in ranks.items()]
+            parts = [Part(name, own) for name, own in ranks.items()]
             value = values[ACTION + placement.action]
             attempt = Attempt(
                 value["order"],
@@ -122,7 +121,7 @@ class Dispatch:
 
     def _end(self, attempt: Attempt, part: Part, outcome: str, code: int | None, reason: str | None) -> None:
         self._changed[attempt.key] = attempt
-        if _GRAVITY.index(outcome) > _GRAVITY.index(attempt.outcome):
+        if attempt.outcome is None or GRAVITY.index(outcome) > GRAVITY.index(attempt.outcome):
             attempt.outcome, attempt.exit_code, attempt.reason = outcome, code, reason
         self._close(attempt, part, outcome)
         if not attempt.parts[0].started and part is attempt.parts[0]:

@@ -1,13 +1,14 @@
 """What has been committed lately, for the watch stream and for requests that wait on one action."""
 
 import asyncio
-import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Final, NamedTuple
 
 from vecsched.service import schema
+from vecsched.service.cursors import Cursors
 from vecsched.service.store import ACTION, Batch
 
 _KEPT: Final = 100_000
@@ -25,27 +26,19 @@ class Event(NamedTuple):
 
 class Feed:
     def __init__(self) -> None:
-        self._name = secrets.token_hex(6)
+        self._cursors = Cursors()
         self._events: deque[Event] = deque(maxlen=_KEPT)
-        self.count = 0
+        self._count = 0
         self._waiters: dict[str | None, set[asyncio.Event]] = {}
 
-    def cursor(self, count: int) -> str:
-        return f"{self._name}.{count}"
+    @property
+    def cursor(self) -> str:
+        return self._cursors.at(self._count)
 
-    def count_in(self, cursor: str) -> int:
-        """Return how many events a cursor has seen, or -1 if it is another leader's."""
-        name, _, count = cursor.partition(".")
-        is_own = name == self._name and count.isascii() and count.isdigit() and len(count) < 20
-        return int(count) if is_own and int(count) <= self.count else -1
-
-    def after(self, count: int) -> list[Event] | None:
-        """Return the events after the first `count`, or None if some are no longer kept."""
-        if count < 0 or self.count - count > len(self._events):
-            return None
-        return [event for _, event in zip(range(self.count - count), reversed(self._events), strict=False)][
-            ::-1
-        ]
+    def after(self, cursor: str) -> list[Event] | None:
+        """Return the events since a cursor, or None if it is another leader's or some are no longer kept."""
+        seen = self._cursors.count_in(cursor, self._count - len(self._events), self._count)
+        return None if seen is None else list(islice(reversed(self._events), self._count - seen))[::-1]
 
     def publish(self, batch: Batch) -> None:
         events = []
@@ -60,7 +53,7 @@ class Feed:
                 events.append(Event(*key.split("/", 1)))
         events += (Event("worker", name) for name in batch.named.get(schema.workers, ()))
         self._events += events
-        self.count += len(events)
+        self._count += len(events)
         if self._waiters:
             self._wake([None, *(event.name for event in events), *(each.action for each in batch.attempts)])
 

@@ -24,7 +24,6 @@ class Part(Struct):
     """The pods of an attempt that one worker runs. `reports` is the number of its last that was taken."""
 
     worker: str
-    session: str
     ranks: list[int]
     reports: int = 0
     output_bytes: int = 0

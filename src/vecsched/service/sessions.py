@@ -4,10 +4,10 @@ A worker asks what changed since a cursor. Only committed orders are put here.
 """
 
 import asyncio
-import secrets
 from typing import Any
 
 from vecsched._steady import steady
+from vecsched.service.cursors import Cursors
 
 
 class Session:
@@ -19,13 +19,13 @@ class Session:
         self.keys: set[str] = set()  # of the attempts in which it has a part that has not ended
         self._orders: dict[str, dict[str, Any]] = {}
         self._changed: dict[str, int] = {}  # keys, with the version at which each last changed, in order
-        self._name = secrets.token_hex(6)
+        self._cursors = Cursors()
         self._version = self._seen = 0
         self._waiters: set[asyncio.Future[None]] = set()
 
     @property
     def cursor(self) -> str:
-        return f"{self._name}.{self._version}"
+        return self._cursors.at(self._version)
 
     def order(self, key: str) -> dict[str, Any] | None:
         return self._orders.get(key)
@@ -57,9 +57,7 @@ class Session:
         return False, orders, [key for key in self._changed if key not in self._orders]
 
     def _version_in(self, cursor: str | None) -> int | None:
-        name, _, version = (cursor or "").partition(".")
-        is_own = name == self._name and version.isascii() and version.isdigit() and len(version) < 20
-        return int(version) if is_own and self._seen <= int(version) <= self._version else None
+        return self._cursors.count_in(cursor, self._seen, self._version)
 
     async def wait(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()

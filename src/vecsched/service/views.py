@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -158,11 +159,10 @@ def queue_view(scheduler: Scheduler, name: str) -> dict[str, Any]:
     return {**to_plain(queue), "version": version_of(queue), **_usage_view(scheduler.usage(queue=name))}
 
 
-def cluster_view(scheduler: Scheduler, roll: Roll, name: str) -> dict[str, Any]:
-    ready = sum(each.cluster == name and roll.state_of(each) == "ready" for each in roll.rows)
+def cluster_view(scheduler: Scheduler, ready: Counter[str], name: str) -> dict[str, Any]:
     return {
         **to_plain(scheduler.clusters[name]),
-        "workers": ready,
+        "workers": ready[name],
         **_usage_view(scheduler.usage(cluster=name)),
     }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Final
 
 from vecsched.model.errors import InvalidInput, shown
@@ -13,6 +13,7 @@ from vecsched.sim.options import COLUMNS
 from vecsched.sim.source import Source
 from vecsched.sim.table import Columns, Header, key_of, split_lines
 
+_REQUIRED: Final = ("id", "submit", "runtime")
 _UNIT: Final = r"(?:s|sec|seconds|ms|us|ns|min|minutes|h|hours)?"
 _SYNONYMS: Final = {
     "id": r"(?:job)?id|jobname|name",
@@ -45,13 +46,13 @@ def foreign_header(source: Source) -> Header | None:
     return None
 
 
-def check_columns(source: Source, table: Columns, required: Sequence[str]) -> None:
+def check_columns(source: Source, table: Columns) -> None:
     """Refuse a header that lacks a column, or has one that it would mislead to leave out."""
     absent = [name for name in COLUMNS if name not in table.positions and name not in source.options.map]
     if {"gpu", "total_gpus"} - set(absent):
         absent = [name for name in absent if name not in ("gpu", "total_gpus")]
     guessed = guesses(table.ignored, absent)
-    missing = [name for name in required if name not in table.positions]
+    missing = [name for name in _REQUIRED if name not in table.positions]
     # Passing over `gpus` or `num_gpu` would replay a trace in which no job needs a GPU.
     for cell in table.ignored if not (missing and guessed) else ():
         words = re.split(r"[^a-z0-9]+", cell.lower())

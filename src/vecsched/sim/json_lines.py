@@ -56,7 +56,7 @@ def read(source: Source) -> Trace:
                     row[place] = _text(source, number, key, value)
             yield number, row
 
-    check_columns(source, table, ("id", "submit", "runtime"))
+    check_columns(source, table)
     table.positions |= {name: places[key_of(name)] for name in later}
     used = set(table.positions.values())
     table.header = Header(1, ",", (*seen, *later))

@@ -11,7 +11,7 @@ import attrs
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
-from vecsched.model.quantities import parse_count
+from vecsched.model.quantities import memory_slip, parse_count
 from vecsched.model.resources import Resources
 from vecsched.sim.cells import Cells, are_day_numbers, is_compact_date, parse_flag
 from vecsched.sim.column_hints import check_columns, foreign_header
@@ -22,11 +22,9 @@ from vecsched.sim.summary_rows import Runtimes, has_summary_label
 from vecsched.sim.table import Columns, Header, Table, find_header
 from vecsched.sim.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
 
-_REQUIRED = ("id", "submit", "runtime")
 _RESOURCES = ("cpu", "memory", "gpu")
 _NUMERIC = (*TIME_COLUMNS, "pods", *_RESOURCES, "total_gpus")
 _NOT_A_TOTAL = "is labelled like a total, but its runtime is not the sum of those above"
-_SUSPECT_MEMORY_BYTES = 1 << 20
 _NO_LIMIT = frozenset({"unlimited", "partition_limit", "infinite", "infinity", "inf", "none"})
 
 
@@ -48,6 +46,7 @@ def read(source: Source) -> Trace:
             1, "the table has no header.", "Name its columns, as in --columns id,submit,runtime."
         )
     table = Table(source, header, COLUMNS, source.options.map)
+    check_columns(source, table)
     trace = read_rows(source, table, table.sample(), table.rows(), source.options)
     if source.ends_mid_line:
         return trace.noting("The last row has no line break: if the file was cut, its last cell is short.")
@@ -61,8 +60,7 @@ def read_rows(
     rows: Iterable[tuple[int, list[str]]],
     options: Options,
 ) -> Trace:
-    """Read rows of our columns, wherever they come from. `sample` is the first few."""
-    check_columns(source, table, _REQUIRED)
+    """Read rows whose columns have been checked, wherever they come from. `sample` is the first few."""
     builder = TraceBuilder(source.name)
     if table.ignored:
         builder.notes.append(f"Columns not used: {', '.join(map(shown, table.ignored))}.")
@@ -191,7 +189,7 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
         name: cells.number(text, name) for name, text in zip(_RESOURCES, asked[1:4], strict=True) if text
     }
     demand = Demand.pods(pods, **amounts)
-    memory_bytes = demand.pod_sets[0].resources.memory_bytes or 0
+    slip = memory_slip(demand.pod_sets[0].resources.memory_bytes)
     if asked[4] and asked[3]:
         raise InvalidInput("the row has both gpu, for each pod, and total_gpus.\nKeep one.")
     if asked[4]:
@@ -201,8 +199,6 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
                 "cpu and memory are for each pod, so total_gpus needs pods beside them.\nAdd that column."
             )
         demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
-    if 0 < memory_bytes < _SUSPECT_MEMORY_BYTES and not any("bytes" in note for note in builder.notes):
-        builder.notes.append(
-            f"Line {line} asks for {memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi."
-        )
+    if slip and not any("bytes" in note for note in builder.notes):
+        builder.notes.append(f"Line {line} asks for {slip}")
     return demand

@@ -10,6 +10,8 @@ from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import nearest, shown
 
 GROUP: Final = "vecsched.executors"
+# A gang ends as the gravest of its pods. When a node is lost its peers often fail first, and it is the cause.
+GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
 
 # A worker's part of an attempt. docs/workers.md lists its keys.
 Order: TypeAlias = Mapping[str, Any]

@@ -18,11 +18,10 @@ import attrs
 from vecsched._log import log
 from vecsched._steady import CLOCK
 from vecsched.worker import keeper, machine
-from vecsched.worker.executor import Events, Options, Order
+from vecsched.worker.executor import GRAVITY, Events, Options, Order
 
 _SECRETS: Final = ("VECSCHED_TOKEN", "VECSCHED_DB", "PGPASSWORD")
 _MACHINE_FAULTS: Final = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)
-_GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
 # The share of a lease, at its end, between SIGTERM and SIGKILL.
 _WARNING: Final = 1 / 12
 # Below the ports that the kernel hands out, so that none is taken before the gang binds it.
@@ -168,7 +167,7 @@ class ProcessExecutor:
     def _end(self, id: str, outcome: str, code: int | None, reason: str | None) -> None:
         part = self._by_pod.pop(id)
         rank = part.ranks.pop(id)
-        if _GRAVITY.index(outcome) > _GRAVITY.index(part.result[0]):
+        if GRAVITY.index(outcome) > GRAVITY.index(part.result[0]):
             part.result = outcome, code, f"pod {rank}: {reason}" if reason and part.is_gang else reason
             self.stop(part.key, part.grace)
         if not part.ranks:

@@ -230,7 +230,7 @@ async def _log_page(request: Call, stored: Stored, number: int | None, offset: i
     )
 
 
-async def _stored(request: Call, id: FromPath[str]) -> Stored:
+async def _stored(request: Call, id: str) -> Stored:
     term, token = caller_of(request)
     if (stored := await from_database(request, history.action, id)) is None:
         raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")

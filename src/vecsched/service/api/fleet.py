@@ -116,8 +116,8 @@ async def list_clusters(request: Call, after: After = None, limit: Limit = 100) 
     """List clusters, with their usage."""
 
     def ask(memory: Memory) -> Page:
-        s = memory.scheduler
-        return page_of(s.clusters, lambda name: views.cluster_view(s, memory.roll, name), after, limit)
+        s, ready = memory.scheduler, memory.roll.ready_by_cluster()
+        return page_of(s.clusters, lambda name: views.cluster_view(s, ready, name), after, limit)
 
     return await caller_of(request).term.ask(ask)
 
@@ -128,7 +128,9 @@ async def get_cluster(request: Call, name: FromPath[str]) -> Fields:
     name = name_in(name)
     return await caller_of(request).term.ask(
         lambda memory: views.cluster_view(
-            memory.scheduler, memory.roll, existing("cluster", name, memory.scheduler.clusters)
+            memory.scheduler,
+            memory.roll.ready_by_cluster(),
+            existing("cluster", name, memory.scheduler.clusters),
         )
     )
 

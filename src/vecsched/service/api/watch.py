@@ -19,12 +19,11 @@ _EVENT_STREAM: Final = "text/event-stream"
 @get("/watch", media_type=_EVENT_STREAM, rules=Rules(READERS, True))
 async def watch(request: Call) -> Stream:
     """Stream changes, from now or from `Last-Event-ID`. After an event of kind `reset`, list things again."""
-    caller = caller_of(request)
-    count = caller.term.feed.count_in(request.headers.get("last-event-id", ""))
-    return Stream(_messages(caller, count), media_type=_EVENT_STREAM, headers={"Cache-Control": "no-store"})
+    messages = _messages(caller_of(request), request.headers.get("last-event-id", ""))
+    return Stream(messages, media_type=_EVENT_STREAM, headers={"Cache-Control": "no-store"})
 
 
-async def _messages(caller: Caller, count: int) -> AsyncIterator[bytes]:
+async def _messages(caller: Caller, cursor: str) -> AsyncIterator[bytes]:
     term, token = caller
     with term.feed.watching(None) as change:
         while term.tokens.find(token.digest):
@@ -32,14 +31,14 @@ async def _messages(caller: Caller, count: int) -> AsyncIterator[bytes]:
                 sees = await term.ask(lambda memory: submits.sees(memory.scheduler, token))
             except Refused:
                 return
-            events, count = term.feed.after(count), term.feed.count
+            events, cursor = term.feed.after(cursor), term.feed.cursor
             if events is None:
                 fields: list[dict[str, object]] = [{"kind": "reset"}]
             else:
                 fields = [_fields(each) for each in events if _is_shown(each, token.tenant, sees)]
             if fields:
                 data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
-                yield b"%sid: %s\n\n" % (data, term.feed.cursor(count).encode())
+                yield b"%sid: %s\n\n" % (data, cursor.encode())
             while not await until_set(change, _KEEP_ALIVE_SECONDS) and term.is_leading():
                 yield b":\n\n"
 

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched.model.quantities import format_duration
+from vecsched.model.quantities import format_duration, rough_duration
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -54,17 +54,11 @@ class Lines(NamedTuple):
     up: list[Tick]
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None or math.isnan(seconds):
-        return "-"
-    return format_duration(round(seconds, 0 if seconds >= 10 else 1))
-
-
 def moment(seconds: float, first: float) -> str:
     """Write a time as a date if the trace has dates, else from its first submit."""
     if first >= _UNIX_FROM:
         return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
-    return f"{duration(seconds - first)} into the log"
+    return f"{rough_duration(seconds - first)} into the log"
 
 
 def time_ticks(start: float, end: float, first: float) -> list[Tick]:
@@ -76,20 +70,19 @@ def time_ticks(start: float, end: float, first: float) -> list[Tick]:
     ticks = []
     for n in range(math.ceil((start - origin) / step), math.floor((end - origin) / step) + 1):
         if first >= _UNIX_FROM:
-            form = (
-                "%b %Y"
-                if step > 30 * _DAY
-                else "%d %b"
-                if step >= _DAY
-                else "%d %b %H:%M"
-                if step >= 60
-                else "%X"
-            )
-            label = datetime.fromtimestamp(n * step, UTC).strftime(form)
+            label = datetime.fromtimestamp(n * step, UTC).strftime(_date_form(step))
         else:
             label = f"day {n * step // _DAY}" if step >= _DAY else format_duration(n * step)
         ticks.append(Tick(100 * (origin + n * step - start) / span, label))
     return ticks
+
+
+def _date_form(step: int) -> str:
+    if step > 30 * _DAY:
+        return "%b %Y"
+    if step >= _DAY:
+        return "%d %b"
+    return "%d %b %H:%M" if step >= 60 else "%X"
 
 
 def mean_level(start: Floats, end: Floats, amount: Floats, edges: Floats) -> Floats:

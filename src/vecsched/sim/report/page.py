@@ -8,7 +8,8 @@ from typing import TextIO
 
 import jinja2
 
-from vecsched.sim.report import charts, words
+from vecsched.model.quantities import rough_duration
+from vecsched.sim.report import words
 from vecsched.sim.report.review import SAMPLES, Review
 from vecsched.sim.report.sections import Sections
 from vecsched.sim.trace import US_PER_SECOND, Trace
@@ -26,7 +27,7 @@ def write_report(file: TextIO, trace: Trace, reviews: Sequence[Review], notes: S
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "duration": charts.duration,
+        "duration": rough_duration,
         "number": lambda value: f"{value:,.0f}",
         "jobs": lambda count: f"{count:,}\N{NO-BREAK SPACE}job{'' if count == 1 else 's'}",
         "ratio": lambda value: "-" if value is None else f"{value:,.{0 if value >= 100 else 1}f}",

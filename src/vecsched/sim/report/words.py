@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
-from vecsched.sim.report.charts import duration
+from vecsched.model.quantities import rough_duration
 from vecsched.sim.report.sections import Sections
 
 MEANINGS: Final = {
@@ -51,7 +51,7 @@ def verdict(sections: Sections, labels: Sequence[str]) -> str:
         return (
             f"{labels[best]} starts {results[best].started:,} jobs, "
             f"and {labels[other]} only {results[other].started:,}. "
-            f"Those that start wait {duration(ours)} and {duration(theirs)} on average."
+            f"Those that start wait {rough_duration(ours)} and {rough_duration(theirs)} on average."
         )
     if theirs == 0:
         return "No job that started had to wait."
@@ -59,14 +59,14 @@ def verdict(sections: Sections, labels: Sequence[str]) -> str:
         reason, share = next(iter(sections.reviews[best].shares_by_reason.items()))
         meaning = MEANINGS.get(reason, reason)
         return (
-            f"Under {labels[best]} jobs wait {duration(ours)} on average. "
+            f"Under {labels[best]} jobs wait {rough_duration(ours)} on average. "
             f"For {share:.0%} of that time the reason is {reason}: {meaning[0].lower()}{meaning[1:]}."
         )
     if ours > (1 - _ALIKE) * theirs:
-        return f"The choice makes almost no difference: jobs wait about {duration(ours)} on average."
+        return f"The choice makes almost no difference: jobs wait about {rough_duration(ours)} on average."
     sentence = (
-        f"Jobs wait least under {labels[best]}: {duration(ours)} on average, "
-        f"against {duration(theirs)} under {labels[other]}."
+        f"Jobs wait least under {labels[best]}: {rough_duration(ours)} on average, "
+        f"against {rough_duration(theirs)} under {labels[other]}."
     )
     large, before = (sections.large_wait(sections.reviews[at]) for at in (best, other))
     if large is None or before is None:
@@ -75,4 +75,4 @@ def verdict(sections: Sections, labels: Sequence[str]) -> str:
     if abs(large - before) <= _ALIKE * before:
         return f"{sentence} {who} wait about as long."
     effect = "gain too" if large < before else "pay for it"
-    return f"{sentence} {who} {effect}: {duration(large)} against {duration(before)}."
+    return f"{sentence} {who} {effect}: {rough_duration(large)} against {rough_duration(before)}."
