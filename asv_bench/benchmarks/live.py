@@ -83,7 +83,7 @@ class Shard(ExitStack):
         return executor.receipts
 
     async def connect(self):
-        """Return a function that makes requests on one connection, for a tenth of what httpx would cost."""
+        """Return a function that makes requests on one connection, leaving the CPU to the server."""
         reader, writer = await asyncio.open_connection("127.0.0.1", int(self.url.rpartition(":")[2]))
 
         async def request(method, path, body):
