@@ -5,9 +5,10 @@ import pytest
 
 from vecsched import Cluster, InvalidInput, NodeGroup, Queue, Resources
 from vecsched.config import Fleet
-from vecsched.sim import read_trace, simulate, synthetic
-from vecsched.sim.replay import Replay
-from vecsched.sim.setting import prepare
+from vecsched.sim import read_trace, simulate
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.scenario import prepare
+from vecsched.sim.traces import synthetic
 
 EAST = Cluster("east", [NodeGroup("n", 1, Resources(cpu=16, gpu=8))])
 

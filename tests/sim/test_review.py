@@ -10,10 +10,10 @@ from click.testing import CliRunner
 
 from vecsched.cli import main
 from vecsched.sim import read_trace, simulate
-from vecsched.sim.replay import Replay
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.result import summarise
+from vecsched.sim.replay.scenario import prepare
 from vecsched.sim.report import charts, review
-from vecsched.sim.result import summarise
-from vecsched.sim.setting import prepare
 
 SCRIPT = "<script>document.title='run'</script>"
 JOBS = f"""id,submit,runtime,pods,gpu,max_runtime,queue

@@ -9,9 +9,9 @@ from rich.table import Table
 
 from vecsched.cli import terminal
 from vecsched.model.quantities import rough_duration
-from vecsched.sim.result import Result
-from vecsched.sim.trace import Trace
-from vecsched.sim.why import Spell
+from vecsched.sim.replay.result import Result
+from vecsched.sim.replay.why import Spell
+from vecsched.sim.traces.trace import Trace
 
 _SPELLS_SHOWN = 40
 

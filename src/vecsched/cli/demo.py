@@ -24,10 +24,11 @@ from vecsched.config import Fleet
 from vecsched.model.enums import Policy
 from vecsched.model.quantities import rough_duration
 from vecsched.model.results import Wait
-from vecsched.sim import Result, Trace, simulate, synthetic
-from vecsched.sim.replay import Replay
-from vecsched.sim.setting import prepare
-from vecsched.sim.trace import ABSENT, US_PER_SECOND
+from vecsched.sim import Result, Trace, simulate
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.scenario import prepare
+from vecsched.sim.traces import synthetic
+from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND
 
 _SEED = 1
 _LARGE_GPUS = 64

@@ -20,8 +20,8 @@ from vecsched.model import Demand, Queue, Resources, Tenant, VecschedError
 from vecsched.model.cluster import names_of_nodes
 from vecsched.service.server import serve
 from vecsched.service.settings import Settings
-from vecsched.sim import synthetic
-from vecsched.sim.trace import US_PER_SECOND
+from vecsched.sim.traces import synthetic
+from vecsched.sim.traces.trace import US_PER_SECOND
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Events, Options, Order
 from vecsched.worker.link import Link

@@ -17,15 +17,15 @@ from vecsched.cli.output_file import replacing
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.quantities import parse_duration, parse_number
-from vecsched.sim.jobs_file import write_jobs
-from vecsched.sim.notes import notes_on
-from vecsched.sim.options import TIME_COLUMNS
-from vecsched.sim.readers import read_trace
-from vecsched.sim.replay import Replay
-from vecsched.sim.result import Result, summarise
-from vecsched.sim.setting import Setting, prepare
-from vecsched.sim.trace import Trace, at_load
-from vecsched.sim.why import row_of, spells_of
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.jobs_file import write_jobs
+from vecsched.sim.replay.notes import notes_on
+from vecsched.sim.replay.result import Result, summarise
+from vecsched.sim.replay.scenario import Scenario, prepare
+from vecsched.sim.replay.why import row_of, spells_of
+from vecsched.sim.traces.options import TIME_COLUMNS
+from vecsched.sim.traces.readers import read_trace
+from vecsched.sim.traces.trace import Trace, at_load
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
 
@@ -110,19 +110,19 @@ def command(
         )
         trace = at_load(_read(path, **reading), factor)
         row = None if why is None else row_of(trace, why)
-        settings = [
+        scenarios = [
             prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=interval)
             for fleet in named or [None]
             for policy in chosen or [None]
         ]
-        notes = _notes(trace, settings, several_fleets=len(named) > 1)
+        notes = _notes(trace, scenarios, several_fleets=len(named) > 1)
         if page is None:
-            results = [summarise(_replay(trace, setting)) for setting in settings]
+            results = [summarise(_replay(trace, scenario)) for scenario in scenarios]
         else:
-            results = write_review(page, trace, settings, notes)
+            results = write_review(page, trace, scenarios, notes)
         if jobs_file is not None:
             write_jobs(jobs_file, results)
-    spells = [] if row is None else [spells_of(trace, setting, row) for setting in settings]
+    spells = [] if row is None else [spells_of(trace, scenario, row) for scenario in scenarios]
     if as_json:
         for note in notes:
             click.echo(note, err=True)
@@ -141,12 +141,12 @@ def command(
 
 
 def write_review(
-    page: TextIO, trace: Trace, settings: Sequence[Setting], notes: Sequence[str]
+    page: TextIO, trace: Trace, scenarios: Sequence[Scenario], notes: Sequence[str]
 ) -> list[Result]:
-    """Replay a trace on each setting, write the report, and return the results."""
+    """Replay a trace on each scenario, write the report, and return the results."""
     from vecsched.sim.report import review, write_report  # jinja2 is slow to load
 
-    reviews = [review(replay, summarise(replay)) for replay in (_replay(trace, each) for each in settings)]
+    reviews = [review(replay, summarise(replay)) for replay in (_replay(trace, each) for each in scenarios)]
     results = [each.result for each in reviews]
     remarks = []
     for fleet in (fleets := dict.fromkeys(result.fleet for result in results)):
@@ -190,17 +190,17 @@ def _policy(name: str) -> Policy:
     return Policy.parse(name, "--policy")
 
 
-def _notes(trace: Trace, settings: Sequence[Setting], *, several_fleets: bool) -> list[str]:
+def _notes(trace: Trace, scenarios: Sequence[Scenario], *, several_fleets: bool) -> list[str]:
     notes = (
         f"{each.fleet}: {note}" if several_fleets else note
-        for each in settings
+        for each in scenarios
         for note in notes_on(trace, each)
     )
     return [*trace.notes, *dict.fromkeys(notes)]
 
 
-def _replay(trace: Trace, setting: Setting) -> Replay:
-    replay = Replay(trace, setting)
-    with terminal.progress_bar(setting.policy, len(trace)) as progress:
+def _replay(trace: Trace, scenario: Scenario) -> Replay:
+    replay = Replay(trace, scenario)
+    with terminal.progress_bar(scenario.policy, len(trace)) as progress:
         replay.run(progress)
     return replay

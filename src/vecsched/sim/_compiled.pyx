@@ -15,5 +15,5 @@ from vecsched.model.errors import InvalidInput, Rejected
 include "../_engine/constants.pxi"
 include "../_engine/pool.pxi"
 include "../_engine/heap.pxi"
-include "event_loop.pxi"
-include "swf_rows.pxi"
+include "replay/event_loop.pxi"
+include "traces/formats/swf_rows.pxi"

@@ -17,8 +17,9 @@ import numpy as np
 from vecsched._engine.records import value_of
 from vecsched.config import Fleet, from_plain
 from vecsched.model import Cluster, Demand, InvalidInput, Queue, Tenant
-from vecsched.sim import Result, Trace, TraceBuilder, simulate
-from vecsched.sim.trace import US_PER_SECOND
+from vecsched.sim.replay.result import Result
+from vecsched.sim.replay.simulation import simulate
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace, TraceBuilder
 
 _WITH_NO_HISTORY_US: Final = 600 * US_PER_SECOND
 

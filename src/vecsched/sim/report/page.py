@@ -12,7 +12,7 @@ from vecsched.model.quantities import rough_duration
 from vecsched.sim.report import words
 from vecsched.sim.report.review import SAMPLES, Review
 from vecsched.sim.report.sections import Sections
-from vecsched.sim.trace import US_PER_SECOND, Trace
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 
 def write_report(file: TextIO, trace: Trace, reviews: Sequence[Review], notes: Sequence[str]) -> None:

@@ -13,10 +13,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched.sim.replay import Replay
-from vecsched.sim.result import Result
-from vecsched.sim.setting import Setting
-from vecsched.sim.trace import ABSENT, US_PER_SECOND, Trace
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.result import Result
+from vecsched.sim.replay.scenario import Scenario
+from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace
 
 Ints: TypeAlias = NDArray[np.int64]
 
@@ -44,7 +44,7 @@ class Blocked(NamedTuple):
 @attrs.frozen(eq=False)
 class Review:
     result: Result
-    setting: Setting
+    scenario: Scenario
     attempts: Stretches
     waits: Stretches
     shares_by_reason: dict[str, float]
@@ -60,10 +60,10 @@ def review(replay: Replay, result: Result) -> Review:
     waits = _waits(trace, attempts)
     questions = [(time_us, "sample", job) for job, time_us in _samples(waits)]
     questions += [(time_us, "gang", job) for job, time_us in _longest(trace, result, waits)]
-    tracks = any(cluster.placement == "nodes" for cluster in replay.setting.clusters)
+    tracks = any(cluster.placement == "nodes" for cluster in replay.scenario.clusters)
     moments_us = np.linspace(trace.submit_us[0], attempts.end_us.max(initial=trace.submit_us[-1]), MOMENTS)
     questions += [(int(time_us), "fleet", 0) for time_us in moments_us if tracks]
-    again, reasons = Replay(trace, replay.setting), Counter[str]()
+    again, reasons = Replay(trace, replay.scenario), Counter[str]()
     blocked, scattered = [], []
     for time_us, kind, job in sorted(questions):
         again.run_until(time_us)
@@ -76,7 +76,7 @@ def review(replay: Replay, result: Result) -> Review:
     blocked.sort(key=lambda each: -result.columns["wait"][each.job])
     shares = {reason: count / reasons.total() for reason, count in reasons.most_common()}
     fragmentation = (moments_us / US_PER_SECOND, np.array(scattered, np.float64)) if tracks else None
-    return Review(result, replay.setting, attempts, waits, shares, blocked, fragmentation)
+    return Review(result, replay.scenario, attempts, waits, shares, blocked, fragmentation)
 
 
 def _attempts(replay: Replay) -> Stretches:

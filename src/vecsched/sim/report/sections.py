@@ -8,11 +8,11 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vecsched.sim.replay.result import RESOURCE_FIELDS, size_of
 from vecsched.sim.report import charts
 from vecsched.sim.report.charts import Floats, Lines, Tick, WaitScale
 from vecsched.sim.report.review import Review, Stretches
-from vecsched.sim.result import RESOURCE_FIELDS, size_of
-from vecsched.sim.trace import US_PER_SECOND, Trace
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 _BINS: Final = 160
 _GROUPS: Final = 12
@@ -88,7 +88,7 @@ class Sections:
             each, series = amounts(self.trace, resource) * (1000 if resource == "cpu" else 1), []
             for number, review in enumerate(self.reviews):
                 if resource in review.result.utilization_by_resource:
-                    size = sum(size_of(cluster, axis) or 0 for cluster in review.setting.clusters)
+                    size = sum(size_of(cluster, axis) or 0 for cluster in review.scenario.clusters)
                     used = charts.mean_level(*_seconds(review.attempts), each[review.attempts.job], edges)
                     series.append((number, middles, used / size))
             if series:
@@ -114,7 +114,7 @@ class Sections:
 
     def queues(self) -> list[tuple[str, NDArray[np.bool_]]]:
         """Return the queues with the most jobs, and then all others as one, each with its jobs."""
-        names, code = np.unique(np.array(self.reviews[0].setting.routes, object), return_inverse=True)
+        names, code = np.unique(np.array(self.reviews[0].scenario.routes, object), return_inverse=True)
         of_job = code[self.trace.queue]
         counts = np.bincount(of_job, minlength=len(names))
         most = sorted(np.argsort(-counts, kind="stable")[: _GROUPS if len(names) <= _GROUPS else _GROUPS - 1])

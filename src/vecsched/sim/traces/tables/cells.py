@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.quantities import parse_duration
-from vecsched.sim.options import Options
-from vecsched.sim.trace import MAX_SECONDS, US_PER_SECOND
+from vecsched.sim.traces.options import Options
+from vecsched.sim.traces.trace import MAX_SECONDS, US_PER_SECOND
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 OR_GIVE_DECIMAL = ", or give --decimal point or --decimal comma"

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from typing import Final
 
 from vecsched.model.errors import InvalidInput, shown
-from vecsched.sim.options import COLUMNS
-from vecsched.sim.source import Source
-from vecsched.sim.table import Columns, Header, key_of, split_lines
+from vecsched.sim.traces.options import COLUMNS
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.table import Columns, Header, key_of, split_lines
 
 _REQUIRED: Final = ("id", "submit", "runtime")
 _UNIT: Final = r"(?:s|sec|seconds|ms|us|ns|min|minutes|h|hours)?"

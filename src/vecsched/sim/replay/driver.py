@@ -1,4 +1,4 @@
-"""One trace played on one setting, and what became of each job."""
+"""One trace played on one scenario, and what became of each job."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from vecsched.model.errors import InvalidInput, Rejected
 from vecsched.model.results import Ended
 from vecsched.scheduler import Scheduler
 from vecsched.sim._compiled import EventLoop
-from vecsched.sim.setting import Setting
-from vecsched.sim.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace
+from vecsched.sim.replay.scenario import Scenario
+from vecsched.sim.traces.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace
 
 _NEVER = 2**63 - 1
 _INSTANTS_PER_REPORT = 2048
@@ -45,18 +45,18 @@ class Replay(EventLoop):
     The arrays are of each job's latest attempt; `evictions` has the earlier ones.
     """
 
-    def __init__(self, trace: Trace, setting: Setting) -> None:
+    def __init__(self, trace: Trace, scenario: Scenario) -> None:
         self.trace = trace
-        self.setting = setting
+        self.scenario = scenario
         self.placed_at_us = np.full(len(trace), ABSENT, np.int64)
         self.ended_at_us = np.full(len(trace), ABSENT, np.int64)
         self.cluster_code = np.full(len(trace), ABSENT, np.int32)
         self.hit_limit = np.zeros(len(trace), np.bool_)
         self.evictions: list[Eviction] = []
         self.refusals: dict[int, Refusal] = {}
-        self._begin(trace, setting, 2 * MAX_SECONDS * US_PER_SECOND)
+        self._begin(trace, scenario, 2 * MAX_SECONDS * US_PER_SECOND)
         self.scheduler = Scheduler(
-            setting.clusters, setting.queues, setting.tenants, clock=self._clock, remember=0
+            scenario.clusters, scenario.queues, scenario.tenants, clock=self._clock, remember=0
         )
 
     @property

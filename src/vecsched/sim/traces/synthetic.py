@@ -13,7 +13,7 @@ from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand
 from vecsched.model.queue import Queue
 from vecsched.model.resources import Resources
-from vecsched.sim.trace import US_PER_SECOND, Trace, TraceBuilder
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace, TraceBuilder
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _DAYS = 7

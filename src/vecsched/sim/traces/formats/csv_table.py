@@ -13,14 +13,14 @@ from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import memory_slip, parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.cells import Cells, are_day_numbers, is_compact_date, parse_flag
-from vecsched.sim.column_hints import check_columns, foreign_header
-from vecsched.sim.options import COLUMNS, TIME_COLUMNS, UNITS, Options
-from vecsched.sim.shapes import divided
-from vecsched.sim.source import Source
-from vecsched.sim.summary_rows import Runtimes, has_summary_label
-from vecsched.sim.table import Columns, Header, Table, find_header
-from vecsched.sim.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
+from vecsched.sim.traces.formats.pod_split import divided
+from vecsched.sim.traces.options import COLUMNS, TIME_COLUMNS, UNITS, Options
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.cells import Cells, are_day_numbers, is_compact_date, parse_flag
+from vecsched.sim.traces.tables.column_hints import check_columns, foreign_header
+from vecsched.sim.traces.tables.summary_rows import Runtimes, has_summary_label
+from vecsched.sim.traces.tables.table import Columns, Header, Table, find_header
+from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
 
 _RESOURCES = ("cpu", "memory", "gpu")
 _NUMERIC = (*TIME_COLUMNS, "pods", *_RESOURCES, "total_gpus")

@@ -12,7 +12,7 @@ from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.shapes import divided
+from vecsched.sim.traces.formats.pod_split import divided
 
 FIELDS: Final = (
     *("reqtres", "alloctres", "reqgres", "allocgres", "reqmem"),

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from vecsched._engine.axes import BASE, CPU, GPU, MEMORY, UNLIMITED, room_of
 from vecsched.model.cluster import Cluster
-from vecsched.sim.replay import Replay
-from vecsched.sim.trace import US_PER_SECOND
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.traces.trace import US_PER_SECOND
 
 # Without a floor, one-second jobs would decide the mean slowdown.
 _SLOWDOWN_FLOOR_SECONDS = 10
@@ -75,8 +75,8 @@ def summarise(replay: Replay) -> Result:
         if refusal.reason not in examples:
             examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
     return Result(
-        policy=replay.setting.policy,
-        fleet=replay.setting.fleet,
+        policy=replay.scenario.policy,
+        fleet=replay.scenario.fleet,
         jobs=len(trace),
         started=int(ran.sum()),
         timed_out=int(replay.hit_limit.sum()),
@@ -101,15 +101,15 @@ def summarise(replay: Replay) -> Result:
 
 
 def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
-    trace, setting = replay.trace, replay.setting
+    trace, scenario = replay.trace, replay.scenario
     state = np.array(["succeeded", "timed_out"], dtype=object)[replay.hit_limit.astype(np.intp)]
     for row, refusal in replay.refusals.items():
         state[row] = refusal.state
     # ABSENT, which is -1, picks the last name.
-    clusters = np.array([*(cluster.name for cluster in setting.clusters), ""], dtype=object)
+    clusters = np.array([*(cluster.name for cluster in scenario.clusters), ""], dtype=object)
     return {
         "id": trace.ids.copy(),
-        "queue": np.array(setting.routes, dtype=object)[trace.queue],
+        "queue": np.array(scenario.routes, dtype=object)[trace.queue],
         "cluster": clusters[replay.cluster_code],
         "submit": trace.submit_us / US_PER_SECOND,
         "start": np.where(ran, replay.start_us / US_PER_SECOND, np.nan),
@@ -127,7 +127,7 @@ def _utilization(
     shares = {}
     for name, (field, axis) in RESOURCE_FIELDS.items():
         used = seconds_by_demand @ np.array([getattr(each.total, field) for each in demands], np.float64)
-        sizes = [size_of(cluster, axis) for cluster in replay.setting.clusters]
+        sizes = [size_of(cluster, axis) for cluster in replay.scenario.clusters]
         if used and None not in sizes and (size := sum(filter(None, sizes))):
             shares[name] = float(used / (size * makespan))
     return shares

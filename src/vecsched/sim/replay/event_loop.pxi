@@ -38,22 +38,22 @@ cdef class EventLoop:
         self.arrays.append(np.ascontiguousarray(values))
         return address_of(self.arrays[len(self.arrays) - 1])
 
-    def _begin(self, trace, setting, int64_t last_us):
+    def _begin(self, trace, scenario, int64_t last_us):
         """Call this before making the scheduler, which may read the clock."""
         self.arrays, self.ids, self.jobs, self.evicted = [], trace.ids.tolist(), len(trace), {}
-        self.demands, self.routes, self.runs, self.tasks = trace.demands, setting.routes, trace.runs, trace.tasks
-        if not any([queue.policy == "predictive_backfill" for queue in setting.queues]):
+        self.demands, self.routes, self.runs, self.tasks = trace.demands, scenario.routes, trace.runs, trace.tasks
+        if not any([queue.policy == "predictive_backfill" for queue in scenario.queues]):
             self.tasks = (None,) * len(self.tasks)  # no decision would read their history
-        self.cluster_codes = {cluster.name: code for code, cluster in enumerate(setting.clusters)}
+        self.cluster_codes = {cluster.name: code for code, cluster in enumerate(scenario.clusters)}
         self.wakeup_us, self.last_us = NEVER, last_us
-        self.checkpoint_us = NEVER if setting.checkpoint is None else round(setting.checkpoint * 1e6)
+        self.checkpoint_us = NEVER if scenario.checkpoint is None else round(scenario.checkpoint * 1e6)
         self.submit_us = <int64_t*>self.column(trace.submit_us, np.int64)
         self.max_runtime_us = <int64_t*>self.column(trace.max_runtime_us, np.int64)
         self.demand = <int32_t*>self.column(trace.demand, np.int32)
         self.queue = <int32_t*>self.column(trace.queue, np.int32)
         self.run = <int32_t*>self.column(trace.run, np.int32)
         self.task = <int32_t*>self.column(trace.task, np.int32)
-        self.preemptible = <uint8_t*>self.column(trace.preemptible | setting.preemptible, bool)
+        self.preemptible = <uint8_t*>self.column(trace.preemptible | scenario.preemptible, bool)
         self.left_us = <int64_t*>self.column(trace.runtime_us.copy(), np.int64)
         self.placed_us = <int64_t*>self.column(self.placed_at_us, np.int64)
         self.end_us = <int64_t*>self.column(self.ended_at_us, np.int64)

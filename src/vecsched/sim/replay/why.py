@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from vecsched.model.errors import InvalidInput, nearest, shown
-from vecsched.sim.replay import Replay
-from vecsched.sim.setting import Setting
-from vecsched.sim.trace import US_PER_SECOND, Trace
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.scenario import Scenario
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 
 @attrs.frozen
@@ -32,9 +32,9 @@ def row_of(trace: Trace, id: str) -> int:
     return int(rows[0])
 
 
-def spells_of(trace: Trace, setting: Setting, row: int) -> list[Spell]:
+def spells_of(trace: Trace, scenario: Scenario, row: int) -> list[Spell]:
     """Replay up to a job's end, asking after each tick why it waits."""
-    replay, spells = Replay(trace, setting), list[Spell]()
+    replay, spells = Replay(trace, scenario), list[Spell]()
     replay.run_until(trace.submit_us.item(row))
     while True:
         now, state = replay.now_us / US_PER_SECOND, _state(replay, row)
@@ -54,7 +54,7 @@ def spells_of(trace: Trace, setting: Setting, row: int) -> list[Spell]:
 def _ran(replay: Replay, row: int) -> Spell:
     """The spell of a job that ended in the instant it came."""
     now = replay.now_us / US_PER_SECOND
-    return Spell(now, now, "running", None, f"on {replay.setting.clusters[replay.cluster_code[row]].name}")
+    return Spell(now, now, "running", None, f"on {replay.scenario.clusters[replay.cluster_code[row]].name}")
 
 
 def _state(replay: Replay, row: int) -> tuple[str, str | None, str] | None:

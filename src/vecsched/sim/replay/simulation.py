@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from vecsched.sim.readers import read_trace
-from vecsched.sim.replay import Replay
-from vecsched.sim.result import Result, summarise
-from vecsched.sim.setting import Duration, FleetLike, prepare
-from vecsched.sim.trace import Trace, at_load
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.result import Result, summarise
+from vecsched.sim.replay.scenario import Duration, FleetLike, prepare
+from vecsched.sim.traces.readers import read_trace
+from vecsched.sim.traces.trace import Trace, at_load
 
 
 def simulate(

@@ -14,8 +14,8 @@ from vecsched.model.errors import InvalidInput, nearest, shown
 from vecsched.model.names import parse_flag
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
-from vecsched.sim.alibaba import node_list
-from vecsched.sim.trace import Trace
+from vecsched.sim.traces.formats.alibaba import node_list
+from vecsched.sim.traces.trace import Trace
 
 FleetLike = Fleet | str | os.PathLike[str] | None
 Duration = float | timedelta | str
@@ -25,7 +25,7 @@ _QUEUES_LISTED = 8
 
 
 @attrs.frozen
-class Setting:
+class Scenario:
     """A fleet and a policy made ready for one trace. `routes` names the queue for each of `trace.queues`."""
 
     fleet: str | None
@@ -51,7 +51,7 @@ def prepare(
     *,
     preemptible: bool = False,
     checkpoint: Duration | None = None,
-) -> Setting:
+) -> Scenario:
     """Check that the fleet suits the trace, and give every queue `policy` if there is one."""
     name = None
     if isinstance(fleet, (str, os.PathLike)):
@@ -77,7 +77,7 @@ def prepare(
     if policy is not None:
         chosen = Policy.parse(policy, "policy")
         queues = tuple(attrs.evolve(queue, policy=chosen) for queue in queues)
-    return Setting(
+    return Scenario(
         name,
         clusters,
         queues,

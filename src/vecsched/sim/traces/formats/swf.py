@@ -8,11 +8,10 @@ from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.resources import Resources
-from vecsched.sim import trace
 from vecsched.sim._compiled import unusual_swf_lines
-from vecsched.sim.cells import NUMBER
-from vecsched.sim.source import Source
-from vecsched.sim.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.cells import NUMBER
+from vecsched.sim.traces.trace import ABSENT, MAX_JOBS, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
 
 _FIELDS = 18
 _UNKNOWN = -1
@@ -36,7 +35,7 @@ def read(source: Source) -> Trace:
     demands: dict[int, int] = {}
     sizes: dict[str, int] = {}
     in_header = True
-    for number, line in unusual_swf_lines(source.lines(), builder, demands, trace.MAX_JOBS):
+    for number, line in unusual_swf_lines(source.lines(), builder, demands, MAX_JOBS):
         fields = line.split()
         try:
             if not fields or fields[0][0] in ";#":

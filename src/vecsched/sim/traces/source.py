@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from vecsched._text import declared_encoding
 from vecsched.model.errors import InvalidInput
-from vecsched.sim.options import Options
+from vecsched.sim.traces.options import Options
 
 MAX_LINE_CHARS = 65_536
 MAX_TEXT_BYTES = 4 << 30

@@ -14,11 +14,11 @@ from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_TRACKED_NODES
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim.cells import OR_GIVE_DECIMAL, Cells
-from vecsched.sim.source import Source
-from vecsched.sim.summary_rows import has_summary_label
-from vecsched.sim.table import Table, find_header, key_of
-from vecsched.sim.trace import ABSENT, Trace, TraceBuilder
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.cells import OR_GIVE_DECIMAL, Cells
+from vecsched.sim.traces.tables.summary_rows import has_summary_label
+from vecsched.sim.traces.tables.table import Table, find_header, key_of
+from vecsched.sim.traces.trace import ABSENT, Trace, TraceBuilder
 
 _SIZE: Final = ("cpu_milli", "memory_mib")
 _TIMES: Final = ("creation_time", "scheduled_time", "deletion_time")

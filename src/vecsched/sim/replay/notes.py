@@ -9,33 +9,33 @@ from vecsched.model.accelerators import FAMILIES, allows
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import shown
-from vecsched.sim.setting import Setting
-from vecsched.sim.trace import ABSENT, Trace
+from vecsched.sim.replay.scenario import Scenario
+from vecsched.sim.traces.trace import ABSENT, Trace
 
 
-def notes_on(trace: Trace, setting: Setting) -> tuple[str, ...]:
-    """Return the notes on replaying `trace` on `setting`."""
-    notes = [note for cluster in setting.clusters for note in _on_cluster(cluster)]
-    if trace.clusters_note and setting.clusters is trace.clusters:
+def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
+    """Return the notes on replaying `trace` on `scenario`."""
+    notes = [note for cluster in scenario.clusters for note in _on_cluster(cluster)]
+    if trace.clusters_note and scenario.clusters is trace.clusters:
         notes.append(
             f"With no --fleet, the jobs run on {trace.clusters_note}: {trace.clusters[0].capacity}. "
             "Describe your nodes for figures that you can act on."
         )
-    notes += _on_caps(setting)
-    used = set(setting.routes)
-    backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in setting.queues if queue.name in used)
+    notes += _on_caps(scenario)
+    used = set(scenario.routes)
+    backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in scenario.queues if queue.name in used)
     if backfills and (trace.max_runtime_us == ABSENT).all():
         notes.append(
             f"No job has a max_runtime, so {Policy.EASY_BACKFILL} cannot tell when room comes free. "
             "Give the jobs' time limits in a max_runtime column (in SWF, field 9)."
         )
-    if any(queue.preempt for queue in setting.queues) and not (
-        setting.preemptible or trace.preemptible.any()
+    if any(queue.preempt for queue in scenario.queues) and not (
+        scenario.preemptible or trace.preemptible.any()
     ):
         notes.append(
             "No job is preemptible, so nothing is evicted. Add a preemptible column, or give --preemptible."
         )
-    if setting.preemptible and not any(queue.preempt for queue in setting.queues):
+    if scenario.preemptible and not any(queue.preempt for queue in scenario.queues):
         notes.append("No queue has preempt: true, so nothing is evicted.")
     return tuple(notes)
 
@@ -53,12 +53,12 @@ def _on_cluster(cluster: Cluster) -> Iterator[str]:
                 yield _unmatched(f"The capacity of cluster {shown(cluster.name)}", name, models)
 
 
-def _on_caps(setting: Setting) -> Iterator[str]:
+def _on_caps(scenario: Scenario) -> Iterator[str]:
     # A cluster that is not described may have any model.
-    if any(room_of(cluster) is None for cluster in setting.clusters):
+    if any(room_of(cluster) is None for cluster in scenario.clusters):
         return
-    models = {model for cluster in setting.clusters for model in _models_of(cluster)}
-    for queue in setting.queues:
+    models = {model for cluster in scenario.clusters for model in _models_of(cluster)}
+    for queue in scenario.queues:
         for name in queue.max_accelerators:
             if not any(allows((name,), model) for model in models):
                 yield _unmatched(f"max_accelerators of queue {shown(queue.name)}", name, models)

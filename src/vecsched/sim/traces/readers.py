@@ -8,9 +8,9 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Protocol
 
 from vecsched.model.errors import InvalidInput, nearest, shown
-from vecsched.sim.options import options_from
-from vecsched.sim.source import Source
-from vecsched.sim.trace import Trace
+from vecsched.sim.traces.options import options_from
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.trace import Trace
 
 GROUP = "vecsched.traces"
 # These take any file that looks like a table or a list of objects, so the others are asked first.

@@ -14,11 +14,11 @@ from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
-from vecsched.sim import sacct_resources
-from vecsched.sim.cells import Cells, are_day_numbers
-from vecsched.sim.source import Source
-from vecsched.sim.table import Header, Table, find_header, key_of
-from vecsched.sim.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
+from vecsched.sim.traces.formats import sacct_resources
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.cells import Cells, are_day_numbers
+from vecsched.sim.traces.tables.table import Header, Table, find_header, key_of
+from vecsched.sim.traces.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
 
 _FIELDS: Final = (
     *("jobid", "jobidraw", "submit", "start", "end", "elapsed", "elapsedraw", "state", "timelimit"),

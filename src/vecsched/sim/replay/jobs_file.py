@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from typing import TextIO
 
-from vecsched.sim.result import Result
+from vecsched.sim.replay.result import Result
 
 _NAMES = ("id", "queue", "cluster")
 _TIMES = ("submit", "start", "end")

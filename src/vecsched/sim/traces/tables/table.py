@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 
 from vecsched.model.errors import nearest, shown
-from vecsched.sim.source import Source
+from vecsched.sim.traces.source import Source
 
 _SEPARATORS = ",;\t|"
 # The header is looked for this far down, past titles and comments.

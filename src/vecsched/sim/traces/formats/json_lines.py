@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from vecsched.model.errors import shown
-from vecsched.sim.column_hints import check_columns
-from vecsched.sim.options import COLUMNS
-from vecsched.sim.own_csv import read_rows
-from vecsched.sim.source import Source
-from vecsched.sim.table import Columns, Header, key_of
-from vecsched.sim.trace import Trace
+from vecsched.sim.traces.formats.csv_table import read_rows
+from vecsched.sim.traces.options import COLUMNS
+from vecsched.sim.traces.source import Source
+from vecsched.sim.traces.tables.column_hints import check_columns
+from vecsched.sim.traces.tables.table import Columns, Header, key_of
+from vecsched.sim.traces.trace import Trace
 
 _MEND = 'Write one object on each line, such as {"id": "a", "submit": 0, "runtime": 60}.'
 _MOST_KEYS = 200

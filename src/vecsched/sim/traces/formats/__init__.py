@@ -1,0 +1,1 @@
+"""The trace readers that vecsched ships. Each is an entry point in the group `vecsched.traces`."""
