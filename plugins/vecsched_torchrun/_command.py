@@ -98,5 +98,5 @@ def _option(spelling: str) -> str:
             f"torchrun option {spelling!r} is ambiguous. Write one of: --{', --'.join(matches)}."
         )
     raise InvalidInput(
-        f"unknown torchrun option {spelling[:80]!r}. Mend it, or move it after the script's name."
+        f"unknown torchrun option {spelling[:80]!r}. Fix it, or move it after the script's name."
     )

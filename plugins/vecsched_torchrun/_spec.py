@@ -65,8 +65,8 @@ def python_spec(obj: TorchRun, context: Context) -> Workload:
 def _most_nodes(nnodes: object) -> int:
     match = _NODES.fullmatch(str(nnodes).strip())
     if match is None or not 0 < int(match[1]) <= int(match[2] or match[1]):
-        mend = "Write N or MIN:MAX, with 0 < MIN <= MAX."
+        hint = "Write N or MIN:MAX, with 0 < MIN <= MAX."
         if "$" in str(nnodes):
-            mend = "Shell variables are not expanded: put the number in."
-        raise InvalidInput(f"nnodes {nnodes!r:.80} is not a number of nodes. {mend}")
+            hint = "Shell variables are not expanded: put the number in."
+        raise InvalidInput(f"nnodes {nnodes!r:.80} is not a number of nodes. {hint}")
     return int(match[2] or match[1])

@@ -108,13 +108,13 @@ def _syntax_error(name: str, text: str, error: MarkedYAMLError) -> InvalidInput:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
     # The parser often stumbles a line or two after the fault.
     near = "\n".join(text[: offset + 1].rsplit("\n", 3)[-3:])
-    if mends := [mend for pattern, mend in _PASTED.items() if re.search(pattern, near, re.MULTILINE)]:
-        mend = mends[0]
+    if hints := [hint for pattern, hint in _PASTED.items() if re.search(pattern, near, re.MULTILINE)]:
+        hint = hints[0]
     elif not text[offset:].strip():
-        mend = "Close the bracket or quote, and check that the file was not cut short."
+        hint = "Close the bracket or quote, and check that the file was not cut short."
     else:
-        mend = "Check the indentation, colons, brackets and quotes here and on the line above."
-    return InvalidInput(f"{_place(name, text, offset)}: this is not valid YAML or JSON: {cause}. {mend}")
+        hint = "Check the indentation, colons, brackets and quotes here and on the line above."
+    return InvalidInput(f"{_place(name, text, offset)}: this is not valid YAML or JSON: {cause}. {hint}")
 
 
 def _load_json(text: str, keep_text: bool) -> Any:
@@ -236,8 +236,8 @@ class _Builder:
         offset = event.start_mark.index
         # An anchor is known only once its value is whole, so no value can hold itself.
         if (node := self._anchors.get(event.anchor)) is None:
-            mend = nearest(event.anchor, self._anchors) or " Define it above, or put the text in quotes."
-            raise self._error(offset, f"no finished value has the anchor {shown(event.anchor)}.{mend}")
+            hint = nearest(event.anchor, self._anchors) or " Define it above, or put the text in quotes."
+            raise self._error(offset, f"no finished value has the anchor {shown(event.anchor)}.{hint}")
         self._aliased += node.size
         if self._aliased > MAX_ALIASED_VALUES:
             message = f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values. Use fewer."
@@ -278,8 +278,8 @@ class _Builder:
                         merged.setdefault(name, member)
             elif key in members:
                 first = self._text.count("\n", 0, members[key][0]) + 1
-                mend = "Put a line of --- between manifests." if key == "apiVersion" else "Keep one."
-                raise self._error(offset, f"the key {shown(key)} is repeated from line {first}. {mend}")
+                hint = "Put a line of --- between manifests." if key == "apiVersion" else "Keep one."
+                raise self._error(offset, f"the key {shown(key)} is repeated from line {first}. {hint}")
             else:
                 members[key] = (offset, value)
         return merged | members

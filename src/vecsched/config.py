@@ -161,16 +161,16 @@ def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
     for index, queue in enumerate(queues):
         for position, name in enumerate(queue.clusters or ()):
             if name not in known:
-                mend = nearest(name, known) or " Add it under clusters, or take it off this queue."
-                message = f"queue {shown(queue.name)}: there is no cluster {shown(name)}.{mend}"
+                hint = nearest(name, known) or " Add it under clusters, or take it off this queue."
+                message = f"queue {shown(queue.name)}: there is no cluster {shown(name)}.{hint}"
                 raise invalid(message, "queues", index, "clusters", position)
 
 
 def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
     for index, queue in enumerate(queues):
         if queue.tenant is not None and queue.tenant not in known:
-            mend = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."
-            message = f"queue {shown(queue.name)}: there is no tenant {shown(queue.tenant)}.{mend}"
+            hint = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."
+            message = f"queue {shown(queue.name)}: there is no tenant {shown(queue.tenant)}.{hint}"
             raise invalid(message, "queues", index, "tenant")
 
 

@@ -83,7 +83,7 @@ def test_the_table_shows_pods_totals_and_rules():
         (JOB.partition("          resources:")[0], "main requests no resources"),
     ],
 )
-def test_a_likely_slip_is_noted_outside_the_json(text, note):
+def test_a_likely_mistake_is_noted_outside_the_json(text, note):
     assert note in demand(text).stdout
     result = demand(text, "--json")
     assert note in result.stderr

@@ -63,7 +63,7 @@ def install(tmp_path, monkeypatch):
         sys.modules.pop(module, None)
 
 
-def test_what_starts_no_pods_is_passed_over(read):
+def test_what_starts_no_pods_is_skipped(read):
     found = read(SERVICE, POD, "", SERVICE.replace("Service", "ConfigMap"), POD.replace("solo", "other"))
     assert [(each.name, each.demand.total.cpu_milli) for each in found] == [("solo", 2000), ("other", 2000)]
 

@@ -135,7 +135,7 @@ def test_a_fault_is_placed(save, text, start):
 
 
 @pytest.mark.parametrize(
-    ("text", "mend"),
+    ("text", "hint"),
     [
         ("queues:\n\t- name: q\n", "spaces in place of tabs"),
         ("queues:\n  - name:\xa0q\n    depth: 1\n", "no-break space"),
@@ -144,8 +144,8 @@ def test_a_fault_is_placed(save, text, start):
         ("queues: [{name: q", "cut short"),
     ],
 )
-def test_a_syntax_error_names_its_likely_cause(save, text, mend):
-    with pytest.raises(InvalidInput, match=mend):
+def test_a_syntax_error_names_its_likely_cause(save, text, hint):
+    with pytest.raises(InvalidInput, match=hint):
         load_fleet(save(text))
 
 

@@ -93,7 +93,7 @@ def test_what_is_no_amount_is_refused_by_name(parse, value):
         (q.parse_duration, MAX_SECONDS + 1, "above the limit"),
     ],
 )
-def test_a_slip_is_refused_with_its_mend(parse, value, message):
+def test_a_mistake_is_refused_with_its_hint(parse, value, message):
     with pytest.raises(InvalidInput, match=message):
         parse(value, "field")
 

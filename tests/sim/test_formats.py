@@ -1,13 +1,14 @@
 """Slurm's and Alibaba's logs, JSON Lines, other tables through `map`, and readers as plugins."""
 
 import gzip
+import io
 import json
 import tarfile
 
 import pytest
 
 from vecsched import Demand, InvalidInput, PodSet, Resources
-from vecsched.sim import read_trace, simulate
+from vecsched.sim import Source, read_trace, simulate
 
 XDMOD = (
     "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,start,end,elapsed,"
@@ -229,6 +230,12 @@ def test_a_reader_is_a_plugin_and_a_broken_one_spoils_only_its_format(read, tmp_
     assert len(read("id,submit,runtime\na,0,1\n")) == 1
     with pytest.raises(InvalidInput, match="absent_reader, is broken"):
         read("tally\n", format="broken")
+
+
+@pytest.mark.parametrize("keyword", ["hint", "mend"])
+def test_a_reader_may_pass_its_hint_by_either_keyword(keyword):
+    error = Source("t", io.BytesIO(b"a")).error(3, "it is odd.", **{keyword: "Make it even."})
+    assert str(error) == "t:3: it is odd.\nMake it even."
 
 
 HELIOS = {"id": "job_id", "submit": "submit_time", "runtime": "duration_s", "max_runtime": "walltime_limit_s"}

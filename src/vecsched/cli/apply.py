@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from vecsched.cli import doubts, remote, terminal
+from vecsched.cli import input_warnings, remote, terminal
 from vecsched.config import Additions, Fleet, check_names, from_plain, read_fleet
 
 
@@ -21,6 +21,6 @@ def command(path: str) -> None:
             return fleet
 
         client.apply(fleet := read_fleet(path, checked))
-        doubts.about_queues(client, list(fleet.queues))
+        input_warnings.about_queues(client, list(fleet.queues))
     parts = ((fleet.clusters, "cluster"), (fleet.queues, "queue"), (fleet.tenants, "tenant"))
     click.echo(f"Applied {', '.join(terminal.counted(len(values), noun) for values, noun in parts)}.")

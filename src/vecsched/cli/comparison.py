@@ -10,10 +10,10 @@ from rich.table import Table
 from vecsched.cli import terminal
 from vecsched.model.quantities import rough_duration
 from vecsched.sim.replay.result import Result
-from vecsched.sim.replay.why import Spell
+from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
 
-_SPELLS_SHOWN = 40
+_PERIODS_SHOWN = 40
 
 
 def show(
@@ -78,15 +78,17 @@ def skipped_rows(trace: Trace) -> list[str]:
     ]
 
 
-def show_spells(out: Console, title: str, spells: Sequence[Spell]) -> None:
+def show_periods(out: Console, title: str, periods: Sequence[Period]) -> None:
     """Show a job's life, leaving out the middle of a long one."""
     table = terminal.table(["After submit", "For", "Reason", "At first"], [])
-    hidden = len(spells) - _SPELLS_SHOWN
-    for at, spell in enumerate(spells):
-        if hidden > 0 and at == _SPELLS_SHOWN // 2:
+    hidden = len(periods) - _PERIODS_SHOWN
+    for at, period in enumerate(periods):
+        if hidden > 0 and at == _PERIODS_SHOWN // 2:
             table.add_row("", "", "", f"{hidden:,} more; --json has them all")
-        if not _SPELLS_SHOWN // 2 <= at < _SPELLS_SHOWN // 2 + hidden:
-            length = "ever" if spell.end is None else rough_duration(spell.end - spell.start)
-            table.add_row(rough_duration(spell.start - spells[0].start), length, spell.reason, spell.message)
+        if not _PERIODS_SHOWN // 2 <= at < _PERIODS_SHOWN // 2 + hidden:
+            length = "ever" if period.end is None else rough_duration(period.end - period.start)
+            table.add_row(
+                rough_duration(period.start - periods[0].start), length, period.reason, period.message
+            )
     out.print(f"\n{title}", style="bold", soft_wrap=True)
     out.print(table)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from vecsched.cli import doubts, queue_fields, remote
+from vecsched.cli import input_warnings, queue_fields, remote
 from vecsched.model import Queue
 
 
@@ -23,7 +23,7 @@ def queue(name: str, as_json: bool, **given: Any) -> None:
     value = queue_fields.changed(Queue(name), given)
     with remote.connected() as client:
         created = client.create_queue(value)
-        doubts.about_queues(client, [value])
+        input_warnings.about_queues(client, [value])
     remote.print_json(created) if as_json else click.echo(f"Created queue {value.name}.")
 
 

@@ -158,7 +158,7 @@ def _details(workload: Workload) -> Iterator[str]:
 
 
 def _notes(demand: Demand) -> Iterator[str]:
-    """Point out what is valid, but is likely a slip."""
+    """Point out what is valid, but is likely a mistake."""
     for number, pods in enumerate(demand.pod_sets, 1):
         if not pods.count:
             continue

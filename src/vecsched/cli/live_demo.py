@@ -71,7 +71,7 @@ async def _play(state: Path, url: str, link: Callable[[], Link], stop: asyncio.E
             "synthetic",
             Options(name=f"{cluster.name}-{node}", resources=group.resources, address="127.0.0.1"),
             is_local=True,
-            factory=Pretender,
+            factory=FakeExecutor,
         )
         for cluster in synthetic.fleet().clusters
         for group in cluster.nodes
@@ -133,7 +133,7 @@ def _jobs() -> Iterator[tuple[float, dict[str, Any]]]:
                 )
 
 
-class Pretender:
+class FakeExecutor:
     """An executor that runs nothing. It waits as `sleep` would, and now and then it fails."""
 
     slots = 64

@@ -22,7 +22,7 @@ from vecsched.sim.replay.jobs_file import write_jobs
 from vecsched.sim.replay.notes import notes_on
 from vecsched.sim.replay.result import Result, summarise
 from vecsched.sim.replay.scenario import Scenario, prepare
-from vecsched.sim.replay.why import row_of, spells_of
+from vecsched.sim.replay.why import periods_of, row_of
 from vecsched.sim.traces.options import TIME_COLUMNS
 from vecsched.sim.traces.readers import read_trace
 from vecsched.sim.traces.trace import Trace, at_load
@@ -122,20 +122,20 @@ def command(
             results = write_review(page, trace, scenarios, notes)
         if jobs_file is not None:
             write_jobs(jobs_file, results)
-    spells = [] if row is None else [spells_of(trace, scenario, row) for scenario in scenarios]
+    periods = [] if row is None else [periods_of(trace, scenario, row) for scenario in scenarios]
     if as_json:
         for note in notes:
             click.echo(note, err=True)
         figures = [result.figures() for result in results]
-        for each, own in zip(figures, spells, strict=False):
-            each["why"] = [attrs.asdict(spell) for spell in own]
+        for each, own in zip(figures, periods, strict=False):
+            each["why"] = [attrs.asdict(period) for period in own]
         click.echo(json.dumps(figures, indent=2))
         return
     out = terminal.console(stderr="-" in (jobs_out, report))
     comparison.show(out, trace, results, notes, several_fleets=len(named) > 1)
-    for result, own in zip(results, spells, strict=False):
+    for result, own in zip(results, periods, strict=False):
         fleet = f" on {result.fleet}" if len(named) > 1 else ""
-        comparison.show_spells(out, f"{why} under {result.policy}{fleet}", own)
+        comparison.show_periods(out, f"{why} under {result.policy}{fleet}", own)
     if report not in (None, "-"):
         out.print(f"\nThe report is in {report}", soft_wrap=True)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from vecsched.cli import doubts, listings, remote
+from vecsched.cli import input_warnings, listings, remote
 from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput, PodSet, Resources, Retry
@@ -108,7 +108,7 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
         spread_by=pod.get("spread_by"),
         within=pod.get("within"),
     )
-    doubts.about_memory(pods.resources, "--memory")
+    input_warnings.about_memory(pods.resources, "--memory")
     return {**given, "demand": Demand(pods), "command": list(words) or None}
 
 
@@ -123,7 +123,7 @@ def _workload(path: str) -> list[Any]:
     if count > 1:
         raise InvalidInput(f"{path}: the file has {count:,} workloads. Give each a file of its own.")
     data = [document.data for document in documents]
-    doubts.about_workload(data, path)
+    input_warnings.about_workload(data, path)
     return data
 
 

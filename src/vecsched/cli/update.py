@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import click
 
-from vecsched.cli import doubts, queue_fields, remote
+from vecsched.cli import input_warnings, queue_fields, remote
 from vecsched.config import from_plain, to_plain
 from vecsched.model import Queue
 
@@ -40,5 +40,5 @@ def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> 
         if drain or resume:
             fields["draining"] = drain
         updated = client.update_queue(name, **fields)
-        doubts.about_queues(client, [after])
+        input_warnings.about_queues(client, [after])
     remote.print_json(updated) if as_json else click.echo(f"Updated queue {name}; it is {updated['state']}.")

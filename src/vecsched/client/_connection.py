@@ -71,8 +71,8 @@ class Connection:
             except httpx.TransportError as error:
                 cause = f"{url}: {str(error).rstrip('.') or 'no answer'}."
                 if "[SSL" in cause and "EOF" not in cause:
-                    mend = "Check the URL, or name the server's authority in VECSCHED_CA."
-                    raise Unavailable(f"{cause} {mend}") from None
+                    hint = "Check the URL, or name the server's authority in VECSCHED_CA."
+                    raise Unavailable(f"{cause} {hint}") from None
                 is_in_doubt = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             else:
                 if response.status_code not in (502, 503, 504):

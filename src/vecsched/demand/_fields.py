@@ -117,8 +117,8 @@ class Field:
                 return default
             quoted = isinstance(value, str) and value.isdecimal() and len(value) < 20
             if not (quoted and self._protobuf) and not (isinstance(value, float) and value.is_integer()):
-                mend = "Remove the quotes." if quoted else "Write one such as 2."
-                raise self.required()._wrong("a whole number", mend)
+                hint = "Remove the quotes." if quoted else "Write one such as 2."
+                raise self.required()._wrong("a whole number", hint)
             value = int(value)
         if value < least:
             raise self.error(f"{shown(value)} is too low. Write {least:,} or more.")
@@ -152,7 +152,7 @@ class Field:
             raise self.error(str(error)) from None
 
     def refuse_misplaced(self, keys: Iterable[str], home: str) -> None:
-        """Refuse `keys` in this mapping, where nothing reads them, as a slip of indentation leaves them."""
+        """Refuse `keys` in this mapping, where nothing reads them, as a mistake of indentation leaves them."""
         data = self._mapping()
         for key in keys:
             if key in data:
@@ -177,8 +177,8 @@ class Field:
             raise self._wrong("a mapping", "Write key: value lines under it.")
         return self.value
 
-    def _wrong(self, wanted: str, mend: str) -> InvalidInput:
-        return self.error(f"this must be {wanted}, not {shown(self.value)}. {mend}")
+    def _wrong(self, wanted: str, hint: str) -> InvalidInput:
+        return self.error(f"this must be {wanted}, not {shown(self.value)}. {hint}")
 
 
 _new = object.__new__
@@ -211,7 +211,7 @@ def path_to(target: object, data: object) -> Path | None:
     return None
 
 
-def one_slip_apart(one: str, other: str) -> bool:
+def one_typo_apart(one: str, other: str) -> bool:
     """Tell whether two words differ only by case, `_` and `-`, a plural, or one mistyped letter."""
     short, long = sorted(
         (word.lower().replace("_", "").replace("-", "").strip() for word in (one, other)), key=len
@@ -239,7 +239,7 @@ def _trace(field: Field) -> tuple[object, Path]:
 def _near_miss(wanted: str, keys: tuple[object, ...]) -> str | None:
     for key in keys:
         # In flow style, `{replicas:2}` is one key with no value.
-        if isinstance(key, str) and one_slip_apart(wanted, key[:_LONGEST_KEY].partition(":")[0]):
+        if isinstance(key, str) and one_typo_apart(wanted, key[:_LONGEST_KEY].partition(":")[0]):
             return key
     return None
 

@@ -26,7 +26,7 @@ _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
 def workloads_in(path: str | os.PathLike[str]) -> list[Workload]:
     """Return the workloads in a YAML or JSON file of at most 16 MiB, in order.
 
-    Services, ConfigMaps and other kinds known to start no pods are passed over. The Pods of one Kueue pod
+    Services, ConfigMaps and other kinds known to start no pods are skipped. The Pods of one Kueue pod
     group are one workload. Any fault raises `InvalidInput` with the file, line and field, as does a file
     with no workload.
     """

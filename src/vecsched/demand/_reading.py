@@ -100,8 +100,8 @@ def key_of(field: Field) -> tuple[str, Field]:
     obj = field.value
     if not isinstance(obj, Mapping):
         if isinstance(obj, str) or hasattr(obj, "__fspath__"):
-            mend = "Give a parsed manifest, or read a file of manifests with workloads_in."
-            raise field.error(f"{shown(obj)} is not a workload. {mend}")
+            hint = "Give a parsed manifest, or read a file of manifests with workloads_in."
+            raise field.error(f"{shown(obj)} is not a workload. {hint}")
         key = next(_import_paths(type(obj)))
         raise field.error(f"{shown(obj)} is not a workload. {_no_plugin(key, 'There is')}")
     if "kind" in obj or "apiVersion" in obj:

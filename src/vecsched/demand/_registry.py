@@ -83,14 +83,14 @@ def load(key: str) -> Loaded:
         names = " and ".join(f"{claim.package} ({claim.entry.value})" for claim in claims)
         raise InvalidInput(f"{key} is claimed by {names}. Uninstall all but one, or choose with register().")
     package, entry = claims[0]
-    mend = "Repair or uninstall that package."
+    hint = "Repair or uninstall that package."
     try:
         plugin = entry.load()
     except (Exception, SystemExit) as error:
         cause = f"the plugin for {key}, from the package {package}, cannot be imported: {summary(error)}"
-        raise InvalidInput(f"{cause}. {mend}") from error
+        raise InvalidInput(f"{cause}. {hint}") from error
     if not callable(plugin):
-        raise InvalidInput(f"the plugin for {key}, from the package {package}, is not a function. {mend}")
+        raise InvalidInput(f"the plugin for {key}, from the package {package}, is not a function. {hint}")
     return _imported.setdefault(key, Loaded(plugin, package))
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from vecsched.demand._devices import DEVICE_RESOURCES
-from vecsched.demand._fields import Field, blame_key, one_slip_apart
+from vecsched.demand._fields import Field, blame_key, one_typo_apart
 from vecsched.model.errors import InvalidInput, nearest, shown
 from vecsched.model.limits import MAX_QUANTITY
 
@@ -40,8 +40,8 @@ def read_resources(resources: Field, *, bare_gpu: bool = False) -> tuple[Amounts
         elif key == "limits":
             limits = read_amounts(member, bare_gpu=bare_gpu)
         elif key != "claims":
-            mend = nearest(key, ("requests", "limits")) or " Put amounts under requests or limits."
-            raise blame_key(member, f"unknown key.{mend}")
+            hint = nearest(key, ("requests", "limits")) or " Put amounts under requests or limits."
+            raise blame_key(member, f"unknown key.{hint}")
     for name, limit in limits.items():
         # Kubernetes refuses such a pod, so neither figure is what would run.
         if _is_extended(name) and requests.get(name, limit) != limit:
@@ -74,7 +74,7 @@ def read_amount(field: Field, name: str) -> int:
     except InvalidInput as error:
         raise field.error(str(error)) from None
     found = "an empty value" if value is None else shown(value)
-    raise field.error(f"{found} is not a quantity. {_mend(name)}")
+    raise field.error(f"{found} is not a quantity. {_hint(name)}")
 
 
 def _is_extended(name: str) -> bool:
@@ -85,7 +85,7 @@ def in_bytes(name: str) -> bool:
     return name in (MEMORY, DISK) or name.startswith("hugepages-")
 
 
-def _mend(name: str) -> str:
+def _hint(name: str) -> str:
     if name == CPU:
         return "Write cores or millicores, such as 8, 0.5 or 500m."
     if in_bytes(name):
@@ -97,7 +97,7 @@ def _mend(name: str) -> str:
 def _thousandths(text: str, name: str) -> int:
     match = _QUANTITY.fullmatch(text.strip()) if len(text) <= _LONGEST else None
     if match is None:
-        raise InvalidInput(f"{shown(text)} is not a quantity. {_mend(name)}")
+        raise InvalidInput(f"{shown(text)} is not a quantity. {_hint(name)}")
     exponent = max(-_WIDEST_EXPONENT, min(int(match[2] or 0), _WIDEST_EXPONENT))
     amount = Fraction(match[1]) * Fraction(10) ** exponent * _SUFFIXES[match[3]]
     if amount < 0:
@@ -105,13 +105,13 @@ def _thousandths(text: str, name: str) -> int:
     if amount * (1000 if name == CPU else 1) > MAX_QUANTITY:
         raise InvalidInput(f"{shown(text)} is above the limit of 2^53. Write less.")
     if name == CPU and (match[3] or "m") not in "num":
-        raise InvalidInput(f"{shown(text)} would be {int(amount):,} cores. {_mend(name)}")
+        raise InvalidInput(f"{shown(text)} would be {int(amount):,} cores. {_hint(name)}")
     if name != CPU and amount.denominator != 1:
         if not in_bytes(name):
-            raise InvalidInput(f"{shown(text)} is not a whole number. {_mend(name)}")
-        # Kubernetes prints 1.2Gi as 1288490188800m, so only a tiny amount is taken for a slip.
+            raise InvalidInput(f"{shown(text)} is not a whole number. {_hint(name)}")
+        # Kubernetes prints 1.2Gi as 1288490188800m, so only a tiny amount is taken for a mistake.
         if amount < 1000 and match[3] != "Ki":
-            raise InvalidInput(f"{shown(text)} would be {float(amount):g} bytes. {_mend(name)}")
+            raise InvalidInput(f"{shown(text)} would be {float(amount):g} bytes. {_hint(name)}")
     return math.ceil(amount * 1000)
 
 
@@ -120,9 +120,9 @@ def _fault_in_name(name: str) -> str:
     if name == DISK or name in DEVICE_RESOURCES or name.startswith("hugepages-"):
         return ""
     if "/" in name:
-        # Any name with a domain is an extended resource, so only a slip for an accelerator is refused.
-        meant = next((known for known in DEVICE_RESOURCES if one_slip_apart(known, name)), None)
+        # Any name with a domain is an extended resource, so only a mistake for an accelerator is refused.
+        meant = next((known for known in DEVICE_RESOURCES if one_typo_apart(known, name)), None)
         return f"unknown resource. Did you mean {shown(meant)}?" if meant else ""
-    mend = nearest(_MEANT.get(name.lower(), name), (CPU, MEMORY, DISK, GPU))
-    mend = mend or " Write cpu, memory, ephemeral-storage or a name such as example.com/fpga."
-    return f"unknown resource.{mend}"
+    hint = nearest(_MEANT.get(name.lower(), name), (CPU, MEMORY, DISK, GPU))
+    hint = hint or " Write cpu, memory, ephemeral-storage or a name such as example.com/fpga."
+    return f"unknown resource.{hint}"

@@ -120,7 +120,7 @@ def nearest(word: object, choices: Iterable[str]) -> str:
 def unknown_key(key: object, known: Iterable[str], noun: str = "key") -> InvalidInput:
     """Build the error for a key that is not among `known`."""
     known = list(known)
-    mend = nearest(key, known) or f" Use one of: {', '.join(known)}."
+    hint = nearest(key, known) or f" Use one of: {', '.join(known)}."
     if isinstance(key, str) and (":" in key or "=" in key):
-        mend = " Write a colon and a space between a key and its value."
-    return invalid(f"unknown {noun} {shown(key)}.{mend}", str(key), key=True)
+        hint = " Write a colon and a space between a key and its value."
+    return invalid(f"unknown {noun} {shown(key)}.{hint}", str(key), key=True)

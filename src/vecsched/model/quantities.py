@@ -86,11 +86,11 @@ def parse_count(value: object, what: str, most: int = MAX_QUANTITY, least: int =
 
 def parse_number(value: object, what: str, least: float, most: float) -> float:
     """Return a plain number from `least` to `most`."""
-    mend = f"Write a number from {Decimal(repr(least)):f} to {most:,.0f}."
-    text = _text(value, what, mend)
-    number, unit = _split(text, what, mend, signed=True)
+    hint = f"Write a number from {Decimal(repr(least)):f} to {most:,.0f}."
+    text = _text(value, what, hint)
+    number, unit = _split(text, what, hint, signed=True)
     if unit or not least <= float(number) <= most:
-        raise InvalidInput(f"{what} {_quoted(text)} is {'not a number' if unit else 'out of range'}. {mend}")
+        raise InvalidInput(f"{what} {_quoted(text)} is {'not a number' if unit else 'out of range'}. {hint}")
     return float(number)
 
 
@@ -147,7 +147,7 @@ def rough_duration(seconds: float | None) -> str:
     return format_duration(round(seconds, 0 if seconds >= 10 else 1))
 
 
-def memory_slip(memory_bytes: int | None) -> str | None:
+def small_memory_warning(memory_bytes: int | None) -> str | None:
     """Return the end of a warning if an amount is so small that its unit was probably left out."""
     if memory_bytes and memory_bytes < 2**20:
         return f"{memory_bytes:,} bytes of memory. For more, write a unit, such as 64Gi."
@@ -168,20 +168,20 @@ def exact_bytes(n: int) -> int | str:
     return f"{n // size}{'k' if unit == 'K' else unit}"
 
 
-def _text(value: object, what: str, mend: str) -> str:
+def _text(value: object, what: str, hint: str) -> str:
     """Spell a number in decimal, so that numbers and strings take one path."""
     if isinstance(value, str):
         text = value.strip()
     elif isinstance(value, bool) or not isinstance(value, (numbers.Real, Decimal)):
-        raise InvalidInput(f"{what} {shown(value)} is not a number. {mend}")
+        raise InvalidInput(f"{what} {shown(value)} is not a number. {hint}")
     elif isinstance(value, (int, Fraction)) and abs(value) >= 10**_LONGEST:
-        raise InvalidInput(f"{what} {shown(value)} is past every limit. {mend}")
+        raise InvalidInput(f"{what} {shown(value)} is past every limit. {hint}")
     elif isinstance(value, Fraction):
         text = str(Decimal(value.numerator) / value.denominator)
     else:
         text = str(int(value) if isinstance(value, int) else value)
     if len(text) > _LONGEST:
-        raise InvalidInput(f"{what} {shown(text)} is longer than the limit of {_LONGEST} characters. {mend}")
+        raise InvalidInput(f"{what} {shown(text)} is longer than the limit of {_LONGEST} characters. {hint}")
     return text
 
 
@@ -190,7 +190,7 @@ def _quoted(text: str) -> str:
     return text if match and not match[3] else shown(text)
 
 
-def _split(text: str, what: str, mend: str, *, signed: bool = False) -> tuple[Fraction, str]:
+def _split(text: str, what: str, hint: str, *, signed: bool = False) -> tuple[Fraction, str]:
     """Return the number and the unit."""
     match = _QUANTITY.fullmatch(text)
     if match is None:
@@ -200,8 +200,8 @@ def _split(text: str, what: str, mend: str, *, signed: bool = False) -> tuple[Fr
                 "Write a point for decimals, and nothing between thousands."
             )
         if text.lower().lstrip("+-.") in ("nan", "inf", "infinity"):
-            raise InvalidInput(f"{what} {text} is not a finite number. {mend}")
-        raise InvalidInput(f"{what} {shown(text)} is not a number. {mend}")
+            raise InvalidInput(f"{what} {text} is not a finite number. {hint}")
+        raise InvalidInput(f"{what} {shown(text)} is not a number. {hint}")
     exponent = max(-_WIDEST_EXPONENT, min(int(match[2] or 0), _WIDEST_EXPONENT))
     number = Fraction(match[1]) * Fraction(10) ** exponent
     if number < 0 and not signed:
@@ -219,7 +219,7 @@ def _limited(amount: Fraction, text: str, what: str, unit: str, most: int = MAX_
 @lru_cache(maxsize=4096)
 def _cpu(text: str, what: str) -> int:
     number, unit = _split(text, what, _WRITE_CPU)
-    # 500M is half a billion cores to Kubernetes, and a slip for 500m to everyone else.
+    # 500M is half a billion cores to Kubernetes, and a mistake for 500m to everyone else.
     size = None if unit == "M" else _CPU_UNITS.get(unit.lower())
     if size is None:
         raise InvalidInput(f"{what} {shown(text)} is not an amount of CPU. {_WRITE_CPU}")
@@ -233,7 +233,7 @@ def _bytes(text: str, what: str) -> int:
     if size is None:
         raise InvalidInput(f"{what} {shown(text)} is not a quantity. {_WRITE_BYTES}")
     amount = number * size
-    # Kubernetes itself prints 1.2Gi as 1288490188800m, so only small amounts are taken for slips.
+    # Kubernetes itself prints 1.2Gi as 1288490188800m, so only small amounts are taken for mistakes.
     if 0 < amount < 10**6:
         if unit in _FRACTIONS:
             digits = text[:-1].strip()

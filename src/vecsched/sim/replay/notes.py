@@ -1,4 +1,4 @@
-"""What in a fleet or a policy is valid, but is likely a slip that makes the figures mislead."""
+"""What in a fleet or a policy is valid, but is likely a mistake that makes the figures mislead."""
 
 from __future__ import annotations
 

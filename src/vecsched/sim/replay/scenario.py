@@ -96,11 +96,11 @@ def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[st
         listed = ", ".join(known[:_QUEUES_LISTED]) + (", ..." if len(known) > _QUEUES_LISTED else "")
         if given is None:
             cause = f'the job names no queue, and {fleet} has none called "{route}".'
-            mend = (
+            hint = (
                 f"Add a queue column to a CSV trace and give each job one of: {listed}. "
                 f'Or add a queue "{route}" to the fleet.'
             )
         else:
             cause = f"queue {shown(route)} is not in {fleet}.{nearest(route, known)}"
-            mend = f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
-        raise InvalidInput(f"{trace.name}:{line}: {cause}\n{mend}")
+            hint = f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
+        raise InvalidInput(f"{trace.name}:{line}: {cause}\n{hint}")

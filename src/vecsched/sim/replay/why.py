@@ -12,7 +12,7 @@ from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 
 @attrs.frozen
-class Spell:
+class Period:
     """A stretch of a job's life with one reason, or `running`. Its message is of its first moment."""
 
     start: float
@@ -25,36 +25,36 @@ class Spell:
 def row_of(trace: Trace, id: str) -> int:
     rows = np.flatnonzero(trace.ids == id)
     if not len(rows):
-        mend = (
+        hint = (
             nearest(id, trace.ids[:2000]) or f" Its first is {shown(trace.ids[0])}; skipped rows have none."
         )
-        raise InvalidInput(f"--why: {trace.name} has no job {shown(id)}.{mend}")
+        raise InvalidInput(f"--why: {trace.name} has no job {shown(id)}.{hint}")
     return int(rows[0])
 
 
-def spells_of(trace: Trace, scenario: Scenario, row: int) -> list[Spell]:
+def periods_of(trace: Trace, scenario: Scenario, row: int) -> list[Period]:
     """Replay up to a job's end, asking after each tick why it waits."""
-    replay, spells = Replay(trace, scenario), list[Spell]()
+    replay, periods = Replay(trace, scenario), list[Period]()
     replay.run_until(trace.submit_us.item(row))
     while True:
         now, state = replay.now_us / US_PER_SECOND, _state(replay, row)
-        if spells and (state is None or state[:2] != (spells[-1].reason, spells[-1].blocked_by)):
-            spells[-1] = attrs.evolve(spells[-1], end=now)
+        if periods and (state is None or state[:2] != (periods[-1].reason, periods[-1].blocked_by)):
+            periods[-1] = attrs.evolve(periods[-1], end=now)
         if state is None:
             refusal = replay.refusals.get(row)
-            return spells or [
-                Spell(now, now, refusal.reason, None, refusal.message) if refusal else _ran(replay, row)
+            return periods or [
+                Period(now, now, refusal.reason, None, refusal.message) if refusal else _ran(replay, row)
             ]
-        if not spells or spells[-1].end is not None:
-            spells.append(Spell(now, None, *state))
+        if not periods or periods[-1].end is not None:
+            periods.append(Period(now, None, *state))
         if not replay.step():
-            return spells
+            return periods
 
 
-def _ran(replay: Replay, row: int) -> Spell:
-    """The spell of a job that ended in the instant it came."""
+def _ran(replay: Replay, row: int) -> Period:
+    """The period of a job that ended in the instant it came."""
     now = replay.now_us / US_PER_SECOND
-    return Spell(now, now, "running", None, f"on {replay.scenario.clusters[replay.cluster_code[row]].name}")
+    return Period(now, now, "running", None, f"on {replay.scenario.clusters[replay.cluster_code[row]].name}")
 
 
 def _state(replay: Replay, row: int) -> tuple[str, str | None, str] | None:

@@ -25,7 +25,7 @@ MOMENTS: Final = 400
 _GANGS: Final = 5
 
 
-class Stretches(NamedTuple):
+class Intervals(NamedTuple):
     """Spans of jobs' lives, in microseconds."""
 
     job: Ints
@@ -45,8 +45,8 @@ class Blocked(NamedTuple):
 class Review:
     result: Result
     scenario: Scenario
-    attempts: Stretches
-    waits: Stretches
+    attempts: Intervals
+    waits: Intervals
     shares_by_reason: dict[str, float]
     blocked: list[Blocked]
     # Evenly spaced times, and the free GPUs on partly used nodes then; None without tracked nodes.
@@ -79,24 +79,24 @@ def review(replay: Replay, result: Result) -> Review:
     return Review(result, replay.scenario, attempts, waits, shares, blocked, fragmentation)
 
 
-def _attempts(replay: Replay) -> Stretches:
+def _attempts(replay: Replay) -> Intervals:
     """Return every attempt, by job and then in order."""
     evicted, _, placed_us, ended_us, _ = np.array(replay.evictions, np.int64).reshape(-1, 5).T
     ran = np.flatnonzero((replay.placed_at_us != ABSENT) & ~replay.left_waiting)
     job = np.concatenate([evicted, ran])
     order = np.argsort(job, kind="stable")
     start_us = np.concatenate([placed_us, replay.placed_at_us[ran]])
-    return Stretches(job[order], start_us[order], np.concatenate([ended_us, replay.ended_at_us[ran]])[order])
+    return Intervals(job[order], start_us[order], np.concatenate([ended_us, replay.ended_at_us[ran]])[order])
 
 
-def _waits(trace: Trace, attempts: Stretches) -> Stretches:
+def _waits(trace: Trace, attempts: Intervals) -> Intervals:
     is_first = np.diff(attempts.job, prepend=-1) != 0
     since_us = np.where(is_first, trace.submit_us[attempts.job], np.roll(attempts.end_us, 1))
     waited = attempts.start_us > since_us
-    return Stretches(attempts.job[waited], since_us[waited], attempts.start_us[waited])
+    return Intervals(attempts.job[waited], since_us[waited], attempts.start_us[waited])
 
 
-def _samples(waits: Stretches) -> list[tuple[int, int]]:
+def _samples(waits: Intervals) -> list[tuple[int, int]]:
     if not len(waits.job):
         return []
     ends = np.cumsum(waits.end_us - waits.start_us, dtype=np.float64)
@@ -108,7 +108,7 @@ def _samples(waits: Stretches) -> list[tuple[int, int]]:
     return list(zip(waits.job[at].tolist(), times_us.tolist(), strict=True))
 
 
-def _longest(trace: Trace, result: Result, waits: Stretches) -> list[tuple[int, int]]:
+def _longest(trace: Trace, result: Result, waits: Intervals) -> list[tuple[int, int]]:
     """Return the gangs that waited longest, or any jobs if no gang did, with the middle of a wait."""
     is_gang = np.array([demand.pod_count > 1 for demand in trace.demands])[trace.demand[waits.job]]
     chosen = np.flatnonzero(is_gang | ~is_gang.any())

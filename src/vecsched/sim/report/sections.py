@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vecsched.sim.replay.result import RESOURCE_FIELDS, size_of
 from vecsched.sim.report import charts
 from vecsched.sim.report.charts import Floats, Lines, Tick, WaitScale
-from vecsched.sim.report.review import Review, Stretches
+from vecsched.sim.report.review import Intervals, Review
 from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 _BINS: Final = 160
@@ -58,7 +58,7 @@ def amounts(trace: Trace, resource: str) -> Floats:
     return totals[trace.demand] / (1000 if resource == "cpu" else 1)
 
 
-def _seconds(stretches: Stretches) -> tuple[Floats, Floats]:
+def _seconds(stretches: Intervals) -> tuple[Floats, Floats]:
     return stretches.start_us / US_PER_SECOND, stretches.end_us / US_PER_SECOND
 
 

@@ -88,7 +88,7 @@ def _load(points: list[EntryPoint]) -> Reader:
     except Exception as error:
         raise InvalidInput(
             f"the reader of format {shown(point.name)}, {point.value}, is broken ({error!r}). "
-            "Mend or uninstall it."
+            "Fix or uninstall it."
         ) from None
     return reader
 

@@ -55,13 +55,16 @@ class Source:
         """Yield every line from the first, once. Each ends in a line feed, except perhaps the last."""
         return itertools.chain(self.head, itertools.chain.from_iterable(self._batches))
 
-    def error(self, line: int | None, cause: str, mend: str) -> InvalidInput:
-        """Return an error that names this file and, if given, a line of it."""
-        place = self.name if line is None else f"{self.name}:{line}"
-        return InvalidInput(f"{place}: {cause}\n{mend}".rstrip())
+    def error(self, line: int | None, cause: str, hint: str = "", *, mend: str = "") -> InvalidInput:
+        """Return an error that names this file and, if given, a line of it. `hint` says how to fix it.
 
-    def _here(self, cause: str, mend: str) -> InvalidInput:
-        return self.error(self._lines_read + 1, cause, mend)
+        `mend` is another name for `hint`, which readers in other packages may use as a keyword.
+        """
+        place = self.name if line is None else f"{self.name}:{line}"
+        return InvalidInput(f"{place}: {cause}\n{hint or mend}".rstrip())
+
+    def _here(self, cause: str, hint: str) -> InvalidInput:
+        return self.error(self._lines_read + 1, cause, hint)
 
     def _unpack(self, file: BinaryIO) -> Iterator[bytes]:
         packed = _CountingReader(file)
@@ -119,9 +122,9 @@ class Source:
     def _refuse_foreign(self, first: bytes) -> None:
         if first[257:262] == b"ustar":
             raise self.error(None, "this is a tar archive.", "Unpack it and give one of the traces inside.")
-        for magic, (kind, mend) in _FOREIGN_FORMATS.items():
+        for magic, (kind, hint) in _FOREIGN_FORMATS.items():
             if first.startswith(magic):
-                raise self.error(None, f"this is {kind}.", mend)
+                raise self.error(None, f"this is {kind}.", hint)
 
     def _split(self, texts: Iterator[str]) -> Iterator[list[str]]:
         unfinished = ""

@@ -11,7 +11,7 @@ import attrs
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.limits import MAX_PODS
-from vecsched.model.quantities import memory_slip, parse_count
+from vecsched.model.quantities import parse_count, small_memory_warning
 from vecsched.model.resources import Resources
 from vecsched.sim.traces.formats.pod_split import divided
 from vecsched.sim.traces.options import COLUMNS, TIME_COLUMNS, UNITS, Options
@@ -40,7 +40,7 @@ def _header(source: Source) -> Header | None:
 
 
 def read(source: Source) -> Trace:
-    """Read the table. A row with no submit time or no runtime is counted and passed over."""
+    """Read the table. A row with no submit time or no runtime is counted and skipped."""
     if (header := _header(source)) is None:
         raise source.error(
             1, "the table has no header.", "Name its columns, as in --columns id,submit,runtime."
@@ -194,7 +194,7 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
         name: cells.number(text, name) for name, text in zip(_RESOURCES, asked[1:4], strict=True) if text
     }
     demand = Demand.pods(pods, **amounts)
-    slip = memory_slip(demand.pod_sets[0].resources.memory_bytes)
+    warning = small_memory_warning(demand.pod_sets[0].resources.memory_bytes)
     if asked[4] and asked[3]:
         raise InvalidInput("the row has both gpu, for each pod, and total_gpus.\nKeep one.")
     if asked[4]:
@@ -204,6 +204,6 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
                 "cpu and memory are for each pod, so total_gpus needs pods beside them.\nAdd that column."
             )
         demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
-    if slip and not any("bytes" in note for note in builder.notes):
-        builder.notes.append(f"Line {line} asks for {slip}")
+    if warning and not any("bytes" in note for note in builder.notes):
+        builder.notes.append(f"Line {line} asks for {warning}")
     return demand

@@ -15,7 +15,7 @@ from vecsched.sim.traces.tables.column_hints import check_columns
 from vecsched.sim.traces.tables.table import Columns, Header, key_of
 from vecsched.sim.traces.trace import Trace
 
-_MEND = 'Write one object on each line, such as {"id": "a", "submit": 0, "runtime": 60}.'
+_HINT = 'Write one object on each line, such as {"id": "a", "submit": 0, "runtime": 60}.'
 _MOST_KEYS = 200
 
 
@@ -77,9 +77,9 @@ def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
             pairs = _decode(line)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is nested too deeply")
-            raise source.error(number, f"the line is not a whole JSON object ({cause}).", _MEND) from None
+            raise source.error(number, f"the line is not a whole JSON object ({cause}).", _HINT) from None
         if not isinstance(pairs, _Object):
-            raise source.error(number, "the line is JSON, but not an object.", _MEND)
+            raise source.error(number, "the line is JSON, but not an object.", _HINT)
         if len(job := dict(pairs)) < len(pairs):
             raise source.error(number, "a key appears twice.", "Remove one of them.")
         yield number, job
@@ -87,5 +87,5 @@ def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
 
 def _text(source: Source, line: int, key: str, value: object) -> str:
     if isinstance(value, list):
-        raise source.error(line, f"{shown(key)} must be a number or text, not a list or an object.", _MEND)
+        raise source.error(line, f"{shown(key)} must be a number or text, not a list or an object.", _HINT)
     return "" if value is None else str(value).strip()

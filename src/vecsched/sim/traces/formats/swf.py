@@ -41,7 +41,7 @@ def read(source: Source) -> Trace:
             if not fields or fields[0][0] in ";#":
                 _note_machine_size(line, sizes)
             elif in_header and not any(map(NUMBER.fullmatch, fields[:2])):
-                builder.notes.append(f"Line {number} was taken for a title and passed over.")
+                builder.notes.append(f"Line {number} was taken for a title and skipped.")
             elif len(fields) != _FIELDS:
                 raise _wrong_width(len(fields), cut=not line.endswith("\n"))
             else:

@@ -127,8 +127,8 @@ class Cells:
         if len(year) != 4:
             day_first = True if date[2] == "." and self._day_first is None else self._day_first
             if day_first is None or len(day) != 4:
-                mend = "Give --dates day-first or --dates month-first." if len(day) == 4 else _WRITE_DATE
-                raise InvalidInput(f"{what} {shown(text)} does not show which part is the day.\n{mend}")
+                hint = "Give --dates day-first or --dates month-first." if len(day) == 4 else _WRITE_DATE
+                raise InvalidInput(f"{what} {shown(text)} does not show which part is the day.\n{hint}")
             year, month, day = (day, month, year) if day_first else (day, year, month)
         try:
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{_iso_time(date[5] or '0:00')}")

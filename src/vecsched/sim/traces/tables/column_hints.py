@@ -53,7 +53,7 @@ def check_columns(source: Source, table: Columns) -> None:
         absent = [name for name in absent if name not in ("gpu", "total_gpus")]
     guessed = guesses(table.ignored, absent)
     missing = [name for name in _REQUIRED if name not in table.positions]
-    # Passing over `gpus` or `num_gpu` would replay a trace in which no job needs a GPU.
+    # Skipping `gpus` or `num_gpu` would replay a trace in which no job needs a GPU.
     for cell in table.ignored if not (missing and guessed) else ():
         words = re.split(r"[^a-z0-9]+", cell.lower())
         near = [name for name in ("max_runtime", "total_gpus") if guessed.get(name) == cell]
@@ -63,12 +63,12 @@ def check_columns(source: Source, table: Columns) -> None:
         if near:
             raise _unknown(source, table, cell, near[0])
     if missing:
-        mend = (
+        hint = (
             f"Try: {as_flags(guessed)}"
             if guessed
             else f"Name the column that has it, as in --map {missing[0]}=NAME, or add one."
         )
-        raise source.error(table.header.line, f"the header has no column {' or '.join(missing)}.", mend)
+        raise source.error(table.header.line, f"the header has no column {' or '.join(missing)}.", hint)
 
 
 def _unknown(source: Source, table: Columns, cell: str, name: str) -> InvalidInput:

@@ -95,9 +95,9 @@ class Columns:
             if places:
                 self.positions[name] = places[0]
             elif renamed.get(name):
-                mend = nearest(theirs, header.cells).strip() or f"It has: {', '.join(header.cells[:30])}."
+                hint = nearest(theirs, header.cells).strip() or f"It has: {', '.join(header.cells[:30])}."
                 raise source.error(
-                    header.line, f"--map {name}: the header has no column {shown(theirs)}.", mend
+                    header.line, f"--map {name}: the header has no column {shown(theirs)}.", hint
                 )
         used = set(self.positions.values())
         self.ignored = [cell for place, cell in enumerate(header.cells) if cell and place not in used]

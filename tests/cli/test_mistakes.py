@@ -1,4 +1,4 @@
-"""Slips that a new user makes get a note or a mend, and never a silently wrong figure."""
+"""Mistakes that a new user makes get a note or a hint, and never a silently wrong figure."""
 
 import csv
 import json
@@ -111,10 +111,10 @@ def test_jobs_out_dash_gives_standard_output_to_the_rows_alone(run):
     assert sorted(os.listdir()) == ["f.yaml", "t.csv"]
 
 
-def test_mends_say_what_to_change(run):
+def test_hints_say_what_to_change(run):
     assert "Add a queue column" in run(on=fleet(queues="{name: a}, {name: b}")).stderr
-    mend = "Repeat the option: --policy strict_fifo --policy easy_backfill"
-    assert mend in run("--policy", "strict_fifo,easy_backfill").stderr
+    hint = "Repeat the option: --policy strict_fifo --policy easy_backfill"
+    assert hint in run("--policy", "strict_fifo,easy_backfill").stderr
 
 
 def test_the_demo_names_the_program_as_the_shell_finds_it(tmp_path, monkeypatch):

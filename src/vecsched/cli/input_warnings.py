@@ -1,4 +1,4 @@
-"""Warnings about values that are allowed, and more likely a slip than meant."""
+"""Warnings about values that are allowed, and more likely a mistake than meant."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import click
 from vecsched.model import Queue, Resources
 from vecsched.model.accelerators import allows
 from vecsched.model.errors import nearest, printable, shown
-from vecsched.model.quantities import memory_slip
+from vecsched.model.quantities import small_memory_warning
 
 if TYPE_CHECKING:
     from vecsched.client import Client
 
 
 def about_memory(resources: Resources | None, what: str) -> None:
-    if resources is not None and (slip := memory_slip(resources.memory_bytes)):
-        _warn(f"{what} is {slip}")
+    if resources is not None and (warning := small_memory_warning(resources.memory_bytes)):
+        _warn(f"{what} is {warning}")
 
 
 def about_queues(client: Client, queues: list[Queue]) -> None:
