@@ -38,7 +38,7 @@ def about_queues(client: Client, queues: list[Queue]) -> None:
 def about_workload(documents: list[Any], path: str) -> None:
     from vecsched.demand._fields import Field
     from vecsched.demand._files import _items
-    from vecsched.demand._kubernetes import starts_no_pods
+    from vecsched.demand._non_workloads import starts_no_pods
     from vecsched.demand._reading import key_of
 
     keys = [key_of(item)[0] for item in _items(Field(documents))]

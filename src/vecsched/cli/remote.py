@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import click
 
-from vecsched.model.errors import InvalidInput, Rejected, VecschedError, printable, shown
+from vecsched.model import InvalidInput, Rejected, VecschedError
+from vecsched.model.errors import printable, shown
 
 if TYPE_CHECKING:
     from vecsched.client import Client

@@ -11,7 +11,7 @@ import attrs
 
 from vecsched.demand import _registry
 from vecsched.demand._fields import Field, FieldError, described, path_to
-from vecsched.demand._kubernetes import starts_no_pods
+from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._reading import Context, key_of, namespace_of, read
 from vecsched.model import Demand, InvalidInput, Workload
 from vecsched.model.errors import shown

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from vecsched.demand._devices import model_in
 from vecsched.demand._fields import Field
 from vecsched.demand._pods import Container, PodSpec, copy_of, read_pod
+from vecsched.demand._reading import Context
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amount
 from vecsched.model import Demand, Environment, PodSet, Retry, Workload
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical, family_of
@@ -17,9 +18,6 @@ from vecsched.model.limits import MAX_PODS
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.retry import MAX_RETRIES
-
-if TYPE_CHECKING:
-    from vecsched.demand._reading import Context
 
 _DEFAULTS = {CPU: 1000, MEMORY: 2**30 * 1000}
 _DEFAULT_IDLE_SECONDS = 30

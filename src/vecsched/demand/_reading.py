@@ -10,7 +10,7 @@ import attrs
 
 from vecsched.demand import _registry
 from vecsched.demand._fields import Field, FieldError, described, path_to
-from vecsched.demand._kubernetes import starts_no_pods
+from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._pods import PodSpec, pod_set_of
 from vecsched.model import Demand, InvalidInput, PodSet, Workload
 from vecsched.model.errors import nearest, shown

@@ -6,15 +6,13 @@ import functools
 import re
 from collections.abc import Callable
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from vecsched.model import InvalidInput, Workload
 from vecsched.model.errors import shown
 
-if TYPE_CHECKING:
-    from vecsched.demand._reading import Context
-
-Plugin: TypeAlias = "Callable[[Any, Context], Workload]"
+# The second argument is a `Context`. That class calls into this module, so it is not imported here.
+Plugin: TypeAlias = Callable[[Any, Any], Workload]
 
 GROUP = "vecsched.demand"
 OWN_PACKAGE = "vecsched"

@@ -5,10 +5,6 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from vecsched.model.enums import RejectReason
 
 _LONGEST_SHOWN = 80
 
@@ -31,21 +27,6 @@ class UnknownAction(VecschedError, LookupError):
 
 class Conflict(VecschedError):
     """A call that contradicts what the scheduler holds, such as a known id with other arguments."""
-
-
-class Rejected(VecschedError):
-    """A submit that was turned away, for `reason`. Nothing was stored."""
-
-    reason: RejectReason
-
-    def __init__(self, reason: RejectReason | str, message: str) -> None:
-        from vecsched.model.enums import RejectReason  # enums raises this module's errors
-
-        super().__init__(message)
-        self.reason = RejectReason(reason)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reason, str(self)), self.__dict__
 
 
 def invalid(message: str, *path: str | int, key: bool = False) -> InvalidInput:

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from vecsched.model.errors import InvalidInput, Rejected
+from vecsched.model import InvalidInput, Rejected
 
 include "../_engine/constants.pxi"
 include "../_engine/pool.pxi"

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched.model.errors import InvalidInput, Rejected
+from vecsched.model import InvalidInput, Rejected
 from vecsched.model.results import Ended
 from vecsched.scheduler import Scheduler
 from vecsched.sim._compiled import EventLoop

@@ -10,7 +10,7 @@ from typing import Any, Final
 from vecsched.demand._devices import DEVICE_RESOURCES, is_model_label
 from vecsched.demand._fields import Field
 from vecsched.demand._files import _items
-from vecsched.demand._kubernetes import starts_no_pods
+from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._reading import key_of
 from vecsched.demand._registry import summary
 from vecsched.model import InvalidInput
