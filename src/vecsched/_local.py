@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from vecsched._atomic_file import atomic_write
+
 
 class LocalServer(NamedTuple):
     url: str
@@ -30,20 +32,8 @@ def default_state() -> Path:
 
 def write_private(path: Path, text: str) -> None:
     """Replace a file, durably, with one that only its owner can read."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with open(partial, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with atomic_write(path, private=True, durable=True) as file:
+        file.write(text)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from vecsched._engine.blueprint import planned_pod_sets
 from vecsched._engine.layout import Layout, Matrix
 from vecsched.model import Demand, Lend, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
+from vecsched.model.quantities import counted as _counted
 from vecsched.model.quantities import format_bytes, format_cpu, format_duration
 from vecsched.model.results import Reason, Wait
 
@@ -56,10 +57,6 @@ def _noun(key: Key, amount: int = 2) -> str:
 
 def _amount(key: Key, amount: int) -> str:
     return f"{_number(key, amount)} {_noun(key, amount)}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _joined(parts: Iterable[str]) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import click
 
-from vecsched.cli import input_warnings, remote, terminal
+from vecsched.cli import input_warnings, remote
 from vecsched.config import Additions, Fleet, check_names, from_plain, read_fleet
+from vecsched.model.quantities import counted
 
 
 @click.command("apply", short_help="Add or replace the clusters, queues and tenants of a fleet file.")
@@ -23,4 +24,4 @@ def command(path: str) -> None:
         client.apply(fleet := read_fleet(path, checked))
         input_warnings.about_queues(client, list(fleet.queues))
     parts = ((fleet.clusters, "cluster"), (fleet.queues, "queue"), (fleet.tenants, "tenant"))
-    click.echo(f"Applied {', '.join(terminal.counted(len(values), noun) for values, noun in parts)}.")
+    click.echo(f"Applied {', '.join(counted(len(values), noun) for values, noun in parts)}.")

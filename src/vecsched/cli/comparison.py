@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from vecsched.cli import terminal
-from vecsched.model.quantities import rough_duration
+from vecsched.model.quantities import counted, rough_duration
 from vecsched.sim.replay.result import Result
 from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
@@ -20,7 +20,7 @@ def show(
     out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
 ) -> None:
     span = rough_duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
-    out.print(f"{trace.name}: {terminal.counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
+    out.print(f"{trace.name}: {counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
     for note in (*skipped_rows(trace), *notes):
         out.print(note)
     for fleet in dict.fromkeys(result.fleet for result in results):
@@ -53,17 +53,15 @@ def remarks_on(results: Sequence[Result]) -> list[str]:
     policies_by_remark: dict[str, list[str]] = {}
     for result in results:
         remarks = [
-            f"{terminal.counted(count, 'job')} never started ({reason}). "
+            f"{counted(count, 'job')} never started ({reason}). "
             f"The first is {result.never_started_examples[reason]}"
             for reason, count in result.never_started.items()
         ]
         if result.timed_out:
-            remarks.append(f"{terminal.counted(result.timed_out, 'job')} timed out at max_runtime.")
+            remarks.append(f"{counted(result.timed_out, 'job')} timed out at max_runtime.")
         if result.preemptions:
             lost = rough_duration(result.lost_seconds)
-            remarks.append(
-                f"{terminal.counted(result.preemptions, 'preemption')} lost {lost} of running time."
-            )
+            remarks.append(f"{counted(result.preemptions, 'preemption')} lost {lost} of running time.")
         for remark in remarks:
             policies_by_remark.setdefault(remark, []).append(result.policy)
     return [
@@ -73,9 +71,7 @@ def remarks_on(results: Sequence[Result]) -> list[str]:
 
 
 def skipped_rows(trace: Trace) -> list[str]:
-    return [
-        f"Skipped {terminal.counted(count, 'row')} with {cause}." for cause, count in trace.skipped.items()
-    ]
+    return [f"Skipped {counted(count, 'row')} with {cause}." for cause, count in trace.skipped.items()]
 
 
 def show_periods(out: Console, title: str, periods: Sequence[Period]) -> None:

@@ -18,7 +18,7 @@ from vecsched.cli.fit import Fit, fits_on
 from vecsched.config import Fleet, load_fleet
 from vecsched.demand import Workload, workloads_in
 from vecsched.model import Demand, InvalidInput, PodSet, Resources
-from vecsched.model.quantities import format_bytes, format_cpu, rough_duration
+from vecsched.model.quantities import counted, format_bytes, format_cpu, rough_duration
 
 _SUSPECT_MEMORY_BYTES = 1 << 20
 
@@ -166,7 +166,7 @@ def _notes(demand: Demand) -> Iterator[str]:
             yield f"Note: {_label(pods, number)} requests no resources, so it is charged none."
         elif 0 < (memory := pods.resources.memory_bytes or 0) < _SUSPECT_MEMORY_BYTES:
             yield (
-                f"Note: {_label(pods, number)} requests {terminal.counted(memory, 'byte')} of memory. "
+                f"Note: {_label(pods, number)} requests {counted(memory, 'byte')} of memory. "
                 "For more, write a unit such as Mi or Gi."
             )
 

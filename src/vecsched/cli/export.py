@@ -10,11 +10,12 @@ from typing import Any
 
 import click
 
-from vecsched.cli import remote, terminal
+from vecsched.cli import remote
 from vecsched.cli.output_file import replacing
 from vecsched.cli.queue_fields import as_yaml
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput
+from vecsched.model.quantities import counted
 
 
 @click.command("export", short_help="Write the history as a trace and a fleet, for simulate.")
@@ -43,7 +44,7 @@ def command(folder: Path, force: bool) -> None:
             deleted = sorted(queues - {queue["name"] for queue in fleet["queues"]})
             fleet["queues"] += [{"name": name} for name in deleted]
             fleet_file.write(as_yaml(fleet))
-    click.echo(f"Wrote {terminal.counted(counts.pop('jobs', 0), 'job')}. To replay them:")
+    click.echo(f"Wrote {counted(counts.pop('jobs', 0), 'job')}. To replay them:")
     click.echo(shlex.join(["vecsched", "simulate", str(trace_path), "--fleet", str(fleet_path)]))
     if deleted:
         counts["Deleted queues, given the default settings"] = len(deleted)

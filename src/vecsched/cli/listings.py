@@ -11,7 +11,7 @@ from vecsched.cli import terminal
 from vecsched.config import from_plain
 from vecsched.model import Demand, Resources
 from vecsched.model.errors import printable
-from vecsched.model.quantities import format_bytes, format_cpu, rough_duration
+from vecsched.model.quantities import counted, format_bytes, format_cpu, rough_duration
 
 Item: TypeAlias = Mapping[str, Any]
 _Columns: TypeAlias = dict[str, Callable[[Item], object]]
@@ -23,7 +23,7 @@ def amounts(used: Item) -> str:
     parts = (
         used["cpu_milli"] and f"{format_cpu(used['cpu_milli'])} CPU",
         used["memory_bytes"] and format_bytes(used["memory_bytes"]),
-        used["gpus"] and terminal.counted(used["gpus"], "GPU"),
+        used["gpus"] and counted(used["gpus"], "GPU"),
     )
     return ", ".join(filter(None, parts)) or "-"
 
@@ -52,9 +52,9 @@ def _notes(cluster: Item) -> str:
         cluster["problem"] if cluster["workers"] else "no worker",
         None if others == "-" else f"others use {others}",
     ]
-    notes += (f"{terminal.counted(len(nodes), 'node')} {fault}" for fault, nodes in faults)
+    notes += (f"{counted(len(nodes), 'node')} {fault}" for fault, nodes in faults)
     if declared := sum(each["count"] for each in cluster["nodes"] if each["name"].endswith(" (declared)")):
-        notes.append(f"{terminal.counted(declared, 'node')} only declared")
+        notes.append(f"{counted(declared, 'node')} only declared")
     return "; ".join(filter(None, notes))
 
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from vecsched._atomic_file import atomic_write
 from vecsched.model.errors import InvalidInput
-
-_SERIAL = itertools.count()
 
 
 @contextmanager
@@ -33,23 +30,16 @@ def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
         return
     if target.exists() and not target.is_file():
         # A pipe or a device cannot be replaced, only written to.
-        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as device:
+            yield device
         return
-    target = target.resolve()
-    partial = target.with_name(f".vecsched-{os.getpid()}-{next(_SERIAL)}.partial")
-    try:
-        partial.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    try:
-        if target.exists():
-            shutil.copymode(target, partial)
-        with open(partial, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(atomic_write(target.resolve()))
+        except OSError as error:
+            # The error names the temporary file, which the user has never heard of.
+            raise OSError(error.errno, error.strerror, path) from None
+        yield file
 
 
 def _standard_stream(target: Path) -> TextIO | None:

@@ -49,11 +49,6 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def counted(count: int, noun: str) -> str:
-    """Write `1 job` or `1,200 jobs`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None] | None]:
     """Yield a function that takes the jobs done so far, or None unless standard error is a terminal."""

@@ -147,6 +147,11 @@ def rough_duration(seconds: float | None) -> str:
     return format_duration(round(seconds, 0 if seconds >= 10 else 1))
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in `1 job` or `1,200 jobs`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def small_memory_warning(memory_bytes: int | None) -> str | None:
     """Return the end of a warning if an amount is so small that its unit was probably left out."""
     if memory_bytes and memory_bytes < 2**20:
