@@ -9,7 +9,7 @@ import inspect
 import os
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -32,9 +32,6 @@ from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
 from vecsched.model.names import parse_list
 from vecsched.model.resources import arguments_of, as_resources
-
-if TYPE_CHECKING:
-    import cattrs
 
 T = TypeVar("T")
 
@@ -115,13 +112,17 @@ def read_fleet(path: str | os.PathLike[str], build: Callable[[object], T]) -> T:
 def to_plain(value: object) -> Any:
     """Return a value as dicts, lists, strings and numbers, from which `from_plain` rebuilds it exactly."""
     _check_supported(type(value))
-    return _converter().unstructure(value)
+    return _plain(value)
 
 
 def from_plain(cls: type[T], data: object) -> T:
     """Build a `cls` from plain data. Unknown keys and values of the wrong kind raise `InvalidInput`."""
     _check_supported(cls)
-    return _converter().structure(data, cls)
+    if issubclass(cls, Resources):
+        return typing.cast(T, as_resources(data))
+    if issubclass(cls, Choice):
+        return typing.cast(T, cls.parse(data, cls.__name__))
+    return typing.cast(T, _reader(cls)(data))
 
 
 def _check_supported(cls: type) -> None:
@@ -174,33 +175,32 @@ def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None
             raise invalid(message, "queues", index, "tenant")
 
 
+def _plain(value: object) -> Any:
+    if isinstance(value, Choice):
+        return str(value)
+    if isinstance(value, Resources):
+        return arguments_of(value)
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if (keys := _argument_names(value.__class__)) is not None:
+        return {key: _plain(getattr(value, key)) for key in keys}
+    return dict(value) if isinstance(value, Mapping) else value
+
+
 @functools.cache
-def _converter() -> "cattrs.Converter":
-    import cattrs  # kept out of `import vecsched`
-
-    # These hooks replace cattrs' own, which would turn 1.5 into 1 and "false" into True.
-    converter = cattrs.Converter(detailed_validation=False)
-    converter.register_structure_hook(Resources, lambda data, _: as_resources(data))
-    converter.register_unstructure_hook(Resources, arguments_of)
-    converter.register_structure_hook(Choice, lambda data, cls: cls.parse(data, cls.__name__))
-    converter.register_unstructure_hook(Choice, str)
-    converter.register_structure_hook_factory(_NOUNS.__contains__, _reader)
-    converter.register_unstructure_hook_factory(_NOUNS.__contains__, _writer)
-    return converter
+def _argument_names(cls: type) -> tuple[str, ...] | None:
+    """Return the constructor's arguments if `cls` is in `_NOUNS` or derives from a class that is."""
+    known = next((base for base in cls.__mro__ if base in _NOUNS), None)
+    return None if known is None else tuple(inspect.signature(known).parameters)
 
 
-def _writer(cls: type) -> Callable[[Any], dict[str, Any]]:
-    keys = list(inspect.signature(cls).parameters)
+@functools.cache
+def _reader(cls: type) -> Callable[[object], Any]:
+    """Return a function that builds a `cls` from a mapping of its constructor's arguments.
 
-    def plain(value: object) -> Any:
-        if isinstance(value, tuple):
-            return [plain(item) for item in value]
-        return dict(value) if isinstance(value, Mapping) else _converter().unstructure(value)
-
-    return lambda value: {key: plain(getattr(value, key)) for key in keys}
-
-
-def _reader(cls: type) -> Callable[[Any, Any], Any]:
+    An argument whose annotation names a class in `_NOUNS`, or a tuple of one, is built first. Every other
+    argument goes to the constructor unchanged, which checks it.
+    """
     parameters = inspect.signature(cls).parameters
     required = [key for key, p in parameters.items() if p.default is p.empty and p.kind != p.VAR_POSITIONAL]
     starred = next((key for key, p in parameters.items() if p.kind == p.VAR_POSITIONAL), None)
@@ -221,7 +221,7 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
     }
     noun = _NOUNS[cls]
 
-    def read(data: object, _: object) -> Any:
+    def read(data: object) -> Any:
         if not isinstance(data, Mapping):
             keys = ", ".join(required or list(parameters)[:2])
             article = "an" if noun[0] in "aeiou" else "a"
@@ -240,7 +240,7 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
             for key, item in nested.items():
                 if data.get(key) is not None:
                     with inside(key):
-                        arguments[key] = _converter().structure(data[key], item)
+                        arguments[key] = _reader(item)(data[key])
         return cls(*arguments.pop(starred, ()), **arguments)
 
     return read
@@ -254,5 +254,5 @@ def _read_list(data: object, cls: type, key: str) -> list[Any]:
     values: list[Any] = []
     for index, item in enumerate(items):
         with inside(index):
-            values.append(_converter().structure(item, cls))
+            values.append(_reader(cls)(item))
     return values

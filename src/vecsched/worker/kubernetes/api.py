@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final, TypeAlias
 
 import httpx2
-import yaml  # type: ignore[import-untyped]
+import yaml  # type: ignore[import-untyped]  # A kubeconfig is YAML 1.1, in which `no` is false.
 from lightkube import AsyncClient, KubeConfig, SingleConfig
 from lightkube.exceptions import ApiError, ConfigError
 from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
