@@ -122,7 +122,8 @@ def from_plain(cls: type[T], data: object) -> T:
         return typing.cast(T, as_resources(data))
     if issubclass(cls, Choice):
         return typing.cast(T, cls.parse(data, cls.__name__))
-    return typing.cast(T, _reader(cls)(data))
+    value_class: type = cls
+    return typing.cast(T, _reader(value_class)(data))
 
 
 def _check_supported(cls: type) -> None:
@@ -182,7 +183,8 @@ def _plain(value: object) -> Any:
         return arguments_of(value)
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if (keys := _argument_names(value.__class__)) is not None:
+    cls: type = type(value)
+    if (keys := _argument_names(cls)) is not None:
         return {key: _plain(getattr(value, key)) for key in keys}
     return dict(value) if isinstance(value, Mapping) else value
 

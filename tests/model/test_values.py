@@ -1,4 +1,5 @@
 import copy
+import inspect
 import json
 import os
 import pickle
@@ -220,3 +221,8 @@ def test_limits_are_inclusive_and_named(build, most, limit):
 def test_a_bad_value_says_what_to_write(build, message):
     with pytest.raises(InvalidInput, match=message):
         build()
+
+
+@pytest.mark.parametrize("cls", [Queue, Tenant])
+def test_every_argument_of_a_queue_or_tenant_has_a_field_to_be_stored_in(cls):
+    assert list(inspect.signature(cls).parameters) == list(attrs.fields_dict(cls))

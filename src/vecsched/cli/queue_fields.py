@@ -4,85 +4,76 @@ from __future__ import annotations
 
 import io
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Final
 
+import attrs
 import click
 
 from vecsched.cli import remote
 from vecsched.config import from_plain, to_plain
 from vecsched.model import InvalidInput, Queue
 from vecsched.model.accelerators import canonical
-from vecsched.model.enums import Policy
+from vecsched.model.enums import Choice
 
 _NONE: Final = ("none", "null", "unlimited")
-_AMOUNTS: Final = {
-    "max_resources": ("cpu=8", "The most it may use; custom.NAME=N for a custom resource."),
-    "max_accelerators": ("H100=8", "The most it may use of a GPU model."),
-    "guaranteed": ("gpu=8", "What it can always have."),
-}
-_SINGLE: Final = {
-    "priority": ("N", "An integer, or low, medium or high."),
-    "policy": ("NAME", f"One of {', '.join(Policy)}."),
-    "depth": ("N", "The most unfinished actions."),
-    "run_concurrency": ("N", "The most runs in flight."),
-    "per_run_concurrency": ("N", "The most actions of one run in flight."),
-    "action_concurrency": ("N", "The most actions in flight."),
-    "lend": ("WHO", "Who may use its idle guarantee: any, preemptible or none."),
-    "weight": ("N", "Its share among queues of equal priority."),
-    "hold_after": ("TIME", "When its head becomes overdue, or auto."),
-    "grace": ("TIME", "Between a stop's signal and the kill."),
-    "backfill_depth": ("N", "Candidates tried in a tick."),
-    "on_infeasible": ("WHAT", "wait or fail."),
-    "tenant": ("NAME", "The tenant it belongs to."),
-}
+_FIELDS: Final = {field.name: field for field in attrs.fields(Queue) if field.name != "name"}
 EPILOG: Final = "For no limit write none, as in --depth none, --max-resources gpu=none or --cluster none."
 
 
 def options(command: remote.F) -> remote.F:
-    added = [
-        click.option(
-            "--cluster", "clusters", multiple=True, metavar="NAME", help="A cluster that it may use."
-        ),
-        *(
-            click.option(_flag(key), multiple=True, metavar=form, help=text)
-            for key, (form, text) in _AMOUNTS.items()
-        ),
-        *(click.option(_flag(key), metavar=form, help=text) for key, (form, text) in _SINGLE.items()),
-        click.option("--preempt/--no-preempt", default=None, help="Whether it evicts preemptible work."),
-        click.option("--edit", is_flag=True, help="Then open the queue in your editor."),
-        remote.json_option,
-    ]
-    for option in reversed(added):
+    """Give a command an option for each field that `Queue` declares, and `--edit` and `--json`."""
+    edit = click.option("--edit", is_flag=True, help="Then open the queue in your editor.")
+    for option in reversed([*map(_option, _FIELDS), edit, remote.json_option]):
         command = option(command)
     return command
+
+
+def _option(key: str) -> Callable[[Any], Any]:
+    field, flag = _FIELDS[key], _flag(key)
+    if field.type is bool:
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.metadata["help"])
+    repeats = key == "clusters" or _takes_pairs(key)
+    return click.option(
+        flag, key, multiple=repeats, metavar=field.metadata["metavar"], help=field.metadata["help"]
+    )
 
 
 def changed(before: Queue, given: Mapping[str, Any]) -> Queue:
     """Return a queue with the options that were given. Amounts that they do not name stay as they were."""
     fields = to_plain(before)
-    for key in (*_SINGLE, "preempt"):
-        if (value := given[key]) is not None:
-            fields[key] = None if key not in ("lend", "preempt") and value.lower() in _NONE else value
-    if clusters := given["clusters"]:
-        fields["clusters"] = None if clusters == ("none",) else list(clusters)
-    for key in _AMOUNTS:
-        if given[key]:
-            fields[key] = _merged(key, fields[key] or {}, given[key])
+    for key, field in _FIELDS.items():
+        value = given[key]
+        if value in (None, ()):
+            continue
+        if key == "clusters":
+            fields[key] = None if value == ("none",) else list(value)
+        elif _takes_pairs(key):
+            fields[key] = _merged(key, fields[key] or {}, value)
+        elif field.type is bool or isinstance(getattr(before, key), Choice):
+            # For a choice such as `--lend none`, the word is a member and does not mean "no limit".
+            fields[key] = value
+        else:
+            fields[key] = None if value.lower() in _NONE else value
     queue = from_plain(Queue, fields)
     return _edited(queue) if given["edit"] else queue
 
 
 def _flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"
+    return "--cluster" if key == "clusters" else f"--{key.replace('_', '-')}"
+
+
+def _takes_pairs(key: str) -> bool:
+    """Tell whether an option's values are written `name=amount`, as its metavar shows."""
+    return "=" in _FIELDS[key].metadata["metavar"]
 
 
 def _merged(key: str, before: Mapping[str, Any], values: tuple[str, ...]) -> dict[str, Any] | None:
     if len(values) == 1 and values[0].lower() in _NONE:
         return None
     amounts = dict(before)
-    for name, text in remote.pairs(values, _flag(key), _AMOUNTS[key][0]).items():
+    for name, text in remote.pairs(values, _flag(key), _FIELDS[key].metadata["metavar"]).items():
         into = amounts
         if key == "max_accelerators":
             name = canonical(name)

@@ -152,7 +152,7 @@ class Field:
             raise self.error(str(error)) from None
 
     def refuse_misplaced(self, keys: Iterable[str], home: str) -> None:
-        """Refuse `keys` in this mapping, where nothing reads them, as a mistake of indentation leaves them."""
+        """Refuse any of `keys` in this mapping. Wrong indentation puts them here, where nothing reads them."""
         data = self._mapping()
         for key in keys:
             if key in data:

@@ -1,50 +1,80 @@
-"""Queues and tenants: whose work goes first, where it may run, and how much it may use."""
+"""Queues and tenants: whose work goes first, where it may run, and how much it may use.
 
-from collections.abc import Iterable, Mapping
+A field is declared with the type that is stored, its parser and its help text; the command line and fleet
+files are derived from that. The constructor's signature adds the default and the wider type that is accepted.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
-from vecsched.model.accelerators import canonical
 from vecsched.model.enums import Lend, OnInfeasible, Policy
-from vecsched.model.errors import InvalidInput, inside, invalid, nearest, shown, store_field
-from vecsched.model.limits import MAX_MODELS
-from vecsched.model.names import EMPTY, FrozenMap, parse_flag, parse_mapping, parse_name, parse_names
-from vecsched.model.quantities import parse_count, parse_duration, parse_number
-from vecsched.model.resources import Resources, ResourcesLike, as_resources
+from vecsched.model.errors import store_field
+from vecsched.model.names import parse_name
+from vecsched.model.quantities import parse_duration
+from vecsched.model.queue_parsers import (
+    parse_clusters,
+    parse_guaranteed,
+    parse_hold_after,
+    parse_limit,
+    parse_max_accelerators,
+    parse_max_resources,
+    parse_optional_name,
+    parse_priority,
+    parse_rate,
+    parse_switch,
+    parse_weight,
+)
+from vecsched.model.resources import Resources, ResourcesLike
 
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_PRIORITIES = {"low": 1, "medium": 50, "high": 100}
+
+def _field(parse: Callable[[object, str], object], help: str = "", metavar: str = "") -> Any:
+    """Declare a field. `help` and `metavar` describe its option in `vecsched create queue`."""
+    return attrs.field(metadata={"parse": parse, "help": help, "metavar": metavar})
+
+
+def _store_fields(value: object, cls: type[attrs.AttrsInstance], arguments: Mapping[str, object]) -> None:
+    """Parse each argument of a constructor, and store it in the field of the same name."""
+    noun, name = cls.__name__.lower(), arguments["name"]
+    store_field(value, noun, name, "name", name, lambda given, _: parse_name(given, f"a {noun}'s name"))
+    for field in attrs.fields(cls)[1:]:
+        store_field(value, noun, name, field.name, arguments[field.name], field.metadata["parse"])
 
 
 @attrs.frozen(init=False)
 class Queue:
-    """A line of actions with a priority, a policy and limits.
+    """A named queue of actions, with a priority, a policy and limits.
 
     For every limit, None means unlimited and 0 means none allowed. `clusters=None` means all of them.
     """
 
     name: str
-    priority: int
-    policy: Policy
-    clusters: tuple[str, ...] | None
-    max_resources: Resources | None
-    max_accelerators: Mapping[str, int]
-    depth: int | None
-    run_concurrency: int | None
-    per_run_concurrency: int | None
-    action_concurrency: int | None
-    guaranteed: Resources | None
-    lend: Lend
-    weight: float
-    hold_after: float | Literal["auto"] | None
-    preempt: bool
-    grace: float
-    backfill_depth: int | None
-    on_infeasible: OnInfeasible
-    tenant: str | None
+    priority: int = _field(parse_priority, "An integer, or low, medium or high.", "N")
+    policy: Policy = _field(Policy.parse, f"One of {', '.join(Policy)}.", "NAME")
+    clusters: tuple[str, ...] | None = _field(parse_clusters, "A cluster that it may use.", "NAME")
+    max_resources: Resources | None = _field(
+        parse_max_resources, "The most it may use; custom.NAME=N for a custom resource.", "cpu=8"
+    )
+    max_accelerators: Mapping[str, int] = _field(
+        parse_max_accelerators, "The most it may use of a GPU model.", "H100=8"
+    )
+    depth: int | None = _field(parse_limit, "The most unfinished actions.", "N")
+    run_concurrency: int | None = _field(parse_limit, "The most runs in flight.", "N")
+    per_run_concurrency: int | None = _field(parse_limit, "The most actions of one run in flight.", "N")
+    action_concurrency: int | None = _field(parse_limit, "The most actions in flight.", "N")
+    guaranteed: Resources | None = _field(parse_guaranteed, "What it can always have.", "gpu=8")
+    lend: Lend = _field(Lend.parse, "Who may use its idle guarantee: any, preemptible or none.", "WHO")
+    weight: float = _field(parse_weight, "Its share among queues of equal priority.", "N")
+    hold_after: float | Literal["auto"] | None = _field(
+        parse_hold_after, "When its head becomes overdue, or auto.", "TIME"
+    )
+    preempt: bool = _field(parse_switch, "Whether it evicts preemptible work.")
+    grace: float = _field(parse_duration, "Between a stop's signal and the kill.", "TIME")
+    backfill_depth: int | None = _field(parse_limit, "Candidates tried in a tick.", "N")
+    on_infeasible: OnInfeasible = _field(OnInfeasible.parse, "wait or fail.", "WHAT")
+    tenant: str | None = _field(parse_optional_name, "The tenant it belongs to.", "NAME")
 
     def __init__(
         self,
@@ -69,42 +99,24 @@ class Queue:
         on_infeasible: OnInfeasible | str = "wait",
         tenant: str | None = None,
     ) -> None:
-        store = partial(store_field, self, "queue", name)
-        store("name", name, lambda value, _: parse_name(value, "a queue's name"))
-        store("priority", priority, _priority)
-        store("policy", policy, Policy.parse)
-        store("clusters", clusters, _clusters)
-        store("max_resources", max_resources, _max_resources)
-        store("max_accelerators", max_accelerators, _max_accelerators)
-        store("depth", depth, _limit)
-        store("run_concurrency", run_concurrency, _limit)
-        store("per_run_concurrency", per_run_concurrency, _limit)
-        store("action_concurrency", action_concurrency, _limit)
-        store("guaranteed", guaranteed, _guaranteed)
-        store("lend", lend, Lend.parse)
-        store("weight", weight, _weight)
-        store("hold_after", hold_after, _hold_after)
-        store("preempt", preempt, _switch)
-        store("grace", grace, parse_duration)
-        store("backfill_depth", backfill_depth, _limit)
-        store("on_infeasible", on_infeasible, OnInfeasible.parse)
-        store("tenant", tenant, lambda value, what: None if value is None else parse_name(value, what))
+        _store_fields(self, Queue, locals())
 
 
 @attrs.frozen(init=False)
 class Tenant:
-    """An envelope round the queues that name it.
+    """Limits that apply jointly to all the queues that name this tenant.
 
-    The first four limits refuse at submit. The last two are a budget that its queues share.
+    A submit that would exceed `max_runs`, `max_actions`, `max_actions_per_run` or `submit_rate` is rejected.
+    `max_resources` and `max_accelerators` are a quota that the queues share.
     """
 
     name: str
-    max_runs: int | None
-    max_actions: int | None
-    max_actions_per_run: int | None
-    submit_rate: float | None
-    max_resources: Resources | None
-    max_accelerators: Mapping[str, int]
+    max_runs: int | None = _field(parse_limit)
+    max_actions: int | None = _field(parse_limit)
+    max_actions_per_run: int | None = _field(parse_limit)
+    submit_rate: float | None = _field(parse_rate)
+    max_resources: Resources | None = _field(parse_max_resources)
+    max_accelerators: Mapping[str, int] = _field(parse_max_accelerators)
 
     def __init__(
         self,
@@ -117,100 +129,4 @@ class Tenant:
         max_resources: ResourcesLike | None = None,
         max_accelerators: Mapping[str, int] | None = None,
     ) -> None:
-        store = partial(store_field, self, "tenant", name)
-        store("name", name, lambda value, _: parse_name(value, "a tenant's name"))
-        store("max_runs", max_runs, _limit)
-        store("max_actions", max_actions, _limit)
-        store("max_actions_per_run", max_actions_per_run, _limit)
-        store("submit_rate", submit_rate, _rate)
-        store("max_resources", max_resources, _max_resources)
-        store("max_accelerators", max_accelerators, _max_accelerators)
-
-
-def _rate(value: object, what: str) -> float | None:
-    return None if value is None else parse_number(value, what, 0, 1e12)
-
-
-def _priority(value: object, what: str) -> int:
-    if isinstance(value, str) and value.strip()[:1].isalpha():
-        if (named := _PRIORITIES.get(value.strip().lower())) is None:
-            raise InvalidInput(
-                f"{what} {shown(value)} is not an integer, low, medium or high.{nearest(value, _PRIORITIES)}"
-            )
-        return named
-    return parse_count(value, what, most=2**31 - 1, least=-(2**31))
-
-
-def _clusters(value: object, what: str) -> tuple[str, ...] | None:
-    return None if value is None else tuple(dict.fromkeys(parse_names(value, what)))
-
-
-def _max_resources(value: object, what: str) -> Resources | None:
-    if value is None:
-        return None
-    resources = as_resources(value, what)
-    if resources.gpu_models:
-        model = resources.gpu_models[0]
-        raise invalid(
-            f"the gpu of {what} counts every model, so it cannot name {model}. "
-            f'To cap one model, set max_accelerators to {{"{model}": {resources.gpus}}}.',
-            "gpu",
-        )
-    return resources
-
-
-def _guaranteed(value: object, what: str) -> Resources | None:
-    resources = None if value is None else as_resources(value, what)
-    if resources is not None and len(resources.gpu_models) > 1:
-        raise invalid(f"{what} names several gpu models. Name one, or a family, or give a bare count.", "gpu")
-    return resources
-
-
-def _switch(value: object, what: str) -> bool:
-    # A fleet file's values arrive as text.
-    return parse_flag(_SWITCHES.get(value.strip().lower(), value) if isinstance(value, str) else value, what)
-
-
-def _max_accelerators(value: object, what: str) -> FrozenMap[int]:
-    given = parse_mapping(value, what, '{"H100": 8}')
-    if len(given) > MAX_MODELS:
-        raise InvalidInput(
-            f"{what} names {len(given):,} models, above the limit of {MAX_MODELS}. Name fewer."
-        )
-    caps = {}
-    spellings: dict[str, str] = {}
-    for name, cap in given.items():
-        with inside(str(name), owner=what):
-            model = canonical(name)
-            if model in spellings:
-                raise invalid(
-                    f"{shown(spellings[model])} and {shown(name)} are both {model}. Keep one.", key=True
-                )
-            spellings[model] = name
-            if cap is not None:
-                caps[model] = parse_count(cap, model)
-    return FrozenMap(caps) if caps else EMPTY
-
-
-def _limit(value: object, what: str) -> int | None:
-    if value is None:
-        return None
-    try:
-        return parse_count(value, what)
-    except InvalidInput as error:
-        raise InvalidInput(f"{error} For no limit, write None (null in a file).") from None
-
-
-def _weight(value: object, what: str) -> float:
-    return parse_number(value, what, 1e-6, 1e6)
-
-
-def _hold_after(value: object, what: str) -> float | str | None:
-    if value is None:
-        return None
-    if isinstance(value, str) and value.strip().lower() == "auto":
-        return "auto"
-    try:
-        return parse_duration(value, what)
-    except InvalidInput as error:
-        raise InvalidInput(f'{error} It may also be "auto", or None (null in a file) for never.') from None
+        _store_fields(self, Tenant, locals())
