@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import tarfile
 import zipfile
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput
 from vecsched.sim import read_trace
+from vecsched.sim.traces.formats import swf
 
 CLEAN = """\
 id,submit,runtime,queue,pods,cpu,memory,gpu,max_runtime,task,run,preemptible
@@ -147,6 +149,24 @@ def test_swf_fields(read):
     ]
     assert trace.skipped == {"no runtime": 1, "no processors": 1, "no submit time": 1, "a partial run": 1}
     assert trace.clusters[0].capacity.cpu_milli == 32_000
+
+
+def test_the_swf_fast_path_gives_the_same_jobs_as_the_python_reader(read, monkeypatch):
+    rows = itertools.product((0, 5, -1, 1.5), (2, -1), (4, 0, -1), (100, 0, -1), (1, 3), (7, -1))
+    text = "".join(swf_row(id, id % 50, *row) for id, row in enumerate(2 * list(rows)))
+    fast_path, left_to_python = swf.add_simple_swf_rows, []
+
+    def watched(*arguments):
+        for numbered_line in fast_path(*arguments):
+            left_to_python.append(numbered_line)
+            yield numbered_line
+
+    monkeypatch.setattr(swf, "add_simple_swf_rows", watched)
+    fast = read(text)
+    monkeypatch.setattr(swf, "add_simple_swf_rows", lambda lines, *_: enumerate(lines, 1))
+    slow = read(text)
+    assert (jobs_of(fast), fast.skipped) == (jobs_of(slow), slow.skipped)
+    assert len(left_to_python) < text.count("\n") - 50
 
 
 def zipped():

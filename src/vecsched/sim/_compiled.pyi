@@ -1,7 +1,10 @@
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
 
 from vecsched.sim.replay.scenario import Scenario
-from vecsched.sim.traces.trace import Trace, TraceBuilder
+from vecsched.sim.traces.trace import Trace
 
 class EventLoop:
     @property
@@ -13,6 +16,28 @@ class EventLoop:
     def _next_instant_us(self) -> int: ...
     def _play(self, until_us: int, instants: int) -> bool: ...
 
-def unusual_swf_lines(
-    lines: Iterable[str], builder: TraceBuilder, demands: dict[int, int], most_jobs: int
+class JobColumns:
+    @property
+    def line_by_id(self) -> dict[str, int]: ...
+    def append(
+        self,
+        line: int,
+        id: str,
+        submit_us: int,
+        runtime_us: int,
+        max_runtime_us: int,
+        demand: int,
+        queue: int,
+        run: int,
+        task: int,
+        preemptible: bool,
+    ) -> int: ...
+    def in_submit_order(self) -> dict[str, NDArray[Any]]: ...
+
+def add_simple_swf_rows(
+    lines: Iterable[str],
+    jobs: JobColumns,
+    demands: dict[int, int],
+    tasks: dict[str | None, int],
+    max_jobs: int,
 ) -> Iterator[tuple[int, str]]: ...

@@ -1,5 +1,6 @@
-"""The simulator's inner loops."""
+"""The simulator's compiled parts: the event loop, the columns of a trace, and the SWF reader's fast path."""
 
+cimport cython
 from cpython cimport array
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
@@ -16,4 +17,5 @@ include "../_engine/constants.pxi"
 include "../_engine/pool.pxi"
 include "../_engine/heap.pxi"
 include "replay/event_loop.pxi"
+include "traces/job_columns.pxi"
 include "traces/formats/swf_rows.pxi"

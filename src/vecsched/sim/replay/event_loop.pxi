@@ -1,18 +1,27 @@
-# The event loop: it drives the real scheduler on a virtual clock, and decides nothing itself.
+# A discrete-event loop that drives the real scheduler on a virtual clock. It makes no scheduling decision.
 #
-# At each instant it reports every finish, submits every arrival, and ticks. A job of no length ends at
-# the instant it starts, which makes that instant come round again, so the room it held is offered at once.
+# The clock jumps to the next instant at which a job ends, a job arrives, or the scheduler asked to be woken.
+# At each instant the loop:
+#   1. reports every job that ends then,
+#   2. submits every job that arrives then,
+#   3. ticks, and records the placements and evictions.
+#
+# Invariant: the clock never goes back, and no event is earlier than the clock. A job of zero length ends at
+# the instant it starts, so that instant is played again and its resources are offered at once.
 
 cdef class EventLoop:
-    """`Replay` fills in the arrays that this reads and writes, and deals with what goes wrong."""
+    """The base class of `Replay`, which provides the result arrays and records evictions and refusals."""
 
     cdef readonly int64_t now_us, started
     cdef int64_t wakeup_us, checkpoint_us, last_us
     cdef int32_t jobs, arrived
-    cdef Heap running  # by end; an entry is out of date unless it equals the job's `end_us`
+    # Running jobs, by end time. An eviction adds a second entry for its job, so an entry counts only while
+    # its key equals the job's `end_us`.
+    cdef Heap running
     cdef list arrays, ids
     cdef tuple demands, routes, runs, tasks
-    cdef dict cluster_codes, evicted  # the work that each job which is being evicted will have left
+    cdef dict cluster_codes
+    cdef dict evicted  # For each job that is being evicted, the runtime it will have left once it has stopped.
     cdef object submit, tick, finish
 
     cdef const int64_t* submit_us
@@ -43,7 +52,7 @@ cdef class EventLoop:
         self.arrays, self.ids, self.jobs, self.evicted = [], trace.ids.tolist(), len(trace), {}
         self.demands, self.routes, self.runs, self.tasks = trace.demands, scenario.routes, trace.runs, trace.tasks
         if not any([queue.policy == "predictive_backfill" for queue in scenario.queues]):
-            self.tasks = (None,) * len(self.tasks)  # no decision would read their history
+            self.tasks = (None,) * len(self.tasks)  # Only predictive backfill reads a task's history.
         self.cluster_codes = {cluster.name: code for code, cluster in enumerate(scenario.clusters)}
         self.wakeup_us, self.last_us = NEVER, last_us
         self.checkpoint_us = NEVER if scenario.checkpoint is None else round(scenario.checkpoint * 1e6)
@@ -73,7 +82,7 @@ cdef class EventLoop:
         return min(arrival_us, first_key(&self.running), self.wakeup_us)
 
     def _play(self, int64_t until_us, int64_t instants):
-        """Play at most so many instants, none after `until_us`, and tell whether any of those is left."""
+        """Play up to `instants` instants. Return False once there is none left at or before `until_us`."""
         cdef int64_t instant_us
         scheduler = self.scheduler
         self.submit, self.tick, self.finish = scheduler.submit, scheduler.tick, scheduler.finish
@@ -143,7 +152,7 @@ cdef class EventLoop:
         return heap_push(&self.running, end_us, job, job)
 
     cdef int evict(self, int32_t job, int64_t grace_us) except -1:
-        """Have a job stop when its grace is over, unless it ends by then, and keep what it had saved."""
+        """Stop a job after its grace period, unless it ends first. It keeps its work up to the last checkpoint."""
         cdef int64_t done_us = self.now_us - self.placed_us[job]
         if self.end_us[job] - self.now_us <= grace_us:
             return 0

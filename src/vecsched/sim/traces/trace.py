@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +15,7 @@ from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.names import parse_flag, parse_name
 from vecsched.model.quantities import parse_number
+from vecsched.sim._compiled import JobColumns
 
 US_PER_SECOND = 1_000_000
 # Up to here (136 years) a clock that reads in float seconds still tells every microsecond apart.
@@ -60,7 +60,7 @@ class Trace:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def noting(self, note: str) -> Trace:
+    def with_note(self, note: str) -> Trace:
         """Return the trace with one more note."""
         return attrs.evolve(self, notes=(*self.notes, note))
 
@@ -80,9 +80,8 @@ class TraceBuilder:
         self.notes: list[str] = []
         self.clusters: tuple[Cluster, ...] = ()
         self.clusters_note = ""  # what they are, if the log does not state them
-        self._line_of: dict[str, int] = {}
-        self._times = array("q")
-        self._codes = array("i")
+        self.columns = JobColumns()
+        self._line_of = self.columns.line_by_id
         self._demands: dict[Demand, int] = {}
         self._queues: dict[str | None, int] = {}
         self._queue_lines: list[int] = []
@@ -147,7 +146,6 @@ class TraceBuilder:
             raise InvalidInput(
                 f"the trace has more than the limit of {MAX_JOBS:,} jobs.\nSplit it into shorter periods."
             )
-        self._line_of[id] = line
         if run is not None and run not in self._runs:
             parse_name(run, "run")
         if task is not None and task not in self._tasks:
@@ -159,34 +157,38 @@ class TraceBuilder:
             self._queue_lines.append(line)
         run_code = self._runs.setdefault(run, len(self._runs))
         task_code = self._tasks.setdefault(task, len(self._tasks))
-        self._times.extend((submit_us, runtime_us, max_runtime_us))
-        self._codes.extend((demand, self._queues[queue], run_code, task_code, preemptible))
+        queue_code = self._queues[queue]
+        self.columns.append(
+            line,
+            id,
+            submit_us,
+            runtime_us,
+            max_runtime_us,
+            demand,
+            queue_code,
+            run_code,
+            task_code,
+            preemptible,
+        )
+
+    def task_code(self, task: str | None) -> int:
+        """Return the code of a task that some job has been added with."""
+        return self._tasks[task]
 
     def build(self) -> Trace:
         """Return the trace. Jobs submitted at the same instant keep the order in which they were added."""
-        submit_us, runtime_us, max_runtime_us = np.frombuffer(self._times, np.int64).reshape(-1, 3).T
-        demand, queue, run, task, preemptible = np.frombuffer(self._codes, np.int32).reshape(-1, 5).T
-        order = np.argsort(submit_us, kind="stable")
         return Trace(
             name=self.name,
             skipped=dict(self.skipped),
             notes=tuple(self.notes),
             clusters=self.clusters,
             clusters_note=self.clusters_note,
-            ids=np.array(list(self._line_of), dtype=object)[order],
-            submit_us=submit_us[order],
-            runtime_us=runtime_us[order],
-            max_runtime_us=max_runtime_us[order],
-            preemptible=preemptible[order].astype(np.bool_),
-            demand=demand[order],
             demands=tuple(self._demands),
-            queue=queue[order],
             queues=tuple(self._queues),
-            run=run[order],
             runs=tuple(self._runs),
-            task=task[order],
             tasks=tuple(self._tasks),
             queue_lines=tuple(self._queue_lines),
+            **self.columns.in_submit_order(),
         )
 
 
@@ -204,6 +206,6 @@ def at_load(trace: Trace, load: float) -> Trace:
         raise InvalidInput(
             f"at a load of {load:g}, {trace.name} passes the limit of {MAX_SECONDS:,} seconds. Raise it."
         )
-    return attrs.evolve(trace, submit_us=submit_us).noting(
+    return attrs.evolve(trace, submit_us=submit_us).with_note(
         f"Jobs arrive {load:g} times as fast as in the log."
     )

@@ -49,7 +49,7 @@ def read(source: Source) -> Trace:
     check_columns(source, table)
     trace = read_rows(source, table, table.sample(), table.rows(), source.options)
     if source.ends_mid_line:
-        return trace.noting("The last row has no line break: if the file was cut, its last cell is short.")
+        return trace.with_note("The last row has no line break: if the file was cut, its last cell is short.")
     return trace
 
 
@@ -98,7 +98,7 @@ def read_rows(
             "submit could be seconds, or a spreadsheet's day numbers.",
             "Give --time-unit submit=s or --time-unit submit=d.",
         )
-    return _noting_zero_limits(builder.build())
+    return _note_zero_limits(builder.build())
 
 
 def _compact_dates(source: Source, line: int, submit: str) -> InvalidInput:
@@ -110,10 +110,10 @@ def _compact_dates(source: Source, line: int, submit: str) -> InvalidInput:
     )
 
 
-def _noting_zero_limits(trace: Trace) -> Trace:
+def _note_zero_limits(trace: Trace) -> Trace:
     if not (zero := trace.max_runtime_us == 0).any():
         return trace
-    return trace.noting(
+    return trace.with_note(
         f"A max_runtime of 0 ends a job as it starts; jobs that have it: {zero.sum():,}, "
         f"the first {shown(trace.ids[zero.argmax()])}. For no limit, leave the cell empty."
     )

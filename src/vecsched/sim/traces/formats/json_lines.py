@@ -62,7 +62,7 @@ def read(source: Source) -> Trace:
     table.header = Header(1, ",", (*seen, *later))
     options = attrs.evolve(source.options, decimal=".")
     trace = read_rows(source, table, [row for _, row in rows(source.head)], rows(source.lines()), options)
-    return trace.noting(f"Keys not used: {', '.join(map(shown, late_keys))}.") if late_keys else trace
+    return trace.with_note(f"Keys not used: {', '.join(map(shown, late_keys))}.") if late_keys else trace
 
 
 def _is_data(line: str) -> bool:

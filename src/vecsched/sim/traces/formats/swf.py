@@ -8,7 +8,7 @@ from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, shown
 from vecsched.model.resources import Resources
-from vecsched.sim._compiled import unusual_swf_lines
+from vecsched.sim._compiled import add_simple_swf_rows
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.tables.cells import NUMBER
 from vecsched.sim.traces.trace import ABSENT, MAX_JOBS, MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
@@ -32,10 +32,12 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Trace:
     """Read each job as so many pods of one CPU, all in one queue."""
     builder = TraceBuilder(source.name)
+    # These hold the codes of the processor counts and tasks accepted so far, for the fast path to reuse.
     demands: dict[int, int] = {}
+    tasks: dict[str | None, int] = {}
     sizes: dict[str, int] = {}
     in_header = True
-    for number, line in unusual_swf_lines(source.lines(), builder, demands, MAX_JOBS):
+    for number, line in add_simple_swf_rows(source.lines(), builder.columns, demands, tasks, MAX_JOBS):
         fields = line.split()
         try:
             if not fields or fields[0][0] in ";#":
@@ -46,7 +48,7 @@ def read(source: Source) -> Trace:
                 raise _wrong_width(len(fields), cut=not line.endswith("\n"))
             else:
                 in_header = False
-                _add_job(builder, number, fields, demands)
+                _add_job(builder, number, fields, demands, tasks)
         except InvalidInput as error:
             raise source.error(number, str(error), "") from None
     if cpus := sizes.get("maxprocs") or sizes.get("maxnodes"):
@@ -77,7 +79,9 @@ def _wrong_width(found: int, *, cut: bool) -> InvalidInput:
     )
 
 
-def _add_job(builder: TraceBuilder, line: int, fields: list[str], demands: dict[int, int]) -> None:
+def _add_job(
+    builder: TraceBuilder, line: int, fields: list[str], demands: dict[int, int], tasks: dict[str | None, int]
+) -> None:
     submit = _number(fields[1], "submit time (field 2)")
     runtime = _number(fields[3], "run time (field 4)")
     allocated = _number(fields[4], "allocated processors (field 5)")
@@ -103,6 +107,7 @@ def _add_job(builder: TraceBuilder, line: int, fields: list[str], demands: dict[
         task = None if fields[11] == "-1" else f"{fields[11]}/{fields[8]}"
         submit_us, runtime_us = round(submit * US_PER_SECOND), round(runtime * US_PER_SECOND)
         builder.add(line, fields[0], submit_us, runtime_us, limit_us, demands[pods], task)
+        tasks[task] = builder.task_code(task)
 
 
 def _number(text: str, name: str) -> float:
