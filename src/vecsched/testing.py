@@ -6,10 +6,10 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from vecsched._plugins import summary
 from vecsched.demand import Context
 from vecsched.demand._fields import Path, described
 from vecsched.demand._files import _by_kind_and_name
-from vecsched.demand._registry import summary
 from vecsched.model import Demand, InvalidInput, Workload
 from vecsched.model.errors import shown
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from vecsched import Demand, InvalidInput, Workload
+from vecsched._plugins import DEMAND, Plugins
 from vecsched.demand import Field, _registry, demand_of, register, workload_of, workloads_in
 
 POD = """\
@@ -183,7 +184,7 @@ def test_a_broken_plugin_breaks_only_its_key(install, read, source, cause, liste
     with pytest.raises(InvalidInput, match=f"^w.yaml:1:1: .*acme-broken.*{cause}"):
         read(json.dumps(THING))
     assert demand_of(PLAIN_POD).pod_count == 1
-    listed = {row.key: (row.package, bool(row.problem)) for row in _registry.list_plugins()}
+    listed = {row.key: (row.package, bool(row.problem)) for row in Plugins(DEMAND).statuses()}
     assert listed["example.com/Thing"] == ("acme-broken", listed_as_broken)
     assert listed["core/Pod"] == ("vecsched", False)
 

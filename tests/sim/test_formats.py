@@ -228,7 +228,7 @@ def test_a_reader_is_a_plugin_and_a_broken_one_spoils_only_its_format(read, tmp_
     monkeypatch.syspath_prepend(tmp_path)
     assert jobs(read("tally\n")) == [("tally", 1, 60, None, None, Demand.pods(1, gpu=1))]
     assert len(read("id,submit,runtime\na,0,1\n")) == 1
-    with pytest.raises(InvalidInput, match="absent_reader, is broken"):
+    with pytest.raises(InvalidInput, match='"broken" is broken: absent_reader, from the package tally'):
         read("tally\n", format="broken")
 
 

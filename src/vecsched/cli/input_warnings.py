@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from vecsched._plugins import KUBERNETES, Plugins
 from vecsched.model import Queue, Resources
 from vecsched.model.accelerators import allows
 from vecsched.model.errors import nearest, printable, shown
@@ -45,7 +45,7 @@ def about_workload(documents: list[Any], path: str) -> None:
     if kinds := dict.fromkeys(key.partition("/")[2] for key in keys if starts_no_pods(key)):
         _warn(f"{path}: only the workload is created, not its {', '.join(kinds)}. Apply that with kubectl.")
     first, *others = (key for key in keys if not starts_no_pods(key))
-    if others or first not in entry_points(group="vecsched.kubernetes").names:
+    if others or first not in Plugins(KUBERNETES):
         _warn(f"{path}: no adapter here runs {'a group of Pods' if others else first}, so it may fail.")
 
 

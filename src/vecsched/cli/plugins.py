@@ -1,4 +1,4 @@
-"""`vecsched plugins`: the demand plugins that are installed, and what is wrong with any of them."""
+"""`vecsched plugins`: the plugins that are installed, and what is wrong with any of them."""
 
 from __future__ import annotations
 
@@ -8,25 +8,28 @@ from contextlib import redirect_stdout
 import click
 from rich.text import Text
 
+from vecsched._plugins import GROUPS, Plugins
 from vecsched.cli import terminal
-from vecsched.demand._registry import list_plugins
 
 
-@click.command("plugins", short_help="List the demand plugins, and say which are broken.")
+@click.command("plugins", short_help="List the plugins, and say which are broken.")
 def command() -> None:
-    """List each kind of workload that can be read, with the package that reads it.
+    """List the plugins of every entry-point group, each with its package.
 
-    Every plugin is imported. The exit status is 1 if any is broken.
+    Every plugin that is in use is imported. The exit status is 1 if any is broken.
     """
+    # Whatever a plugin prints while it is imported must not end up in the listing.
     with redirect_stdout(sys.stderr):
-        plugins = list_plugins()
+        listings = [(group, Plugins(group).statuses()) for group in GROUPS]
     out = terminal.console()
-    table = terminal.table(["Key", "Package", "State"], [])
-    for plugin in plugins:
-        table.add_row(plugin.key, plugin.package, Text("broken", style="red") if plugin.problem else "ok")
-    out.print(table)
-    problems = dict.fromkeys(plugin.problem for plugin in plugins if plugin.problem)
-    for problem in problems:
-        out.print(f"\nBroken: {problem}", soft_wrap=True)
-    if problems:
+    for group, statuses in listings:
+        table = terminal.table(["Key", "Package", "State"], [])
+        for key, package, state, _ in statuses:
+            table.add_row(key, package, Text(state, style="red" if state == "broken" else ""))
+        out.print(f"{group.name}: {group.purpose}", style="bold")
+        out.print(table, "")
+    every = [status for _, statuses in listings for status in statuses]
+    for state, problem in dict.fromkeys((each.state, each.problem) for each in every if each.problem):
+        out.print(f"{state.capitalize()}: {problem}", soft_wrap=True)
+    if any(each.state == "broken" for each in every):
         sys.exit(1)

@@ -152,7 +152,7 @@ class Field:
             raise self.error(str(error)) from None
 
     def refuse_misplaced(self, keys: Iterable[str], home: str) -> None:
-        """Refuse any of `keys` in this mapping. Wrong indentation puts them here, where nothing reads them."""
+        """Refuse any of `keys` in this mapping. Bad indentation puts them here, where nothing reads them."""
         data = self._mapping()
         for key in keys:
             if key in data:

@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from vecsched._plugins import OWN_PACKAGE, summary
 from vecsched.demand import _registry
 from vecsched.demand._fields import Field, FieldError, described, path_to
 from vecsched.demand._non_workloads import starts_no_pods
@@ -131,18 +132,18 @@ def namespace_of(obj: object) -> object:
 
 
 def _call(key: str, field: Field, context: Context) -> Workload:
-    package = _registry.OWN_PACKAGE
+    package = OWN_PACKAGE
     try:
         plugin, package = _registry.load(key)
         workload = plugin(field.value, context)
     except FieldError:
         raise
     except InvalidInput as error:
-        source = "" if package == _registry.OWN_PACKAGE else f" (from the package {package})"
+        source = "" if package == OWN_PACKAGE else f" (from the package {package})"
         raise field.error(f"{error}{source}") from error.__cause__
     except (Exception, SystemExit) as error:
         raise field.error(
-            f"the plugin for {key}, from the package {package}, failed with {_registry.summary(error)}. "
+            f"the plugin for {key}, from the package {package}, failed with {summary(error)}. "
             "Check the input, and report this to that package."
         ) from error
     if not isinstance(workload, Workload):

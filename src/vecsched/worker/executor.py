@@ -1,15 +1,14 @@
 """What the agent asks of an executor. Executors are entry points in the group `vecsched.executors`."""
 
 from collections.abc import Callable, Mapping
-from importlib.metadata import entry_points
 from typing import Any, Final, Protocol, TypeAlias
 
 import attrs
 
+from vecsched._plugins import EXECUTORS, Plugins
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import nearest, shown
 
-GROUP: Final = "vecsched.executors"
 # A gang ends as the gravest of its pods. When a node is lost its peers often fail first, and it is the cause.
 GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
 
@@ -60,18 +59,9 @@ class Executor(Protocol):
 
 
 def executor_named(name: str) -> Callable[[Options, Events], Executor]:
-    installed = {entry.name: entry for entry in entry_points(group=GROUP)}
+    installed = Plugins(EXECUTORS)
     if name not in installed:
-        mend = nearest(name, installed) or " Install a package that has it."
-        raise InvalidInput(f"executor {shown(name)} is not one of: {', '.join(sorted(installed))}.{mend}")
-    try:
-        factory: Callable[[Options, Events], Executor] = installed[name].load()
-    except Exception as error:
-        if name == "kubernetes" and isinstance(error, ModuleNotFoundError):
-            raise InvalidInput(
-                f"this executor needs {error.name}. Install vecsched with the extra [kubernetes]."
-            ) from None
-        raise InvalidInput(
-            f"executor {shown(name)} cannot be imported: {error}. Repair its package."
-        ) from error
+        hint = nearest(name, installed.names()) or " Install a package that has it."
+        raise InvalidInput(f"executor {shown(name)} is not one of: {', '.join(installed.names())}.{hint}")
+    factory: Callable[[Options, Events], Executor] = installed.load(name).plugin
     return factory

@@ -2,15 +2,13 @@
 
 import logging
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from typing import Any, Final, NamedTuple, Protocol
 
 from vecsched._log import log
-from vecsched.demand._registry import summary
+from vecsched._plugins import KUBERNETES, Plugins, summary
 from vecsched.model import InvalidInput
 from vecsched.worker.kubernetes.api import Object, Resource, resource
 
-GROUP: Final = "vecsched.kubernetes"
 # What the Job's controller adds, and a manifest saved by `kubectl get` therefore has.
 JOB_LABELS: Final = tuple(
     prefix + name for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")
@@ -42,18 +40,18 @@ class Kinds:
     def __init__(self) -> None:
         self.usable: dict[str, Kind] = {}
         self._problems: dict[str, str] = {}
-        for entry in entry_points(group=GROUP):
-            key, name = entry.name, entry.name.partition("/")[2]
-            if self.usable.pop(key, None) or key in self._problems:
-                self._problems[key] = f"two packages have an adapter for {key}. Uninstall one."
+        installed = Plugins(KUBERNETES)
+        for key in installed.names():
+            try:
+                adapter_class, name = installed.load(key).plugin, key.partition("/")[2]
+            except InvalidInput as error:
+                self._problems[key] = str(error)
                 continue
             try:
-                adapter = entry.load()()
+                adapter = adapter_class()
                 self.usable[key] = Kind(name, adapter, resource(adapter.api_version, name, adapter.plural))
             except Exception as error:
-                self._problems[key] = (
-                    f"the adapter for {key} is broken: {summary(error)}. Repair its package."
-                )
+                self._problems[key] = str(installed.broken(key, f"failed with {summary(error)}"))
         for problem in self._problems.values():
             log("adapter_unusable", logging.WARNING, error=problem)
 

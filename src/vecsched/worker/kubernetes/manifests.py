@@ -7,12 +7,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, Final
 
+from vecsched._plugins import summary
 from vecsched.demand._devices import DEVICE_RESOURCES, is_model_label
 from vecsched.demand._fields import Field
 from vecsched.demand._files import _items
 from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._reading import key_of
-from vecsched.demand._registry import summary
 from vecsched.model import InvalidInput
 from vecsched.worker.executor import Order
 from vecsched.worker.kubernetes.api import Object
