@@ -2,8 +2,11 @@
 
 The data is built here from ruamel.yaml's stream of events rather than by its loader. That way no
 tag can construct an object, depth and alias growth are refused as they happen, and a scalar can be
-kept as it was typed. JSON goes through the standard library, which is far faster, and is walked
-again only to place an error.
+kept as it was typed. Its `compose()` would need each of those checks added by a subclass, and would
+hold a second tree in memory.
+
+JSON goes through the standard library, which is far faster, and is walked again only to place an
+error. Reading it again as YAML for that would take a hundred times as long.
 """
 
 import json
