@@ -6,16 +6,17 @@ import json
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import click
 
 from vecsched.cli import remote
 from vecsched.cli.output_file import replacing
 from vecsched.cli.queue_fields import as_yaml
-from vecsched.config import from_plain
-from vecsched.model import Demand, InvalidInput
+from vecsched.model import InvalidInput
 from vecsched.model.quantities import counted
+from vecsched.sim.traces.history import PastAction, as_json_object, loses_detail
+
+_REDUCED = "Reduced to like pods with CPU, memory and GPUs, which is all that a trace holds"
 
 
 @click.command("export", short_help="Write the history as a trace and a fleet, for simulate.")
@@ -37,10 +38,17 @@ def command(folder: Path, force: bool) -> None:
         fleet = client.fleet()
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(str(trace_path), ()) as trace, replacing(str(fleet_path), ()) as fleet_file:
-            for action in client.items("actions", order="oldest"):
-                if (job := _job(action, counts)) is not None:
-                    queues.add(job["queue"])
-                    trace.write(f"{json.dumps(job)}\n")
+            for action in map(PastAction.from_api, client.items("actions", order="oldest")):
+                if not action.has_ended:
+                    counts["Left out, as they have not ended"] += 1
+                elif action.never_ran:
+                    counts["Left out, as they never ran"] += 1
+                else:
+                    counts["jobs"] += 1
+                    if loses_detail(action.demand):
+                        counts[_REDUCED] += 1
+                    queues.add(action.queue)
+                    trace.write(f"{json.dumps(as_json_object(action))}\n")
             deleted = sorted(queues - {queue["name"] for queue in fleet["queues"]})
             fleet["queues"] += [{"name": name} for name in deleted]
             fleet_file.write(as_yaml(fleet))
@@ -50,36 +58,3 @@ def command(folder: Path, force: bool) -> None:
         counts["Deleted queues, given the default settings"] = len(deleted)
     for note, count in counts.items():
         click.echo(f"{note}: {count:,}.", err=True)
-
-
-def _job(action: dict[str, Any], counts: Counter[str]) -> dict[str, Any] | None:
-    ran = [each for each in action["attempts"] if each["started_at"] is not None]
-    if action["ended_at"] is None or not ran:
-        counts[
-            "Left out, as they never ran" if action["ended_at"] else "Left out, as they have not ended"
-        ] += 1
-        return None
-    counts["jobs"] += 1
-    demand = from_plain(Demand, action["demand"])
-    total, pods, first = demand.total, demand.pod_count, demand.pod_sets[0]
-    if (
-        len(demand.pod_sets) > 1
-        or first.selector
-        or first.spread_by
-        or first.within
-        or total.custom
-        or total.disk_bytes
-    ):
-        counts["Reduced to like pods with CPU, memory and GPUs, which is all that a trace holds"] += 1
-    gpus, models = -(-(total.gpus or 0) // pods), "|".join(total.gpu_models)
-    job = {
-        "id": action["id"],
-        "submit": action["submitted_at"],
-        "runtime": round(max(ran[-1]["ended_at"] - ran[-1]["placed_at"], 0.001), 3),
-        "pods": pods,
-        "cpu": f"{(total.cpu_milli or 0) // pods}m",
-        "memory": (total.memory_bytes or 0) // pods,
-        "gpu": f"{models}:{gpus}" if models else gpus,
-        **{key: action[key] for key in ("queue", "max_runtime", "task", "run", "preemptible")},
-    }
-    return {key: value for key, value in job.items() if value is not None}

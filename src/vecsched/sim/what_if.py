@@ -6,22 +6,18 @@ The service runs this as a program: a question as JSON on standard input, and th
 import json
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable
-from statistics import median
-from typing import Any, Final
+from typing import Any
 
 import attrs
 import numpy as np
 
-from vecsched._engine.records import value_of
 from vecsched.config import Fleet, from_plain
-from vecsched.model import Cluster, Demand, InvalidInput, Queue, Tenant
+from vecsched.model import Cluster, InvalidInput, Queue, Tenant
 from vecsched.sim.replay.result import Result
 from vecsched.sim.replay.simulation import simulate
-from vecsched.sim.traces.trace import US_PER_SECOND, Trace, TraceBuilder
-
-_WITH_NO_HISTORY_US: Final = 600 * US_PER_SECOND
+from vecsched.sim.traces.history import PastAction, trace_of
+from vecsched.sim.traces.trace import US_PER_SECOND
 
 
 def compare(question: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +29,7 @@ def compare(question: dict[str, Any]) -> dict[str, Any]:
     first_us = (question["now"] - question["hours"] * 3600) * US_PER_SECOND
     # What is unfinished still bears on the queue, however old it is.
     values = [each for each in recent if each["submitted"] >= first_us or "ended" not in each]
-    trace, counts = _trace(values, names, question["now"] * US_PER_SECOND)
+    trace, counts = trace_of([PastAction.from_record(each, question["now"]) for each in values], names)
     if not len(trace):
         raise InvalidInput(f"no action ran or waited in the last {question['hours']:g} hours. Give more.")
     if not clusters:
@@ -58,43 +54,6 @@ def _routed(queues: Iterable[Queue], clusters: list[Cluster]) -> list[Queue]:
         attrs.evolve(queue, clusters=queue.clusters and [name for name in queue.clusters if name in names])
         for queue in queues
     ]
-
-
-def _trace(values: list[dict[str, Any]], queues: set[str], now_us: float) -> tuple[Trace, Counter[str]]:
-    """An action that has not ended lasts its task's median, or else its limit, or else its queue's median."""
-    ran: dict[tuple[str, str | None], list[int]] = {}
-    for each in values:
-        if "ended" in each and "placed" in each:
-            for task in {each.get("request", {}).get("task"), None}:
-                ran.setdefault((each["queue"], task), []).append(each["ended"] - each["placed"])
-    usual = {key: median(runtimes) for key, runtimes in ran.items()}
-    builder, counts = TraceBuilder("recent history"), Counter[str]()
-    for each in values:
-        if each["queue"] not in queues or ("ended" in each and "placed" not in each):
-            counts["left_out"] += 1
-            continue
-        limit_us, request = each.get("max_runtime"), each.get("request", {})
-        if "ended" in each:
-            runtime_us = each["ended"] - each["placed"]
-        else:
-            counts["guessed"] += 1
-            of_task = usual.get((each["queue"], request["task"])) if "task" in request else None
-            guess = of_task or limit_us or usual.get((each["queue"], None), _WITH_NO_HISTORY_US)
-            so_far = now_us - each["placed"] if each["state"] != "pending" else 0
-            runtime_us = max(min(guess, limit_us or guess), so_far)
-        builder.job(
-            each["order"],
-            str(each["order"]),
-            each["submitted"] / US_PER_SECOND,
-            max(runtime_us, 1) / US_PER_SECOND,
-            value_of(Demand, each["demand"]) or Demand(),
-            max_runtime=limit_us and limit_us / US_PER_SECOND,
-            queue=each["queue"],
-            task=request.get("task"),
-            run=each.get("run"),
-            preemptible=request.get("preemptible", False),
-        )
-    return builder.build(), counts
 
 
 def _figures(result: Result) -> dict[str, Any]:

@@ -1,0 +1,147 @@
+"""Turns a service's history into a trace, for `vecsched export` and for what-if replays.
+
+An action is first read into a `PastAction`, from the API's JSON or from its stored record. It then becomes
+one job, which lasts as long as the action's last attempt. `as_json_object` gives that job as a line of a
+trace file. `trace_of` gives a trace in memory, which can also hold any demand and unfinished actions.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from statistics import median
+from typing import Any, Final
+
+import attrs
+
+from vecsched._engine.records import value_of
+from vecsched.config import from_plain
+from vecsched.model import Demand
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace, TraceBuilder
+
+_SECONDS_WITH_NO_HISTORY: Final = 600
+
+
+@attrs.frozen(kw_only=True)
+class PastAction:
+    """What a trace needs to know about an action. Times are in seconds."""
+
+    id: str
+    queue: str
+    demand: Demand
+    submit: float
+    has_ended: bool
+    # How long its last attempt has held its resources. None if it is waiting, or ended without running.
+    runtime: float | None
+    max_runtime: float | None
+    task: str | None
+    run: str | None
+    preemptible: bool
+
+    @classmethod
+    def from_api(cls, action: Mapping[str, Any]) -> PastAction:
+        """Read an item of `GET /actions`. Only an action that has ended is given a runtime."""
+        started = [each for each in action["attempts"] if each["started_at"] is not None]
+        has_ended = action["ended_at"] is not None
+        return cls(
+            demand=from_plain(Demand, action["demand"]),
+            submit=action["submitted_at"],
+            has_ended=has_ended,
+            runtime=started[-1]["ended_at"] - started[-1]["placed_at"] if has_ended and started else None,
+            **{key: action[key] for key in ("id", "queue", "max_runtime", "task", "run", "preemptible")},
+        )
+
+    @classmethod
+    def from_record(cls, value: Mapping[str, Any], now: float) -> PastAction:
+        """Read the value of an action's record. Its id is its place in the order of submission."""
+        request, limit_us = value.get("request", {}), value.get("max_runtime")
+        was_placed = "placed" in value and value["state"] != "pending"
+        end_us = value.get("ended", now * US_PER_SECOND)
+        return cls(
+            id=str(value["order"]),
+            queue=value["queue"],
+            demand=value_of(Demand, value["demand"]) or Demand(),
+            submit=value["submitted"] / US_PER_SECOND,
+            has_ended="ended" in value,
+            runtime=(end_us - value["placed"]) / US_PER_SECOND if was_placed else None,
+            max_runtime=limit_us and limit_us / US_PER_SECOND,
+            task=request.get("task"),
+            run=value.get("run"),
+            preemptible=request.get("preemptible", False),
+        )
+
+    @property
+    def never_ran(self) -> bool:
+        return self.has_ended and self.runtime is None
+
+
+def as_json_object(action: PastAction) -> dict[str, Any]:
+    """Return an action that ran and has ended as a line of a JSON Lines trace, with like pods."""
+    total, pods = action.demand.total, action.demand.pod_count
+    gpus, models = -(-(total.gpus or 0) // pods), "|".join(total.gpu_models)
+    job = {
+        "id": action.id,
+        "submit": action.submit,
+        "runtime": round(max(action.runtime or 0, 0.001), 3),
+        "pods": pods,
+        "cpu": f"{(total.cpu_milli or 0) // pods}m",
+        "memory": (total.memory_bytes or 0) // pods,
+        "gpu": f"{models}:{gpus}" if models else gpus,
+        "queue": action.queue,
+        "max_runtime": action.max_runtime,
+        "task": action.task,
+        "run": action.run,
+        "preemptible": action.preemptible,
+    }
+    return {key: value for key, value in job.items() if value is not None}
+
+
+def loses_detail(demand: Demand) -> bool:
+    """Return whether a demand says more than `as_json_object` can write."""
+    first, total = demand.pod_sets[0], demand.total
+    has_constraints = first.selector or first.spread_by or first.within
+    return bool(len(demand.pod_sets) > 1 or has_constraints or total.custom or total.disk_bytes)
+
+
+def trace_of(actions: Sequence[PastAction], queues: Collection[str]) -> tuple[Trace, Counter[str]]:
+    """Return a trace of the actions in `queues`, and how many were `left_out` or had a runtime `guessed`."""
+    medians = _median_runtimes(actions)
+    builder, counts = TraceBuilder("recent history"), Counter[str]()
+    for number, action in enumerate(actions, 1):
+        if action.queue not in queues or action.never_ran:
+            counts["left_out"] += 1
+            continue
+        runtime = action.runtime or 0
+        if not action.has_ended:
+            counts["guessed"] += 1
+            runtime = max(runtime, _expected_runtime(action, medians))
+        builder.job(
+            number,
+            action.id,
+            action.submit,
+            max(runtime, 1 / US_PER_SECOND),
+            action.demand,
+            max_runtime=action.max_runtime,
+            queue=action.queue,
+            task=action.task,
+            run=action.run,
+            preemptible=action.preemptible,
+        )
+    return builder.build(), counts
+
+
+def _median_runtimes(actions: Sequence[PastAction]) -> dict[tuple[str, str | None], float]:
+    """Return the median runtime by queue and task. The task None stands for the whole queue."""
+    runtimes_us: dict[tuple[str, str | None], list[int]] = {}
+    for action in actions:
+        if action.has_ended and action.runtime is not None:
+            for task in {action.task, None}:
+                runtimes_us.setdefault((action.queue, task), []).append(round(action.runtime * US_PER_SECOND))
+    return {key: median(each) / US_PER_SECOND for key, each in runtimes_us.items()}
+
+
+def _expected_runtime(action: PastAction, medians: Mapping[tuple[str, str | None], float]) -> float:
+    """Return the median of the action's task, or else its limit, or else the median of its queue."""
+    of_task = None if action.task is None else medians.get((action.queue, action.task))
+    guess = of_task or action.max_runtime or medians.get((action.queue, None), _SECONDS_WITH_NO_HISTORY)
+    return min(guess, action.max_runtime or guess)
