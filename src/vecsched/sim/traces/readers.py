@@ -50,9 +50,9 @@ def read_trace(
         if not any(line.strip() for line in source.head):
             raise source.error(None, "the file is empty.", "Give a trace that has at least one job.")
         name = name or _recognise(source, installed)
-        reader: Reader
-        reader, package = installed.load(name)
-        if package == OWN_PACKAGE and name not in _GENERAL and (options.map or options.units):
+        loaded = installed.load(name)
+        reader: Reader = loaded.plugin
+        if loaded.package == OWN_PACKAGE and name not in _GENERAL and (options.map or options.units):
             raise source.error(
                 None,
                 f"the {name} format fixes its columns and units.",
