@@ -1,18 +1,14 @@
 """Text files as people save them: with a byte-order mark, as UTF-16, or in a Windows code page."""
 
-import codecs
 import os
+
+import charset_normalizer
 
 from vecsched.model.errors import InvalidInput, shown
 
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# Latin-1 covers the five bytes that Windows-1252 leaves undefined.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_HINT = "Unpack it, or save it as UTF-8."
 
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
@@ -33,42 +29,18 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     return decode(data, name)
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes | bytearray, name: str) -> str:
     """Return `data` as text, with `\\n` for every line ending. Errors begin with `name`."""
-    encoding = declared_encoding(data)
-    text: str | None
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        text = None if encoding else _windows_text(data)
-        if text is None:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InvalidInput(
-                f"{name}:{line}: the text is damaged, cut short or in an unknown encoding. Save it as UTF-8."
-            ) from None
+    # The library decodes all of the data, but judges each encoding by samples, as if they were prose. Its
+    # default threshold would refuse a table of numbers, and with its default samples, one symbol such as an
+    # arrow often makes a small UTF-8 file pass for Windows-1252.
+    match = charset_normalizer.from_bytes(
+        data, steps=2, chunk_size=16, threshold=1.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise InvalidInput(f"{name}: this is not a text file, or it is damaged. {_HINT}")
+    text = str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
-        raise InvalidInput(f"{name}: this is not a text file. Unpack it, or save it as UTF-8.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def declared_encoding(data: bytes) -> str | None:
-    """Return the Unicode encoding that the first bytes of a file show, if they show one."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows by the zero beside each ASCII character.
-    if len(data) >= 4 and data[0] and data[2] and not data[1] and not data[3]:
-        return "utf-16-le"
-    if len(data) >= 4 and data[1] and data[3] and not data[0] and not data[2]:
-        return "utf-16-be"
-    return None
-
-
-def _windows_text(data: bytes) -> str | None:
-    # A file with some good UTF-8 in it is damaged UTF-8, whose names a code page would garble.
-    if not data.decode("utf-8", "ignore").isascii():
-        return None
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidInput(f"{name}:{line}: this is binary data, not text. {_HINT}")
+    return text

@@ -48,6 +48,11 @@ def test_a_file_reads_the_same_however_it_was_saved(save, encoding, ending):
     assert load_fleet(save(TEXT.replace("\n", ending).encode(encoding))) == FLEET
 
 
+@pytest.mark.parametrize("symbol", ["→", "✓", "€5"])
+def test_a_symbol_in_a_comment_does_not_change_the_encoding(save, symbol):
+    assert load_fleet(save(TEXT.replace("queues:", f"queues: # {symbol}"))) == FLEET
+
+
 @pytest.mark.parametrize("indent", [None, 2, "\t"])
 def test_json(save, indent):
     assert load_fleet(save(json.dumps(to_plain(FLEET), indent=indent))) == FLEET
@@ -118,12 +123,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("queues: []\n---\nqueues: []\n", "f:3:1: a second document"),
         ("queues: !!python/name:os.getcwd\n", "f:1:9: the tag"),
         ("queues: &a [*a]\n", "f:1:13: no finished value"),
-        ("queues: \x07\n", "f:1:9: the character U+0007"),
+        (TEXT.replace("grace", "\x07"), "f:7:60: the character U+0007"),
         ('queues: "\\UFFFFFFFF"\n', "f:1:1: an escape"),
         (BOMB, "f:18:18: aliases expand to more than the limit of 1,000,000"),
         ("[" * 100_000, "f:1:66: values nest deeper than the limit of 64"),
         (b"\x1f\x8b\x08\x00\x00", "f: this is not a text file"),
-        ("# é\n# ".encode() + b"\xe9", "f:2: the text is damaged"),
+        (TEXT.encode("utf-16")[:-1], "f: this is not a text file, or it is damaged"),
+        (TEXT.replace("grace", "\0"), "f:7: this is binary data"),
         (json.dumps({"clusters": [{}] * 10_001}), "f:1:40015: 10,001 clusters are above the limit of 10,000"),
     ],
     ids=lambda value: ascii(value[:24]),

@@ -94,6 +94,20 @@ def test_a_saved_file_reads_like_a_clean_one(read, content):
 
 
 @pytest.mark.parametrize(
+    ("name", "encoding"), [("é€", "cp1252"), ("é→", "utf-8"), ("东京", "utf-16-le"), ("🚀", "utf-16")]
+)
+def test_the_only_name_that_shows_the_encoding_may_come_last(read, name, encoding):
+    rows = "".join(f"job{number},0,1\n" for number in range(20_000))
+    assert read(f"{SHORT}{rows}{name},1,1\n".encode(encoding)).ids[-1] == name
+
+
+@pytest.mark.parametrize("comment", ["Zürich".encode("cp850"), "Évry".encode() + " Évry".encode("cp1252")])
+def test_a_comment_in_another_encoding_does_no_harm(read, comment):
+    rows = swf_row(1, 0, 5) + swf_row(2, 1, 5)
+    assert list(read(b"; Installation: " + comment + b"\n" + rows.encode()).ids) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
     "date",
     [
         "2024-01-31 14:05:00",
@@ -197,7 +211,7 @@ BROKEN = {
     "duplicate id": (f"{SHORT}a,0,1\n\na,1,1\n", 't:4: job id "a" is already used on line 2'),
     "no id": (f"{SHORT},0,1\n", "t:2: id is empty"),
     "long id": (f"{SHORT}{'a' * 513},0,1\n", "t:2: id .* limit of 512"),
-    "escape in id": (f"{SHORT}a\x1b[2J,0,1\n", "t:2: id .* control character"),
+    "escape in id": (CLEAN.replace("bé", "b\x1b[2J"), "t:3: id .* control character"),
     "misspelt column": (CLEAN.replace("max_runtime", "max_runtme"), 't:1: .*Did you mean "max_runtime"'),
     "renamed column": (CLEAN.replace("gpu", "num_gpus"), 't:1: .*Did you mean "gpu"'),
     "missing column": ("id,submit\na,0\n", "t:1: the header has no column runtime"),
@@ -218,7 +232,7 @@ BROKEN = {
     "tar": (tarred(), "t: this is a tar archive"),
     "cut gzip": (gzip.compress(LONG)[:-2000], r"t:4\d{3}: the gzip data is cut off"),
     "damaged gzip": (gzip.compress(LONG)[:-8] + bytes(8), r"t:\d+: the gzip data is damaged"),
-    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "t:3: the UTF-16 text is cut off"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "t: this is not a text file, or it is damaged"),
     "endless line": (SHORT + "a" * 200_000, "t:2: .* limit of 65,536 characters"),
     "gzip bomb": (gzip.compress(LONG[:18] + (b" " * 999 + b"\n") * 20_000), "limit of 200 times"),
     "swf negative": (swf_row(1, 0, -7), r't:1: run time \(field 4\) "-7" is negative'),

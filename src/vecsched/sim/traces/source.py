@@ -1,8 +1,7 @@
-"""A trace file as lines of text: unpacked, decoded and bounded, and never whole in memory."""
+"""A trace file as lines of text: unpacked, decoded, and held to limits on its size."""
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import itertools
@@ -10,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from vecsched._text import declared_encoding
+from vecsched._text import decode
 from vecsched.model.errors import InvalidInput
 from vecsched.sim.traces.options import Options
 
@@ -20,7 +19,7 @@ MAX_TEXT_BYTES = 4 << 30
 MAX_GZIP_RATIO = 200
 _RATIO_APPLIES_FROM_BYTES = 4 << 20
 
-_CHUNK_BYTES = 1 << 16
+_CHUNK_BYTES = _BATCH_CHARS = 1 << 16
 _HEAD_LINES = 1000
 _FOREIGN_FORMATS = {
     b"PK\x03\x04": ("a zip archive or a spreadsheet", "Unpack it, or save the sheet as CSV."),
@@ -31,8 +30,6 @@ _FOREIGN_FORMATS = {
     b"\x1f\x8b": ("gzipped twice", "Unpack it once with gunzip."),
     b"PAR1": ("a Parquet file", "Export it as CSV."),
 }
-# Text that is not UTF-8 nearly always comes from Windows, so stray bytes are read as its code page.
-_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 
 
 class Source:
@@ -43,8 +40,7 @@ class Source:
         self.options = options or Options()
         # Known once every line has been read.
         self.ends_mid_line = False
-        self._lines_read = 0
-        self._batches = self._split(self._decode(self._unpack(file)))
+        self._batches = self._split(decode(self._unpack(file), name))
         self.head: list[str] = []
         for batch in self._batches:
             self.head += batch
@@ -63,61 +59,42 @@ class Source:
         place = self.name if line is None else f"{self.name}:{line}"
         return InvalidInput(f"{place}: {cause}\n{hint or mend}".rstrip())
 
-    def _here(self, cause: str, hint: str) -> InvalidInput:
-        return self.error(self._lines_read + 1, cause, hint)
-
-    def _unpack(self, file: BinaryIO) -> Iterator[bytes]:
+    def _unpack(self, file: BinaryIO) -> bytearray:
+        """Return all of the file's bytes, since one that shows its encoding may come anywhere in it."""
         packed = _CountingReader(file)
         stream = io.BufferedReader(packed)
         gzipped = stream.peek(2).startswith(b"\x1f\x8b")
         # read1 hands over the text before a cut, so that the error can name the line.
         read = gzip.GzipFile(fileobj=stream).read1 if gzipped else stream.read
-        size = 0
+        data = bytearray()
+
+        def error_here(cause: str, hint: str) -> InvalidInput:
+            return self.error(data.count(b"\n") + 1, cause, hint)
+
         while True:
             try:
                 chunk = read(_CHUNK_BYTES)
             except EOFError:
-                raise self._here("the gzip data is cut off.", "Copy or download the file again.") from None
+                raise error_here("the gzip data is cut off.", "Copy or download the file again.") from None
             except (gzip.BadGzipFile, zlib.error) as error:
-                raise self._here(
+                raise error_here(
                     f"the gzip data is damaged ({error}).", "Copy or download the file again."
                 ) from None
             if not chunk:
-                return
-            size += len(chunk)
-            if size > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.count):
-                raise self._here(
+                return data
+            if not data:
+                self._refuse_foreign(chunk)
+            data += chunk
+            if len(data) > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.count):
+                raise error_here(
                     f"the gzip data unpacks to more than the limit of {MAX_GZIP_RATIO} times its size.",
                     "If it really is a trace, unpack it with gunzip first.",
                 )
-            if size > MAX_TEXT_BYTES:
-                raise self._here(
+            if len(data) > MAX_TEXT_BYTES:
+                raise error_here(
                     f"the trace is larger than the limit of {MAX_TEXT_BYTES >> 30} GiB.",
                     "Split it into shorter periods.",
                 )
-            yield chunk
-
-    def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
-        first = next(chunks, b"")
-        self._refuse_foreign(first)
-        encoding = declared_encoding(first) or "utf-8-sig"
-        errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
-        for chunk in itertools.chain([first], chunks, [b""]):
-            try:
-                text = decoder.decode(chunk, final=not chunk)
-            except UnicodeError:
-                raise self._here(
-                    f"the {encoding.upper()} text is cut off or damaged at or after this line.",
-                    "Save the file again, as UTF-8.",
-                ) from None
-            if "\0" in text:
-                raise self.error(
-                    self._lines_read + text.count("\n", 0, text.index("\0")) + 1,
-                    "this is binary data, not text.",
-                    "Give a text file, plain or gzipped.",
-                )
-            yield text if text.isascii() else text.translate(_STRAY_BYTES)
 
     def _refuse_foreign(self, first: bytes) -> None:
         if first[257:262] == b"ustar":
@@ -126,19 +103,20 @@ class Source:
             if first.startswith(magic):
                 raise self.error(None, f"this is {kind}.", hint)
 
-    def _split(self, texts: Iterator[str]) -> Iterator[list[str]]:
-        unfinished = ""
-        for text in texts:
-            batch = io.StringIO(unfinished + text).readlines()
+    def _split(self, text: str) -> Iterator[list[str]]:
+        """Yield the lines in batches: as separate strings, all of them would take far more memory."""
+        unfinished, lines_read = "", 0
+        for start in range(0, len(text), _BATCH_CHARS):
+            batch = io.StringIO(unfinished + text[start : start + _BATCH_CHARS]).readlines()
             if max(map(len, batch), default=0) > MAX_LINE_CHARS:
                 index = next(i for i, line in enumerate(batch) if len(line) > MAX_LINE_CHARS)
                 raise self.error(
-                    self._lines_read + index + 1,
+                    lines_read + index + 1,
                     f"the line is longer than the limit of {MAX_LINE_CHARS:,} characters.",
                     "A trace has one job on each line; check that this is the right file.",
                 )
             unfinished = batch.pop() if batch and not batch[-1].endswith("\n") else ""
-            self._lines_read += len(batch)
+            lines_read += len(batch)
             yield batch
         if unfinished:
             self.ends_mid_line = True
