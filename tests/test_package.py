@@ -89,7 +89,7 @@ def test_wheel_built_from_the_sdist_runs(repository, tmp_path):
         assert [name for name in archive.getnames() if name.endswith((".c", ".so"))] == []
     with zipfile.ZipFile(wheel) as archive:
         assert {"vecsched/py.typed", "vecsched/_core.pyi"} <= set(archive.namelist())
-        migrations = (ROOT / "src").glob("vecsched/service/migrations/**/*.py")
+        migrations = (ROOT / "src").glob("vecsched/service/storage/migrations/**/*.py")
         assert {str(path.relative_to(ROOT / "src")) for path in migrations} <= set(archive.namelist())
     check_install(wheel, tmp_path / "user")
 

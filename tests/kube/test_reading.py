@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from kube.cluster import pod_spec
 from vecsched import Cluster, Demand, NodeGroup, Resources, Scheduler
 from vecsched.cli import main
-from vecsched.worker.kubernetes import faults, manifests
-from vecsched.worker.kubernetes.census import MOST_UNIQUE, Census
-from vecsched.worker.kubernetes.logs import Log
+from vecsched.worker.kubernetes import manifests, pod_status
+from vecsched.worker.kubernetes.logs import LogPosition
+from vecsched.worker.kubernetes.node_cache import MAX_UNIQUE, NodeCache
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -53,7 +53,7 @@ def ended(code, name="main", key="state"):
 )
 def test_a_pods_status_is_classed(status, outcome):
     spec = pod_spec(initContainers=[{"name": "sidecar", "restartPolicy": "Always"}])
-    fault = faults.fault_of({"metadata": {"name": "p"}, "spec": spec, "status": status})
+    fault = pod_status.diagnose({"metadata": {"name": "p"}, "spec": spec, "status": status})
     assert (fault and fault.outcome) == outcome
 
 
@@ -80,20 +80,20 @@ def node(name, labels, allocatable):
     ],
 )
 def test_a_nodes_accelerators(labels, allocatable, gpu):
-    census = Census((), lambda: None)
-    census.put_node(node("n", {**labels, "node-role.kubernetes.io/worker": ""}, allocatable))
-    (group,) = census.survey()["groups"]
+    node_cache = NodeCache((), lambda: None)
+    node_cache.put_node(node("n", {**labels, "node-role.kubernetes.io/worker": ""}, allocatable))
+    (group,) = node_cache.cluster_report()["groups"]
     assert Resources(**group["resources"]) == Resources("7910m", 0, gpu=gpu)
     assert "node-role.kubernetes.io/worker" in group["labels"]
 
 
 def test_a_large_clusters_nodes_are_grouped_without_their_names():
-    census = Census((), lambda: None)
-    for number in range(MOST_UNIQUE + 2):
-        census.put_node(
+    node_cache = NodeCache((), lambda: None)
+    for number in range(MAX_UNIQUE + 2):
+        node_cache.put_node(
             node(f"n{number}", {"kubernetes.io/hostname": f"n{number}", "zone": "ab"[number % 2]}, {})
         )
-    assert [(each["labels"], len(each["names"])) for each in census.survey()["groups"]] == [
+    assert [(each["labels"], len(each["names"])) for each in node_cache.cluster_report()["groups"]] == [
         ({"zone": "a"}, 129),
         ({"zone": "b"}, 129),
     ]
@@ -107,8 +107,8 @@ def test_a_model_with_two_labels_joins_the_affinity_that_was_given():
     pods = {"name": "main", "model_selectors": [{label: "H100-PCIe"}, {label: "H100-80GB-HBM3"}]}
     terms = [{"matchExpressions": [rule("zone", "a"), rule("karpenter.k8s.aws/instance-gpu-name", "h100")]}]
     template = {"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}}
-    order = {"pod_sets": [pods], "grace": 30, "cluster_labels": {}, "nodes": []}
-    manifests.Attempt(order, {}, ()).mark("main", template)
+    assignment = {"pod_sets": [pods], "grace": 30, "cluster_labels": {}, "nodes": []}
+    manifests.Attempt(assignment, {}, ()).mark("main", template)
     assert template["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] == [
         {"matchExpressions": [rule("zone", "a"), rule(label, value)]}
         for value in ("H100-PCIe", "H100-80GB-HBM3")
@@ -117,7 +117,7 @@ def test_a_model_with_two_labels_joins_the_affinity_that_was_given():
 
 def test_a_log_goes_on_from_its_mark():
     lines = ["2026-01-01T00:00:01.5Z old\n", "bar\n", "2026-01-01T00:00:01.51Z new\n", "after a return\n"]
-    log = Log()
+    log = LogPosition()
     assert [log.after_mark(each) for each in (lines[:2], lines, lines)] == [
         "old\nbar\n",
         "new\nafter a return\n",

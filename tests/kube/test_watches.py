@@ -12,7 +12,7 @@ import httpx
 from kube.cluster import is_clean, open_site, start_worker, submit
 from service.rig import PATIENCE, reaches
 from vecsched.worker.kubernetes.api import NODES, Api
-from vecsched.worker.kubernetes.mirror import Mirror
+from vecsched.worker.kubernetes.informer import Informer
 from vecsched.worker.tasks import cancel
 
 
@@ -28,17 +28,17 @@ def test_an_expired_watch_lists_again_and_finds_what_went(plane, monkeypatch):
             names[node["metadata"]["uid"]] = node["metadata"]["name"]
 
         def on_state():
-            codes.append(mirror.trouble.code) if mirror.trouble else is_current.set()
+            codes.append(informer.error.code) if informer.error else is_current.set()
 
-        mirror = Mirror(api, NODES, changed, names.pop, on_state)
-        await mirror.read()
+        informer = Informer(api, NODES, changed, names.pop, on_state)
+        await informer.read()
         is_current.clear()
         plane.delete("/api/v1/nodes/old")
         plane.add_node("new")
         # A restarted server remembers no history.
         plane.stop_api()
         plane.start_api()
-        task = asyncio.create_task(mirror.run())
+        task = asyncio.create_task(informer.run())
         await asyncio.wait_for(is_current.wait(), PATIENCE)
         await cancel(task)
         await api.close()

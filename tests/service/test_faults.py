@@ -28,7 +28,7 @@ SHAPES = [(1, 1), (1, 1), (1, 2), (2, 1), (3, 1)]  # pods, and GPUs for each
 
 
 class Storm:
-    """Each fault is a method that breaks something and returns what mends it, or None if it cannot."""
+    """Each fault is a method that breaks something and returns what repairs it, or None if it cannot."""
 
     def __init__(self, site, postgres, seed):
         self.site, self.postgres, self.random = site, postgres, random.Random(seed)
@@ -47,7 +47,7 @@ class Storm:
         self.kinds += [("hinder", mode) for mode in MODES]
         if postgres:
             self.kinds += [("kill", "standby"), ("pause", "standby"), ("crash", "database")]
-        self._broken, self._mends = set(), []
+        self._broken, self._repairs = set(), []
 
     def blow(self, count):
         """Inject faults, up to three at a time and every kind in turn. Return how many there were of each."""
@@ -58,20 +58,20 @@ class Storm:
             while len(self._broken) >= 3 or (target := self._target(how, whom, draw)) is None:
                 self._pass(HEARTBEAT / 5)
             self._broken.add(target)
-            mend = getattr(self, how)(target, whom)
-            heapq.heappush(self._mends, (time.monotonic() + lasts, number, target, mend))
+            repair = getattr(self, how)(target, whom)
+            heapq.heappush(self._repairs, (time.monotonic() + lasts, number, target, repair))
             injected[f"{how} {whom}"] += 1
             self._pass(gap)
-        while self._mends or not all(server.role() for server in self.site.servers):
+        while self._repairs or not all(server.role() for server in self.site.servers):
             self._pass(HEARTBEAT / 5)
         return injected
 
     def _pass(self, seconds):
         end = time.monotonic() + seconds
-        while self._mends and self._mends[0][0] <= end:
-            at, _, target, mend = heapq.heappop(self._mends)
+        while self._repairs and self._repairs[0][0] <= end:
+            at, _, target, repair = heapq.heappop(self._repairs)
             time.sleep(max(at - time.monotonic(), 0))
-            mend()
+            repair()
             self._broken.remove(target)
         time.sleep(max(end - time.monotonic(), 0))
         self._supervise()

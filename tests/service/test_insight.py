@@ -3,8 +3,8 @@
 import pytest
 
 from service.rig import held, reaches, sh
-from vecsched.service import gpu_time
-from vecsched.service.rows import Attempt
+from vecsched.service.storage import gpu_time
+from vecsched.service.storage.rows import Attempt
 
 TRUE = {"command": ["true"]}
 

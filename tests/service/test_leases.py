@@ -8,7 +8,7 @@ import json
 import pytest
 
 from service.rig import held, is_alive, output, pid_of, reaches, sh, until
-from vecsched.worker.link import Failure, Link
+from vecsched.worker.link import CallFailed, Link
 
 TRUE = {"command": ["true"]}
 # Attempt 1 ignores SIGTERM and runs for ever. A later one fails if that is still alive.
@@ -184,7 +184,7 @@ def test_a_worker_takes_no_orders_from_an_older_epoch(sqlite_site):
         finally:
             await link.close()
 
-    with pytest.raises(Failure, match="the worker has seen 2"):
+    with pytest.raises(CallFailed, match="the worker has seen 2"):
         asyncio.run(join(2))
     assert list(site.client().items("workers")) == []
     assert asyncio.run(join(1))["epoch"] == 1

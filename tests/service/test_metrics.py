@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from service.rig import held, reaches, sh, until
 from test_docs import ROOT
-from vecsched.service.metrics import MOST_NAMED, OTHERS
+from vecsched.service.api.prometheus import MAX_NAMED, OTHERS
 
 ALERTS = ROOT / "deploy/alerts.yaml"
 ODD = 'a"b\\n} 1 #'
@@ -94,12 +94,12 @@ def test_metrics_follow_the_work_and_are_all_in_the_manual(sqlite_site, promtool
 
 def test_labels_are_bounded_and_totals_stay_whole(sqlite_site):
     sqlite_site.server()
-    client, names = sqlite_site.client(), [f"q{number}" for number in range(MOST_NAMED + 50)]
+    client, names = sqlite_site.client(), [f"q{number}" for number in range(MAX_NAMED + 50)]
     client.apply({"queues": [{"name": name} for name in names]})
     client.submit_many({"queue": name, "command": ["true"]} for name in names)
     found = samples(sqlite_site.http().get("/metrics").text)
     pending = {key[1]: value for key, value in found.items() if key[0] == "queue_pending"}
-    assert (len(pending), sum(pending.values()), pending[OTHERS]) == (MOST_NAMED + 1, len(names), 51)
+    assert (len(pending), sum(pending.values()), pending[OTHERS]) == (MAX_NAMED + 1, len(names), 51)
 
 
 def test_a_standby_says_only_that_it_is_one(postgres_site):

@@ -150,7 +150,7 @@ def test_of_a_flood_the_end_is_kept(client):
     assert "".join(piece.text for piece in pieces).endswith("xend\n")
 
 
-def test_work_dies_with_its_keeper_and_is_retried(sqlite_site, tmp_path):
+def test_work_dies_with_its_supervisor_and_is_retried(sqlite_site, tmp_path):
     site = sqlite_site
     site.server(), site.worker("a")
     client = site.client()
@@ -163,7 +163,7 @@ def test_work_dies_with_its_keeper_and_is_retried(sqlite_site, tmp_path):
     site.workers.pop().kill()
 
 
-def test_work_dies_when_the_worker_and_its_keeper_are_killed_at_once(sqlite_site, tmp_path):
+def test_work_dies_when_the_worker_and_its_supervisor_are_killed_at_once(sqlite_site, tmp_path):
     site = sqlite_site
     _, worker, client = site.server(), site.worker("a"), site.client()
     pid = pid_of(client, client.submit(command=held(tmp_path / "go")))

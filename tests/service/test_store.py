@@ -13,11 +13,11 @@ from alembic.runtime.migration import MigrationContext
 from service.rig import held, output, pid_of, reaches, sh, until
 from vecsched import InvalidInput, Queue, Scheduler
 from vecsched.client import NotFound, Unavailable
-from vecsched.service import schema
-from vecsched.service.database import Database
-from vecsched.service.errors import Deposed
-from vecsched.service.lease import Lease
-from vecsched.service.store import Batch, Store
+from vecsched.service.errors import LeadershipLost
+from vecsched.service.leader.lease import LeaderLease
+from vecsched.service.storage import schema
+from vecsched.service.storage.database import Database
+from vecsched.service.storage.store import ChangeSet, Store
 
 TRUE = {"command": ["true"]}
 
@@ -35,7 +35,7 @@ def restart(server):
 
 
 def changes(scheduler):
-    return Batch(scheduler.changes(), scheduler._replaced())
+    return ChangeSet(scheduler.changes(), scheduler._replaced())
 
 
 def test_the_migrations_build_the_schema(database):
@@ -51,20 +51,20 @@ def test_a_database_of_a_later_release_is_refused(database):
 
 
 def test_the_store_refuses_an_older_epoch(database):
-    first, second, s = Lease(database, 5), Lease(database, 5), Scheduler()
+    first, second, s = LeaderLease(database, 5), LeaderLease(database, 5), Scheduler()
     assert first.acquire()
     old = Store(database, first.epoch)
     old.commit(changes(s))
     first.release()
     assert second.acquire()
     s.submit("late")
-    with pytest.raises(Deposed):
+    with pytest.raises(LeadershipLost):
         old.commit(changes(s))
     assert "action/late" not in [record["key"] for record in Store(database, second.epoch).records()]
 
 
 def test_a_change_is_conditional_on_the_row_before_it_and_takes_its_batch_with_it(database):
-    lease, s = Lease(database, 5), Scheduler()
+    lease, s = LeaderLease(database, 5), Scheduler()
     lease.acquire()
     store = Store(database, lease.epoch)
     s.submit("first")
@@ -72,7 +72,7 @@ def test_a_change_is_conditional_on_the_row_before_it_and_takes_its_batch_with_i
     with database.begin() as connection:
         connection.execute(schema.actions.update().values(checksum="another's"))
     s.cancel("first"), s.submit("second")
-    with pytest.raises(Deposed):
+    with pytest.raises(LeadershipLost):
         store.commit(changes(s))
     with database.begin() as connection:
         assert connection.execute(sa.select(schema.actions.c["id", "state"])).all() == [("first", "pending")]

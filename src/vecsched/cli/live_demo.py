@@ -18,8 +18,8 @@ from vecsched.client import Client
 from vecsched.config import Fleet
 from vecsched.model import Demand, Queue, Resources, Tenant, VecschedError
 from vecsched.model.cluster import names_of_nodes
+from vecsched.service.options import ServerOptions
 from vecsched.service.server import serve
-from vecsched.service.settings import Settings
 from vecsched.sim import synthetic
 from vecsched.sim.trace import US_PER_SECOND
 from vecsched.worker.agent import Agent
@@ -38,7 +38,7 @@ _STEPS: Final = 10
 def run(port: int) -> None:
     with tempfile.TemporaryDirectory(prefix="vecsched-demo-") as folder:
         state = Path(folder)
-        settings = Settings(
+        settings = ServerOptions(
             state=state,
             host="127.0.0.1",
             port=port,

@@ -46,10 +46,10 @@ def command(state: Path | None, fleet: str | None, heartbeat: str, retention: st
 
     Servers that share a PostgreSQL database elect a leader; the others stand by.
     """
+    from vecsched.service.options import ServerOptions
     from vecsched.service.server import serve
-    from vecsched.service.settings import Settings
 
-    settings = Settings(
+    settings = ServerOptions(
         state=(state or default_state()).expanduser().resolve(),
         fleet=None if fleet is None else load_fleet(fleet),
         heartbeat=parse_duration(heartbeat, "--heartbeat"),

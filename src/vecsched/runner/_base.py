@@ -7,8 +7,8 @@ from typing import Any
 from vecsched._core import Placement
 from vecsched.model.results import Ended, Finalizer, Released, Stop
 from vecsched.runner._calls import Calls
+from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Driver
-from vecsched.runner._outbox import Decision
 from vecsched.scheduler import Scheduler
 
 

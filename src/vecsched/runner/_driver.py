@@ -17,7 +17,7 @@ from vecsched.model import Conflict, InvalidInput
 from vecsched.model.errors import shown
 from vecsched.model.quantities import parse_count, parse_duration
 from vecsched.model.results import Ended, Finalizer, Released, Stop
-from vecsched.runner._outbox import Decision, Outbox
+from vecsched.runner._decision_queue import Decision, DecisionQueue
 from vecsched.scheduler import Scheduler
 
 _MAX_POOL = 10_000
@@ -55,12 +55,12 @@ class Driver:
         if not self._backstop_s:
             raise InvalidInput("backstop is 0, so the runner would never rest. Try 0.1 seconds.")
         waiting = parse_count(max_pending, "max_pending")
-        self._most = self.pool + waiting
+        self._max_placements = self.pool + waiting
         # Each tick of a full pool undoes a placement, so wait until it can keep many.
-        self._resume_at = min(self._most - 1, self.pool + waiting // 2)
+        self._resume_at = min(self._max_placements - 1, self.pool + waiting // 2)
         self._scheduler = scheduler
         self._handlers = handlers
-        self.outbox = Outbox(scheduler, self.pool)
+        self.decision_queue = DecisionQueue(scheduler, self.pool)
         self.started = self.closing = self.closed = False
         self._changed = True
         self._stops = self._full = self._failed = False
@@ -86,23 +86,23 @@ class Driver:
     def view(self, name: str) -> dict[str, Any]:
         return dict(getattr(self._scheduler, name))
 
-    def rest_s(self) -> float:
+    def sleep_s(self) -> float:
         """Return how long the owner may sleep if nothing happens: 0 when a tick is due."""
-        has_room = self.outbox.placements <= self._resume_at
+        has_room = self.decision_queue.placements <= self._resume_at
         wanted = (self._stops or has_room) if self._full else self._changed
         return 0.0 if wanted and not self._failed else max(self._due - time.monotonic(), 0.0)
 
     def tick(self) -> None:
         """Tick, and undo the placements that the pool has no room for."""
         self._changed = self._stops = self._failed = False
-        room = self._most - self.outbox.placements
+        room = self._max_placements - self.decision_queue.placements
         # One more than there is room for tells whether the pool is what holds work back.
         decisions = self._scheduler._tick_up_to(room + 1)
         # These are decided once only, so they go out whatever happens next.
         for stop in decisions.stops:
-            self.outbox.add(stop)
+            self.decision_queue.add(stop)
         for finalizer in decisions.finalizers:
-            self.outbox.add(finalizer)
+            self.decision_queue.add(finalizer)
         self._ended += decisions.ended
         self._released += decisions.released
         placed = decisions.placed
@@ -111,11 +111,11 @@ class Driver:
         if self._full:
             for action in placed.columns()["action"][room:][::-1].tolist():
                 self._scheduler.rollback(action)
-        rest_s = self._backstop_s
+        sleep_s = self._backstop_s
         if decisions.next_wakeup is not None:
             until_s = decisions.next_wakeup - float(self._scheduler._clock())
-            rest_s = min(rest_s, max(until_s, _SHORTEST_SLEEP_S))
-        self._due = time.monotonic() + rest_s
+            sleep_s = min(sleep_s, max(until_s, _SHORTEST_SLEEP_S))
+        self._due = time.monotonic() + sleep_s
 
     def notify(self) -> object:
         """Call `on_tick` with all that it has not yet accepted, and return what it returns."""
@@ -125,7 +125,7 @@ class Driver:
     def publish(self) -> None:
         """Let the tick's placements go to the handlers."""
         for placement in self._placed:
-            self.outbox.add(placement)
+            self.decision_queue.add(placement)
         self._placed, self._ended, self._released = [], [], []
 
     def retract(self) -> None:
@@ -140,11 +140,11 @@ class Driver:
         """Refuse further changes. If the loop was cut short, undo or name whatever it had not delivered."""
         self.closed = True
         self.retract()
-        for decision in self.outbox.abandon():
+        for decision in self.decision_queue.abandon():
             self.undelivered(decision)
 
     def undelivered(self, decision: Decision) -> None:
-        log("not_delivered", logging.ERROR, **_about(decision))
+        log("not_delivered", logging.ERROR, **_log_fields(decision))
 
     def handle(self, decision: Decision) -> object:
         """Call a decision's handler, and return what it returns. Safe on any thread."""
@@ -160,7 +160,7 @@ class Driver:
         if decision is None:
             log_failure("tick_failed", error)
         else:
-            log_failure("handler_failed", error, **_about(decision))
+            log_failure("handler_failed", error, **_log_fields(decision))
         on_error = self._handlers["on_error"]
         return None if on_error is None else on_error(error, decision)
 
@@ -169,5 +169,5 @@ def log_failure(event: str, error: BaseException, **fields: object) -> None:
     log(event, logging.ERROR, **fields, exception="".join(traceback.format_exception(error)))
 
 
-def _about(decision: Decision) -> dict[str, object]:
+def _log_fields(decision: Decision) -> dict[str, object]:
     return {"handler": _HANDLERS[type(decision)], "action": decision.action, "attempt": decision.attempt}

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from vecsched.model import Conflict
 from vecsched.runner._base import BaseRunner
+from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Effect, log_failure
-from vecsched.runner._outbox import Decision
 
 
 def _forward(name: str, effect: Effect) -> Callable[..., Any]:
@@ -37,7 +37,7 @@ class AsyncRunner(BaseRunner, forward=_forward):
     async def start(self) -> None:
         """Start ticking. From now until `close`, reach the scheduler only through the runner."""
         self._driver.start()
-        self._owner = asyncio.create_task(self._own(), name="vecsched-runner")
+        self._owner = asyncio.create_task(self._owner_loop(), name="vecsched-runner")
 
     async def close(self) -> None:
         """Tick a last time, and wait until every decision has been handled. From a handler, do not wait.
@@ -70,17 +70,17 @@ class AsyncRunner(BaseRunner, forward=_forward):
                 "this AsyncRunner runs on another event loop. Call it by asyncio.run_coroutine_threadsafe."
             )
 
-    async def _own(self) -> None:
+    async def _owner_loop(self) -> None:
         driver = self._driver
         try:
             while not driver.closing:
-                if not driver.rest_s():
+                if not driver.sleep_s():
                     await self._round(tick=True)
                 self._hand_out()
-                await self._sleep(driver.rest_s())
+                await self._sleep(driver.sleep_s())
             await self._round(tick=True)
             self._hand_out()
-            while not driver.outbox.empty:
+            while not driver.decision_queue.empty:
                 await self._sleep(None)
                 self._hand_out()
             # Closed first, so that the last `on_tick` sees every change that was accepted.
@@ -109,7 +109,7 @@ class AsyncRunner(BaseRunner, forward=_forward):
         try:
             if tick:
                 self._driver.tick()
-            await _settled(self._driver.notify())
+            await _await_result(self._driver.notify())
         except (Exception, asyncio.CancelledError) as error:
             if self._owner and self._owner.cancelling():
                 raise
@@ -119,33 +119,33 @@ class AsyncRunner(BaseRunner, forward=_forward):
             self._driver.publish()
 
     def _hand_out(self) -> None:
-        while (decision := self._driver.outbox.take()) is not None:
+        while (decision := self._driver.decision_queue.take()) is not None:
             task = asyncio.create_task(self._work(decision), name="vecsched-handler")
             self._handlers.add(task)
             task.add_done_callback(partial(self._done, decision))
 
     async def _work(self, decision: Decision) -> None:
         try:
-            await _settled(self._driver.handle(decision))
+            await _await_result(self._driver.handle(decision))
         except (Exception, asyncio.CancelledError) as error:
             # Cancelled too, since the work may be half started.
             await self._report(error, decision)
 
     def _done(self, decision: Decision, task: asyncio.Task[None]) -> None:
         self._handlers.discard(task)
-        self._driver.outbox.done(decision)
+        self._driver.decision_queue.done(decision)
         if task.cancelled():
             self._driver.undelivered(decision)
         self._wake.set()
 
     async def _report(self, error: BaseException, decision: Decision | None) -> None:
         try:
-            await _settled(self._driver.report(error, decision))
+            await _await_result(self._driver.report(error, decision))
         except Exception as second:
             log_failure("on_error_failed", second)
 
 
-async def _settled(result: object) -> None:
+async def _await_result(result: object) -> None:
     """Wait for a handler's coroutine. A task that it returns is work it has started, and runs on."""
     if inspect.isawaitable(result) and not isinstance(result, asyncio.Task):
         await result

@@ -9,13 +9,13 @@ from typing import Any, Final, Self, TypeVar
 
 from vecsched.model import InvalidInput
 from vecsched.runner._base import BaseRunner
+from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Effect, log_failure
-from vecsched.runner._outbox import Decision
 
 _R = TypeVar("_R")
 
 # `with Runner(...) as runner` starts the threads before it binds the name, which handlers may use.
-_FIRST_REST_S: Final = 0.02
+_FIRST_SLEEP_S: Final = 0.02
 
 
 class _Request:
@@ -59,34 +59,34 @@ class Runner(BaseRunner, forward=_forward):
                 raise InvalidInput(
                     f"{name} is a coroutine function, which a Runner cannot await. Use AsyncRunner."
                 )
-        self._mail: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._mailbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._jobs: SimpleQueue[Decision | None] = SimpleQueue()
         # Held to post a call, so that none is posted after the owner's last look. No tick holds it.
-        self._door = threading.RLock()
+        self._mailbox_lock = threading.RLock()
         self._serving = False
-        self._owner = threading.Thread(target=self._own, name="vecsched-runner", daemon=True)
-        self._workers: list[threading.Thread] = []
+        self._owner = threading.Thread(target=self._owner_loop, name="vecsched-runner", daemon=True)
+        self._handler_threads: list[threading.Thread] = []
 
     def start(self) -> None:
         """Start ticking. From now until `close`, reach the scheduler only through the runner."""
-        with self._door:
+        with self._mailbox_lock:
             self._driver.start()
             for index in range(self._driver.pool):
-                worker = threading.Thread(target=self._work, name=f"vecsched-handler-{index}", daemon=True)
-                worker.start()
-                self._workers.append(worker)
+                thread = threading.Thread(target=self._work, name=f"vecsched-handler-{index}", daemon=True)
+                thread.start()
+                self._handler_threads.append(thread)
             self._serving = True
             self._owner.start()
 
     def close(self) -> None:
         """Tick a last time, and wait until every decision has been handled. From a handler, do not wait."""
-        with self._door:
+        with self._mailbox_lock:
             if self._owner.ident is None:
                 self._driver.closed = True
                 return
-            self._mail.put(partial(setattr, self._driver, "closing", True))
-        if threading.current_thread() not in (self._owner, *self._workers):
-            for thread in (self._owner, *self._workers):
+            self._mailbox.put(partial(setattr, self._driver, "closing", True))
+        if threading.current_thread() not in (self._owner, *self._handler_threads):
+            for thread in (self._owner, *self._handler_threads):
                 thread.join()
 
     def __enter__(self) -> Self:
@@ -103,50 +103,50 @@ class Runner(BaseRunner, forward=_forward):
         if threading.current_thread() is self._owner:
             return function()
         request = _Request(function)
-        with self._door:
+        with self._mailbox_lock:
             if not self._serving:
                 return function()
-            self._mail.put(request)
+            self._mailbox.put(request)
         result: _R = request.wait()
         return result
 
-    def _own(self) -> None:
+    def _owner_loop(self) -> None:
         driver = self._driver
         try:
-            self._read_mail(_FIRST_REST_S)
+            self._drain_mailbox(_FIRST_SLEEP_S)
             self._round(tick=True)
             self._hand_out()
             while not driver.closing:
-                self._read_mail(driver.rest_s())
-                if driver.closing or not driver.rest_s():
+                self._drain_mailbox(driver.sleep_s())
+                if driver.closing or not driver.sleep_s():
                     self._round(tick=True)
                 self._hand_out()
-            while not driver.outbox.empty:
-                self._read_mail(None)
+            while not driver.decision_queue.empty:
+                self._drain_mailbox(None)
                 self._hand_out()
             # Closed first, so that the last `on_tick` sees every change that was accepted.
             driver.closed = True
             self._round(tick=False)
         finally:
-            with self._door:
+            with self._mailbox_lock:
                 self._serving = False
-                for _ in self._workers:
+                for _ in self._handler_threads:
                     self._jobs.put(None)
                 driver.closed = True
-                while not self._mail.empty():
-                    self._mail.get()()
+                while not self._mailbox.empty():
+                    self._mailbox.get()()
                 driver.end()
 
-    def _read_mail(self, timeout_s: float | None) -> None:
+    def _drain_mailbox(self, timeout_s: float | None) -> None:
         try:
-            first = self._mail.get(timeout=timeout_s and min(timeout_s, threading.TIMEOUT_MAX))
+            first = self._mailbox.get(timeout=timeout_s and min(timeout_s, threading.TIMEOUT_MAX))
         except Empty:
             return
         # Only what is here already, so that busy callers cannot put the tick off.
-        more = self._mail.qsize()
+        more = self._mailbox.qsize()
         first()
         for _ in range(more):
-            self._mail.get()()
+            self._mailbox.get()()
 
     def _round(self, *, tick: bool) -> None:
         try:
@@ -160,7 +160,7 @@ class Runner(BaseRunner, forward=_forward):
             self._driver.publish()
 
     def _hand_out(self) -> None:
-        while (decision := self._driver.outbox.take()) is not None:
+        while (decision := self._driver.decision_queue.take()) is not None:
             self._jobs.put(decision)
 
     def _work(self) -> None:
@@ -169,7 +169,7 @@ class Runner(BaseRunner, forward=_forward):
                 _refuse_coroutine(self._driver.handle(decision))
             except BaseException as error:
                 self._report(error, decision)
-            self._mail.put(partial(self._driver.outbox.done, decision))
+            self._mailbox.put(partial(self._driver.decision_queue.done, decision))
 
     def _report(self, error: BaseException, decision: Decision | None) -> None:
         try:

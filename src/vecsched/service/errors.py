@@ -11,7 +11,7 @@ class StoreFull(VecschedError):
     """The database cannot be written to."""
 
 
-class Deposed(VecschedError):
+class LeadershipLost(VecschedError):
     """The store is not as this leader left it, so the leader's memory is worthless."""
 
 
@@ -37,9 +37,9 @@ def store_full() -> Refused:
     return Refused(507, "store_full", message)
 
 
-def not_found(noun: str, name: str, mend: str = "") -> Refused:
-    mend = mend or f" `vecsched get {noun}s` lists those there are."
-    return Refused(404, "not_found", f"there is no {noun} {shown(name)}.{mend}")
+def not_found(noun: str, name: str, hint: str = "") -> Refused:
+    hint = hint or f" `vecsched get {noun}s` lists those there are."
+    return Refused(404, "not_found", f"there is no {noun} {shown(name)}.{hint}")
 
 
 def forbidden(message: str) -> Refused:

@@ -21,9 +21,9 @@ from vecsched._local import LocalServer, announced
 from vecsched._log import log
 from vecsched.model import InvalidInput
 from vecsched.service.api.app import application
-from vecsched.service.database import Database
-from vecsched.service.leadership import Leadership
-from vecsched.service.settings import Settings
+from vecsched.service.leader.election import LeaderElector
+from vecsched.service.options import ServerOptions
+from vecsched.service.storage.database import Database
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
 from vecsched.worker.link import Link
@@ -37,46 +37,46 @@ class _Server(uvicorn.Server):
 
 
 # It runs beside the server until the event is set. It is given the server's URL, and makes links to it.
-Companion: TypeAlias = Callable[[str, Callable[[], Link], asyncio.Event], Coroutine[None, None, None]]
+Sidecar: TypeAlias = Callable[[str, Callable[[], Link], asyncio.Event], Coroutine[None, None, None]]
 
 
-def serve(settings: Settings, companion: Companion | None = None) -> None:
+def serve(options: ServerOptions, sidecar: Sidecar | None = None) -> None:
     """Serve until SIGINT or SIGTERM."""
-    _check_tls(settings)
-    settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _check_tls(options)
+    options.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The store's thread gives up the GIL at every row, and must not wait long to have it back.
     sys.setswitchinterval(0.0005)
     # A batch is a great many short-lived objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
-    with contextlib.closing(Database(settings.db, settings.state)) as database, _listen(settings) as listener:
+    with contextlib.closing(Database(options.db, options.state)) as database, _listen(options) as listener:
         database.migrate()
         host, port = listener.getsockname()[:2]
-        if not settings.tls_cert and not ipaddress.ip_address(host).is_loopback:
+        if not options.tls_cert and not ipaddress.ip_address(host).is_loopback:
             log("no_tls", logging.WARNING, why="tokens cross the network in the clear; give --tls-cert")
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
-        url = f"http{'s' if settings.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(options.host, options.host)
+        url = f"http{'s' if options.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
         log("serving", url=url, database=database.name)
-        authority = str(settings.tls_cert) if settings.tls_cert else None
-        companion = companion or (_local_worker if settings.local_worker else _nobody)
+        authority = str(options.tls_cert) if options.tls_cert else None
+        sidecar = sidecar or (_local_worker if options.local_worker else _no_sidecar)
         # Commands must not find a demo, and take it for the user's server.
-        local = LocalServer(url, str(settings.state), authority)
-        with contextlib.nullcontext() if settings.is_demo else announced(local):
-            uvloop.run(_run(Leadership(database, settings), listener, partial(companion, url)))
+        local = LocalServer(url, str(options.state), authority)
+        with contextlib.nullcontext() if options.is_demo else announced(local):
+            uvloop.run(_run(LeaderElector(database, options), listener, partial(sidecar, url)))
 
 
 async def _local_worker(url: str, link: Callable[[], Link], stop: asyncio.Event) -> None:
     await Agent(link(), "local", "process", Options(address="127.0.0.1"), is_local=True).run(stop)
 
 
-async def _nobody(url: str, link: Callable[[], Link], stop: asyncio.Event) -> None:
+async def _no_sidecar(url: str, link: Callable[[], Link], stop: asyncio.Event) -> None:
     await stop.wait()
 
 
-async def _run(leadership: Leadership, listener: socket.socket, companion: Callable[..., Any]) -> None:
-    settings, stop = leadership.settings, asyncio.Event()
+async def _run(elector: LeaderElector, listener: socket.socket, sidecar: Callable[..., Any]) -> None:
+    options, stop = elector.options, asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    app: Any = application(leadership)
+    app: Any = application(elector)
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -89,13 +89,13 @@ async def _run(leadership: Leadership, listener: socket.socket, companion: Calla
         backlog=socket.SOMAXCONN,
         timeout_keep_alive=120,
         timeout_graceful_shutdown=2,
-        ssl_certfile=settings.tls_cert,
-        ssl_keyfile=settings.tls_key,
+        ssl_certfile=options.tls_cert,
+        ssl_keyfile=options.tls_key,
     )
     server = _Server(config)
-    leading, serving = asyncio.create_task(leadership.run()), asyncio.create_task(server.serve([listener]))
-    link = partial(Link, ["http://127.0.0.1"], leadership.own_secret, None, httpx.ASGITransport(app))
-    working = asyncio.create_task(companion(link, stop))
+    leading, serving = asyncio.create_task(elector.run()), asyncio.create_task(server.serve([listener]))
+    link = partial(Link, ["http://127.0.0.1"], elector.own_secret, None, httpx.ASGITransport(app))
+    working = asyncio.create_task(sidecar(link, stop))
     done, _ = await asyncio.wait([leading, serving, working], return_when=asyncio.FIRST_COMPLETED)
     working.cancel()
     leading.cancel()
@@ -107,29 +107,27 @@ async def _run(leadership: Leadership, listener: socket.socket, companion: Calla
     log("stopped")
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _listen(options: ServerOptions) -> socket.socket:
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (settings.host, settings.port), family=family, backlog=socket.SOMAXCONN
-        )
+        listener = socket.create_server((options.host, options.port), family=family, backlog=socket.SOMAXCONN)
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (")[0].lower()
         raise InvalidInput(
-            f"cannot listen on {settings.host}:{settings.port}: {cause}. Give another --host or --port."
+            f"cannot listen on {options.host}:{options.port}: {cause}. Give another --host or --port."
         ) from None
     return listener
 
 
-def _check_tls(settings: Settings) -> None:
-    if settings.tls_cert is None:
-        if settings.tls_key is not None:
+def _check_tls(options: ServerOptions) -> None:
+    if options.tls_cert is None:
+        if options.tls_key is not None:
             raise InvalidInput("--tls-key needs its certificate. Give --tls-cert too.")
         return
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, "")
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(options.tls_cert, options.tls_key, "")
     except OSError as error:
         raise InvalidInput(
-            f"{settings.tls_cert}: the certificate and its key cannot be used ({error.strerror}). "
+            f"{options.tls_cert}: the certificate and its key cannot be used ({error.strerror}). "
             "Give PEM files that belong together, and a key without a password."
         ) from None

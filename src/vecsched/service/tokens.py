@@ -8,7 +8,7 @@ from vecsched.model.enums import Choice
 from vecsched.model.errors import Conflict, InvalidInput, shown
 from vecsched.model.names import parse_name
 from vecsched.service.errors import not_found
-from vecsched.service.rows import Named, Token
+from vecsched.service.storage.rows import Token, TrackedRows
 
 
 class Role(Choice):
@@ -28,7 +28,7 @@ def digest_of(secret: str) -> str:
 
 class Tokens:
     def __init__(self, rows: dict[str, Token]) -> None:
-        self.rows = Named(rows)
+        self.rows = TrackedRows(rows)
         self._by_digest = {token.digest: token for token in rows.values()}
 
     def find(self, digest: str) -> Token | None:

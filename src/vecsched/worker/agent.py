@@ -19,7 +19,7 @@ from vecsched.config import to_plain
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import shown
 from vecsched.worker.executor import Events, Executor, Options, Order, executor_named
-from vecsched.worker.link import Failure, Link
+from vecsched.worker.link import CallFailed, Link
 from vecsched.worker.names import claim_name
 from vecsched.worker.outbox import Outbox
 from vecsched.worker.tasks import cancel
@@ -42,7 +42,7 @@ class Agent:
         is_local: bool = False,
         factory: Callable[[Options, Events], Executor] | None = None,
     ) -> None:
-        self._link, self._cluster, self._kind, self._options = link, cluster, executor, options
+        self._link, self._cluster, self._executor_name, self._options = link, cluster, executor, options
         self._is_local = is_local  # inside a server, where it is no news that the server stands by
         self._outbox = Outbox()
         self._executor = (factory or executor_named(executor))(options, self._outbox)
@@ -50,7 +50,7 @@ class Agent:
             raise InvalidInput(f"executor {shown(executor)} has no `resources`. Set that to a Resources.")
         if not isinstance(getattr(self._executor, "slots", None), int):
             raise InvalidInput(f"executor {shown(executor)} has no `slots`. Set that to a whole number.")
-        self._name = self._path = self._address = self._complaint = ""
+        self._name = self._path = self._address = self._last_error = ""
         self._session: str | None = None
         self._heartbeat = 5.0
         self._state, self._is_closed = "up", False
@@ -83,7 +83,7 @@ class Agent:
     async def _work(self) -> None:
         while self._state == "up":
             await self._join()
-            tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._tell())]
+            tasks = [asyncio.create_task(self._heartbeat_loop()), asyncio.create_task(self._report_loop())]
             try:
                 for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                     task.result()
@@ -108,7 +108,7 @@ class Agent:
             body = {
                 "session": session,
                 "cluster": self._cluster,
-                "executor": self._kind,
+                "executor": self._executor_name,
                 "resources": to_plain(self._executor.resources),
                 "labels": dict(self._options.labels),
                 "slots": self._executor.slots,
@@ -118,13 +118,13 @@ class Agent:
             try:
                 answer = await self._link.call("PUT", self._path, body, _JOIN_SECONDS)
                 break
-            except Failure as failure:
+            except CallFailed as failure:
                 if failure.code == "session_ended":
                     session = secrets.token_hex(16)
                 elif failure.error is not None and failure.code != "name_taken":
                     raise failure.error from None
-                await self._bear(failure, 0.05 if self._is_local else 0.5)
-        self._session, self._complaint, self._heartbeat = session, "", answer["heartbeat"]
+                await self._back_off(failure, 0.05 if self._is_local else 0.5)
+        self._session, self._last_error, self._heartbeat = session, "", answer["heartbeat"]
         resources = str(self._executor.resources)
         log(
             "joined",
@@ -135,58 +135,60 @@ class Agent:
         )
         return answer
 
-    async def _listen(self) -> None:
+    async def _heartbeat_loop(self) -> None:
         """Heartbeat until the session ends."""
         cursor, is_fresh = None, False
         while True:
             sent, body = steady(), {"session": self._session, "cursor": cursor, "wait": is_fresh}
             try:
                 answer = await self._link.call("POST", f"{self._path}/heartbeat", body, 2 * self._heartbeat)
-            except Failure as failure:
+            except CallFailed as failure:
                 if failure.code == "session_ended":
                     return
                 # Even a revoked token ends the work only when the lease runs out.
                 is_fresh = False
-                await self._bear(failure, self._heartbeat / 10)
+                await self._back_off(failure, self._heartbeat / 10)
                 continue
             # After a stall of our own, the orders may have gone to another worker.
             if is_fresh := steady() < sent + answer["lease"] / 2:
                 self._executor.renew(answer["lease"], sent)
-                self._obey(answer)
+                self._apply(answer)
                 cursor = answer["cursor"]
-                if self._complaint:
-                    self._complaint = ""
+                if self._last_error:
+                    self._last_error = ""
                     log("reconnected", worker=self._name, epoch=answer["epoch"])
 
-    def _obey(self, answer: dict[str, Any]) -> None:
-        outbox, given = self._outbox, {order["key"] for order in answer["orders"]}
+    def _apply(self, answer: dict[str, Any]) -> None:
+        outbox, given = self._outbox, {assignment["key"] for assignment in answer["orders"]}
         self._close([key for key in outbox if key not in given] if answer["whole"] else answer["closed"])
-        for order in answer["orders"]:
-            key, stop = order["key"], order["stop"]
+        for assignment in answer["orders"]:
+            key, stop = assignment["key"], assignment["stop"]
             if key not in outbox:
                 outbox.open(key)
-                self._take(order)
+                self._take(assignment)
             if stop and key in outbox.running:
                 self._executor.stop(key, stop["grace"])
 
-    def _take(self, order: Order) -> None:
-        if order["stop"] or self._state != "up":
-            self._outbox.ended(order["key"], "stopped")
+    def _take(self, assignment: Order) -> None:
+        if assignment["stop"] or self._state != "up":
+            self._outbox.ended(assignment["key"], "stopped")
         else:
-            self._start(order)
+            self._start(assignment)
 
-    def _start(self, order: Order) -> None:
+    def _start(self, assignment: Order) -> None:
         log(
             "starting",
-            action=order["action"],
-            attempt=order["attempt"],
-            pods=len(order.get("pods", ())) or order["pod_count"],
+            action=assignment["action"],
+            attempt=assignment["attempt"],
+            pods=len(assignment.get("pods", ())) or assignment["pod_count"],
         )
         try:
-            self._executor.start({**order, "address": self._reachable(order["address"])})
+            self._executor.start({**assignment, "address": self._reachable(assignment["address"])})
         except Exception as error:
-            log("start_failed", logging.ERROR, action=order["action"], exc_info=error)
-            self._outbox.ended(order["key"], "failed", None, f"executor {self._kind} raised {error!r}")
+            log("start_failed", logging.ERROR, action=assignment["action"], exc_info=error)
+            self._outbox.ended(
+                assignment["key"], "failed", None, f"executor {self._executor_name} raised {error!r}"
+            )
 
     def _reachable(self, address: str) -> str:
         """A worker that reaches the server by loopback is, for those that do not, where the server is."""
@@ -198,21 +200,21 @@ class Agent:
             if key in self._outbox.running:
                 self._executor.stop(key, 0)
 
-    async def _tell(self) -> None:
+    async def _report_loop(self) -> None:
         """Send reports until the session ends."""
         outbox = self._outbox
         while True:
-            await outbox.has_news.wait()
+            await outbox.has_reports.wait()
             try:
                 reports = await self._report()
-            except Failure as failure:
+            except CallFailed as failure:
                 if failure.code == "session_ended":
                     return
-                await self._bear(failure, self._heartbeat / 10)
+                await self._back_off(failure, self._heartbeat / 10)
                 continue
             if any(report["event"] == "output" for report in reports):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(outbox.has_urgent_news.wait(), _OUTPUT_EVERY_SECONDS)
+                    await asyncio.wait_for(outbox.has_urgent_reports.wait(), _OUTPUT_EVERY_SECONDS)
 
     async def _report(self, **extras: object) -> list[dict[str, Any]]:
         reports = self._outbox.take()
@@ -226,31 +228,31 @@ class Agent:
     async def _leave(self, working: "asyncio.Task[None]") -> None:
         outbox, self._state = self._outbox, "leaving"
         outbox.stopped_as = "lost", f"worker {self._name} shut down"
-        outbox.has_news.set()
+        outbox.has_reports.set()
         for key in list(outbox.running):
             self._executor.stop(key, _SHUTDOWN_GRACE * self._heartbeat)
         with suppress(TimeoutError):
             await asyncio.wait_for(outbox.is_idle.wait(), (_SHUTDOWN_GRACE + 1) * self._heartbeat)
         await cancel(working)
-        await self._sign_off()
+        await self._send_last_reports()
 
-    async def _sign_off(self) -> None:
+    async def _send_last_reports(self) -> None:
         await self._close_executor()
         # If the leader cannot be told, it finds out when the lease runs out.
-        with suppress(Failure):
-            while self._session and self._outbox.has_news.is_set():
+        with suppress(CallFailed):
+            while self._session and self._outbox.has_reports.is_set():
                 await self._report()
             if self._session:
                 self._state = "gone"
                 await self._report()
         log("left", worker=self._name)
 
-    async def _bear(self, failure: Failure, seconds: float) -> None:
-        if self._complaint != str(failure) and not (
+    async def _back_off(self, failure: CallFailed, seconds: float) -> None:
+        if self._last_error != str(failure) and not (
             self._is_local and failure.code in ("not_leader", "loading")
         ):
-            self._complaint = str(failure)
-            log("call_failed", logging.WARNING, worker=self._name, error=self._complaint)
+            self._last_error = str(failure)
+            log("call_failed", logging.WARNING, worker=self._name, error=self._last_error)
         await asyncio.sleep(seconds)
 
 

@@ -27,17 +27,17 @@ def agent_for(link: Link, cluster: str, executor: str, options: Options) -> Agen
 
 class ClusterAgent(Agent):
     _executor: "KubernetesExecutor"
-    _told: dict[str, Any] | None = None
+    _last_sent: dict[str, Any] | None = None
 
     def _default_name(self, held: ExitStack) -> str:
         return self._cluster
 
     def _extras(self) -> dict[str, Any]:
-        return {"survey": self._executor.survey()}
+        return {"survey": self._executor.cluster_report()}
 
     async def _join(self) -> dict[str, Any]:
         answer = await super()._join()
-        self._told = None
+        self._last_sent = None
         self._executor.begin(answer["shard"], self._cluster, self._heartbeat)
         return answer
 
@@ -51,30 +51,32 @@ class ClusterAgent(Agent):
         finally:
             await cancel(working)
 
-    def _obey(self, answer: dict[str, Any]) -> None:
-        super()._obey(answer)
+    def _apply(self, answer: dict[str, Any]) -> None:
+        super()._apply(answer)
         if answer["whole"]:
-            self._executor.has_all_orders()
+            self._executor.mark_synced()
 
-    def _take(self, order: Order) -> None:
+    def _take(self, assignment: Order) -> None:
         # Even one that is to stop may have pods already.
-        self._start(order)
+        self._start(assignment)
 
     async def _report(self, **extras: object) -> list[dict[str, Any]]:
-        survey = self._executor.survey()
-        reports = await super()._report(survey=None if survey is self._told else survey)
-        self._told = survey
+        cluster_report = self._executor.cluster_report()
+        reports = await super()._report(
+            cluster_report=None if cluster_report is self._last_sent else cluster_report
+        )
+        self._last_sent = cluster_report
         if self._executor.has_changed:
-            self._outbox.has_news.set()
+            self._outbox.has_reports.set()
         if len(self._outbox.running) > _MANY and self._state == "up":
             await asyncio.sleep(_GATHER_SECONDS)
         return reports
 
     async def _drop_work(self) -> None:
-        await self._executor.let_go()
+        await self._executor.detach()
         self._outbox.clear()
 
     async def _leave(self, working: "asyncio.Task[None]") -> None:
         self._state = "leaving"
         await cancel(working)
-        await self._sign_off()
+        await self._send_last_reports()

@@ -11,7 +11,7 @@ from vecsched.model.errors import nearest, shown
 
 GROUP: Final = "vecsched.executors"
 # A gang ends as the gravest of its pods. When a node is lost its peers often fail first, and it is the cause.
-GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
+OUTCOME_SEVERITY: Final = ("succeeded", "stopped", "failed", "lost")
 
 # A worker's part of an attempt. docs/workers.md lists its keys.
 Order: TypeAlias = Mapping[str, Any]
@@ -51,7 +51,7 @@ class Executor(Protocol):
     def renew(self, seconds: float, since: float) -> None:
         """Have all work dead `seconds` after `since`, on the steady clock, unless this is called again."""
 
-    def start(self, order: Order) -> None: ...
+    def start(self, assignment: Order) -> None: ...
 
     def stop(self, key: str, grace: float) -> None: ...
 

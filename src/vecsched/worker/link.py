@@ -12,7 +12,7 @@ from vecsched.client._target import http_options
 from vecsched.model import VecschedError
 
 
-class Failure(Exception):
+class CallFailed(Exception):
     """A call that did not succeed. `error` is set if the leader refused it, and would again."""
 
     def __init__(self, message: str, code: str = "", error: VecschedError | None = None) -> None:
@@ -55,11 +55,11 @@ class Link:
             else:
                 code, message = problem_in(response)
                 if code and response.status_code < 500:
-                    raise Failure(message, code, error_of(response))
+                    raise CallFailed(message, code, error_of(response))
         except (httpx.HTTPError, OSError, ValueError, KeyError, TypeError) as error:
             code, message = "", str(error) or "no answer"
         self._leader = None
-        raise Failure(f"{url}: {message}", code)
+        raise CallFailed(f"{url}: {message}", code)
 
     async def _find_leader(self, seconds: float) -> str:
         """Ask all of the servers at once, so that one which is stalled costs none of the lease."""
@@ -74,7 +74,7 @@ class Link:
         finally:
             for task in probes:
                 task.cancel()
-        raise Failure(f"none of {', '.join(self._urls)} answers as the leader")
+        raise CallFailed(f"none of {', '.join(self._urls)} answers as the leader")
 
     async def _leads(self, url: str) -> str | None:
         with suppress(httpx.HTTPError, OSError):

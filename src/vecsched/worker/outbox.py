@@ -7,9 +7,9 @@ from typing import Any, Final
 
 # Of output, in characters. The service keeps about as much, so dropping the oldest beyond it loses little.
 _KEPT: Final = 8 * 2**20
-_A_REQUEST: Final = 2**19
-_A_REPORT: Final = 2**16
-_REPORTS_A_REQUEST: Final = 2000
+_PER_REQUEST: Final = 2**19
+_PER_REPORT: Final = 2**16
+_REPORTS_PER_REQUEST: Final = 2000
 _LONGEST_REASON: Final = 1000
 
 
@@ -24,8 +24,8 @@ class Outbox:
     """The executor's `Events`. It knows a part from its order until the leader closes that."""
 
     def __init__(self) -> None:
-        self.has_news = asyncio.Event()
-        self.has_urgent_news = asyncio.Event()
+        self.has_reports = asyncio.Event()
+        self.has_urgent_reports = asyncio.Event()
         self.is_idle = asyncio.Event()
         self.is_idle.set()
         self.stopped_as: tuple[str, str] | None = None  # the outcome and reason of what is stopped or fails
@@ -71,10 +71,10 @@ class Outbox:
     def output(self, key: str, pod: int, text: str, mark: str | None = None) -> None:
         if (part := self._parts.get(key)) is None:
             return
-        for start in range(0, len(text), _A_REPORT):
-            piece, last = text[start : start + _A_REPORT], part.reports[-1] if part.reports else {}
+        for start in range(0, len(text), _PER_REPORT):
+            piece, last = text[start : start + _PER_REPORT], part.reports[-1] if part.reports else {}
             is_open = last.get("pod") == pod and last["number"] > part.sent
-            if is_open and len(last["text"]) + len(piece) <= _A_REPORT:
+            if is_open and len(last["text"]) + len(piece) <= _PER_REPORT:
                 last["text"] += piece
             else:
                 self._add(key, {"event": "output", "pod": pod, "text": piece, "offset": part.written_bytes})
@@ -99,20 +99,20 @@ class Outbox:
         if (part := self._parts.get(key)) is not None:
             part.count += 1
             part.reports.append({"key": key, "number": part.count, **report})
-            self.has_news.set()
+            self.has_reports.set()
             if report["event"] != "output":
-                self.has_urgent_news.set()
+                self.has_urgent_reports.set()
 
     def take(self) -> list[dict[str, Any]]:
         """Return the next request's reports: those of quiet parts first, so that a flood delays no others."""
-        self.has_urgent_news.clear()
+        self.has_urgent_reports.clear()
         reports: list[dict[str, Any]] = []
         size = 0
         for part in sorted(
             (part for part in self._parts.values() if part.reports), key=lambda part: part.size
         ):
             for report in part.reports:
-                if size >= _A_REQUEST or len(reports) >= _REPORTS_A_REQUEST:
+                if size >= _PER_REQUEST or len(reports) >= _REPORTS_PER_REQUEST:
                     return reports
                 reports.append(report)
                 size, part.sent = size + len(report.get("text", "")), max(part.sent, report["number"])
@@ -126,7 +126,7 @@ class Outbox:
                 if not part.reports and part.on_empty is not None:
                     part.on_empty.set()
         if not any(part.reports for part in self._parts.values()):
-            self.has_news.clear()
+            self.has_reports.clear()
 
 
 def _sendable(reason: str | None) -> str | None:

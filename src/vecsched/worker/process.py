@@ -18,8 +18,8 @@ import attrs
 from vecsched._log import log
 from vecsched._steady import CLOCK
 from vecsched.model import InvalidInput
-from vecsched.worker import keeper, machine
-from vecsched.worker.executor import GRAVITY, Events, Options, Order
+from vecsched.worker import machine, supervisor
+from vecsched.worker.executor import OUTCOME_SEVERITY, Events, Options, Order
 
 _SECRETS: Final = ("VECSCHED_TOKEN", "VECSCHED_DB", "PGPASSWORD")
 _MACHINE_FAULTS: Final = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)
@@ -53,32 +53,32 @@ class ProcessExecutor:
         self._parts: dict[str, _Part] = {}
         self._by_pod: dict[str, _Part] = {}
         self._lease: dict[str, float] | None = None
-        self._keeper: asyncio.subprocess.Process
+        self._supervisor: asyncio.subprocess.Process
         self._reader: asyncio.Task[None]
         self._is_closing = False
 
     async def open(self) -> None:
-        await self._start_keeper()
+        await self._start_supervisor()
         self._reader = asyncio.create_task(self._read())
 
     async def close(self) -> None:
         self._is_closing = True
-        assert self._keeper.stdin is not None
-        self._keeper.stdin.close()
+        assert self._supervisor.stdin is not None
+        self._supervisor.stdin.close()
         await self._reader
 
     def renew(self, seconds: float, since: float) -> None:
         self._lease = {"warn_at": since + seconds * (1 - _WARNING), "dead_at": since + seconds}
         self._send(self._lease)
 
-    def start(self, order: Order) -> None:
-        key, pods = order["key"], order["pods"]
-        if refusal := self._refusal(order):
+    def start(self, assignment: Order) -> None:
+        key, pods = assignment["key"], assignment["pods"]
+        if refusal := self._refusal(assignment):
             self._events.ended(key, refusal[0], None, refusal[1])
             return
-        is_gang = order["pod_count"] > 1
-        port = order["port"] or (self._free_port() if is_gang else None)
-        part = self._parts[key] = _Part(key, port, {}, len(pods), [], order["grace"], is_gang)
+        is_gang = assignment["pod_count"] > 1
+        port = assignment["port"] or (self._free_port() if is_gang else None)
+        part = self._parts[key] = _Part(key, port, {}, len(pods), [], assignment["grace"], is_gang)
         for pod in pods:
             id, devices, self._free = (
                 secrets.token_hex(8),
@@ -87,23 +87,23 @@ class ProcessExecutor:
             )
             part.ranks[id], self._by_pod[id] = pod["rank"], part
             part.devices += devices
-            env = {**_inherited(), **_variables(order, pod, port), **order["env"]}
+            env = {**_inherited(), **_variables(assignment, pod, port), **assignment["env"]}
             env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
-            self._send({"pod": id, "command": order["command"], "env": env, "cwd": order["cwd"]})
+            self._send({"pod": id, "command": assignment["command"], "env": env, "cwd": assignment["cwd"]})
 
     def stop(self, key: str, grace: float) -> None:
         for id in self._parts[key].ranks if key in self._parts else ():
             self._send({"pod": id, "grace": grace})
 
-    def _refusal(self, order: Order) -> tuple[str, str] | None:
-        if order["workload"] is not None or order["image"] is not None:
+    def _refusal(self, assignment: Order) -> tuple[str, str] | None:
+        if assignment["workload"] is not None or assignment["image"] is not None:
             return "failed", "the process executor runs commands, and no image or workload"
-        if len(order["pods"]) > self.slots:
+        if len(assignment["pods"]) > self.slots:
             return (
                 "failed",
-                f"{len(order['pods']):,} pods on one node are above the worker's {self.slots:,} slots",
+                f"{len(assignment['pods']):,} pods on one node are above the worker's {self.slots:,} slots",
             )
-        if sum(pod["gpus"] for pod in order["pods"]) > len(self._free):
+        if sum(pod["gpus"] for pod in assignment["pods"]) > len(self._free):
             return "lost", "the node's GPUs are still held by other processes"
         return None
 
@@ -116,9 +116,9 @@ class ProcessExecutor:
                     break
         return port
 
-    async def _start_keeper(self) -> None:
-        self._keeper = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", keeper.__file__, str(CLOCK)),
+    async def _start_supervisor(self) -> None:
+        self._supervisor = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", supervisor.__file__, str(CLOCK)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=_inherited(),
@@ -127,32 +127,32 @@ class ProcessExecutor:
         )
 
     def _send(self, command: dict[str, Any]) -> None:
-        assert self._keeper.stdin is not None
-        if not self._keeper.stdin.is_closing():
-            self._keeper.stdin.write(json.dumps(command).encode() + b"\n")
+        assert self._supervisor.stdin is not None
+        if not self._supervisor.stdin.is_closing():
+            self._supervisor.stdin.write(json.dumps(command).encode() + b"\n")
 
     async def _read(self) -> None:
         while True:
-            assert self._keeper.stdout is not None
-            while (line := await self._keeper.stdout.readline()).endswith(b"\n"):
+            assert self._supervisor.stdout is not None
+            while (line := await self._supervisor.stdout.readline()).endswith(b"\n"):
                 self._take(json.loads(line))
-            await self._keeper.wait()
+            await self._supervisor.wait()
             if self._is_closing:
                 return
-            log("keeper_died", logging.ERROR, code=self._keeper.returncode)
-            while self._kill_marked():
+            log("keeper_died", logging.ERROR, code=self._supervisor.returncode)
+            while self._kill_orphans():
                 await asyncio.sleep(0.05)
-            await self._start_keeper()
-            if self._is_closing and self._keeper.stdin is not None:
-                self._keeper.stdin.close()
+            await self._start_supervisor()
+            if self._is_closing and self._supervisor.stdin is not None:
+                self._supervisor.stdin.close()
             elif self._lease is not None:
                 self._send(self._lease)
             for id in list(self._by_pod):
                 self._end(id, "lost", None, "the worker's keeper process died")
 
-    def _kill_marked(self) -> bool:
+    def _kill_orphans(self) -> bool:
         """Kill what a dead keeper left, and tell whether there was any."""
-        marked = [pid for pid in keeper.processes() if keeper.mark_of(pid) in self._by_pod]
+        marked = [pid for pid in supervisor.processes() if supervisor.pod_id_of(pid) in self._by_pod]
         for pid in marked:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
@@ -167,12 +167,12 @@ class ProcessExecutor:
             if not part.unstarted:
                 self._events.started(part.key, part.port)
         else:
-            self._end(id, *_classed(event))
+            self._end(id, *_classify(event))
 
     def _end(self, id: str, outcome: str, code: int | None, reason: str | None) -> None:
         part = self._by_pod.pop(id)
         rank = part.ranks.pop(id)
-        if GRAVITY.index(outcome) > GRAVITY.index(part.result[0]):
+        if OUTCOME_SEVERITY.index(outcome) > OUTCOME_SEVERITY.index(part.result[0]):
             part.result = outcome, code, f"pod {rank}: {reason}" if reason and part.is_gang else reason
             self.stop(part.key, part.grace)
         if not part.ranks:
@@ -181,7 +181,7 @@ class ProcessExecutor:
             self._events.ended(part.key, *part.result)
 
 
-def _classed(event: dict[str, Any]) -> tuple[str, int | None, str | None]:
+def _classify(event: dict[str, Any]) -> tuple[str, int | None, str | None]:
     """Return the outcome, exit code and reason of a pod's end. Codes are as a shell would give them."""
     if "error" in event:
         reason = f"cannot start: {event['error']}"
@@ -203,11 +203,11 @@ def _inherited() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _SECRETS}
 
 
-def _variables(order: Order, pod: dict[str, Any], port: int | None) -> dict[str, str]:
-    rank, count = pod["rank"], order["pod_count"]
+def _variables(assignment: Order, pod: dict[str, Any], port: int | None) -> dict[str, str]:
+    rank, count = pod["rank"], assignment["pod_count"]
     variables = {
-        "VECSCHED_ACTION": order["action"],
-        "VECSCHED_ATTEMPT": order["attempt"],
+        "VECSCHED_ACTION": assignment["action"],
+        "VECSCHED_ATTEMPT": assignment["attempt"],
         "VECSCHED_POD": rank,
         "VECSCHED_PODS": count,
         "VECSCHED_POD_SET": pod["pod_set"] or "",
@@ -215,7 +215,12 @@ def _variables(order: Order, pod: dict[str, Any], port: int | None) -> dict[str,
         "PYTHONUNBUFFERED": 1,
     }
     if count > 1:
-        meeting = {"MASTER_ADDR": order["address"], "MASTER_PORT": port, "NNODES": count, "NODE_RANK": rank}
+        meeting = {
+            "MASTER_ADDR": assignment["address"],
+            "MASTER_PORT": port,
+            "NNODES": count,
+            "NODE_RANK": rank,
+        }
         # torchrun reads each of its options from PET_*; a bare script reads the others.
         variables |= meeting | {f"PET_{name}": value for name, value in meeting.items()}
         variables |= {

@@ -11,15 +11,15 @@ from litestar.handlers import BaseRouteHandler
 
 from vecsched.model.errors import InvalidInput, unknown_key
 from vecsched.model.names import parse_name
-from vecsched.service import bodies
+from vecsched.service.api import bodies
 from vecsched.service.errors import Refused, forbidden, not_leader
-from vecsched.service.leadership import Leadership
-from vecsched.service.rows import Token
-from vecsched.service.term import Term
+from vecsched.service.leader.election import LeaderElector
+from vecsched.service.leader.loop import LeaderLoop
+from vecsched.service.storage.rows import Token
 from vecsched.service.tokens import Role, digest_of
 
 T = TypeVar("T")
-Call: TypeAlias = Request[Any, Any, Any]
+HttpRequest: TypeAlias = Request[Any, Any, Any]
 
 ADMINS: Final = frozenset({Role.ADMIN})
 SUBMITTERS: Final = ADMINS | {Role.SUBMIT}
@@ -41,19 +41,19 @@ class Rules(NamedTuple):
 
 
 class Caller(NamedTuple):
-    term: Term
+    leader: LeaderLoop
     token: Token
 
 
-def leadership_of(connection: ASGIConnection[Any, Any, Any, Any]) -> Leadership:
-    leadership: Leadership = connection.app.state.leadership
-    return leadership
+def elector_of(connection: ASGIConnection[Any, Any, Any, Any]) -> LeaderElector:
+    elector: LeaderElector = connection.app.state.elector
+    return elector
 
 
 async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
     """Refuse a request that may not be served. A route without rules is for admins."""
     rules: Rules = handler.opt.get("rules", Rules(ADMINS))
-    if rules.roles is None or (rules.open_on_standby and leadership_of(connection).role == "standby"):
+    if rules.roles is None or (rules.open_on_standby and elector_of(connection).role == "standby"):
         return
     header = next((value for name, value in connection.scope["headers"] if name == b"authorization"), b"")
     scheme, _, secret = header.decode("latin-1").partition(" ")
@@ -61,11 +61,11 @@ async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRou
         raise Refused(
             401, "unauthorized", "no token was given. Set VECSCHED_TOKEN, or send it as a bearer token."
         )
-    leadership = leadership_of(connection)
-    if (term := leadership.term) is None or not term.is_leading():
+    elector = elector_of(connection)
+    if (leader := elector.leader) is None or not leader.is_leading():
         raise not_leader()
     digest = digest_of(secret.strip())
-    token = leadership.own_token if digest == leadership.own_token.digest else term.tokens.find(digest)
+    token = elector.own_token if digest == elector.own_token.digest else leader.tokens.find(digest)
     if token is None:
         raise Refused(401, "unauthorized", "the token is not known here. Ask an admin for one.")
     if token.role not in rules.roles:
@@ -73,15 +73,15 @@ async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRou
         raise forbidden(f"a token with role {token.role} may not do this. Use one with role {allowed}.")
     if token.tenant is not None and not rules.for_tenants:
         raise forbidden("a token that is held to a tenant may not do this. Use one that is not.")
-    if not (term.is_ready or rules.while_loading):
+    if not (leader.is_ready or rules.while_loading):
         raise Refused(503, "loading", "the server is loading its database. Try again in a moment.")
     for name in connection.query_params if connection.scope["query_string"] else ():
         if name not in rules.query:
             raise unknown_key(name, rules.query or ["(none)"], "parameter")
-    connection.scope["state"]["caller"] = Caller(term, token)
+    connection.scope["state"]["caller"] = Caller(leader, token)
 
 
-def caller_of(request: Call) -> Caller:
+def caller_of(request: HttpRequest) -> Caller:
     caller: Caller = request.scope["state"]["caller"]
     return caller
 
@@ -94,7 +94,7 @@ def name_in(segment: str) -> str:
         raise InvalidInput("the path is not UTF-8. Percent-encode the name's UTF-8 bytes.") from None
 
 
-async def body_of(request: Call, kind: type[T]) -> T:
+async def body_of(request: HttpRequest, kind: type[T]) -> T:
     most: int = request.route_handler.opt["rules"].body_bytes
     declared = next((value for name, value in request.scope["headers"] if name == b"content-length"), b"0")
     chunks, size, has_more = [], 0, int(declared) <= most
@@ -111,5 +111,7 @@ async def body_of(request: Call, kind: type[T]) -> T:
     return bodies.decode(b"".join(chunks), kind)
 
 
-async def from_database(request: Call, read: Callable[..., T], *arguments: object, **options: object) -> T:
-    return await asyncio.to_thread(read, leadership_of(request).database, *arguments, **options)
+async def from_database(
+    request: HttpRequest, read: Callable[..., T], *arguments: object, **options: object
+) -> T:
+    return await asyncio.to_thread(read, elector_of(request).database, *arguments, **options)

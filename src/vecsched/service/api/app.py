@@ -16,10 +16,10 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
-from vecsched.service.api import actions, console, fleet, metrics, planning, tokens, watch, workers
-from vecsched.service.api.access import READERS, Call, Rules, guard, leadership_of
+from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard
+from vecsched.service.api.routes import actions, console, fleet, metrics, planning, tokens, watch, workers
 from vecsched.service.errors import Refused, StoreDown, StoreFull
-from vecsched.service.leadership import Leadership
+from vecsched.service.leader.election import LeaderElector
 
 _REJECTIONS: Final = {"depth": 429, "rate": 429, "tenant_limit": 429, "not_active": 409, "unknown_queue": 400}
 _STATUSES: Final = (
@@ -47,13 +47,13 @@ class Health(msgspec.Struct):
 
 
 @get("/healthz", rules=Rules(None))
-async def health(request: Call, leader: FromQuery[bool] = False) -> Response[Health]:
+async def health(request: HttpRequest, leader: FromQuery[bool] = False) -> Response[Health]:
     """Give this server's role: `leader`, `loading` or `standby`, which `leader=true` makes a 503."""
-    leadership = leadership_of(request)
-    role, term = leadership.role, leadership.term
-    if term is None or role == "standby":
+    elector = elector_of(request)
+    role, loop = elector.role, elector.leader
+    if loop is None or role == "standby":
         return Response(Health(role, None, False), status_code=503 if leader else 200)
-    return Response(Health(role, term.epoch, term.is_ready and not term.is_full))
+    return Response(Health(role, loop.epoch, loop.is_ready and not loop.is_disk_full))
 
 
 @get("/openapi.json", rules=Rules(READERS, True))
@@ -76,9 +76,9 @@ def build(openapi: OpenAPIConfig | None = None) -> Litestar:
     )
 
 
-def application(leadership: Leadership) -> ASGIApp:
+def application(elector: LeaderElector) -> ASGIApp:
     app = build()
-    app.state = State({"leadership": leadership})
+    app.state = State({"elector": elector})
 
     async def route_by_encoded_path(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["raw_path"].partition(b"?")[0].decode("latin-1")
@@ -116,15 +116,15 @@ def _description() -> dict[str, Any]:
     return description
 
 
-def _answer_error(request: Call, error: Exception) -> Response[Problem]:
-    status, code, message = _classed(error)
+def _answer_error(request: HttpRequest, error: Exception) -> Response[Problem]:
+    status, code, message = _classify(error)
     if status == 500:
         log("request_failed", logging.ERROR, path=request.scope["path"], exc_info=error)
     field = list(error._path) if isinstance(error, InvalidInput) else []
     return Response(Problem(code, message, field), status_code=status, headers=_HEADERS.get(status))
 
 
-def _classed(error: Exception) -> tuple[int, str, str]:
+def _classify(error: Exception) -> tuple[int, str, str]:
     if isinstance(error, Refused):
         return error.status, error.code, str(error)
     if isinstance(error, Rejected):

@@ -43,7 +43,7 @@ EVENTS: Final = resource("v1", "Event", "events")
 SERVICES: Final = resource("v1", "Service", "services")
 
 
-class Trouble(Exception):
+class KubeApiError(Exception):
     """A call that failed. `code` is 0 if there was no answer; unless `was_sent`, it had no effect."""
 
     def __init__(self, message: str, code: int = 0, *, was_sent: bool = True, retry_after: float = 0) -> None:
@@ -52,25 +52,25 @@ class Trouble(Exception):
 
 
 @contextmanager
-def _as_trouble() -> Iterator[None]:
+def _as_api_error() -> Iterator[None]:
     try:
         yield
     except ApiError as error:
         seconds = error.response.headers.get("retry-after", "") if error.response is not None else ""
         code, message = error.status.code or 500, (error.status.message or "").strip()
         retry_after = min(int(seconds), 30) if seconds.isdecimal() else 0
-        raise Trouble(message or f"HTTP {code}", code, retry_after=retry_after) from None
+        raise KubeApiError(message or f"HTTP {code}", code, retry_after=retry_after) from None
     except httpx2.HTTPStatusError as error:
-        raise Trouble(f"HTTP {error.response.status_code}", error.response.status_code) from None
+        raise KubeApiError(f"HTTP {error.response.status_code}", error.response.status_code) from None
     except (httpx2.ConnectError, httpx2.ConnectTimeout, ConfigError) as error:
-        raise Trouble(str(error) or "no answer", was_sent=False) from None
+        raise KubeApiError(str(error) or "no answer", was_sent=False) from None
     except (httpx2.HTTPError, OSError, ValueError) as error:
-        raise Trouble(str(error) or "no answer") from None
+        raise KubeApiError(str(error) or "no answer") from None
 
 
 def _credentials() -> SingleConfig:
     """`KUBECONFIG` comes first, as it does for kubectl: a worker in one cluster may serve another."""
-    mend = "Set KUBECONFIG to a file with which kubectl works, or run the worker in a pod."
+    hint = "Set KUBECONFIG to a file with which kubectl works, or run the worker in a pod."
     listed = [path for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     if len(listed) > 1:
         raise InvalidInput("KUBECONFIG lists several files. Give the one that has this cluster's context.")
@@ -81,7 +81,7 @@ def _credentials() -> SingleConfig:
     try:
         config = KubeConfig.from_dict(yaml.safe_load(path.read_bytes()), fname=path.absolute()).get()
     except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}. {mend}") from None
+        raise InvalidInput(f"{path}: {error.strerror}. {hint}") from None
     except ConfigError as error:
         raise InvalidInput(f"{path}: {error}. Choose one with kubectl config use-context.") from None
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -89,9 +89,9 @@ def _credentials() -> SingleConfig:
         line = getattr(getattr(error, "problem_mark", None), "line", None)
         place = path if line is None else f"{path}:{line + 1}"
         lacks = f": it lacks the key, cluster or user {error}" if isinstance(error, KeyError) else ""
-        raise InvalidInput(f"{place}: this is not a whole kubeconfig{lacks}. {mend}") from None
+        raise InvalidInput(f"{place}: this is not a whole kubeconfig{lacks}. {hint}") from None
     if config is None or config.user is None:
-        raise InvalidInput(f"{path}: the current context has no user. {mend}")
+        raise InvalidInput(f"{path}: the current context has no user. {hint}")
     return config
 
 
@@ -113,7 +113,7 @@ class Api:
             raise InvalidInput(
                 f"{config.fname}: its address, certificates or keys cannot be used ({error}). Mend them."
             ) from None
-        self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._semaphore = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._writable_until, self._renewed = -math.inf, asyncio.Event()
 
     async def close(self) -> None:
@@ -124,7 +124,7 @@ class Api:
         self._writable_until = until
         self._renewed.set()
 
-    async def _permit(self) -> None:
+    async def _wait_until_writable(self) -> None:
         while steady() >= self._writable_until:
             self._renewed.clear()
             await self._renewed.wait()
@@ -132,23 +132,23 @@ class Api:
     async def probe(self, seconds: float) -> None:
         """Raise unless the server answers from its store. Being throttled is an answer."""
         try:
-            with _as_trouble():
+            with _as_api_error():
                 async with asyncio.timeout(seconds):
                     await self._watches.get(PODS, "vecsched-probe")
-        except Trouble as trouble:
-            if trouble.code not in (404, 429):
+        except KubeApiError as error:
+            if error.code not in (404, 429):
                 raise
 
     async def get(self, kind: Resource, name: str) -> Object | None:
-        async with self._turns:
-            with _unless_missing(), _as_trouble():
+        async with self._semaphore:
+            with _unless_missing(), _as_api_error():
                 found: Object = await self._calls.get(kind, name)
                 return found
         return None
 
     async def pods(self, labels: Mapping[str, str]) -> list[Object]:
-        async with self._turns:
-            with _as_trouble():
+        async with self._semaphore:
+            with _as_api_error():
                 return [each async for each in self._calls.list(PODS, labels=dict(labels))]
 
     async def create(self, kind: Resource, manifest: Object) -> Object:
@@ -156,41 +156,41 @@ class Api:
 
         lightkube's own `create` cannot ask for that.
         """
-        async with self._turns:
-            await self._permit()
-            with _as_trouble():
+        async with self._semaphore:
+            await self._wait_until_writable()
+            with _as_api_error():
                 created: Object = await self._calls._client.request(
                     "post", obj=kind(manifest), params={"fieldValidation": "Strict"}
                 )
                 return created
 
     async def patch(self, kind: Resource, name: str, changes: Object) -> None:
-        async with self._turns:
-            await self._permit()
-            with _unless_missing(), _as_trouble():
+        async with self._semaphore:
+            await self._wait_until_writable()
+            with _unless_missing(), _as_api_error():
                 await self._calls.patch(kind, name, changes, patch_type=PatchType.MERGE)
 
     async def delete(self, kind: Resource, name: str, grace: int | None = None) -> None:
-        async with self._turns:
-            await self._permit()
-            with _unless_missing(), _as_trouble():
+        async with self._semaphore:
+            await self._wait_until_writable()
+            with _unless_missing(), _as_api_error():
                 await self._calls.delete(kind, name, grace_period=grace, cascade=CascadeType.BACKGROUND)
 
     async def log(self, pod: str, container: str, seconds: int | None) -> list[str]:
-        with _as_trouble():
+        with _as_api_error():
             lines = self._logs.log(pod, container=container, since=seconds, timestamps=True)
             return [line async for line in lines]
 
     async def listing(self, kind: Resource, **where: Any) -> AsyncIterator[Object | str]:
         """Yield objects, and last the version of the list."""
-        with _as_trouble():
+        with _as_api_error():
             found = self._watches.list(kind, chunk_size=_PAGE, **where)
             async for each in found:
                 yield each
             yield found.resourceVersion
 
     async def changes(self, kind: Resource, version: str, **where: Any) -> AsyncIterator[tuple[str, Object]]:
-        with _as_trouble():
+        with _as_api_error():
             async for change in self._watches.watch(kind, resource_version=version, **where):
                 yield change
 
@@ -199,6 +199,6 @@ class Api:
 def _unless_missing() -> Iterator[None]:
     try:
         yield
-    except Trouble as trouble:
-        if trouble.code != 404:
+    except KubeApiError as error:
+        if error.code != 404:
             raise

@@ -12,33 +12,33 @@ INDEX: Final = "batch.kubernetes.io/job-completion-index"
 _PORT: Final = 29500
 
 
-def is_gang(order: Order) -> bool:
-    return order["workload"] is None and bool(order["pod_count"] > 1)
+def is_gang(assignment: Order) -> bool:
+    return assignment["workload"] is None and bool(assignment["pod_count"] > 1)
 
 
-def job_for(order: Order, name: str) -> Object:
-    if order["image"] is None:
+def job_for(assignment: Order, name: str) -> Object:
+    if assignment["image"] is None:
         raise InvalidInput(
             "Kubernetes runs containers, and this command has no image. "
             "Give --image, or use a cluster of process workers."
         )
-    if len(order["pod_sets"]) > 1:
+    if len(assignment["pod_sets"]) > 1:
         raise InvalidInput("a Job's pods are all alike, and this has several pod sets. Submit a manifest.")
-    pods, count = order["pod_sets"][0], order["pod_count"]
+    pods, count = assignment["pod_sets"][0], assignment["pod_count"]
     each = Resources(**pods["resources"])
     container = {
         "name": "main",
-        "image": order["image"],
-        "env": _environment(order, name, each.gpus or 0),
+        "image": assignment["image"],
+        "env": _environment(assignment, name, each.gpus or 0),
         "resources": _resources(each, pods["model"]),
     }
-    if order["command"]:
-        container["command"] = [_literal(word) for word in order["command"]]
-    if order["cwd"]:
-        container["workingDir"] = order["cwd"]
+    if assignment["command"]:
+        container["command"] = [_literal(word) for word in assignment["command"]]
+    if assignment["cwd"]:
+        container["workingDir"] = assignment["cwd"]
     pod = {"containers": [container], "nodeSelector": pods["selector"], "automountServiceAccountToken": False}
     spec: Object = {"template": {"spec": pod}}
-    if is_gang(order):
+    if is_gang(assignment):
         pod["subdomain"] = name
         spec |= {"completionMode": "Indexed", "parallelism": count, "completions": count}
     return {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}
@@ -74,17 +74,17 @@ def _resources(each: Resources, model: str | None) -> Object:
     }
 
 
-def _environment(order: Order, name: str, gpus: int) -> list[Object]:
+def _environment(assignment: Order, name: str, gpus: int) -> list[Object]:
     """The variables of the process executor, but for CUDA_VISIBLE_DEVICES."""
-    count = order["pod_count"]
-    rank: Any = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}} if is_gang(order) else 0
+    count = assignment["pod_count"]
+    rank: Any = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}} if is_gang(assignment) else 0
     values = {
         "VECSCHED_POD": rank,
         "VECSCHED_PODS": count,
-        "VECSCHED_POD_SET": order["pod_sets"][0]["name"] or "",
+        "VECSCHED_POD_SET": assignment["pod_sets"][0]["name"] or "",
     }
-    values |= {"VECSCHED_ACTION": order["action"], "VECSCHED_ATTEMPT": order["attempt"]}
-    if is_gang(order):
+    values |= {"VECSCHED_ACTION": assignment["action"], "VECSCHED_ATTEMPT": assignment["attempt"]}
+    if is_gang(assignment):
         gang = {"MASTER_ADDR": f"{name}-0.{name}", "MASTER_PORT": _PORT, "NNODES": count, "NODE_RANK": rank}
         values |= gang | {f"PET_{key}": value for key, value in gang.items()}
         values |= {"PET_NPROC_PER_NODE": gpus or 1, "WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": 0}
@@ -92,5 +92,5 @@ def _environment(order: Order, name: str, gpus: int) -> list[Object]:
         {"name": key, "valueFrom": value}
         if isinstance(value, dict)
         else {"name": key, "value": _literal(str(value))}
-        for key, value in (values | order["env"]).items()
+        for key, value in (values | assignment["env"]).items()
     ]

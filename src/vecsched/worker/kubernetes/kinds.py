@@ -103,12 +103,12 @@ class Job(Pod):
 
     def read(self, obj: Object) -> tuple[str, str | None]:
         conditions = obj.get("status", {}).get("conditions") or ()
-        holding: Mapping[str, Object] = {
+        true_conditions: Mapping[str, Object] = {
             each["type"]: each for each in conditions if each["status"] == "True"
         }
-        if holding.keys() & {"Complete", "SuccessCriteriaMet"}:
+        if true_conditions.keys() & {"Complete", "SuccessCriteriaMet"}:
             return "succeeded", None
-        if failure := holding.get("Failed") or holding.get("FailureTarget"):
+        if failure := true_conditions.get("Failed") or true_conditions.get("FailureTarget"):
             # A pod that failed says so itself, and outranks this.
             if failure.get("reason") == "BackoffLimitExceeded":
                 return "lost", "a pod of the Job was removed before its end was seen"

@@ -9,43 +9,43 @@ import re
 from typing import Final
 
 from vecsched._steady import steady
-from vecsched.worker.kubernetes.api import Api, Object, Trouble
-from vecsched.worker.kubernetes.census import has_ended
+from vecsched.worker.kubernetes.api import Api, KubeApiError, Object
+from vecsched.worker.kubernetes.node_cache import has_ended
 
-PODS_KEPT: Final = 64
+MAX_PODS_LOGGED: Final = 64
 _POLLS_A_SECOND: Final = 10
 _READS_AT_ONCE: Final = 4
 _OVERLAP_SECONDS: Final = 5
 _STAMPED: Final = re.compile(r"(\d{4}-\d\d-\d\dT[\d:]{8})(?:\.(\d{1,9}))?(?:Z|[+-][\d:]{5}) ")
 
 
-class Reader:
+class LogReader:
     """Shares out the reads of all attempts."""
 
     def __init__(self, api: Api) -> None:
         self._api, self._pace = api, asyncio.Lock()
-        self._turns = asyncio.Semaphore(_READS_AT_ONCE)
+        self._semaphore = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def pace(self) -> None:
         async with self._pace:
             await asyncio.sleep(1 / _POLLS_A_SECOND)
 
-    async def read(self, pod: Object, log: "Log") -> str:
+    async def read(self, pod: Object, log: "LogPosition") -> str:
         """Return what a pod's main container has written since the last call."""
         default = pod["metadata"].get("annotations", {}).get("kubectl.kubernetes.io/default-container")
         container = default or pod["spec"]["containers"][0]["name"]
-        async with self._turns:
+        async with self._semaphore:
             began = steady()
             seconds = None if log.read_at is None else math.ceil(began - log.read_at) + _OVERLAP_SECONDS
             try:
                 lines = await self._api.log(pod["metadata"]["name"], container, seconds)
-            except Trouble:
+            except KubeApiError:
                 return ""
         log.read_at, log.is_whole = began, has_ended(pod)
         return log.after_mark(lines)
 
 
-class Log:
+class LogPosition:
     """How far one pod's output has been read. `time` is of its last line, by its node's clock."""
 
     def __init__(self, time: str = "") -> None:

@@ -34,11 +34,11 @@ def owner_of(shard: str, cluster: str) -> str:
     return f"{shard}-{hashlib.blake2b(cluster.encode(), digest_size=4).hexdigest()}"
 
 
-def name_of(order: Order, owner: str) -> str:
+def name_of(assignment: Order, owner: str) -> str:
     """Return a name that is the same whoever works it out, and that no other attempt has."""
-    digest = hashlib.blake2b(f"{owner} {order['stamp']}".encode(), digest_size=4).hexdigest()
-    end = f"-{order['attempt']}-e{order['epoch']}-{digest}"
-    slug = _slug(order["action"])
+    digest = hashlib.blake2b(f"{owner} {assignment['stamp']}".encode(), digest_size=4).hexdigest()
+    end = f"-{assignment['attempt']}-e{assignment['epoch']}-{digest}"
+    slug = _slug(assignment["action"])
     return (slug if slug[:1].isalpha() else f"a{slug}")[: max(_LONGEST_NAME - len(end), 1)].rstrip("-") + end
 
 
@@ -49,11 +49,11 @@ def _slug(text: str) -> str:
 class Attempt:
     """What an adapter is told, and the means to mark the pods of its kind."""
 
-    def __init__(self, order: Order, labels: dict[str, str], tolerated: Sequence[str]) -> None:
-        self.pod_sets = tuple(each["name"] for each in order["pod_sets"])
+    def __init__(self, assignment: Order, labels: dict[str, str], tolerated: Sequence[str]) -> None:
+        self.pod_sets = tuple(each["name"] for each in assignment["pod_sets"])
         self.submitted_name: str | None = None
         self.documents: list[Object] = []
-        self._order, self._labels, self._tolerated = order, labels, tolerated
+        self._assignment, self._labels, self._tolerated = assignment, labels, tolerated
 
     def mark(self, pod_set: str | int, template: Object) -> None:
         if isinstance(pod_set, str):
@@ -62,16 +62,18 @@ class Attempt:
         labels.update({**self._labels, POD_SET: str(pod_set)})
         labels.pop(_DROPPED_LABELS[0], None)
         if spec.get("terminationGracePeriodSeconds") is None:
-            spec["terminationGracePeriodSeconds"] = max(math.ceil(self._order["grace"]), 1)
+            spec["terminationGracePeriodSeconds"] = max(math.ceil(self._assignment["grace"]), 1)
         if self._tolerated:
             added = ({"key": key, "operator": "Exists"} for key in self._tolerated)
             spec["tolerations"] = [*(spec.get("tolerations") or ()), *added]
         if pod_set < len(self.pod_sets):
             # The fleet file gives a cluster's labels to its nodes, and Kubernetes knows nothing of that.
-            for key, _ in self._order["cluster_labels"].items() & (spec.get("nodeSelector") or {}).items():
+            for key, _ in (
+                self._assignment["cluster_labels"].items() & (spec.get("nodeSelector") or {}).items()
+            ):
                 del spec["nodeSelector"][key]
-            _select_model(spec, self._order["pod_sets"][pod_set]["model_selectors"])
-            if self._order["nodes"]:
+            _select_model(spec, self._assignment["pod_sets"][pod_set]["model_selectors"])
+            if self._assignment["nodes"]:
                 spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": GATE}]
 
 
@@ -81,20 +83,20 @@ def tolerated_by_default() -> list[str]:
 
 
 def build(
-    order: Order, kinds: Kinds, owner: str, namespace: str, tolerated: Sequence[str]
+    assignment: Order, kinds: Kinds, owner: str, namespace: str, tolerated: Sequence[str]
 ) -> tuple[Kind, Object]:
-    name = name_of(order, owner)
-    if order["workload"] is None:
-        documents = [job_for(order, name)]
+    name = name_of(assignment, owner)
+    if assignment["workload"] is None:
+        documents = [job_for(assignment, name)]
     else:
-        documents = [each.value for each in _items(Field(json.loads(json.dumps(order["workload"]))))]
+        documents = [each.value for each in _items(Field(json.loads(json.dumps(assignment["workload"]))))]
     keyed = [(key, each) for each in documents if not starts_no_pods(key := key_of(Field(each))[0])]
     if len(keyed) != 1:
         raise InvalidInput("a group of Pods cannot be run as one object. Write an indexed Job.")
     kind, manifest = kinds.find(keyed[0][0]), keyed[0][1]
-    labels = {OWNER: owner, OBJECT: name, KIND: kind.name, "vecsched/action": _slug(order["action"])}
-    labels |= {"vecsched/attempt": str(order["attempt"]), "vecsched/epoch": str(order["epoch"])}
-    attempt, given = Attempt(order, labels, tolerated), manifest.get("metadata") or {}
+    labels = {OWNER: owner, OBJECT: name, KIND: kind.name, "vecsched/action": _slug(assignment["action"])}
+    labels |= {"vecsched/attempt": str(assignment["attempt"]), "vecsched/epoch": str(assignment["epoch"])}
+    attempt, given = Attempt(assignment, labels, tolerated), manifest.get("metadata") or {}
     attempt.submitted_name, attempt.documents = given.get("name"), documents
     for key in ("labels", "annotations"):
         if not isinstance(given.get(key) or {}, dict):
@@ -102,7 +104,7 @@ def build(
                 f"metadata.{key} is not a mapping. Write each as `name: value`, with the space."
             )
     kept = {key: value for key, value in (given.get("labels") or {}).items() if key not in _DROPPED_LABELS}
-    annotations = {**(given.get("annotations") or {}), "vecsched/action": order["action"]}
+    annotations = {**(given.get("annotations") or {}), "vecsched/action": assignment["action"]}
     manifest.pop("status", None)
     manifest["metadata"] = {
         "name": name,

@@ -1,0 +1,164 @@
+"""What requests may carry. A field that is not here is refused."""
+
+import functools
+import re
+from typing import Annotated, Any, Final, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from vecsched.model.errors import InvalidInput, unknown_key
+from vecsched.service.storage.rows import ClusterReport
+
+T = TypeVar("T")
+
+MAX_BATCH: Final = 50_000
+
+Quantity: TypeAlias = int | float | str | None
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
+Text: TypeAlias = Annotated[str, Meta(max_length=512)]
+
+_UNKNOWN: Final = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$(.*)`)?", re.DOTALL)
+
+
+class Body(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class DemandBody(Body):
+    """Like pods, with the resources of each; or `pod_sets`, as in a fleet file."""
+
+    pods: int | None = None
+    cpu: Quantity = None
+    memory: Quantity = None
+    disk: Quantity = None
+    gpu: Quantity = None
+    custom: dict[str, Any] | None = None
+    pod_sets: list[dict[str, Any]] | None = None
+
+
+class Submit(Body):
+    """The arguments of `Scheduler.submit`, and what to run."""
+
+    id: str | None = None
+    demand: DemandBody | None = None
+    command: list[str] | None = None
+    env: dict[str, str] | None = None
+    cwd: str | None = None
+    image: str | None = None
+    workload: dict[str, Any] | list[Any] | None = None
+    queue: str = "default"
+    run: str | None = None
+    parent: str | None = None
+    task: str | None = None
+    clusters: list[str] | None = None
+    prefer: list[str] | None = None
+    max_runtime: Quantity = None
+    max_queued_time: Quantity = None
+    deadline: Quantity = None
+    retry: int | dict[str, Any] | None = None
+    preemptible: bool = False
+    finalize: bool = False
+    data: Any = None
+
+
+class Batch(Body):
+    actions: Annotated[list[Submit], Meta(max_length=MAX_BATCH)]
+
+
+class WhatIf(Body):
+    """`queue` has a name, and the fields that are to differ."""
+
+    queue: dict[str, Any]
+    hours: Annotated[float, Meta(gt=0, le=24 * 366)] = 24
+
+
+class NewToken(Body):
+    name: str
+    role: str
+    tenant: str | None = None
+    cluster: str | None = None
+
+
+class FromWorker(Body):
+    """`epoch` is the highest that the worker has seen."""
+
+    session: Text
+    epoch: Count
+
+
+class Join(FromWorker):
+    """With a `survey` the worker stands for its whole cluster, and adopts the work in flight there."""
+
+    cluster: str
+    executor: Text
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    slots: Annotated[int, Meta(ge=1, le=1_000_000)]
+    address: Text
+    survey: ClusterReport | None = None
+
+
+class Heartbeat(FromWorker):
+    """With `wait`, the answer is held until there is news, for a heartbeat at most."""
+
+    cursor: Text | None = None
+    wait: bool = True
+
+
+class Report(Body):
+    """News of a worker's part of an attempt. `number` grows with each report on that part.
+
+    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
+    A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
+    That, and the last `mark` of each pod's output, come back in the order if the part is adopted.
+    """
+
+    key: Text
+    number: Count
+    event: Literal["started", "output", "note", "ending", "succeeded", "failed", "stopped", "lost"]
+    outcome: Literal["succeeded", "failed", "stopped", "lost"] = "lost"
+    mark: Text | None = None
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    pod: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    text: Annotated[str, Meta(max_length=2**17)] = ""
+    offset: Annotated[int, Meta(ge=0, le=2**44)] = 0
+    exit_code: Annotated[int, Meta(ge=0, le=255)] | None = None
+    reason: Annotated[str, Meta(max_length=2048)] | None = None
+
+
+class Reports(FromWorker):
+    """`gone` says that none of the worker's work is running any more, unless it stands for a cluster."""
+
+    reports: list[Report]
+    state: Literal["up", "leaving", "gone"] = "up"
+    survey: ClusterReport | None = None
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    try:
+        return _decoder(kind).decode(data)  # type: ignore[arg-type,no-any-return]
+    except msgspec.ValidationError as error:
+        if unknown := _UNKNOWN.fullmatch(str(error)):
+            place = f"{unknown[2].lstrip('.')}: " if unknown[2] else ""
+            raise InvalidInput(
+                f"{place}{unknown_key(unknown[1], _fields(kind, unknown[2]), 'field')}"
+            ) from None
+        cause = str(error)[:300].replace("`$.", "`")
+        raise InvalidInput(f"{cause}. /v1/openapi.json describes the fields.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"the body cannot be read ({error}). Send JSON, as UTF-8.") from None
+    except RecursionError:
+        raise InvalidInput("the body is nested too deeply. Flatten it.") from None
+
+
+@functools.cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def _fields(kind: Any, path: str | None) -> tuple[str, ...]:
+    last = re.findall(r"[a-z]+", path or "")[-1:]
+    inner: dict[str, Any] = {"actions": Submit, "demand": DemandBody, "reports": Report}
+    fields: tuple[str, ...] = (inner[last[0]] if last else kind).__struct_fields__
+    return fields

@@ -1,0 +1,177 @@
+"""The engine's statistics as Prometheus metrics. docs/metrics.md lists them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, Final, NamedTuple
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
+
+from vecsched.model.stats import Stats, Tally, summed
+from vecsched.service.api.action_views import FAILURES
+from vecsched.service.api.fleet_views import amounts_view, capacity_view
+from vecsched.service.leader.state import LeaderState
+
+# Of queues, and of clusters. Those added later are summed under one name, so that series stay bounded.
+MAX_NAMED: Final = 200
+OTHERS: Final = "(others)"
+_RESOURCES: Final = {"cpu_milli": "cpu", "memory_bytes": "memory", "disk_bytes": "disk"}
+_ENDS: Final = ("succeeded", "failed", "cancelled", "timed_out")
+
+
+class Sample(NamedTuple):
+    """What is read on the scheduling thread. The rest is done off it."""
+
+    stats: Stats
+    head_since: dict[str, float]
+    amounts: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]]  # room and use, by cluster
+    unhealthy: set[str]
+    workers: Counter[tuple[str, str]]  # by cluster and state
+
+
+def read(state: LeaderState) -> Sample:
+    s, registry = state.scheduler, state.registry
+    stats, usages = s.stats(), {name: s.usage(cluster=name) for name in s.clusters}
+    heads = ((name, s._head(name)) for name, tally in stats.queues.items() if tally.pending)
+    return Sample(
+        stats,
+        {name: head[1] for name, head in heads if head is not None},
+        {name: (capacity_view(s, name), amounts_view(usage)) for name, usage in usages.items()},
+        {name for name, usage in usages.items() if usage.state != "healthy"},
+        Counter((worker.cluster, registry.state_of(worker)) for worker in registry.rows),
+    )
+
+
+def families(sample: Sample, attempts: Mapping[tuple[str, str], int]) -> Iterator[Metric]:
+    yield from _of_queues(sample, _Labels(sample.stats.queues), attempts)
+    yield from _of_clusters(sample, _Labels(sample.stats.clusters))
+
+
+class _Labels:
+    """The first queues or clusters by their own names, and the rest as one."""
+
+    def __init__(self, tallies: Mapping[str, Tally]) -> None:
+        self._named = set(islice(tallies, MAX_NAMED))
+        grouped: dict[str, list[Tally]] = {}
+        for name, tally in tallies.items():
+            grouped.setdefault(self.of(name), []).append(tally)
+        self.tallies = {label: summed(each) for label, each in grouped.items()}
+
+    def of(self, name: str) -> str:
+        return name if name in self._named else OTHERS
+
+
+def _family(name: str, text: str, labels: str, rows: Iterable[tuple[Any, ...]]) -> Metric:
+    """Each row is its labels and a value. Rows with the same labels are summed."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family, totals = kind(f"vecsched_{name}", text, labels=labels.split()), dict[tuple[str, ...], float]()
+    for *values, amount in rows:
+        key = tuple(values)
+        totals[key] = totals.get(key, 0) + amount
+    for key, total in totals.items():
+        family.add_metric(key, total)
+    return family
+
+
+def _waits(noun: str, tallies: Mapping[str, Tally]) -> Metric:
+    text = "How long placed actions waited, by their last reason."
+    family = HistogramMetricFamily(f"vecsched_{noun}_wait_seconds", text, labels=[noun, "reason"])
+    for name, tally in tallies.items():
+        for reason, waits in tally.waits.items():
+            buckets = [(floatToGoString(top), count) for top, count in waits.buckets.items()]  # type: ignore[no-untyped-call]
+            family.add_metric([name, reason.value], buckets, waits.total_seconds)
+    return family
+
+
+def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str], int]) -> Iterator[Metric]:
+    queues, now = labels.tallies.items(), time.time()
+    for name, text in (
+        ("pending", "Actions that wait."),
+        ("in_flight", "Actions that are placed and have not ended."),
+        ("blocked_gangs", "1 if the queue's head is a gang that cannot start."),
+    ):
+        yield _family(
+            f"queue_{name}", text, "queue", ((queue, getattr(each, name)) for queue, each in queues)
+        )
+    for name, counter, text in (
+        ("submitted", "submitted", "Actions taken."),
+        ("rejected", "rejected", "Submits turned away."),
+        ("placements", "placed", "Attempts placed."),
+        ("preemptions", "preempted", "Attempts evicted for another action."),
+    ):
+        yield _family(
+            f"{name}_total", text, "queue", ((queue, each.counters[counter]) for queue, each in queues)
+        )
+    oldest = dict.fromkeys(labels.tallies, now)
+    for queue, since in sample.head_since.items():
+        oldest[labels.of(queue)] = min(oldest[labels.of(queue)], since)
+    ages = ((queue, now - since) for queue, since in oldest.items())
+    yield _family("queue_head_seconds", "How long the head has been the head.", "queue", ages)
+    began = (
+        (queue, reason.value, waits.began) for queue, each in queues for reason, waits in each.waits.items()
+    )
+    yield _family("queue_waits_total", "Actions by the reason they first waited for.", "queue reason", began)
+    yield _waits("queue", labels.tallies)
+    ends = ((queue, state, each.counters[state]) for queue, each in queues for state in _ENDS)
+    yield _family("actions_ended_total", "Actions by their last state.", "queue state", ends)
+    # From 0, so that the first failure is an increase.
+    counts = {(queue, outcome): 0 for queue in labels.tallies for outcome in FAILURES}
+    counts |= {key: count for key, count in attempts.items() if key[0] in sample.stats.queues}
+    outcomes = (
+        (labels.of(queue), how, FAILURES.get(how, "none"), count) for (queue, how), count in counts.items()
+    )
+    yield _family(
+        "attempts_ended_total", "Attempts by outcome and failure class.", "queue outcome failure", outcomes
+    )
+
+
+def _of_clusters(sample: Sample, labels: _Labels) -> Iterator[Metric]:
+    clusters = labels.tallies.items()
+    for name, field, text in (
+        ("in_flight", "in_flight", "Actions in flight."),
+        ("fragmented_gpus", "fragmentation", "Free GPUs on tracked nodes whose GPUs are partly used."),
+        ("idle_nodes", "idle_nodes", "Tracked nodes that nothing uses."),
+    ):
+        yield _family(
+            f"cluster_{name}", text, "cluster", ((key, getattr(each, field)) for key, each in clusters)
+        )
+    unknown = ((name, each.counters["unknown_admissions"]) for name, each in clusters)
+    yield _family(
+        "unknown_admissions_total", "Placements on a cluster of unknown capacity.", "cluster", unknown
+    )
+    yield _waits("cluster", labels.tallies)
+    health = ((labels.of(name), name in sample.unhealthy) for name in sample.amounts)
+    yield _family("cluster_unhealthy", "1 if the cluster's worker reports a problem.", "cluster", health)
+    counts = {(name, "ready"): 0 for name in sample.amounts} | sample.workers
+    workers = ((labels.of(name), state, count) for (name, state), count in counts.items())
+    yield _family("cluster_workers", "Workers by state.", "cluster state", workers)
+
+    sizes, used = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
+    for name, (room, use) in sample.amounts.items():
+        for key, size, amount in _amounts(room or {}, use):
+            if size:
+                sizes[labels.of(name), *key] += size
+            if size or amount:
+                used[labels.of(name), *key] += amount
+    for name, text, values in (
+        ("capacity", "Cores, bytes or devices that vecsched may use.", sizes),
+        ("used", "Cores, bytes or devices that are charged.", used),
+        ("utilization", "Used over capacity.", {key: used[key] / size for key, size in sizes.items()}),
+    ):
+        rows = (
+            (*key, value / (1000 if key[1] == "cpu" and name != "utilization" else 1))
+            for key, value in values.items()
+        )
+        yield _family(f"cluster_{name}", text, "cluster resource model", rows)
+
+
+def _amounts(room: dict[str, Any], use: dict[str, Any]) -> Iterator[tuple[tuple[str, str], int, int]]:
+    """Yield sizes, 0 if not tracked, and uses. GPUs come by model alone, so that they can be summed."""
+    for key, resource in _RESOURCES.items():
+        yield (resource, ""), room.get(key) or 0, use[key]
+    for part in ("accelerators", "custom"):
+        for name in {**room.get(part, {}), **use[part]}:
+            labels = ("gpu", name) if part == "accelerators" else (name, "")
+            yield labels, room.get(part, {}).get(name, 0), use[part].get(name, 0)

@@ -1,0 +1,273 @@
+"""Routes that submit, show and cancel actions."""
+
+from functools import partial
+from typing import Annotated, Any, Final, Literal
+
+from litestar import Response, get, post
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import Struct
+
+from vecsched._steady import steady
+from vecsched.config import to_plain
+from vecsched.model import InvalidInput, UnknownAction, Workload
+from vecsched.model.errors import shown
+from vecsched.model.names import parse_name
+from vecsched.model.results import State
+from vecsched.service.api import action_views, submits
+from vecsched.service.api.access import (
+    MIB,
+    READERS,
+    SUBMITTERS,
+    HttpRequest,
+    Rules,
+    body_of,
+    caller_of,
+    from_database,
+    name_in,
+)
+from vecsched.service.api.action_views import ActionView, WaitView
+from vecsched.service.api.bodies import Batch, Submit
+from vecsched.service.errors import forbidden, not_found
+from vecsched.service.fleet.configuration import require_existing
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage import history
+from vecsched.service.storage.history import StoredAction
+from vecsched.service.storage.rows import Token
+from vecsched.worker.tasks import until_set
+
+MAX_PAGE: Final = 1000
+_LARGEST_CHUNK: Final = 2**18
+Seconds = Annotated[
+    float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
+]
+Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
+MaybeNumber = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
+
+
+class Submitted(Struct):
+    id: str
+    created: bool
+
+
+class SubmittedMany(Struct):
+    ids: list[str]
+    created: list[bool]
+
+
+class DryRun(Struct):
+    demand: dict[str, Any]
+    total: dict[str, int]
+    wait: WaitView | None
+
+
+class ActionPage(Struct):
+    items: list[ActionView]
+    next: int | None
+
+
+class Cancelled(Struct):
+    id: str
+    cancelled: bool
+    state: str
+
+
+class Chunk(Struct):
+    pod: int
+    text: str
+
+
+class LogPage(Struct):
+    """`skipped` bytes are no longer kept. `ended` says that this attempt's log has no more."""
+
+    attempt: int
+    pods: int
+    chunks: list[Chunk]
+    skipped: int
+    next: int
+    ended: bool
+    last: bool
+
+
+@post("/actions", rules=Rules(SUBMITTERS, True, Submit, 2 * MIB))
+async def submit(request: HttpRequest) -> Response[Submitted]:
+    """Submit an action. The same submit again answers 200, and changes nothing."""
+    leader, token = caller_of(request)
+    item = submits.prepare(await body_of(request, Submit))
+    created = await leader.mutate(lambda state: submits.submit(state.scheduler, token, item))
+    return Response(Submitted(item.id, created), status_code=201 if created else 200)
+
+
+@post("/batches", rules=Rules(SUBMITTERS, True, Batch, 32 * MIB))
+async def submit_many(request: HttpRequest) -> SubmittedMany:
+    """Submit actions in bulk, all or none."""
+    leader, token = caller_of(request)
+    items = submits.prepare_all((await body_of(request, Batch)).actions)
+    created = await leader.mutate(lambda state: submits.submit_all(state.scheduler, token, items))
+    return SubmittedMany([item.id for item in items], created)
+
+
+@post("/dry-runs", status_code=200, rules=Rules(READERS, True, Submit, 2 * MIB))
+async def dry_run(request: HttpRequest) -> DryRun:
+    """Say why an action submitted now would wait, going by its demand, queue and max_runtime."""
+    leader, token = caller_of(request)
+    body = await body_of(request, Submit)
+    if body.workload is None and not body.command:
+        body.command = ["true"]
+    item = submits.prepare(body)
+    if item.body.clusters is not None:
+        raise InvalidInput("a dry run looks at all of the queue's clusters. Do not name any.")
+
+    def query(state: LeaderState) -> WaitView | None:
+        s, limit = state.scheduler, item.body.max_runtime
+        submits.check_queue(s, token, item.body.queue)
+        wait = s.why_not(item.demand, queue=item.body.queue, max_runtime=limit)  # type: ignore[arg-type]
+        return action_views.wait_view(s, wait, submits.can_see(s, token))
+
+    demand = item.demand.demand if isinstance(item.demand, Workload) else item.demand
+    return DryRun(to_plain(demand), action_views.total_view(demand), await leader.query(query))
+
+
+@get(
+    "/actions",
+    rules=Rules(READERS, True, query=("queue", "state", "run", "prefix", "after", "order", "limit")),
+)
+async def list_actions(
+    request: HttpRequest,
+    queue: FromQuery[str | None] = None,
+    in_state: Annotated[str | None, QueryParameter(name="state")] = None,
+    run: FromQuery[str | None] = None,
+    prefix: FromQuery[str | None] = None,
+    after: MaybeNumber = None,
+    order: FromQuery[Literal["newest", "oldest"]] = "newest",
+    limit: Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)] = 100,
+) -> ActionPage:
+    """List actions. Give a page's `next` as `after` for the one that follows. A `prefix` orders by id."""
+    leader, token = caller_of(request)
+
+    def queues(state: LeaderState) -> list[str] | None:
+        s = state.scheduler
+        if queue is not None:
+            submits.check_queue(s, token, queue)
+            return [require_existing("queue", queue, s.queues)]
+        return None if token.tenant is None else list(filter(submits.can_see(s, token), s.queues))
+
+    filters = history.Filters(
+        await leader.query(queues),
+        None if in_state is None else State.parse(in_state, "state").value,
+        None if run is None else parse_name(run, "run"),
+    )
+    read = partial(history.page, oldest_first=order == "oldest")
+    if prefix:
+        read = partial(history.search, prefix=parse_name(prefix, "prefix"))
+    found, following = await from_database(request, read, filters, after, limit)
+    items = [action_views.action_view(each) for each in found]
+    await leader.query(lambda state: _explain(state, token, items))
+    return ActionPage(items, following)
+
+
+@get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
+async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0) -> ActionView:
+    """Show an action, with its attempts and why it waits. With `wait`, the answer is held until it ends."""
+    (leader, token), id, until = caller_of(request), name_in(id), steady() + wait
+    with leader.feed.watching(id) as change:
+        while True:
+            view = action_views.action_view(await _stored(request, id))
+            if view.ended_at is None and steady() < until:
+                await until_set(change, until - steady())
+                continue
+            await leader.query(lambda state: _explain(state, token, [view]))  # noqa: B023
+            # If it was placed between the two questions, ask again.
+            if view.state != "pending" or view.wait is not None or not change.is_set():
+                return view
+            change.clear()
+
+
+@post("/actions/{id:str}/cancel", status_code=200, rules=Rules(SUBMITTERS, True))
+async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
+    """Cancel an action. `cancelled` is false if it had ended, or was cancelled already."""
+    (leader, token), id = caller_of(request), name_in(id)
+
+    def mutation(state: LeaderState) -> Cancelled:
+        _check_scope(state, token, state.scheduler.status(id).queue)
+        return Cancelled(id, state.scheduler.cancel(id), state.scheduler.status(id).state.value)
+
+    try:
+        return await leader.mutate(mutation)
+    except UnknownAction:
+        return Cancelled(id, False, (await _stored(request, id)).value["state"])
+
+
+@get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "tail", "wait")))
+async def get_log(
+    request: HttpRequest,
+    id: FromPath[str],
+    attempt: MaybeNumber = None,
+    offset: Number = 0,
+    tail: MaybeNumber = None,
+    wait: Seconds = 0,
+) -> LogPage:
+    """Read an attempt's output: by default, of the latest that was placed. `last` says that none follows.
+
+    With `tail`, what lies more than about so many bytes before the end is skipped.
+    """
+    leader, id, until = caller_of(request).leader, name_in(id), steady() + wait
+    with leader.feed.watching(id) as change:
+        while True:
+            page = await _log_page(request, await _stored(request, id), attempt, offset, tail)
+            if page.chunks or page.ended or steady() >= until:
+                return page
+            await until_set(change, until - steady())
+
+
+async def _log_page(
+    request: HttpRequest, stored: StoredAction, number: int | None, offset: int, tail: int | None
+) -> LogPage:
+    value, latest = stored.value, stored.value["attempt"]
+    if number is None:
+        number = stored.attempts[-1].number if stored.attempts else latest
+    if not 1 <= number <= latest:
+        raise InvalidInput(
+            f"action {shown(value['id'])} has no attempt {number}. Give one from 1 to {latest}."
+        )
+    is_last = "ended" in value and number == latest
+    attempt = next((each for each in stored.attempts if each.number == number), None)
+    if attempt is None:
+        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last)
+    first = offset if tail is None else max(offset, attempt.log_bytes - tail - _LARGEST_CHUNK)
+    rows = await from_database(request, history.log, attempt, first) if first < attempt.log_bytes else []
+    after = rows[-1][0] + len(rows[-1][2]) if rows else max(offset, attempt.log_bytes)
+    return LogPage(
+        number,
+        sum(len(part.ranks) for part in attempt.parts),
+        [Chunk(pod, data.decode()) for _, pod, data in rows],
+        after - offset - sum(len(data) for _, _, data in rows),
+        after,
+        attempt.ended_at is not None and after >= attempt.log_bytes,
+        is_last,
+    )
+
+
+async def _stored(request: HttpRequest, id: str) -> StoredAction:
+    leader, token = caller_of(request)
+    if (stored := await from_database(request, history.action, id)) is None:
+        raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")
+    await leader.query(lambda state: _check_scope(state, token, stored.value["queue"]))
+    return stored
+
+
+def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
+    if not submits.can_see(state.scheduler, token)(queue):
+        raise forbidden(
+            f"this token is for tenant {shown(token.tenant)}, and the action is not that tenant's."
+        )
+
+
+def _explain(state: LeaderState, token: Token, items: list[ActionView]) -> None:
+    s = state.scheduler
+    known = s._known([item.id for item in items if item.state == "pending"])
+    for item in items:
+        if item.state == "pending" and item.id in known:
+            item.wait = action_views.wait_view(s, s.explain(item.id), submits.can_see(s, token))
+
+
+ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel, get_log)

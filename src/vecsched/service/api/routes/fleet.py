@@ -1,0 +1,196 @@
+"""Routes for queues, clusters and tenants. Their fields are those of a fleet file."""
+
+import bisect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Final, TypeAlias
+
+from litestar import delete, get, patch, post
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import Struct
+
+from vecsched.config import Additions, from_plain, to_plain
+from vecsched.model.errors import shown
+from vecsched.service.api import fleet_views, submits
+from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
+from vecsched.service.errors import forbidden
+from vecsched.service.fleet.configuration import require_existing
+from vecsched.service.leader.state import LeaderState
+
+Fields: TypeAlias = dict[str, Any]
+After = FromQuery[str | None]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
+PAGED: Final = ("after", "limit")
+
+
+class Page(Struct):
+    """Things in the order of their names. Give `next` as `after` for the page that follows."""
+
+    items: list[Any]
+    next: str | None
+
+
+def page_of(names: Iterable[str], view: Callable[[str], object], after: str | None, limit: int) -> Page:
+    ordered = sorted(names)
+    start = 0 if after is None else bisect.bisect_right(ordered, after)
+    chosen = ordered[start : start + limit]
+    return Page([view(name) for name in chosen], chosen[-1] if start + limit < len(ordered) else None)
+
+
+@get("/fleet", rules=Rules(READERS))
+async def get_fleet(request: HttpRequest) -> Fields:
+    """Show the clusters, queues and tenants as a fleet file. Nodes are as workers report them."""
+
+    def query(state: LeaderState) -> Fields:
+        s = state.scheduler
+        parts = {"clusters": s.clusters, "queues": s.queues, "tenants": s.tenants}
+        return {key: [to_plain(value) for value in values.values()] for key, values in parts.items()}
+
+    return await caller_of(request).leader.query(query)
+
+
+@post("/fleet", status_code=204, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB))
+async def apply(request: HttpRequest) -> None:
+    """Add or replace all that a fleet lists, or none of it. What it leaves out stays."""
+    fleet = from_plain(Additions, await body_of(request, Fields))
+    await caller_of(request).leader.mutate(lambda state: state.configuration.apply(fleet))
+
+
+@get("/queues", rules=Rules(READERS, True, query=PAGED))
+async def list_queues(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
+    """List queues, with their usage."""
+    leader, token = caller_of(request)
+
+    def query(state: LeaderState) -> Page:
+        can_see = submits.can_see(state.scheduler, token)
+        return page_of(
+            filter(can_see, state.scheduler.queues),
+            lambda n: fleet_views.queue_view(state, n, can_see),
+            after,
+            limit,
+        )
+
+    return await leader.query(query)
+
+
+@get("/queues/{name:str}", rules=Rules(READERS, True))
+async def get_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
+    """Show a queue."""
+    (leader, token), name = caller_of(request), name_in(name)
+
+    def query(state: LeaderState) -> Fields:
+        submits.check_queue(state.scheduler, token, name)
+        return fleet_views.queue_view(
+            state,
+            require_existing("queue", name, state.scheduler.queues),
+            submits.can_see(state.scheduler, token),
+        )
+
+    return await leader.query(query)
+
+
+@post("/queues", rules=Rules(ADMINS, body=Fields))
+async def create_queue(request: HttpRequest) -> Fields:
+    """Create a queue."""
+    fields = await body_of(request, Fields)
+    return await caller_of(request).leader.mutate(
+        lambda state: fleet_views.queue_view(state, state.configuration.create_queue(fields))
+    )
+
+
+@patch("/queues/{name:str}", rules=Rules(ADMINS, body=Fields))
+async def update_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
+    """Change the fields given. `draining` drains or resumes it; an old `version` is refused."""
+    name, fields = name_in(name), await body_of(request, Fields)
+
+    def mutation(state: LeaderState) -> Fields:
+        state.configuration.update_queue(name, fields)
+        return fleet_views.queue_view(state, name)
+
+    return await caller_of(request).leader.mutate(mutation)
+
+
+@delete("/queues/{name:str}", rules=Rules(ADMINS))
+async def delete_queue(request: HttpRequest, name: FromPath[str]) -> None:
+    """Delete a queue that has no work."""
+    name = name_in(name)
+    await caller_of(request).leader.mutate(
+        lambda state: state.scheduler.remove_queue(require_existing("queue", name, state.scheduler.queues))
+    )
+
+
+@get("/clusters", rules=Rules(READERS, True, query=PAGED))
+async def list_clusters(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
+    """List clusters, with their usage."""
+
+    def query(state: LeaderState) -> Page:
+        s, by_cluster = state.scheduler, state.registry.by_cluster()
+        return page_of(s.clusters, lambda name: fleet_views.cluster_view(s, by_cluster, name), after, limit)
+
+    return await caller_of(request).leader.query(query)
+
+
+@get("/clusters/{name:str}", rules=Rules(READERS, True))
+async def get_cluster(request: HttpRequest, name: FromPath[str]) -> Fields:
+    """Show a cluster."""
+    name = name_in(name)
+    return await caller_of(request).leader.query(
+        lambda state: fleet_views.cluster_view(
+            state.scheduler,
+            state.registry.by_cluster(),
+            require_existing("cluster", name, state.scheduler.clusters),
+        )
+    )
+
+
+@delete("/clusters/{name:str}", rules=Rules(ADMINS))
+async def delete_cluster(request: HttpRequest, name: FromPath[str]) -> None:
+    """Delete a cluster whose workers have gone."""
+    name = name_in(name)
+    await caller_of(request).leader.mutate(lambda state: state.configuration.delete_cluster(name))
+
+
+@get("/tenants", rules=Rules(READERS, True, query=PAGED))
+async def list_tenants(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
+    """List tenants, with their usage."""
+    leader, token = caller_of(request)
+
+    def query(state: LeaderState) -> Page:
+        s = state.scheduler
+        names = (name for name in s.tenants if token.tenant in (None, name))
+        return page_of(names, lambda name: fleet_views.tenant_view(state, name), after, limit)
+
+    return await leader.query(query)
+
+
+@get("/tenants/{name:str}", rules=Rules(READERS, True))
+async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
+    """Show a tenant."""
+    (leader, token), name = caller_of(request), name_in(name)
+    if token.tenant not in (None, name):
+        raise forbidden(f"this token is for tenant {shown(token.tenant)} only. Use another.")
+    return await leader.query(
+        lambda state: fleet_views.tenant_view(
+            state, require_existing("tenant", name, state.scheduler.tenants)
+        )
+    )
+
+
+@delete("/tenants/{name:str}", rules=Rules(ADMINS))
+async def delete_tenant(request: HttpRequest, name: FromPath[str]) -> None:
+    """Delete a tenant that no queue names, and its tokens."""
+    name = name_in(name)
+
+    def mutation(state: LeaderState) -> None:
+        state.scheduler.remove_tenant(require_existing("tenant", name, state.scheduler.tenants))
+        for token in [token for token in state.tokens.rows if token.tenant == name]:
+            state.tokens.delete(token.name)
+
+    await caller_of(request).leader.mutate(mutation)
+
+
+ROUTES: Final = (
+    *(get_fleet, apply),
+    *(list_queues, get_queue, create_queue, update_queue, delete_queue),
+    *(list_clusters, get_cluster, delete_cluster),
+    *(list_tenants, get_tenant, delete_tenant),
+)

@@ -1,0 +1,114 @@
+"""Routes that look back: GPU-hours, and a replay of recent history under other settings."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+from typing import Annotated, Any, Final
+
+import msgspec
+from litestar import get, post
+from litestar.params import QueryParameter
+from msgspec import Struct
+
+from vecsched.config import to_plain
+from vecsched.model import InvalidInput
+from vecsched.service.api.access import (
+    ADMINS,
+    READERS,
+    HttpRequest,
+    Rules,
+    body_of,
+    caller_of,
+    elector_of,
+    from_database,
+)
+from vecsched.service.api.bodies import WhatIf
+from vecsched.service.errors import Refused
+from vecsched.service.fleet.configuration import edited
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage import gpu_time, history
+
+MAX_REPLAYED: Final = 20_000
+_REPLAY_SECONDS: Final = 120
+
+
+class GpuHours(Struct):
+    tenant: str | None
+    queue: str
+    gpu_hours: float
+
+
+class GpuReport(Struct):
+    since: float
+    items: list[GpuHours]
+
+
+@get("/gpu-hours", rules=Rules(READERS, True, query=("days",)))
+async def gpu_hours(
+    request: HttpRequest, days: Annotated[int, QueryParameter(ge=1, le=3660)] = 30
+) -> GpuReport:
+    """Sum the GPU-hours of each tenant's queues over the last UTC days, today and work in flight included."""
+    token, now = caller_of(request).token, time.time()
+    first = int(now // gpu_time.DAY) + 1 - days
+    totals = await from_database(request, gpu_time.since, first, now)
+    items = [
+        GpuHours(tenant or None, queue, seconds / 3600)
+        for (tenant, queue), seconds in sorted(totals.items())
+        if token.tenant in (None, tenant)
+    ]
+    return GpuReport(first * gpu_time.DAY, items)
+
+
+@post("/what-ifs", status_code=200, rules=Rules(ADMINS, body=WhatIf))
+async def what_if(request: HttpRequest) -> dict[str, Any]:
+    """Replay the last hours twice, as the queues are and with one edited or added. Nothing is changed."""
+    body = await body_of(request, WhatIf)
+
+    def query(state: LeaderState) -> dict[str, Any]:
+        s, name = state.scheduler, body.queue.get("name")
+        queue = edited(s.queues.get(name) if isinstance(name, str) else None, body.queue)
+        s._check_route(queue)
+        parts: dict[str, Any] = {"clusters": s.clusters, "queues": s.queues, "tenants": s.tenants}
+        fleet: dict[str, Any] = {key: list(values.values()) for key, values in parts.items()}
+        # Nothing starts where there is no worker. But a fleet may be tried before it has any.
+        if with_workers := {worker.cluster for worker in state.registry.rows}:
+            fleet["clusters"] = [each for each in s.clusters.values() if each.name in with_workers]
+        return {"edited": queue, **fleet}
+
+    question = await caller_of(request).leader.query(query)
+    if (replay_lock := elector_of(request).replay_lock).locked():
+        raise Refused(429, "busy", "another replay is running. Try again in a moment.")
+    async with replay_lock:
+        records = await from_database(request, history.newest_records, MAX_REPLAYED)
+        question |= {"now": time.time(), "hours": body.hours, "most": MAX_REPLAYED, "records": records}
+        answer = await _replay(await asyncio.to_thread(_encoded, question))
+    if "error" in answer:
+        raise InvalidInput(answer["error"])
+    return answer
+
+
+def _encoded(question: dict[str, Any]) -> bytes:
+    fleet = {key: [to_plain(each) for each in question[key]] for key in ("clusters", "queues", "tenants")}
+    return msgspec.json.encode({**question, **fleet, "edited": to_plain(question["edited"])})
+
+
+async def _replay(question: bytes) -> dict[str, Any]:
+    """In a process of its own: a thread would take the interpreter's lock from the scheduler."""
+    pipe = asyncio.subprocess.PIPE
+    program = sys.executable, "-P", "-m", "vecsched.sim.what_if"
+    process = await asyncio.create_subprocess_exec(*program, stdin=pipe, stdout=pipe, stderr=pipe)
+    try:
+        output, errors = await asyncio.wait_for(process.communicate(question), _REPLAY_SECONDS)
+    except TimeoutError:
+        raise InvalidInput(f"the replay took more than {_REPLAY_SECONDS} s. Give fewer hours.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    if process.returncode:
+        raise RuntimeError(f"the replay failed: {errors.decode(errors='replace')[-2000:]}")
+    answer: dict[str, Any] = msgspec.json.decode(output)
+    return answer
+
+
+ROUTES: Final = (gpu_hours, what_if)

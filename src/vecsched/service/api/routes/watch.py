@@ -1,0 +1,59 @@
+"""The watch stream: server-sent events about what has been committed."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Final
+
+import msgspec
+from litestar import get
+from litestar.response import Stream
+
+from vecsched.service.api import submits
+from vecsched.service.api.access import READERS, Caller, HttpRequest, Rules, caller_of
+from vecsched.service.errors import Refused
+from vecsched.service.leader.feed import Event
+from vecsched.worker.tasks import until_set
+
+_KEEP_ALIVE_SECONDS: Final = 3
+_EVENT_STREAM: Final = "text/event-stream"
+
+
+@get("/watch", media_type=_EVENT_STREAM, rules=Rules(READERS, True))
+async def watch(request: HttpRequest) -> Stream:
+    """Stream changes, from now or from `Last-Event-ID`. After an event of kind `reset`, list things again."""
+    messages = _messages(caller_of(request), request.headers.get("last-event-id", ""))
+    return Stream(messages, media_type=_EVENT_STREAM, headers={"Cache-Control": "no-store"})
+
+
+async def _messages(caller: Caller, cursor: str) -> AsyncIterator[bytes]:
+    leader, token = caller
+    with leader.feed.watching(None) as change:
+        while leader.tokens.find(token.digest):
+            try:
+                can_see = await leader.query(lambda state: submits.can_see(state.scheduler, token))
+            except Refused:
+                return
+            events, cursor = leader.feed.after(cursor), leader.feed.cursor
+            if events is None:
+                fields: list[dict[str, object]] = [{"kind": "reset"}]
+            else:
+                fields = [_fields(each) for each in events if _is_shown(each, token.tenant, can_see)]
+            if fields:
+                data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
+                yield b"%sid: %s\n\n" % (data, cursor.encode())
+            while not await until_set(change, _KEEP_ALIVE_SECONDS) and leader.is_leading():
+                yield b":\n\n"
+
+
+def _fields(event: Event) -> dict[str, object]:
+    return {key: value for key, value in event._asdict().items() if value is not None}
+
+
+def _is_shown(event: Event, tenant: str | None, can_see: Callable[[str], bool]) -> bool:
+    if tenant is None or event.kind == "cluster":
+        return True
+    if event.kind == "tenant":
+        return event.name == tenant
+    return event.kind != "worker" and can_see(event.queue or event.name)
+
+
+ROUTES: Final = (watch,)

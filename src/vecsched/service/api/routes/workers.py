@@ -1,0 +1,169 @@
+"""Routes that workers call, and those that show them."""
+
+from typing import Any, Final, TypeVar
+
+from litestar import delete, get, post, put
+from litestar.params import FromPath, FromQuery
+from msgspec import Struct
+
+from vecsched._steady import steady
+from vecsched.config import to_plain
+from vecsched.model import NodeGroup
+from vecsched.model.names import parse_name
+from vecsched.service import timing
+from vecsched.service.api import fleet_views
+from vecsched.service.api.access import (
+    ADMINS,
+    MIB,
+    READERS,
+    WORKERS,
+    HttpRequest,
+    Rules,
+    body_of,
+    caller_of,
+    elector_of,
+    name_in,
+)
+from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports
+from vecsched.service.api.fleet_views import WorkerView
+from vecsched.service.api.routes.fleet import PAGED, After, Limit, Page, page_of
+from vecsched.service.errors import Refused, not_found, not_leader
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage.rows import Worker
+
+B = TypeVar("B", bound=FromWorker)
+
+
+class Joined(Struct):
+    epoch: int
+    heartbeat: float
+    shard: str
+
+
+class Orders(Struct):
+    """The worker's lease is renewed for `lease` seconds from when it sent the request.
+
+    If `whole`, these are all of its open orders, and any other has closed.
+    """
+
+    epoch: int
+    lease: float
+    cursor: str | None
+    whole: bool
+    orders: list[dict[str, Any]]
+    closed: list[str]
+
+
+class Taken(Struct):
+    epoch: int
+
+
+async def _from_worker(request: HttpRequest, kind: type[B]) -> B:
+    body, leader = await body_of(request, kind), caller_of(request).leader
+    if body.epoch > leader.epoch:
+        raise Refused(
+            503,
+            "old_epoch",
+            f"the server is at epoch {leader.epoch}, and the worker has seen {body.epoch}. "
+            "If the database was restored from a backup, restart the worker.",
+        )
+    return body
+
+
+@put("/workers/{name:str}", rules=Rules(WORKERS, body=Join, body_bytes=32 * MIB))
+async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
+    """Begin a session, as a node of a cluster or as all of it."""
+    (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Join)
+    node = NodeGroup(name, 1, body.resources, labels=body.labels)
+    worker = Worker(
+        name,
+        body.session,
+        parse_name(body.cluster, "cluster"),
+        parse_name(body.executor, "executor"),
+        to_plain(node.resources),
+        dict(node.labels),
+        body.slots,
+        parse_name(body.address, "address"),
+        elector_of(request).options.heartbeat,
+        survey=body.survey,
+    )
+    pending = await leader.mutate(lambda state: state.worker_manager.join(worker, token))
+    if pending.error is not None:
+        raise pending.error
+    return Joined(leader.epoch, pending.worker.heartbeat, leader.shard)
+
+
+@post(
+    "/workers/{name:str}/heartbeat", status_code=200, rules=Rules(WORKERS, body=Heartbeat, while_loading=True)
+)
+async def heartbeat(request: HttpRequest, name: FromPath[str]) -> Orders:
+    """Renew a worker's lease, and tell it how its orders have changed since its cursor."""
+    (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
+    worker, session = leader.registry.find(name, body.session, token)
+    session.last_heartbeat, session.is_confirmed = steady(), True
+    if not session.is_connected and not worker.leaving:
+        leader.reconcile_worker(name)
+    if body.wait and not (leader.is_ready and session.has_news(body.cursor)):
+        await session.wait(worker.heartbeat)
+    # Asked last: a renewal must come from a server that led at some time after the request was sent.
+    if not leader.is_leading():
+        raise not_leader()
+    leader.registry.find(name, body.session, token)
+    lease = worker.heartbeat * timing.WORKER_LEASE
+    if not leader.is_ready:
+        return Orders(leader.epoch, lease, body.cursor, False, [], [])
+    return Orders(leader.epoch, lease, session.cursor, *session.news(body.cursor))
+
+
+@post("/workers/{name:str}/reports", status_code=200, rules=Rules(WORKERS, body=Reports, body_bytes=32 * MIB))
+async def report(request: HttpRequest, name: FromPath[str]) -> Taken:
+    """Report starts, output and ends. Repeats are harmless."""
+    (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Reports)
+
+    def mutation(state: LeaderState) -> None:
+        worker, _ = state.registry.find(name, body.session, token)
+        if body.state != "up":
+            state.worker_manager.leave(worker)
+        if body.survey is not None:
+            state.worker_manager.update_cluster(worker, body.survey)
+        state.dispatcher.report(name, body.reports)
+        if body.state == "gone":
+            state.worker_manager.end(worker, "shut down")
+
+    await leader.mutate(mutation)
+    return Taken(leader.epoch)
+
+
+def _view(state: LeaderState, name: str) -> WorkerView:
+    if (worker := state.registry.rows.get(name)) is None:
+        raise not_found("worker", name)
+    return fleet_views.worker_view(state.registry, worker)
+
+
+@get("/workers", rules=Rules(READERS, query=PAGED))
+async def list_workers(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
+    """List workers."""
+
+    def query(state: LeaderState) -> Page:
+        return page_of(
+            (each.name for each in state.registry.rows), lambda name: _view(state, name), after, limit
+        )
+
+    return await caller_of(request).leader.query(query)
+
+
+@get("/workers/{name:str}", rules=Rules(READERS))
+async def get_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView:
+    """Show a worker."""
+    name = name_in(name)
+    return await caller_of(request).leader.query(lambda state: _view(state, name))
+
+
+@delete("/workers/{name:str}", rules=Rules(ADMINS, query=("lost",)))
+async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQuery[bool] = False) -> None:
+    """Remove a worker that has gone, and its nodes. `lost` declares that none of its pods runs any more."""
+    name = name_in(name)
+    await caller_of(request).leader.mutate(lambda state: state.worker_manager.delete(name, lost))
+
+
+ROUTES: Final = (join, heartbeat, report, list_workers, get_worker, delete_worker)

@@ -1,0 +1,189 @@
+"""From the body of a submit to the engine's arguments, and the checks that are the service's own."""
+
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final, NamedTuple
+
+import msgspec
+
+from vecsched._yaml import Document, Given
+from vecsched.config import from_plain
+from vecsched.demand._files import workloads_among
+from vecsched.model import Conflict, Demand, InvalidInput, Retry, Workload
+from vecsched.model.errors import inside, shown
+from vecsched.model.names import parse_name
+from vecsched.scheduler import Scheduler
+from vecsched.service.api.bodies import DemandBody, Submit
+from vecsched.service.errors import forbidden
+from vecsched.service.storage.rows import LaunchSpec, Token, to_json
+
+MAX_LAUNCH_BYTES: Final = 2**20
+MAX_DATA_DEPTH: Final = 64
+_PLAIN: Final = ("queue", "run", "parent", "task", "clusters", "prefer", "preemptible", "finalize")
+_DURATIONS: Final = ("max_runtime", "max_queued_time", "deadline")
+_ONE_POD: Final = Demand.pods(1)
+
+
+class Prepared(NamedTuple):
+    id: str
+    demand: Demand | Workload
+    retry: Retry | None
+    launch: str
+    body: Submit
+
+
+def prepare(body: Submit) -> Prepared:
+    """Check all that can be checked without the engine."""
+    id = secrets.token_hex(6) if body.id is None else body.id
+    demand: Demand | Workload
+    if body.workload is None:
+        _check_command(body)
+        pods = demand = _ONE_POD if body.demand is None else _demand(body.demand)
+    else:
+        demand = _workload(body)
+        pods = demand.demand
+    if not pods.pod_count:
+        raise InvalidInput("the demand has no pods, so nothing would run. Ask for at least one.")
+    if body.data is not None:
+        _check_depth(body.data, "data")
+    title = f"{demand.kind} {demand.name or ''}".strip() if isinstance(demand, Workload) else None
+    launch = to_json(
+        LaunchSpec(body.command, body.env or None, body.cwd, body.image, body.workload, body.data, title)
+    )
+    if len(launch) > MAX_LAUNCH_BYTES:
+        raise InvalidInput("the command, env, workload and data are above the limit of 1 MiB. Shorten them.")
+    return Prepared(id, demand, None if body.retry is None else _retry(body.retry), launch, body)
+
+
+def prepare_all(bodies: Iterable[Submit]) -> list[Prepared]:
+    items: list[Prepared] = []
+    try:
+        items.extend(map(prepare, bodies))
+    except InvalidInput as error:
+        raise InvalidInput(f"item {len(items)} of the batch: {error}") from None
+    return items
+
+
+def submit(scheduler: Scheduler, token: Token, item: Prepared) -> bool:
+    _check(scheduler, token, [item])
+    options = {name: getattr(item.body, name) for name in (*_PLAIN, *_DURATIONS)}
+    return scheduler.submit(item.id, item.demand, retry=item.retry, data=item.launch, **options)
+
+
+def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> list[bool]:
+    if not items:
+        return []
+    _check(scheduler, token, items)
+    ids, demands, retries, launches, bodies = map(list, zip(*items, strict=True))
+    options: dict[str, Any] = {"retry": retries, "data": launches}
+    for name in (*_PLAIN, *_DURATIONS):
+        options[name] = [getattr(body, name) for body in bodies]
+    # The engine has less to do for one value than for a list of equal ones.
+    for name, values in options.items():
+        if values.count(values[0]) == len(values):
+            options[name] = values[0]
+    created: list[bool] = scheduler.submit_many(ids, demands, **options).tolist()
+    return created
+
+
+def can_see(scheduler: Scheduler, token: Token) -> Callable[[str], bool]:
+    """Return a test of whether a queue is within a token's scope."""
+    queues = scheduler.queues
+    return lambda name: token.tenant is None or (name in queues and queues[name].tenant == token.tenant)
+
+
+def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:
+    if not can_see(scheduler, token)(queue):
+        raise forbidden(
+            f"this token is for tenant {shown(token.tenant)}, which has no queue {shown(queue)}. "
+            "`vecsched get queues` lists those it has."
+        )
+
+
+def _check(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> None:
+    """Refuse what is out of scope, and a known id with another command: the engine never compares that."""
+    is_own = can_see(scheduler, token)
+    if token.tenant is not None:
+        for queue in {item.body.queue for item in items}:
+            check_queue(scheduler, token, queue)
+        parents = scheduler._known([item.body.parent for item in items if item.body.parent is not None])
+        if not all(is_own(queue) for queue, _ in parents.values()):
+            raise forbidden("the parent is another tenant's action. Name one of your own.")
+    known = scheduler._known([item.id for item in items])
+    for id, _, _, launch, body in items:
+        queue, first = known.setdefault(id, (body.queue, launch))
+        if first is not launch and not (is_own(queue) and _without_data(first) == _without_data(launch)):
+            cause = "was submitted with another command" if is_own(queue) else "is another tenant's"
+            raise Conflict(f"action {shown(id)} {cause}. Give another action another id.")
+
+
+def _without_data(launch: str) -> LaunchSpec:
+    return msgspec.structs.replace(msgspec.json.decode(launch, type=LaunchSpec), data=None)
+
+
+def _demand(body: DemandBody) -> Demand:
+    try:
+        if body.pod_sets is None:
+            pods = 1 if body.pods is None else body.pods
+            return Demand.pods(
+                pods, cpu=body.cpu, memory=body.memory, disk=body.disk, gpu=body.gpu, custom=body.custom
+            )
+        if body != DemandBody(pod_sets=body.pod_sets):
+            raise InvalidInput("pod_sets stands alone. Move the other fields into a pod set.")
+        return from_plain(Demand, {"pod_sets": body.pod_sets})
+    except InvalidInput as error:
+        raise InvalidInput(f"demand: {error}") from None
+
+
+def _retry(given: int | dict[str, Any]) -> Retry:
+    with inside(owner="retry"):
+        return Retry(given) if isinstance(given, int) else from_plain(Retry, given)
+
+
+def _check_command(body: Submit) -> None:
+    if body.image is not None:
+        parse_name(body.image, "image")
+    elif not body.command or not body.command[0]:
+        raise InvalidInput(
+            'there is nothing to run. Give a command, such as ["echo", "hello"], or a workload.'
+        )
+    texts = body.command or []
+    if body.env or body.cwd:
+        for name in body.env or ():
+            if not name or "=" in name:
+                raise InvalidInput(f'env: {shown(name)} is not the name of a variable. Leave out any "=".')
+        texts = [*texts, body.cwd or "", *(text for pair in (body.env or {}).items() for text in pair)]
+    if "\0" in "".join(texts):
+        raise InvalidInput(
+            "the command, env or cwd holds a NUL character, which no program can take. Remove it."
+        )
+
+
+def _workload(body: Submit) -> Workload:
+    for name in ("demand", "command", "env", "cwd", "image"):
+        if getattr(body, name) is not None:
+            raise InvalidInput(f"a workload has its own {name}. Give one or the other.")
+    _check_depth(body.workload, "workload")
+    documents: list[Document] = [Given(body.workload, "workload")]
+    first, *others = workloads_among(documents, "workload")
+    if others:
+        raise InvalidInput(f"there are {len(others) + 1:,} workloads here. Submit each on its own.")
+    if first.environment is not None:
+        raise InvalidInput(
+            "this workload needs a warm pool, which no executor runs. Make the task not reusable."
+        )
+    return first
+
+
+def _check_depth(value: object, what: str) -> None:
+    """What is stored must be readable later, wherever the stack then stands."""
+    level = [value]
+    for _ in range(MAX_DATA_DEPTH + 1):
+        inner = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [item for items in inner for item in items]):
+            return
+    raise InvalidInput(f"{what} is nested deeper than the limit of {MAX_DATA_DEPTH}. Flatten it.")

@@ -1,0 +1,78 @@
+"""What has been committed lately, for the watch stream and for requests that wait on one action."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Final, NamedTuple
+
+from vecsched.service.cursors import Cursors
+from vecsched.service.storage import schema
+from vecsched.service.storage.store import ACTION, ChangeSet
+
+_KEPT: Final = 100_000
+
+
+class Event(NamedTuple):
+    """`state`, `attempt` and `queue` are an action's; of anything else only a change is announced."""
+
+    kind: str
+    name: str
+    state: str | None = None
+    attempt: int | None = None
+    queue: str | None = None
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._cursors = Cursors()
+        self._events: deque[Event] = deque(maxlen=_KEPT)
+        self._count = 0
+        self._waiters: dict[str | None, set[asyncio.Event]] = {}
+
+    @property
+    def cursor(self) -> str:
+        return self._cursors.at(self._count)
+
+    def after(self, cursor: str) -> list[Event] | None:
+        """Return the events since a cursor, or None if it is another leader's or some are no longer kept."""
+        seen = self._cursors.count_in(cursor, self._count - len(self._events), self._count)
+        return None if seen is None else list(islice(reversed(self._events), self._count - seen))[::-1]
+
+    def publish(self, changes: ChangeSet) -> None:
+        events = []
+        for record in changes.records:
+            key, value = record["key"], record["value"]
+            if key.startswith(ACTION):
+                if value is not None:
+                    events.append(
+                        Event("action", value["id"], value["state"], value["attempt"], value["queue"])
+                    )
+            elif key.startswith(("queue/", "cluster/", "tenant/", "worker/")):
+                events.append(Event(*key.split("/", 1)))
+        events += (Event("worker", name) for name in changes.named.get(schema.workers, ()))
+        self._events += events
+        self._count += len(events)
+        if self._waiters:
+            self._wake([None, *(event.name for event in events), *(each.action for each in changes.attempts)])
+
+    def close(self) -> None:
+        self._wake(list(self._waiters))
+
+    def _wake(self, names: Iterable[str | None]) -> None:
+        for name in names:
+            for waiter in self._waiters.get(name, ()):
+                waiter.set()
+
+    @contextmanager
+    def watching(self, action: str | None) -> Iterator[asyncio.Event]:
+        """Yield an event that is set at each commit that touches an action or, for None, at every commit."""
+        waiter = asyncio.Event()
+        self._waiters.setdefault(action, set()).add(waiter)
+        try:
+            yield waiter
+        finally:
+            self._waiters[action].remove(waiter)
+            if not self._waiters[action]:
+                del self._waiters[action]

@@ -1,0 +1,84 @@
+"""The engine and all that is kept in step with it: what a leader builds from the store."""
+
+import gc
+from collections.abc import Callable, Mapping
+from typing import Any, Final, TypeVar, cast
+
+from vecsched._core import Decisions
+from vecsched._steady import steady
+from vecsched.config import Fleet
+from vecsched.model import Queue
+from vecsched.scheduler import Scheduler
+from vecsched.service.fleet.configuration import Configuration
+from vecsched.service.storage import schema
+from vecsched.service.storage.rows import Attempt
+from vecsched.service.storage.store import ChangeSet, Store
+from vecsched.service.tokens import Tokens
+from vecsched.service.workers.dispatcher import Dispatcher
+from vecsched.service.workers.manager import WorkerManager
+from vecsched.service.workers.registry import WorkerRegistry
+
+T = TypeVar("T")
+
+_SLOW_SECONDS: Final = 0.005
+_SHARE_OF_LOOP: Final = 0.02
+
+
+def load(store: Store) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
+    """Return the stored engine, declared clusters and attempts in flight. This blocks, for seconds."""
+    # The service has the engine forget, and only after a commit, so that every end reaches the store.
+    scheduler = Scheduler(use_workers=True, remember=None)
+    if not store.is_empty:
+        gc.disable()  # it would walk a million new records again and again
+        try:
+            scheduler.restore(store.records())
+        finally:
+            gc.enable()
+        scheduler._track_changes()
+    return scheduler, store.named(schema.clusters, dict[str, Any]), store.attempts_in_flight()
+
+
+class LeaderState:
+    def __init__(
+        self,
+        registry: WorkerRegistry,
+        tokens: Tokens,
+        epoch: int,
+        scheduler: Scheduler,
+        declared: dict[str, Any],
+        attempts: list[Attempt],
+    ) -> None:
+        self.scheduler, self.registry, self.tokens = scheduler, registry, tokens
+        self.configuration = Configuration(scheduler, declared, registry.rows)
+        self.dispatcher = Dispatcher(scheduler, registry, epoch, attempts)
+        self.worker_manager = WorkerManager(registry, scheduler, self.configuration, self.dispatcher)
+        self._answers: dict[object, tuple[float, object]] = {}
+
+    def seed(self, fleet: Fleet) -> None:
+        if fleet.queues:
+            self.scheduler.remove_queue("default")
+        self.configuration.apply(Fleet(fleet.clusters, fleet.queues or [Queue("default")], fleet.tenants))
+
+    def cached(self, key: object, compute: Callable[[], T]) -> T:
+        """Return an answer. A slow one is used again, so that viewers cannot hog the loop."""
+        began = steady()
+        until, answer = self._answers.pop(key, (0, None))
+        if began >= until:
+            answer = compute()
+            seconds = steady() - began
+            until = began + seconds / _SHARE_OF_LOOP if seconds > _SLOW_SECONDS else 0
+        if until:
+            self._answers[key] = until, answer
+        return cast(T, answer)
+
+    def take_changes(self, decisions: Decisions | None) -> ChangeSet:
+        """Return all that has changed since the last call, with the attempts that a tick decided on."""
+        records = self.scheduler.changes()
+        if decisions is not None:
+            self.dispatcher.place(decisions, records)
+        named: dict[Any, Mapping[str, object]] = {
+            schema.clusters: self.configuration.declared.take_changes(),
+            schema.tokens: self.tokens.rows.take_changes(),
+            schema.workers: self.registry.rows.take_changes(),
+        }
+        return ChangeSet(records, self.scheduler._replaced(), *self.dispatcher.take_changes(), named)

@@ -1,0 +1,195 @@
+"""Opening SQLite or PostgreSQL, migrating it, and all else in which the two differ."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Final
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from vecsched.model.errors import InvalidInput, VecschedError, shown
+from vecsched.service.errors import StoreDown, StoreFull
+
+_APPLICATION: Final = "vecsched"
+_MIGRATION_LOCK: Final = 0x76656373
+_MANY_ROWS: Final = 20
+_URL_HINT: Final = "Write postgresql://user:password@host/name, or sqlite:///path."
+_SQLITE_UNWRITABLE: Final = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_POSTGRES_DISK_FULL: Final = "53100"
+
+
+class Database:
+    """A pool of connections. On SQLite it also holds the lock that keeps a second server out."""
+
+    def __init__(self, url: str | None, state: Path) -> None:
+        parsed = sa.URL.create("sqlite", database=str(state / "vecsched.db")) if url is None else _parsed(url)
+        self.is_postgres = parsed.get_backend_name() != "sqlite"
+        self._lock: int | None = None
+        if self.is_postgres:
+            self.name = parsed.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+            self.engine = _postgres(parsed)
+        else:
+            path = Path(parsed.database or "").expanduser().resolve()
+            self.name, self._lock = str(path), _lock(path)
+            self.engine = _sqlite(path)
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    @contextmanager
+    def begin(self, isolation: str | None = None) -> Iterator[sa.Connection]:
+        """Yield a connection in a transaction. `isolation` is PostgreSQL's; SQLite's is always a snapshot."""
+        try:
+            with self.engine.connect() as connection:
+                if isolation and self.is_postgres:
+                    connection.execution_options(isolation_level=isolation)
+                with connection.begin():
+                    yield connection
+        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            raise self._classify(getattr(error, "orig", error)) from None
+
+    def _classify(self, error: BaseException) -> VecschedError:
+        dbapi = self.engine.dialect.loaded_dbapi
+        message = f"{self.name}: {str(error).strip().partition(chr(10))[0].rstrip('.')}."
+        if (
+            getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_UNWRITABLE
+            or getattr(error, "sqlstate", None) == _POSTGRES_DISK_FULL
+        ):
+            return StoreFull(f"{message} Free space on its disk.")
+        # InternalError is how a PostgreSQL replica, which is read-only, refuses.
+        if isinstance(error, (dbapi.OperationalError, dbapi.InterfaceError, dbapi.InternalError)):
+            return StoreDown(f"{message} Check that the database is up, and --db.")
+        return VecschedError(f"{message} Check --db or --state, or restore the database from a backup.")
+
+    def migrate(self) -> None:
+        """Bring the tables up to this release's version, wholly or not at all."""
+        config = Config()
+        config.set_main_option(
+            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+        )
+        known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+        with self.begin() as connection:
+            if _version(connection) == known[0]:
+                return
+        with self.begin() as connection:
+            if self.is_postgres:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            version = _version(connection)
+            if version is None and set(sa.inspect(connection).get_table_names()):
+                raise InvalidInput(f"{self.name}: this database holds others' tables. Give an empty one.")
+            if version is not None and version not in known:
+                raise InvalidInput(
+                    f"{self.name}: the database has version {shown(version)}, and this vecsched reads up to "
+                    f"{known[0]}. Upgrade vecsched."
+                )
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Insert rows that have every column, in order. The drivers' bulk paths are four times as quick."""
+        if not rows:
+            return
+        if self.is_postgres and len(rows) >= _MANY_ROWS:
+            cursor: Any = connection.connection.cursor()
+            with cursor, cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            marks = ", ".join(["%s" if self.is_postgres else "?"] * len(table.columns))
+            connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+
+    def end_other_writers(self) -> None:
+        """Abort the open writes of any server, whose locks would otherwise last as long as it is stalled."""
+        if not self.is_postgres:
+            return
+        with self.begin("AUTOCOMMIT") as connection:
+            connection.execute(
+                sa.text(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :name "
+                    "AND datname = current_database() AND backend_xid IS NOT NULL AND pid <> pg_backend_pid()"
+                ),
+                {"name": _APPLICATION},
+            )
+
+
+def _version(connection: sa.Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def _parsed(url: str) -> sa.URL:
+    # The text may hold a password, so no message repeats it.
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InvalidInput(f"--db is not a database URL. {_URL_HINT}") from None
+    kind = parsed.get_backend_name()
+    if kind not in ("sqlite", "postgres", "postgresql"):
+        raise InvalidInput(f"--db names {shown(kind)}, which vecsched cannot use. {_URL_HINT}")
+    if kind == "sqlite" and parsed.database in (None, "", ":memory:"):
+        raise InvalidInput(f"--db names no file, and the service must be durable. {_URL_HINT}")
+    return parsed
+
+
+def _postgres(url: sa.URL) -> sa.Engine:
+    defaults = {
+        "connect_timeout": 3,
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+    }
+    arguments = {key: value for key, value in defaults.items() if key not in url.query}
+    try:
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={**arguments, "application_name": _APPLICATION, "client_encoding": "utf8"},
+            pool_size=8,
+        )
+    except ImportError:
+        raise InvalidInput("PostgreSQL needs psycopg. Install vecsched with the extra [postgres].") from None
+
+
+def _sqlite(path: Path) -> sa.Engine:
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), pool_size=8)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # Left to itself the driver begins no transaction for a SELECT or a CREATE.
+        connection.isolation_level = None
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "cache_size=-65536",
+            "journal_size_limit=67108864",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+
+    sa.event.listen(
+        engine, "begin", lambda connection: connection.connection.driver_connection.execute("BEGIN")
+    )
+    return engine
+
+
+def _lock(path: Path) -> int:
+    # The lock has a file of its own: closing any descriptor of the database would drop SQLite's locks on it.
+    descriptor = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InvalidInput(
+            f"{path}: another vecsched server is using this database. Stop it, give another --state, "
+            "or use PostgreSQL (--db) for a standby."
+        ) from None
+    if not path.exists():
+        path.touch(mode=0o600)
+    return descriptor

@@ -1,0 +1,126 @@
+"""Questions that the database answers, off the scheduling thread: actions, their attempts and their logs."""
+
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from vecsched.service.storage.database import Database
+from vecsched.service.storage.rows import Attempt
+from vecsched.service.storage.schema import actions, attempts, logs
+
+_CHUNKS_A_PAGE: Final = 32
+_IDS_SEARCHED: Final = 5000
+_LAST_CHARACTER: Final = "\U0010ffff"
+
+
+class StoredAction(NamedTuple):
+    """The value of an action's record, and its attempts in order."""
+
+    value: dict[str, Any]
+    attempts: list[Attempt]
+
+
+def action(database: Database, id: str) -> StoredAction | None:
+    """Return the latest action of an id."""
+    # Asked for in order, the planner may prefer a walk over every row to the index of ids.
+    found = _read(database, sa.select(actions.c.seq, actions.c.record).where(actions.c.id == id))
+    return max(found, key=lambda each: each.value["order"], default=None)
+
+
+class Filters(NamedTuple):
+    queues: Sequence[str] | None
+    state: str | None
+    run: str | None
+
+
+def page(
+    database: Database, filters: Filters, after: int | None, limit: int, *, oldest_first: bool
+) -> tuple[list[StoredAction], int | None]:
+    """Return some actions, and the `after` of the page that follows."""
+    query = _matching(sa.select(actions.c.seq, actions.c.record), filters)
+    if after is not None:
+        query = query.where(actions.c.seq > after if oldest_first else actions.c.seq < after)
+    found = _read(
+        database, query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit + 1)
+    )
+    return found[:limit], found[limit - 1].value["order"] if len(found) > limit else None
+
+
+def search(
+    database: Database, filters: Filters, after: int | None, limit: int, *, prefix: str
+) -> tuple[list[StoredAction], int | None]:
+    """Return a page of the actions whose ids begin so, in the order of their ids.
+
+    Only so many ids are looked at, so with filters a page may be short, or empty, and not be the last.
+    """
+    key = actions.c.id, actions.c.seq
+    query = sa.select(actions.c.seq, actions.c.queue, actions.c.state, actions.c.run).order_by(*key)
+    most = limit + 1 if filters == (None, None, None) else max(_IDS_SEARCHED, limit + 1)
+    with database.begin() as connection:
+        last = (
+            None
+            if after is None
+            else connection.scalar(sa.select(actions.c.id).where(actions.c.seq == after))
+        )
+        query = query.where(
+            actions.c.id >= max(prefix, last or ""), actions.c.id <= prefix + _LAST_CHARACTER * 2
+        )
+        if last is not None:
+            query = query.where(sa.or_(actions.c.id != last, actions.c.seq > after))
+        rows = connection.execute(query.limit(most)).all()
+    queues, chosen = None if filters.queues is None else set(filters.queues), []
+    for seq, queue, state, run in rows:
+        if (
+            (queues is None or queue in queues)
+            and filters.state in (None, state)
+            and filters.run in (None, run)
+        ):
+            chosen.append(seq)
+    following = chosen[limit - 1] if len(chosen) > limit else rows[-1].seq if len(rows) == most else None
+    found = _read(
+        database, sa.select(actions.c.seq, actions.c.record).where(actions.c.seq.in_(chosen[:limit]))
+    )
+    return sorted(found, key=lambda each: (each.value["id"], each.value["order"])), following
+
+
+def newest_records(database: Database, most: int) -> list[str]:
+    with database.begin() as connection:
+        return list(
+            connection.scalars(sa.select(actions.c.record).order_by(actions.c.seq.desc()).limit(most))
+        )
+
+
+def _matching(query: sa.Select[Any, Any], filters: Filters) -> sa.Select[Any, Any]:
+    if filters.queues is not None:
+        query = query.where(actions.c.queue.in_(filters.queues))
+    if filters.state is not None:
+        query = query.where(actions.c.state == filters.state)
+    if filters.run is not None:
+        query = query.where(actions.c.run == filters.run)
+    return query
+
+
+def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, int, bytes]]:
+    """Return the start, pod and bytes of some chunks from `offset` on."""
+    query = sa.select(logs.c.start, logs.c.pod, logs.c.data).where(
+        logs.c.seq == attempt.seq, logs.c.number == attempt.number, logs.c.start >= offset
+    )
+    with database.begin() as connection:
+        rows = connection.execute(query.order_by(logs.c.start).limit(_CHUNKS_A_PAGE))
+        return [(start, pod, data) for start, pod, data in rows]
+
+
+def _read(database: Database, query: sa.Select[Any, Any]) -> list[StoredAction]:
+    with database.begin("REPEATABLE READ") as connection:
+        found = {
+            seq: StoredAction(msgspec.json.decode(text)["value"], [])
+            for seq, text in connection.execute(query)
+        }
+        if found:
+            tried = sa.select(attempts.c.body).where(attempts.c.seq.in_(found)).order_by(attempts.c.number)
+            for body in connection.scalars(tried):
+                attempt = msgspec.json.decode(body, type=Attempt)
+                found[attempt.seq].attempts.append(attempt)
+    return list(found.values())

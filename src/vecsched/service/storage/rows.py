@@ -1,0 +1,157 @@
+"""What the service stores beside the engine's records. Each is a JSON body: add fields, with defaults."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+T = TypeVar("T")
+
+
+class LaunchSpec(Struct, omit_defaults=True):
+    """What to run. As JSON text it is the action's `data` in the engine."""
+
+    command: list[str] | None = None
+    env: dict[str, str] | None = None
+    cwd: str | None = None
+    image: str | None = None
+    workload: Any = None
+    data: Any = None
+    title: str | None = None  # of the workload
+
+
+class Part(Struct, omit_defaults=True):
+    """The pods of an attempt that one worker runs. `reports` is the number of its last that was taken.
+
+    The last three are for the next session of a cluster's worker: how far each pod's log was read, and
+    the outcome, exit code and reason that were decided before the evidence was deleted.
+    """
+
+    worker: str
+    ranks: list[int]
+    reports: int = 0
+    output_bytes: int = 0
+    started: bool = False
+    outcome: str | None = None
+    adopted: bool = False
+    marks: dict[int, str] = {}
+    verdict: tuple[str, int | None, str | None] | None = None
+
+
+class Attempt(Struct):
+    """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` are its gravest part's."""
+
+    seq: int
+    number: int
+    action: str
+    cluster: str
+    parts: list[Part]
+    gpu_models: list[str | None]
+    address: str  # of the first pod's node, where a gang meets at `port`
+    placed_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    outcome: str | None = None
+    exit_code: int | None = None
+    reason: str | None = None
+    stop_cause: str | None = None
+    grace: float = 0
+    port: int | None = None
+    log_bytes: int = 0
+    revision: int = 0
+    queue: str = ""
+    tenant: str = ""
+    gpus: int = 0
+    epoch: int = 0  # of the leader that placed it
+    nodes: list[str] = []  # chosen for the pods of a cluster's worker
+    note: str | None = None  # what its worker last said of it
+
+    @property
+    def key(self) -> str:
+        return f"{self.seq}.{self.number}"
+
+
+class NodeSet(Struct):
+    """Like nodes. `fault` says why they take no work."""
+
+    names: list[str]
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    fault: str | None = None
+
+
+class ClusterReport(Struct):
+    """A cluster as its worker sees it. `groups` is None if it may not look, and `others` is by node.
+
+    `held` is what vecsched's own pods use of the nodes that have a fault. `left` names the nodes that were
+    chosen for pods which then ran elsewhere. `slots` is how many pods the nodes take, `place` where objects
+    are created, and `problem` why the cluster takes no work now.
+    """
+
+    groups: list[NodeSet] | None = None
+    others: dict[str, dict[str, Any]] = {}
+    held: dict[str, dict[str, Any]] = {}
+    left: list[str] = []
+    place: str = ""
+    slots: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
+    problem: str | None = None
+
+
+class Worker(Struct):
+    """A worker's latest session. It keeps the `heartbeat` it began with, so no leader can cut its lease.
+
+    One with a `survey` stands for a whole cluster, and its work outlives it. Any other is one node.
+    """
+
+    name: str
+    session: str
+    cluster: str
+    executor: str
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    slots: int
+    address: str
+    heartbeat: float
+    leaving: bool = False
+    gone_at: float | None = None
+    survey: ClusterReport | None = None
+
+
+class Token(Struct):
+    name: str
+    digest: str
+    role: str
+    tenant: str | None
+    cluster: str | None
+    created_at: float
+
+
+class TrackedRows(Generic[T]):
+    """Rows by name, which note what the next commit must write."""
+
+    def __init__(self, rows: dict[str, T]) -> None:
+        self._rows = rows
+        self._changed: set[str] = set()
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._rows.values())
+
+    def get(self, name: str) -> T | None:
+        return self._rows.get(name)
+
+    def put(self, name: str, row: T | None) -> None:
+        """Add or replace a row or, with None, remove it."""
+        if row is None:
+            self._rows.pop(name, None)
+        else:
+            self._rows[name] = row
+        self._changed.add(name)
+
+    def take_changes(self) -> dict[str, T | None]:
+        changed, self._changed = self._changed, set()
+        return {name: self._rows.get(name) for name in changed}
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,200 @@
+"""The leader's reads and writes: everything at the start of its term, then one transaction a pass."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Final, TypeVar
+
+import attrs
+import msgspec
+import sqlalchemy as sa
+
+from vecsched._engine.records import META, Record
+from vecsched.model.errors import VecschedError
+from vecsched.service.errors import LeadershipLost
+from vecsched.service.storage import gpu_time, schema
+from vecsched.service.storage.database import Database
+from vecsched.service.storage.rows import Attempt, to_json
+from vecsched.service.storage.schema import actions, attempts, logs, records, shard
+
+T = TypeVar("T")
+
+ACTION: Final = "action/"
+LOG_BYTES_KEPT: Final = 8 * 2**20
+PRUNED_AT_ONCE: Final = 500
+_PROBE_BYTES: Final = 4 * 2**20
+
+_param = sa.bindparam
+_FENCE = shard.update().where(shard.c.epoch == _param("mine"), shard.c.revision == _param("was"))
+_SET_ACTION = actions.update().where(actions.c.seq == _param("key"), actions.c.checksum == _param("was"))
+_FORGET_ACTION = actions.update().where(actions.c.id == _param("key"), actions.c.checksum == _param("was"))
+_SAME_RECORD = sa.and_(records.c.digest == _param("key"), records.c.checksum == _param("was"))
+_SET_RECORD, _DROP_RECORD = records.update().where(_SAME_RECORD), records.delete().where(_SAME_RECORD)
+_SET_ATTEMPT = attempts.update().where(
+    attempts.c.seq == _param("key"),
+    attempts.c.number == _param("which"),
+    attempts.c.revision == _param("was"),
+)
+
+
+@attrs.define
+class ChangeSet:
+    """All that one pass changed. `replaced` has the checksums that the store must still hold."""
+
+    records: Sequence[Record] = ()
+    replaced: Mapping[str, int] = attrs.Factory(dict)
+    attempts: Sequence[Attempt] = ()
+    logs: Sequence[tuple[int, int, int, int, bytes]] = ()
+    named: Mapping[sa.Table, Mapping[str, object]] = attrs.Factory(dict)
+    pruned: Sequence[int] = ()
+    is_probe: bool = False
+
+    def __bool__(self) -> bool:
+        return any((self.records, self.attempts, self.pruned, self.is_probe, *self.named.values()))
+
+
+class Store:
+    """The database as the leader of one epoch sees it. Every method blocks."""
+
+    def __init__(self, database: Database, epoch: int) -> None:
+        self._database, self.epoch = database, epoch
+        with database.begin() as connection:
+            row = connection.execute(sa.select(shard)).one()
+        self._revision: int = row.revision
+        self._meta: str | None = row.meta
+        self.is_empty = row.meta is None
+        self.shard: str = row.id
+
+    def named(self, table: sa.Table, kind: type[T]) -> dict[str, T]:
+        with self._database.begin() as connection:
+            rows = connection.execute(sa.select(table).order_by(table.c.name))
+            return {name: self._decoded(body, kind) for name, body in rows}
+
+    def attempts_in_flight(self) -> list[Attempt]:
+        with self._database.begin() as connection:
+            bodies = connection.scalars(sa.select(attempts.c.body).where(attempts.c.ended_at.is_(None)))
+            return [self._decoded(body, Attempt) for body in bodies]
+
+    def records(self) -> Iterator[Record]:
+        """Yield what `Scheduler.restore` takes."""
+        remembered = sa.select(actions.c.record).where(actions.c.checksum.is_not(None))
+        with self._database.begin("REPEATABLE READ") as connection:
+            if (row := connection.execute(sa.select(shard)).one()).revision != self._revision:
+                raise LeadershipLost("another leader has written to the store")
+            yield self._decoded(row.meta, dict)
+            for query in (sa.select(records.c.record), remembered):
+                for texts in connection.scalars(query.execution_options(yield_per=10_000)).partitions():
+                    yield from self._decoded(f"[{','.join(texts)}]", list)
+
+    def _decoded(self, text: str, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except msgspec.DecodeError as error:
+            raise VecschedError(
+                f"{self._database.name}: a row is damaged ({error}). Restore the database from a backup."
+            ) from None
+
+    def expired(self, before: float) -> list[int]:
+        """Return some of the forgotten actions that ended before a time."""
+        query = sa.select(actions.c.seq).where(actions.c.checksum.is_(None), actions.c.ended_at < before)
+        with self._database.begin() as connection:
+            return list(connection.scalars(query.limit(PRUNED_AT_ONCE)))
+
+    def commit(self, changes: ChangeSet, *, again: bool = False) -> None:
+        """Write a batch whole, if no other leader has begun. After `StoreDown`, call it `again`."""
+        if again:
+            self._database.end_other_writers()
+        meta = to_json(changes.records[-1]) if changes.records else self._meta
+        fence = {"mine": self.epoch, "was": self._revision, "revision": self._revision + 1, "meta": meta}
+        with self._database.begin() as connection:
+            if connection.execute(_FENCE, fence).rowcount:
+                self._write(connection, changes)
+            else:
+                found = connection.execute(sa.select(shard.c.epoch, shard.c.revision)).one()
+                if not again or tuple(found) != (self.epoch, self._revision + 1):
+                    raise LeadershipLost(f"the store is at epoch {found.epoch} and revision {found.revision}")
+        self._revision, self._meta = self._revision + 1, meta
+        for attempt in changes.attempts:
+            attempt.revision += 1
+
+    def _write(self, connection: sa.Connection, changes: ChangeSet) -> None:
+        self._write_records(connection, changes)
+        self._write_attempts(connection, changes)
+        gpu_time.add_ended(connection, changes.attempts)
+        for table, by_name in changes.named.items():
+            if by_name:
+                dropping = table.delete().where(table.c.name == _param("key"))
+                connection.execute(dropping, [{"key": name} for name in by_name])
+                rows = [(name, to_json(row)) for name, row in by_name.items() if row is not None]
+                self._database.insert(connection, table, rows)
+        if changes.pruned:
+            for table in (schema.logs, schema.attempts, schema.actions):
+                connection.execute(table.delete().where(table.c.seq.in_(changes.pruned)))
+        if changes.is_probe:
+            # Digests do not compress, so this needs real room.
+            self._database.insert(connection, logs, [(-1, 0, 0, 0, hashlib.shake_128().digest(_PROBE_BYTES))])
+            connection.execute(logs.delete().where(logs.c.seq == -1))
+
+    def _write_records(self, connection: sa.Connection, changes: ChangeSet) -> None:
+        new_actions: list[tuple[Any, ...]] = []
+        new_records: list[tuple[Any, ...]] = []
+        updates: dict[sa.Executable, list[dict[str, Any]]] = {}
+        for record in changes.records:
+            key, value, was = record["key"], record["value"], changes.replaced.get(record["key"])
+            if key == META:
+                continue
+            statement: sa.Executable
+            given: dict[str, Any]
+            if not key.startswith(ACTION):
+                digest = hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
+                if was is None:
+                    new_records.append((digest, record["check"], to_json(record)))
+                    continue
+                statement, given = _DROP_RECORD, {"key": digest}
+                if value is not None:
+                    statement = _SET_RECORD
+                    given |= {"checksum": record["check"], "record": to_json(record)}
+            elif value is None:
+                statement, given = _FORGET_ACTION, {"key": key.removeprefix(ACTION), "checksum": None}
+            else:
+                ended_at = value["ended"] / 1e6 if "ended" in value else None
+                row = (
+                    value["state"],
+                    value["queue"],
+                    value.get("run"),
+                    ended_at,
+                    record["check"],
+                    to_json(record),
+                )
+                if was is None:
+                    new_actions.append((value["order"], value["id"], *row))
+                    continue
+                statement = _SET_ACTION
+                given = dict(zip(actions.c.keys()[2:], row, strict=True), key=value["order"])
+            updates.setdefault(statement, []).append({**given, "was": f"{was:016x}"})
+        self._database.insert(connection, actions, new_actions)
+        self._database.insert(connection, records, new_records)
+        for statement, rows in updates.items():
+            _change(connection, statement, rows)
+
+    def _write_attempts(self, connection: sa.Connection, changes: ChangeSet) -> None:
+        new, changed = [], []
+        for each in changes.attempts:
+            revision = each.revision + 1
+            body = to_json(msgspec.structs.replace(each, revision=revision))
+            if each.revision == 0:
+                new.append((each.seq, each.number, revision, each.ended_at, body))
+            else:
+                same = {"key": each.seq, "which": each.number, "was": each.revision}
+                changed.append({**same, "revision": revision, "ended_at": each.ended_at, "body": body})
+        self._database.insert(connection, attempts, new)
+        _change(connection, _SET_ATTEMPT, changed)
+        self._database.insert(connection, logs, changes.logs)
+        for each in changes.attempts:
+            if each.log_bytes > LOG_BYTES_KEPT:
+                own = logs.delete().where(logs.c.seq == each.seq, logs.c.number == each.number)
+                connection.execute(own.where(logs.c.start < each.log_bytes - LOG_BYTES_KEPT))
+
+
+def _change(connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]) -> None:
+    if rows and connection.execute(statement, rows).rowcount != len(rows):
+        raise LeadershipLost("a row is not as this leader left it")

@@ -1,0 +1,96 @@
+"""What a worker is told of its part of an attempt."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from vecsched._engine.axes import model_of
+from vecsched._engine.records import digest
+from vecsched.config import to_plain
+from vecsched.demand._devices import model_label
+from vecsched.model import Cluster, Demand
+from vecsched.scheduler import Scheduler
+from vecsched.service.fleet.node_discovery import is_declared
+from vecsched.service.storage.rows import Attempt, LaunchSpec, Part
+
+
+class Common(NamedTuple):
+    """What every part's order says, and all of the pods."""
+
+    fields: dict[str, Any]
+    pods: list[dict[str, Any]]
+    demand: Demand
+
+
+class Orders:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._selectors: dict[str, tuple[Cluster, dict[str | None, list[dict[str, str]]]]] = {}
+
+    def common(self, attempt: Attempt) -> Common:
+        status = self._scheduler.status(attempt.action)
+        launch = msgspec.json.decode(status.data, type=LaunchSpec)
+        sets = [each for each in status.demand.pod_sets for _ in range(each.count)]
+        pods = [
+            {"rank": rank, "pod_set": each.name, "gpus": each.resources.gpus or 0}
+            for rank, each in enumerate(sets)
+        ]
+        fields = {
+            "key": attempt.key,
+            "action": attempt.action,
+            "attempt": attempt.number,
+            "command": launch.command,
+            "env": launch.env or {},
+            "cwd": launch.cwd,
+            "image": launch.image,
+            "workload": launch.workload,
+            "pod_count": len(pods),
+            "address": attempt.address,
+            "port": attempt.port,
+            "grace": self._scheduler.queues[status.queue].grace,
+        }
+        return Common(fields, pods, status.demand)
+
+    def for_node(self, common: Common, attempt: Attempt, part: Part) -> dict[str, Any]:
+        return {**common.fields, "pods": [common.pods[rank] for rank in part.ranks]}
+
+    def for_cluster(self, common: Common, attempt: Attempt, part: Part) -> dict[str, Any]:
+        cluster = self._scheduler.clusters[attempt.cluster]
+        selectors = self._selectors_in(cluster)
+        pod_sets = [
+            {
+                "name": each.name,
+                "count": each.count,
+                "resources": to_plain(each.resources),
+                "selector": dict(each.selector),
+                "model": model,
+                "model_selectors": selectors.get(model, []) if model else [],
+            }
+            for each, model in zip(common.demand.pod_sets, attempt.gpu_models, strict=True)
+        ]
+        return {
+            **common.fields,
+            "epoch": attempt.epoch,
+            # A key alone comes round again in a database that was restored from a backup.
+            "stamp": digest(f"{attempt.key} {attempt.action} {attempt.placed_at!r}"),
+            "pod_sets": pod_sets,
+            "nodes": attempt.nodes,
+            "cluster_labels": dict(cluster.labels),
+            "adopted": part.adopted,
+            "started": part.started,
+            "marks": dict(part.marks),
+            "verdict": part.verdict,
+        }
+
+    def _selectors_in(self, cluster: Cluster) -> dict[str | None, list[dict[str, str]]]:
+        """Return, for each GPU model, the sets of labels by which its nodes are known."""
+        known, found = self._selectors.get(cluster.name, (None, {}))
+        if known is not cluster:
+            found = {}
+            for group in cluster.nodes:
+                # A declared group that has no label for its model is known by those it has.
+                labels = model_label(group.labels) or (dict(group.labels) if is_declared(group) else {})
+                if labels and labels not in found.setdefault(model := model_of(group.resources), []):
+                    found[model].append(labels)
+            self._selectors[cluster.name] = cluster, found
+        return found

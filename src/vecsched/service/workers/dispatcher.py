@@ -1,0 +1,199 @@
+"""Attempts: from the engine's placements to workers' orders, and from workers' reports back.
+
+An attempt has a part on each worker that runs some of its pods. The engine hears of its end only when every
+part has ended, which is what keeps a retry from overlapping it.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from vecsched._core import Decisions
+from vecsched._engine.records import Record
+from vecsched.scheduler import Scheduler
+from vecsched.service.api.bodies import Report
+from vecsched.service.storage.rows import Attempt, Part, Worker
+from vecsched.service.storage.store import ACTION
+from vecsched.service.workers.assignments import Orders
+from vecsched.service.workers.registry import WorkerRegistry
+from vecsched.worker.executor import OUTCOME_SEVERITY
+
+_GANG: Final = "gang"
+
+
+class Dispatcher:
+    def __init__(
+        self, scheduler: Scheduler, registry: WorkerRegistry, epoch: int, in_flight: Iterable[Attempt]
+    ) -> None:
+        self._scheduler, self._registry, self._epoch = scheduler, registry, epoch
+        self._orders = Orders(scheduler)
+        self._by_key: dict[str, Attempt] = {}
+        self._by_action: dict[str, Attempt] = {}
+        self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
+        self._changed: dict[str, Attempt] = {}
+        self._logs: list[tuple[int, int, int, int, bytes]] = []
+        for attempt in in_flight:
+            self._track(attempt)
+        self.publish(list(self._by_key.values()))
+
+    def _track(self, attempt: Attempt) -> None:
+        key = attempt.key
+        self._by_key[key] = self._by_action[attempt.action] = attempt
+        for part in attempt.parts:
+            if part.outcome is None:
+                self._parts[key, part.worker] = part
+                self._registry.sessions[part.worker].keys.add(key)
+
+    def tick(self) -> Decisions:
+        """Tick the engine. `place` takes the result, once the engine's changes have been read."""
+        decisions = self._scheduler.tick()
+        for finalizer in decisions.finalizers:
+            # An executor reports an end only once it has cleaned up.
+            self._scheduler.finalized(finalizer.action, attempt=finalizer.attempt)
+        return decisions
+
+    def place(self, decisions: Decisions, records: Sequence[Record]) -> None:
+        """Make attempts of a tick's placements, and note its stops. `records` are the changes since."""
+        values = {record["key"]: record["value"] for record in records} if decisions.placed else {}
+        for placement in decisions.placed:
+            ranks: dict[str, list[int]] = {}
+            first = self._worker(placement.worker or "")
+            if first.survey is None:
+                for rank, node in enumerate(placement.nodes):
+                    ranks.setdefault(node, []).append(rank)
+            else:
+                ranks[first.name] = list(range(placement.demand.pod_count))
+            parts = [Part(name, own) for name, own in ranks.items()]
+            value = values[ACTION + placement.action]
+            attempt = Attempt(
+                value["order"],
+                placement.attempt,
+                placement.action,
+                placement.cluster,
+                parts,
+                list(placement.gpu_models),
+                first.address,
+                value["placed"] / 1e6,
+                queue=placement.queue,
+                tenant=self._scheduler.queues[placement.queue].tenant or "",
+                gpus=placement.demand.total.gpus or 0,
+                epoch=self._epoch,
+                nodes=[] if first.survey is None else list(placement.nodes),
+            )
+            self._track(attempt)
+            self._changed[attempt.key] = attempt
+        for stop in decisions.stops:
+            self._stop(self._by_action[stop.action], stop.cause.value, stop.grace)
+
+    def _worker(self, name: str) -> Worker:
+        worker = self._registry.rows.get(name)
+        assert worker is not None, "the engine named an unknown worker"
+        return worker
+
+    def _stop(self, attempt: Attempt, cause: str, grace: float) -> None:
+        if attempt.stop_cause in (None, _GANG):
+            attempt.stop_cause, attempt.grace = cause, grace
+            self._changed[attempt.key] = attempt
+
+    def report(self, worker: str, reports: Iterable[Report]) -> None:
+        """Take a worker's reports. Those that are repeated, or about an attempt that is over, do nothing."""
+        for report in reports:
+            part = self._parts.get((report.key, worker))
+            if part is None or report.number <= part.reports:
+                continue
+            part.reports = report.number
+            attempt = self._changed[report.key] = self._by_key[report.key]
+            if report.event == "started":
+                self._start(attempt, part, report.port)
+            elif report.event == "output":
+                self._write(attempt, part, report)
+            elif report.event == "note":
+                attempt.note = report.reason
+            elif report.event == "ending":
+                part.verdict, attempt.note = (report.outcome, report.exit_code, report.reason), report.reason
+            else:
+                self._end(attempt, part, report.event, report.exit_code, report.reason)
+
+    def _start(self, attempt: Attempt, part: Part, port: int | None) -> None:
+        if part.started:
+            return
+        part.started = True
+        if part is attempt.parts[0]:
+            attempt.port = port
+        if all(each.started for each in attempt.parts):
+            attempt.started_at = time.time()
+            self._scheduler.started(attempt.action, attempt=attempt.number)
+
+    def _write(self, attempt: Attempt, part: Part, report: Report) -> None:
+        dropped, data = max(report.offset - part.output_bytes, 0), report.text.encode()
+        if data:
+            self._logs.append((attempt.seq, attempt.number, attempt.log_bytes + dropped, report.pod, data))
+        attempt.log_bytes += dropped + len(data)
+        part.output_bytes += dropped + len(data)
+        if report.mark is not None and report.pod < len(part.ranks):
+            part.marks[report.pod] = report.mark
+
+    def hand_over(self, worker: str) -> None:
+        """Give a worker's parts to its new session, which counts reports and output from the start."""
+        for key in sorted(self._registry.sessions[worker].keys):
+            part = self._parts[key, worker]
+            part.adopted, part.reports, part.output_bytes = True, 0, 0
+            self._changed[key] = self._by_key[key]
+
+    def lose(self, worker: str, reason: str) -> None:
+        """End all of a worker's parts."""
+        for key in sorted(self._registry.sessions[worker].keys):
+            self._end(self._by_key[key], self._parts[key, worker], "lost", None, reason)
+
+    def _end(self, attempt: Attempt, part: Part, outcome: str, code: int | None, reason: str | None) -> None:
+        self._changed[attempt.key] = attempt
+        if attempt.outcome is None or OUTCOME_SEVERITY.index(outcome) > OUTCOME_SEVERITY.index(
+            attempt.outcome
+        ):
+            attempt.outcome, attempt.exit_code, attempt.reason = outcome, code, reason
+        self._close(attempt, part, outcome)
+        if not attempt.parts[0].started and part is attempt.parts[0]:
+            # The others wait for the first to start, so they never had their orders.
+            for other in attempt.parts:
+                self._close(attempt, other, "stopped")
+        s = self._scheduler
+        if any(each.outcome is None for each in attempt.parts):
+            if outcome != "succeeded" and attempt.stop_cause is None:
+                self._stop(attempt, _GANG, s.queues[s.status(attempt.action).queue].grace)
+            return
+        attempt.ended_at = time.time()
+        del self._by_key[attempt.key], self._by_action[attempt.action]
+        if attempt.stop_cause not in (None, _GANG) and attempt.outcome == "stopped":
+            attempt.reason = attempt.stop_cause
+        reason = attempt.reason if attempt.stop_cause in (None, _GANG) else None
+        s.finish(attempt.action, attempt.outcome or outcome, reason=reason, attempt=attempt.number)
+
+    def _close(self, attempt: Attempt, part: Part, outcome: str) -> None:
+        if part.outcome is None:
+            part.outcome = outcome
+            del self._parts[attempt.key, part.worker]
+            self._registry.sessions[part.worker].keys.remove(attempt.key)
+
+    def take_changes(self) -> tuple[list[Attempt], list[tuple[int, int, int, int, bytes]]]:
+        changes = list(self._changed.values()), self._logs
+        self._changed, self._logs = {}, []
+        return changes
+
+    def publish(self, attempts: Iterable[Attempt]) -> None:
+        """Tell workers of attempts that have been committed."""
+        for attempt in attempts:
+            key, first, common = attempt.key, attempt.parts[0], None
+            stop = attempt.stop_cause and {"cause": attempt.stop_cause, "grace": attempt.grace}
+            for part in attempt.parts:
+                if (session := self._registry.sessions.get(part.worker)) is None:
+                    continue
+                if part.outcome is not None:
+                    session.put(key, None)
+                elif (order := session.order(key)) is not None:
+                    if order["stop"] != stop:
+                        session.put(key, {**order, "stop": stop})
+                elif part is first or first.started:
+                    common = common or self._orders.common(attempt)
+                    is_whole = self._worker(part.worker).survey is not None
+                    write = self._orders.for_cluster if is_whole else self._orders.for_node
+                    session.put(key, {**write(common, attempt, part), "stop": stop})

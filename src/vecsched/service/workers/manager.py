@@ -1,0 +1,250 @@
+"""Workers joining and leaving, and which of them the engine may use."""
+
+import time
+from collections import Counter
+
+import attrs
+from msgspec.structs import replace
+
+from vecsched._log import log
+from vecsched._steady import steady
+from vecsched.model.errors import Conflict, VecschedError, shown
+from vecsched.scheduler import Scheduler
+from vecsched.service import timing
+from vecsched.service.errors import Refused, not_found
+from vecsched.service.fleet import node_discovery
+from vecsched.service.fleet.configuration import Configuration
+from vecsched.service.storage.rows import ClusterReport, Token, Worker
+from vecsched.service.workers.dispatcher import Dispatcher
+from vecsched.service.workers.registry import WorkerRegistry, check_scope
+from vecsched.service.workers.session import Session
+
+
+@attrs.define
+class PendingJoin:
+    """A worker that asked to join in this pass. `error` is set if the engine would not have its node."""
+
+    worker: Worker
+    error: VecschedError | None = None
+
+
+class WorkerManager:
+    """Keeps the engine's nodes and workers in step with the roll."""
+
+    def __init__(
+        self,
+        registry: WorkerRegistry,
+        scheduler: Scheduler,
+        configuration: Configuration,
+        dispatcher: Dispatcher,
+    ) -> None:
+        self._registry, self._scheduler = registry, scheduler
+        self._configuration, self._dispatcher = configuration, dispatcher
+        self._joins: dict[str, PendingJoin] = {}
+        self._connected: Counter[str] = Counter()
+        self.to_reconcile: set[str] = set()  # those whose state may not be what the engine was told
+        for worker in registry.rows:
+            scheduler.disconnect_worker(worker.name)
+            if worker.survey is None:
+                scheduler.set_health(worker.cluster, True, node=worker.name)
+
+    def join(self, worker: Worker, token: Token) -> PendingJoin:
+        """Accept a session at the end of this pass: setting a large cluster once for each is slow."""
+        name = worker.name
+        check_scope(token, worker.cluster)
+        if (pending := self._joins.get(name)) is not None:
+            if pending.worker.session != worker.session:
+                raise _name_taken(name)
+            return pending
+        self._check_kind(worker)
+        if (before := self._registry.rows.get(name)) is not None:
+            check_scope(token, before.cluster)
+            if before.session == worker.session:
+                return PendingJoin(self._registry.find(name, worker.session, token)[0])
+            if before.survey is not None and before.cluster != worker.cluster:
+                raise Conflict(
+                    f"worker {shown(name)} is that of cluster {shown(before.cluster)}. Use another name."
+                )
+            self._check_place(before, worker)
+            if not self._may_replace(before, worker):
+                raise _name_taken(name)
+            if before.gone_at is None:
+                self.end(before, "was replaced")
+        return self._joins.setdefault(name, PendingJoin(worker))
+
+    def _may_replace(self, before: Worker, worker: Worker) -> bool:
+        registry = self._registry
+        if before.survey is not None:
+            # A cluster's worker that has been silent for so long writes to its cluster no more.
+            return before.gone_at is not None or registry.is_silent(before)
+        # A node's work may be running for as long as its lease does.
+        return registry.state_of(before) in ("gone", "suspect") and not registry.in_flight(before.name)
+
+    def _check_place(self, before: Worker, worker: Worker) -> None:
+        """Work that a worker does not find where it looks is lost, and so it must look in the same place."""
+        count = self._registry.in_flight(before.name)
+        if count and before.survey and worker.survey and before.survey.place != worker.survey.place:
+            raise Conflict(
+                f"cluster {shown(before.cluster)} has work ({count:,} in flight) in {before.survey.place}, "
+                f"and this worker is in {worker.survey.place}. Mend --namespace or KUBECONFIG or, if "
+                "those pods are gone, say so: vecsched delete worker NAME --lost."
+            )
+
+    def _check_kind(self, worker: Worker) -> None:
+        for other in (*self._registry.rows, *(each.worker for each in self._joins.values())):
+            if other.cluster == worker.cluster:
+                is_alike = (other.survey is None) == (worker.survey is None)
+                if not is_alike or (worker.survey is not None and other.name != worker.name):
+                    raise Conflict(
+                        f"cluster {shown(worker.cluster)} has worker {shown(other.name)}, with executor "
+                        f"{other.executor}. Use another cluster, or stop and delete that worker."
+                    )
+                return
+
+    def update_cluster(self, worker: Worker, survey: ClusterReport) -> None:
+        if (before := worker.survey) is None or survey == before:
+            return
+        worker.survey = survey
+        try:
+            if (survey.groups, survey.held, survey.left) == (before.groups, before.held, before.left):
+                node_discovery.set_health_and_usage(self._scheduler, worker.cluster, survey)
+            else:
+                self._configuration.set_nodes(worker.cluster, self._registry.rows)
+        except VecschedError as error:
+            worker.survey = replace(before, problem=f"its nodes are refused: {error}")
+            self._configuration.set_nodes(worker.cluster, self._registry.rows)
+        self._registry.rows.put(worker.name, worker)
+        if self._registry.sessions[worker.name].is_connected and survey.slots != before.slots:
+            self._scheduler.connect_worker(worker.name, worker.cluster, self._slots(worker))
+
+    def _slots(self, worker: Worker) -> int:
+        """Nodes that an autoscaler may add take pods too, in a number that is not known."""
+        if worker.survey is None or worker.survey.slots is None:
+            return worker.slots
+        may_grow = any(map(node_discovery.is_declared, self._scheduler.clusters[worker.cluster].nodes))
+        return worker.slots if may_grow else max(min(worker.slots, worker.survey.slots), 1)
+
+    def leave(self, worker: Worker) -> None:
+        """Give a worker no more work."""
+        if not worker.leaving:
+            worker.leaving = True
+            self._registry.rows.put(worker.name, worker)
+            self._connect(worker, False)
+
+    def end(self, worker: Worker, why: str) -> None:
+        """End a session. Its nodes stay, so its gangs stay feasible. A node's work has certainly stopped."""
+        self._connect(worker, False)
+        self._registry.sessions[worker.name].wake()
+        if worker.survey is None:
+            self._dispatcher.lose(worker.name, f"worker {worker.name} {why}")
+            del self._registry.sessions[worker.name]
+        worker.gone_at = time.time()
+        self._registry.rows.put(worker.name, worker)
+        log("worker_gone", worker=worker.name, why=why)
+
+    def delete(self, name: str, lost: bool) -> None:
+        if (worker := self._registry.rows.get(name)) is None:
+            raise not_found("worker", name)
+        if worker.gone_at is None:
+            raise Conflict(f"worker {shown(name)} still holds its lease. Stop it first.")
+        if count := self._registry.in_flight(name):
+            if not lost:
+                raise Conflict(
+                    f"worker {shown(name)} has work that may still be running ({count:,} in flight). "
+                    "Start it again or, if you know that the pods are gone, give --lost."
+                )
+            self._dispatcher.lose(name, f"an admin declared the work of cluster {worker.cluster} lost")
+        self._remove([worker])
+
+    def _remove(self, workers: list[Worker]) -> None:
+        for worker in workers:
+            self._registry.rows.put(worker.name, None)
+            if worker.survey is not None:
+                del self._registry.sessions[worker.name]
+                node_discovery.set_health_and_usage(self._scheduler, worker.cluster, ClusterReport())
+        for cluster in {worker.cluster for worker in workers}:
+            self._configuration.set_nodes(cluster, self._registry.rows)
+
+    def sweep(self, gone_before: float) -> None:
+        """Look for workers that have fallen silent, and remove those that went before a time."""
+        now, expired = steady(), []
+        for worker in list(self._registry.rows):
+            if worker.gone_at is not None:
+                if worker.gone_at < gone_before and not self._registry.in_flight(worker.name):
+                    expired.append(worker)
+                continue
+            missed = (now - self._registry.sessions[worker.name].last_heartbeat) / worker.heartbeat
+            if missed > timing.LOST:
+                self.end(worker, "let its lease run out")
+            elif missed > timing.SUSPECT:
+                self._connect(worker, False)
+        self._remove(expired)
+
+    def reconcile(self) -> None:
+        """Add this pass's arrivals, and connect or disconnect the unsettled."""
+        joins, self._joins = list(self._joins.values()), {}
+        if joins and not self._admit(joins):
+            for pending in joins:
+                self._admit([pending])
+        while self.to_reconcile:
+            worker = self._registry.rows.get(self.to_reconcile.pop())
+            if worker is not None and worker.gone_at is None:
+                self._connect(worker, self._registry.state_of(worker) == "ready")
+
+    def _admit(self, joins: list[PendingJoin]) -> bool:
+        rows, new = self._registry.rows, {pending.worker.name: pending.worker for pending in joins}
+        after = [*(worker for worker in rows if worker.name not in new), *new.values()]
+        moved = (before.cluster for name in new if (before := rows.get(name)))
+        clusters = dict.fromkeys((*(worker.cluster for worker in new.values()), *moved))
+        known = {cluster for cluster in clusters if cluster in self._scheduler.clusters}
+        try:
+            for cluster in clusters:
+                self._configuration.set_nodes(cluster, after)
+        except VecschedError as error:
+            for cluster in clusters:
+                if cluster in known:
+                    self._configuration.set_nodes(cluster, rows)
+                elif cluster in self._scheduler.clusters:
+                    self._scheduler.remove_cluster(cluster)
+            if len(joins) == 1:
+                joins[0].error = error
+            return len(joins) == 1
+        for name, worker in new.items():
+            rows.put(name, worker)
+            last = self._registry.sessions.get(name)
+            session = self._registry.sessions[name] = Session()
+            session.is_confirmed = True
+            if last is not None:
+                session.keys = last.keys
+                self._dispatcher.hand_over(name)
+        for worker in new.values():
+            self._connect(worker, True)
+        return True
+
+    def _connect(self, worker: Worker, wanted: bool) -> None:
+        session, s, cluster = self._registry.sessions[worker.name], self._scheduler, worker.cluster
+        if session.is_connected == wanted:
+            return
+        session.is_connected = wanted
+        if wanted:
+            node = worker.name if worker.survey is None else None
+            s.connect_worker(worker.name, cluster, self._slots(worker), node=node)
+        else:
+            s.disconnect_worker(worker.name)
+        if worker.survey is not None:
+            return
+        self._connected[cluster] += 1 if wanted else -1
+        # A node without its worker is unhealthy, so that a gang that needs it blocks nobody. With no worker
+        # at all that is so anyway, and the wait's reason should be no_worker.
+        left = self._connected[cluster]
+        for each in self._registry.rows if left == wanted else (worker,):
+            if each.cluster == cluster:
+                is_up = (
+                    each.name in self._registry.sessions and self._registry.sessions[each.name].is_connected
+                )
+                s.set_health(cluster, is_up or not left, node=each.name)
+
+
+def _name_taken(name: str) -> Refused:
+    message = f"another worker named {shown(name)} still holds its lease. Wait, or use another name."
+    return Refused(409, "name_taken", message)

@@ -1,0 +1,63 @@
+"""Which workers there are, and when each was heard."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from vecsched._steady import steady
+from vecsched.model.errors import shown
+from vecsched.service import timing
+from vecsched.service.errors import Refused, forbidden
+from vecsched.service.storage.rows import ClusterReport, Token, TrackedRows, Worker
+from vecsched.service.workers.session import Session
+
+
+class ClusterWorkers(NamedTuple):
+    """How many of a cluster's workers take work, and what its own worker reports."""
+
+    ready: int
+    survey: ClusterReport | None
+
+
+class WorkerRegistry:
+    """The workers and their sessions. It needs no engine, so leases are renewed while that is loading."""
+
+    def __init__(self, rows: dict[str, Worker]) -> None:
+        self.rows = TrackedRows(rows)
+        # A cluster's worker keeps its session when it has gone, as its work goes on.
+        self.sessions = {
+            name: Session() for name, each in rows.items() if each.gone_at is None or each.survey is not None
+        }
+
+    def find(self, name: str, session: str, token: Token) -> tuple[Worker, Session]:
+        worker = self.rows.get(name)
+        if worker is not None:
+            check_scope(token, worker.cluster)
+        if worker is None or worker.session != session or worker.gone_at is not None:
+            raise _session_ended(name)
+        return worker, self.sessions[name]
+
+    def state_of(self, worker: Worker) -> str:
+        if worker.gone_at is not None:
+            return "gone"
+        if not self.sessions[worker.name].is_confirmed or self.is_silent(worker):
+            return "suspect"
+        return "leaving" if worker.leaving else "ready"
+
+    def is_silent(self, worker: Worker) -> bool:
+        return steady() - self.sessions[worker.name].last_heartbeat > worker.heartbeat * timing.SUSPECT
+
+    def in_flight(self, name: str) -> int:
+        return len(self.sessions[name].keys) if name in self.sessions else 0
+
+    def by_cluster(self) -> dict[str, ClusterWorkers]:
+        ready = Counter(worker.cluster for worker in self.rows if self.state_of(worker) == "ready")
+        return {worker.cluster: ClusterWorkers(ready[worker.cluster], worker.survey) for worker in self.rows}
+
+
+def check_scope(token: Token, cluster: str) -> None:
+    if token.cluster not in (None, cluster):
+        raise forbidden(f"this token is for workers of cluster {shown(token.cluster)} only. Use another.")
+
+
+def _session_ended(name: str) -> Refused:
+    return Refused(409, "session_ended", f"this session of worker {shown(name)} has ended. Join anew.")

@@ -1,0 +1,342 @@
+"""The life of one attempt: create, follow, decide, delete, report.
+
+The worker may die between any two steps, and the next begins again from the first. So the object's name is
+fixed, which makes creating it twice harmless, and the verdict is committed before the object is deleted,
+which keeps a finished attempt from being taken for one that was never created.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Final, NamedTuple
+
+from vecsched._steady import steady
+from vecsched.demand._registry import summary
+from vecsched.model import InvalidInput
+from vecsched.model.quantities import rough_duration
+from vecsched.worker.executor import Order
+from vecsched.worker.kubernetes import commands, manifests, pod_status
+from vecsched.worker.kubernetes.api import PODS, SERVICES, Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.attempt_objects import AttemptObjects
+from vecsched.worker.kubernetes.kinds import Kind, Kinds
+from vecsched.worker.kubernetes.logs import MAX_PODS_LOGGED, LogPosition, LogReader
+from vecsched.worker.kubernetes.node_cache import NOT_READY, NodeCache, has_ended
+from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
+from vecsched.worker.kubernetes.pod_tracker import PodTracker
+from vecsched.worker.outbox import Outbox
+from vecsched.worker.tasks import cancel, until_set
+
+# For the cause of a gang's failure to show, and for an operator to record its own view.
+_SETTLE_SECONDS: Final = 2
+_LONGEST_PAUSE: Final = 5
+_SUCCEEDED: Final = Diagnosis(Precedence.UNSEEN, "succeeded", 0, None)
+_STOPPED: Final = Diagnosis(Precedence.UNSEEN, "stopped", None, None)
+
+
+class AttemptContext(NamedTuple):
+    """What all attempts share."""
+
+    api: Api
+    node_cache: NodeCache
+    kinds: Kinds
+    reader: LogReader
+    events: Outbox
+    tolerated: list[str]
+    start_timeout: float
+
+
+class AttemptController:
+    def __init__(self, context: AttemptContext, assignment: Order, objects: AttemptObjects) -> None:
+        self._api, self._node_cache, self._events = context.api, context.node_cache, context.events
+        self._context, self._assignment, self._objects, self._key = (
+            context,
+            assignment,
+            objects,
+            assignment["key"],
+        )
+        self._grace: float | None = None  # set by a stop
+        self._has_started: bool = assignment["started"]
+        self._may_exist: bool = assignment["adopted"]
+        self._is_created = self._is_in_doubt = False
+        self._due = steady() + context.start_timeout
+        self._note: str | None = "" if assignment["adopted"] else None
+        marks = (mark.partition(" ") for mark in assignment["marks"].values())
+        self._logs = {name: LogPosition(time) for name, _, time in marks}
+        self._unusable: Diagnosis | None = None
+        self.kind: Kind | None = None
+        try:
+            self.kind, self._manifest = manifests.build(
+                assignment, context.kinds, objects.owner, self._api.namespace, context.tolerated
+            )
+            objects.kind = self.kind
+        except InvalidInput as error:
+            self._unusable = Diagnosis(Precedence.UNUSABLE, "failed", None, str(error))
+        self.tracker = PodTracker(assignment, self._is_expendable)
+        objects.observer = self.tracker.observe
+        for pod in list(objects.pods.values()):
+            objects.put_pod(pod)
+
+    def _is_expendable(self, pod_set: str) -> bool:
+        with suppress(Exception):
+            return self.kind is not None and self.kind.adapter.expendable(pod_set)
+        return False
+
+    def stop(self, grace: float) -> None:
+        self._grace = grace if self._grace is None else min(grace, self._grace)
+        self._objects.changed.set()
+
+    async def reconcile(self) -> None:
+        reading = asyncio.create_task(self._read_logs_meanwhile())
+        try:
+            while self._assignment["adopted"]:
+                try:
+                    await self._objects.reread()
+                    break
+                except KubeApiError as error:
+                    self._report_note(f"{self._objects.name} cannot be read: {error}")
+                await asyncio.sleep(1)
+            verdict = self._assignment["verdict"] or (self._unusable or await self._follow())[1:]
+            self._events.ending(self._key, *verdict)
+            await self._read_logs()
+            await self._events.committed(self._key)
+            is_plain = self.kind is not None and self.kind.name in ("Job", "Pod")
+            is_complete = is_plain and verdict[0] == "succeeded" and self._is_created
+
+            def explain(delay: str) -> None:
+                self._report_note(f"{verdict[2] or verdict[0]}; {delay}")
+
+            if self._may_exist:
+                await self._objects.remove(self._grace_now, explain, is_complete=is_complete)
+        finally:
+            await cancel(reading)
+        self._events.ended(self._key, *verdict)
+
+    def _grace_now(self) -> float:
+        grace: float = self._assignment["grace"] if self._grace is None else self._grace
+        return grace
+
+    async def _follow(self) -> Diagnosis:
+        pause, objects = 0.1, self._objects
+        while True:
+            objects.changed.clear()
+            if self._grace is not None:
+                return self._success() if self._state()[0] == "succeeded" else _STOPPED
+            try:
+                if not self._is_created:
+                    await self._create()
+                if verdict := await self._step():
+                    return verdict
+                pause = 0.1
+                wait = min([*self._deadlines(), steady() + 3600]) - steady()
+            except KubeApiError as error:
+                if not self._is_created and (verdict := self._refused(error)):
+                    return verdict
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                objects.changed.clear()
+                wait = max(pause, error.retry_after)
+            await until_set(objects.changed, max(wait, 0.05))
+
+    async def _create(self) -> None:
+        objects, kind = self._objects, self.kind
+        assert kind is not None
+        if self._is_in_doubt:
+            await objects.reread()
+        if objects.obj is None and not (self._has_started or objects.pods):
+            served = resource(self._manifest["apiVersion"], kind.name, kind.adapter.plural)
+            is_as_watched = self._manifest["apiVersion"] == kind.adapter.api_version
+            try:
+                created = await self._api.create(kind.resource if is_as_watched else served, self._manifest)
+            except KubeApiError as error:
+                if error.code == 409 or (error.was_sent and error.code // 100 != 4):
+                    self._may_exist = self._is_in_doubt = True
+                raise
+            self._may_exist = True
+            if objects.obj is None:
+                objects.put_object(kind, created)
+            if kind.name == "Pod" and not objects.pods:
+                objects.put_pod(created)
+        if objects.obj is not None and commands.is_gang(self._assignment) and not self._has_started:
+            try:
+                await self._api.create(SERVICES, commands.service_for(objects.obj))
+            except KubeApiError as error:
+                if error.code != 409:
+                    raise
+        self._is_created = True
+
+    def _refused(self, error: KubeApiError) -> Diagnosis | None:
+        """Class a failure to create. What may pass is tried again until the limit on the start."""
+        assert self.kind is not None
+        what = f"the {self.kind.name} cannot be created: {error}"
+        if error.code == 404 and "namespace" not in str(error):
+            what = f"this cluster does not serve {self._manifest['apiVersion']} {self.kind.name}"
+            return Diagnosis(
+                Precedence.UNUSABLE,
+                "failed",
+                None,
+                f"{what}. Check apiVersion, and that its operator is installed.",
+            )
+        if error.code in (400, 413, 422) or (error.code == 403 and pod_status.is_final(str(error))):
+            return Diagnosis(Precedence.UNUSABLE, "failed", None, what)
+        # If nothing reached the cluster, another may have the work at once.
+        is_untouched = not error.was_sent and not self._may_exist and self._api.is_down
+        if is_untouched or (steady() > self._due and error.code and not self._has_started):
+            return Diagnosis(Precedence.UNSEEN, "lost", None, what)
+        self._report_note(what)
+        return None
+
+    async def _step(self) -> Diagnosis | None:
+        tracker, nodes = self.tracker, self._node_cache.nodes
+
+        async def release(uid: str, pod: Object) -> None:
+            # A declared node that does not exist yet is an autoscaler's to make.
+            node = tracker.node_of(uid)
+            patch = manifests.release(pod, tracker.ranks.get(uid), node if node in nodes else None)
+            await self._api.patch(PODS, pod["metadata"]["name"], patch)
+            tracker.gated.pop(uid, None)
+
+        if self._state()[0] == "succeeded":
+            if tracker.starting or len(tracker.came_up) < self._assignment["pod_count"]:
+                await self._objects.reread()  # for the logs of pods that the watch has yet to show
+            self._report_progress()
+            return self._success()
+        for pod in list(self._objects.pods.values()):
+            if await self._objects.is_stranded(pod):
+                reason = f"node {pod['spec']['nodeName']} was deleted under pod {pod['metadata']['name']}"
+                tracker.record_failure(pod, Diagnosis(Precedence.DISRUPTED, "lost", None, reason))
+        self._report_progress()
+        if self._verdict() is not None:
+            assert self.kind is not None
+            if self._assignment["pod_count"] > 1 or self.kind.name not in ("Job", "Pod"):
+                await asyncio.sleep(_SETTLE_SECONDS)
+            await self._objects.reread()
+            return self._verdict()
+        releases = [release(uid, pod) for uid, pod in tracker.gated.items()]
+        for outcome in await asyncio.gather(*releases, return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+        return None
+
+    def _state(self) -> tuple[str, str | None]:
+        if self.kind is None or (obj := self._objects.obj) is None:
+            return "pending", None
+        try:
+            state, reason = self.kind.adapter.read(obj)
+        except Exception as error:
+            return "failed", f"the adapter for {self.kind.name} cannot read its status: {summary(error)}"
+        return state, reason and str(reason)
+
+    def _deadlines(self) -> list[float]:
+        """A pod that comes late, as Spark's executors do, has the whole limit too."""
+        first = min(self.tracker.starting.values(), default=None)
+        late = [] if first is None else [first + self._context.start_timeout]
+        return late if self._has_started else [self._due]
+
+    def _success(self) -> Diagnosis:
+        """Work that saves its state and exits with 0 when it is evicted has not finished."""
+        is_pod = self.kind is not None and self.kind.name == "Pod"
+        cut_short = (
+            each
+            for each in self.tracker.failures.values()
+            if is_pod or each.precedence is Precedence.DISRUPTED
+        )
+        return next(cut_short, _SUCCEEDED)
+
+    def _verdict(self) -> Diagnosis | None:
+        (state, reason), objects, tracker = self._state(), self._objects, self.tracker
+        if state == "succeeded":
+            return self._success()
+        assert self.kind is not None
+        found = list(tracker.failures.values())
+        if state == "failed":
+            words = filter(
+                None,
+                (
+                    reason or f"the {self.kind.name} failed",
+                    tracker.tolerated_failure and tracker.tolerated_failure.reason,
+                ),
+            )
+            found.append(Diagnosis(Precedence.OPERATOR, "failed", None, "; before that, ".join(words)))
+        elif state == "lost":
+            found.append(Diagnosis(Precedence.UNSEEN, "lost", None, reason))
+        if objects.obj is None or "deletionTimestamp" in objects.obj["metadata"]:
+            found.insert(
+                0, Diagnosis(Precedence.DELETED, "lost", None, f"{self.kind.name} {objects.name} was deleted")
+            )
+        if objects.refusal is not None and pod_status.is_final(objects.refusal):
+            found.append(Diagnosis(Precedence.UNUSABLE, "failed", None, objects.refusal))
+        if not found and any(steady() >= deadline for deadline in self._deadlines()):
+            limit = rough_duration(self._context.start_timeout)
+            count = (
+                f"{len(tracker.came_up):,} of {self._assignment['pod_count']:,} pods came up within {limit}"
+            )
+            found.append(
+                Diagnosis(
+                    Precedence.UNSEEN,
+                    "lost",
+                    None,
+                    f"{count}: {self._waiting_reason() or self._last_guess()}",
+                )
+            )
+        return max(found, key=lambda each: each.precedence, default=None)
+
+    def _report_progress(self) -> None:
+        tracker = self.tracker
+        is_running = self._state()[0] == "running" and not tracker.starting
+        if not self._has_started and (is_running or len(tracker.came_up) >= self._assignment["pod_count"]):
+            self._has_started = True
+            self._events.started(self._key)
+        self._report_note(self._waiting_reason())
+
+    def _waiting_reason(self) -> str | None:
+        pods, nodes = self._objects.pods, self._node_cache.nodes
+        for uid in self.tracker.starting:
+            if reason := pod_status.waiting_reason(pods[uid]):
+                return reason
+        for pod in pods.values():
+            node = pod["spec"].get("nodeName")
+            if node in nodes and nodes[node].fault == NOT_READY and not has_ended(pod):
+                return f"node {node} is not ready, and pod {pod['metadata']['name']} may still run there"
+        if self._has_started:
+            return None
+        return self._objects.refusal if len(self.tracker.ranks) < self._assignment["pod_count"] else None
+
+    def _last_guess(self) -> str:
+        if (reason := self._state()[1]) is not None:
+            return reason
+        for uid in self.tracker.starting:
+            pod = self._objects.pods[uid]
+            place = f"on node {node}" if (node := pod["spec"].get("nodeName")) else "with no node"
+            return f"pod {pod['metadata']['name']} is still pending {place}"
+        return "the missing pods were never created. Check that the controller for this kind runs."
+
+    def _report_note(self, note: str | None) -> None:
+        if note != self._note:
+            self._note = note
+            self._events.note(self._key, note)
+
+    async def _read_logs_meanwhile(self) -> None:
+        pause = 1.0
+        while True:
+            await asyncio.sleep(pause)
+            pause = 1 if await self._read_logs(is_paced=True) else min(1.5 * pause, 10)
+
+    async def _read_logs(self, *, is_paced: bool = False) -> bool:
+        """Pass on what the pods have written, and tell whether there was any."""
+        tracker, reader, has_output = self.tracker, self._context.reader, False
+        for uid, pod in list(self._objects.pods.items()):
+            rank, name = tracker.ranks.get(uid), pod["metadata"]["name"]
+            node = self._node_cache.nodes.get(pod["spec"].get("nodeName"))
+            is_reachable = not self._node_cache.is_enabled or (node is not None and node.fault != NOT_READY)
+            is_wanted = rank is not None and (
+                rank < MAX_PODS_LOGGED or uid == next(iter(tracker.failures), None)
+            )
+            log = self._logs.get(name) or LogPosition()
+            if not is_wanted or not is_reachable or log.is_whole or uid in tracker.starting:
+                continue
+            assert rank is not None
+            self._logs[name] = log
+            if is_paced:
+                await reader.pace()
+            if text := await reader.read(pod, log):
+                self._events.output(self._key, rank, text, f"{name} {log.time}")
+                has_output = True
+        return has_output

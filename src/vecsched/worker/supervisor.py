@@ -1,0 +1,264 @@
+"""The keeper: a small process that is the parent of a worker's pods, and kills them when it must.
+
+It is apart from the agent so that the lease holds even if the agent is stalled, and it runs as a script on
+the standard library alone. It reads commands and writes events as lines of JSON. Pods die when the lease
+runs out, when the agent's pipe closes and, on Linux by the kernel's hand, when the keeper itself dies.
+"""
+
+import codecs
+import ctypes
+import fcntl
+import json
+import math
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any, Final
+
+POD_ID_VARIABLE: Final = "VECSCHED_POD_ID"
+_PR_SET_CHILD_SUBREAPER: Final = 36
+_BACKLOG_BYTES: Final = 2**20
+_CHUNK_BYTES: Final = 2**16
+
+
+def pod_id_of(pid: int) -> str | None:
+    """Return the pod that a process's environment says it belongs to."""
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+        for entry in file.read().split(b"\0"):
+            if entry.startswith(f"{POD_ID_VARIABLE}=".encode()):
+                return entry.partition(b"=")[2].decode(errors="replace")
+    return None
+
+
+def processes() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
+
+
+def _children() -> list[int]:
+    own = os.getpid()
+    with suppress(OSError), open(f"/proc/{own}/task/{own}/children") as file:
+        return [int(pid) for pid in file.read().split()]
+    found = []
+    for pid in processes():
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == own:
+                found.append(pid)
+    return found
+
+
+class Pod:
+    def __init__(self, id: str, command: list[str], env: dict[str, str], cwd: str | None) -> None:
+        self.id = id
+        self.code: int | None = None
+        self.cause: str | None = None  # of its being signalled while it ran: stop or lease
+        self.kill_at = math.inf
+        self.strays: set[int] = set()  # descendants that left its group, killed and not yet reaped
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.output = self.lifeline = writer = tether = -1
+        try:
+            self.output, writer = os.pipe()
+            tether, self.lifeline = os.pipe()
+            self.process = subprocess.Popen(
+                command,
+                env={**env, POD_ID_VARIABLE: id},
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=writer,
+                pass_fds=[tether],
+                start_new_session=True,
+            )
+            os.set_blocking(self.output, False)
+            if sys.platform == "linux":
+                # When the lifeline closes, the kernel sends the tether's owner its I/O signal.
+                fcntl.fcntl(tether, fcntl.F_SETOWN, -self.process.pid)
+                fcntl.fcntl(tether, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(tether, fcntl.F_SETFL, os.O_ASYNC)
+        except (OSError, ValueError):
+            self.close()
+            raise
+        finally:
+            _close(writer, tether)
+
+    def signal(self, number: int) -> bool:
+        """Signal the pod's process group, and tell whether that has members."""
+        try:
+            os.killpg(self.process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def stop(self, cause: str, kill_at: float) -> None:
+        if self.code is None and self.cause is None:
+            self.cause = cause
+            self.signal(signal.SIGTERM)
+        self.kill_at = min(self.kill_at, kill_at)
+
+    def close(self) -> None:
+        _close(self.output, self.lifeline)
+
+
+class Supervisor:
+    def __init__(self, clock: int) -> None:
+        self._clock = clock
+        self._pods: dict[str, Pod] = {}
+        self._warn_at = self._dead_at = -math.inf
+        self._is_closing = False
+        self._input, self._output = bytearray(), bytearray()
+        self._selector = selectors.PollSelector()
+
+    def run(self) -> None:
+        wakeup, alarm = os.pipe()
+        for descriptor in (alarm, 1):
+            os.set_blocking(descriptor, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        # Handled rather than ignored, which pods would inherit. The agent says when to stop.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        self._selector.register(wakeup, selectors.EVENT_READ)
+        while self._pods or not self._is_closing:
+            self._watch(0, selectors.EVENT_READ, None, not self._is_closing)
+            self._watch(1, selectors.EVENT_WRITE, None, bool(self._output))
+            for key, _ in self._selector.select(self._timeout()):
+                if key.fd == 0:
+                    self._read_commands()
+                elif key.fd == wakeup:
+                    os.read(wakeup, _CHUNK_BYTES)
+                elif key.data is not None:
+                    self._relay(key.data)
+            self._reap()
+            self._enforce()
+            self._flush()
+
+    def _now(self) -> float:
+        return time.clock_gettime(self._clock)
+
+    def _timeout(self) -> float | None:
+        if not self._pods:
+            return None
+        if any(pod.kill_at < math.inf for pod in self._pods.values()):
+            return 0.01
+        # Short, since the time that a machine is suspended does not count towards a timeout.
+        return min(max(self._warn_at - self._now(), 0), 0.25)
+
+    def _watch(self, descriptor: int, event: int, pod: Pod | None, wanted: bool) -> None:
+        if wanted and descriptor not in self._selector.get_map():
+            self._selector.register(descriptor, event, pod)
+        elif not wanted and descriptor in self._selector.get_map():
+            self._selector.unregister(descriptor)
+
+    def _emit(self, **event: object) -> None:
+        self._output += json.dumps(event).encode() + b"\n"
+
+    def _flush(self) -> None:
+        try:
+            del self._output[: os.write(1, self._output) if self._output else 0]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._output.clear()
+        # While the agent does not read, pods wait to write.
+        for pod in self._pods.values():
+            if pod.output >= 0:
+                self._watch(pod.output, selectors.EVENT_READ, pod, len(self._output) < _BACKLOG_BYTES)
+
+    def _read_commands(self) -> None:
+        if not (data := os.read(0, _CHUNK_BYTES)):
+            self._is_closing, self._warn_at, self._dead_at = True, -math.inf, -math.inf
+            return
+        *lines, self._input = (self._input + data).split(b"\n")
+        for command in map(json.loads, lines):
+            if "dead_at" in command:
+                self._enforce()
+                self._warn_at, self._dead_at = command["warn_at"], command["dead_at"]
+            elif "command" in command:
+                self._start(command)
+            elif pod := self._pods.get(command["pod"]):
+                pod.stop("stop", self._now() + command["grace"])
+
+    def _start(self, command: dict[str, Any]) -> None:
+        id = command["pod"]
+        if self._now() >= self._warn_at:
+            self._emit(pod=id, code=None, cause="lease")
+            return
+        try:
+            self._pods[id] = Pod(id, command["command"], command["env"], command["cwd"])
+        except (OSError, ValueError) as error:
+            name, cause = getattr(error, "filename", None), getattr(error, "strerror", None) or str(error)
+            self._emit(
+                pod=id, errno=getattr(error, "errno", None), error=f"{name}: {cause}" if name else cause
+            )
+        else:
+            self._emit(pod=id, started=True)
+
+    def _relay(self, pod: Pod) -> bool:
+        """Pass on some of a pod's output, and tell whether there was any."""
+        try:
+            data = os.read(pod.output, _CHUNK_BYTES)
+        except BlockingIOError:
+            return False
+        if text := pod.decoder.decode(data, final=not data):
+            self._emit(pod=pod.id, text=text)
+        if not data:
+            self._watch(pod.output, selectors.EVENT_READ, pod, False)
+            os.close(pod.output)
+            pod.output = -1
+        return bool(data)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                for pod in self._pods.values():
+                    pod.strays.discard(ended[0])
+                    if pod.process.pid == ended[0] and pod.code is None:
+                        pod.code = pod.process.returncode = os.waitstatus_to_exitcode(ended[1])
+                        # What it leaves behind has the rest of a stop's grace, or none.
+                        pod.kill_at = pod.kill_at if pod.cause else -math.inf
+
+    def _enforce(self) -> None:
+        now = self._now()
+        for pod in list(self._pods.values()):
+            if now >= self._warn_at:
+                pod.stop("lease", self._dead_at)
+            if pod.kill_at == math.inf:
+                continue
+            has_members = pod.signal(signal.SIGKILL if now >= pod.kill_at else 0)
+            if pod.code is not None and not has_members and not self._kill_strays(pod):
+                self._finish(pod)
+
+    def _kill_strays(self, pod: Pod) -> bool:
+        """Kill the orphans that came from a pod, and tell whether any remain. Their children follow."""
+        leaders = {each.process.pid for each in self._pods.values()}
+        for pid in _children():
+            # One that wiped its environment could be any pod's, so it lasts until the last of them ends.
+            if pid not in leaders and (len(self._pods) == 1 or pod_id_of(pid) == pod.id):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+                    pod.strays.add(pid)
+        return bool(pod.strays)
+
+    def _finish(self, pod: Pod) -> None:
+        for _ in range(_BACKLOG_BYTES // _CHUNK_BYTES + 1):
+            if pod.output < 0 or not self._relay(pod):
+                break
+        if pod.output >= 0:
+            self._watch(pod.output, selectors.EVENT_READ, pod, False)
+        pod.close()
+        del self._pods[pod.id]
+        self._emit(pod=pod.id, code=pod.code, cause=pod.cause)
+
+
+def _close(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        if descriptor >= 0:
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    Supervisor(int(sys.argv[1])).run()
