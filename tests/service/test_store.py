@@ -12,6 +12,7 @@ from alembic.runtime.migration import MigrationContext
 
 from service.rig import held, output, pid_of, reaches, sh, until
 from vecsched import InvalidInput, Queue, Scheduler
+from vecsched._internal import take_changes
 from vecsched.client import NotFound, Unavailable
 from vecsched.service.errors import LeadershipLost
 from vecsched.service.leader.lease import LeaderLease
@@ -35,7 +36,7 @@ def restart(server):
 
 
 def changes(scheduler):
-    return ChangeSet(scheduler.changes(), scheduler._replaced())
+    return ChangeSet(take_changes(scheduler))
 
 
 def test_the_migrations_build_the_schema(database):

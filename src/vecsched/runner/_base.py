@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from vecsched._core import Placement
+from vecsched._internal import Placement
 from vecsched.model.results import Ended, Finalizer, Released, Stop
 from vecsched.runner._calls import Calls
 from vecsched.runner._decision_queue import Decision

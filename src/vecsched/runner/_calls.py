@@ -8,12 +8,16 @@ from vecsched.model import Cluster, Queue, Tenant
 from vecsched.runner._driver import Effect
 from vecsched.scheduler import Scheduler
 
-if TYPE_CHECKING:
-    from vecsched.runner._tasks import AsyncRunner
-    from vecsched.runner._threads import Runner
-
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+
+class Blocking:
+    """Marks a runner whose calls return their results, so that type checkers see them so."""
+
+
+class Awaited:
+    """Marks a runner whose calls are coroutines, so that type checkers see them so."""
 
 
 class _Call(Generic[_P, _R]):
@@ -28,9 +32,9 @@ class _Call(Generic[_P, _R]):
     if TYPE_CHECKING:
 
         @overload
-        def __get__(self, runner: "Runner", owner: type) -> Callable[_P, _R]: ...
+        def __get__(self, runner: Blocking, owner: type) -> Callable[_P, _R]: ...
         @overload
-        def __get__(self, runner: "AsyncRunner", owner: type) -> Callable[_P, Coroutine[Any, Any, _R]]: ...
+        def __get__(self, runner: Awaited, owner: type) -> Callable[_P, Coroutine[Any, Any, _R]]: ...
         def __get__(self, runner: object, owner: type) -> Any: ...
 
 

@@ -7,7 +7,7 @@ Otherwise stops and finalizers go first, since they free hardware, and placement
 from collections import deque
 from typing import TypeAlias
 
-from vecsched._core import Placement
+from vecsched._internal import Placement
 from vecsched.model import UnknownAction
 from vecsched.model.results import Finalizer, State, Stop
 from vecsched.scheduler import Scheduler

@@ -11,7 +11,7 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import Any
 
-from vecsched._core import Placement
+from vecsched._internal import Placement, now, tick_up_to
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput
 from vecsched.model.errors import shown
@@ -97,7 +97,7 @@ class Driver:
         self._changed = self._stops = self._failed = False
         room = self._max_placements - self.decision_queue.placements
         # One more than there is room for tells whether the pool is what holds work back.
-        decisions = self._scheduler._tick_up_to(room + 1)
+        decisions = tick_up_to(self._scheduler, room + 1)
         # These are decided once only, so they go out whatever happens next.
         for stop in decisions.stops:
             self.decision_queue.add(stop)
@@ -113,7 +113,7 @@ class Driver:
                 self._scheduler.rollback(action)
         sleep_s = self._backstop_s
         if decisions.next_wakeup is not None:
-            until_s = decisions.next_wakeup - float(self._scheduler._clock())
+            until_s = decisions.next_wakeup - now(self._scheduler)
             sleep_s = min(sleep_s, max(until_s, _SHORTEST_SLEEP_S))
         self._due = time.monotonic() + sleep_s
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from vecsched.model import Conflict
 from vecsched.runner._base import BaseRunner
+from vecsched.runner._calls import Awaited
 from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Effect, log_failure
 
@@ -26,7 +27,7 @@ def _forward(name: str, effect: Effect) -> Callable[..., Any]:
     return call
 
 
-class AsyncRunner(BaseRunner, forward=_forward):
+class AsyncRunner(BaseRunner, Awaited, forward=_forward):
     """A `Runner` for asyncio: its calls are awaited, and at most `pool` handlers run at once."""
 
     def _prepare(self, handlers: Mapping[str, object]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Final, Self, TypeVar
 
 from vecsched.model import InvalidInput
 from vecsched.runner._base import BaseRunner
+from vecsched.runner._calls import Blocking
 from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Effect, log_failure
 
@@ -50,7 +51,7 @@ def _forward(name: str, effect: Effect) -> Callable[..., Any]:
     return call
 
 
-class Runner(BaseRunner, forward=_forward):
+class Runner(BaseRunner, Blocking, forward=_forward):
     """Owns a scheduler, takes its calls from any thread, and gives its decisions to `pool` threads."""
 
     def _prepare(self, handlers: Mapping[str, object]) -> None:

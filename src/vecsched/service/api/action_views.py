@@ -8,7 +8,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from vecsched._engine.records import value_of
+from vecsched._internal import parse_demand
 from vecsched.model import Demand
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
@@ -68,39 +68,34 @@ class ActionView(Struct):
 
 
 def action_view(stored: StoredAction) -> ActionView:
-    value, attempts = stored.value, [_attempt_view(each) for each in stored.attempts]
-    launch, request = msgspec.json.decode(value["data"], type=LaunchSpec), value.get("request", {})
-    state = value["state"]
-    is_last = "ended" in value and attempts and attempts[-1].attempt == value["attempt"]
-    reason = value.get("reason", value.get("cause") if state in ("failed", "timed_out") else None)
-    if attempts and attempts[-1].ended_at is None:
-        reason = attempts[-1].reason
-
-    def seconds(key: str) -> float | None:
-        return value[key] / 1e6 if key in value else None
-
+    record, attempts = stored.record, [_attempt_view(each) for each in stored.attempts]
+    launch = msgspec.json.decode(record.data, type=LaunchSpec)
+    # An action that ended while it waited for a retry has no exit code of its own.
+    has_exit_code = record.ended_at is not None and attempts and attempts[-1].attempt == record.attempt
+    # While an attempt is in flight, the reason shown is its worker's latest note.
+    is_in_flight = attempts and attempts[-1].ended_at is None
     return ActionView(
-        id=value["id"],
-        state=state,
-        attempt=value["attempt"],
-        queue=value["queue"],
-        cluster=value.get("cluster"),
-        run=value.get("run"),
-        task=request.get("task"),
-        parent=request.get("parent"),
-        demand=json.loads(value["demand"]),
-        total=_total_of(value["demand"]),
+        id=record.id,
+        state=record.state,
+        attempt=record.attempt,
+        queue=record.queue,
+        cluster=record.cluster,
+        run=record.run,
+        task=record.task,
+        parent=record.parent,
+        demand=json.loads(record.demand_json),
+        total=_total_of(record.demand_json),
         command=launch.command,
         image=launch.image,
         workload=launch.title,
-        max_runtime=seconds("max_runtime"),
-        preemptible=request.get("preemptible", False),
-        submitted_at=seconds("submitted"),
-        placed_at=seconds("placed"),
-        started_at=seconds("started"),
-        ended_at=seconds("ended"),
-        reason=reason,
-        exit_code=attempts[-1].exit_code if is_last else None,
+        max_runtime=record.max_runtime,
+        preemptible=record.preemptible,
+        submitted_at=record.submitted_at,
+        placed_at=record.placed_at,
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+        reason=attempts[-1].reason if is_in_flight else record.end_reason,
+        exit_code=attempts[-1].exit_code if has_exit_code else None,
         data=launch.data,
         attempts=attempts,
     )
@@ -108,7 +103,7 @@ def action_view(stored: StoredAction) -> ActionView:
 
 @functools.lru_cache(maxsize=1024)
 def _total_of(text: str) -> dict[str, int]:
-    return total_view(value_of(Demand, text) or Demand())
+    return total_view(parse_demand(text))
 
 
 def total_view(demand: Demand) -> dict[str, int]:

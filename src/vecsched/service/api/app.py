@@ -120,7 +120,7 @@ def _answer_error(request: HttpRequest, error: Exception) -> Response[Problem]:
     status, code, message = _classify(error)
     if status == 500:
         log("request_failed", logging.ERROR, path=request.scope["path"], exc_info=error)
-    field = list(error._path) if isinstance(error, InvalidInput) else []
+    field = list(error._path) if isinstance(error, InvalidInput) else []  # noqa: SLF001
     return Response(Problem(code, message, field), status_code=status, headers=_HEADERS.get(status))
 
 

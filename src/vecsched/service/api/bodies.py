@@ -9,14 +9,14 @@ from msgspec import Meta, Struct
 
 from vecsched.model.errors import InvalidInput, unknown_key
 from vecsched.service.storage.rows import ClusterReport
+from vecsched.service.workers.reports import Count, Report, Text
 
 T = TypeVar("T")
 
 MAX_BATCH: Final = 50_000
 
 Quantity: TypeAlias = int | float | str | None
-Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
-Text: TypeAlias = Annotated[str, Meta(max_length=512)]
+Fields: TypeAlias = dict[str, Any]
 
 _UNKNOWN: Final = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$(.*)`)?", re.DOTALL)
 
@@ -104,27 +104,6 @@ class Heartbeat(FromWorker):
 
     cursor: Text | None = None
     wait: bool = True
-
-
-class Report(Body):
-    """News of a worker's part of an attempt. `number` grows with each report on that part.
-
-    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
-    A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
-    That, and the last `mark` of each pod's output, come back in the order if the part is adopted.
-    """
-
-    key: Text
-    number: Count
-    event: Literal["started", "output", "note", "ending", "succeeded", "failed", "stopped", "lost"]
-    outcome: Literal["succeeded", "failed", "stopped", "lost"] = "lost"
-    mark: Text | None = None
-    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
-    pod: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
-    text: Annotated[str, Meta(max_length=2**17)] = ""
-    offset: Annotated[int, Meta(ge=0, le=2**44)] = 0
-    exit_code: Annotated[int, Meta(ge=0, le=255)] | None = None
-    reason: Annotated[str, Meta(max_length=2048)] | None = None
 
 
 class Reports(FromWorker):

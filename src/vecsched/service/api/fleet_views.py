@@ -6,7 +6,18 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from vecsched._engine.axes import BASE, COUNT, UNLIMITED
+from vecsched._internal import (
+    capacity_of,
+    cluster_tally,
+    external_usage,
+    head_of,
+    queue_gpus_by_model,
+    queue_tally,
+    submitted_count,
+    tenant_counts,
+    tenant_gpus_by_model,
+    waiting_by_reason,
+)
 from vecsched.config import to_plain
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
@@ -19,7 +30,7 @@ from vecsched.service.workers.registry import ClusterWorkers, WorkerRegistry
 
 AMOUNTS: Final = ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
 # Actions that the gate cannot tell apart are one line, and are counted at once.
-_LINES_COUNTED: Final = 1000
+_CLASSES_COUNTED: Final = 1000
 
 
 class WorkerView(Struct):
@@ -40,29 +51,22 @@ def queue_view(
     """`waiting` counts by reason what waits now, and `waits` has a histogram of the waits that are over."""
     s, head = state.scheduler, None
     queue, usage = s.queues[name], s.usage(queue=name)
-    if (found := s._head(name)) is not None:
-        wait = action_views.wait_view(s, s.explain(found[0]), can_see)
-        head = {"action": found[0], "since": found[1], "pods": found[2], "wait": wait}
+    if (found := head_of(s, name)) is not None:
+        wait = action_views.wait_view(s, s.explain(found.action), can_see)
+        head = {"action": found.action, "since": found.since, "pods": found.pods, "wait": wait}
     waiting = (
-        state.cached(("waiting", name), lambda: s._waiting(name, _LINES_COUNTED)) if usage.pending else {}
+        state.cached(("waiting", name), lambda: waiting_by_reason(s, name, _CLASSES_COUNTED))
+        if usage.pending
+        else {}
     )
     return {
         **to_plain(queue),
         "version": version_of(queue),
         **_usage_view(usage),
-        "used_of_models": _used_of_models(s, name, s._layout.queue_rows),
+        "used_of_models": queue_gpus_by_model(s, name),
         "head": head,
         "waiting": {reason.value: count for reason, count in waiting.items()},
-        "waits": _waits_view(s._queue_tally(name)),
-    }
-
-
-def _used_of_models(scheduler: Scheduler, name: str, rows: Mapping[str, int]) -> dict[str, int]:
-    """Return the GPUs that count against each model or family that a budget or a guarantee names."""
-    layout = scheduler._layout
-    used = layout.limit[rows[name]] - layout.left[rows[name]]
-    return {
-        model: int(used[axis]) for (kind, model), axis in layout.axis.items() if kind == "cap" and used[axis]
+        "waits": _waits_view(queue_tally(s, name)),
     }
 
 
@@ -85,7 +89,7 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, ClusterWorkers],
     for group in survey.groups or ():
         if group.fault is not None:
             faults.setdefault(group.fault, []).extend(group.names)
-    tally, layout = scheduler._cluster_tally(name), scheduler._layout
+    tally = cluster_tally(scheduler, name)
     return {
         **to_plain(scheduler.clusters[name]),
         "workers": ready,
@@ -93,7 +97,7 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, ClusterWorkers],
         "out_of_service": faults,
         "room": capacity_view(scheduler, name),
         **_usage_view(scheduler.usage(cluster=name)),
-        "external": amounts_view(scheduler._usage(0, 0, layout.external[layout.cluster_rows[name]], "")),
+        "external": amounts_view(external_usage(scheduler, name)),
         "fragmentation": tally.fragmentation,
         "idle_nodes": tally.idle_nodes,
         "unknown_admissions": tally.counters["unknown_admissions"],
@@ -101,26 +105,20 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, ClusterWorkers],
 
 
 def capacity_view(scheduler: Scheduler, name: str) -> dict[str, Any] | None:
-    if (room := scheduler._layout._rooms[name]) is None:
-        return None
-    sizes = (room.get(key, 0) for key in BASE[:COUNT])
-    return {
-        **{key: None if size >= UNLIMITED else size for key, size in zip(AMOUNTS, sizes, strict=True)},
-        "accelerators": {model: size for (kind, model), size in room.items() if kind == "model"},
-        "custom": {each: size for (kind, each), size in room.items() if kind == "custom"},
-    }
+    capacity = capacity_of(scheduler, name)
+    return None if capacity is None else capacity._asdict()
 
 
 def tenant_view(state: LeaderState, name: str) -> dict[str, Any]:
     """`largest_run` is None unless `max_actions_per_run` is set. `submitted` is for this leader."""
     s = state.scheduler
-    queues = s._queues_of(name)
+    queues = [queue.name for queue in s.queues.values() if queue.tenant == name]
     return {
         **to_plain(s.tenants[name]),
         **_usage_view(s.usage(tenant=name)),
-        "used_of_models": _used_of_models(s, name, s._layout.tenant_rows),
-        **state.cached(("tenant", name), lambda: s._tenant_counts(name)),
-        "submitted": sum(s._queue_counts(queue)["submitted"] for queue in queues),
+        "used_of_models": tenant_gpus_by_model(s, name),
+        **state.cached(("tenant", name), lambda: tenant_counts(s, name))._asdict(),
+        "submitted": sum(submitted_count(s, queue) for queue in queues),
         "queues": queues,
     }
 

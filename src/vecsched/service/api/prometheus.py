@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
+from vecsched._internal import head_of
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.service.api.action_views import FAILURES
 from vecsched.service.api.fleet_views import amounts_view, capacity_view
@@ -34,10 +35,10 @@ class Sample(NamedTuple):
 def read(state: LeaderState) -> Sample:
     s, registry = state.scheduler, state.registry
     stats, usages = s.stats(), {name: s.usage(cluster=name) for name in s.clusters}
-    heads = ((name, s._head(name)) for name, tally in stats.queues.items() if tally.pending)
+    heads = ((name, head_of(s, name)) for name, tally in stats.queues.items() if tally.pending)
     return Sample(
         stats,
-        {name: head[1] for name, head in heads if head is not None},
+        {name: head.since for name, head in heads if head is not None},
         {name: (capacity_view(s, name), amounts_view(usage)) for name, usage in usages.items()},
         {name for name, usage in usages.items() if usage.state != "healthy"},
         Counter((worker.cluster, registry.state_of(worker)) for worker in registry.rows),

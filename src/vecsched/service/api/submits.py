@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
+from vecsched._internal import known_actions
 from vecsched._yaml import Document, Given
 from vecsched.config import from_plain
 from vecsched.demand._files import workloads_among
@@ -106,10 +107,13 @@ def _check(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> Non
     if token.tenant is not None:
         for queue in {item.body.queue for item in items}:
             check_queue(scheduler, token, queue)
-        parents = scheduler._known([item.body.parent for item in items if item.body.parent is not None])
-        if not all(is_own(queue) for queue, _ in parents.values()):
+        parents = known_actions(
+            scheduler, [item.body.parent for item in items if item.body.parent is not None]
+        )
+        if not all(is_own(parent.queue) for parent in parents.values()):
             raise forbidden("the parent is another tenant's action. Name one of your own.")
-    known = scheduler._known([item.id for item in items])
+    # An id may also be repeated within the batch, so each item joins the known ones as it is checked.
+    known: dict[str, tuple[str, str]] = dict(known_actions(scheduler, [item.id for item in items]))
     for id, _, _, launch, body in items:
         queue, first = known.setdefault(id, (body.queue, launch))
         if first is not launch and not (is_own(queue) and _without_data(first) == _without_data(launch)):

@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from vecsched._engine.records import digest
 from vecsched.config import Fleet, check_names, from_plain, to_plain
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue
 from vecsched.model.errors import nearest, shown
 from vecsched.scheduler import Scheduler
 from vecsched.service.errors import not_found
 from vecsched.service.fleet import node_discovery
-from vecsched.service.storage.rows import ClusterReport, TrackedRows, Worker, to_json
+from vecsched.service.storage.rows import ClusterReport, TrackedRows, Worker, short_digest, to_json
 
 
 def version_of(queue: Queue) -> str:
-    return digest(to_json(to_plain(queue)))
+    return short_digest(to_json(to_plain(queue)))
 
 
 def edited(before: Queue | None, fields: Mapping[str, Any]) -> Queue:

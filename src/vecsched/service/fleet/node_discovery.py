@@ -7,7 +7,7 @@ from itertools import count, islice
 import attrs
 import msgspec
 
-from vecsched._engine.axes import model_of
+from vecsched._internal import external_parts, gpu_model_of, node_external_usage
 from vecsched.model import Cluster, NodeGroup, Resources
 from vecsched.model.accelerators import allows
 from vecsched.model.cluster import names_of_nodes
@@ -88,7 +88,7 @@ def _is_of_kind(group: NodeGroup, wanted: NodeGroup) -> bool:
             return False
         if not group.resources.gpus:
             return True
-    model = model_of(group.resources)
+    model = gpu_model_of(group.resources)
     same_count = (group.resources.gpus or 0) == (wanted.resources.gpus or 0)
     return same_count and (model is None or allows(wanted.resources.gpu_models, model))
 
@@ -96,7 +96,7 @@ def _is_of_kind(group: NodeGroup, wanted: NodeGroup) -> bool:
 def set_health_and_usage(scheduler: Scheduler, name: str, survey: ClusterReport) -> None:
     """Tell the engine of a cluster's health, and of what others use there."""
     scheduler.set_health(name, survey.problem is None)
-    cluster, layout = scheduler.clusters[name], scheduler._layout
+    cluster = scheduler.clusters[name]
     by_model: dict[tuple[str, ...], Counter[str]] = {}
     if cluster.placement == "nodes":
         faulty = {node for group in survey.groups or () if group.fault for node in group.names}
@@ -104,7 +104,7 @@ def set_health_and_usage(scheduler: Scheduler, name: str, survey: ClusterReport)
         for node in (node for group in cluster.nodes for node in names_of_nodes(group)):
             scheduler.set_health(name, node not in faulty, node=node)
             used = as_resources(survey.others[node]) if survey.others.get(node) else None
-            if layout.node_externals.get(name, {}).get(node) != used:
+            if node_external_usage(scheduler, name, node) != used:
                 scheduler.set_external_usage(name, used, node=node)
     else:
         for group in survey.groups or ():
@@ -112,7 +112,7 @@ def set_health_and_usage(scheduler: Scheduler, name: str, survey: ClusterReport)
                 total = by_model.setdefault(as_resources(group.resources).gpu_models, Counter())
                 total.update(amounts_of(as_resources(survey.others[node])))
     parts = [_resources(total, models) for models, total in sorted(by_model.items())]
-    if list(layout.externals.get(name, ())) != parts:
+    if list(external_parts(scheduler, name)) != parts:
         scheduler.set_external_usage(name, parts)
 
 

@@ -9,9 +9,10 @@ from typing import Final, NamedTuple
 
 from vecsched.service.cursors import Cursors
 from vecsched.service.storage import schema
-from vecsched.service.storage.store import ACTION, ChangeSet
+from vecsched.service.storage.store import ChangeSet
 
 _KEPT: Final = 100_000
+_WATCHED_KINDS: Final = ("queue", "cluster", "tenant", "worker")
 
 
 class Event(NamedTuple):
@@ -41,16 +42,12 @@ class Feed:
         return None if seen is None else list(islice(reversed(self._events), self._count - seen))[::-1]
 
     def publish(self, changes: ChangeSet) -> None:
-        events = []
-        for record in changes.records:
-            key, value = record["key"], record["value"]
-            if key.startswith(ACTION):
-                if value is not None:
-                    events.append(
-                        Event("action", value["id"], value["state"], value["attempt"], value["queue"])
-                    )
-            elif key.startswith(("queue/", "cluster/", "tenant/", "worker/")):
-                events.append(Event(*key.split("/", 1)))
+        engine = changes.engine
+        events = [Event("action", each.id, each.state, each.attempt, each.queue) for each in engine.actions]
+        for each in engine.others:
+            kind, _, name = each.key.partition("/")
+            if kind in _WATCHED_KINDS:
+                events.append(Event(kind, name))
         events += (Event("worker", name) for name in changes.named.get(schema.workers, ()))
         self._events += events
         self._count += len(events)

@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Final, TypeAlias, TypeVar
 
+from vecsched._internal import forget_ended
 from vecsched._log import log
 from vecsched._steady import steady
 from vecsched.model.errors import VecschedError
@@ -169,7 +170,9 @@ class LeaderLoop:
     async def _prune(self) -> None:
         """Have the engine forget old actions, and delete those that have outlived their retention."""
         before = time.time() - self._options.retention
-        forgotten = self._state.scheduler._forget(REMEMBERED, before, _FORGOTTEN_AT_ONCE)
+        forgotten = forget_ended(
+            self._state.scheduler, keep=REMEMBERED, before=before, limit=_FORGOTTEN_AT_ONCE
+        )
         changes = self._state.take_changes(None)
         with suppress(StoreDown):
             changes.pruned = await self._in_thread(self._store.expired, before)

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar, cast
 
-from vecsched._core import Decisions
+from vecsched._internal import Decisions, restore_and_track, take_changes
 from vecsched._steady import steady
 from vecsched.config import Fleet
 from vecsched.model import Queue
@@ -31,10 +31,9 @@ def load(store: Store) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
     if not store.is_empty:
         gc.disable()  # it would walk a million new records again and again
         try:
-            scheduler.restore(store.records())
+            restore_and_track(scheduler, store.records())
         finally:
             gc.enable()
-        scheduler._track_changes()
     return scheduler, store.named(schema.clusters, dict[str, Any]), store.attempts_in_flight()
 
 
@@ -73,12 +72,12 @@ class LeaderState:
 
     def take_changes(self, decisions: Decisions | None) -> ChangeSet:
         """Return all that has changed since the last call, with the attempts that a tick decided on."""
-        records = self.scheduler.changes()
+        engine = take_changes(self.scheduler)
         if decisions is not None:
-            self.dispatcher.place(decisions, records)
+            self.dispatcher.place(decisions, engine.actions)
         named: dict[Any, Mapping[str, object]] = {
             schema.clusters: self.configuration.declared.take_changes(),
             schema.tokens: self.tokens.rows.take_changes(),
             schema.workers: self.registry.rows.take_changes(),
         }
-        return ChangeSet(records, self.scheduler._replaced(), *self.dispatcher.take_changes(), named)
+        return ChangeSet(engine, *self.dispatcher.take_changes(), named)

@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from vecsched._internal import ActionRecord, read_action
 from vecsched.service.storage.database import Database
 from vecsched.service.storage.rows import Attempt
 from vecsched.service.storage.schema import actions, attempts, logs
@@ -18,7 +19,7 @@ _LAST_CHARACTER: Final = "\U0010ffff"
 class StoredAction(NamedTuple):
     """The value of an action's record, and its attempts in order."""
 
-    value: dict[str, Any]
+    record: ActionRecord
     attempts: list[Attempt]
 
 
@@ -26,7 +27,7 @@ def action(database: Database, id: str) -> StoredAction | None:
     """Return the latest action of an id."""
     # Asked for in order, the planner may prefer a walk over every row to the index of ids.
     found = _read(database, sa.select(actions.c.seq, actions.c.record).where(actions.c.id == id))
-    return max(found, key=lambda each: each.value["order"], default=None)
+    return max(found, key=lambda each: each.record.seq, default=None)
 
 
 class Filters(NamedTuple):
@@ -45,7 +46,7 @@ def page(
     found = _read(
         database, query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit + 1)
     )
-    return found[:limit], found[limit - 1].value["order"] if len(found) > limit else None
+    return found[:limit], found[limit - 1].record.seq if len(found) > limit else None
 
 
 def search(
@@ -82,7 +83,7 @@ def search(
     found = _read(
         database, sa.select(actions.c.seq, actions.c.record).where(actions.c.seq.in_(chosen[:limit]))
     )
-    return sorted(found, key=lambda each: (each.value["id"], each.value["order"])), following
+    return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
 
 
 def newest_records(database: Database, most: int) -> list[str]:
@@ -115,7 +116,7 @@ def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, in
 def _read(database: Database, query: sa.Select[Any, Any]) -> list[StoredAction]:
     with database.begin("REPEATABLE READ") as connection:
         found = {
-            seq: StoredAction(msgspec.json.decode(text)["value"], [])
+            seq: StoredAction(read_action(msgspec.json.decode(text)), [])
             for seq, text in connection.execute(query)
         }
         if found:

@@ -1,7 +1,8 @@
 """What the service stores beside the engine's records. Each is a JSON body: add fields, with defaults."""
 
+import hashlib
 from collections.abc import Iterator
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -70,6 +71,16 @@ class Attempt(Struct):
     @property
     def key(self) -> str:
         return f"{self.seq}.{self.number}"
+
+
+class LogChunk(NamedTuple):
+    """A row of the `logs` table. `start` is the chunk's offset in the output of all of the attempt's pods."""
+
+    seq: int
+    number: int
+    start: int
+    pod: int
+    data: bytes
 
 
 class NodeSet(Struct):
@@ -155,3 +166,8 @@ class TrackedRows(Generic[T]):
 
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def short_digest(text: str) -> str:
+    """Return 16 hex digits. The names of running Kubernetes objects depend on it, so it must not change."""
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()

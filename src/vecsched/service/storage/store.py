@@ -8,17 +8,16 @@ import attrs
 import msgspec
 import sqlalchemy as sa
 
-from vecsched._engine.records import META, Record
+from vecsched._internal import EngineChanges, Record
 from vecsched.model.errors import VecschedError
 from vecsched.service.errors import LeadershipLost
 from vecsched.service.storage import gpu_time, schema
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import Attempt, to_json
+from vecsched.service.storage.rows import Attempt, LogChunk, to_json
 from vecsched.service.storage.schema import actions, attempts, logs, records, shard
 
 T = TypeVar("T")
 
-ACTION: Final = "action/"
 LOG_BYTES_KEPT: Final = 8 * 2**20
 PRUNED_AT_ONCE: Final = 500
 _PROBE_BYTES: Final = 4 * 2**20
@@ -40,16 +39,15 @@ _SET_ATTEMPT = attempts.update().where(
 class ChangeSet:
     """All that one pass changed. `replaced` has the checksums that the store must still hold."""
 
-    records: Sequence[Record] = ()
-    replaced: Mapping[str, int] = attrs.Factory(dict)
+    engine: EngineChanges = attrs.Factory(EngineChanges)
     attempts: Sequence[Attempt] = ()
-    logs: Sequence[tuple[int, int, int, int, bytes]] = ()
+    logs: Sequence[LogChunk] = ()
     named: Mapping[sa.Table, Mapping[str, object]] = attrs.Factory(dict)
     pruned: Sequence[int] = ()
     is_probe: bool = False
 
     def __bool__(self) -> bool:
-        return any((self.records, self.attempts, self.pruned, self.is_probe, *self.named.values()))
+        return any((self.engine.meta, self.attempts, self.pruned, self.is_probe, *self.named.values()))
 
 
 class Store:
@@ -103,7 +101,7 @@ class Store:
         """Write a batch whole, if no other leader has begun. After `StoreDown`, call it `again`."""
         if again:
             self._database.end_other_writers()
-        meta = to_json(changes.records[-1]) if changes.records else self._meta
+        meta = self._meta if changes.engine.meta is None else to_json(changes.engine.meta)
         fence = {"mine": self.epoch, "was": self._revision, "revision": self._revision + 1, "meta": meta}
         with self._database.begin() as connection:
             if connection.execute(_FENCE, fence).rowcount:
@@ -117,7 +115,8 @@ class Store:
             attempt.revision += 1
 
     def _write(self, connection: sa.Connection, changes: ChangeSet) -> None:
-        self._write_records(connection, changes)
+        self._write_actions(connection, changes.engine)
+        self._write_other_records(connection, changes.engine)
         self._write_attempts(connection, changes)
         gpu_time.add_ended(connection, changes.attempts)
         for table, by_name in changes.named.items():
@@ -134,47 +133,37 @@ class Store:
             self._database.insert(connection, logs, [(-1, 0, 0, 0, hashlib.shake_128().digest(_PROBE_BYTES))])
             connection.execute(logs.delete().where(logs.c.seq == -1))
 
-    def _write_records(self, connection: sa.Connection, changes: ChangeSet) -> None:
-        new_actions: list[tuple[Any, ...]] = []
-        new_records: list[tuple[Any, ...]] = []
-        updates: dict[sa.Executable, list[dict[str, Any]]] = {}
-        for record in changes.records:
-            key, value, was = record["key"], record["value"], changes.replaced.get(record["key"])
-            if key == META:
-                continue
-            statement: sa.Executable
-            given: dict[str, Any]
-            if not key.startswith(ACTION):
-                digest = hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
-                if was is None:
-                    new_records.append((digest, record["check"], to_json(record)))
-                    continue
-                statement, given = _DROP_RECORD, {"key": digest}
-                if value is not None:
-                    statement = _SET_RECORD
-                    given |= {"checksum": record["check"], "record": to_json(record)}
-            elif value is None:
-                statement, given = _FORGET_ACTION, {"key": key.removeprefix(ACTION), "checksum": None}
+    def _write_actions(self, connection: sa.Connection, changes: EngineChanges) -> None:
+        columns = actions.c.keys()[2:]
+        new: list[tuple[Any, ...]] = []
+        changed: list[dict[str, Any]] = []
+        for each in changes.actions:
+            row = (each.state, each.queue, each.run, each.ended_at, each.checksum, to_json(each.record))
+            if each.old_checksum is None:
+                new.append((each.seq, each.id, *row))
             else:
-                ended_at = value["ended"] / 1e6 if "ended" in value else None
-                row = (
-                    value["state"],
-                    value["queue"],
-                    value.get("run"),
-                    ended_at,
-                    record["check"],
-                    to_json(record),
-                )
-                if was is None:
-                    new_actions.append((value["order"], value["id"], *row))
-                    continue
-                statement = _SET_ACTION
-                given = dict(zip(actions.c.keys()[2:], row, strict=True), key=value["order"])
-            updates.setdefault(statement, []).append({**given, "was": f"{was:016x}"})
-        self._database.insert(connection, actions, new_actions)
-        self._database.insert(connection, records, new_records)
-        for statement, rows in updates.items():
-            _change(connection, statement, rows)
+                changed.append(dict(zip(columns, row, strict=True), key=each.seq, was=each.old_checksum))
+        forgotten = [
+            {"key": each.id, "was": each.old_checksum, "checksum": None} for each in changes.forgotten
+        ]
+        self._database.insert(connection, actions, new)
+        _update(connection, _SET_ACTION, changed)
+        _update(connection, _FORGET_ACTION, forgotten)
+
+    def _write_other_records(self, connection: sa.Connection, changes: EngineChanges) -> None:
+        new, changed, removed = [], [], []
+        for each in changes.others:
+            digest = hashlib.blake2b(each.key.encode(), digest_size=16).hexdigest()
+            where = {"key": digest, "was": each.old_checksum}
+            if each.record is None:
+                removed.append(where)
+            elif each.old_checksum is None:
+                new.append((digest, each.checksum, to_json(each.record)))
+            else:
+                changed.append({**where, "checksum": each.checksum, "record": to_json(each.record)})
+        self._database.insert(connection, records, new)
+        _update(connection, _SET_RECORD, changed)
+        _update(connection, _DROP_RECORD, removed)
 
     def _write_attempts(self, connection: sa.Connection, changes: ChangeSet) -> None:
         new, changed = [], []
@@ -187,7 +176,7 @@ class Store:
                 same = {"key": each.seq, "which": each.number, "was": each.revision}
                 changed.append({**same, "revision": revision, "ended_at": each.ended_at, "body": body})
         self._database.insert(connection, attempts, new)
-        _change(connection, _SET_ATTEMPT, changed)
+        _update(connection, _SET_ATTEMPT, changed)
         self._database.insert(connection, logs, changes.logs)
         for each in changes.attempts:
             if each.log_bytes > LOG_BYTES_KEPT:
@@ -195,6 +184,6 @@ class Store:
                 connection.execute(own.where(logs.c.start < each.log_bytes - LOG_BYTES_KEPT))
 
 
-def _change(connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]) -> None:
+def _update(connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]) -> None:
     if rows and connection.execute(statement, rows).rowcount != len(rows):
         raise LeadershipLost("a row is not as this leader left it")

@@ -4,14 +4,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from vecsched._engine.axes import model_of
-from vecsched._engine.records import digest
+from vecsched._internal import gpu_model_of
 from vecsched.config import to_plain
 from vecsched.demand._devices import model_label
 from vecsched.model import Cluster, Demand
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.node_discovery import is_declared
-from vecsched.service.storage.rows import Attempt, LaunchSpec, Part
+from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, short_digest
 
 
 class Common(NamedTuple):
@@ -72,7 +71,7 @@ class Orders:
             **common.fields,
             "epoch": attempt.epoch,
             # A key alone comes round again in a database that was restored from a backup.
-            "stamp": digest(f"{attempt.key} {attempt.action} {attempt.placed_at!r}"),
+            "stamp": short_digest(f"{attempt.key} {attempt.action} {attempt.placed_at!r}"),
             "pod_sets": pod_sets,
             "nodes": attempt.nodes,
             "cluster_labels": dict(cluster.labels),
@@ -90,7 +89,7 @@ class Orders:
             for group in cluster.nodes:
                 # A declared group that has no label for its model is known by those it has.
                 labels = model_label(group.labels) or (dict(group.labels) if is_declared(group) else {})
-                if labels and labels not in found.setdefault(model := model_of(group.resources), []):
+                if labels and labels not in found.setdefault(model := gpu_model_of(group.resources), []):
                     found[model].append(labels)
             self._selectors[cluster.name] = cluster, found
         return found

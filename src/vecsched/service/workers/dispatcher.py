@@ -8,14 +8,12 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from vecsched._core import Decisions
-from vecsched._engine.records import Record
+from vecsched._internal import ActionChange, Decisions
 from vecsched.scheduler import Scheduler
-from vecsched.service.api.bodies import Report
-from vecsched.service.storage.rows import Attempt, Part, Worker
-from vecsched.service.storage.store import ACTION
+from vecsched.service.storage.rows import Attempt, LogChunk, Part, Worker
 from vecsched.service.workers.assignments import Orders
 from vecsched.service.workers.registry import WorkerRegistry
+from vecsched.service.workers.reports import Report
 from vecsched.worker.executor import OUTCOME_SEVERITY
 
 _GANG: Final = "gang"
@@ -31,7 +29,7 @@ class Dispatcher:
         self._by_action: dict[str, Attempt] = {}
         self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
         self._changed: dict[str, Attempt] = {}
-        self._logs: list[tuple[int, int, int, int, bytes]] = []
+        self._logs: list[LogChunk] = []
         for attempt in in_flight:
             self._track(attempt)
         self.publish(list(self._by_key.values()))
@@ -52,9 +50,9 @@ class Dispatcher:
             self._scheduler.finalized(finalizer.action, attempt=finalizer.attempt)
         return decisions
 
-    def place(self, decisions: Decisions, records: Sequence[Record]) -> None:
+    def place(self, decisions: Decisions, changes: Sequence[ActionChange]) -> None:
         """Make attempts of a tick's placements, and note its stops. `records` are the changes since."""
-        values = {record["key"]: record["value"] for record in records} if decisions.placed else {}
+        by_id = {each.id: each for each in changes} if decisions.placed else {}
         for placement in decisions.placed:
             ranks: dict[str, list[int]] = {}
             first = self._worker(placement.worker or "")
@@ -64,16 +62,17 @@ class Dispatcher:
             else:
                 ranks[first.name] = list(range(placement.demand.pod_count))
             parts = [Part(name, own) for name, own in ranks.items()]
-            value = values[ACTION + placement.action]
+            action = by_id[placement.action]
+            assert action.placed_at is not None
             attempt = Attempt(
-                value["order"],
+                action.seq,
                 placement.attempt,
                 placement.action,
                 placement.cluster,
                 parts,
                 list(placement.gpu_models),
                 first.address,
-                value["placed"] / 1e6,
+                action.placed_at,
                 queue=placement.queue,
                 tenant=self._scheduler.queues[placement.queue].tenant or "",
                 gpus=placement.demand.total.gpus or 0,
@@ -127,7 +126,9 @@ class Dispatcher:
     def _write(self, attempt: Attempt, part: Part, report: Report) -> None:
         dropped, data = max(report.offset - part.output_bytes, 0), report.text.encode()
         if data:
-            self._logs.append((attempt.seq, attempt.number, attempt.log_bytes + dropped, report.pod, data))
+            self._logs.append(
+                LogChunk(attempt.seq, attempt.number, attempt.log_bytes + dropped, report.pod, data)
+            )
         attempt.log_bytes += dropped + len(data)
         part.output_bytes += dropped + len(data)
         if report.mark is not None and report.pod < len(part.ranks):
@@ -174,7 +175,7 @@ class Dispatcher:
             del self._parts[attempt.key, part.worker]
             self._registry.sessions[part.worker].keys.remove(attempt.key)
 
-    def take_changes(self) -> tuple[list[Attempt], list[tuple[int, int, int, int, bytes]]]:
+    def take_changes(self) -> tuple[list[Attempt], list[LogChunk]]:
         changes = list(self._changed.values()), self._logs
         self._changed, self._logs = {}, []
         return changes

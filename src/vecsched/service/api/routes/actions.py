@@ -7,6 +7,7 @@ from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
+from vecsched._internal import known_actions
 from vecsched._steady import steady
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction, Workload
@@ -194,7 +195,7 @@ async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
     try:
         return await leader.mutate(mutation)
     except UnknownAction:
-        return Cancelled(id, False, (await _stored(request, id)).value["state"])
+        return Cancelled(id, False, (await _stored(request, id)).record.state)
 
 
 @get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "tail", "wait")))
@@ -222,14 +223,12 @@ async def get_log(
 async def _log_page(
     request: HttpRequest, stored: StoredAction, number: int | None, offset: int, tail: int | None
 ) -> LogPage:
-    value, latest = stored.value, stored.value["attempt"]
+    record, latest = stored.record, stored.record.attempt
     if number is None:
         number = stored.attempts[-1].number if stored.attempts else latest
     if not 1 <= number <= latest:
-        raise InvalidInput(
-            f"action {shown(value['id'])} has no attempt {number}. Give one from 1 to {latest}."
-        )
-    is_last = "ended" in value and number == latest
+        raise InvalidInput(f"action {shown(record.id)} has no attempt {number}. Give one from 1 to {latest}.")
+    is_last = record.ended_at is not None and number == latest
     attempt = next((each for each in stored.attempts if each.number == number), None)
     if attempt is None:
         return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last)
@@ -251,7 +250,7 @@ async def _stored(request: HttpRequest, id: str) -> StoredAction:
     leader, token = caller_of(request)
     if (stored := await from_database(request, history.action, id)) is None:
         raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")
-    await leader.query(lambda state: _check_scope(state, token, stored.value["queue"]))
+    await leader.query(lambda state: _check_scope(state, token, stored.record.queue))
     return stored
 
 
@@ -264,7 +263,7 @@ def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
 
 def _explain(state: LeaderState, token: Token, items: list[ActionView]) -> None:
     s = state.scheduler
-    known = s._known([item.id for item in items if item.state == "pending"])
+    known = known_actions(s, [item.id for item in items if item.state == "pending"])
     for item in items:
         if item.state == "pending" and item.id in known:
             item.wait = action_views.wait_view(s, s.explain(item.id), submits.can_see(s, token))

@@ -1,39 +1,19 @@
 """Routes for queues, clusters and tenants. Their fields are those of a fleet file."""
 
-import bisect
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Final, TypeAlias
+from typing import Final
 
 from litestar import delete, get, patch, post
-from litestar.params import FromPath, FromQuery, QueryParameter
-from msgspec import Struct
+from litestar.params import FromPath
 
 from vecsched.config import Additions, from_plain, to_plain
 from vecsched.model.errors import shown
 from vecsched.service.api import fleet_views, submits
 from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
+from vecsched.service.api.bodies import Fields
+from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.errors import forbidden
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
-
-Fields: TypeAlias = dict[str, Any]
-After = FromQuery[str | None]
-Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
-PAGED: Final = ("after", "limit")
-
-
-class Page(Struct):
-    """Things in the order of their names. Give `next` as `after` for the page that follows."""
-
-    items: list[Any]
-    next: str | None
-
-
-def page_of(names: Iterable[str], view: Callable[[str], object], after: str | None, limit: int) -> Page:
-    ordered = sorted(names)
-    start = 0 if after is None else bisect.bisect_right(ordered, after)
-    chosen = ordered[start : start + limit]
-    return Page([view(name) for name in chosen], chosen[-1] if start + limit < len(ordered) else None)
 
 
 @get("/fleet", rules=Rules(READERS))

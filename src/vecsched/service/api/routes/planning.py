@@ -11,6 +11,7 @@ from litestar import get, post
 from litestar.params import QueryParameter
 from msgspec import Struct
 
+from vecsched._internal import check_queue_references
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput
 from vecsched.service.api.access import (
@@ -31,6 +32,9 @@ from vecsched.service.storage import gpu_time, history
 
 MAX_REPLAYED: Final = 20_000
 _REPLAY_SECONDS: Final = 120
+# The service depends on the simulator here, and the import contracts cannot see it: this module is run by
+# name in a subprocess. It reads the JSON that `_encoded` writes, and prints its answer as JSON.
+REPLAY_MODULE: Final = "vecsched.sim.what_if"
 
 
 class GpuHours(Struct):
@@ -68,7 +72,7 @@ async def what_if(request: HttpRequest) -> dict[str, Any]:
     def query(state: LeaderState) -> dict[str, Any]:
         s, name = state.scheduler, body.queue.get("name")
         queue = edited(s.queues.get(name) if isinstance(name, str) else None, body.queue)
-        s._check_route(queue)
+        check_queue_references(s, queue)
         parts: dict[str, Any] = {"clusters": s.clusters, "queues": s.queues, "tenants": s.tenants}
         fleet: dict[str, Any] = {key: list(values.values()) for key, values in parts.items()}
         # Nothing starts where there is no worker. But a fleet may be tried before it has any.
@@ -96,7 +100,7 @@ def _encoded(question: dict[str, Any]) -> bytes:
 async def _replay(question: bytes) -> dict[str, Any]:
     """In a process of its own: a thread would take the interpreter's lock from the scheduler."""
     pipe = asyncio.subprocess.PIPE
-    program = sys.executable, "-P", "-m", "vecsched.sim.what_if"
+    program = sys.executable, "-P", "-m", REPLAY_MODULE
     process = await asyncio.create_subprocess_exec(*program, stdin=pipe, stdout=pipe, stderr=pipe)
     try:
         output, errors = await asyncio.wait_for(process.communicate(question), _REPLAY_SECONDS)

@@ -16,8 +16,8 @@ from vecsched.service.api.access import (
     elector_of,
     name_in,
 )
-from vecsched.service.api.bodies import NewToken
-from vecsched.service.api.routes.fleet import PAGED, After, Fields, Limit, Page, page_of
+from vecsched.service.api.bodies import Fields, NewToken
+from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.errors import not_found
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState

@@ -26,7 +26,7 @@ from vecsched.service.api.access import (
 )
 from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports
 from vecsched.service.api.fleet_views import WorkerView
-from vecsched.service.api.routes.fleet import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.errors import Refused, not_found, not_leader
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import Worker

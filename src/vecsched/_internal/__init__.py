@@ -1,0 +1,83 @@
+"""The typed interface through which the service and the runner use the engine beyond its public calls.
+
+This package is the only code above `Scheduler` that they use to reach its private members, `_engine` and
+`_core`, and the only code that knows the keys inside a record. It translates and decides nothing, so the
+engine can be rearranged by changing this package alone. It is not public, and may change in any release.
+"""
+
+from vecsched._core import Decisions, Placement
+from vecsched._internal.control import (
+    check_queue_references,
+    forget_ended,
+    now,
+    restore_and_track,
+    tick_up_to,
+)
+from vecsched._internal.queries import (
+    Capacity,
+    Head,
+    KnownAction,
+    TenantCounts,
+    capacity_of,
+    cluster_tally,
+    external_parts,
+    external_usage,
+    gpu_model_of,
+    head_of,
+    known_actions,
+    node_external_usage,
+    queue_gpus_by_model,
+    queue_tally,
+    submitted_count,
+    tenant_counts,
+    tenant_gpus_by_model,
+    waiting_by_reason,
+)
+from vecsched._internal.records import (
+    ActionChange,
+    ActionRecord,
+    EngineChanges,
+    ForgottenAction,
+    Record,
+    RecordChange,
+    parse_demand,
+    read_action,
+    take_changes,
+)
+
+__all__ = [
+    "ActionChange",
+    "ActionRecord",
+    "Capacity",
+    "Decisions",
+    "EngineChanges",
+    "ForgottenAction",
+    "Head",
+    "KnownAction",
+    "Placement",
+    "Record",
+    "RecordChange",
+    "TenantCounts",
+    "capacity_of",
+    "check_queue_references",
+    "cluster_tally",
+    "external_parts",
+    "external_usage",
+    "forget_ended",
+    "gpu_model_of",
+    "head_of",
+    "known_actions",
+    "node_external_usage",
+    "now",
+    "parse_demand",
+    "queue_gpus_by_model",
+    "queue_tally",
+    "read_action",
+    "restore_and_track",
+    "submitted_count",
+    "take_changes",
+    "tenant_counts",
+    "tenant_gpus_by_model",
+    "tick_up_to",
+    "waiting_by_reason",
+]

@@ -1,0 +1,37 @@
+"""Calls that the loops round the engine need, and that `Scheduler` does not offer to embedders."""
+
+from collections.abc import Iterable
+
+from vecsched._core import Decisions
+from vecsched._internal.records import Record
+from vecsched.model import Queue
+from vecsched.scheduler import Scheduler
+
+
+def now(scheduler: Scheduler) -> float:
+    """Return the time in seconds on the clock that the scheduler was given."""
+    return float(scheduler._clock())
+
+
+def tick_up_to(scheduler: Scheduler, placements: int) -> Decisions:
+    """Tick, but stop placing actions once this many have been placed."""
+    return scheduler._tick_up_to(placements)
+
+
+def forget_ended(scheduler: Scheduler, *, keep: int, before: float, limit: int) -> int:
+    """Forget the oldest ended actions, at most `limit` of them, and return how many were forgotten.
+
+    An action is forgotten if it is not among the newest `keep`, or if it ended before the time `before`.
+    """
+    return scheduler._forget(keep, before, limit)
+
+
+def restore_and_track(scheduler: Scheduler, records: Iterable[Record]) -> None:
+    """Restore from a store's records, so that the next `take_changes` returns only what that store lacks."""
+    scheduler.restore(records)
+    scheduler._track_changes()
+
+
+def check_queue_references(scheduler: Scheduler, queue: Queue) -> None:
+    """Raise `InvalidInput` if a queue names a tenant or a cluster that `set_queue` would not find."""
+    scheduler._check_route(queue)

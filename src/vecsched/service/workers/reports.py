@@ -1,0 +1,29 @@
+"""A worker's report on an attempt, as the service decodes it."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
+Text: TypeAlias = Annotated[str, Meta(max_length=512)]
+
+
+class Report(Struct, forbid_unknown_fields=True):
+    """News of a worker's part of an attempt. `number` grows with each report on that part.
+
+    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
+    A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
+    That, and the last `mark` of each pod's output, come back in the order if the part is adopted.
+    """
+
+    key: Text
+    number: Count
+    event: Literal["started", "output", "note", "ending", "succeeded", "failed", "stopped", "lost"]
+    outcome: Literal["succeeded", "failed", "stopped", "lost"] = "lost"
+    mark: Text | None = None
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    pod: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    text: Annotated[str, Meta(max_length=2**17)] = ""
+    offset: Annotated[int, Meta(ge=0, le=2**44)] = 0
+    exit_code: Annotated[int, Meta(ge=0, le=255)] | None = None
+    reason: Annotated[str, Meta(max_length=2048)] | None = None
