@@ -243,3 +243,12 @@ def test_openapi_describes_bodies_and_resolves(http):
     schemas = description["components"]["schemas"]
     assert {"demand", "command", "workload"} <= set(schemas["Submit"]["properties"])
     assert {part.partition('"')[0] for part in answer.text.split("#/components/schemas/")[1:]} <= set(schemas)
+
+
+def test_openapi_keeps_the_worker_schemas_that_clients_were_generated_from(http):
+    schemas = http.get("/v1/openapi.json").json()["components"]["schemas"]
+    assert {"Survey", "Orders", "Joined", "Taken"} <= set(schemas)
+    assert schemas["Orders"]["properties"]["orders"]["items"] == {
+        "type": "object",
+        "additionalProperties": {},
+    }

@@ -1,9 +1,11 @@
 """Executors from other packages."""
 
+import json
+
 from service.rig import output, reaches
 from test_docs import ROOT, blocks_of
 
-FAULTY = """
+OTHERS = """
 class Faulty(Parrot):
     def start(self, order):
         order["env"]["NEEDED"]
@@ -12,16 +14,25 @@ class Faulty(Parrot):
 class Slotless(Parrot):
     def __init__(self, options, events):
         self.resources, self.slots = options.resources, options.slots
+
+import json
+from vecsched.worker.executor import Order
+
+class Released(Parrot):
+    def start(self, order: Order):
+        self.events.started(order.get("key"))
+        self.events.output(order["key"], 0, json.dumps({**order}))
+        self.events.ended(order["key"], "succeeded", 0)
 """
 
 
 def installed(folder):
-    """Install the manual's executor and two bad ones, and return the environment that finds them."""
+    """Install the manual's executor and three others, and return the environment that finds them."""
     (example,) = (block for block in blocks_of(ROOT / "docs/workers.md") if block.language == "python")
-    (folder / "birds.py").write_text(example.text + FAULTY)
+    (folder / "birds.py").write_text(example.text + OTHERS)
     (info := folder / "birds-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: birds\nVersion: 1\n")
-    entries = (f"{name.lower()} = birds:{name}\n" for name in ("Parrot", "Faulty", "Slotless"))
+    entries = (f"{name.lower()} = birds:{name}\n" for name in ("Parrot", "Faulty", "Slotless", "Released"))
     (info / "entry_points.txt").write_text(f"[vecsched.executors]\n{''.join(entries)}")
     return {"PYTHONPATH": str(folder)}
 
@@ -50,3 +61,26 @@ def test_an_executor_that_raises_fails_one_attempt_and_one_that_never_stops_is_c
     assert client.status("stuck")["attempts"][0]["outcome"] == "lost"
     assert len(site.faults()) == 1
     site.workers.clear()
+
+
+def test_an_executor_for_the_first_release_gets_a_dict_with_the_documented_keys(sqlite_site):
+    site = sqlite_site
+    site.server(), site.worker("a", "--executor", "released", env=installed(site.folder))
+    client = site.client()
+    assert client.wait(client.submit("job", command=["x"], env={"A": "b"}))["state"] == "succeeded"
+    assert json.loads(output(client, "job")) == {
+        "key": "0.1",
+        "action": "job",
+        "attempt": 1,
+        "command": ["x"],
+        "env": {"A": "b"},
+        "cwd": None,
+        "image": None,
+        "workload": None,
+        "grace": 30,
+        "pod_count": 1,
+        "pods": [{"rank": 0, "pod_set": None, "gpus": 0}],
+        "address": "127.0.0.1",
+        "port": None,
+        "stop": None,
+    }

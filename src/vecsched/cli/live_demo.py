@@ -23,8 +23,9 @@ from vecsched.service.server import serve
 from vecsched.sim import synthetic
 from vecsched.sim.trace import US_PER_SECOND
 from vecsched.worker.agent import Agent
-from vecsched.worker.executor import Events, Options, Order
+from vecsched.worker.executor import Events, Options
 from vecsched.worker.link import Link
+from vecsched.worker.protocol import NodeAssignment
 from vecsched.worker.tasks import cancel
 
 _SPEED: Final = 60
@@ -147,14 +148,14 @@ class Pretender:
 
     def renew(self, seconds: float, since: float) -> None: ...
 
-    def start(self, order: Order) -> None:
+    def start(self, order: NodeAssignment) -> None:
         self._events.started(order["key"], 29500)
         self._tasks[order["key"]] = asyncio.create_task(self._pretend(order))
 
-    async def _pretend(self, order: Order) -> None:
+    async def _pretend(self, order: NodeAssignment) -> None:
         key, rank, seconds = order["key"], order["pods"][0]["rank"], 10.0
         with suppress(TypeError, ValueError):
-            seconds = min(86_400, float(order["command"][-1]))
+            seconds = min(86_400, float((order["command"] or [""])[-1]))
         chance = random.Random(f"{order['action']} {order['attempt']}")
         steps = chance.randrange(1, _STEPS) if chance.random() < _FAILING_SHARE else _STEPS
         for step in range(1, steps + 1):

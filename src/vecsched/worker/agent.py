@@ -1,7 +1,7 @@
-"""The agent: joins, heartbeats, hands orders to the executor and sends its reports.
+"""The agent: joins, heartbeats, hands assignments to the executor and sends its reports.
 
 Heartbeats go one at a time, and the lease counts from when one was sent, so an answer that is late or
-repeated can neither stretch the lease nor bring back an order that has closed.
+repeated can neither stretch the lease nor bring back an assignment that has closed.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import logging
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any, Final
+from typing import Final, cast
 
 from vecsched._log import log
 from vecsched._steady import steady
@@ -18,10 +18,22 @@ from vecsched.client._target import segment
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import shown
-from vecsched.worker.executor import Events, Executor, Options, Order, executor_named
+from vecsched.worker.executor import Events, Executor, Options, executor_named
 from vecsched.worker.link import CallFailed, Link
 from vecsched.worker.names import claim_name
 from vecsched.worker.outbox import Outbox
+from vecsched.worker.protocol import (
+    Assignment,
+    ClusterReport,
+    Heartbeat,
+    HeartbeatReply,
+    Join,
+    Joined,
+    NodeAssignment,
+    Report,
+    Reports,
+    WorkerState,
+)
 from vecsched.worker.tasks import cancel
 
 _JOIN_SECONDS: Final = 10
@@ -53,7 +65,8 @@ class Agent:
         self._name = self._path = self._address = self._last_error = ""
         self._session: str | None = None
         self._heartbeat = 5.0
-        self._state, self._is_closed = "up", False
+        self._state: WorkerState = "up"
+        self._is_closed = False
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, and then stop the work and say so."""
@@ -97,15 +110,15 @@ class Agent:
         self._close(list(self._outbox))
         await self._outbox.is_idle.wait()
 
-    def _extras(self) -> dict[str, Any]:
-        """Return what else a join says."""
-        return {}
+    def _cluster_report(self) -> ClusterReport | None:
+        """Return what makes a join that of a cluster worker."""
+        return None
 
-    async def _join(self) -> dict[str, Any]:
+    async def _join(self) -> Joined:
         session = secrets.token_hex(16)
         while True:
             self._address = self._options.address or await asyncio.to_thread(self._link.own_address)
-            body = {
+            body: Join = {
                 "session": session,
                 "cluster": self._cluster,
                 "executor": self._executor_name,
@@ -113,10 +126,11 @@ class Agent:
                 "labels": dict(self._options.labels),
                 "slots": self._executor.slots,
                 "address": self._address,
-                **self._extras(),
             }
+            if (cluster_report := self._cluster_report()) is not None:
+                body["survey"] = cluster_report
             try:
-                answer = await self._link.call("PUT", self._path, body, _JOIN_SECONDS)
+                answer: Joined = await self._link.call("PUT", self._path, body, _JOIN_SECONDS)
                 break
             except CallFailed as failure:
                 if failure.code == "session_ended":
@@ -137,11 +151,14 @@ class Agent:
 
     async def _heartbeat_loop(self) -> None:
         """Heartbeat until the session ends."""
+        assert self._session is not None
         cursor, is_fresh = None, False
         while True:
-            sent, body = steady(), {"session": self._session, "cursor": cursor, "wait": is_fresh}
+            sent, body = steady(), Heartbeat(session=self._session, cursor=cursor, wait=is_fresh)
             try:
-                answer = await self._link.call("POST", f"{self._path}/heartbeat", body, 2 * self._heartbeat)
+                answer: HeartbeatReply = await self._link.call(
+                    "POST", f"{self._path}/heartbeat", body, 2 * self._heartbeat
+                )
             except CallFailed as failure:
                 if failure.code == "session_ended":
                     return
@@ -149,7 +166,7 @@ class Agent:
                 is_fresh = False
                 await self._back_off(failure, self._heartbeat / 10)
                 continue
-            # After a stall of our own, the orders may have gone to another worker.
+            # After a stall of our own, the assignments may have gone to another worker.
             if is_fresh := steady() < sent + answer["lease"] / 2:
                 self._executor.renew(answer["lease"], sent)
                 self._apply(answer)
@@ -158,7 +175,7 @@ class Agent:
                     self._last_error = ""
                     log("reconnected", worker=self._name, epoch=answer["epoch"])
 
-    def _apply(self, answer: dict[str, Any]) -> None:
+    def _apply(self, answer: HeartbeatReply) -> None:
         outbox, given = self._outbox, {assignment["key"] for assignment in answer["orders"]}
         self._close([key for key in outbox if key not in given] if answer["whole"] else answer["closed"])
         for assignment in answer["orders"]:
@@ -169,21 +186,19 @@ class Agent:
             if stop and key in outbox.running:
                 self._executor.stop(key, stop["grace"])
 
-    def _take(self, assignment: Order) -> None:
+    def _take(self, assignment: Assignment) -> None:
         if assignment["stop"] or self._state != "up":
             self._outbox.ended(assignment["key"], "stopped")
         else:
             self._start(assignment)
 
-    def _start(self, assignment: Order) -> None:
-        log(
-            "starting",
-            action=assignment["action"],
-            attempt=assignment["attempt"],
-            pods=len(assignment.get("pods", ())) or assignment["pod_count"],
-        )
+    def _start(self, assignment: Assignment) -> None:
+        # The service gives each kind of worker the kind of assignment that its executor takes.
+        given = cast(NodeAssignment, {**assignment, "address": self._reachable(assignment["address"])})
+        pods = len(given.get("pods", ())) or given["pod_count"]
+        log("starting", action=given["action"], attempt=given["attempt"], pods=pods)
         try:
-            self._executor.start({**assignment, "address": self._reachable(assignment["address"])})
+            self._executor.start(given)
         except Exception as error:
             log("start_failed", logging.ERROR, action=assignment["action"], exc_info=error)
             self._outbox.ended(
@@ -216,9 +231,12 @@ class Agent:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(outbox.has_urgent_reports.wait(), _OUTPUT_EVERY_SECONDS)
 
-    async def _report(self, **extras: object) -> list[dict[str, Any]]:
+    async def _report(self, cluster_report: ClusterReport | None = None) -> list[Report]:
+        assert self._session is not None
         reports = self._outbox.take()
-        body = {"session": self._session, "reports": reports, "state": self._state, **extras}
+        body = Reports(session=self._session, reports=reports, state=self._state)
+        if cluster_report is not None:
+            body["survey"] = cluster_report
         await self._link.call(
             "POST", f"{self._path}/reports", body, max(2 * self._heartbeat, _REPORT_SECONDS)
         )

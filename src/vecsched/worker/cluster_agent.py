@@ -6,11 +6,12 @@ with any other news, so that an attempt that was lost with a node is not placed 
 
 import asyncio
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
 from vecsched.worker.agent import Agent
-from vecsched.worker.executor import Options, Order
+from vecsched.worker.executor import Options
 from vecsched.worker.link import Link
+from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, Joined, Report
 from vecsched.worker.tasks import cancel
 
 if TYPE_CHECKING:
@@ -26,16 +27,17 @@ def agent_for(link: Link, cluster: str, executor: str, options: Options) -> Agen
 
 
 class ClusterAgent(Agent):
-    _executor: "KubernetesExecutor"
-    _last_sent: dict[str, Any] | None = None
+    # Unlike an `Executor`, it starts a `ClusterAssignment`.
+    _executor: "KubernetesExecutor"  # type: ignore[assignment]
+    _last_sent: ClusterReport | None = None
 
     def _default_name(self, held: ExitStack) -> str:
         return self._cluster
 
-    def _extras(self) -> dict[str, Any]:
-        return {"survey": self._executor.cluster_report()}
+    def _cluster_report(self) -> ClusterReport:
+        return self._executor.cluster_report()
 
-    async def _join(self) -> dict[str, Any]:
+    async def _join(self) -> Joined:
         answer = await super()._join()
         self._last_sent = None
         self._executor.begin(answer["shard"], self._cluster, self._heartbeat)
@@ -51,21 +53,19 @@ class ClusterAgent(Agent):
         finally:
             await cancel(working)
 
-    def _apply(self, answer: dict[str, Any]) -> None:
+    def _apply(self, answer: HeartbeatReply) -> None:
         super()._apply(answer)
         if answer["whole"]:
             self._executor.mark_synced()
 
-    def _take(self, assignment: Order) -> None:
+    def _take(self, assignment: Assignment) -> None:
         # Even one that is to stop may have pods already.
         self._start(assignment)
 
-    async def _report(self, **extras: object) -> list[dict[str, Any]]:
-        cluster_report = self._executor.cluster_report()
-        reports = await super()._report(
-            cluster_report=None if cluster_report is self._last_sent else cluster_report
-        )
-        self._last_sent = cluster_report
+    async def _report(self, cluster_report: ClusterReport | None = None) -> list[Report]:
+        current = cluster_report or self._executor.cluster_report()
+        reports = await super()._report(None if current is self._last_sent else current)
+        self._last_sent = current
         if self._executor.has_changed:
             self._outbox.has_reports.set()
         if len(self._outbox.running) > _MANY and self._state == "up":

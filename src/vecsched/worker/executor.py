@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
-from typing import Any, Final, Protocol, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 import attrs
 
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import nearest, shown
+from vecsched.worker.protocol import NodeAssignment
 
 GROUP: Final = "vecsched.executors"
-# A gang ends as the gravest of its pods. When a node is lost its peers often fail first, and it is the cause.
-OUTCOME_SEVERITY: Final = ("succeeded", "stopped", "failed", "lost")
 
-# A worker's part of an attempt. docs/workers.md lists its keys.
-Order: TypeAlias = Mapping[str, Any]
+# The earlier name, with which executors in other packages may be annotated.
+Order: TypeAlias = NodeAssignment
 
 
 @attrs.frozen(kw_only=True)
@@ -51,7 +50,7 @@ class Executor(Protocol):
     def renew(self, seconds: float, since: float) -> None:
         """Have all work dead `seconds` after `since`, on the steady clock, unless this is called again."""
 
-    def start(self, assignment: Order) -> None: ...
+    def start(self, assignment: NodeAssignment, /) -> None: ...
 
     def stop(self, key: str, grace: float) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +40,7 @@ class Link:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def call(self, method: str, path: str, body: dict[str, Any], seconds: float) -> dict[str, Any]:
+    async def call(self, method: str, path: str, body: Mapping[str, object], seconds: float) -> Any:
         url = self._leader or await self._find_leader(seconds)
         try:
             async with asyncio.timeout(seconds):

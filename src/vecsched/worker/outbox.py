@@ -3,7 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Final
+
+from vecsched.worker.protocol import Report
 
 # Of output, in characters. The service keeps about as much, so dropping the oldest beyond it loses little.
 _KEPT: Final = 8 * 2**20
@@ -15,13 +17,13 @@ _LONGEST_REASON: Final = 1000
 
 class _Part:
     def __init__(self) -> None:
-        self.reports: deque[dict[str, Any]] = deque()
+        self.reports: deque[Report] = deque()
         self.count = self.size = self.sent = self.written_bytes = 0
         self.on_empty: asyncio.Event | None = None
 
 
 class Outbox:
-    """The executor's `Events`. It knows a part from its order until the leader closes that."""
+    """The executor's `Events`. It tracks each assignment from its arrival until the leader closes it."""
 
     def __init__(self) -> None:
         self.has_reports = asyncio.Event()
@@ -62,7 +64,7 @@ class Outbox:
         self._add(key, {"event": "note", "reason": _sendable(reason)})
 
     def ending(self, key: str, outcome: str, exit_code: int | None, reason: str | None) -> None:
-        report = {"outcome": outcome, "exit_code": exit_code, "reason": _sendable(reason)}
+        report: Report = {"outcome": outcome, "exit_code": exit_code, "reason": _sendable(reason)}
         self._add(key, {"event": "ending", **report})
 
     def started(self, key: str, port: int | None = None) -> None:
@@ -72,7 +74,8 @@ class Outbox:
         if (part := self._parts.get(key)) is None:
             return
         for start in range(0, len(text), _PER_REPORT):
-            piece, last = text[start : start + _PER_REPORT], part.reports[-1] if part.reports else {}
+            piece = text[start : start + _PER_REPORT]
+            last: Report = part.reports[-1] if part.reports else {}
             is_open = last.get("pod") == pod and last["number"] > part.sent
             if is_open and len(last["text"]) + len(piece) <= _PER_REPORT:
                 last["text"] += piece
@@ -95,7 +98,7 @@ class Outbox:
         if not self.running:
             self.is_idle.set()
 
-    def _add(self, key: str, report: dict[str, Any]) -> None:
+    def _add(self, key: str, report: Report) -> None:
         if (part := self._parts.get(key)) is not None:
             part.count += 1
             part.reports.append({"key": key, "number": part.count, **report})
@@ -103,10 +106,10 @@ class Outbox:
             if report["event"] != "output":
                 self.has_urgent_reports.set()
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[Report]:
         """Return the next request's reports: those of quiet parts first, so that a flood delays no others."""
         self.has_urgent_reports.clear()
-        reports: list[dict[str, Any]] = []
+        reports: list[Report] = []
         size = 0
         for part in sorted(
             (part for part in self._parts.values() if part.reports), key=lambda part: part.size
@@ -118,7 +121,7 @@ class Outbox:
                 size, part.sent = size + len(report.get("text", "")), max(part.sent, report["number"])
         return reports
 
-    def acknowledge(self, reports: list[dict[str, Any]]) -> None:
+    def acknowledge(self, reports: list[Report]) -> None:
         for report in reports:
             part = self._parts.get(report["key"])
             if part is not None and part.reports and part.reports[0] is report:

@@ -19,7 +19,8 @@ from vecsched._log import log
 from vecsched._steady import CLOCK
 from vecsched.model import InvalidInput
 from vecsched.worker import machine, supervisor
-from vecsched.worker.executor import OUTCOME_SEVERITY, Events, Options, Order
+from vecsched.worker.executor import Events, Options
+from vecsched.worker.protocol import OUTCOME_SEVERITY, AssignedPod, NodeAssignment
 
 _SECRETS: Final = ("VECSCHED_TOKEN", "VECSCHED_DB", "PGPASSWORD")
 _MACHINE_FAULTS: Final = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)
@@ -71,7 +72,7 @@ class ProcessExecutor:
         self._lease = {"warn_at": since + seconds * (1 - _WARNING), "dead_at": since + seconds}
         self._send(self._lease)
 
-    def start(self, assignment: Order) -> None:
+    def start(self, assignment: NodeAssignment) -> None:
         key, pods = assignment["key"], assignment["pods"]
         if refusal := self._refusal(assignment):
             self._events.ended(key, refusal[0], None, refusal[1])
@@ -95,7 +96,7 @@ class ProcessExecutor:
         for id in self._parts[key].ranks if key in self._parts else ():
             self._send({"pod": id, "grace": grace})
 
-    def _refusal(self, assignment: Order) -> tuple[str, str] | None:
+    def _refusal(self, assignment: NodeAssignment) -> tuple[str, str] | None:
         if assignment["workload"] is not None or assignment["image"] is not None:
             return "failed", "the process executor runs commands, and no image or workload"
         if len(assignment["pods"]) > self.slots:
@@ -139,6 +140,7 @@ class ProcessExecutor:
             await self._supervisor.wait()
             if self._is_closing:
                 return
+            # Alerts may match this event, so it keeps the supervisor's earlier name.
             log("keeper_died", logging.ERROR, code=self._supervisor.returncode)
             while self._kill_orphans():
                 await asyncio.sleep(0.05)
@@ -148,10 +150,10 @@ class ProcessExecutor:
             elif self._lease is not None:
                 self._send(self._lease)
             for id in list(self._by_pod):
-                self._end(id, "lost", None, "the worker's keeper process died")
+                self._end(id, "lost", None, "the worker's supervisor process died")
 
     def _kill_orphans(self) -> bool:
-        """Kill what a dead keeper left, and tell whether there was any."""
+        """Kill the pods that a dead supervisor left. Return False if there were none."""
         marked = [pid for pid in supervisor.processes() if supervisor.pod_id_of(pid) in self._by_pod]
         for pid in marked:
             with suppress(OSError):
@@ -203,7 +205,7 @@ def _inherited() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _SECRETS}
 
 
-def _variables(assignment: Order, pod: dict[str, Any], port: int | None) -> dict[str, str]:
+def _variables(assignment: NodeAssignment, pod: AssignedPod, port: int | None) -> dict[str, str]:
     rank, count = pod["rank"], assignment["pod_count"]
     variables = {
         "VECSCHED_ACTION": assignment["action"],

@@ -1,8 +1,8 @@
-"""The keeper: a small process that is the parent of a worker's pods, and kills them when it must.
+"""The supervisor: a small process that is the parent of a worker's pods, and kills them when it must.
 
 It is apart from the agent so that the lease holds even if the agent is stalled, and it runs as a script on
 the standard library alone. It reads commands and writes events as lines of JSON. Pods die when the lease
-runs out, when the agent's pipe closes and, on Linux by the kernel's hand, when the keeper itself dies.
+runs out, when the agent's pipe closes and, on Linux, when the supervisor itself dies.
 """
 
 import codecs

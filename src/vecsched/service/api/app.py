@@ -1,7 +1,9 @@
 """The application: its routes, how errors are answered, and its OpenAPI description."""
 
 import functools
+import json
 import logging
+import re
 from importlib.metadata import version
 from typing import Any, Final
 
@@ -29,6 +31,8 @@ _STATUSES: Final = (
     (StoreDown, 503, "store_down"),
     (StoreFull, 507, "store_full"),
 )
+# Clients may have been generated from the description, so a schema keeps its name when its class is renamed.
+_PUBLISHED_NAMES: Final = {"ClusterReport": "Survey", "HeartbeatReply": "Orders"}
 _HEADERS: Final = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -113,7 +117,23 @@ def _description() -> dict[str, Any]:
             operation["security"] = [{"token": sorted(map(str, rules.roles))}]
     description["components"]["schemas"].update(schemas)
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    return description
+    return _as_published(description)
+
+
+def _as_published(description: dict[str, Any]) -> dict[str, Any]:
+    """Keep the worker protocol's Python types from changing the published description."""
+    schemas = description["components"]["schemas"]
+    # Each kind of worker gets more keys than `Assignment` has, and a generated client must not drop them.
+    schemas["HeartbeatReply"]["properties"]["orders"]["items"] = {
+        "type": "object",
+        "additionalProperties": {},
+    }
+    del schemas["Assignment"], schemas["StopRequest"]
+    text = json.dumps(description)
+    for name, published in _PUBLISHED_NAMES.items():
+        text = re.sub(rf'(?<=["/]){name}(?=")', published, text)
+    renamed: dict[str, Any] = json.loads(text)
+    return renamed
 
 
 def _answer_error(request: HttpRequest, error: Exception) -> Response[Problem]:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Annotated, Any, Final, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Final, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from vecsched.model.errors import InvalidInput, unknown_key
 from vecsched.service.storage.rows import ClusterReport
 from vecsched.service.workers.reports import Count, Report, Text
+from vecsched.worker.protocol import WorkerState
 
 T = TypeVar("T")
 
@@ -110,7 +111,7 @@ class Reports(FromWorker):
     """`gone` says that none of the worker's work is running any more, unless it stands for a cluster."""
 
     reports: list[Report]
-    state: Literal["up", "leaving", "gone"] = "up"
+    state: WorkerState = "up"
     survey: ClusterReport | None = None
 
 

@@ -26,10 +26,10 @@ from vecsched.service.api import action_views
 from vecsched.service.fleet.configuration import version_of
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import ClusterReport, Worker
-from vecsched.service.workers.registry import ClusterWorkers, WorkerRegistry
+from vecsched.service.workers.registry import WorkerRegistry, WorkerSummary
 
 AMOUNTS: Final = ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
-# Actions that the gate cannot tell apart are one line, and are counted at once.
+# Actions that the gate cannot tell apart form one equivalence class, and are counted together.
 _CLASSES_COUNTED: Final = 1000
 
 
@@ -82,18 +82,18 @@ def _waits_view(tally: Tally) -> dict[str, Any]:
     }
 
 
-def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, ClusterWorkers], name: str) -> dict[str, Any]:
+def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
     """`room` is None if it is unknown, as is an amount in it that is not tracked."""
-    ready, survey = by_cluster.get(name, ClusterWorkers(0, None))
-    survey, faults = survey or ClusterReport(), dict[str, list[str]]()
-    for group in survey.groups or ():
+    ready, report = by_cluster.get(name, WorkerSummary(0, None))
+    report, faults = report or ClusterReport(), dict[str, list[str]]()
+    for group in report.groups or ():
         if group.fault is not None:
             faults.setdefault(group.fault, []).extend(group.names)
     tally = cluster_tally(scheduler, name)
     return {
         **to_plain(scheduler.clusters[name]),
         "workers": ready,
-        "problem": survey.problem,
+        "problem": report.problem,
         "out_of_service": faults,
         "room": capacity_view(scheduler, name),
         **_usage_view(scheduler.usage(cluster=name)),

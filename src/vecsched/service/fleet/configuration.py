@@ -10,7 +10,14 @@ from vecsched.model.errors import nearest, shown
 from vecsched.scheduler import Scheduler
 from vecsched.service.errors import not_found
 from vecsched.service.fleet import node_discovery
-from vecsched.service.storage.rows import ClusterReport, TrackedRows, Worker, short_digest, to_json
+from vecsched.service.storage.rows import (
+    ClusterReport,
+    ClusterWorker,
+    TrackedRows,
+    Worker,
+    short_digest,
+    to_json,
+)
 
 
 def version_of(queue: Queue) -> str:
@@ -55,8 +62,8 @@ class Configuration:
             undo.pop_all()
         for cluster in fleet.clusters:
             self.declared.put(cluster.name, to_plain(cluster))
-            if (survey := _survey_of(cluster.name, self._workers)) is not None:
-                node_discovery.set_health_and_usage(s, cluster.name, survey)
+            if (report := _report_of(cluster.name, self._workers)) is not None:
+                node_discovery.set_health_and_usage(s, cluster.name, report)
 
     def set_nodes(self, name: str, workers: TrackedRows[Worker] | list[Worker]) -> None:
         """Take a cluster's nodes from those of `workers` that name it, and add the cluster if it is new."""
@@ -66,8 +73,8 @@ class Configuration:
         )
         if self._scheduler.clusters.get(name) != cluster:
             self._scheduler.set_cluster(cluster)
-        if (survey := _survey_of(name, workers)) is not None:
-            node_discovery.set_health_and_usage(self._scheduler, name, survey)
+        if (report := _report_of(name, workers)) is not None:
+            node_discovery.set_health_and_usage(self._scheduler, name, report)
 
     def create_queue(self, fields: Mapping[str, Any]) -> str:
         queue = from_plain(Queue, fields)
@@ -105,7 +112,7 @@ class Configuration:
                 raise Conflict(
                     f"cluster {shown(name)} is named by queue {shown(queue.name)}. Change that first."
                 )
-        if any(worker.survey is not None for worker in workers):
+        if any(isinstance(worker, ClusterWorker) for worker in workers):
             raise Conflict(f"cluster {shown(name)} has worker {shown(workers[0].name)}. Delete that first.")
         self._scheduler.remove_cluster(name)
         self.declared.put(name, None)
@@ -113,5 +120,7 @@ class Configuration:
             self._workers.put(worker.name, None)
 
 
-def _survey_of(cluster: str, workers: Iterable[Worker]) -> ClusterReport | None:
-    return next((worker.survey for worker in workers if worker.cluster == cluster), None)
+def _report_of(cluster: str, workers: Iterable[Worker]) -> ClusterReport | None:
+    """Return what a cluster's own worker reports. A cluster's workers are all of one kind."""
+    first = next((worker for worker in workers if worker.cluster == cluster), None)
+    return first.report if isinstance(first, ClusterWorker) else None

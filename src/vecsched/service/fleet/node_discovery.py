@@ -13,7 +13,7 @@ from vecsched.model.accelerators import allows
 from vecsched.model.cluster import names_of_nodes
 from vecsched.model.resources import amounts_of, as_resources
 from vecsched.scheduler import Scheduler
-from vecsched.service.storage.rows import ClusterReport, NodeSet, Worker
+from vecsched.service.storage.rows import ClusterReport, NodeSet, NodeWorker, Worker
 
 _DECLARED = " (declared)"
 # With no groups at all a cluster would be unknown, and so open.
@@ -24,16 +24,16 @@ def with_discovered_nodes(declared: Cluster, workers: Iterable[Worker]) -> Clust
     own = [worker for worker in workers if worker.cluster == declared.name]
     if not own:
         return declared
-    if (survey := own[0].survey) is None:
+    if isinstance(first := own[0], NodeWorker):
         return attrs.evolve(declared, nodes=_workers_as_nodes(declared, own), placement="nodes")
-    if survey.groups is None:
+    if (report := first.report).groups is None:
         return declared
-    found = [(each, _group(each)) for each in survey.groups]
+    found = [(each, _group(each)) for each in report.groups]
     groups = [group for each, group in found if each.fault is None or declared.placement == "nodes"]
     if declared.placement != "nodes":
         # Only a tracked node can be unhealthy. Any other that takes no work is as large as the work it has.
-        groups += (NodeGroup(name, 1, held, node_names=[name]) for name, held in survey.held.items())
-    groups += _placeholders(declared, [group for _, group in found], survey.left)
+        groups += (NodeGroup(name, 1, held, node_names=[name]) for name, held in report.held.items())
+    groups += _placeholders(declared, [group for _, group in found], report.left)
     return attrs.evolve(declared, nodes=groups or [_NO_NODES])
 
 
@@ -93,24 +93,24 @@ def _is_of_kind(group: NodeGroup, wanted: NodeGroup) -> bool:
     return same_count and (model is None or allows(wanted.resources.gpu_models, model))
 
 
-def set_health_and_usage(scheduler: Scheduler, name: str, survey: ClusterReport) -> None:
+def set_health_and_usage(scheduler: Scheduler, name: str, report: ClusterReport) -> None:
     """Tell the engine of a cluster's health, and of what others use there."""
-    scheduler.set_health(name, survey.problem is None)
+    scheduler.set_health(name, report.problem is None)
     cluster = scheduler.clusters[name]
     by_model: dict[tuple[str, ...], Counter[str]] = {}
     if cluster.placement == "nodes":
-        faulty = {node for group in survey.groups or () if group.fault for node in group.names}
-        faulty.update(node for node in survey.left if _DECLARED in node)
+        faulty = {node for group in report.groups or () if group.fault for node in group.names}
+        faulty.update(node for node in report.left if _DECLARED in node)
         for node in (node for group in cluster.nodes for node in names_of_nodes(group)):
             scheduler.set_health(name, node not in faulty, node=node)
-            used = as_resources(survey.others[node]) if survey.others.get(node) else None
+            used = as_resources(report.others[node]) if report.others.get(node) else None
             if node_external_usage(scheduler, name, node) != used:
                 scheduler.set_external_usage(name, used, node=node)
     else:
-        for group in survey.groups or ():
-            for node in survey.others.keys() & group.names if group.fault is None else ():
+        for group in report.groups or ():
+            for node in report.others.keys() & group.names if group.fault is None else ():
                 total = by_model.setdefault(as_resources(group.resources).gpu_models, Counter())
-                total.update(amounts_of(as_resources(survey.others[node])))
+                total.update(amounts_of(as_resources(report.others[node])))
     parts = [_resources(total, models) for models, total in sorted(by_model.items())]
     if list(external_parts(scheduler, name)) != parts:
         scheduler.set_external_usage(name, parts)

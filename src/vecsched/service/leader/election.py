@@ -18,7 +18,7 @@ from vecsched.service.leader.stats import LeaderStats
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage import schema
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import Token, Worker
+from vecsched.service.storage.rows import Token
 from vecsched.service.storage.store import Store
 from vecsched.service.tokens import Role, Tokens, digest_of, new_secret
 from vecsched.service.workers.registry import WorkerRegistry
@@ -43,7 +43,7 @@ class LeaderElector:
         return "leader" if self.leader.is_ready else "loading"
 
     async def run(self) -> None:
-        """Run until cancelled. It raises only what another try would not mend, such as a damaged store."""
+        """Run until cancelled. It raises only errors that a retry would not fix, such as a damaged store."""
         loop, is_disk_full, news = asyncio.get_running_loop(), False, ""
         try:
             while True:
@@ -91,7 +91,7 @@ class LeaderElector:
                 f"{self.database.name}: there is no room for a first write. Free space on its disk."
             )
         tokens = Tokens(await asyncio.to_thread(store.named, schema.tokens, Token))
-        registry = WorkerRegistry(await asyncio.to_thread(store.named, schema.workers, Worker))
+        registry = WorkerRegistry(await asyncio.to_thread(store.workers))
         leader = self.leader = LeaderLoop(store, self._lease, registry, tokens, self.options, self.stats)
         self.stats.terms += 1
         leader.is_disk_full = is_disk_full

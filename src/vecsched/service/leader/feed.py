@@ -1,4 +1,4 @@
-"""What has been committed lately, for the watch stream and for requests that wait on one action."""
+"""Recently committed events, for the watch stream and for requests that wait on one action."""
 
 import asyncio
 from collections import deque

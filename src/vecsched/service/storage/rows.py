@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -41,7 +41,7 @@ class Part(Struct, omit_defaults=True):
 
 
 class Attempt(Struct):
-    """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` are its gravest part's."""
+    """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` come from its worst part."""
 
     seq: int
     number: int
@@ -109,11 +109,8 @@ class ClusterReport(Struct):
     problem: str | None = None
 
 
-class Worker(Struct):
-    """A worker's latest session. It keeps the `heartbeat` it began with, so no leader can cut its lease.
-
-    One with a `survey` stands for a whole cluster, and its work outlives it. Any other is one node.
-    """
+class _WorkerRow(Struct):
+    """A worker's latest session. It keeps the `heartbeat` it began with, so no leader shortens its lease."""
 
     name: str
     session: str
@@ -126,7 +123,29 @@ class Worker(Struct):
     heartbeat: float
     leaving: bool = False
     gone_at: float | None = None
-    survey: ClusterReport | None = None
+
+
+class NodeWorker(_WorkerRow, kw_only=True):
+    """A worker that is one node of its cluster. Its work dies when its lease runs out."""
+
+    # The stored row has this key, and its being null is what tells the two kinds of worker apart.
+    survey: None = None
+
+
+class ClusterWorker(_WorkerRow, kw_only=True):
+    """A worker that stands for a whole cluster. Its work outlives it, and its next session adopts that."""
+
+    report: ClusterReport = msgspec.field(name="survey")
+
+
+Worker: TypeAlias = NodeWorker | ClusterWorker
+
+
+def worker_from(row: dict[str, Any]) -> Worker:
+    """Return the kind of worker that a stored row describes."""
+    if row.get("survey") is None:
+        return msgspec.convert(row, NodeWorker)
+    return msgspec.convert(row, ClusterWorker)
 
 
 class Token(Struct):

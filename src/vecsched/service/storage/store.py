@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Final, TypeVar
 
 import attrs
@@ -13,7 +14,7 @@ from vecsched.model.errors import VecschedError
 from vecsched.service.errors import LeadershipLost
 from vecsched.service.storage import gpu_time, schema
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import Attempt, LogChunk, to_json
+from vecsched.service.storage.rows import Attempt, LogChunk, Worker, to_json, worker_from
 from vecsched.service.storage.schema import actions, attempts, logs, records, shard
 
 T = TypeVar("T")
@@ -67,6 +68,11 @@ class Store:
             rows = connection.execute(sa.select(table).order_by(table.c.name))
             return {name: self._decoded(body, kind) for name, body in rows}
 
+    def workers(self) -> dict[str, Worker]:
+        rows = self.named(schema.workers, dict[str, Any])
+        with self._decoding():
+            return {name: worker_from(row) for name, row in rows.items()}
+
     def attempts_in_flight(self) -> list[Attempt]:
         with self._database.begin() as connection:
             bodies = connection.scalars(sa.select(attempts.c.body).where(attempts.c.ended_at.is_(None)))
@@ -84,8 +90,13 @@ class Store:
                     yield from self._decoded(f"[{','.join(texts)}]", list)
 
     def _decoded(self, text: str, kind: type[T]) -> T:
-        try:
+        with self._decoding():
             return msgspec.json.decode(text, type=kind)
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
         except msgspec.DecodeError as error:
             raise VecschedError(
                 f"{self._database.name}: a row is damaged ({error}). Restore the database from a backup."

@@ -1,6 +1,6 @@
 """What a worker is told of its part of an attempt."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,30 +11,38 @@ from vecsched.model import Cluster, Demand
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.node_discovery import is_declared
 from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, short_digest
+from vecsched.worker.protocol import (
+    AssignedPod,
+    AssignedPodSet,
+    Assignment,
+    ClusterAssignment,
+    NodeAssignment,
+    StopRequest,
+)
 
 
 class Common(NamedTuple):
-    """What every part's order says, and all of the pods."""
+    """The fields that the assignments of all parts share, and all of the attempt's pods."""
 
-    fields: dict[str, Any]
-    pods: list[dict[str, Any]]
+    fields: Assignment
+    pods: list[AssignedPod]
     demand: Demand
 
 
-class Orders:
+class AssignmentBuilder:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._selectors: dict[str, tuple[Cluster, dict[str | None, list[dict[str, str]]]]] = {}
 
-    def common(self, attempt: Attempt) -> Common:
+    def common(self, attempt: Attempt, stop: StopRequest | None) -> Common:
         status = self._scheduler.status(attempt.action)
         launch = msgspec.json.decode(status.data, type=LaunchSpec)
         sets = [each for each in status.demand.pod_sets for _ in range(each.count)]
-        pods = [
+        pods: list[AssignedPod] = [
             {"rank": rank, "pod_set": each.name, "gpus": each.resources.gpus or 0}
             for rank, each in enumerate(sets)
         ]
-        fields = {
+        fields: Assignment = {
             "key": attempt.key,
             "action": attempt.action,
             "attempt": attempt.number,
@@ -47,16 +55,17 @@ class Orders:
             "address": attempt.address,
             "port": attempt.port,
             "grace": self._scheduler.queues[status.queue].grace,
+            "stop": stop,
         }
         return Common(fields, pods, status.demand)
 
-    def for_node(self, common: Common, attempt: Attempt, part: Part) -> dict[str, Any]:
+    def for_node(self, common: Common, part: Part) -> NodeAssignment:
         return {**common.fields, "pods": [common.pods[rank] for rank in part.ranks]}
 
-    def for_cluster(self, common: Common, attempt: Attempt, part: Part) -> dict[str, Any]:
+    def for_cluster(self, common: Common, attempt: Attempt, part: Part) -> ClusterAssignment:
         cluster = self._scheduler.clusters[attempt.cluster]
         selectors = self._selectors_in(cluster)
-        pod_sets = [
+        pod_sets: list[AssignedPodSet] = [
             {
                 "name": each.name,
                 "count": each.count,
@@ -77,7 +86,7 @@ class Orders:
             "cluster_labels": dict(cluster.labels),
             "adopted": part.adopted,
             "started": part.started,
-            "marks": dict(part.marks),
+            "marks": {str(rank): mark for rank, mark in part.marks.items()},
             "verdict": part.verdict,
         }
 

@@ -1,4 +1,4 @@
-"""Attempts: from the engine's placements to workers' orders, and from workers' reports back.
+"""Attempts: from the engine's placements to workers' assignments, and from workers' reports back.
 
 An attempt has a part on each worker that runs some of its pods. The engine hears of its end only when every
 part has ended, which is what keeps a retry from overlapping it.
@@ -10,11 +10,11 @@ from typing import Final
 
 from vecsched._internal import ActionChange, Decisions
 from vecsched.scheduler import Scheduler
-from vecsched.service.storage.rows import Attempt, LogChunk, Part, Worker
-from vecsched.service.workers.assignments import Orders
+from vecsched.service.storage.rows import Attempt, LogChunk, NodeWorker, Part, Worker
+from vecsched.service.workers.assignments import AssignmentBuilder
 from vecsched.service.workers.registry import WorkerRegistry
 from vecsched.service.workers.reports import Report
-from vecsched.worker.executor import OUTCOME_SEVERITY
+from vecsched.worker.protocol import OUTCOME_SEVERITY, StopRequest
 
 _GANG: Final = "gang"
 
@@ -24,7 +24,7 @@ class Dispatcher:
         self, scheduler: Scheduler, registry: WorkerRegistry, epoch: int, in_flight: Iterable[Attempt]
     ) -> None:
         self._scheduler, self._registry, self._epoch = scheduler, registry, epoch
-        self._orders = Orders(scheduler)
+        self._builder = AssignmentBuilder(scheduler)
         self._by_key: dict[str, Attempt] = {}
         self._by_action: dict[str, Attempt] = {}
         self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
@@ -51,12 +51,12 @@ class Dispatcher:
         return decisions
 
     def place(self, decisions: Decisions, changes: Sequence[ActionChange]) -> None:
-        """Make attempts of a tick's placements, and note its stops. `records` are the changes since."""
+        """Make attempts of a tick's placements, and note its stops. `changes` come from that tick."""
         by_id = {each.id: each for each in changes} if decisions.placed else {}
         for placement in decisions.placed:
             ranks: dict[str, list[int]] = {}
             first = self._worker(placement.worker or "")
-            if first.survey is None:
+            if isinstance(first, NodeWorker):
                 for rank, node in enumerate(placement.nodes):
                     ranks.setdefault(node, []).append(rank)
             else:
@@ -77,7 +77,7 @@ class Dispatcher:
                 tenant=self._scheduler.queues[placement.queue].tenant or "",
                 gpus=placement.demand.total.gpus or 0,
                 epoch=self._epoch,
-                nodes=[] if first.survey is None else list(placement.nodes),
+                nodes=[] if isinstance(first, NodeWorker) else list(placement.nodes),
             )
             self._track(attempt)
             self._changed[attempt.key] = attempt
@@ -154,7 +154,7 @@ class Dispatcher:
             attempt.outcome, attempt.exit_code, attempt.reason = outcome, code, reason
         self._close(attempt, part, outcome)
         if not attempt.parts[0].started and part is attempt.parts[0]:
-            # The others wait for the first to start, so they never had their orders.
+            # The others wait for the first to start, so they were never given their assignments.
             for other in attempt.parts:
                 self._close(attempt, other, "stopped")
         s = self._scheduler
@@ -184,17 +184,19 @@ class Dispatcher:
         """Tell workers of attempts that have been committed."""
         for attempt in attempts:
             key, first, common = attempt.key, attempt.parts[0], None
-            stop = attempt.stop_cause and {"cause": attempt.stop_cause, "grace": attempt.grace}
+            stop = StopRequest(cause=attempt.stop_cause, grace=attempt.grace) if attempt.stop_cause else None
             for part in attempt.parts:
                 if (session := self._registry.sessions.get(part.worker)) is None:
                     continue
                 if part.outcome is not None:
                     session.put(key, None)
-                elif (order := session.order(key)) is not None:
-                    if order["stop"] != stop:
-                        session.put(key, {**order, "stop": stop})
+                elif (assignment := session.get(key)) is not None:
+                    if assignment["stop"] != stop:
+                        session.put(key, {**assignment, "stop": stop})
+                # The other parts wait for the first to start, since it picks the port where the gang meets.
                 elif part is first or first.started:
-                    common = common or self._orders.common(attempt)
-                    is_whole = self._worker(part.worker).survey is not None
-                    write = self._orders.for_cluster if is_whole else self._orders.for_node
-                    session.put(key, {**write(common, attempt, part), "stop": stop})
+                    common = common or self._builder.common(attempt, stop)
+                    if isinstance(self._worker(part.worker), NodeWorker):
+                        session.put(key, self._builder.for_node(common, part))
+                    else:
+                        session.put(key, self._builder.for_cluster(common, attempt, part))

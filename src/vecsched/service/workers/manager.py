@@ -14,7 +14,7 @@ from vecsched.service import timing
 from vecsched.service.errors import Refused, not_found
 from vecsched.service.fleet import node_discovery
 from vecsched.service.fleet.configuration import Configuration
-from vecsched.service.storage.rows import ClusterReport, Token, Worker
+from vecsched.service.storage.rows import ClusterReport, ClusterWorker, NodeWorker, Token, Worker
 from vecsched.service.workers.dispatcher import Dispatcher
 from vecsched.service.workers.registry import WorkerRegistry, check_scope
 from vecsched.service.workers.session import Session
@@ -45,7 +45,7 @@ class WorkerManager:
         self.to_reconcile: set[str] = set()  # those whose state may not be what the engine was told
         for worker in registry.rows:
             scheduler.disconnect_worker(worker.name)
-            if worker.survey is None:
+            if isinstance(worker, NodeWorker):
                 scheduler.set_health(worker.cluster, True, node=worker.name)
 
     def join(self, worker: Worker, token: Token) -> PendingJoin:
@@ -61,7 +61,7 @@ class WorkerManager:
             check_scope(token, before.cluster)
             if before.session == worker.session:
                 return PendingJoin(self._registry.find(name, worker.session, token)[0])
-            if before.survey is not None and before.cluster != worker.cluster:
+            if isinstance(before, ClusterWorker) and before.cluster != worker.cluster:
                 raise Conflict(
                     f"worker {shown(name)} is that of cluster {shown(before.cluster)}. Use another name."
                 )
@@ -74,7 +74,7 @@ class WorkerManager:
 
     def _may_replace(self, before: Worker, worker: Worker) -> bool:
         registry = self._registry
-        if before.survey is not None:
+        if isinstance(before, ClusterWorker):
             # A cluster's worker that has been silent for so long writes to its cluster no more.
             return before.gone_at is not None or registry.is_silent(before)
         # A node's work may be running for as long as its lease does.
@@ -82,47 +82,50 @@ class WorkerManager:
 
     def _check_place(self, before: Worker, worker: Worker) -> None:
         """Work that a worker does not find where it looks is lost, and so it must look in the same place."""
+        if not (isinstance(before, ClusterWorker) and isinstance(worker, ClusterWorker)):
+            return
         count = self._registry.in_flight(before.name)
-        if count and before.survey and worker.survey and before.survey.place != worker.survey.place:
+        if count and before.report.place != worker.report.place:
             raise Conflict(
-                f"cluster {shown(before.cluster)} has work ({count:,} in flight) in {before.survey.place}, "
-                f"and this worker is in {worker.survey.place}. Mend --namespace or KUBECONFIG or, if "
+                f"cluster {shown(before.cluster)} has work ({count:,} in flight) in {before.report.place}, "
+                f"and this worker is in {worker.report.place}. Fix --namespace or KUBECONFIG or, if "
                 "those pods are gone, say so: vecsched delete worker NAME --lost."
             )
 
     def _check_kind(self, worker: Worker) -> None:
         for other in (*self._registry.rows, *(each.worker for each in self._joins.values())):
             if other.cluster == worker.cluster:
-                is_alike = (other.survey is None) == (worker.survey is None)
-                if not is_alike or (worker.survey is not None and other.name != worker.name):
+                if isinstance(other, NodeWorker) and isinstance(worker, NodeWorker):
+                    return
+                if type(other) is not type(worker) or other.name != worker.name:
                     raise Conflict(
                         f"cluster {shown(worker.cluster)} has worker {shown(other.name)}, with executor "
                         f"{other.executor}. Use another cluster, or stop and delete that worker."
                     )
                 return
 
-    def update_cluster(self, worker: Worker, survey: ClusterReport) -> None:
-        if (before := worker.survey) is None or survey == before:
+    def update_cluster(self, worker: ClusterWorker, report: ClusterReport) -> None:
+        if report == (before := worker.report):
             return
-        worker.survey = survey
+        worker.report = report
         try:
-            if (survey.groups, survey.held, survey.left) == (before.groups, before.held, before.left):
-                node_discovery.set_health_and_usage(self._scheduler, worker.cluster, survey)
+            if (report.groups, report.held, report.left) == (before.groups, before.held, before.left):
+                node_discovery.set_health_and_usage(self._scheduler, worker.cluster, report)
             else:
                 self._configuration.set_nodes(worker.cluster, self._registry.rows)
         except VecschedError as error:
-            worker.survey = replace(before, problem=f"its nodes are refused: {error}")
+            worker.report = replace(before, problem=f"its nodes are refused: {error}")
             self._configuration.set_nodes(worker.cluster, self._registry.rows)
         self._registry.rows.put(worker.name, worker)
-        if self._registry.sessions[worker.name].is_connected and survey.slots != before.slots:
+        if self._registry.sessions[worker.name].is_connected and report.slots != before.slots:
             self._scheduler.connect_worker(worker.name, worker.cluster, self._slots(worker))
 
     def _slots(self, worker: Worker) -> int:
         """Nodes that an autoscaler may add take pods too, in a number that is not known."""
-        if worker.survey is None or worker.survey.slots is None:
+        if isinstance(worker, NodeWorker) or worker.report.slots is None:
             return worker.slots
         may_grow = any(map(node_discovery.is_declared, self._scheduler.clusters[worker.cluster].nodes))
-        return worker.slots if may_grow else max(min(worker.slots, worker.survey.slots), 1)
+        return worker.slots if may_grow else max(min(worker.slots, worker.report.slots), 1)
 
     def leave(self, worker: Worker) -> None:
         """Give a worker no more work."""
@@ -135,7 +138,7 @@ class WorkerManager:
         """End a session. Its nodes stay, so its gangs stay feasible. A node's work has certainly stopped."""
         self._connect(worker, False)
         self._registry.sessions[worker.name].wake()
-        if worker.survey is None:
+        if isinstance(worker, NodeWorker):
             self._dispatcher.lose(worker.name, f"worker {worker.name} {why}")
             del self._registry.sessions[worker.name]
         worker.gone_at = time.time()
@@ -159,7 +162,7 @@ class WorkerManager:
     def _remove(self, workers: list[Worker]) -> None:
         for worker in workers:
             self._registry.rows.put(worker.name, None)
-            if worker.survey is not None:
+            if isinstance(worker, ClusterWorker):
                 del self._registry.sessions[worker.name]
                 node_discovery.set_health_and_usage(self._scheduler, worker.cluster, ClusterReport())
         for cluster in {worker.cluster for worker in workers}:
@@ -227,22 +230,27 @@ class WorkerManager:
             return
         session.is_connected = wanted
         if wanted:
-            node = worker.name if worker.survey is None else None
+            node = worker.name if isinstance(worker, NodeWorker) else None
             s.connect_worker(worker.name, cluster, self._slots(worker), node=node)
         else:
             s.disconnect_worker(worker.name)
-        if worker.survey is not None:
-            return
-        self._connected[cluster] += 1 if wanted else -1
-        # A node without its worker is unhealthy, so that a gang that needs it blocks nobody. With no worker
-        # at all that is so anyway, and the wait's reason should be no_worker.
-        left = self._connected[cluster]
-        for each in self._registry.rows if left == wanted else (worker,):
+        if isinstance(worker, NodeWorker):
+            self._update_node_health(worker, wanted)
+
+    def _update_node_health(self, worker: NodeWorker, is_connected: bool) -> None:
+        """Mark a node unhealthy while its worker is away, so that a gang that needs it blocks nobody.
+
+        If a cluster has no connected worker at all, its nodes count as healthy. Nothing can start there
+        anyway, and the reason shown for the wait should be `no_worker`.
+        """
+        cluster, sessions = worker.cluster, self._registry.sessions
+        self._connected[cluster] += 1 if is_connected else -1
+        connected = self._connected[cluster]
+        is_first_or_last = connected == (1 if is_connected else 0)
+        for each in self._registry.rows if is_first_or_last else (worker,):
             if each.cluster == cluster:
-                is_up = (
-                    each.name in self._registry.sessions and self._registry.sessions[each.name].is_connected
-                )
-                s.set_health(cluster, is_up or not left, node=each.name)
+                is_up = each.name in sessions and sessions[each.name].is_connected
+                self._scheduler.set_health(cluster, is_up or not connected, node=each.name)
 
 
 def _name_taken(name: str) -> Refused:

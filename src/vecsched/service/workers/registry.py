@@ -7,15 +7,15 @@ from vecsched._steady import steady
 from vecsched.model.errors import shown
 from vecsched.service import timing
 from vecsched.service.errors import Refused, forbidden
-from vecsched.service.storage.rows import ClusterReport, Token, TrackedRows, Worker
+from vecsched.service.storage.rows import ClusterReport, ClusterWorker, Token, TrackedRows, Worker
 from vecsched.service.workers.session import Session
 
 
-class ClusterWorkers(NamedTuple):
+class WorkerSummary(NamedTuple):
     """How many of a cluster's workers take work, and what its own worker reports."""
 
     ready: int
-    survey: ClusterReport | None
+    report: ClusterReport | None
 
 
 class WorkerRegistry:
@@ -25,7 +25,9 @@ class WorkerRegistry:
         self.rows = TrackedRows(rows)
         # A cluster's worker keeps its session when it has gone, as its work goes on.
         self.sessions = {
-            name: Session() for name, each in rows.items() if each.gone_at is None or each.survey is not None
+            name: Session()
+            for name, each in rows.items()
+            if each.gone_at is None or isinstance(each, ClusterWorker)
         }
 
     def find(self, name: str, session: str, token: Token) -> tuple[Worker, Session]:
@@ -49,9 +51,14 @@ class WorkerRegistry:
     def in_flight(self, name: str) -> int:
         return len(self.sessions[name].keys) if name in self.sessions else 0
 
-    def by_cluster(self) -> dict[str, ClusterWorkers]:
+    def by_cluster(self) -> dict[str, WorkerSummary]:
         ready = Counter(worker.cluster for worker in self.rows if self.state_of(worker) == "ready")
-        return {worker.cluster: ClusterWorkers(ready[worker.cluster], worker.survey) for worker in self.rows}
+        return {
+            worker.cluster: WorkerSummary(
+                ready[worker.cluster], worker.report if isinstance(worker, ClusterWorker) else None
+            )
+            for worker in self.rows
+        }
 
 
 def check_scope(token: Token, cluster: str) -> None:

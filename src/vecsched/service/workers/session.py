@@ -1,13 +1,13 @@
 """What the leader knows of each worker and never stores: when it was heard, and what it has been told.
 
-A worker asks what changed since a cursor. Only committed orders are put here.
+A worker asks what changed since a cursor. Only committed assignments are put here.
 """
 
 import asyncio
-from typing import Any
 
 from vecsched._steady import steady
 from vecsched.service.cursors import Cursors
+from vecsched.worker.protocol import Assignment
 
 
 class Session:
@@ -17,7 +17,7 @@ class Session:
         self.is_confirmed = False  # to be alive: it has been heard by this leader
         self.is_connected = False  # to the engine
         self.keys: set[str] = set()  # of the attempts in which it has a part that has not ended
-        self._orders: dict[str, dict[str, Any]] = {}
+        self._assignments: dict[str, Assignment] = {}
         self._changed: dict[str, int] = {}  # keys, with the version at which each last changed, in order
         self._cursors = Cursors()
         self._version = self._seen = 0
@@ -27,34 +27,36 @@ class Session:
     def cursor(self) -> str:
         return self._cursors.at(self._version)
 
-    def order(self, key: str) -> dict[str, Any] | None:
-        return self._orders.get(key)
+    def get(self, key: str) -> Assignment | None:
+        return self._assignments.get(key)
 
-    def put(self, key: str, order: dict[str, Any] | None) -> None:
-        """Give or change an order or, with None, close it."""
-        if order is not None:
-            self._orders[key] = order
-        elif self._orders.pop(key, None) is None:
+    def put(self, key: str, assignment: Assignment | None) -> None:
+        """Add or change an assignment or, with None, close it."""
+        if assignment is not None:
+            self._assignments[key] = assignment
+        elif self._assignments.pop(key, None) is None:
             return
         self._version += 1
         self._changed.pop(key, None)
         self._changed[key] = self._version
-        # A closed order is no reason to hurry.
-        if order is not None:
+        # A closed assignment can wait for the next heartbeat, so it does not wake the worker.
+        if assignment is not None:
             self.wake()
 
-    def has_news(self, cursor: str | None) -> bool:
+    def has_changes(self, cursor: str | None) -> bool:
         seen = self._version_in(cursor)
-        return seen is None or any(at > seen and key in self._orders for key, at in self._changed.items())
+        return seen is None or any(
+            at > seen and key in self._assignments for key, at in self._changed.items()
+        )
 
-    def news(self, cursor: str | None) -> tuple[bool, list[dict[str, Any]], list[str]]:
-        """Return whether these are all the open orders, the orders, and the keys of those now closed."""
+    def changes_since(self, cursor: str | None) -> tuple[bool, list[Assignment], list[str]]:
+        """Return whether the list is complete, the changed assignments, and the keys of those now closed."""
         if (seen := self._version_in(cursor)) is None:
-            return True, list(self._orders.values()), []
+            return True, list(self._assignments.values()), []
         self._seen = seen
         self._changed = {key: at for key, at in self._changed.items() if at > seen}
-        orders = [self._orders[key] for key in self._changed if key in self._orders]
-        return False, orders, [key for key in self._changed if key not in self._orders]
+        assignments = [self._assignments[key] for key in self._changed if key in self._assignments]
+        return False, assignments, [key for key in self._changed if key not in self._assignments]
 
     def _version_in(self, cursor: str | None) -> int | None:
         return self._cursors.count_in(cursor, self._seen, self._version)

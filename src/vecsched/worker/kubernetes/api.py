@@ -111,7 +111,7 @@ class Api:
             )
         except (ConfigError, OSError, ssl.SSLError, ValueError, httpx2.InvalidURL) as error:
             raise InvalidInput(
-                f"{config.fname}: its address, certificates or keys cannot be used ({error}). Mend them."
+                f"{config.fname}: its address, certificates or keys cannot be used ({error}). Fix them."
             ) from None
         self._semaphore = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._writable_until, self._renewed = -math.inf, asyncio.Event()

@@ -5,18 +5,18 @@ from typing import Any, Final
 from vecsched.demand._devices import DEVICE_RESOURCES, MIG_PREFIX
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, family_of
-from vecsched.worker.executor import Order
 from vecsched.worker.kubernetes.api import Object
+from vecsched.worker.protocol import ClusterAssignment
 
 INDEX: Final = "batch.kubernetes.io/job-completion-index"
 _PORT: Final = 29500
 
 
-def is_gang(assignment: Order) -> bool:
-    return assignment["workload"] is None and bool(assignment["pod_count"] > 1)
+def is_gang(assignment: ClusterAssignment) -> bool:
+    return assignment["workload"] is None and assignment["pod_count"] > 1
 
 
-def job_for(assignment: Order, name: str) -> Object:
+def job_for(assignment: ClusterAssignment, name: str) -> Object:
     if assignment["image"] is None:
         raise InvalidInput(
             "Kubernetes runs containers, and this command has no image. "
@@ -26,7 +26,7 @@ def job_for(assignment: Order, name: str) -> Object:
         raise InvalidInput("a Job's pods are all alike, and this has several pod sets. Submit a manifest.")
     pods, count = assignment["pod_sets"][0], assignment["pod_count"]
     each = Resources(**pods["resources"])
-    container = {
+    container: Object = {
         "name": "main",
         "image": assignment["image"],
         "env": _environment(assignment, name, each.gpus or 0),
@@ -74,7 +74,7 @@ def _resources(each: Resources, model: str | None) -> Object:
     }
 
 
-def _environment(assignment: Order, name: str, gpus: int) -> list[Object]:
+def _environment(assignment: ClusterAssignment, name: str, gpus: int) -> list[Object]:
     """The variables of the process executor, but for CUDA_VISIBLE_DEVICES."""
     count = assignment["pod_count"]
     rank: Any = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}} if is_gang(assignment) else 0

@@ -13,7 +13,6 @@ from vecsched._steady import steady
 from vecsched.demand._registry import summary
 from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
-from vecsched.worker.executor import Order
 from vecsched.worker.kubernetes import commands, manifests, pod_status
 from vecsched.worker.kubernetes.api import PODS, SERVICES, Api, KubeApiError, Object, resource
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects
@@ -23,6 +22,7 @@ from vecsched.worker.kubernetes.node_cache import NOT_READY, NodeCache, has_ende
 from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
 from vecsched.worker.kubernetes.pod_tracker import PodTracker
 from vecsched.worker.outbox import Outbox
+from vecsched.worker.protocol import ClusterAssignment
 from vecsched.worker.tasks import cancel, until_set
 
 # For the cause of a gang's failure to show, and for an operator to record its own view.
@@ -45,7 +45,9 @@ class AttemptContext(NamedTuple):
 
 
 class AttemptController:
-    def __init__(self, context: AttemptContext, assignment: Order, objects: AttemptObjects) -> None:
+    def __init__(
+        self, context: AttemptContext, assignment: ClusterAssignment, objects: AttemptObjects
+    ) -> None:
         self._api, self._node_cache, self._events = context.api, context.node_cache, context.events
         self._context, self._assignment, self._objects, self._key = (
             context,
@@ -75,9 +77,10 @@ class AttemptController:
         for pod in list(objects.pods.values()):
             objects.put_pod(pod)
 
-    def _is_expendable(self, pod_set: str) -> bool:
+    def _is_expendable(self, pod_set: str | None) -> bool:
         with suppress(Exception):
-            return self.kind is not None and self.kind.adapter.expendable(pod_set)
+            # Adapters are typed for named pod sets, and get None if the demand names none.
+            return self.kind is not None and self.kind.adapter.expendable(pod_set)  # type: ignore[arg-type]
         return False
 
     def stop(self, grace: float) -> None:
@@ -111,8 +114,7 @@ class AttemptController:
         self._events.ended(self._key, *verdict)
 
     def _grace_now(self) -> float:
-        grace: float = self._assignment["grace"] if self._grace is None else self._grace
-        return grace
+        return self._assignment["grace"] if self._grace is None else self._grace
 
     async def _follow(self) -> Diagnosis:
         pause, objects = 0.1, self._objects

@@ -5,12 +5,12 @@ import logging
 import re
 from collections.abc import Coroutine
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from vecsched._log import log
 from vecsched.model import InvalidInput, Resources, VecschedError
 from vecsched.model.errors import shown
-from vecsched.worker.executor import Options, Order
+from vecsched.worker.executor import Options
 from vecsched.worker.kubernetes import manifests
 from vecsched.worker.kubernetes.api import (
     EVENTS,
@@ -29,6 +29,7 @@ from vecsched.worker.kubernetes.kinds import Kind, Kinds
 from vecsched.worker.kubernetes.logs import LogReader
 from vecsched.worker.kubernetes.node_cache import NodeCache
 from vecsched.worker.outbox import Outbox
+from vecsched.worker.protocol import ClusterAssignment, ClusterReport
 from vecsched.worker.tasks import cancel
 
 _START_TIMEOUT: Final = 600
@@ -45,7 +46,7 @@ class KubernetesExecutor:
         _check(options)
         self.resources, self.slots = Resources(), options.slots or 100_000
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.has_changed = False  # since the last survey
+        self.has_changed = False  # since the last cluster report
         self._events, self._api, self._kinds = events, Api(options.namespace), Kinds()
         tolerated = list(dict.fromkeys((*manifests.tolerated_by_default(), *options.tolerate)))
         self._node_cache = NodeCache(tolerated, self._mark_changed)
@@ -63,7 +64,7 @@ class KubernetesExecutor:
         self._tasks: set[asyncio.Task[None]] = set()
         self._owner, self._place, self._is_synced = "", "", False
         self._probe_failure: KubeApiError | None = None
-        self._cluster_report: dict[str, Any] = {}
+        self._cluster_report: ClusterReport = {}
 
     async def open(self) -> None:
         api = self._api
@@ -71,7 +72,7 @@ class KubernetesExecutor:
             await api.probe(2 * _PROBE_SECONDS)
             if (namespace := await api.get(NAMESPACES, api.namespace)) is None:
                 raise VecschedError(
-                    f"{api.server}: there is no namespace {api.namespace}. Create it, or mend --namespace."
+                    f"{api.server}: there is no namespace {api.namespace}. Create it, or fix --namespace."
                 )
             self._place = f"namespace {api.namespace} (uid {namespace['metadata']['uid']})"
         except KubeApiError as error:
@@ -134,7 +135,7 @@ class KubernetesExecutor:
         return None
 
     def mark_synced(self) -> None:
-        """From now on, what is ours and belongs to no order is stale."""
+        """From now on, treat as stale any object of ours that belongs to no assignment."""
         if not self._is_synced:
             self._is_synced = True
             self._mark_changed()
@@ -145,7 +146,7 @@ class KubernetesExecutor:
         # The service lets another worker take over after half a lease of silence.
         self._api.allow_writes(since + seconds / 2)
 
-    def start(self, assignment: Order) -> None:
+    def start(self, assignment: ClusterAssignment) -> None:
         objects = self._objects_of(manifests.name_of(assignment, self._owner))
         controller = self._controllers[assignment["key"]] = AttemptController(
             self._context, assignment, objects
@@ -179,11 +180,13 @@ class KubernetesExecutor:
         await cancel(*self._tasks)
         await self._api.close()
 
-    def cluster_report(self) -> dict[str, Any]:
+    def cluster_report(self) -> ClusterReport:
         """Return the cluster as it is now: the very same dict, if nothing has changed."""
         if self.has_changed or not self._cluster_report:
             self.has_changed = False
-            cluster_report = self._node_cache.cluster_report() if self._node_cache.is_enabled else {}
+            cluster_report = (
+                self._node_cache.cluster_report() if self._node_cache.is_enabled else ClusterReport()
+            )
             left = {node for controller in self._controllers.values() for node in controller.tracker.left}
             cluster_report |= {"left": sorted(left), "place": self._place, "problem": self._problem()}
             if cluster_report != self._cluster_report:
@@ -207,7 +210,7 @@ class KubernetesExecutor:
         self._api.is_down = self._probe_failure is not None or (pods is not None and not pods.was_sent)
         if not self.has_changed:
             self.has_changed = True
-            # A survey's cost grows with the nodes, so a large cluster's changes are gathered for longer.
+            # A report's cost grows with the nodes, so a large cluster's changes are gathered for longer.
             asyncio.get_running_loop().call_later(
                 len(self._node_cache.nodes) / 1000, self._events.has_reports.set
             )

@@ -1,4 +1,4 @@
-"""From an order to the object that is created for it."""
+"""Builds the Kubernetes object that is created for an assignment."""
 
 import hashlib
 import json
@@ -14,10 +14,10 @@ from vecsched.demand._kubernetes import starts_no_pods
 from vecsched.demand._reading import key_of
 from vecsched.demand._registry import summary
 from vecsched.model import InvalidInput
-from vecsched.worker.executor import Order
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import job_for
 from vecsched.worker.kubernetes.kinds import JOB_LABELS, Kind, Kinds
+from vecsched.worker.protocol import ClusterAssignment
 
 OWNER, OBJECT, KIND, POD_SET, RANK, GATE = (
     f"vecsched/{name}" for name in ("owner", "object", "kind", "pod-set", "pod", "placement")
@@ -34,7 +34,7 @@ def owner_of(shard: str, cluster: str) -> str:
     return f"{shard}-{hashlib.blake2b(cluster.encode(), digest_size=4).hexdigest()}"
 
 
-def name_of(assignment: Order, owner: str) -> str:
+def name_of(assignment: ClusterAssignment, owner: str) -> str:
     """Return a name that is the same whoever works it out, and that no other attempt has."""
     digest = hashlib.blake2b(f"{owner} {assignment['stamp']}".encode(), digest_size=4).hexdigest()
     end = f"-{assignment['attempt']}-e{assignment['epoch']}-{digest}"
@@ -49,7 +49,9 @@ def _slug(text: str) -> str:
 class Attempt:
     """What an adapter is told, and the means to mark the pods of its kind."""
 
-    def __init__(self, assignment: Order, labels: dict[str, str], tolerated: Sequence[str]) -> None:
+    def __init__(
+        self, assignment: ClusterAssignment, labels: dict[str, str], tolerated: Sequence[str]
+    ) -> None:
         self.pod_sets = tuple(each["name"] for each in assignment["pod_sets"])
         self.submitted_name: str | None = None
         self.documents: list[Object] = []
@@ -83,7 +85,7 @@ def tolerated_by_default() -> list[str]:
 
 
 def build(
-    assignment: Order, kinds: Kinds, owner: str, namespace: str, tolerated: Sequence[str]
+    assignment: ClusterAssignment, kinds: Kinds, owner: str, namespace: str, tolerated: Sequence[str]
 ) -> tuple[Kind, Object]:
     name = name_of(assignment, owner)
     if assignment["workload"] is None:

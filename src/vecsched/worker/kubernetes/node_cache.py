@@ -14,6 +14,7 @@ from vecsched.model import InvalidInput, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical, family_of
 from vecsched.model.names import parse_labels
 from vecsched.worker.kubernetes.api import Object
+from vecsched.worker.protocol import ClusterReport, NodeSet
 
 NOT_READY: Final = "not ready"
 # A label that differs on each of more nodes than this, such as the host's name, is not reported.
@@ -34,14 +35,14 @@ def has_ended(pod: Object) -> bool:
 
 
 class NodeCache:
-    """`on_change` is called whenever a survey would differ."""
+    """`on_change` is called whenever the cluster report would differ."""
 
     def __init__(self, tolerated: Iterable[str], on_change: Callable[[], None]) -> None:
         self.nodes: dict[str, Node] = {}
         self.is_enabled = False  # for the worker may not be allowed to read nodes
         self._tolerated, self._on_change = frozenset(tolerated), on_change
         self._names: dict[str, str] = {}  # by uid
-        self._groups: list[dict[str, Any]] | None = None
+        self._groups: list[NodeSet] | None = None
         self._pods: dict[str, tuple[str, bool, object, Amounts]] = {}  # by uid
         self._charged: dict[str, Counter[str]] = {}
         self._used: dict[str, Counter[str]] = {}
@@ -95,7 +96,7 @@ class NodeCache:
         self._outdated.add(node)
         self._on_change()
 
-    def cluster_report(self) -> dict[str, Any]:
+    def cluster_report(self) -> ClusterReport:
         if self._groups is None:
             self._groups = _grouped(self.nodes)
         while self._outdated:
@@ -187,11 +188,11 @@ def _usage_on(used: Counter[str], node: Node) -> dict[str, Any]:
     return plain
 
 
-def _grouped(nodes: dict[str, Node]) -> list[dict[str, Any]]:
+def _grouped(nodes: dict[str, Node]) -> list[NodeSet]:
     holders = Counter(key for node in nodes.values() for key in node.labels)
     values = Counter(key for key, _ in {pair for node in nodes.values() for pair in node.labels.items()})
     unique = {key for key, count in holders.items() if count == values[key] > MAX_UNIQUE}
-    groups: dict[object, dict[str, Any]] = {}
+    groups: dict[object, NodeSet] = {}
     for name, node in sorted(nodes.items()):
         labels = {key: value for key, value in node.labels.items() if key not in unique}
         if (shape := (node.resources, frozenset(labels.items()), node.fault)) not in groups:

@@ -4,19 +4,19 @@ import itertools
 from collections.abc import Callable
 
 from vecsched._steady import steady
-from vecsched.worker.executor import Order
 from vecsched.worker.kubernetes import pod_status
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import INDEX
 from vecsched.worker.kubernetes.manifests import GATE, POD_SET, RANK
 from vecsched.worker.kubernetes.node_cache import has_ended
 from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
+from vecsched.worker.protocol import ClusterAssignment
 
 
 class PodTracker:
     """A pod's rank is its number in the demand. One that an autoscaler adds beyond that has none."""
 
-    def __init__(self, assignment: Order, is_expendable: Callable[[str], bool]) -> None:
+    def __init__(self, assignment: ClusterAssignment, is_expendable: Callable[[str | None], bool]) -> None:
         self.ranks: dict[str, int] = {}  # by uid, of pods that have ended too
         self.left: set[str] = set()  # the nodes chosen for pods that ran elsewhere
         self.came_up: set[int] = set()

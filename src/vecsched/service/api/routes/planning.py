@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated, Any, Final
+from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import msgspec
 from litestar import get, post
@@ -30,10 +30,14 @@ from vecsched.service.fleet.configuration import edited
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import gpu_time, history
 
+if TYPE_CHECKING:
+    # The service runs this module in a subprocess, and never loads it. The import shows that dependency to
+    # mypy and to the import contracts, where it is listed as the one exception.
+    import vecsched.sim.what_if  # noqa: F401
+
 MAX_REPLAYED: Final = 20_000
 _REPLAY_SECONDS: Final = 120
-# The service depends on the simulator here, and the import contracts cannot see it: this module is run by
-# name in a subprocess. It reads the JSON that `_encoded` writes, and prints its answer as JSON.
+# This module reads the JSON that `_encoded` writes, and prints its answer as JSON.
 REPLAY_MODULE: Final = "vecsched.sim.what_if"
 
 

@@ -1,10 +1,9 @@
 """Routes that workers call, and those that show them."""
 
-from typing import Any, Final, TypeVar
+from typing import Final, TypeVar
 
 from litestar import delete, get, post, put
 from litestar.params import FromPath, FromQuery
-from msgspec import Struct
 
 from vecsched._steady import steady
 from vecsched.config import to_plain
@@ -29,33 +28,10 @@ from vecsched.service.api.fleet_views import WorkerView
 from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.errors import Refused, not_found, not_leader
 from vecsched.service.leader.state import LeaderState
-from vecsched.service.storage.rows import Worker
+from vecsched.service.storage.rows import ClusterWorker, NodeWorker
+from vecsched.worker.protocol import HeartbeatReply, Joined, Taken
 
 B = TypeVar("B", bound=FromWorker)
-
-
-class Joined(Struct):
-    epoch: int
-    heartbeat: float
-    shard: str
-
-
-class Orders(Struct):
-    """The worker's lease is renewed for `lease` seconds from when it sent the request.
-
-    If `whole`, these are all of its open orders, and any other has closed.
-    """
-
-    epoch: int
-    lease: float
-    cursor: str | None
-    whole: bool
-    orders: list[dict[str, Any]]
-    closed: list[str]
-
-
-class Taken(Struct):
-    epoch: int
 
 
 async def _from_worker(request: HttpRequest, kind: type[B]) -> B:
@@ -75,7 +51,7 @@ async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
     """Begin a session, as a node of a cluster or as all of it."""
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Join)
     node = NodeGroup(name, 1, body.resources, labels=body.labels)
-    worker = Worker(
+    row = (
         name,
         body.session,
         parse_name(body.cluster, "cluster"),
@@ -85,25 +61,25 @@ async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
         body.slots,
         parse_name(body.address, "address"),
         elector_of(request).options.heartbeat,
-        survey=body.survey,
     )
+    worker = NodeWorker(*row) if body.survey is None else ClusterWorker(*row, report=body.survey)
     pending = await leader.mutate(lambda state: state.worker_manager.join(worker, token))
     if pending.error is not None:
         raise pending.error
-    return Joined(leader.epoch, pending.worker.heartbeat, leader.shard)
+    return Joined(epoch=leader.epoch, heartbeat=pending.worker.heartbeat, shard=leader.shard)
 
 
 @post(
     "/workers/{name:str}/heartbeat", status_code=200, rules=Rules(WORKERS, body=Heartbeat, while_loading=True)
 )
-async def heartbeat(request: HttpRequest, name: FromPath[str]) -> Orders:
+async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply:
     """Renew a worker's lease, and tell it how its orders have changed since its cursor."""
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
     worker, session = leader.registry.find(name, body.session, token)
     session.last_heartbeat, session.is_confirmed = steady(), True
     if not session.is_connected and not worker.leaving:
         leader.reconcile_worker(name)
-    if body.wait and not (leader.is_ready and session.has_news(body.cursor)):
+    if body.wait and not (leader.is_ready and session.has_changes(body.cursor)):
         await session.wait(worker.heartbeat)
     # Asked last: a renewal must come from a server that led at some time after the request was sent.
     if not leader.is_leading():
@@ -111,8 +87,13 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> Orders:
     leader.registry.find(name, body.session, token)
     lease = worker.heartbeat * timing.WORKER_LEASE
     if not leader.is_ready:
-        return Orders(leader.epoch, lease, body.cursor, False, [], [])
-    return Orders(leader.epoch, lease, session.cursor, *session.news(body.cursor))
+        return HeartbeatReply(
+            epoch=leader.epoch, lease=lease, cursor=body.cursor, whole=False, orders=[], closed=[]
+        )
+    whole, assignments, closed = session.changes_since(body.cursor)
+    return HeartbeatReply(
+        epoch=leader.epoch, lease=lease, cursor=session.cursor, whole=whole, orders=assignments, closed=closed
+    )
 
 
 @post("/workers/{name:str}/reports", status_code=200, rules=Rules(WORKERS, body=Reports, body_bytes=32 * MIB))
@@ -124,14 +105,14 @@ async def report(request: HttpRequest, name: FromPath[str]) -> Taken:
         worker, _ = state.registry.find(name, body.session, token)
         if body.state != "up":
             state.worker_manager.leave(worker)
-        if body.survey is not None:
+        if body.survey is not None and isinstance(worker, ClusterWorker):
             state.worker_manager.update_cluster(worker, body.survey)
         state.dispatcher.report(name, body.reports)
         if body.state == "gone":
             state.worker_manager.end(worker, "shut down")
 
     await leader.mutate(mutation)
-    return Taken(leader.epoch)
+    return Taken(epoch=leader.epoch)
 
 
 def _view(state: LeaderState, name: str) -> WorkerView:

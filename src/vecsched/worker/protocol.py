@@ -1,0 +1,203 @@
+"""The messages between the service and a worker, as the JSON objects that they are on the wire.
+
+A worker makes three calls, all under `/v1/workers/NAME`:
+
+1. `PUT` sends a `Join` and gets `Joined`, which begins a session.
+2. `POST .../heartbeat` sends a `Heartbeat` and gets a `HeartbeatReply`, which renews the worker's lease and
+   says how its assignments have changed.
+3. `POST .../reports` sends `Reports` about those assignments and gets `Taken` once they are committed.
+
+`Link` adds to each request the highest `epoch` that the worker has seen. An older worker must work with a
+newer service, so keys may be added here but never renamed. On the wire an assignment is called an order, and
+a cluster report a survey.
+
+These types are dicts, since a worker runs without the service's libraries and executors from other packages
+index what they are given. The service validates requests with structs that have the same keys.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
+
+# A gang takes the most severe outcome among its pods, which is the latest in this list. When a node is lost,
+# the pods on other nodes often fail first, and the loss is still the cause.
+OUTCOME_SEVERITY: Final = ("succeeded", "stopped", "failed", "lost")
+
+# `leaving` asks for no more work. `gone` ends the session, and from a node worker says that nothing runs.
+WorkerState: TypeAlias = Literal["up", "leaving", "gone"]
+
+
+class StopRequest(TypedDict):
+    """Asks for an assignment's pods to be dead within `grace` seconds."""
+
+    cause: str
+    grace: float
+
+
+class Assignment(TypedDict):
+    """One worker's part of an attempt. `key` names it in every later message.
+
+    A gang's pods meet at `address` and `port`. The worker of the first pod is given no port, and picks one.
+    """
+
+    key: str
+    action: str
+    attempt: int
+    command: list[str] | None
+    env: dict[str, str]
+    cwd: str | None
+    image: str | None
+    workload: Any
+    pod_count: int
+    address: str
+    port: int | None
+    grace: float
+    stop: StopRequest | None
+
+
+class AssignedPod(TypedDict):
+    """One pod on a node. `rank` is its number among all of the attempt's pods."""
+
+    rank: int
+    pod_set: str | None
+    gpus: int
+
+
+class NodeAssignment(Assignment):
+    """What a node worker is given: the pods that were placed on its machine."""
+
+    pods: list[AssignedPod]
+
+
+class AssignedPodSet(TypedDict):
+    """Identical pods. A node has the chosen GPU `model` if it matches any one of `model_selectors`."""
+
+    name: str | None
+    count: int
+    resources: dict[str, Any]
+    selector: dict[str, str]
+    model: str | None
+    model_selectors: list[dict[str, str]]
+
+
+class ClusterAssignment(Assignment):
+    """What a cluster worker is given: the whole attempt, and what it needs to resume after a restart.
+
+    `epoch` and `stamp` make the name of the attempt's object unique. `nodes` has a node for each pod, or is
+    empty if the cluster's own scheduler chooses. `adopted` says that an earlier session had the assignment.
+    That session left `started`, the log position of each pod in `marks` (by rank, as text), and in `verdict`
+    the outcome, exit code and reason, if it had decided them.
+    """
+
+    epoch: int
+    stamp: str
+    pod_sets: list[AssignedPodSet]
+    nodes: list[str]
+    cluster_labels: dict[str, str]
+    adopted: bool
+    started: bool
+    marks: dict[str, str]
+    verdict: tuple[str, int | None, str | None] | None
+
+
+class NodeSet(TypedDict):
+    """Nodes with the same resources and labels. `fault` says why they take no work."""
+
+    names: list[str]
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    fault: str | None
+
+
+class ClusterReport(TypedDict, total=False):
+    """A cluster as its worker sees it. The first four keys are left out if it may not read the nodes."""
+
+    groups: list[NodeSet]
+    # By node: what the pods that vecsched did not place there use.
+    others: dict[str, dict[str, Any]]
+    # By node: what vecsched's own pods use of the nodes that have a fault.
+    held: dict[str, dict[str, Any]]
+    # How many pods the nodes can take.
+    slots: int
+    # The nodes that were chosen for pods which then ran elsewhere.
+    left: list[str]
+    # Where the worker creates objects: the namespace and its uid.
+    place: str
+    # Why the cluster takes no work now.
+    problem: str | None
+
+
+class Report(TypedDict, total=False):
+    """One event in an assignment. `key`, `number` and `event` are always there, and the rest depend on it."""
+
+    key: str
+    # Counts the reports on one assignment from 1, so that the service can ignore a repeat.
+    number: int
+    # `started`, `output`, `note`, `ending`, or the outcome once nothing runs any more.
+    event: str
+    port: int | None
+    pod: int
+    text: str
+    offset: int
+    mark: str
+    outcome: str
+    exit_code: int | None
+    reason: str | None
+
+
+class Join(TypedDict):
+    """Asks to begin a session. A worker that sends a `survey` is a cluster worker."""
+
+    session: str
+    cluster: str
+    executor: str
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    slots: int
+    address: str
+    survey: NotRequired[ClusterReport]
+
+
+class Joined(TypedDict):
+    """`heartbeat` is in seconds. `shard` identifies the service's database."""
+
+    epoch: int
+    heartbeat: float
+    shard: str
+
+
+class Heartbeat(TypedDict):
+    """`cursor` is from the last reply. With `wait`, the reply is held until an assignment changes."""
+
+    session: str
+    cursor: str | None
+    wait: bool
+
+
+class HeartbeatReply(TypedDict):
+    """The worker's lease is renewed for `lease` seconds from when it sent the request.
+
+    If `whole` is true, `orders` has all of its open assignments, and any other has closed. Otherwise `orders`
+    has those that changed since the cursor, and `closed` has the keys of those that closed.
+    """
+
+    epoch: int
+    lease: float
+    cursor: str | None
+    whole: bool
+    orders: Sequence[Assignment]
+    closed: list[str]
+
+
+class Reports(TypedDict):
+    """A cluster worker adds a `survey` when its cluster has changed."""
+
+    session: str
+    reports: list[Report]
+    state: WorkerState
+    survey: NotRequired[ClusterReport]
+
+
+class Taken(TypedDict):
+    """Says that the reports have been committed."""
+
+    epoch: int
