@@ -1,19 +1,17 @@
 """What the agent asks of an executor. Executors are entry points in the group `vecsched.executors`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Final, Protocol, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 import attrs
 
 from vecsched._plugins import EXECUTORS, Plugins
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.errors import nearest, shown
+from vecsched.worker.protocol import NodeAssignment
 
-# A gang ends as the gravest of its pods. When a node is lost its peers often fail first, and it is the cause.
-GRAVITY: Final = ("succeeded", "stopped", "failed", "lost")
-
-# A worker's part of an attempt. docs/workers.md lists its keys.
-Order: TypeAlias = Mapping[str, Any]
+# The earlier name, with which executors in other packages may be annotated.
+Order: TypeAlias = NodeAssignment
 
 
 @attrs.frozen(kw_only=True)
@@ -50,7 +48,7 @@ class Executor(Protocol):
     def renew(self, seconds: float, since: float) -> None:
         """Have all work dead `seconds` after `since`, on the steady clock, unless this is called again."""
 
-    def start(self, order: Order) -> None: ...
+    def start(self, assignment: NodeAssignment, /) -> None: ...
 
     def stop(self, key: str, grace: float) -> None: ...
 

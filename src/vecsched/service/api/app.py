@@ -1,7 +1,9 @@
 """The application: its routes, how errors are answered, and its OpenAPI description."""
 
 import functools
+import json
 import logging
+import re
 from importlib.metadata import version
 from typing import Any, Final
 
@@ -16,10 +18,10 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
-from vecsched.service.api import actions, console, fleet, metrics, planning, tokens, watch, workers
-from vecsched.service.api.access import READERS, Call, Rules, guard, leadership_of
+from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard
+from vecsched.service.api.routes import actions, console, fleet, metrics, planning, tokens, watch, workers
 from vecsched.service.errors import Refused, StoreDown, StoreFull
-from vecsched.service.leadership import Leadership
+from vecsched.service.leader.election import LeaderElector
 
 _REJECTIONS: Final = {"depth": 429, "rate": 429, "tenant_limit": 429, "not_active": 409, "unknown_queue": 400}
 _STATUSES: Final = (
@@ -29,6 +31,8 @@ _STATUSES: Final = (
     (StoreDown, 503, "store_down"),
     (StoreFull, 507, "store_full"),
 )
+# Clients may have been generated from the description, so a schema keeps its name when its class is renamed.
+_PUBLISHED_NAMES: Final = {"ClusterReport": "Survey", "HeartbeatReply": "Orders"}
 _HEADERS: Final = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -47,13 +51,13 @@ class Health(msgspec.Struct):
 
 
 @get("/healthz", rules=Rules(None))
-async def health(request: Call, leader: FromQuery[bool] = False) -> Response[Health]:
+async def health(request: HttpRequest, leader: FromQuery[bool] = False) -> Response[Health]:
     """Give this server's role: `leader`, `loading` or `standby`, which `leader=true` makes a 503."""
-    leadership = leadership_of(request)
-    role, term = leadership.role, leadership.term
-    if term is None or role == "standby":
+    elector = elector_of(request)
+    role, loop = elector.role, elector.leader
+    if loop is None or role == "standby":
         return Response(Health(role, None, False), status_code=503 if leader else 200)
-    return Response(Health(role, term.epoch, term.is_ready and not term.is_full))
+    return Response(Health(role, loop.epoch, loop.is_ready and not loop.is_disk_full))
 
 
 @get("/openapi.json", rules=Rules(READERS, True))
@@ -76,9 +80,9 @@ def build(openapi: OpenAPIConfig | None = None) -> Litestar:
     )
 
 
-def application(leadership: Leadership) -> ASGIApp:
+def application(elector: LeaderElector) -> ASGIApp:
     app = build()
-    app.state = State({"leadership": leadership})
+    app.state = State({"elector": elector})
 
     async def route_by_encoded_path(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["raw_path"].partition(b"?")[0].decode("latin-1")
@@ -113,18 +117,34 @@ def _description() -> dict[str, Any]:
             operation["security"] = [{"token": sorted(map(str, rules.roles))}]
     description["components"]["schemas"].update(schemas)
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    return description
+    return _as_published(description)
 
 
-def _answer_error(request: Call, error: Exception) -> Response[Problem]:
-    status, code, message = _classed(error)
+def _as_published(description: dict[str, Any]) -> dict[str, Any]:
+    """Keep the worker protocol's Python types from changing the published description."""
+    schemas = description["components"]["schemas"]
+    # Each kind of worker gets more keys than `Assignment` has, and a generated client must not drop them.
+    schemas["HeartbeatReply"]["properties"]["orders"]["items"] = {
+        "type": "object",
+        "additionalProperties": {},
+    }
+    del schemas["Assignment"], schemas["StopRequest"]
+    text = json.dumps(description)
+    for name, published in _PUBLISHED_NAMES.items():
+        text = re.sub(rf'(?<=["/]){name}(?=")', published, text)
+    renamed: dict[str, Any] = json.loads(text)
+    return renamed
+
+
+def _answer_error(request: HttpRequest, error: Exception) -> Response[Problem]:
+    status, code, message = _classify(error)
     if status == 500:
         log("request_failed", logging.ERROR, path=request.scope["path"], exc_info=error)
-    field = list(error._path) if isinstance(error, InvalidInput) else []
+    field = list(error._path) if isinstance(error, InvalidInput) else []  # noqa: SLF001
     return Response(Problem(code, message, field), status_code=status, headers=_HEADERS.get(status))
 
 
-def _classed(error: Exception) -> tuple[int, str, str]:
+def _classify(error: Exception) -> tuple[int, str, str]:
     if isinstance(error, Refused):
         return error.status, error.code, str(error)
     if isinstance(error, Rejected):

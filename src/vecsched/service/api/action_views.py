@@ -1,0 +1,140 @@
+"""Actions, as the API shows them. Times are seconds since 1970."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct
+
+from vecsched._internal import parse_demand
+from vecsched.model import Demand
+from vecsched.model.results import Wait
+from vecsched.scheduler import Scheduler
+from vecsched.service.storage.history import StoredAction
+from vecsched.service.storage.rows import Attempt, LaunchSpec
+
+FAILURES: Final = {"failed": "application", "lost": "infrastructure"}
+
+
+class WaitView(Struct):
+    reason: str
+    message: str
+    blocked_by: str | None
+    since: float
+    start_estimate: float | None
+
+
+class AttemptView(Struct):
+    attempt: int
+    cluster: str
+    workers: list[str]
+    gpu_models: list[str | None]
+    placed_at: float
+    started_at: float | None
+    ended_at: float | None
+    outcome: str | None
+    failure: str | None
+    exit_code: int | None
+    reason: str | None
+
+
+class ActionView(Struct):
+    id: str
+    state: str
+    attempt: int
+    queue: str
+    cluster: str | None
+    run: str | None
+    task: str | None
+    parent: str | None
+    demand: dict[str, Any]
+    total: dict[str, int]
+    command: list[str] | None
+    image: str | None
+    workload: str | None  # its kind and name
+    max_runtime: float | None
+    preemptible: bool
+    submitted_at: float | None
+    placed_at: float | None
+    started_at: float | None
+    ended_at: float | None
+    reason: str | None
+    exit_code: int | None
+    data: Any
+    attempts: list[AttemptView]
+    wait: WaitView | None = None
+
+
+def action_view(stored: StoredAction) -> ActionView:
+    record, attempts = stored.record, [_attempt_view(each) for each in stored.attempts]
+    launch = msgspec.json.decode(record.data, type=LaunchSpec)
+    # An action that ended while it waited for a retry has no exit code of its own.
+    has_exit_code = record.ended_at is not None and attempts and attempts[-1].attempt == record.attempt
+    # While an attempt is in flight, the reason shown is its worker's latest note.
+    is_in_flight = attempts and attempts[-1].ended_at is None
+    return ActionView(
+        id=record.id,
+        state=record.state,
+        attempt=record.attempt,
+        queue=record.queue,
+        cluster=record.cluster,
+        run=record.run,
+        task=record.task,
+        parent=record.parent,
+        demand=json.loads(record.demand_json),
+        total=_total_of(record.demand_json),
+        command=launch.command,
+        image=launch.image,
+        workload=launch.title,
+        max_runtime=record.max_runtime,
+        preemptible=record.preemptible,
+        submitted_at=record.submitted_at,
+        placed_at=record.placed_at,
+        started_at=record.started_at,
+        ended_at=record.ended_at,
+        reason=attempts[-1].reason if is_in_flight else record.end_reason,
+        exit_code=attempts[-1].exit_code if has_exit_code else None,
+        data=launch.data,
+        attempts=attempts,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _total_of(text: str) -> dict[str, int]:
+    return total_view(parse_demand(text))
+
+
+def total_view(demand: Demand) -> dict[str, int]:
+    names = ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
+    return {"pods": demand.pod_count, **{name: getattr(demand.total, name) for name in names}}
+
+
+def _attempt_view(each: Attempt) -> AttemptView:
+    has_ended = each.ended_at is not None
+    outcome, code, reason = (
+        (each.outcome, each.exit_code, each.reason) if has_ended else (None, None, each.note)
+    )
+    return AttemptView(
+        each.number,
+        each.cluster,
+        [part.worker for part in each.parts],
+        each.gpu_models,
+        each.placed_at,
+        each.started_at,
+        each.ended_at,
+        outcome,
+        FAILURES.get(outcome or ""),
+        code,
+        reason,
+    )
+
+
+def wait_view(scheduler: Scheduler, wait: Wait | None, can_see: Callable[[str], bool]) -> WaitView | None:
+    if wait is None:
+        return None
+    message, head = wait.message, wait.blocked_by
+    if head is not None and not can_see(scheduler.status(head).queue):
+        message, head = "waits for another tenant's action", None
+    return WaitView(wait.reason.value, message, head, wait.since, wait.start_estimate)

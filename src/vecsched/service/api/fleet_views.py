@@ -1,0 +1,151 @@
+"""Queues, clusters, tenants and workers, as the API shows them."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+
+from msgspec import Struct
+
+from vecsched._internal import (
+    capacity_of,
+    cluster_tally,
+    external_usage,
+    head_of,
+    queue_gpus_by_model,
+    queue_tally,
+    submitted_count,
+    tenant_counts,
+    tenant_gpus_by_model,
+    waiting_by_reason,
+)
+from vecsched.config import to_plain
+from vecsched.model.results import Usage
+from vecsched.model.stats import Tally
+from vecsched.scheduler import Scheduler
+from vecsched.service.api import action_views
+from vecsched.service.fleet.configuration import version_of
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage.rows import ClusterReport, Worker
+from vecsched.service.workers.registry import WorkerRegistry, WorkerSummary
+
+AMOUNTS: Final = ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
+# Actions that the gate cannot tell apart form one equivalence class, and are counted together.
+_CLASSES_COUNTED: Final = 1000
+
+
+class WorkerView(Struct):
+    name: str
+    cluster: str
+    state: str
+    executor: str
+    resources: dict[str, Any]
+    labels: dict[str, str]
+    slots: int
+    address: str
+    in_flight: int
+
+
+def queue_view(
+    state: LeaderState, name: str, can_see: Callable[[str], bool] = lambda queue: True
+) -> dict[str, Any]:
+    """`waiting` counts by reason what waits now, and `waits` has a histogram of the waits that are over."""
+    s, head = state.scheduler, None
+    queue, usage = s.queues[name], s.usage(queue=name)
+    if (found := head_of(s, name)) is not None:
+        wait = action_views.wait_view(s, s.explain(found.action), can_see)
+        head = {"action": found.action, "since": found.since, "pods": found.pods, "wait": wait}
+    waiting = (
+        state.cached(("waiting", name), lambda: waiting_by_reason(s, name, _CLASSES_COUNTED))
+        if usage.pending
+        else {}
+    )
+    return {
+        **to_plain(queue),
+        "version": version_of(queue),
+        **_usage_view(usage),
+        "used_of_models": queue_gpus_by_model(s, name),
+        "head": head,
+        "waiting": {reason.value: count for reason, count in waiting.items()},
+        "waits": _waits_view(queue_tally(s, name)),
+    }
+
+
+def _waits_view(tally: Tally) -> dict[str, Any]:
+    return {
+        reason.value: {
+            "count": waits.count,
+            "total_seconds": waits.total_seconds,
+            "buckets": [[None if top == math.inf else top, count] for top, count in waits.buckets.items()],
+        }
+        for reason, waits in tally.waits.items()
+        if waits.count
+    }
+
+
+def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
+    """`room` is None if it is unknown, as is an amount in it that is not tracked."""
+    ready, report = by_cluster.get(name, WorkerSummary(0, None))
+    report, faults = report or ClusterReport(), dict[str, list[str]]()
+    for group in report.groups or ():
+        if group.fault is not None:
+            faults.setdefault(group.fault, []).extend(group.names)
+    tally = cluster_tally(scheduler, name)
+    return {
+        **to_plain(scheduler.clusters[name]),
+        "workers": ready,
+        "problem": report.problem,
+        "out_of_service": faults,
+        "room": capacity_view(scheduler, name),
+        **_usage_view(scheduler.usage(cluster=name)),
+        "external": amounts_view(external_usage(scheduler, name)),
+        "fragmentation": tally.fragmentation,
+        "idle_nodes": tally.idle_nodes,
+        "unknown_admissions": tally.counters["unknown_admissions"],
+    }
+
+
+def capacity_view(scheduler: Scheduler, name: str) -> dict[str, Any] | None:
+    capacity = capacity_of(scheduler, name)
+    return None if capacity is None else capacity._asdict()
+
+
+def tenant_view(state: LeaderState, name: str) -> dict[str, Any]:
+    """`largest_run` is None unless `max_actions_per_run` is set. `submitted` is for this leader."""
+    s = state.scheduler
+    queues = [queue.name for queue in s.queues.values() if queue.tenant == name]
+    return {
+        **to_plain(s.tenants[name]),
+        **_usage_view(s.usage(tenant=name)),
+        "used_of_models": tenant_gpus_by_model(s, name),
+        **state.cached(("tenant", name), lambda: tenant_counts(s, name))._asdict(),
+        "submitted": sum(submitted_count(s, queue) for queue in queues),
+        "queues": queues,
+    }
+
+
+def amounts_view(usage: Usage) -> dict[str, Any]:
+    used = {name: getattr(usage.resources, name) for name in AMOUNTS}
+    return used | {"accelerators": dict(usage.accelerators), "custom": dict(usage.resources.custom)}
+
+
+def _usage_view(usage: Usage) -> dict[str, Any]:
+    return {
+        "state": usage.state,
+        "pending": usage.pending,
+        "in_flight": usage.in_flight,
+        "used": amounts_view(usage),
+    }
+
+
+def worker_view(registry: WorkerRegistry, each: Worker) -> WorkerView:
+    return WorkerView(
+        each.name,
+        each.cluster,
+        registry.state_of(each),
+        each.executor,
+        each.resources,
+        each.labels,
+        each.slots,
+        each.address,
+        registry.in_flight(each.name),
+    )
