@@ -26,7 +26,7 @@ def test_every_spelling_of_a_model_is_that_model(world):
     assert world.waits() == {"c": "queue_resources"}
 
 
-def test_a_model_runs_out_while_the_total_has_room(mixed):
+def test_a_model_runs_out_while_the_total_has_capacity(mixed):
     mixed.submit("a", "b", gpu="H100:8")
     assert mixed.tick() == ["a"]
     assert mixed.waits() == {"b": "cluster_capacity"}
@@ -44,7 +44,7 @@ def test_a_pod_set_is_never_split_over_models(mixed):
     assert mixed.waits() == {"gang": "infeasible"}
 
 
-def test_the_model_with_the_most_free_is_passed_over_if_its_nodes_are_too_small(world):
+def test_the_model_with_the_most_free_is_skipped_if_its_nodes_are_too_small(world):
     world.cluster("east", group("t4", 16, gpu="T4:1"), group("h100", gpu="H100:8"))
     world.submit("a", gpu=2)
     assert models(world) == {"a": ["H100"]}

@@ -2,11 +2,11 @@
 
 import pytest
 
-from engine.world import HOLDING, POLICIES, group
+from engine.world import POLICIES, RESERVING, group
 from vecsched import InvalidInput, Queue, Resources
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 @pytest.mark.parametrize("stream", ["default", "low"])
 def test_a_gang_starts_when_the_third_old_action_ends_despite_a_stream(world, policy, stream):
     world.cluster(nodes=4, gpu=2)
@@ -51,7 +51,7 @@ def test_the_impossible_blocks_nobody_and_starts_once_it_is_possible(world, poli
     assert world.tick() == ["x"]
 
 
-def test_a_hold_on_one_model_leaves_the_others_alone(world):
+def test_a_reservation_on_one_model_leaves_the_others_alone(world):
     world.cluster("east", group("b300", 2, gpu="B300:8"), group("b200", 5, gpu="B200:8"))
     world.queue(policy="easy_backfill")
     world.running("old-0", "old-1", "old-2", "old-3", gpu="B300:4")

@@ -129,7 +129,7 @@ def test_a_cluster_the_head_did_not_reserve_is_open(blocked):
     assert blocked.place() == {"long": "west"}
 
 
-def test_the_shadow_time_includes_the_budget(world):
+def test_the_shadow_time_includes_the_quota(world):
     world.cluster(gpu=100)
     world.queue(policy="easy_backfill", max_resources={"gpu": 10})
     world.running("old", gpu=6, max_runtime=100)
@@ -142,7 +142,7 @@ def test_the_shadow_time_includes_the_budget(world):
     assert world.explain("head").start_estimate == 100
 
 
-def test_budget_is_part_of_the_spare_on_every_cluster(blocked):
+def test_quota_is_part_of_the_spare_on_every_cluster(blocked):
     blocked.cluster("west", gpu=4)
     blocked.queue(policy="easy_backfill", max_resources={"gpu": 10})
     blocked.submit("long", gpu=3)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.world import HOLDING, POLICIES
+from engine.world import POLICIES, RESERVING
 from vecsched import Rejected
 
 
@@ -145,7 +145,7 @@ def test_run_caps_set_later_count_the_work_already_in_flight(world):
     assert world.tick() == ["a2", "b1"]
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 @pytest.mark.parametrize(("cap", "run"), [("run_concurrency", None), ("per_run_concurrency", "r")])
 def test_a_candidate_may_not_take_the_last_place_the_head_needs_under_a_run_cap(world, policy, cap, run):
     world.cluster("west", cpu=4, labels={"zone": "w"})

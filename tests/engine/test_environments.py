@@ -98,7 +98,7 @@ def test_a_waiting_warm_action_goes_cold_when_its_pool_is_out_of_reach(world):
     assert world.place() == {"b": "west"}
 
 
-def test_an_idle_pool_is_released_and_its_room_used_in_the_same_tick(world):
+def test_an_idle_pool_is_released_and_its_capacity_used_in_the_same_tick(world):
     idle = pool(idle_ttl=30)
     world.running("a", environment=idle)
     world.submit("wide", gpu=8)
@@ -148,7 +148,7 @@ def test_a_rollback_leaves_replicas_whose_seats_are_taken(world):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_a_warm_action_passes_a_blocked_head_until_that_is_overdue(world, policy):
+def test_a_warm_action_overtakes_a_blocked_head_until_that_is_overdue(world, policy):
     world.queue(policy=policy, hold_after=100)
     busy = pool(concurrency=9)
     world.running("a", environment=busy)
@@ -171,7 +171,7 @@ def test_another_queues_overdue_head_drains_the_pool_too(world):
     assert (world.explain("late").reason, world.explain("late").blocked_by) == ("reserved", "head")
 
 
-def test_growth_does_not_take_a_heads_room(world):
+def test_growth_does_not_take_a_heads_capacity(world):
     world.running("a", environment=pool(replicas=(1, 4)))
     world.running("other", gpu=4)
     world.submit("head", gpu=6)

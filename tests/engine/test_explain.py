@@ -46,7 +46,7 @@ def test_an_action_is_new_even_behind_a_like_one_that_has_a_reason(world):
         ({"custom": {"seat": 9}}, {"custom": {"seat": 7}}, {"custom": {"seat": 3}}, [3, "seat", "2 of 9"]),
     ],
 )
-def test_a_lack_of_room_says_what_is_needed_what_is_free_and_where(world, total, used, asked, words):
+def test_a_lack_of_capacity_says_what_is_needed_what_is_free_and_where(world, total, used, asked, words):
     world.cluster(**total)
     world.running("old", **used)
     world.submit("a", **asked)
@@ -192,7 +192,7 @@ def test_a_strict_head_covers_all_behind_it_but_a_reservation_only_what_would_st
     }
 
 
-def test_budget_is_named_before_room(world):
+def test_quota_is_named_before_capacity(world):
     world.cluster(gpu=8)
     world.queue(max_resources={"gpu": 8})
     world.submit("old", "a", gpu=8)
@@ -228,7 +228,7 @@ def test_an_estimate_needs_only_the_ends_it_depends_on(world, asked, estimate):
     assert world.explain("a").start_estimate == estimate
 
 
-def test_an_estimate_starts_the_head_that_reserved_the_room_first(world):
+def test_an_estimate_starts_the_head_that_reserved_the_capacity_first(world):
     world.cluster(gpu=8)
     world.queue("low", priority="low")
     world.running("old", gpu=4, max_runtime=100)

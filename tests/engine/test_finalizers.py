@@ -1,4 +1,4 @@
-"""Clean-up leases."""
+"""Finalizers: the clean-up that follows an attempt."""
 
 import pytest
 
@@ -14,12 +14,14 @@ def world():
     return world
 
 
-def leases(world):
-    return [(lease.action, lease.attempt, lease.worker) for lease in world.decisions.finalizers]
+def finalizers(world):
+    return [
+        (finalizer.action, finalizer.attempt, finalizer.worker) for finalizer in world.decisions.finalizers
+    ]
 
 
 @pytest.mark.parametrize("outcome", ["succeeded", "failed", "stopped"])
-def test_a_lease_takes_the_slot_before_any_queue_is_served(world, outcome):
+def test_a_finalizer_takes_the_slot_before_any_queue_is_served(world, outcome):
     world.running("a", gpu=8, finalize=True, data="mine")
     world.submit("next", gpu=8)
     world.finish("a", outcome=outcome)
@@ -30,43 +32,43 @@ def test_a_lease_takes_the_slot_before_any_queue_is_served(world, outcome):
     assert world.decisions.finalizers[0].data == "mine"
     assert (world.waits(), world.gpus_used(cluster="east")) == ({"next": "worker_slots"}, 0)
     world.tick()
-    assert leases(world) == []
+    assert finalizers(world) == []
 
     assert [world.do("finalized", "a", attempt=n) for n in (2, 1, 1)] == [False, True, False]
     assert world.tick() == ["next"]
 
 
-def test_there_is_no_lease_unless_asked_for_or_for_what_never_ran(world):
+def test_there_is_no_finalizer_unless_asked_for_or_for_what_never_ran(world):
     world.running("plain")
     world.submit("unplaced", finalize=True)
     world.finish("plain")
     world.do("cancel", "unplaced")
     world.tick()
-    assert leases(world) == []
+    assert finalizers(world) == []
     assert [world.do("finalized", id) for id in ("plain", "unplaced", "unknown")] == [False] * 3
 
 
-def test_a_lease_needs_no_health_budget_or_room(world):
+def test_a_finalizer_needs_no_health_quota_or_capacity(world):
     world.running("a", gpu=8, finalize=True)
     world.finish("a")
     world.do("set_health", "east", False)
     world.do("set_external_usage", "east", {"gpu": 8})
     world.queue(action_concurrency=0)
     world.tick()
-    assert leases(world) == [("a", 1, "w")]
+    assert finalizers(world) == [("a", 1, "w")]
 
 
-def test_a_lease_waits_for_its_own_worker_and_holds_up_no_later_one(world):
+def test_a_finalizer_waits_for_its_own_worker_and_delays_no_later_one(world):
     world.running("a", finalize=True)
     world.do("connect_worker", "v", "east", 1)
     world.running("b", finalize=True)
     world.finish("a", "b")
     world.do("connect_worker", "w", "east", 0)
     world.tick()
-    assert leases(world) == [("b", 1, "v")]
+    assert finalizers(world) == [("b", 1, "v")]
     world.do("connect_worker", "w", "east", 1)
     world.tick()
-    assert leases(world) == [("a", 1, "w")]
+    assert finalizers(world) == [("a", 1, "w")]
 
 
 def test_the_clusters_freest_worker_stands_in_for_one_that_is_gone(world):
@@ -76,26 +78,26 @@ def test_the_clusters_freest_worker_stands_in_for_one_that_is_gone(world):
     world.cluster("west", gpu=8)
     world.do("connect_worker", "far", "west", 9)
     world.tick()
-    assert leases(world) == []
+    assert finalizers(world) == []
     world.do("connect_worker", "small", "east", 1)
     world.do("connect_worker", "large", "east", 2)
     world.tick()
-    assert leases(world) == [("a", 1, "large")]
+    assert finalizers(world) == [("a", 1, "large")]
 
 
-def test_each_attempt_has_a_lease_and_a_retry_does_not_wait_for_it(world):
+def test_each_attempt_has_a_finalizer_and_a_retry_does_not_wait_for_it(world):
     world.do("connect_worker", "w", "east", 2)
     world.running("a", gpu=8, finalize=True, retry=Retry(1))
     world.finish("a", outcome="failed")
-    assert (world.tick(), leases(world)) == (["a"], [("a", 1, "w")])
+    assert (world.tick(), finalizers(world)) == (["a"], [("a", 1, "w")])
     world.finish("a")
     world.tick()
-    assert leases(world) == [("a", 2, "w")]
+    assert finalizers(world) == [("a", 2, "w")]
     assert world.do("finalized", "a") is True
     assert [world.do("finalized", "a", attempt=n) for n in (1, 2)] == [False, True]
 
 
-def test_a_cluster_with_a_lease_cannot_be_removed(world):
+def test_a_cluster_with_a_finalizer_cannot_be_removed(world):
     world.running("a", finalize=True)
     world.finish("a")
     for _ in ("waiting", "handed out"):
@@ -106,11 +108,11 @@ def test_a_cluster_with_a_lease_cannot_be_removed(world):
     world.do("remove_cluster", "east")
 
 
-def test_a_lease_needs_no_workers_and_outlives_a_forgotten_action():
+def test_a_finalizer_needs_no_workers_and_outlives_a_forgotten_action():
     world = World(remember=0)
     world.cluster(gpu=8)
     world.running("a", finalize=True)
     world.finish("a")
     world.tick()
-    assert leases(world) == [("a", 1, None)]
+    assert finalizers(world) == [("a", 1, None)]
     assert world.do("finalized", "a", attempt=1) is True

@@ -1,4 +1,4 @@
-"""The gate: budgets, room, node shapes, labels, and the choice of a cluster."""
+"""The gate: quotas, capacity, node shapes, labels, and the choice of a cluster."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def test_a_cluster_fills_to_the_last_unit_and_no_further(world, amount, size):
 
 
 @each_resource
-def test_a_budget_fills_to_the_last_unit_and_no_further(world, amount):
+def test_a_quota_fills_to_the_last_unit_and_no_further(world, amount):
     world.cluster(**amount(100))
     world.queue(max_resources=amount(10))
     world.submit("too-big", **amount(11))
@@ -36,7 +36,7 @@ def test_a_budget_fills_to_the_last_unit_and_no_further(world, amount):
     assert world.waits() == {"too-big": "infeasible", "over": "queue_resources"}
 
 
-def test_an_unset_budget_is_unlimited_and_zero_allows_none(world):
+def test_an_unset_quota_is_unlimited_and_zero_allows_none(world):
     world.cluster(cpu=100, gpu=8)
     world.queue(max_resources={"gpu": 0})
     world.submit("gpu", gpu=1)
@@ -45,7 +45,7 @@ def test_an_unset_budget_is_unlimited_and_zero_allows_none(world):
     assert world.waits() == {"gpu": "infeasible"}
 
 
-def test_a_budget_spans_clusters(world):
+def test_a_quota_spans_clusters(world):
     world.cluster("east", gpu=8)
     world.cluster("west", gpu=8)
     world.queue(max_resources={"gpu": 12})
@@ -62,7 +62,7 @@ def test_a_gang_is_never_split_over_clusters(world):
     assert world.waits() == {"gang": "infeasible"}
 
 
-def test_a_gang_takes_all_of_its_room_or_none(world):
+def test_a_gang_takes_all_of_its_capacity_or_none(world):
     world.cluster(nodes=2, cpu=8, gpu=4)
     world.running("old", gpu=1)
     world.submit("gang", demand=Demand(pod_set(cpu=2), pod_set(2, gpu=4)))
@@ -111,7 +111,7 @@ def test_a_pod_must_fit_one_node_in_every_resource(world):
     assert world.waits() == {"both": "infeasible"}
 
 
-def test_shapes_are_checked_on_the_empty_cluster_and_room_in_total(world):
+def test_shapes_are_checked_on_the_empty_cluster_and_capacity_in_total(world):
     world.cluster(nodes=2, gpu=8)
     world.running("a", "b", gpu=5)
     world.running("c", gpu=6)
@@ -194,7 +194,7 @@ def test_work_for_an_unhealthy_cluster_is_not_infeasible_and_blocks_nobody(world
     assert world.place() == {"big": "east"}
 
 
-def test_external_usage_lowers_free_room_but_never_feasibility(world):
+def test_external_usage_lowers_free_capacity_but_never_feasibility(world):
     world.cluster(gpu=8)
     world.queue(on_infeasible="fail")
     world.do("set_external_usage", "east", Resources(gpu=3))

@@ -82,7 +82,7 @@ def test_a_clock_that_goes_back_stands_still(world):
 
 
 def upheaval(scheduler):
-    """Free rows, move every table, and tick: the worst that can happen in the middle of a call."""
+    """Free actions, move every table, and tick: the worst that can happen in the middle of a call."""
     for id in ("live", "waiting"):
         with suppress(VecschedError):
             scheduler.cancel(id)

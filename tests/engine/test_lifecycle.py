@@ -102,7 +102,7 @@ def test_a_submit_to_an_unknown_queue_is_rejected_and_stores_nothing(world):
 
 
 @pytest.mark.parametrize("outcome", ["succeeded", "failed", "stopped"])
-def test_every_outcome_gives_the_room_back(world, outcome):
+def test_every_outcome_gives_the_capacity_back(world, outcome):
     world.running("a", gpu=8)
     world.submit("b", gpu=8)
     world.finish("a", outcome=outcome)

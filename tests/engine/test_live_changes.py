@@ -176,7 +176,7 @@ def test_an_ended_action_keeps_the_names_of_its_removed_queue_and_cluster(world)
     assert list(world.do("actions", queue="new")) == []
 
 
-def test_a_hold_on_a_removed_cluster_is_not_explained_by_its_successor(world):
+def test_a_reservation_on_a_removed_cluster_is_not_explained_by_its_successor(world):
     world.queue("low", priority="low")
     world.do("set_external_usage", "east", {"gpu": 4})
     world.submit("head", gpu=8)

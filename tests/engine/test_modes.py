@@ -26,7 +26,7 @@ def test_an_unknown_cluster_refuses_only_a_selector_that_contradicts_its_labels(
     assert world.waits() == {"contradicts": "infeasible"}
 
 
-def test_budgets_hold_on_an_unknown_cluster(world):
+def test_quotas_apply_on_an_unknown_cluster(world):
     world.cluster("cloud")
     world.queue(max_accelerators={"H100": 8})
     world.submit("a", "b", gpu="H100:8")
@@ -77,7 +77,7 @@ def test_labels_apply_under_shadow_but_not_under_off(gate, placed):
     assert world.tick() == placed
 
 
-def test_shadow_prefers_a_cluster_that_passes_then_one_whose_shape_fits():
+def test_shadow_prefers_a_cluster_that_admits_then_one_whose_shape_fits():
     world = World(gate="SHADOW")
     world.cluster("small-nodes", nodes=100, gpu=1)
     world.cluster("east", gpu=8)
@@ -125,7 +125,7 @@ def test_work_for_a_cluster_with_no_worker_is_not_infeasible_and_blocks_nobody(s
 
 
 @pytest.mark.parametrize("gate", ["enforce", "shadow", "off"])
-def test_slots_hold_on_an_unknown_cluster_and_under_every_gate(gate):
+def test_slots_apply_on_an_unknown_cluster_and_under_every_gate(gate):
     world = World(use_workers=True, gate=gate)
     world.cluster("cloud")
     world.submit("a", "b")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.world import HOLDING, World, gpus, group, pod_set
+from engine.world import RESERVING, World, gpus, group, pod_set
 from vecsched import Cluster, Conflict, Demand, Environment, InvalidInput, NodeGroup, Scheduler
 
 RACKS = [group(rack, size, gpu=8, labels={"rack": rack}) for rack, size in (("a", 3), ("b", 2), ("c", 1))]
@@ -23,7 +23,7 @@ def scattered(policy="strict_fifo", **options):
     return world
 
 
-def test_scattered_gpus_do_not_hold_a_whole_node_pod():
+def test_scattered_gpus_do_not_fit_a_whole_node_pod():
     world = scattered()
     world.submit("big", gpu=8)
     assert (world.tick(), world.waits()) == ([], {"big": "fragmented"})
@@ -41,7 +41,7 @@ def test_best_fit_is_the_least_gpu_left_then_the_least_cpu():
     assert world.place("nodes") == {"a": ("tight-0",) * 2 + ("roomy-0",) * 2 + ("big-0",)}
 
 
-def test_pods_without_gpus_keep_off_gpu_nodes_while_others_have_room():
+def test_pods_without_gpus_keep_off_gpu_nodes_while_others_have_capacity():
     world = fleet(group("gpu", gpu=8, cpu=4), group("cpu", cpu=8))
     world.submit("a", pods=3, cpu=4)
     assert world.place("nodes") == {"a": ("cpu-0", "cpu-0", "gpu-0")}
@@ -67,13 +67,13 @@ def test_pod_sets_that_fit_only_apart_are_infeasible():
     assert "together" in world.explain("a").message
 
 
-def test_spread_by_is_as_even_as_room_allows():
+def test_spread_by_is_as_even_as_capacity_allows():
     world = fleet(*RACKS)
     world.submit("a", pods=8, gpu=4, spread_by="rack")
     assert sorted(node[0] for node in world.place("nodes")["a"]) == list("aaabbbcc")
 
 
-def test_within_takes_the_tightest_rack_that_holds_the_set():
+def test_within_takes_the_tightest_rack_that_fits_the_set():
     world = fleet(*RACKS)
     world.submit("two", "again", "third", pods=2, gpu=8, within="rack")
     world.submit("never", pods=4, gpu=8, within="rack")
@@ -101,7 +101,7 @@ def test_external_usage_of_a_node_counts_there_and_survives_setting_the_cluster_
     assert world.place("nodes") == {"b": ("n-0",)}
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 def test_the_node_closest_to_free_drains_for_the_head_and_the_others_stay_open(policy):
     world = scattered(policy)
     world.running("pad", gpu=1, queue="other")
@@ -113,7 +113,7 @@ def test_the_node_closest_to_free_drains_for_the_head_and_the_others_stay_open(p
     assert world.place("nodes") == {"big": ("n-1",)}
 
 
-def test_backfill_on_the_held_node_must_end_by_the_shadow_time():
+def test_backfill_on_the_reserved_node_must_end_by_the_shadow_time():
     world = fleet(group("n", 2, gpu=8))
     world.queue(policy="easy_backfill")
     world.running("late", gpu=8, max_runtime=500)

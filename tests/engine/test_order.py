@@ -75,7 +75,7 @@ def test_the_share_is_of_the_whole_fleet_healthy_or_not(world):
     assert world.tick() == ["a1", "b1", "a2", "a3", "b2"]
 
 
-def test_a_change_of_priority_holds_from_the_next_tick(world):
+def test_a_change_of_priority_applies_from_the_next_tick(world):
     world.cluster(gpu=1)
     world.queue("a")
     world.running("old", gpu=1)

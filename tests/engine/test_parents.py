@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.world import HOLDING, POLICIES, World
+from engine.world import POLICIES, RESERVING, World
 from vecsched import Demand, Environment
 
 
@@ -12,7 +12,7 @@ def east(world):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_parents_that_take_their_childrens_room_are_told_the_limit(world, policy):
+def test_parents_that_take_their_childrens_capacity_are_told_the_limit(world, policy):
     world.queue(action_concurrency=2, policy=policy)
     world.running("p1", "p2")
     world.submit("c1", parent="p1")
@@ -43,7 +43,7 @@ def test_deadlock_replaces_the_reason_only_for_a_parent(world, limits, parent, c
     assert world.waits() == {"c": "deadlock" if linked else reason}
 
 
-def test_parents_can_hold_the_last_worker_slot():
+def test_parents_can_take_the_last_worker_slot():
     world = World(use_workers=True)
     world.cluster(gpu=8)
     world.do("connect_worker", "w", "east", 1)
@@ -61,7 +61,7 @@ def test_parents_can_fill_a_pool(world):
     assert world.waits() == {"c": "deadlock"}
 
 
-def test_it_is_no_deadlock_while_other_work_will_make_room(world):
+def test_it_is_no_deadlock_while_other_work_will_free_capacity(world):
     world.running("p", "other", gpu=4)
     world.submit("c", parent="p", gpu=4)
     world.tick()
@@ -87,8 +87,8 @@ def test_a_parent_submitted_after_its_child_is_not_linked(world):
 
 
 @pytest.mark.parametrize("queue", ["default", "other"])
-@pytest.mark.parametrize("policy", HOLDING)
-def test_a_child_passes_a_head_that_is_stuck_on_its_parent(world, policy, queue):
+@pytest.mark.parametrize("policy", RESERVING)
+def test_a_child_overtakes_a_head_that_is_stuck_on_its_parent(world, policy, queue):
     world.queue(policy=policy, priority="high", backfill_depth=0)
     world.queue("other", policy="greedy_capacity")
     world.running("p", gpu=2)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.world import HOLDING
+from engine.world import RESERVING
 
 
 def block(world, **queue):
@@ -33,7 +33,7 @@ def test_strict_lets_work_pass_on_a_cluster_the_head_could_not_use(world):
     assert world.waits() == {"head": "cluster_capacity", "b": "behind_head"}
 
 
-def test_strict_keeps_the_heads_budget_even_on_other_clusters(world):
+def test_strict_keeps_the_heads_quota_even_on_other_clusters(world):
     block(world, max_resources={"gpu": 13})
     world.cluster("west", nodes=4, gpu=1)
     world.submit("a", "b", gpu=1)
@@ -41,7 +41,7 @@ def test_strict_keeps_the_heads_budget_even_on_other_clusters(world):
     assert world.waits() == {"head": "cluster_capacity", "b": "behind_head"}
 
 
-def test_strict_lets_nothing_at_all_pass_a_head_that_waits_for_budget(world):
+def test_strict_lets_nothing_at_all_overtake_a_head_that_waits_for_quota(world):
     block(world, max_resources={"gpu": 8})
     world.cluster("west", cpu=4)
     world.submit("cpu", cpu=1)
@@ -57,8 +57,8 @@ def test_greedy_starts_anything_that_fits(world):
     assert world.waits() == {"head": "cluster_capacity", "b": "cluster_capacity"}
 
 
-@pytest.mark.parametrize("policy", HOLDING)
-def test_cancelling_the_head_lifts_its_hold(world, policy):
+@pytest.mark.parametrize("policy", RESERVING)
+def test_cancelling_the_head_lifts_its_reservation(world, policy):
     block(world, policy=policy)
     world.submit("small", gpu=1)
     assert world.tick() == []
@@ -66,7 +66,7 @@ def test_cancelling_the_head_lifts_its_hold(world, policy):
     assert world.tick() == ["small"]
 
 
-def test_a_change_of_policy_holds_from_the_next_tick(world):
+def test_a_change_of_policy_applies_from_the_next_tick(world):
     block(world)
     world.submit("small", gpu=1)
     assert world.tick() == []
@@ -74,7 +74,7 @@ def test_a_change_of_policy_holds_from_the_next_tick(world):
     assert world.tick() == ["small"]
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 def test_other_queues_may_take_only_what_the_head_leaves_spare(world, policy):
     block(world, policy=policy)
     world.queue("low", priority="low", policy="greedy_capacity")
@@ -91,7 +91,7 @@ def test_a_greedy_head_reserves_nothing(world):
     assert world.tick() == ["a"]
 
 
-def test_higher_priority_may_take_reserved_room(world):
+def test_higher_priority_may_take_reserved_capacity(world):
     block(world)
     assert world.tick() == []
     world.queue("high", priority="high")
@@ -109,7 +109,7 @@ def test_an_equal_queue_served_after_the_head_is_bound(world):
     assert world.waits() == {"head": "cluster_capacity", "a": "reserved", "b": "behind_head"}
 
 
-def test_a_head_that_waits_for_budget_reserves_nothing(world):
+def test_a_head_that_waits_for_quota_reserves_nothing(world):
     block(world, max_resources={"gpu": 8})
     world.queue("low", priority="low")
     world.submit("a", gpu=4, queue="low")
@@ -117,7 +117,7 @@ def test_a_head_that_waits_for_budget_reserves_nothing(world):
 
 
 @pytest.mark.parametrize(("policy", "placed"), [("easy_backfill", ["short"]), ("strict_fifo", [])])
-def test_another_queues_short_action_passes_only_a_backfill_head(world, policy, placed):
+def test_another_queues_short_action_overtakes_only_a_backfill_head(world, policy, placed):
     world.cluster(gpu=8)
     world.queue(policy=policy)
     world.queue("low", priority="low", policy="greedy_capacity")
@@ -149,13 +149,13 @@ def probe(world, at=None):
     return open_to_others
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 def test_a_head_reserves_the_cluster_with_the_earliest_shadow_time(world, policy):
     two_busy_clusters(world, {"gpu": 1, "max_runtime": 200}, {"gpu": 6, "max_runtime": 100}, policy=policy)
     assert probe(world) == ["east"]
 
 
-@pytest.mark.parametrize("policy", HOLDING)
+@pytest.mark.parametrize("policy", RESERVING)
 def test_with_no_shadow_time_a_head_reserves_the_cluster_it_is_closest_to_fitting(world, policy):
     two_busy_clusters(world, {"gpu": 6}, {"gpu": 2}, policy=policy)
     assert probe(world) == ["east"]
@@ -193,7 +193,7 @@ def test_a_second_head_reserves_only_if_short_of_something_else(world, second, p
 
 
 @pytest.mark.parametrize(("at", "placed"), [(109.999999, ["late"]), (110, [])])
-def test_a_greedy_queue_holds_like_a_strict_one_once_its_head_is_overdue(world, at, placed):
+def test_a_greedy_queue_reserves_like_a_strict_one_once_its_head_is_overdue(world, at, placed):
     block(world, policy="greedy_capacity", hold_after=100)
     assert world.tick(at=10) == []
     world.submit("late", gpu=1)
@@ -250,7 +250,7 @@ def test_of_two_overdue_heads_the_longest_standing_goes_first(world):
     assert world.tick(at=4000) == ["older-head"]
 
 
-def test_an_overdue_head_short_of_room_reserves_even_while_short_of_budget(world):
+def test_an_overdue_head_short_of_capacity_reserves_even_while_short_of_quota(world):
     block(world, max_resources={"gpu": 8})
     world.queue("low", priority="low")
     assert world.tick() == []

@@ -26,7 +26,7 @@ def ran(world, id, seconds, outcome="succeeded", **options):
 
 
 def predicted(world, **options):
-    """Return how long an action is expected to run, as the wait of one that needs its room."""
+    """Return how long an action is expected to run, as the wait of one that needs its capacity."""
     world.running("probe", **{"gpu": 1} | options)
     world.submit("waiter", gpu=8)
     world.tick()

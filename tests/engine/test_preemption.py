@@ -59,7 +59,7 @@ def test_victims_are_of_the_lowest_priority_then_the_youngest_and_few(world):
     assert settle(world) == ["young"]
 
 
-def test_a_head_that_is_short_of_budget_evicts_nobody(world):
+def test_a_head_that_is_short_of_quota_evicts_nobody(world):
     world.queue("high", priority="high", preempt=True, max_resources={"gpu": 4})
     world.running("mine", gpu=4, queue="high")
     world.running("a", gpu=4, queue="low", preemptible=True)
@@ -109,7 +109,7 @@ def test_the_victim_does_not_get_back_in_first(policy):
     assert world.states() == {"a": "assigned", "e": "pending", "more": "assigned"}
 
 
-def test_freed_room_is_kept_even_from_higher_priority_and_across_a_restart(world):
+def test_freed_capacity_is_kept_even_from_higher_priority_and_across_a_restart(world):
     world.queue("top", priority=1000)
     world.running("a", "b", gpu=4, queue="low", preemptible=True)
     world.submit("urgent", gpu=8, queue="high")
@@ -125,7 +125,7 @@ def test_freed_room_is_kept_even_from_higher_priority_and_across_a_restart(world
 
 
 @pytest.mark.parametrize("change", ["cancel", "external"])
-def test_a_claim_lapses(world, change):
+def test_a_nomination_lapses(world, change):
     world.queue("top", priority=1000)
     world.running("a", gpu=8, queue="low", preemptible=True)
     world.submit("urgent", gpu=8, queue="high")

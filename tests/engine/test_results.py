@@ -54,7 +54,7 @@ def test_placed_is_a_sequence(world):
         placed[0].cluster = "west"
 
 
-def test_columns_hold_the_placements_in_order(world):
+def test_columns_list_the_placements_in_order(world):
     world.cluster("east", gpu=2)
     world.cluster("west", gpu=1)
     world.queue("high", priority="high")

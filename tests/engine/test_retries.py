@@ -1,4 +1,4 @@
-"""Retries with backoff, and the separate budget for lost attempts."""
+"""Retries with backoff, and the separate allowance for lost attempts."""
 
 import pytest
 

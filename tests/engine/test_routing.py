@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.world import HOLDING, gpus
+from engine.world import RESERVING, gpus
 from vecsched import InvalidInput
 
 
@@ -33,8 +33,8 @@ def test_clusters_wins_over_prefer(world):
     assert world.place() == {"a": "west"}
 
 
-@pytest.mark.parametrize("policy", HOLDING)
-def test_a_head_holds_only_the_clusters_it_may_use(world, policy):
+@pytest.mark.parametrize("policy", RESERVING)
+def test_a_head_reserves_only_the_clusters_it_may_use(world, policy):
     world.queue(policy=policy)
     world.running("first", gpu=2, clusters=["west"])
     world.submit("head", gpu=4, clusters=["west"])

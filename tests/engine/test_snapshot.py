@@ -82,7 +82,7 @@ def test_work_in_flight_stays_charged_and_waiting_work_keeps_its_order(world):
     assert world.tick() == ["z"]
 
 
-def test_restore_places_nothing_and_passes_the_gate(world):
+def test_restore_places_nothing_and_bypasses_the_gate(world):
     world.running("big", gpu=8)
     world.cluster(gpu=4)
     world.submit("free")
@@ -201,7 +201,7 @@ def test_a_tenant_does_not_get_a_fresh_allowance(world):
     world.submit("b")
 
 
-def test_a_lease_keeps_its_worker_slot(source):
+def test_a_finalizer_keeps_its_worker_slot(source):
     world = Restartable(source, use_workers=True)
     world.cluster(gpu=8)
     world.do("connect_worker", "w", "east", 1)
@@ -210,7 +210,7 @@ def test_a_lease_keeps_its_worker_slot(source):
     world.finish("a")
     world.submit("b")
     world.restart()
-    assert (world.tick(), [lease.worker for lease in world.decisions.finalizers]) == ([], ["w"])
+    assert (world.tick(), [finalizer.worker for finalizer in world.decisions.finalizers]) == ([], ["w"])
     world.restart()
     assert (world.tick(), list(world.decisions.finalizers)) == ([], [])
     assert world.do("finalized", "a") is True

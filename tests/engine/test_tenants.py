@@ -1,4 +1,4 @@
-"""A tenant's limits at submit, and the budget its queues share."""
+"""A tenant's limits at submit, and the quota its queues share."""
 
 import pytest
 
@@ -119,9 +119,9 @@ def test_the_queues_own_checks_come_first(world):
     assert refusal(world, queue="a", naming="depth") == "depth"
 
 
-@pytest.mark.parametrize("budget", [{"max_resources": {"gpu": 6}}, {"max_accelerators": {"H100": 6}}])
-def test_the_queues_share_one_budget(world, budget):
-    world.tenant(**budget)
+@pytest.mark.parametrize("quota", [{"max_resources": {"gpu": 6}}, {"max_accelerators": {"H100": 6}}])
+def test_the_queues_share_one_quota(world, quota):
+    world.tenant(**quota)
     world.running("x", queue="a", gpu=4)
     world.submit("never", queue="b", gpu=8)
     world.submit("y", queue="b", gpu=4)
@@ -137,7 +137,7 @@ def test_the_queues_share_one_budget(world, budget):
     assert world.tick() == ["never"]
 
 
-def test_one_tick_does_not_overshoot_the_budget(world):
+def test_one_tick_does_not_overshoot_the_quota(world):
     world.tenant(max_resources={"gpu": 6})
     world.submit("x1", "x2", queue="a", gpu=2)
     world.submit("y1", "y2", queue="b", gpu=2)
@@ -155,7 +155,7 @@ def test_a_queue_that_changes_tenant_takes_its_charges_along(world):
 
 
 @pytest.mark.parametrize(("at", "placed"), [(99, ["small"]), (100, [])])
-def test_an_overdue_head_reserves_the_tenants_budget(world, at, placed):
+def test_an_overdue_head_reserves_the_tenants_quota(world, at, placed):
     world.tenant(max_resources={"gpu": 8})
     world.queue("a", tenant="team", hold_after=100)
     world.running("x", queue="b", gpu=4)
@@ -163,6 +163,17 @@ def test_an_overdue_head_reserves_the_tenants_budget(world, at, placed):
     world.tick()
     world.submit("small", queue="b", gpu=2)
     assert world.tick(at=at) == placed
+
+
+def test_the_message_names_the_tenant_whose_quota_is_reserved(world):
+    world.tenant(max_resources={"gpu": 8})
+    world.queue("a", tenant="team", hold_after=100)
+    world.running("x", queue="b", gpu=4)
+    world.submit("head", queue="a", gpu=8)
+    world.tick()
+    world.submit("small", queue="b", gpu=2)
+    world.tick(at=100)
+    assert "the quota of tenant team is reserved for head" in world.explain("small").message
 
 
 def test_a_tenant_that_a_queue_names_cannot_be_removed(world):

@@ -30,7 +30,7 @@ def test_a_pending_action_ends_at_its_limit_and_frees_those_behind(world, limit)
 
 
 @pytest.mark.parametrize("limit", ["deadline", "max_queued_time"])
-def test_a_limit_that_is_reached_wins_over_free_room(world, limit):
+def test_a_limit_that_is_reached_wins_over_free_capacity(world, limit):
     world.submit("a", gpu=1, **{limit: 0})
     assert world.tick() == []
     assert world.ended() == [("a", "timed_out", limit)]

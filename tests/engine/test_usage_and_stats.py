@@ -1,4 +1,4 @@
-"""What is held now (`usage`), and what has happened so far (`stats`)."""
+"""What is in use now (`usage`), and what has happened so far (`stats`)."""
 
 import math
 
@@ -8,7 +8,7 @@ from engine.world import World, gpus, group
 from vecsched import Rejected, Resources
 
 
-def held(world, **where):
+def in_use(world, **where):
     usage = world.do("usage", **where)
     return usage.pending, usage.in_flight, usage.resources, dict(usage.accelerators)
 
@@ -26,13 +26,13 @@ def test_usage_sums_what_is_in_flight_by_queue_and_by_cluster(world):
     def with_a(gpu):
         return Resources(cpu=3, memory="2Gi", disk="4Gi", gpu=gpu, custom={"seat": 2})
 
-    assert held(world, queue="default") == (0, 2, with_a(5), {"H100": 4, "T4": 1})
-    assert held(world, queue="other") == (1, 1, Resources(0, 0, 0, 8), {"A100": 8})
-    assert held(world, cluster="east") == (1, 2, with_a(12), {"H100": 4, "A100": 8})
-    assert held(world, cluster="west") == (0, 1, Resources(0, 0, 0, 1), {"T4": 1})
+    assert in_use(world, queue="default") == (0, 2, with_a(5), {"H100": 4, "T4": 1})
+    assert in_use(world, queue="other") == (1, 1, Resources(0, 0, 0, 8), {"A100": 8})
+    assert in_use(world, cluster="east") == (1, 2, with_a(12), {"H100": 4, "A100": 8})
+    assert in_use(world, cluster="west") == (0, 1, Resources(0, 0, 0, 1), {"T4": 1})
 
     world.finish("a", "b")
-    assert held(world, queue="default") == (0, 0, Resources(0, 0, 0, 0), {})
+    assert in_use(world, queue="default") == (0, 0, Resources(0, 0, 0, 0), {})
 
 
 def test_counters_follow_every_way_in_and_out(world):
@@ -98,8 +98,8 @@ def test_shadow_counts_each_placement_that_the_full_gate_would_have_refused(gate
     world = World(gate=gate)
     world.cluster(cpu=8, gpu=8)
     world.queue(max_resources={"cpu": 1})
-    world.running("fits", "over-room", gpu=8)
-    world.running("over-budget", cpu=2)
+    world.running("fits", "over-capacity", gpu=8)
+    world.running("over-quota", cpu=2)
     assert world.do("stats").counters["shadow_admissions"] == counted
 
 

@@ -7,7 +7,7 @@ import pytest
 from vecsched import Cluster, Demand, NodeGroup, PodSet, Queue, Resources, Scheduler, Tenant
 
 POLICIES = ["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"]
-HOLDING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
+RESERVING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
 SUBMIT_OPTIONS = (
     *("queue", "run", "parent", "task", "environment", "clusters", "prefer"),
     *("max_runtime", "max_queued_time", "deadline", "retry", "preemptible", "finalize", "data"),

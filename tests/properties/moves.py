@@ -6,7 +6,7 @@ from properties import values
 from properties.pair import Pair
 from properties.values import CLUSTERS, FEATURES, QUEUES, RETRIES, RUNTIMES, TENANTS, sometimes
 from reference.amounts import charge
-from reference.gate import shapes
+from reference.gate import model_choices
 
 OUTCOMES = ["succeeded", "succeeded", "succeeded", "failed", "failed", "stopped", "lost"]
 TASKS = ["train", "score"]
@@ -14,7 +14,7 @@ MOST_PENDING = 16
 
 
 def fits(demand, hardware):
-    choices = shapes(demand, hardware, hardware.capacity)
+    choices = model_choices(demand, hardware, hardware.capacity)
     return any(hardware.capacity.covers(charge(demand, models)) for models in choices)
 
 
@@ -30,7 +30,7 @@ class Scenario:
         self.nodes = "nodes" in self.features
         self.pair = Pair(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world
-        # The engine keeps like actions together, so demands must repeat.
+        # The engine groups equal actions into classes, which only repeated demands exercise.
         self.demands = [self.new_demand() for _ in range(pick([3, 5, 8]))]
         self.runs = pick([[None], [None, None, "x", "y"], ["x", "y", "z", None]])
         self.runtimes = pick([RUNTIMES, [t for t in RUNTIMES if t is not None], RUNTIMES, [None]])
@@ -41,8 +41,8 @@ class Scenario:
         """Mostly one that fits some cluster, since infeasible work meets few rules."""
         for _ in range(self.pick([6, 6, 6, 6, 6, 1])):
             demand = values.demand(self.pick, self.rich, self.nodes)
-            sites = self.world.sites.values()
-            if any(fits(demand, site.hardware) for site in sites):
+            clusters = self.world.clusters.values()
+            if any(fits(demand, state.hardware) for state in clusters):
                 break
         return demand
 
@@ -51,23 +51,23 @@ class Scenario:
             for _ in range(4):
                 self.record_runtime()
         if self.world.use_workers:
-            for name, site in self.world.sites.items():
-                tied = site.hardware.tracked if self.pick([False, True]) else ()
-                for number, node in enumerate(tied):
+            for name, state in self.world.clusters.items():
+                worker_nodes = state.hardware.tracked if self.pick([False, True]) else ()
+                for number, node in enumerate(worker_nodes):
                     self.call("connect_worker", f"{name}{number}", name, self.pick([2, 1, 3, 5]), node=node)
-                for number in range(0 if tied else self.pick([1, 2, 2, 2, 3, 0])):
+                for number in range(0 if worker_nodes else self.pick([1, 2, 2, 2, 3, 0])):
                     self.call("connect_worker", f"{name}{number}", name, self.pick([2, 1, 3, 5]))
 
     def queue_name(self):
-        return self.pick(list(self.world.lines) * 40 + QUEUES)
+        return self.pick(list(self.world.queue_states) * 40 + QUEUES)
 
     def cluster_name(self):
-        return self.pick(list(self.world.sites) * 4 + CLUSTERS)
+        return self.pick(list(self.world.clusters) * 4 + CLUSTERS)
 
     def node_of(self, cluster):
         """The `node` option of a call, if any."""
-        site = self.world.sites.get(cluster)
-        names = [*(site.hardware.tracked if site else ()), "g0-0", None] if self.nodes else [None]
+        state = self.world.clusters.get(cluster)
+        names = [*(state.hardware.tracked if state else ()), "g0-0", None] if self.nodes else [None]
         return {"node": node} if (node := self.pick(names)) else {}
 
     def any_id(self):
@@ -119,9 +119,9 @@ class Scenario:
         ids += sometimes(self.pick, 6, [ids[:1], [self.any_id()]], [])
         demands, options = self.pick(self.demands), self.options()
         if self.pick([False, True, True]):
-            rows = [self.options() for _ in ids]
+            each = [self.options() for _ in ids]
             demands = [self.pick(self.demands) for _ in ids]
-            options = {name: [row[name] for row in rows] for name in options}
+            options = {name: [own[name] for own in each] for name in options}
         else:
             # A tuple of names could be read as one name for each id.
             options |= {
@@ -131,7 +131,7 @@ class Scenario:
 
     def submit_again(self):
         if action := self.world.actions.get(self.any_id()):
-            same = action.request._asdict()
+            same = action.options._asdict()
             others = [{name: value} for name, value in self.options().items()]
             demand = sometimes(self.pick, 6, self.demands, same.pop("demand"))
             self.call("submit", action.id, demand, **same | sometimes(self.pick, 2, others, {}))
@@ -181,9 +181,9 @@ class Scenario:
             self.call("connect_worker", worker, cluster, self.pick([2, 1, 3]), node=node)
 
     def finalized(self):
-        if self.world.leases:
-            lease = self.pick(self.world.leases)
-            self.call("finalized", lease.action.id, attempt=self.pick([None, lease.attempt]))
+        if self.world.finalizers:
+            finalizer = self.pick(self.world.finalizers)
+            self.call("finalized", finalizer.action.id, attempt=self.pick([None, finalizer.attempt]))
 
     def update(self):
         id = self.pick([*(action.id for action in self.world.unfinished), self.any_id()])
@@ -207,8 +207,8 @@ class Scenario:
             self.call("set_tenant", values.tenant(self.pick, name))
         elif kind == "remove":
             self.call("remove_tenant", name)
-        elif line := self.world.lines.get(self.queue_name()):
-            self.call("set_queue", attrs.evolve(line.queue, tenant=self.pick([name, name, None])))
+        elif queue_state := self.world.queue_states.get(self.queue_name()):
+            self.call("set_queue", attrs.evolve(queue_state.queue, tenant=self.pick([name, name, None])))
 
     def save(self):
         self.call("save", self.pick(["changes", "changes", "changes", "snapshot"]))
@@ -222,11 +222,11 @@ class Scenario:
 
     def change_queue(self):
         name = self.queue_name()
-        clusters = self.pick([list(self.world.sites)] * 4 + [CLUSTERS])
+        clusters = self.pick([list(self.world.clusters)] * 4 + [CLUSTERS])
         queue = values.queue(self.pick, name, clusters, **values.sharing(self.pick, self.features))
-        if name in self.world.lines and self.pick([True, True, False]):
+        if name in self.world.queue_states and self.pick([True, True, False]):
             field = self.pick(list(attrs.fields_dict(type(queue))))
-            queue = attrs.evolve(self.world.lines[name].queue, **{field: getattr(queue, field)})
+            queue = attrs.evolve(self.world.queue_states[name].queue, **{field: getattr(queue, field)})
         self.call("set_queue", queue)
 
     def change_cluster(self):
@@ -241,7 +241,7 @@ class Scenario:
         elif kind == "set_external_usage":
             self.call(kind, cluster, values.external_usage(self.pick), **self.node_of(cluster))
         else:
-            draining = [name for name, line in self.world.lines.items() if line.draining]
+            draining = [name for name, queue_state in self.world.queue_states.items() if queue_state.draining]
             self.call("resume" if draining else kind, self.pick(draining * 4 + [self.queue_name()]))
 
     def remove(self):

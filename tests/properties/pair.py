@@ -6,7 +6,7 @@ import numpy as np
 
 from properties.promises import Audit, Clock
 from reference import ReferenceScheduler
-from reference.amounts import asked, spots_of
+from reference.amounts import asked, assignments_of
 from vecsched import Scheduler, VecschedError
 
 
@@ -61,7 +61,7 @@ class Pair:
             if isinstance(result, tuple):
                 self.world.fired[result[1] or result[0]] += 1
             elif result is not False:
-                self.audit.note(name, *args, **kwargs)
+                self.audit.record(name, *args, **kwargs)
         self.engine.validate()
         self._compare_state({*unfinished, *self.world.unfinished})
 
@@ -90,7 +90,7 @@ class Pair:
         same(
             "released",
             [(r.environment, r.cluster) for r in real.released],
-            [(pool.environment, pool.site.name) for pool in model.released],
+            [(pool.environment, pool.cluster.name) for pool in model.released],
         )
         same(
             "finalizers",
@@ -108,7 +108,7 @@ class Pair:
         same(
             "nodes",
             [p.nodes for p in real.placed],
-            [tuple(node for node, _ in spots_of(models)) for _, _, models in model.placed],
+            [tuple(node for node, _ in assignments_of(models)) for _, _, models in model.placed],
         )
         same("placed demands", [p.demand for p in real.placed], [demand for _, demand, _ in model.placed])
         same(
@@ -130,7 +130,7 @@ class Pair:
             assert wait.blocked_by in blockers, f"blocked_by of {action.id}: {wait}, not one of {blockers}"
             self.world.fired[reason] += 1
         self.world.fired.update(
-            placed=len(real.placed), released=len(real.released), lease=len(real.finalizers)
+            placed=len(real.placed), released=len(real.released), finalizer=len(real.finalizers)
         )
         self.world.fired.update(f"stop for {stop.cause}" for stop in real.stops)
         self.world.fired.update(f"ended for {ended.reason}" for ended in real.ended)
@@ -153,12 +153,18 @@ class Pair:
                 if action.state == "pending"
                 else None,
             )
-        same("clusters", list(self.engine.clusters), list(self.world.sites))
-        same("queues", dict(self.engine.queues), {n: line.queue for n, line in self.world.lines.items()})
-        same("tenants", dict(self.engine.tenants), {n: a.tenant for n, a in self.world.accounts.items()})
-        for name in self.world.lines:
+        same("clusters", list(self.engine.clusters), list(self.world.clusters))
+        same(
+            "queues",
+            dict(self.engine.queues),
+            {n: queue_state.queue for n, queue_state in self.world.queue_states.items()},
+        )
+        same("tenants", dict(self.engine.tenants), {n: a.tenant for n, a in self.world.tenant_states.items()})
+        for name in self.world.queue_states:
             same(f"pending in {name}", self.engine.usage(queue=name).pending, len(self.world.pending(name)))
-        for owner in [{"queue": n} for n in self.world.lines] + [{"cluster": n} for n in self.world.sites]:
+        for owner in [{"queue": n} for n in self.world.queue_states] + [
+            {"cluster": n} for n in self.world.clusters
+        ]:
             usage = self.engine.usage(**owner)
             found = usage.in_flight, asked(usage.resources), dict(usage.accelerators), usage.state
             same(f"usage of {owner}", found, self.model.usage(**owner))

@@ -75,13 +75,13 @@ class Audit:
         self.flying = []
         self.external = {}
         self.workers = {}
-        self.sick = set()  # (cluster, node)
+        self.unhealthy_nodes = set()  # (cluster, node)
         self.options = {}  # By action: what bears on where it can start.
         self.replicas = []  # The placements that brought them.
-        self.leases = 0
+        self.finalizers = 0
         self.unsure = False
 
-    def note(self, call, *args, **options):
+    def record(self, call, *args, **options):
         if call in ("submit", "submit_many"):
             for index, id in enumerate([args[0]] if call == "submit" else args[0]):
                 given = {
@@ -91,11 +91,13 @@ class Audit:
                 }
                 self.options.setdefault(id, {k: v[index] if type(v) is list else v for k, v in given.items()})
         elif call == "finalized":
-            self.leases -= 1
+            self.finalizers -= 1
         elif call == "set_external_usage":
             self.external[args[0], options.get("node")] = with_model(args[1])
         elif call == "set_health" and "node" in options:
-            (self.sick.discard if args[1] else self.sick.add)((args[0], options["node"]))
+            (self.unhealthy_nodes.discard if args[1] else self.unhealthy_nodes.add)(
+                (args[0], options["node"])
+            )
         elif call == "connect_worker":
             self.workers[args[0]] = *args[1:], options.get("node")
         elif call == "disconnect_worker":
@@ -103,7 +105,7 @@ class Audit:
         elif call in ("remove_cluster", "set_cluster"):
             places = {(c.name, node) for c in self.engine.clusters.values() for node in (None, *nodes_of(c))}
             self.external = {place: used for place, used in self.external.items() if place in places}
-            self.sick &= places
+            self.unhealthy_nodes &= places
             self.workers = {id: w for id, w in self.workers.items() if w[0] in self.engine.clusters}
         elif call == "rollback":
             # It may have taken replicas back, so pools there can no longer be followed from outside.
@@ -121,19 +123,21 @@ class Audit:
         released = [(r.environment, r.cluster) for r in decisions.released]
         self.replicas = [p for p in self.replicas if (self._environment(p), p.cluster) not in released]
         self.replicas += filter(self._environment, placed)
-        self.leases += len(decisions.finalizers)
+        self.finalizers += len(decisions.finalizers)
         for placement in placed:
             self._check_counts(placement)
             if self.gate == "enforce":
                 self._check_resources(placement)
                 self._check_nodes(placement)
-        if not (self.flying or self.replicas or self.unsure or self.leases or any(self.external.values())):
+        if not (
+            self.flying or self.replicas or self.unsure or self.finalizers or any(self.external.values())
+        ):
             self._check_idle()
 
     def _check_counts(self, new):
         queue = self.engine.queues[new.queue]
         assert queue.clusters is None or new.cluster in queue.clusters, f"{new} is off its route"
-        assert self.engine.usage(cluster=new.cluster).state == "healthy", f"{new} is on a sick cluster"
+        assert self.engine.usage(cluster=new.cluster).state == "healthy", f"{new} is on an unhealthy cluster"
         runs = [self.engine.status(p.action).run for p in self.flying if p.queue == new.queue]
         run = self.engine.status(new.action).run
         _within(new, "action_concurrency", len(runs), queue.action_concurrency)
@@ -147,18 +151,18 @@ class Audit:
             _within(new, "slots", sum(p.worker == new.worker for p in self.flying), slots)
 
     def _check_resources(self, new):
-        """Only what it asks for is checked: a lowered limit may leave the rest overdrawn."""
+        """Check only what the placement asks for: a lowered quota may leave other resources overdrawn."""
         queue, cluster = self.engine.queues[new.queue], self.engine.clusters[new.cluster]
         charged = [p for p in self.flying if not self._environment(p)] + self.replicas
         on_cluster = taken(p for p in charged if p.cluster == new.cluster)
         for name in taken([new]):
             outside = self.external.get((new.cluster, None), {}).get(name, 0)
             _within(new, f"the cluster's {name}", on_cluster[name] + outside, size(cluster, name))
-        _check_budget(new, queue, [p for p in charged if p.queue == new.queue])
+        _check_quota(new, queue, [p for p in charged if p.queue == new.queue])
         if queue.tenant:
             members = [name for name, each in self.engine.queues.items() if each.tenant == queue.tenant]
             shared = [p for p in charged if p.queue in members]
-            _check_budget(new, self.engine.tenants[queue.tenant], shared)
+            _check_quota(new, self.engine.tenants[queue.tenant], shared)
 
     def _check_nodes(self, new):
         cluster = self.engine.clusters[new.cluster]
@@ -169,7 +173,7 @@ class Audit:
         for node, pod_set in pods_of(new):
             labels = {**cluster.labels, **nodes[node].labels}
             assert pod_set.selector.items() <= labels.items(), f"{new} is off its selector"
-            assert (new.cluster, node) not in self.sick, f"{new} is on a sick node"
+            assert (new.cluster, node) not in self.unhealthy_nodes, f"{new} is on an unhealthy node"
             values = {nodes[n].labels.get(pod_set.within) for n, each in pods_of(new) if each is pod_set}
             assert len(values) == 1, f"{new} is not within one {pod_set.within}"
             for name in +Counter(quantities(pod_set.resources)):
@@ -191,7 +195,10 @@ class Audit:
             )
 
     def _is_excused(self, status):
-        """Runs that began and now have only work that cannot start still count as in flight."""
+        """Tell whether an action may wait on an idle fleet.
+
+        A run that has begun counts against `run_concurrency` even if none of its remaining work can start.
+        """
         return self.engine.explain(status.action).reason in ("run_concurrency", "backoff")
 
     def starts_alone(self, status):
@@ -202,18 +209,18 @@ class Audit:
         }
         missing = [Cluster(name) for name in routed if name not in engine.clusters]
         clusters = [*engine.clusters.values(), *missing]
-        roomy = [attrs.evolve(each, depth=None) for each in engine.queues.values()]
+        unbounded = [attrs.evolve(each, depth=None) for each in engine.queues.values()]
         tenants = [
             Tenant(name, max_resources=tenant.max_resources, max_accelerators=tenant.max_accelerators)
             for name, tenant in engine.tenants.items()
         ]
-        alone = Scheduler(clusters, roomy, tenants, use_workers=self.use_workers, gate=self.gate)
+        alone = Scheduler(clusters, unbounded, tenants, use_workers=self.use_workers, gate=self.gate)
         alone.submit("alone", status.demand, queue=queue, **options)
         for cluster in missing:
             alone.remove_cluster(cluster.name)
         for name in engine.clusters:
             alone.set_health(name, engine.usage(cluster=name).state == "healthy")
-        for cluster, node in self.sick:
+        for cluster, node in self.unhealthy_nodes:
             alone.set_health(cluster, False, node=node)
         for id, (cluster, slots, node) in self.workers.items():
             if node is not None and node not in nodes_of(engine.clusters[cluster]):
@@ -222,10 +229,10 @@ class Audit:
         return len(alone.tick().placed) == 1
 
 
-def _check_budget(new, owner, charged):
-    used, budget = taken(charged), quantities(owner.max_resources) if owner.max_resources else {}
+def _check_quota(new, owner, charged):
+    used, quota = taken(charged), quantities(owner.max_resources) if owner.max_resources else {}
     for name in taken([new]):
-        _within(new, f"the {name} of {owner.name}", used[name], budget.get(name))
+        _within(new, f"the {name} of {owner.name}", used[name], quota.get(name))
     for name, cap in owner.max_accelerators.items():
         counted = {model for p in charged for model in p.gpu_models if model and allows((name,), model)}
         if counted.intersection(new.gpu_models):

@@ -1,4 +1,4 @@
-"""Heads start, and start on time. These run the engine alone: the reference model has no say."""
+"""Heads start, and start on time. These tests run the engine without the reference model."""
 
 import random
 
@@ -14,7 +14,7 @@ RUNTIMES = [10, 30, 50, 70, 110]
 STEP = 10
 USUAL_SEEDS = 50
 SMALL = [Demand.pods(1, cpu=1), Demand.pods(1, cpu=1, gpu=1)]
-NO_BUDGET = {"max_resources": None, "max_accelerators": None, "action_concurrency": None}
+NO_QUOTA = {"max_resources": None, "max_accelerators": None, "action_concurrency": None}
 
 
 class Traffic:
@@ -35,7 +35,7 @@ class Traffic:
         for name in names if use_workers else ():
             worker = (f"{name}-worker", name, pick([2, 4, 8]))
             self.engine.connect_worker(*worker)
-            self.audit.note("connect_worker", *worker)
+            self.audit.record("connect_worker", *worker)
         self.demands = [values.demand(pick, rich, nodes) for _ in range(3)]
         self.demands += [Demand.pods(pick([4, 8, 16]), cpu=1), Demand.pods(pick([4, 8]), gpu=1)]
         self.runtimes = {}
@@ -71,7 +71,7 @@ class Traffic:
         self.ends |= {p.action: self.clock.now + self.runtimes[p.action] for p in decisions.placed}
 
     def head(self):
-        """The oldest action of `mine`, unless it is passed over."""
+        """Return the oldest pending action of `mine`, or None if ticks skip it."""
         pending = [status.action for status in self.engine.actions(queue="mine", state="pending")]
         oldest = min(pending, key=lambda id: int(id[1:]), default=None)
         if oldest and self.engine.explain(oldest).reason not in ("run_concurrency", "per_run_concurrency"):
@@ -105,13 +105,13 @@ def starvation(seed, policy, hold_afters):
 
 
 @pytest.mark.parametrize("policy", values.POLICIES)
-def test_a_holding_head_starts_under_endless_work_of_no_higher_priority(policy):
+def test_a_reserving_head_starts_under_endless_work_of_no_higher_priority(policy):
     for seed in seeds(USUAL_SEEDS):
-        # A greedy head holds only once it is overdue.
+        # A greedy head reserves only once it is overdue.
         assert starvation(seed, policy, [0, 40, 100]) is None
 
 
-def test_the_same_traffic_starves_a_head_that_does_not_hold():
+def test_the_same_traffic_starves_a_head_that_does_not_reserve():
     """Otherwise the test above would prove nothing."""
     assert any(starvation(seed, "greedy_capacity", [None]) for seed in range(USUAL_SEEDS))
 
@@ -127,8 +127,8 @@ def test_backfill_never_starts_a_head_later_than_its_first_estimate():
             nodes=seed % 2,
         )
         if len(traffic.engine.queues) > 1:
-            # A head that is short of budget reserves nothing, so other queues may delay it.
-            traffic.engine.set_queue(attrs.evolve(traffic.engine.queues["mine"], **NO_BUDGET))
+            # A head that is short of quota does not share its reservation, so other queues may delay it.
+            traffic.engine.set_queue(attrs.evolve(traffic.engine.queues["mine"], **NO_QUOTA))
         for _ in range(6):
             traffic.step()
             if head := traffic.head():

@@ -12,7 +12,7 @@ POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity", "predictive_backf
 TENANTS = ["acme", "zenith"]
 RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
 RETRIES = [Retry(1), Retry(2, backoff=10), Retry(3, backoff=5, factor=3, cap=20), Retry(0)]
-BUDGETS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
+QUOTAS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
 CAPS = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
 # A scenario has only some of these, so that each is met often, and also undisturbed by the others.
 FEATURES = ["limits", "retries", "finalizers", "parents", "tenants", "environments", "tasks", "routes"]
@@ -91,7 +91,7 @@ def queue(pick, name, clusters, **fixed):
         "priority": pick([50, 50, 50, 100, 1]),
         "policy": pick([*POLICIES, "easy_backfill"]),
         "clusters": sometimes(pick, 4, [clusters[:1], clusters[-1:], clusters[::-1][:2]] * 3 + [[]]),
-        "max_resources": sometimes(pick, 4, BUDGETS),
+        "max_resources": sometimes(pick, 4, QUOTAS),
         "max_accelerators": sometimes(pick, 4, CAPS),
         "depth": sometimes(pick, 10, [6, 3, 0]),
         "run_concurrency": sometimes(pick, 5, [1, 2, 3] * 4 + [0]),
@@ -124,7 +124,7 @@ def tenant(pick, name):
         max_actions=sometimes(pick, 6, [12, 8, 0]),
         max_actions_per_run=sometimes(pick, 6, [3, 2, 5, 0]),
         submit_rate=sometimes(pick, 5, [8, 4, 2.5, 0.25, 0]),
-        max_resources=pick([None, *[{"gpu": 4}, {"cpu": 6}] * 3, *BUDGETS]),
+        max_resources=pick([None, *[{"gpu": 4}, {"cpu": 6}] * 3, *QUOTAS]),
         max_accelerators=sometimes(pick, 3, CAPS),
     )
 

@@ -3,24 +3,24 @@
 It shares no code with the engine and keeps no running totals: whatever can be worked out from the
 actions is worked out again each time. Keep it slow and easy to check against the pages.
 
-    amounts    named quantities, and what a demand comes to
-    hardware   what a cluster has, and which pods its nodes can hold
-    things     actions, queues, clusters, workers, pools and leases
-    state      the sums over them
-    admission  whether a queue and its tenant take one more action
-    history    past runtimes, and predictions
-    lifecycle  how attempts start and end, time limits and finalizers
-    gate       whether an action may start on a cluster
-    nodes      which node each pod gets
-    lending    guarantees, and what is kept idle for them
-    victims    whom a head evicts
-    holds      what a head keeps from the actions after it
-    warm       which pool a warm action enters
-    parents    whether only parents hold what an action lacks
-    tick       who is looked at next, and what starts
-    waits      why an action is still pending
-    settings   the calls that change the fleet
-    scheduler  the other calls of `vecsched.Scheduler`
+    amounts       named quantities, and what a demand comes to
+    hardware      what a cluster has, and which pods fit its nodes
+    things        actions, queues, tenants, clusters, workers, pools and finalizers
+    state         the sums over them
+    admission     whether a queue and its tenant take one more action
+    history       past runtimes, and predictions
+    lifecycle     how attempts start and end, time limits and finalizers
+    gate          whether an action may start on a cluster
+    nodes         which node each pod gets
+    lending       guarantees, and what is kept idle for them
+    victims       whom a head evicts
+    reservations  what a blocked head keeps from the actions after it
+    warm          which pool a warm action enters
+    parents       whether only parents use what an action lacks
+    tick          who is looked at next, and what starts
+    waits         why an action is still pending
+    settings      the calls that change the fleet
+    scheduler     the other calls of `vecsched.Scheduler`
 """
 
 from reference.scheduler import ReferenceScheduler

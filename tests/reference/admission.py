@@ -9,35 +9,38 @@ def _reached(count, limit):
     return limit is not None and count >= limit
 
 
-def active_line(world, queue, run):
-    line = world.lines.get(queue)
-    if line is None:
+def active_queue(world, queue, run):
+    queue_state = world.queue_states.get(queue)
+    if queue_state is None:
         raise Rejected("unknown_queue", queue)
-    if line.draining and run not in line.runs:
+    if queue_state.draining and run not in queue_state.runs:
         raise Rejected("not_active", queue)
-    return line
+    return queue_state
 
 
 def check_action(world, queue, run, moving=None):
-    """All but the submit rate. An action that is `moving` there is not counted against itself."""
-    line = active_line(world, queue, run)
-    if _reached(sum(a.queue == queue and a is not moving for a in world.unfinished), line.queue.depth):
+    """Raise `Rejected` unless a queue takes one more action. `take_token` checks the submit rate.
+
+    An action that `update` is `moving` to the queue is not counted against itself.
+    """
+    queue_state = active_queue(world, queue, run)
+    if _reached(sum(a.queue == queue and a is not moving for a in world.unfinished), queue_state.queue.depth):
         raise Rejected("depth", queue)
-    if tenant := world.tenant_of(line.queue):
+    if tenant := world.tenant_of(queue_state.queue):
         queues = world.queues_of(tenant)
         others = [a for a in world.unfinished if a.queue in queues and a is not moving]
         if _reached(len(others), tenant.max_actions):
             _refuse(world, "max_actions")
-        check_run(world, line, run, moving)
+        check_run(world, queue_state, run, moving)
         if _reached(sum(a.run_key == run for a in others), tenant.max_actions_per_run):
             _refuse(world, "max_actions_per_run")
 
 
-def check_run(world, line, run, moving=None):
-    if tenant := world.tenant_of(line.queue):
+def check_run(world, queue_state, run, moving=None):
+    if tenant := world.tenant_of(queue_state.queue):
         queues = world.queues_of(tenant)
         runs = {a.run_key for a in world.unfinished if a.queue in queues}
-        runs = runs.union(*(world.lines[name].open_runs for name in queues))
+        runs = runs.union(*(world.queue_states[name].open_runs for name in queues))
         if (moving.run_key if moving else run) not in runs and _reached(len(runs), tenant.max_runs):
             _refuse(world, "max_runs")
 
@@ -47,21 +50,22 @@ def _refuse(world, limit):
     raise Rejected("tenant_limit", limit)
 
 
-def refill(account, now):
-    rate = account.tenant.submit_rate
+def refill(tenant_state, now):
+    """Add the tokens that a tenant has earned since its bucket was last counted."""
+    rate = tenant_state.tenant.submit_rate
     if rate is None:
-        account.tokens = None
+        tenant_state.tokens = None
     else:
         size = Fraction(max(rate, 1))
-        gained = Fraction(rate) * Fraction(now - account.counted_at)
-        account.tokens = size if account.tokens is None else min(size, account.tokens + gained)
-    account.counted_at = now
+        gained = Fraction(rate) * Fraction(now - tenant_state.counted_at)
+        tenant_state.tokens = size if tenant_state.tokens is None else min(size, tenant_state.tokens + gained)
+    tenant_state.counted_at = now
 
 
 def take_token(world, queue):
-    account = world.accounts.get(world.lines[queue].queue.tenant)
-    if account and account.tenant.submit_rate is not None:
-        refill(account, world.now)
-        if account.tenant.submit_rate == 0 or account.tokens < 1:
+    tenant_state = world.tenant_states.get(world.queue_states[queue].queue.tenant)
+    if tenant_state and tenant_state.tenant.submit_rate is not None:
+        refill(tenant_state, world.now)
+        if tenant_state.tenant.submit_rate == 0 or tenant_state.tokens < 1:
             raise Rejected("rate", queue)
-        account.tokens -= 1
+        tenant_state.tokens -= 1

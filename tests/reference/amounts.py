@@ -9,26 +9,36 @@ PLENTY = 2**62
 
 
 class Scene(NamedTuple):
-    """Which state of the fleet a room is of: `built`, `empty`, `later` (once `gone` have ended) or `now`."""
+    """Which state of the fleet an amount of available capacity describes.
+
+    `built` is the fleet with nothing running and every node in service. `empty` is the same with only the
+    nodes that are in service now. `later` is the fleet once the consumers in `gone` have ended, and `now`
+    is the fleet as it is.
+    """
 
     kind: str
     gone: tuple = ()
 
 
 class Way(tuple):
-    """A model (or None) for each pod set, and in `spots` each pod's tracked node and pod set."""
+    """One way to place a demand: a GPU model, or None, for each pod set.
 
-    def __new__(cls, models, spots=()):
+    On a cluster that tracks nodes, `assignments` also gives each pod's node and the index of its pod set.
+    """
+
+    def __new__(cls, models, assignments=()):
         way = super().__new__(cls, models)
-        way.spots = tuple(spots)
+        way.assignments = tuple(assignments)
         return way
 
 
-def spots_of(models):
-    return getattr(models, "spots", ())
+def assignments_of(models):
+    """Return the pod assignments of a `Way`. A plain tuple of models has none."""
+    return getattr(models, "assignments", ())
 
 
 def on_node(node, name):
+    """Return the name of one tracked node's amount of a resource."""
     return f"@{node} {name}"
 
 
@@ -38,7 +48,7 @@ def node_and_name(key):
 
 
 class Amounts(dict):
-    """Quantities by name, with `rest` of whatever is not named."""
+    """Quantities by name. A name that is missing has the quantity `rest`."""
 
     def __init__(self, named=(), rest=0, scene=None):
         super().__init__(named)
@@ -54,7 +64,7 @@ class Amounts(dict):
         return Amounts({name: max(amount, 0) for name, amount in self.items()}, self.rest)
 
     def lacks(self, need):
-        """The names of which there is too little. What is not asked for is never checked."""
+        """Return the names of which `need` asks for more than there is. A need of 0 is always met."""
         return {name for name, amount in need.items() if amount > 0 and amount > self[name]}
 
     def covers(self, need):
@@ -70,7 +80,7 @@ def total(parts):
 
 
 def least(parts):
-    """The smallest of each amount."""
+    """Return the smallest amount of each name among `parts`."""
     parts = list(parts)
     names = set().union(*parts)
     return Amounts({name: min(part[name] for part in parts) for name in names}, min(p.rest for p in parts))
@@ -91,6 +101,7 @@ def stated(resources):
 
 
 def asked(resources):
+    """Return the amounts that a `Resources` sets to more than 0."""
     return {name: amount for name, amount in stated(resources).items() if amount}
 
 
@@ -104,13 +115,13 @@ def by_model(demand, models):
 
 
 def charge(demand, models):
-    """What a placed demand takes from its cluster, worker slots aside."""
+    """Return what a placed demand takes from its cluster and its nodes, not counting a worker slot."""
     gpus = {f"model:{model}": count for model, count in by_model(demand, models).items()}
-    return Amounts({**asked(demand.total), **gpus, **on_nodes(demand, spots_of(models))})
+    return Amounts({**asked(demand.total), **gpus, **on_nodes(demand, assignments_of(models))})
 
 
-def on_nodes(demand, spots):
+def on_nodes(demand, assignments):
     return total(
         {on_node(node, name): amount for name, amount in asked(demand.pod_sets[index].resources).items()}
-        for node, index in spots
+        for node, index in assignments
     )

@@ -9,13 +9,16 @@ from reference import lending
 from reference.amounts import Amounts, Way, charge, gpus_of
 from reference.hardware import named_models
 from reference.nodes import Packer
-from reference.state import budget_need
+from reference.state import quota_need
 from vecsched.model import Demand
 from vecsched.model.accelerators import FAMILIES
 
 
 def choosing_order(demand):
-    """The pod sets that need a model, by index: fewest names first, bare counts and families last."""
+    """Return the indexes of the pod sets that need GPUs, in the order in which they choose a model.
+
+    Those that name the fewest models choose first. Those that ask for a bare count or a family choose last.
+    """
 
     def breadth(index):
         names = named_models(demand.pod_sets[index])
@@ -24,56 +27,61 @@ def choosing_order(demand):
     return sorted((i for i, pods in enumerate(demand.pod_sets) if gpus_of(pods)), key=breadth)
 
 
-def most_free_first(models, free):
-    return sorted(models, key=lambda model: -free[f"model:{model}"])
+def most_free_first(models, available):
+    return sorted(models, key=lambda model: -available[f"model:{model}"])
 
 
-def shapes(demand, hardware, free):
-    """Every choice of models whose shape fits, best first."""
-    if not all(hardware.holds(pods, None) for pods in demand.pod_sets if not gpus_of(pods)):
+def model_choices(demand, hardware, available):
+    """Yield every choice of models with which each pod set fits the cluster's node shapes, best first."""
+    if not all(hardware.has_nodes_for(pods, None) for pods in demand.pod_sets if not gpus_of(pods)):
         return
 
-    def extend(chosen, waiting, free):
+    def extend(chosen, waiting, available):
         if not waiting:
             yield tuple(chosen.get(index) for index in range(len(demand.pod_sets)))
             return
         pods = demand.pod_sets[waiting[0]]
-        for model in most_free_first(hardware.models(pods), free):
-            if hardware.holds(pods, model):
-                left = free.less({f"model:{model}": gpus_of(pods)})
-                yield from extend({**chosen, waiting[0]: model}, waiting[1:], left)
+        for model in most_free_first(hardware.models(pods), available):
+            if hardware.has_nodes_for(pods, model):
+                remaining = available.less({f"model:{model}": gpus_of(pods)})
+                yield from extend({**chosen, waiting[0]: model}, waiting[1:], remaining)
 
-    yield from extend({}, choosing_order(demand), free)
+    yield from extend({}, choosing_order(demand), available)
 
 
-def forced_models(demand, hardware, free):
+def forced_models(demand, hardware, available):
     """The models of a demand that is let onto a cluster where its shape does not fit."""
     chosen = [None] * len(demand.pod_sets)
     for index in choosing_order(demand):
         pods = demand.pod_sets[index]
         present = [nodes.model for nodes in hardware.carrying(pods) if nodes.model in hardware.models(pods)]
-        chosen[index] = most_free_first(present or named_models(pods), free)[0]
-        free = free.less({f"model:{chosen[index]}": gpus_of(pods)})
+        chosen[index] = most_free_first(present or named_models(pods), available)[0]
+        available = available.less({f"model:{chosen[index]}": gpus_of(pods)})
     return tuple(chosen)
 
 
 def gang(environment):
-    """What starts a pool."""
+    """Return the demand that starts a pool: the environment's minimum of replicas, and at least one."""
     size = max(environment.replicas[0], 1)
     return Demand(*(attrs.evolve(pods, count=pods.count * size) for pods in environment.demand.pod_sets))
 
 
 class Gate:
-    """The gate as one action meets it. Unless `mode` is `enforce`, it needs only a count and a slot."""
+    """The checks that one action must meet to start.
+
+    Unless `mode` is `enforce`, the action needs only a place under `action_concurrency` and a worker slot.
+    Callers pass lists of `quotas` and `capacities`, and the action must fit every one: the first is what is
+    really there, and any others are the spares of reservations.
+    """
 
     def __init__(self, world, action):
         self.world = world
         self.action = action
-        self.line = world.lines[action.queue]
-        self.queue = self.line.queue
+        self.queue_state = world.queue_states[action.queue]
+        self.queue = self.queue_state.queue
         self.mode = world.gate
-        self.heeds_lenders = True
-        environment = action.request.environment
+        self.honors_lenders = True
+        environment = action.options.environment
         self.demand = gang(environment) if environment else action.demand
 
     def enforced(self):
@@ -81,81 +89,95 @@ class Gate:
         gate.mode = "enforce"
         return gate
 
-    def room_need(self, models):
+    def capacity_need(self, models):
         need = charge(self.demand, models) if self.mode == "enforce" else Amounts()
         if self.world.use_workers:
             need["slot"] = 1
         return need
 
-    def budget_need(self, models):
+    def quota_need(self, models):
         if self.mode != "enforce":
             return Amounts({"action": 1})
-        return Amounts({"action": 1, **budget_need(self.world.owners(self.queue), self.demand, models)})
+        return Amounts({"action": 1, **quota_need(self.world.owners(self.queue), self.demand, models)})
 
-    def ways(self, site, budgets, rooms, free=None):
-        """Every choice of models within all of `budgets` and `rooms`. `free`, or the first room, ranks."""
-        demand, hardware = self.demand, site.hardware
+    def ways(self, cluster, quotas, capacities, available=None):
+        """Yield every `Way` that fits all of `quotas` and `capacities`, best first.
+
+        Models are ranked by how much of them is in `available`, which defaults to the first capacity.
+        """
+        demand, hardware = self.demand, cluster.hardware
         if self.mode == "enforce":
-            choices = shapes(demand, hardware, rooms[0] if free is None else free)
+            choices = model_choices(demand, hardware, capacities[0] if available is None else available)
         elif self.mode == "off" or all(hardware.has_labels(pods) for pods in demand.pod_sets):
             choices = [(None,) * len(demand.pod_sets)]
         else:
             choices = []
         for models in choices:
-            of_budget, of_room = self.budget_need(models), self.room_need(models)
-            if all(b.covers(of_budget) for b in budgets) and all(r.covers(of_room) for r in rooms):
-                yield from self.in_detail(site, models, rooms)
+            of_quota, of_capacity = self.quota_need(models), self.capacity_need(models)
+            if all(b.covers(of_quota) for b in quotas) and all(r.covers(of_capacity) for r in capacities):
+                yield from self.in_detail(cluster, models, capacities)
 
-    def in_detail(self, site, models, rooms):
-        """Yield the models with their spots, if lending and the nodes allow. Without a scene they do."""
-        scene = rooms[0].scene
+    def in_detail(self, cluster, models, capacities):
+        """Yield the models with a node for each pod, if the lending rules and the nodes allow it.
+
+        A capacity without a scene stands for totals only, so neither is checked against it.
+        """
+        scene = capacities[0].scene
         if self.mode != "enforce" or scene is None:
             yield models
             return
         if scene.kind.startswith("now") and not list(
-            self.in_detail(site, models, [self.world.empty_room(site)])
+            self.in_detail(cluster, models, [self.world.available_when_empty(cluster)])
         ):
             return
-        if self.heeds_lenders and not lending.is_lent(self, site, models, scene):
+        if self.honors_lenders and not lending.is_lent(self, cluster, models, scene):
             return
-        packer = Packer(self.world, site, self.demand, rooms)
-        spots = packer.pack(choosing_order(self.demand), models) if site.hardware.tracks else ()
-        if spots is not None:
-            yield Way(models, spots)
+        packer = Packer(self.world, cluster, self.demand, capacities)
+        assignments = packer.pack(choosing_order(self.demand), models) if cluster.hardware.tracks else ()
+        if assignments is not None:
+            yield Way(models, assignments)
 
     def is_guarded(self):
+        """Tell whether the action is within a guarantee that its queue does not lend to everyone."""
         return self.queue.lend != "any" and lending.would_be_within(self.world, self.queue, self.demand)
 
-    def way(self, site, budgets, rooms, free=None):
+    def way(self, cluster, quotas, capacities, available=None):
         """The best of `ways`, or None."""
-        return next(self.ways(site, budgets, rooms, free), None)
+        return next(self.ways(cluster, quotas, capacities, available), None)
 
-    def passes(self, site, budgets, rooms):
-        return self.way(site, budgets, rooms) is not None
+    def fits(self, cluster, quotas, capacities):
+        return self.way(cluster, quotas, capacities) is not None
 
-    def passes_now(self, site):
-        """Whether it would start there were there no holds or reservations."""
-        return self.passes(site, [self.world.budget_left(self.queue)], [self.world.free_room(site)])
+    def fits_now(self, cluster):
+        """Tell whether the action could start on a cluster now, ignoring reservations."""
+        return self.fits(cluster, [self.world.quota_remaining(self.queue)], [self.world.available(cluster)])
 
     @cached_property
     def feasible(self):
+        """Return the clusters where the action would fit if they were empty and wholly healthy."""
         if 0 in (self.queue.run_concurrency, self.queue.per_run_concurrency):
             return []
-        whole = [self.world.whole_budget(self.queue)]
+        full_quota = [self.world.full_quota(self.queue)]
         return [
             s
             for s in self.world.allowed(self.action)
-            if self.passes(s, whole, [self.world.empty_room(s, "built")])
+            if self.fits(s, full_quota, [self.world.available_when_empty(s, "built")])
         ]
 
     def usable(self):
-        """The clusters it could use."""
-        whole = [self.world.whole_budget(self.queue)]
-        sites = [site for site in self.feasible if site.healthy and self.world.has_workers(site)]
-        return [site for site in sites if self.passes(site, whole, [self.world.empty_room(site)])]
+        """Return the clusters that the action could use: feasible, healthy enough, and with workers."""
+        full_quota = [self.world.full_quota(self.queue)]
+        clusters = [
+            cluster for cluster in self.feasible if cluster.healthy and self.world.has_workers(cluster)
+        ]
+        return [
+            cluster
+            for cluster in clusters
+            if self.fits(cluster, full_quota, [self.world.available_when_empty(cluster)])
+        ]
 
-    def passed_over(self):
-        """The reason for which it is passed over, or None."""
+    def skip_reason(self):
+        """Return the reason for which a tick skips the action, or None."""
         world, queue = self.world, self.queue
         if not world.routes(queue):
             return "no_cluster"
@@ -163,13 +185,15 @@ class Gate:
             return "infeasible"
         if self.usable():
             return self.run_cap()
-        for site in [site for site in self.feasible if site.healthy]:
-            if not world.has_workers(site) or (world.node_workers(site) and not site.sick):
+        for cluster in [cluster for cluster in self.feasible if cluster.healthy]:
+            if not world.has_workers(cluster) or (
+                world.node_workers(cluster) and not cluster.unhealthy_nodes
+            ):
                 return "no_worker"
         return "no_cluster"
 
     def run_cap(self):
-        if self.action.run_key not in self.line.runs and self.runs_left() <= 0:
+        if self.action.run_key not in self.queue_state.runs and self.runs_left() <= 0:
             return "run_concurrency"
         if self.places_left_in_run() <= 0:
             return "per_run_concurrency"
@@ -178,7 +202,7 @@ class Gate:
     def runs_left(self):
         if self.queue.run_concurrency is None:
             return float("inf")
-        return self.queue.run_concurrency - len(self.line.runs)
+        return self.queue.run_concurrency - len(self.queue_state.runs)
 
     def places_left_in_run(self):
         if self.queue.per_run_concurrency is None:
@@ -186,43 +210,53 @@ class Gate:
         flying = self.world.in_flight(queue=self.queue.name, run_key=self.action.run_key)
         return self.queue.per_run_concurrency - len(flying)
 
-    def short_of_budget(self):
-        left = [self.world.budget_left(self.queue)]
-        return not any(self.passes(site, left, [self.world.empty_room(site)]) for site in self.usable())
+    def short_of_quota(self):
+        """Tell whether the remaining quota would stop the action even if its clusters were empty."""
+        remaining = [self.world.quota_remaining(self.queue)]
+        return not any(
+            self.fits(cluster, remaining, [self.world.available_when_empty(cluster)])
+            for cluster in self.usable()
+        )
 
 
-def best_site(gate, sites):
-    """The preferred, then the most free GPUs, then CPU, then the first added. Unknown clusters come last."""
-    prefer = gate.action.request.prefer or ()
+def best_cluster(gate, clusters):
+    """Return the first cluster in `prefer`, or else the one with the most free GPUs, then CPU.
 
-    def rank(site):
-        free = gate.world.free_room(site)
-        return site.hardware.unknown, -free["gpu"], -free["cpu"]
+    Ties go to the first added, and clusters of unknown capacity come last.
+    """
+    prefer = gate.action.options.prefer or ()
 
-    best = min(sites, key=rank)
-    preferred = next((site for name in prefer for site in sites if site.name == name), best)
+    def rank(cluster):
+        available = gate.world.available(cluster)
+        return cluster.hardware.unknown, -available["gpu"], -available["cpu"]
+
+    best = min(clusters, key=rank)
+    preferred = next((cluster for name in prefer for cluster in clusters if cluster.name == name), best)
     gate.world.fired["prefer decides"] += preferred is not best
     return preferred
 
 
-def choose(gate, limits):
-    """The cluster and the models an action gets, or None.
+def choose(gate, constraints):
+    """Return the cluster and the models that an action gets, or None.
 
-    `limits` maps each cluster open to it to the budgets and the rooms it must fit there.
+    `constraints` maps each cluster that is open to the action to the quotas and capacities it must fit
+    there.
     """
     world, demand = gate.world, gate.demand
-    sites = [site for site in limits if gate.passes(site, *limits[site])]
-    if not sites:
+    clusters = [cluster for cluster in constraints if gate.fits(cluster, *constraints[cluster])]
+    if not clusters:
         return None
     if gate.mode == "enforce":
-        site = best_site(gate, sites)
-        return site, gate.way(site, *limits[site])
-    full, left = gate.enforced(), world.budget_left(gate.queue)
+        cluster = best_cluster(gate, clusters)
+        return cluster, gate.way(cluster, *constraints[cluster])
+    full, remaining = gate.enforced(), world.quota_remaining(gate.queue)
     kinds = [
-        lambda site: full.way(site, [left], [world.free_room(site)]) if gate.mode == "shadow" else None,
-        lambda site: next(shapes(demand, site.hardware, world.free_room(site)), None),
-        lambda site: forced_models(demand, site.hardware, world.free_room(site)),
+        lambda cluster: (
+            full.way(cluster, [remaining], [world.available(cluster)]) if gate.mode == "shadow" else None
+        ),
+        lambda cluster: next(model_choices(demand, cluster.hardware, world.available(cluster)), None),
+        lambda cluster: forced_models(demand, cluster.hardware, world.available(cluster)),
     ]
-    models_on = next(kind for kind in kinds if any(kind(site) is not None for site in sites))
-    site = best_site(gate, [site for site in sites if models_on(site) is not None])
-    return site, models_on(site)
+    models_on = next(kind for kind in kinds if any(kind(cluster) is not None for cluster in clusters))
+    cluster = best_cluster(gate, [cluster for cluster in clusters if models_on(cluster) is not None])
+    return cluster, models_on(cluster)

@@ -1,4 +1,4 @@
-"""What a cluster has, and which pods its nodes can hold. Nothing here depends on what is running."""
+"""What a cluster has, and which pods fit its nodes. Nothing here depends on what is running."""
 
 from typing import NamedTuple
 
@@ -61,7 +61,7 @@ class Hardware:
         return Amounts({name: min(amount, limits.get(name, PLENTY)) for name, amount in sums.items()})
 
     def carrying(self, pods):
-        """The nodes that carry the pod set's selector."""
+        """Return the node groups whose labels match the pod set's selector."""
         return [nodes for nodes in self.nodes if pods.selector.items() <= nodes.labels.items()]
 
     def has_labels(self, pods):
@@ -78,13 +78,15 @@ class Hardware:
         present = dict.fromkeys(nodes.model for nodes in self.nodes if nodes.model)
         return [model for model in present if allows(pods.resources.gpu_models, model)]
 
-    def holds(self, pods, model):
+    def has_nodes_for(self, pods, model):
         """Whether the pod set, alone, fits the empty cluster node by node."""
         if self.unknown:
             return self.has_labels(pods)
         need = asked(pods.resources)
-        room = 0
+        fitting = 0
         for nodes in self.carrying(pods):
             if model in (None, nodes.model):
-                room += nodes.count * min((nodes.each[name] // need[name] for name in need), default=PLENTY)
-        return room >= pods.count
+                fitting += nodes.count * min(
+                    (nodes.each[name] // need[name] for name in need), default=PLENTY
+                )
+        return fitting >= pods.count

@@ -13,7 +13,7 @@ class History:
             self.runtimes[key].append(seconds)
 
     def predict(self, task, demand, limit):
-        """The runtime as a candidate, and the one expected once in flight."""
+        """Return two runtimes: the one assumed for a candidate, and the one expected once it is in flight."""
         for key, source in (((task, demand), "task and demand"), ((task, None), "task")):
             last = sorted(self.runtimes[key][-16:])
             if len(last) >= 2:

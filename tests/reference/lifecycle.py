@@ -1,37 +1,40 @@
 """How attempts start and end, time limits and finalizers."""
 
-from reference.amounts import spots_of
-from reference.things import NOTHING, Lease, Pool, Replicas
+from reference.amounts import assignments_of
+from reference.things import NOTHING, Finalizer, Pool, Replicas
 
 CAUSES = [None, "preemption", "max_runtime", "deadline", "cancel"]  # Weakest first.
 MOST_LOSSES = 10
 
 
-def start(world, action, site, demand, models):
-    """Place an action that brings `demand` to a cluster: its own, replicas, or nothing."""
+def start(world, action, cluster, demand, models):
+    """Place an action. `demand` is what it adds to the cluster: its own, a pool's replicas, or nothing."""
     if world.use_workers:
-        slots = world.free_slots(site)
-        own = world.node_workers(site)
-        action.worker = own[spots_of(models)[0][0]] if own and spots_of(models) else max(slots, key=slots.get)
-    drop_claim(world, action)
-    action.state, action.cluster, action.placed_at = "assigned", site.name, world.now
-    if environment := action.request.environment:
-        action.pool = _enter_pool(world, action, site, environment)
+        slots = world.free_slots(cluster)
+        own = world.node_workers(cluster)
+        action.worker = (
+            own[assignments_of(models)[0][0]] if own and assignments_of(models) else max(slots, key=slots.get)
+        )
+    drop_nomination(world, action)
+    action.state, action.cluster, action.placed_at = "assigned", cluster.name, world.now
+    if environment := action.options.environment:
+        action.pool = _enter_pool(world, action, cluster, environment)
         if demand is not NOTHING:
-            action.brought = Replicas(action.pool, action.queue, site.name, demand, models, action)
+            action.brought = Replicas(action.pool, action.queue, cluster.name, demand, models, action)
             world.replicas.append(action.brought)
     else:
         action.charged, action.models = demand, models
-    line = world.lines[action.queue]
-    line.runs[action.run_key] = line.runs.get(action.run_key, 0) + 1
-    action.was_head = _stop_being_head(line, action)
+    queue_state = world.queue_states[action.queue]
+    queue_state.runs[action.run_key] = queue_state.runs.get(action.run_key, 0) + 1
+    action.was_head = _stop_being_head(queue_state, action)
 
 
-def drop_claim(world, action):
-    world.claims = [claim for claim in world.claims if claim.action is not action]
+def drop_nomination(world, action):
+    world.nominations = [nomination for nomination in world.nominations if nomination.action is not action]
 
 
 def _take_back_replicas(world, action):
+    """Undo the growth that an action caused, unless the pool has grown since or others need the seats."""
     pool = action.pool
     *earlier, latest = [replicas for replicas in world.replicas if replicas.pool is pool]
     seats = (pool.size - 1) * pool.environment.concurrency if earlier else 0
@@ -43,10 +46,10 @@ def _take_back_replicas(world, action):
             world.pools.remove(pool)
 
 
-def _enter_pool(world, action, site, environment):
-    pool = next((p for p in world.pools if (p.environment, p.site) == (environment, site)), None)
+def _enter_pool(world, action, cluster, environment):
+    pool = next((p for p in world.pools if (p.environment, p.cluster) == (environment, cluster)), None)
     if pool is None:
-        pool = Pool(environment, site, max(environment.replicas[0], 1))
+        pool = Pool(environment, cluster, max(environment.replicas[0], 1))
         world.pools.append(pool)
     elif world.free_seats(pool) == 0:
         pool.size += 1
@@ -54,16 +57,16 @@ def _enter_pool(world, action, site, environment):
     return pool
 
 
-def _stop_being_head(line, action):
-    if line.head and line.head.action is action:
-        head, line.head = line.head, None
+def _stop_being_head(queue_state, action):
+    if queue_state.head and queue_state.head.action is action:
+        head, queue_state.head = queue_state.head, None
         return head
     return None
 
 
 def _give_back(world, action):
-    """Call once the action is no longer in flight."""
-    drop_claim(world, action)
+    """Release the nomination, seat and worker of an action that has just left its queue or its cluster."""
+    drop_nomination(world, action)
     pool, action.pool, action.brought = action.pool, None, None
     if pool and not world.in_flight(pool=pool):
         pool.idle_since = world.now
@@ -71,10 +74,11 @@ def _give_back(world, action):
 
 
 def settle_run(world, queue, run_key):
-    line = world.lines[queue]
+    """Stop counting a run as in flight in a queue once it is closed and has nothing unfinished there."""
+    queue_state = world.queue_states[queue]
     unfinished = any((a.queue, a.run_key) == (queue, run_key) for a in world.unfinished)
-    if not unfinished and run_key not in line.open_runs:
-        line.runs.pop(run_key, None)
+    if not unfinished and run_key not in queue_state.open_runs:
+        queue_state.runs.pop(run_key, None)
 
 
 def end(world, action, state):
@@ -82,32 +86,32 @@ def end(world, action, state):
     world.fired[f"ends {state}"] += 1
     world.unfinished.remove(action)
     settle_run(world, action.queue, action.run_key)
-    _stop_being_head(world.lines[action.queue], action)
+    _stop_being_head(world.queue_states[action.queue], action)
     _give_back(world, action)
 
 
 def requeue(world, action):
     """Make an action pending and new, with whatever `update` gave it."""
-    left = action.queue
-    _stop_being_head(world.lines[left], action)
+    old_queue = action.queue
+    _stop_being_head(world.queue_states[old_queue], action)
     action.demand = action.demand if action.next_demand is None else action.next_demand
-    action.queue = action.next_queue or left
+    action.queue = action.next_queue or old_queue
     action.state, action.seen, action.started, action.stop_sent = "pending", False, False, False
     action.cluster = action.worker = action.placed_at = action.cause = None
     action.next_demand = action.next_queue = action.was_head = None
-    settle_run(world, left, action.run_key)
+    settle_run(world, old_queue, action.run_key)
     _give_back(world, action)
 
 
 def _next_attempt(world, action, backoff):
-    world.fired["update takes hold on a retry"] += (action.next_demand, action.next_queue) != (None, None)
+    world.fired["update takes effect on a retry"] += (action.next_demand, action.next_queue) != (None, None)
     requeue(world, action)
     action.attempt += 1
     action.waits_from, action.in_backoff = world.now + backoff, backoff > 0
 
 
 def _retry_or_end(world, action, state):
-    retry = action.request.retry
+    retry = action.options.retry
     if retry is None or action.retries >= retry.count:
         return end(world, action, state)
     _next_attempt(world, action, min(retry.backoff * retry.factor**action.retries, retry.cap))
@@ -116,14 +120,14 @@ def _retry_or_end(world, action, state):
 
 
 def finish(world, action, outcome):
-    request, ran = action.request, world.now - action.placed_at
-    if request.task is not None:
+    options, ran = action.options, world.now - action.placed_at
+    if options.task is not None:
         if outcome == "succeeded":
-            world.history.record(ran, request.task, action.demand)
-        elif request.max_runtime is not None and ran >= request.max_runtime:
-            world.history.record(request.max_runtime, request.task, action.demand)
-    if request.finalize:
-        world.leases.append(Lease(action, action.attempt, action.cluster, action.worker))
+            world.history.record(ran, options.task, action.demand)
+        elif options.max_runtime is not None and ran >= options.max_runtime:
+            world.history.record(options.max_runtime, options.task, action.demand)
+    if options.finalize:
+        world.finalizers.append(Finalizer(action, action.attempt, action.cluster, action.worker))
     _conclude(world, action, outcome)
 
 
@@ -150,24 +154,24 @@ def _conclude(world, action, outcome):
 
 
 def roll_back(world, action):
-    line, head = world.lines[action.queue], action.was_head
+    queue_state, head = world.queue_states[action.queue], action.was_head
     if action.pool:
         _take_back_replicas(world, action)
-    line.runs[action.run_key] -= 1
-    if not line.runs[action.run_key]:
-        del line.runs[action.run_key]
+    queue_state.runs[action.run_key] -= 1
+    if not queue_state.runs[action.run_key]:
+        del queue_state.runs[action.run_key]
     if action.state == "stopping":
         world.fired["rollback while stopping"] += 1
         return _conclude(world, action, "stopped")
     updated = (action.next_demand, action.next_queue) != (None, None)
     requeue(world, action)
-    if head and not updated and (line.head is None or line.head.action.number > action.number):
+    if head and not updated and (queue_state.head is None or queue_state.head.action.number > action.number):
         world.fired["head again after a rollback"] += 1
-        line.head = head
+        queue_state.head = head
 
 
 def stop(world, action, cause):
-    """Whether the cause is news."""
+    """Ask an action in flight to stop. Return False if it is already stopping for as strong a cause."""
     if CAUSES.index(cause) <= CAUSES.index(action.cause):
         return False
     world.fired["stronger cause"] += action.cause is not None
@@ -176,21 +180,24 @@ def stop(world, action, cause):
 
 
 def timers(action):
-    """When each thing that can still happen to an action is due, the strongest first."""
-    request, due = action.request, {}
-    if request.deadline is not None and action.cause in (None, "preemption", "max_runtime"):
-        due["deadline"] = action.submitted_at + request.deadline
+    """Return the due time of each of an action's timers. If several are due, the first listed wins."""
+    options, due = action.options, {}
+    if options.deadline is not None and action.cause in (None, "preemption", "max_runtime"):
+        due["deadline"] = action.submitted_at + options.deadline
     if action.in_backoff:
         due["backoff"] = action.waits_from
-    elif action.state == "pending" and request.max_queued_time is not None:
-        due["max_queued_time"] = action.waits_from + request.max_queued_time
-    elif action.state in ("assigned", "running") and request.max_runtime is not None:
-        due["max_runtime"] = action.placed_at + request.max_runtime
+    elif action.state == "pending" and options.max_queued_time is not None:
+        due["max_queued_time"] = action.waits_from + options.max_queued_time
+    elif action.state in ("assigned", "running") and options.max_runtime is not None:
+        due["max_runtime"] = action.placed_at + options.max_runtime
     return due
 
 
 def apply_limits(world):
-    """Return the actions that ended, each with its reason. No action's limit bears on another's."""
+    """Apply every time limit that is due. Return the actions that ended, each with its reason.
+
+    One action's limits never affect another's, so the order of the actions does not matter.
+    """
     ended = []
     for action in list(world.unfinished):
         while limit := next((name for name, due in timers(action).items() if due <= world.now), None):
@@ -220,17 +227,19 @@ def release_pools(world):
     return due
 
 
-def hand_out_leases(world):
+def hand_out_finalizers(world):
     handed = []
-    for lease in [lease for lease in world.leases if not lease.handed_out]:
+    for finalizer in [finalizer for finalizer in world.finalizers if not finalizer.handed_out]:
         if world.use_workers:
-            slots = world.free_slots(world.sites[lease.cluster])
-            worker = lease.worker if lease.worker in slots else max(slots, key=slots.get, default=None)
+            slots = world.free_slots(world.clusters[finalizer.cluster])
+            worker = (
+                finalizer.worker if finalizer.worker in slots else max(slots, key=slots.get, default=None)
+            )
             if not slots.get(worker):
-                world.fired["lease waits for a slot"] += 1
+                world.fired["finalizer waits for a slot"] += 1
                 continue
-            world.fired["lease on another worker"] += worker != lease.worker
-            lease.worker = worker
-        lease.handed_out = True
-        handed.append(lease)
+            world.fired["finalizer on another worker"] += worker != finalizer.worker
+            finalizer.worker = worker
+        finalizer.handed_out = True
+        handed.append(finalizer)
     return handed

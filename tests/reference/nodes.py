@@ -7,62 +7,71 @@ from reference.amounts import Amounts, asked, gpus_of, on_node, on_nodes
 
 
 class Packer:
-    """Packs a demand, with its models chosen, within each of `rooms`. The first of them ranks: best fit."""
+    """Assigns a demand's pods to nodes, within every one of `capacities`.
+
+    The GPU models are already chosen. Each pod takes the node that is the best fit in the first capacity.
+    """
 
     prefers_tight_values = True
 
-    def __init__(self, world, site, demand, rooms):
-        self.world, self.site, self.demand, self.rooms = world, site, demand, rooms
-        self.nodes = site.hardware.tracked
+    def __init__(self, world, cluster, demand, capacities):
+        self.world, self.cluster, self.demand, self.capacities = world, cluster, demand, capacities
+        self.nodes = cluster.hardware.tracked
         self.taken = Amounts()
 
     def suits(self, node, pods, model):
-        world, nodes, kind = self.world, self.nodes[node], self.rooms[0].scene.kind
-        if nodes not in self.site.hardware.carrying(pods) or model not in (None, nodes.model):
+        world, nodes, kind = self.world, self.nodes[node], self.capacities[0].scene.kind
+        if nodes not in self.cluster.hardware.carrying(pods) or model not in (None, nodes.model):
             return False
-        if gpus_of(pods) and nodes.model not in self.site.hardware.models(pods):
+        if gpus_of(pods) and nodes.model not in self.cluster.hardware.models(pods):
             return False
         if any(label not in nodes.labels for label in (pods.within, pods.spread_by) if label):
             return False
-        if kind != "built" and not world.in_service(self.site, node):
+        if kind != "built" and not world.in_service(self.cluster, node):
             return False
-        worker = world.node_workers(self.site).get(node)
-        return kind != "now" or worker is None or world.free_slots(self.site)[worker] > 0
+        worker = world.node_workers(self.cluster).get(node)
+        return kind != "now" or worker is None or world.free_slots(self.cluster)[worker] > 0
 
     def has(self, node, name):
-        return min(room[on_node(node, name)] for room in self.rooms) - self.taken[on_node(node, name)]
+        return (
+            min(capacity[on_node(node, name)] for capacity in self.capacities)
+            - self.taken[on_node(node, name)]
+        )
 
-    def room_on(self, node, pods):
+    def pods_that_fit(self, node, pods):
         each = asked(pods.resources)
         return max(min([10**6, *(self.has(node, name) // amount for name, amount in each.items())]), 0)
 
     def rank(self, node, pods):
-        """Less is better, and None rules the node out."""
+        """Return a node's sort key for the next pod, where less is better, or None to rule the node out."""
         gpu, cpu = (
-            max(self.rooms[0][key] - self.taken[key], 0) for key in (on_node(node, n) for n in ("gpu", "cpu"))
+            max(self.capacities[0][key] - self.taken[key], 0)
+            for key in (on_node(node, n) for n in ("gpu", "cpu"))
         )
         return self.nodes[node].model is not None, gpu, min(cpu, 2**45)
 
     def best(self, nodes, pods):
-        ranked = [(self.rank(node, pods), node) for node in nodes if self.room_on(node, pods)]
+        ranked = [(self.rank(node, pods), node) for node in nodes if self.pods_that_fit(node, pods)]
         return [node for _, node in sorted((pair for pair in ranked if pair[0]), key=lambda pair: pair[0])]
 
     def one_value(self, nodes, pods):
+        """Return the nodes that have the value of the `within` label that the pod set gets."""
+
         def value(node):
             return self.nodes[node].labels[pods.within]
 
-        ranked, room = self.best(nodes, pods), Counter()
+        ranked, fitting = self.best(nodes, pods), Counter()
         for node in ranked:
-            room[value(node)] += self.room_on(node, pods)
+            fitting[value(node)] += self.pods_that_fit(node, pods)
         enough = [value(node) for node in (nodes if self.prefers_tight_values else ranked) if node in ranked]
-        enough = [each for each in enough if room[each] >= pods.count]
+        enough = [each for each in enough if fitting[each] >= pods.count]
         if self.prefers_tight_values:
-            enough.sort(key=room.get)
+            enough.sort(key=fitting.get)
         self.world.fired["within chooses"] += len(set(enough)) > 1
         return [node for node in nodes if enough and value(node) == enough[0]]
 
     def place_set(self, index, model):
-        pods, spots, spread = self.demand.pod_sets[index], [], Counter()
+        pods, assignments, spread = self.demand.pod_sets[index], [], Counter()
         nodes = [node for node in self.nodes if self.suits(node, pods, model)]
         nodes = self.one_value(nodes, pods) if pods.within else nodes
         for _ in range(pods.count):
@@ -71,33 +80,37 @@ class Packer:
             node = min(ranked, key=lambda node: spread[self.nodes[node].labels.get(pods.spread_by)])
             self.world.fired["spread_by decides"] += node != ranked[0]
             spread[self.nodes[node].labels.get(pods.spread_by)] += 1
-            spots.append((node, index))
-            self.taken = self.taken.less({key: -n for key, n in on_nodes(self.demand, spots[-1:]).items()})
-        return spots
+            assignments.append((node, index))
+            self.taken = self.taken.less(
+                {key: -n for key, n in on_nodes(self.demand, assignments[-1:]).items()}
+            )
+        return assignments
 
     def pack(self, gpu_order, models):
-        """Each pod's node and pod set, or None."""
+        """Return each pod's node and pod set, or None. A pod set that does not fit goes first next time."""
         pod_sets = self.demand.pod_sets
         order = [*gpu_order, *(i for i, pods in enumerate(pod_sets) if pods.count and not gpus_of(pods))]
         for attempt in range(max(min(2 * len(order), 8), 1)):
-            self.taken, spots = Amounts(), []
+            self.taken, assignments = Amounts(), []
             for index in order:
                 if (more := self.place_set(index, models[index])) is None:
                     break
-                spots += more
+                assignments += more
             else:
                 self.world.fired["gang packs in another order"] += attempt > 0
-                return sorted(spots, key=lambda spot: spot[1])
+                return sorted(assignments, key=lambda assignment: assignment[1])
             order = [index, *(other for other in order if other != index)]
         return None
 
 
 class ClosestPacker(Packer):
-    """Ranks by the largest share of the next pod's request that a node lacks now."""
+    """Prefers the node that now lacks the smallest fraction of the next pod's request."""
 
     prefers_tight_values = False
 
     def rank(self, node, pods):
-        free = self.world.free_room(self.site).less(self.taken).at_least_zero()
-        lacking = [Fraction(n - free[on_node(node, name)], n) for name, n in asked(pods.resources).items()]
+        available = self.world.available(self.cluster).less(self.taken).at_least_zero()
+        lacking = [
+            Fraction(n - available[on_node(node, name)], n) for name, n in asked(pods.resources).items()
+        ]
         return (max([0, *lacking]),)

@@ -1,7 +1,7 @@
-"""Whether only parents hold what an action lacks."""
+"""Deadlock: whether what an action lacks is all in use by parents, which wait for their children."""
 
 from reference.amounts import Amounts, least, total
-from reference.state import budget_charge, room_charge
+from reference.state import capacity_charge, quota_charge
 
 
 def parents(world):
@@ -9,68 +9,79 @@ def parents(world):
 
 
 def others(world):
-    """All that vecsched placed but parents and the pools that run them."""
+    """Return every consumer except the parents and the pools that run them."""
     waiting = parents(world)
     pools = {parent.pool for parent in waiting}
     actions = [action for action in world.in_flight() if action not in waiting]
-    return actions + [r for r in world.replicas if r.pool not in pools] + world.leases_out() + world.claimed
+    return (
+        actions
+        + [r for r in world.replicas if r.pool not in pools]
+        + world.finalizers_out()
+        + world.charged_nominations
+    )
 
 
 def stuck(gate):
+    """Tell whether an action would fit nowhere even if everything but the parents had ended."""
     world = gate.world
     if not parents(world):
         return False
     gone = others(world)
-    budget = [world.budget_left(gate.queue, gone)]
-    return not any(gate.passes(site, budget, [world.free_room(site, gone)]) for site in gate.usable())
+    quota = [world.quota_remaining(gate.queue, gone)]
+    return not any(gate.fits(cluster, quota, [world.available(cluster, gone)]) for cluster in gate.usable())
 
 
 def _freed(now, empty, charges):
-    """`now`, with all there is of each resource of which `charges` hold any."""
+    """Return `now`, with each resource that `charges` use at all raised to its amount in `empty`."""
     return Amounts({**now, **{name: empty[name] for name, n in total(charges).items() if n}}, now.rest)
 
 
-def only_parents_hold_it(gate):
+def only_parents_use_it(gate):
     world, queue = gate.world, gate.queue
-    everything, rest = world.in_flight() + world.replicas + world.leases_out() + world.claimed, others(world)
-    budget = least(
+    everything, rest = (
+        world.in_flight() + world.replicas + world.finalizers_out() + world.charged_nominations,
+        others(world),
+    )
+    quota = least(
         _freed(
-            world.left_of(owner),
-            world.left_of(owner, everything),
-            [budget_charge([owner], h) for h in world.charged_to(owner) if h in rest],
+            world.remaining_of(owner),
+            world.remaining_of(owner, everything),
+            [quota_charge([owner], h) for h in world.charged_to(owner) if h in rest],
         )
         for owner in world.owners(queue)
     )
     when_empty = when_freed = False
-    for site in gate.usable():
-        empty = world.free_room(site, everything)
-        charges = [room_charge(world, holder) for holder in rest if holder.cluster == site.name]
-        when_empty |= gate.passes(site, [world.whole_budget(queue)], [Amounts(empty, empty.rest)])
-        when_freed |= gate.passes(site, [budget], [_freed(world.free_room(site), empty, charges)])
+    for cluster in gate.usable():
+        empty = world.available(cluster, everything)
+        charges = [capacity_charge(world, consumer) for consumer in rest if consumer.cluster == cluster.name]
+        when_empty |= gate.fits(cluster, [world.full_quota(queue)], [Amounts(empty, empty.rest)])
+        when_freed |= gate.fits(cluster, [quota], [_freed(world.available(cluster), empty, charges)])
     return when_empty and not when_freed
 
 
 def parents_fragment_it(gate):
     world = gate.world
-    everything, whole = (
-        world.in_flight() + world.replicas + world.leases_out(),
-        [world.whole_budget(gate.queue)],
+    everything, full_quota = (
+        world.in_flight() + world.replicas + world.finalizers_out(),
+        [world.full_quota(gate.queue)],
     )
-    return stuck(gate) and any(gate.passes(s, whole, [world.free_room(s, everything)]) for s in gate.usable())
+    return stuck(gate) and any(
+        gate.fits(s, full_quota, [world.available(s, everything)]) for s in gate.usable()
+    )
 
 
 def deadlocked(gates, reason):
-    """Whether `deadlock` replaces a reason. A warm action has a gate for each way in."""
+    """Tell whether `deadlock` replaces a reason. A warm action has one gate for each pool it could enter."""
     world, action = gates[0].world, gates[0].action
     if not (waiting := parents(world)):
         return False
     if reason in ("action_concurrency", "queue_resources", "worker_slots", "cluster_capacity"):
-        return all(map(only_parents_hold_it, gates))
+        return all(map(only_parents_use_it, gates))
     if reason == "fragmented":
         return parents_fragment_it(gates[0])
-    holders = {
+    consumers = {
         "run_concurrency": world.in_flight(queue=action.queue),
         "per_run_concurrency": world.in_flight(queue=action.queue, run=action.run),
         "environment_full": [a for pool in world.pools_for(action) for a in world.in_flight(pool=pool)],
     }.get(reason)
-    return bool(holders) and waiting.issuperset(holders)
+    return bool(consumers) and waiting.issuperset(consumers)

@@ -7,7 +7,7 @@ from reference import admission, lifecycle
 from reference.amounts import asked, by_model, total
 from reference.settings import Settings, known
 from reference.state import World
-from reference.things import IN_FLIGHT, Action, Request
+from reference.things import IN_FLIGHT, Action, SubmitOptions
 from reference.tick import Tick
 from reference.waits import why
 from vecsched.model import Conflict, Demand, InvalidInput, Queue, UnknownAction, VecschedError
@@ -27,7 +27,7 @@ def _each(value, count):
 
 
 class ReferenceScheduler(Settings):
-    """It has no clock: tell it the time with `set_time`."""
+    """The model's stand-in for `Scheduler`. It has no clock: tell it the time with `set_time`."""
 
     def __init__(self, clusters=(), queues=(), tenants=(), *, now, use_workers=False, gate="enforce"):
         super().__init__(World(use_workers, gate))
@@ -44,24 +44,26 @@ class ReferenceScheduler(Settings):
         self.world.now = max(self.world.now, now)
 
     def submit(self, id, demand=None, *, data=None, **options):
-        world, request = self.world, Request(demand or Demand(), **options)
+        world, submitted = self.world, SubmitOptions(demand or Demand(), **options)
         if id in world.actions:
-            if world.actions[id].request != request:
+            if world.actions[id].options != submitted:
                 raise Conflict(id)
             return False
-        for name in (*(request.clusters or ()), *(request.prefer or ())):
-            known(world.sites, name)
-        admission.check_action(world, request.queue, request.run)
-        admission.take_token(world, request.queue)
-        prediction, expectation = world.history.predict(request.task, request.demand, request.max_runtime)
+        for name in (*(submitted.clusters or ()), *(submitted.prefer or ())):
+            known(world.clusters, name)
+        admission.check_action(world, submitted.queue, submitted.run)
+        admission.take_token(world, submitted.queue)
+        prediction, expectation = world.history.predict(
+            submitted.task, submitted.demand, submitted.max_runtime
+        )
         world.actions[id] = Action(
             id,
             len(world.actions),
-            request,
+            submitted,
             data,
-            request.demand,
-            request.queue,
-            parent=next((action for action in world.unfinished if action.id == request.parent), None),
+            submitted.demand,
+            submitted.queue,
+            parent=next((action for action in world.unfinished if action.id == submitted.parent), None),
             prediction=prediction,
             expectation=expectation,
             submitted_at=world.now,
@@ -72,14 +74,14 @@ class ReferenceScheduler(Settings):
 
     def submit_many(self, ids, demands, **options):
         world, results = self.world, []
-        accounts = {name: copy.copy(account) for name, account in world.accounts.items()}
-        before = dict(world.actions), list(world.unfinished), accounts
+        tenant_states = {name: copy.copy(tenant_state) for name, tenant_state in world.tenant_states.items()}
+        before = dict(world.actions), list(world.unfinished), tenant_states
         try:
             for i, id in enumerate(ids):
                 own = {name: _each(value, len(ids))[i] for name, value in options.items()}
                 results.append(self.submit(id, _each(demands, len(ids))[i], **own))
         except VecschedError:
-            world.actions, world.unfinished, world.accounts = before
+            world.actions, world.unfinished, world.tenant_states = before
             raise
         return results
 
@@ -116,9 +118,9 @@ class ReferenceScheduler(Settings):
         return True
 
     def finalized(self, id, *, attempt=None):
-        for lease in self.world.leases_out():
-            if lease.action.id == id and attempt in (None, lease.attempt):
-                self.world.leases.remove(lease)
+        for finalizer in self.world.finalizers_out():
+            if finalizer.action.id == id and attempt in (None, finalizer.attempt):
+                self.world.finalizers.remove(finalizer)
                 self.world.forget_idle_workers()
                 return True
         return False
@@ -134,7 +136,7 @@ class ReferenceScheduler(Settings):
         action = self._action(id)
         if action not in self.world.unfinished:
             return False
-        if demand is not None and action.request.environment:
+        if demand is not None and action.options.environment:
             raise InvalidInput(id)
         before = action.next_demand or action.demand, action.next_queue or action.queue
         demand, queue = demand or before[0], queue or before[1]
@@ -150,17 +152,19 @@ class ReferenceScheduler(Settings):
         return True
 
     def open_run(self, run, *, queue="default"):
-        if queue in self.world.lines and run in self.world.lines[queue].open_runs:
+        if queue in self.world.queue_states and run in self.world.queue_states[queue].open_runs:
             return False
-        line = admission.active_line(self.world, queue, run)
-        admission.check_run(self.world, line, run)
-        line.open_runs.add(run)
+        queue_state = admission.active_queue(self.world, queue, run)
+        admission.check_run(self.world, queue_state, run)
+        queue_state.open_runs.add(run)
         return True
 
     def close_run(self, run):
-        queues = [name for name, line in self.world.lines.items() if run in line.open_runs]
+        queues = [
+            name for name, queue_state in self.world.queue_states.items() if run in queue_state.open_runs
+        ]
         for name in queues:
-            self.world.lines[name].open_runs.remove(run)
+            self.world.queue_states[name].open_runs.remove(run)
             lifecycle.settle_run(self.world, name, run)
         return bool(queues)
 
@@ -179,11 +183,13 @@ class ReferenceScheduler(Settings):
         stops = [action for action in world.in_flight(state="stopping") if not action.stop_sent]
         for action in stops:
             action.stop_sent = True
-        overdue = [line.overdue_at() for line in world.lines.values()]
+        overdue = [queue_state.overdue_at() for queue_state in world.queue_states.values()]
         due = [moment for moment in overdue if moment is not None and moment > world.now]
         due += [moment for action in world.unfinished for moment in lifecycle.timers(action).values()]
         due += lifecycle.release_times(world).values()
-        return Decisions(tick.placed, stops, tick.leases, tick.ended, tick.released, min(due, default=None))
+        return Decisions(
+            tick.placed, stops, tick.finalizers, tick.ended, tick.released, min(due, default=None)
+        )
 
     def why(self, id):
         return why(self.last_tick, self.world.actions[id])
@@ -192,13 +198,13 @@ class ReferenceScheduler(Settings):
         """The actions in flight, the resources charged, their GPUs by model, and the state."""
         world = self.world
         if queue is None:
-            holders = world.on_cluster(cluster)
-            state = "healthy" if world.sites[cluster].healthy else "unhealthy"
+            consumers = world.on_cluster(cluster)
+            state = "healthy" if world.clusters[cluster].healthy else "unhealthy"
         else:
-            line = world.lines[queue]
-            holders = world.charged_to(line.queue)
-            state = "draining" if line.runs or world.pending(queue) else "drained"
-            state = state if line.draining else "active"
-        flying = sum(isinstance(holder, Action) for holder in holders)
-        resources = total(asked(holder.charged.total) for holder in holders)
-        return flying, resources, total(by_model(h.charged, h.models) for h in holders), state
+            queue_state = world.queue_states[queue]
+            consumers = world.charged_to(queue_state.queue)
+            state = "draining" if queue_state.runs or world.pending(queue) else "drained"
+            state = state if queue_state.draining else "active"
+        flying = sum(isinstance(consumer, Action) for consumer in consumers)
+        resources = total(asked(consumer.charged.total) for consumer in consumers)
+        return flying, resources, total(by_model(h.charged, h.models) for h in consumers), state

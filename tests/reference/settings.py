@@ -2,7 +2,7 @@
 
 from reference.admission import refill
 from reference.hardware import Hardware
-from reference.things import Account, Line, Site, Worker
+from reference.things import ClusterState, QueueState, TenantState, Worker
 from vecsched.model import Conflict, InvalidInput
 
 
@@ -17,79 +17,81 @@ class Settings:
         self.world = world
 
     def set_tenant(self, tenant):
-        account = self.world.accounts.setdefault(tenant.name, Account(tenant))
-        refill(account, self.world.now)
-        account.tenant = tenant
-        refill(account, self.world.now)
+        tenant_state = self.world.tenant_states.setdefault(tenant.name, TenantState(tenant))
+        refill(tenant_state, self.world.now)
+        tenant_state.tenant = tenant
+        refill(tenant_state, self.world.now)
 
     def remove_tenant(self, name):
-        if self.world.queues_of(known(self.world.accounts, name).tenant):
+        if self.world.queues_of(known(self.world.tenant_states, name).tenant):
             raise Conflict(name)
-        del self.world.accounts[name]
+        del self.world.tenant_states[name]
 
     def set_queue(self, queue):
-        line = self.world.lines.get(queue.name)
+        queue_state = self.world.queue_states.get(queue.name)
         for name in queue.clusters or ():
-            if not (line and name in (line.queue.clusters or ())):
-                known(self.world.sites, name)
+            if not (queue_state and name in (queue_state.queue.clusters or ())):
+                known(self.world.clusters, name)
         if queue.tenant is not None:
-            known(self.world.accounts, queue.tenant)
-        self.world.lines.setdefault(queue.name, Line(queue)).queue = queue
+            known(self.world.tenant_states, queue.tenant)
+        self.world.queue_states.setdefault(queue.name, QueueState(queue)).queue = queue
 
     def remove_queue(self, name):
-        world, line = self.world, known(self.world.lines, name)
+        world, queue_state = self.world, known(self.world.queue_states, name)
         has_actions = any(name in (action.queue, action.next_queue) for action in world.unfinished)
-        if has_actions or line.open_runs or world.charged_to(line.queue):
+        if has_actions or queue_state.open_runs or world.charged_to(queue_state.queue):
             raise Conflict(name)
-        del self.world.lines[name]
+        del self.world.queue_states[name]
 
     def drain(self, queue):
-        known(self.world.lines, queue).draining = True
+        known(self.world.queue_states, queue).draining = True
 
     def resume(self, queue):
-        known(self.world.lines, queue).draining = False
+        known(self.world.queue_states, queue).draining = False
 
     def set_cluster(self, cluster):
         hardware = Hardware(cluster)
-        site = self.world.sites.setdefault(cluster.name, Site(cluster.name, hardware))
-        if hardware.tracks and not site.hardware.tracks and self.world.on_cluster(site.name):
-            raise Conflict(site.name)
-        site.hardware = hardware
-        site.sick &= hardware.tracked.keys()
-        site.node_external = {node: r for node, r in site.node_external.items() if node in hardware.tracked}
+        state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, hardware))
+        if hardware.tracks and not state.hardware.tracks and self.world.on_cluster(state.name):
+            raise Conflict(state.name)
+        state.hardware = hardware
+        state.unhealthy_nodes &= hardware.tracked.keys()
+        state.node_external = {node: r for node, r in state.node_external.items() if node in hardware.tracked}
 
-    def _site(self, cluster, node):
-        site = known(self.world.sites, cluster)
+    def _cluster_state(self, cluster, node):
+        state = known(self.world.clusters, cluster)
         if node is not None:
-            known(site.hardware.tracked, node)
-        return site
+            known(state.hardware.tracked, node)
+        return state
 
     def remove_cluster(self, name):
         world = self.world
-        known(world.sites, name)
-        if world.on_cluster(name) or any(lease.cluster == name for lease in world.leases):
+        known(world.clusters, name)
+        if world.on_cluster(name) or any(finalizer.cluster == name for finalizer in world.finalizers):
             raise Conflict(name)
-        del world.sites[name]
-        world.claims = [claim for claim in world.claims if claim.cluster != name]
+        del world.clusters[name]
+        world.nominations = [nomination for nomination in world.nominations if nomination.cluster != name]
         world.workers = {id: worker for id, worker in world.workers.items() if worker.cluster != name}
 
     def set_health(self, cluster, healthy, *, node=None):
-        site = self._site(cluster, node)
+        state = self._cluster_state(cluster, node)
         if node is None:
-            site.healthy = healthy
+            state.healthy = healthy
         else:
-            site.sick = site.sick - {node} if healthy else site.sick | {node}
+            state.unhealthy_nodes = (
+                state.unhealthy_nodes - {node} if healthy else state.unhealthy_nodes | {node}
+            )
 
     def set_external_usage(self, cluster, resources, *, node=None):
-        site = self._site(cluster, node)
+        state = self._cluster_state(cluster, node)
         if node is None:
-            site.external = resources
+            state.external = resources
         else:
-            site.node_external[node] = resources
+            state.node_external[node] = resources
 
     def connect_worker(self, id, cluster, slots, *, node=None):
         world = self.world
-        for other in world.free_slots(self._site(cluster, node)).keys() - {id}:
+        for other in world.free_slots(self._cluster_state(cluster, node)).keys() - {id}:
             if (world.workers[other].node is None) != (node is None) or (
                 node and world.workers[other].node == node
             ):

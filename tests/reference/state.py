@@ -1,20 +1,21 @@
 """Everything the scheduler knows, and the sums over it.
 
-A *holder* is an action in flight, replicas, a lease, or a claim while those count.
-The *owner* of a budget is a queue or a tenant.
+A *consumer* is anything that is charged for resources or a worker slot: an action in flight, a pool's
+replicas, a finalizer or, during a tick, a nomination. The *owner* of a quota is a queue or a tenant. Where
+a function takes `gone`, it answers as if those consumers had ended.
 """
 
 from collections import Counter
 
 from reference.amounts import PLENTY, Amounts, Scene, by_model, charge, least, on_node, stated, total
 from reference.history import History
-from reference.things import IN_FLIGHT, Action, Claim, Lease, Replicas
+from reference.things import IN_FLIGHT, Action, Finalizer, Nomination, Replicas
 from vecsched.model import Queue
 from vecsched.model.accelerators import allows
 
 
-def budget_need(owners, demand, models):
-    """What a demand takes from the budgets of `owners`, counts aside."""
+def quota_need(owners, demand, models):
+    """Return the resources and capped GPU models that a demand takes from the quotas of `owners`."""
     gpus = by_model(demand, models)
     caps = {
         f"cap:{name}": sum(count for model, count in gpus.items() if allows((name,), model))
@@ -24,28 +25,34 @@ def budget_need(owners, demand, models):
     return Amounts({**stated(demand.total), **caps})
 
 
-def budget_charge(owners, holder):
+def quota_charge(owners, consumer):
+    """Return what a consumer takes from the quotas of `owners`, `action_concurrency` included."""
     return Amounts(
-        {"action": isinstance(holder, Action | Claim), **budget_need(owners, holder.charged, holder.models)}
+        {
+            "action": isinstance(consumer, Action | Nomination),
+            **quota_need(owners, consumer.charged, consumer.models),
+        }
     )
 
 
-def room_charge(world, holder):
-    taken = {} if isinstance(holder, Lease) else charge(holder.charged, holder.models)
-    slot = world.use_workers and not isinstance(holder, Replicas)
-    slot = slot and (isinstance(holder, Claim) or world.workers[holder.worker].connected)
+def capacity_charge(world, consumer):
+    """Return what a consumer would give back to its cluster by ending, its worker slot included."""
+    taken = {} if isinstance(consumer, Finalizer) else charge(consumer.charged, consumer.models)
+    slot = world.use_workers and not isinstance(consumer, Replicas)
+    slot = slot and (isinstance(consumer, Nomination) or world.workers[consumer.worker].connected)
     return Amounts({**taken, "slot": slot})
 
 
-def limits_of(owner):
-    limits = stated(owner.max_resources) | {f"cap:{name}": n for name, n in owner.max_accelerators.items()}
+def quota_of(owner):
+    """Return the quota of a queue or a tenant. What it does not name is unlimited."""
+    quota = stated(owner.max_resources) | {f"cap:{name}": n for name, n in owner.max_accelerators.items()}
     if isinstance(owner, Queue) and owner.action_concurrency is not None:
-        limits["action"] = owner.action_concurrency
-    return Amounts(limits, rest=PLENTY)
+        quota["action"] = owner.action_concurrency
+    return Amounts(quota, rest=PLENTY)
 
 
 class World:
-    """Each dict and list is in order of arrival."""
+    """The scheduler's state. Each dict and list is in order of arrival."""
 
     def __init__(self, use_workers, gate):
         self.use_workers = use_workers
@@ -53,15 +60,15 @@ class World:
         self.now = float("-inf")
         self.actions = {}
         self.unfinished = []
-        self.lines = {}
-        self.sites = {}
+        self.queue_states = {}
+        self.clusters = {}
         self.workers = {}
-        self.accounts = {}
+        self.tenant_states = {}
         self.pools = []
         self.replicas = []
-        self.leases = []
-        self.claims = []
-        self.claimed = []  # The claims that count as holders just now.
+        self.finalizers = []
+        self.nominations = []
+        self.charged_nominations = []  # The nominations that count as consumers in this tick.
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
         self.history = History(self.fired)
@@ -79,95 +86,118 @@ class World:
         return flying
 
     def queue_of(self, action):
-        return self.lines[action.queue].queue
+        return self.queue_states[action.queue].queue
 
     def routes(self, queue):
-        return [site for site in self.sites.values() if queue.clusters is None or site.name in queue.clusters]
+        return [
+            cluster
+            for cluster in self.clusters.values()
+            if queue.clusters is None or cluster.name in queue.clusters
+        ]
 
     def allowed(self, action):
-        named = action.request.clusters
-        return [site for site in self.routes(self.queue_of(action)) if named is None or site.name in named]
+        named = action.options.clusters
+        return [
+            cluster
+            for cluster in self.routes(self.queue_of(action))
+            if named is None or cluster.name in named
+        ]
 
     def pools_for(self, action):
         """The pools that an action can use."""
-        pools = [pool for pool in self.pools if pool.environment == action.request.environment]
+        pools = [pool for pool in self.pools if pool.environment == action.options.environment]
         return [
-            p for p in pools if p.site in self.allowed(action) and p.site.healthy and self.has_workers(p.site)
+            p
+            for p in pools
+            if p.cluster in self.allowed(action) and p.cluster.healthy and self.has_workers(p.cluster)
         ]
 
     def free_seats(self, pool):
         return pool.size * pool.environment.concurrency - len(self.in_flight(pool=pool))
 
-    def leases_out(self):
-        return [lease for lease in self.leases if lease.handed_out]
+    def finalizers_out(self):
+        return [finalizer for finalizer in self.finalizers if finalizer.handed_out]
 
     def on_worker(self, name):
-        return self.in_flight(worker=name) + [lease for lease in self.leases_out() if lease.worker == name]
+        return self.in_flight(worker=name) + [
+            finalizer for finalizer in self.finalizers_out() if finalizer.worker == name
+        ]
 
     def on_cluster(self, name):
         return [
-            holder for holder in self.in_flight() + self.replicas + self.claimed if holder.cluster == name
+            consumer
+            for consumer in self.in_flight() + self.replicas + self.charged_nominations
+            if consumer.cluster == name
         ]
 
-    def free_slots(self, site):
+    def free_slots(self, cluster):
         """The free slots of each connected worker of a cluster."""
         return {
             name: max(0, worker.slots - len(self.on_worker(name)))
             for name, worker in self.workers.items()
-            if worker.connected and worker.cluster == site.name
+            if worker.connected and worker.cluster == cluster.name
         }
 
-    def has_workers(self, site):
+    def has_workers(self, cluster):
         return not self.use_workers or any(
-            worker.connected and worker.slots and worker.cluster == site.name
+            worker.connected and worker.slots and worker.cluster == cluster.name
             for worker in self.workers.values()
         )
 
-    def node_workers(self, site):
-        """The connected workers of a cluster that are a node's own, by node."""
+    def node_workers(self, cluster):
+        """Return, by node, the names of a cluster's connected workers that are bound to a node."""
         workers = self.workers.items()
-        return {w.node: name for name, w in workers if w.connected and w.cluster == site.name and w.node}
+        return {w.node: name for name, w in workers if w.connected and w.cluster == cluster.name and w.node}
 
-    def in_service(self, site, node):
-        own = self.node_workers(site)
-        return node not in site.sick and (not own or (node in own and self.workers[own[node]].slots > 0))
+    def in_service(self, cluster, node):
+        """Tell whether a node is healthy and, if its cluster binds workers to nodes, has one with slots."""
+        own = self.node_workers(cluster)
+        return node not in cluster.unhealthy_nodes and (
+            not own or (node in own and self.workers[own[node]].slots > 0)
+        )
 
-    def empty_room(self, site, kind="empty"):
-        capacity = site.hardware.capacity
-        return Amounts({**capacity, **site.hardware.on_nodes, "slot": PLENTY}, capacity.rest, Scene(kind))
+    def available_when_empty(self, cluster, kind="empty"):
+        capacity = cluster.hardware.capacity
+        return Amounts({**capacity, **cluster.hardware.on_nodes, "slot": PLENTY}, capacity.rest, Scene(kind))
 
-    def used_outside(self, site):
-        """The external usage of a cluster's nodes, on them and in its totals."""
+    def used_outside(self, cluster):
+        """Return the external usage of a cluster's nodes, both by node and added to the cluster's totals."""
         parts = []
-        for node, resources in site.node_external.items():
-            nodes = site.hardware.tracked[node]
+        for node, resources in cluster.node_external.items():
+            nodes = cluster.hardware.tracked[node]
             for name, amount in stated(resources).items():
                 amount = min(amount, nodes.each[name]) if nodes.each[name] < PLENTY else 0
                 parts.append({name: amount, on_node(node, name): amount})
                 parts.append({f"model:{nodes.model}": amount} if name == "gpu" and nodes.model else {})
         return total(parts)
 
-    def free_room(self, site, gone=None):
-        """What is free on a cluster, or would be once the holders in `gone` had ended."""
+    def available(self, cluster, gone=None):
+        """Return a cluster's free capacity now or, given `gone`, once those consumers have ended."""
         scene, gone = Scene("now") if gone is None else Scene("later", tuple(gone)), gone or ()
-        here = self.on_cluster(site.name)
-        external = stated(site.external)
-        if site.external is not None and site.external.gpu_models:
-            external[f"model:{site.external.gpu_models[0]}"] = site.external.gpus
+        here = self.on_cluster(cluster.name)
+        external = stated(cluster.external)
+        if cluster.external is not None and cluster.external.gpu_models:
+            external[f"model:{cluster.external.gpu_models[0]}"] = cluster.external.gpus
         used = total(charge(a.charged, a.models) for a in here if a not in gone)
-        free = self.empty_room(site).less(used).less(external).less(self.used_outside(site))
-        free.scene = scene
+        available = (
+            self.available_when_empty(cluster).less(used).less(external).less(self.used_outside(cluster))
+        )
+        available.scene = scene
         if self.use_workers:
-            given_back = sum(room_charge(self, h)["slot"] for h in gone if h.cluster == site.name)
-            free["slot"] = sum(self.free_slots(site).values()) + given_back
-            free["slot"] -= sum(claim.cluster == site.name for claim in self.claimed)
-        return free
+            given_back = sum(capacity_charge(self, h)["slot"] for h in gone if h.cluster == cluster.name)
+            available["slot"] = sum(self.free_slots(cluster).values()) + given_back
+            available["slot"] -= sum(
+                nomination.cluster == cluster.name for nomination in self.charged_nominations
+            )
+        return available
 
     def tenant_of(self, queue):
-        return None if queue.tenant is None else self.accounts[queue.tenant].tenant
+        return None if queue.tenant is None else self.tenant_states[queue.tenant].tenant
 
     def queues_of(self, tenant):
-        return [name for name, line in self.lines.items() if line.queue.tenant == tenant.name]
+        return [
+            name for name, queue_state in self.queue_states.items() if queue_state.queue.tenant == tenant.name
+        ]
 
     def owners(self, queue):
         return [queue] if queue.tenant is None else [queue, self.tenant_of(queue)]
@@ -175,18 +205,22 @@ class World:
     def charged_to(self, owner):
         queues = [owner.name] if isinstance(owner, Queue) else self.queues_of(owner)
         return [
-            holder for holder in self.in_flight() + self.replicas + self.claimed if holder.queue in queues
+            consumer
+            for consumer in self.in_flight() + self.replicas + self.charged_nominations
+            if consumer.queue in queues
         ]
 
-    def left_of(self, owner, gone=()):
-        staying = [holder for holder in self.charged_to(owner) if holder not in gone]
-        return limits_of(owner).less(total(budget_charge([owner], holder) for holder in staying))
+    def remaining_of(self, owner, gone=()):
+        staying = [consumer for consumer in self.charged_to(owner) if consumer not in gone]
+        return quota_of(owner).less(total(quota_charge([owner], consumer) for consumer in staying))
 
-    def whole_budget(self, queue):
-        return least(map(limits_of, self.owners(queue)))
+    def full_quota(self, queue):
+        """Return what a queue may use when nothing is charged: the lesser of its quota and its tenant's."""
+        return least(map(quota_of, self.owners(queue)))
 
-    def budget_left(self, queue, gone=()):
-        return least(self.left_of(owner, gone) for owner in self.owners(queue))
+    def quota_remaining(self, queue, gone=()):
+        return least(self.remaining_of(owner, gone) for owner in self.owners(queue))
 
     def forget_idle_workers(self):
+        """Drop the disconnected workers that no longer have any work."""
         self.workers = {n: w for n, w in self.workers.items() if w.connected or self.on_worker(n)}

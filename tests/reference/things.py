@@ -1,4 +1,4 @@
-"""Actions, queues, clusters, workers, pools and leases."""
+"""The records that the model keeps: actions, queues, tenants, clusters, workers, pools and finalizers."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -11,8 +11,8 @@ IN_FLIGHT = ("assigned", "running", "stopping")
 NOTHING = Demand()
 
 
-class Request(NamedTuple):
-    """The arguments of a submit that a repeat must match."""
+class SubmitOptions(NamedTuple):
+    """The arguments of a submit. A repeated submit must match all of them."""
 
     demand: Demand
     queue: str = "default"
@@ -34,7 +34,7 @@ class Request(NamedTuple):
 class Action:
     id: str
     number: int  # Its place in the order of submission.
-    request: Request
+    options: SubmitOptions
     data: object
     demand: Demand
     queue: str
@@ -44,12 +44,12 @@ class Action:
     submitted_at: float
     waits_from: float
     state: str = "pending"
-    seen: bool = False
+    seen: bool = False  # Whether a tick has looked at it since it became pending.
     in_backoff: bool = False
     attempt: int = 1
     retries: int = 0
     losses: int = 0
-    # The rest is of the attempt in flight, or of the last one.
+    # The remaining fields describe the attempt in flight, or else the last one.
     cluster: str | None = None
     worker: str | None = None
     charged: Demand = NOTHING
@@ -60,43 +60,44 @@ class Action:
     started: bool = False
     cause: str | None = None
     stop_sent: bool = False
-    was_head: "Head | None" = None
+    was_head: "HeadState | None" = None
     next_demand: Demand | None = None
     next_queue: str | None = None
 
     @property
     def run(self):
-        return self.request.run
+        return self.options.run
 
     @property
     def run_key(self):
-        """An action without `run` is a run of its own."""
+        """What identifies the action's run. An action without `run` is a run of its own."""
         return self if self.run is None else self.run
 
     def expected_end(self, now, predicted):
+        """Return when an action in flight should end, or None if nothing says so."""
         if predicted and self.expectation is not None and self.placed_at + self.expectation > now:
             return self.placed_at + self.expectation
-        limit = self.request.max_runtime
+        limit = self.options.max_runtime
         return None if limit is None else max(now, self.placed_at + limit)
 
 
 @dataclass
-class Head:
+class HeadState:
     """What a queue remembers of its head between ticks."""
 
     action: Action
     since: float
-    held: "Site | None" = None
+    reserved_cluster: "ClusterState | None" = None
     first_shadow: float | None = None
 
 
 @dataclass(eq=False)
-class Line:
-    """A queue, with the state that setting it again leaves alone."""
+class QueueState:
+    """A queue's configuration, and the state that survives when `set_queue` replaces it."""
 
     queue: Queue
     draining: bool = False
-    head: Head | None = None
+    head: HeadState | None = None
     runs: dict = field(default_factory=dict)  # The runs in flight, with how many placements each has had.
     open_runs: set = field(default_factory=set)
     warm_first: bool = False
@@ -109,8 +110,11 @@ class Line:
 
 
 @dataclass(eq=False)
-class Account:
-    """A tenant, and its bucket of submits as it last was. None is full."""
+class TenantState:
+    """A tenant's configuration, and the token bucket that enforces its `submit_rate`.
+
+    `tokens` is what the bucket contained at `counted_at`. None stands for a full bucket.
+    """
 
     tenant: Tenant
     tokens: Fraction | None = None
@@ -118,14 +122,14 @@ class Account:
 
 
 @dataclass(eq=False)
-class Site:
-    """A cluster, with the state that setting it again leaves alone."""
+class ClusterState:
+    """A cluster's hardware, and the state that survives when `set_cluster` replaces it."""
 
     name: str
     hardware: Hardware
     healthy: bool = True
     external: Resources | None = None
-    sick: set = field(default_factory=set)
+    unhealthy_nodes: set = field(default_factory=set)
     node_external: dict = field(default_factory=dict)
 
 
@@ -140,14 +144,14 @@ class Worker:
 @dataclass(eq=False)
 class Pool:
     environment: Environment
-    site: Site
+    cluster: ClusterState
     size: int = 0
     idle_since: float | None = None
 
 
 @dataclass(eq=False)
 class Replicas:
-    """What one placement brought to a pool."""
+    """The replicas that one placement added to a pool, and the queue that is charged for them."""
 
     pool: Pool
     queue: str
@@ -158,8 +162,11 @@ class Replicas:
 
 
 @dataclass(eq=False)
-class Claim:
-    """The room being freed for a head. `awaited` is each attempt that was stopping there."""
+class Nomination:
+    """The capacity that is kept for a head, the nominee, while its victims stop.
+
+    `awaited` lists each action, with its attempt, that was stopping on the cluster at the eviction.
+    """
 
     action: Action
     queue: str
@@ -170,7 +177,9 @@ class Claim:
 
 
 @dataclass(eq=False)
-class Lease:
+class Finalizer:
+    """The clean-up of one ended attempt. It takes a worker slot once it has been handed out."""
+
     action: Action
     attempt: int
     cluster: str

@@ -1,25 +1,28 @@
-"""Whom a head evicts, and what becomes of its claim."""
+"""Whom a head evicts, and how long its nomination stands."""
 
 from reference import lending, lifecycle
-from reference.amounts import Way, asked, node_and_name, on_node, spots_of
-from reference.gate import choosing_order, shapes
+from reference.amounts import Way, asked, assignments_of, node_and_name, on_node
+from reference.gate import choosing_order, model_choices
 from reference.nodes import Packer
-from reference.state import room_charge
-from reference.things import Claim
+from reference.state import capacity_charge
+from reference.things import Nomination
 
 
 class Search:
-    """One head's search on one cluster."""
+    """One head's search for victims on one cluster.
 
-    def __init__(self, gate, site):
-        self.gate, self.world, self.site = gate, gate.world, site
+    In its methods, `chosen` is the victims so far, and `level` is the possible victims up to some priority.
+    """
+
+    def __init__(self, gate, cluster):
+        self.gate, self.world, self.cluster = gate, gate.world, cluster
         self.stopping = self.world.in_flight(state="stopping")
         reclaims = lending.would_be_within(self.world, gate.queue, gate.demand)
-        reclaims = reclaims and lending.draws_on_guarantee(gate.queue, gate.demand, site.hardware)
+        reclaims = reclaims and lending.draws_on_guarantee(gate.queue, gate.demand, cluster.hardware)
         self.candidates = [
             action
-            for action in self.world.in_flight(cluster=site.name)
-            if action.request.preemptible and not action.request.environment and action.state != "stopping"
+            for action in self.world.in_flight(cluster=cluster.name)
+            if action.options.preemptible and not action.options.environment and action.state != "stopping"
             if action.queue != gate.queue.name and (reclaims or self.priority(action) < gate.queue.priority)
             if self.borrows(action, [])
         ]
@@ -29,35 +32,36 @@ class Search:
         return self.world.queue_of(action).priority
 
     def borrows(self, action, chosen):
-        gone = [*self.stopping, *self.world.claimed, *chosen]
+        gone = [*self.stopping, *self.world.charged_nominations, *chosen]
         return not lending.is_within(self.world, self.world.queue_of(action), gone)
 
-    def room(self, chosen):
-        return self.world.free_room(self.site, self.stopping + chosen)
+    def available(self, chosen):
+        return self.world.available(self.cluster, self.stopping + chosen)
 
-    def budget(self, chosen):
-        return self.world.budget_left(self.gate.queue, self.stopping + chosen)
+    def quota(self, chosen):
+        return self.world.quota_remaining(self.gate.queue, self.stopping + chosen)
 
     def way(self, chosen):
-        return self.gate.way(self.site, [self.budget(chosen)], [self.room(chosen)])
+        return self.gate.way(self.cluster, [self.quota(chosen)], [self.available(chosen)])
 
     def target(self, level):
-        """Where the head would go were all of `level` evicted."""
-        gate, hoped = self.gate, self.room(level)
-        for models in shapes(gate.demand, self.site.hardware, self.room([])):
-            if self.budget([]).covers(gate.budget_need(models)) and hoped.covers(gate.room_need(models)):
-                if not self.site.hardware.tracks:
+        """Return the `Way` that the head would get if all of `level` were evicted, or None."""
+        gate, hoped = self.gate, self.available(level)
+        for models in model_choices(gate.demand, self.cluster.hardware, self.available([])):
+            if self.quota([]).covers(gate.quota_need(models)) and hoped.covers(gate.capacity_need(models)):
+                if not self.cluster.hardware.tracks:
                     return models
-                spots = VictimPacker(self, level).pack(choosing_order(gate.demand), models)
-                if spots is not None:
-                    return Way(models, spots)
+                assignments = VictimPacker(self, level).pack(choosing_order(gate.demand), models)
+                if assignments is not None:
+                    return Way(models, assignments)
         return None
 
     def frees(self, action, need, chosen):
-        charged = room_charge(self.world, action) | {"slot": 1}
-        return any(charged.get(name) for name in self.room(chosen).lacks(need))
+        charged = capacity_charge(self.world, action) | {"slot": 1}
+        return any(charged.get(name) for name in self.available(chosen).lacks(need))
 
     def take(self, level, need):
+        """Choose victims until the head fits: on its nodes, then for the cluster's totals, then any."""
         chosen = []
         on_nodes = {key: n for key, n in need.items() if node_and_name(key)[0]}
         for wanted in on_nodes, {key: n for key, n in need.items() if key not in on_nodes}, None:
@@ -72,11 +76,12 @@ class Search:
         return None
 
     def victims(self):
+        """Return victims from as few priorities as possible, sparing each that the head can do without."""
         for priority in sorted(set(map(self.priority, self.candidates))):
             level = [action for action in self.candidates if self.priority(action) <= priority]
             if (models := self.target(level)) is None:
                 continue
-            if chosen := self.take(level, self.gate.room_need(models)):
+            if chosen := self.take(level, self.gate.capacity_need(models)):
                 for action in [action for action in reversed(level) if action in chosen]:
                     if self.way(fewer := [other for other in chosen if other is not action]) is not None:
                         self.world.fired["victim is spared"] += 1
@@ -86,12 +91,12 @@ class Search:
 
 
 class VictimPacker(Packer):
-    """Ranks by how many victims the next pod takes on a node, then by how late in the order the last is."""
+    """Prefers the node where the next pod needs the fewest victims, then whose last victim comes first."""
 
     prefers_tight_values = False
 
     def __init__(self, search, level):
-        super().__init__(search.world, search.site, search.gate.demand, [search.room(level)])
+        super().__init__(search.world, search.cluster, search.gate.demand, [search.available(level)])
         self.search, self.level = search, level
 
     def rank(self, node, pods):
@@ -99,19 +104,19 @@ class VictimPacker(Packer):
         taken = {key: n for key, n in self.taken.items() if node_and_name(key)[0] == node}
         need, chosen = taken | {key: n + self.taken[key] for key, n in keys.items()}, []
         for action in self.level:
-            lacks = self.search.room(chosen).lacks(need) & keys.keys()
+            lacks = self.search.available(chosen).lacks(need) & keys.keys()
             if lacks and self.search.frees(action, need, chosen) and self.search.borrows(action, chosen):
                 chosen.append(action)
-        if self.search.room(chosen).lacks(need) & keys.keys():
+        if self.search.available(chosen).lacks(need) & keys.keys():
             return None
         return len(chosen), self.level.index(chosen[-1]) if chosen else -1
 
 
 def preempt(gate):
-    """Evict for a head if that lets it start, and return its claim."""
+    """Evict for a head if that lets it start. Return its nomination, or None."""
     world = gate.world
-    searches = [Search(gate, site) for site in gate.usable()]
-    if gate.short_of_budget() or any(search.way([]) is not None for search in searches):
+    searches = [Search(gate, cluster) for cluster in gate.usable()]
+    if gate.short_of_quota() or any(search.way([]) is not None for search in searches):
         return None
     found = [(search, chosen) for search in searches if (chosen := search.victims())]
     world.fired["no eviction would help"] += not found and any(search.candidates for search in searches)
@@ -124,18 +129,21 @@ def preempt(gate):
             "reclaim" if search.priority(action) >= gate.queue.priority else "priority preemption"
         ] += 1
         lifecycle.stop(world, action, "preemption")
-    world.fired["eviction on nodes"] += bool(spots_of(models))
-    awaited = [(a, a.attempt) for a in world.in_flight(cluster=search.site.name, state="stopping")]
-    claim = Claim(gate.action, gate.queue.name, search.site.name, gate.demand, models, awaited)
-    world.claims.append(claim)
-    world.claimed.append(claim)
-    return claim
+    world.fired["eviction on nodes"] += bool(assignments_of(models))
+    awaited = [(a, a.attempt) for a in world.in_flight(cluster=search.cluster.name, state="stopping")]
+    nomination = Nomination(gate.action, gate.queue.name, search.cluster.name, gate.demand, models, awaited)
+    world.nominations.append(nomination)
+    world.charged_nominations.append(nomination)
+    return nomination
 
 
-def still_awaits(gate, claim):
-    world, site = gate.world, gate.world.sites[claim.cluster]
+def still_awaits(gate, nomination):
+    """Tell whether a nominee will fit once the attempts that it still waits for have stopped."""
+    world, cluster = gate.world, gate.world.clusters[nomination.cluster]
     gone = [
-        action for action, attempt in claim.awaited if (action.state, action.attempt) == ("stopping", attempt)
+        action
+        for action, attempt in nomination.awaited
+        if (action.state, action.attempt) == ("stopping", attempt)
     ]
-    budgets, rooms = [world.budget_left(gate.queue, gone)], [world.free_room(site, gone)]
-    return gone and site in gate.usable() and gate.passes(site, budgets, rooms)
+    quotas, capacities = [world.quota_remaining(gate.queue, gone)], [world.available(cluster, gone)]
+    return gone and cluster in gate.usable() and gate.fits(cluster, quotas, capacities)

@@ -4,18 +4,18 @@ import copy
 
 from reference.amounts import PLENTY, Amounts, Scene, node_and_name
 from reference.gate import Gate
-from reference.holds import NEVER, ends_of
 from reference.parents import deadlocked
+from reference.reservations import NEVER, ends_of
 from reference.warm import PoolGate, draining_for, entrances
 
 
 def why(tick, action):
-    """The reason, and the values that `blocked_by` may have."""
-    tick.world.claimed = tick.claimed
+    """Return a pending action's reason, and the set of values that `blocked_by` may have."""
+    tick.world.charged_nominations = tick.charged_nominations
     try:
         return _why(tick, action)
     finally:
-        tick.world.claimed = []
+        tick.world.charged_nominations = []
 
 
 def _why(tick, action):
@@ -41,86 +41,95 @@ def _why_warm(tick, action, any_gate):
     world = tick.world
     if reason := any_gate.run_cap():
         return reason, {None}
-    left = world.budget_left(any_gate.queue)
-    if left["action"] <= 0:
+    remaining = world.quota_remaining(any_gate.queue)
+    if remaining["action"] <= 0:
         return "action_concurrency", {None}
-    gates = [g for g in entrances(world, action) if _passes_with_a_slot(g, g.pool.site)]
+    gates = [g for g in entrances(world, action) if _fits_with_a_slot(g, g.pool.cluster)]
     if not gates:
         return "environment_full", {None}
-    if not (gates := [gate for gate in gates if gate.passes_now(gate.pool.site)]):
+    if not (gates := [gate for gate in gates if gate.fits_now(gate.pool.cluster)]):
         return "worker_slots", {None}
-    heads = [head for gate in gates for head in draining_for(tick.holds, gate)]
+    heads = [head for gate in gates for head in draining_for(tick.reservations, gate)]
     if own := {head.id for head in heads if head.queue == action.queue}:
         return "behind_head", own
     return ("reserved", {head.id for head in heads}) if heads else ("environment_full", {None})
 
 
 def _why_ordinary(tick, action, gate):
-    if reason := gate.passed_over():
+    if reason := gate.skip_reason():
         return reason, {None}
-    if tick.claim_of(action):
+    if tick.nomination_of(action):
         return "preempting", {None}
-    usable, turn, holds = gate.usable(), tick.turns[action.queue], tick.holds
-    own = holds.binding(action).get(action.queue)
+    usable, turn, reservations = gate.usable(), tick.turns[action.queue], tick.reservations
+    own = reservations.binding(action).get(action.queue)
     if own and action.number <= own.head.number:
         own = None
-    if own and own.strict and (own.short_of_budget or all(site in own.usable for site in usable)):
+    if own and own.strict and (own.short_of_quota or all(cluster in own.usable for cluster in usable)):
         return "behind_head", {own.head.id}
-    if not any(map(gate.passes_now, usable)):
-        tick.world.claimed = []
+    if not any(map(gate.fits_now, usable)):
+        tick.world.charged_nominations = []
         reason = _refused_by_the_gate(gate, usable)
-        tick.world.fired["room is claimed"] += reason is None
-        return (reason, {None}) if reason else ("reserved", {claim.action.id for claim in tick.claimed})
+        tick.world.fired["capacity is kept for a nominee"] += reason is None
+        return (
+            (reason, {None})
+            if reason
+            else ("reserved", {nomination.action.id for nomination in tick.charged_nominations})
+        )
     if own and not own.strict and action in turn.cut_off:
         return "behind_head", {own.head.id}
     end = NEVER if action in turn.cut_off else ends_of(action, tick.world.now)
-    limits = holds.limits(gate, end, reservations=False)
-    open_sites = [site for site in limits if gate.passes(site, *limits[site])]
-    if not open_sites:
+    constraints = reservations.constraints(gate, end, honor_shared=False)
+    open_clusters = [cluster for cluster in constraints if gate.fits(cluster, *constraints[cluster])]
+    if not open_clusters:
         return "behind_head" if own.strict else "would_delay_head", {own.head.id}
-    binding = [hold for site in open_sites for hold in holds.reservations(gate, site, end)]
-    tick.world.fired["tenant's budget is reserved"] += not binding
-    return "reserved", {hold.head.id for hold in binding + holds.on_tenant(action)}
+    binding = [
+        reservation for cluster in open_clusters for reservation in reservations.shared_on(gate, cluster, end)
+    ]
+    tick.world.fired["tenant's quota is reserved"] += not binding
+    return "reserved", {reservation.head.id for reservation in binding + reservations.on_tenant(action)}
 
 
-def _passes_with_a_slot(gate, site):
-    left = gate.world.budget_left(gate.queue)
-    room = gate.world.free_room(site).less({"slot": -1})
-    room.scene = Scene("now, slots aside")
-    return gate.passes(site, [left], [room])
+def _fits_with_a_slot(gate, cluster):
+    remaining = gate.world.quota_remaining(gate.queue)
+    capacity = gate.world.available(cluster).less({"slot": -1})
+    capacity.scene = Scene("now, slots aside")
+    return gate.fits(cluster, [remaining], [capacity])
 
 
-def _totals_in_service(world, site):
-    free = world.free_room(site)
-    room = Amounts(free, free.rest)
-    for key, amount in free.at_least_zero().items():
+def _totals_in_service(world, cluster):
+    """Return a cluster's free totals, less what is free on nodes that take no work."""
+    available = world.available(cluster)
+    capacity = Amounts(available, available.rest)
+    for key, amount in available.at_least_zero().items():
         node, name = node_and_name(key)
         if (
-            node in site.hardware.tracked
-            and not world.in_service(site, node)
-            and site.hardware.capacity[name] < PLENTY
+            node in cluster.hardware.tracked
+            and not world.in_service(cluster, node)
+            and cluster.hardware.capacity[name] < PLENTY
         ):
-            room[name] -= amount
-            room[f"model:{site.hardware.tracked[node].model}"] -= amount * (name == "gpu")
-    return room
+            capacity[name] -= amount
+            capacity[f"model:{cluster.hardware.tracked[node].model}"] -= amount * (name == "gpu")
+    return capacity
 
 
 def _refused_by_the_gate(gate, usable):
-    if gate.short_of_budget():
+    if gate.short_of_quota():
         return (
-            "action_concurrency" if gate.world.budget_left(gate.queue)["action"] <= 0 else "queue_resources"
+            "action_concurrency"
+            if gate.world.quota_remaining(gate.queue)["action"] <= 0
+            else "queue_resources"
         )
-    if any(map(gate.passes_now, usable)):
+    if any(map(gate.fits_now, usable)):
         return None
-    if any(_passes_with_a_slot(gate, site) for site in usable):
+    if any(_fits_with_a_slot(gate, cluster) for cluster in usable):
         return "worker_slots"
-    heedless = copy.copy(gate)
-    heedless.heeds_lenders = False
-    if any(map(heedless.passes_now, usable)):
-        gate.world.fired["room is not lent"] += 1
+    ignoring_lenders = copy.copy(gate)
+    ignoring_lenders.honors_lenders = False
+    if any(map(ignoring_lenders.fits_now, usable)):
+        gate.world.fired["capacity is not lent"] += 1
         return "reserved"
-    left = [gate.world.budget_left(gate.queue)]
+    remaining = [gate.world.quota_remaining(gate.queue)]
     scattered = any(
-        gate.passes(s, left, [_totals_in_service(gate.world, s)]) for s in usable if s.hardware.tracks
+        gate.fits(s, remaining, [_totals_in_service(gate.world, s)]) for s in usable if s.hardware.tracks
     )
     return "fragmented" if scattered else "cluster_capacity"

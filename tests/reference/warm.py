@@ -1,12 +1,12 @@
 """Which pool a warm action enters."""
 
 from reference.gate import Gate, choose
-from reference.holds import NEVER
+from reference.reservations import NEVER
 from reference.things import NOTHING
 
 
 class PoolGate(Gate):
-    """The gate to one pool, for a seat or for one more replica. Either way the action is warm."""
+    """The gate to one pool: for a free seat or, if the pool is full, for one more replica."""
 
     def __init__(self, world, action, pool):
         super().__init__(world, action)
@@ -15,40 +15,48 @@ class PoolGate(Gate):
         self.demand = pool.environment.demand if self.grows else NOTHING
 
     def usable(self):
-        return [self.pool.site]
+        return [self.pool.cluster]
 
 
 def entrances(world, action):
-    """A gate to each pool that has a seat, then to each that is below its maximum."""
+    """Return a gate to each pool that has a free seat, then to each that may still grow."""
     gates = [PoolGate(world, action, pool) for pool in world.pools_for(action)]
     gates = [gate for gate in gates if not gate.grows or gate.pool.size < gate.pool.environment.replicas[1]]
     return sorted(gates, key=lambda gate: gate.grows)
 
 
-def draining_for(holds, gate):
-    """The overdue heads that keep an action out of a pool."""
+def draining_for(reservations, gate):
+    """Return the overdue heads that keep an action out of a pool, so that the pool can drain."""
     world, action = gate.world, gate.action
     payers = {replicas.queue for replicas in world.replicas if replicas.pool is gate.pool}
 
-    def drains(hold):
-        tenant = world.tenant_of(world.queue_of(hold.head))
-        queues = world.queues_of(tenant) if tenant else [hold.head.queue]
-        if world.queue_of(hold.head).priority < gate.queue.priority:
+    def drains(reservation):
+        tenant = world.tenant_of(world.queue_of(reservation.head))
+        queues = world.queues_of(tenant) if tenant else [reservation.head.queue]
+        if world.queue_of(reservation.head).priority < gate.queue.priority:
             return False
-        return hold.head.queue == action.queue or gate.pool.site in hold.reserved or payers & set(queues)
+        return (
+            reservation.head.queue == action.queue
+            or gate.pool.cluster in reservation.shared
+            or payers & set(queues)
+        )
 
-    older = [hold for hold in holds.binding(action).values() if hold.head.number < action.number]
-    return [hold.head for hold in older if hold.overdue and drains(hold)]
+    older = [
+        reservation
+        for reservation in reservations.binding(action).values()
+        if reservation.head.number < action.number
+    ]
+    return [reservation.head for reservation in older if reservation.overdue and drains(reservation)]
 
 
-def enter(holds, action):
-    """The gate by which an action gets in, and the models it gets, or None."""
-    world = holds.world
+def enter(reservations, action):
+    """Return the gate through which a warm action enters a pool and the models it gets, or None."""
+    world = reservations.world
     for gate in entrances(world, action):
-        if gate.run_cap() or draining_for(holds, gate):
+        if gate.run_cap() or draining_for(reservations, gate):
             continue
-        if not gate.grows and gate.passes_now(gate.pool.site):
+        if not gate.grows and gate.fits_now(gate.pool.cluster):
             return gate, ()
-        if gate.grows and (place := choose(gate, holds.limits(gate, NEVER))):
+        if gate.grows and (place := choose(gate, reservations.constraints(gate, NEVER))):
             return gate, place[1]
     return None

@@ -1,4 +1,4 @@
-"""Common slips, and the advice each gets."""
+"""Common mistakes, and the hint that each error gives."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from vecsched import Demand, Fleet, Queue, Resources, Scheduler, VecschedError
 
 
 @pytest.mark.parametrize(
-    ("slip", "advice"),
+    ("mistake", "hint"),
     [
         (lambda: Resources(gpu={"H100": 8}), '"H100:8"'),
         (lambda: Demand.pods(1, gpu=1, selector={"zone": "a"}), "Give it to a PodSet"),
@@ -15,9 +15,9 @@ from vecsched import Demand, Fleet, Queue, Resources, Scheduler, VecschedError
         (lambda: Scheduler(queues=[Queue("prod")]).submit("a"), "Name the queue to use"),
     ],
 )
-def test_the_error_says_what_to_write(slip, advice):
-    with pytest.raises(VecschedError, match=advice):
-        slip()
+def test_the_error_says_what_to_write(mistake, hint):
+    with pytest.raises(VecschedError, match=hint):
+        mistake()
 
 
 def test_a_pod_larger_than_any_node_is_told_so():
