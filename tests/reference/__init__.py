@@ -1,7 +1,8 @@
 """A plain model of docs/scheduling.md, and of the pages it leads to, against which the engine is tested.
 
 It shares no code with the engine and keeps no running totals: whatever can be worked out from the
-actions is worked out again each time. Keep it slow and easy to check against the pages.
+actions is worked out again each time. Only answers that do not depend on the actions
+are remembered. Keep it easy to check against the pages, even where that is slow.
 
     amounts       named quantities, and what a demand comes to
     hardware      what a cluster has, and which pods fit its nodes

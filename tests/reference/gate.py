@@ -1,7 +1,6 @@
 """Whether an action may start on a cluster, and with which models."""
 
 import copy
-from functools import cached_property
 
 import attrs
 
@@ -152,40 +151,40 @@ class Gate:
         """Tell whether the action could start on a cluster now, ignoring reservations."""
         return self.fits(cluster, [self.world.quota_remaining(self.queue)], [self.world.available(cluster)])
 
-    @cached_property
+    def fits_when_empty(self, cluster, kind):
+        """Tell whether the action would fit a cluster, in a scene of `kind`, if nothing were running.
+
+        The answer depends on the fleet and not on the work in it, so the world remembers it.
+        """
+        world, options = self.world, self.action.options
+        lendable = options.preemptible and not options.environment
+        key = cluster, kind, self.queue.name, self.demand, lendable, self.mode, self.honors_lenders
+        if key not in world.fits_when_empty:
+            capacity = world.available_when_empty(cluster, kind)
+            world.fits_when_empty[key] = self.fits(cluster, [world.full_quota(self.queue)], [capacity])
+        return world.fits_when_empty[key]
+
     def feasible(self):
         """Return the clusters where the action would fit if they were empty and wholly healthy."""
         if 0 in (self.queue.run_concurrency, self.queue.per_run_concurrency):
             return []
-        full_quota = [self.world.full_quota(self.queue)]
-        return [
-            s
-            for s in self.world.allowed(self.action)
-            if self.fits(s, full_quota, [self.world.available_when_empty(s, "built")])
-        ]
+        return [c for c in self.world.allowed(self.action) if self.fits_when_empty(c, "built")]
 
     def usable(self):
         """Return the clusters that the action could use: feasible, healthy enough, and with workers."""
-        full_quota = [self.world.full_quota(self.queue)]
-        clusters = [
-            cluster for cluster in self.feasible if cluster.healthy and self.world.has_workers(cluster)
-        ]
-        return [
-            cluster
-            for cluster in clusters
-            if self.fits(cluster, full_quota, [self.world.available_when_empty(cluster)])
-        ]
+        clusters = [c for c in self.feasible() if c.healthy and self.world.has_workers(c)]
+        return [cluster for cluster in clusters if self.fits_when_empty(cluster, "empty")]
 
     def skip_reason(self):
         """Return the reason for which a tick skips the action, or None."""
         world, queue = self.world, self.queue
         if not world.routes(queue):
             return "no_cluster"
-        if not self.feasible:
+        if not self.feasible():
             return "infeasible"
         if self.usable():
             return self.run_cap()
-        for cluster in [cluster for cluster in self.feasible if cluster.healthy]:
+        for cluster in [cluster for cluster in self.feasible() if cluster.healthy]:
             if not world.has_workers(cluster) or (
                 world.node_workers(cluster) and not cluster.unhealthy_nodes
             ):

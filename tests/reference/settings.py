@@ -1,5 +1,7 @@
 """The calls that change the fleet."""
 
+from functools import wraps
+
 from reference.admission import refill
 from reference.hardware import Hardware
 from reference.things import ClusterState, QueueState, TenantState, Worker
@@ -12,21 +14,35 @@ def known(table, name):
     return table[name]
 
 
+def changes_fleet(method):
+    """Make a call drop the answers that the world remembers about the fleet as it was."""
+
+    @wraps(method)
+    def call(self, *args, **options):
+        self.world.fits_when_empty.clear()
+        return method(self, *args, **options)
+
+    return call
+
+
 class Settings:
     def __init__(self, world):
         self.world = world
 
+    @changes_fleet
     def set_tenant(self, tenant):
         tenant_state = self.world.tenant_states.setdefault(tenant.name, TenantState(tenant))
         refill(tenant_state, self.world.now)
         tenant_state.tenant = tenant
         refill(tenant_state, self.world.now)
 
+    @changes_fleet
     def remove_tenant(self, name):
         if self.world.queues_of(known(self.world.tenant_states, name).tenant):
             raise Conflict(name)
         del self.world.tenant_states[name]
 
+    @changes_fleet
     def set_queue(self, queue):
         queue_state = self.world.queue_states.get(queue.name)
         for name in queue.clusters or ():
@@ -36,6 +52,7 @@ class Settings:
             known(self.world.tenant_states, queue.tenant)
         self.world.queue_states.setdefault(queue.name, QueueState(queue)).queue = queue
 
+    @changes_fleet
     def remove_queue(self, name):
         world, queue_state = self.world, known(self.world.queue_states, name)
         has_actions = any(name in (action.queue, action.next_queue) for action in world.unfinished)
@@ -43,12 +60,15 @@ class Settings:
             raise Conflict(name)
         del self.world.queue_states[name]
 
+    @changes_fleet
     def drain(self, queue):
         known(self.world.queue_states, queue).draining = True
 
+    @changes_fleet
     def resume(self, queue):
         known(self.world.queue_states, queue).draining = False
 
+    @changes_fleet
     def set_cluster(self, cluster):
         hardware = Hardware(cluster)
         state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, hardware))
@@ -64,6 +84,7 @@ class Settings:
             known(state.hardware.tracked, node)
         return state
 
+    @changes_fleet
     def remove_cluster(self, name):
         world = self.world
         known(world.clusters, name)
@@ -73,6 +94,7 @@ class Settings:
         world.nominations = [nomination for nomination in world.nominations if nomination.cluster != name]
         world.workers = {id: worker for id, worker in world.workers.items() if worker.cluster != name}
 
+    @changes_fleet
     def set_health(self, cluster, healthy, *, node=None):
         state = self._cluster_state(cluster, node)
         if node is None:
@@ -82,6 +104,7 @@ class Settings:
                 state.unhealthy_nodes - {node} if healthy else state.unhealthy_nodes | {node}
             )
 
+    @changes_fleet
     def set_external_usage(self, cluster, resources, *, node=None):
         state = self._cluster_state(cluster, node)
         if node is None:
@@ -89,6 +112,7 @@ class Settings:
         else:
             state.node_external[node] = resources
 
+    @changes_fleet
     def connect_worker(self, id, cluster, slots, *, node=None):
         world = self.world
         for other in world.free_slots(self._cluster_state(cluster, node)).keys() - {id}:
@@ -102,6 +126,7 @@ class Settings:
             del world.workers[id]
         world.workers[id] = Worker(cluster, slots, node)
 
+    @changes_fleet
     def disconnect_worker(self, id):
         worker = self.world.workers.get(id)
         if worker is None or not worker.connected:

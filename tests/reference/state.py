@@ -69,6 +69,7 @@ class World:
         self.finalizers = []
         self.nominations = []
         self.charged_nominations = []  # The nominations that count as consumers in this tick.
+        self.fits_when_empty = {}  # The answers of `Gate.fits_when_empty`, until the fleet next changes.
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
         self.history = History(self.fired)
