@@ -183,7 +183,7 @@ def test_a_subclass_that_skips_init_gets_an_error(call):
         def __init__(self):
             pass
 
-    with pytest.raises((VecschedError, RuntimeError, AttributeError)):
+    with pytest.raises(VecschedError, match="must call Scheduler.__init__"):
         getattr(Forgetful(), call[0])(*call[1:])
 
 
@@ -193,21 +193,34 @@ def test_a_second_init_is_refused():
         world.scheduler.__init__()
 
 
-def test_results_that_no_tick_made_are_refused_or_empty():
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "decisions",
+        "placed",
+        pytest.param(
+            "placement",
+            marks=pytest.mark.xfail(raises=AttributeError, reason="gpu_models does not refuse a blank one"),
+        ),
+    ],
+)
+def test_reading_a_result_that_no_tick_made_does_not_crash(kind):
+    """Its pointers are null. It may answer with blanks or raise TypeError, but not follow them."""
     decisions = Clocked().do("tick")
-    for made in (decisions, decisions.placed, decisions.placed[0]):
-        with suppress(TypeError):
-            blank = type(made).__new__(type(made))
-            for name in dir(blank):
-                if not name.startswith("_") or name in ("__repr__", "__len__"):
-                    with suppress(TypeError, AttributeError, ValueError, IndexError):
-                        value = getattr(blank, name)
-                        assert "east" not in repr(value() if callable(value) else value)
+    made = {"decisions": decisions, "placed": decisions.placed, "placement": decisions.placed[0]}[kind]
+    blank = type(made).__new__(type(made))
+    for name in dir(blank):
+        if not name.startswith("_") or name in ("__repr__", "__len__"):
+            with suppress(TypeError):
+                value = getattr(blank, name)
+                repr(value() if callable(value) else value)
 
 
-def test_a_demand_that_was_never_built_is_an_error(world):
-    with world.refuses((InvalidInput, AttributeError)):
-        world.do("submit", "a", Demand.__new__(Demand))
+@pytest.mark.xfail(raises=AttributeError, reason="the demand is hashed before it is checked")
+@pytest.mark.parametrize("call", [("submit", "a"), ("submit_many", ["a"]), ("why_not",)], ids=lambda c: c[0])
+def test_a_demand_that_was_never_built_is_an_error(world, call):
+    with world.refuses(InvalidInput):
+        world.do(*call, Demand.__new__(Demand))
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
