@@ -14,14 +14,16 @@ PYTEST := python -m pytest -n $(WORKERS) --dist worksteal
 ASV_HERE := asv run --python=same --show-stderr
 BASE ?= main
 COMMITS ?= 10
+SEEDS ?= 5000
 
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 ENGINE_SOURCES := $(CYTHON_SOURCES) $(shell find src -name '*.h')
+# One install builds every extension module, so the engine's stands for them all.
 BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
+.PHONY: demo test compare choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -29,6 +31,14 @@ demo: install
 
 test: install $(STAMPS)/tools
 	$(RUN) $(PYTEST) $(ARGS)
+
+# The seeds never wait, so one worker a core is enough.
+compare: install $(STAMPS)/tools
+	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal \
+	tests/properties/test_against_model.py $(ARGS)
+
+choose-seeds: install $(STAMPS)/tools
+	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds
 
 test-install: $(STAMPS)/tools
 	$(RUN) $(PYTEST) -m slow tests/test_package.py $(ARGS)
@@ -88,7 +98,8 @@ asv-machine: $(STAMPS)/tools
 install: $(BINARY)
 
 clean:
-	rm -rf build dist *.egg-info src/vecsched/*.so src/vecsched/sim/*.so asv_bench/.asv
+	rm -rf build dist *.egg-info asv_bench/.asv
+	find src -name '*.so' -delete
 	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find src plugins tests asv_bench -name __pycache__ -prune -exec rm -rf {} +
 

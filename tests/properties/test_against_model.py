@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -16,7 +17,11 @@ from vecsched.model import RejectReason
 from vecsched.model.results import Reason, StopCause
 
 STEPS = 120
-USUAL_SEEDS = 100
+SEEDS = seeds(100)
+SEEDS_PER_TEST = 10
+# Together these reach every one of RULES, some of which need a coincidence that takes thousands of seeds.
+# A change to the moves changes what each seed does: `make choose-seeds` then prints a new list.
+COVERING_SEEDS = [1, 3, 30, 35, 112, 119, 245, 382, 426, 601, 1679, 6480, 8293]
 COUNTS = ("run_concurrency", "per_run_concurrency", "action_concurrency", "worker_slots")
 RULES = [
     *(reason for reason in Reason if reason != "new"),
@@ -108,14 +113,20 @@ def play(seed):
     return scenario.world.fired
 
 
-def test_seeded_scenarios_agree_and_reach_every_rule():
-    chosen = seeds(USUAL_SEEDS)
-    fired = sum(map(play, chosen), Counter())
-    print(*(f"{count:9,} {name}" for name, count in fired.most_common()), sep="\n")
+@pytest.mark.parametrize(
+    "chunk",
+    [SEEDS[start : start + SEEDS_PER_TEST] for start in range(0, len(SEEDS), SEEDS_PER_TEST)],
+    ids=lambda chunk: f"{chunk.start}:{chunk.stop}",
+)
+def test_seeded_scenarios_agree(chunk):
+    for seed in chunk:
+        play(seed)
+
+
+def test_the_covering_seeds_agree_and_reach_every_rule():
+    fired = sum(map(play, COVERING_SEEDS), Counter())
     missed = [name for name in RULES if not fired[name]]
-    # A few rules need a coincidence that takes thousands of seeds. Each has a scenario test as well.
-    if len(chosen) >= USUAL_SEEDS:
-        assert len(missed) <= (0 if len(chosen) >= 5000 else len(RULES) // 10), missed
+    assert not missed, "Run `make choose-seeds`, and put its list in COVERING_SEEDS."
 
 
 class EngineAndModel(RuleBasedStateMachine):
