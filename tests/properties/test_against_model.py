@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -16,14 +17,18 @@ from vecsched.model import RejectReason
 from vecsched.model.results import Reason, StopCause
 
 STEPS = 120
-USUAL_SEEDS = 100
+SEEDS = seeds(100)
+SEEDS_PER_TEST = 10
+# Together these reach every one of RULES, some of which need a coincidence that takes thousands of seeds.
+# A change to the moves changes what each seed does: `make choose-seeds` then prints a new list.
+COVERING_SEEDS = [1, 3, 30, 35, 112, 119, 245, 382, 426, 601, 1679, 6480, 8293]
 COUNTS = ("run_concurrency", "per_run_concurrency", "action_concurrency", "worker_slots")
 RULES = [
     *(reason for reason in Reason if reason != "new"),
     *RejectReason,
     *(f"{policy} candidate starts" for policy in POLICIES),
     *(f"overdue {policy} head" for policy in POLICIES),
-    *("Conflict", "InvalidInput", "UnknownAction", "released", "lease"),
+    *("Conflict", "InvalidInput", "UnknownAction", "released", "finalizer"),
     *(f"stop for {cause}" for cause in StopCause),
     *(f"ended for {reason}" for reason in ("infeasible", "deadline", "max_queued_time")),
     *(f"refused by {limit}" for limit in ("max_actions", "max_runs", "max_actions_per_run")),
@@ -37,13 +42,13 @@ RULES = [
     "ends by the shadow time",
     "ends by another's shadow time",
     "fits its head's spare",
-    "fits a reservation's spare",
-    "reservation",
-    "reservation while short of budget",
-    "second reservation",
-    "second reservation refused",
+    "fits a shared reservation's spare",
+    "shared reservation",
+    "shared reservation while short of quota",
+    "second shared reservation",
+    "second shared reservation refused",
     "head leaves out a reserved cluster",
-    "overdue head holds several clusters",
+    "overdue head reserves several clusters",
     "past backfill_depth",
     "limit ignored past backfill_depth",
     "prefer decides",
@@ -59,35 +64,35 @@ RULES = [
     "rollback while stopping",
     "head again after a rollback",
     "pending action is updated",
-    "update takes hold on a retry",
-    "lease waits for a slot",
-    "lease on another worker",
+    "update takes effect on a retry",
+    "finalizer waits for a slot",
+    "finalizer on another worker",
     "head stuck on parents",
-    "child passes a stuck head",
-    "tenant's budget is reserved",
+    "child overtakes a stuck head",
+    "tenant's quota is reserved",
     "pool starts",
     "pool grows",
     "takes a seat",
-    "afresh for new seats",
-    "warm action passes a head",
+    "restart for new seats",
+    "warm action overtakes a head",
     "overdue head puts the ordinary lane first",
     "rollback takes replicas back",
     "within chooses",
     "spread_by decides",
     "gang packs in another order",
-    "head holds the closest nodes",
-    "overdue head holds every node",
+    "head reserves the closest nodes",
+    "overdue head reserves every node",
     "deadlock for fragmented",
-    "room is not lent",
-    "lender ignores a reservation",
+    "capacity is not lent",
+    "lender ignores a shared reservation",
     "priority preemption",
     "reclaim",
     "eviction on nodes",
     "victim is spared",
     "no eviction would help",
-    "room is claimed",
-    "claimant starts",
-    "claim lapses",
+    "capacity is kept for a nominee",
+    "nominee starts",
+    "nomination lapses",
     "restored after snapshot",
     "restored after changes",
 ]
@@ -108,14 +113,20 @@ def play(seed):
     return scenario.world.fired
 
 
-def test_seeded_scenarios_agree_and_reach_every_rule():
-    chosen = seeds(USUAL_SEEDS)
-    fired = sum(map(play, chosen), Counter())
-    print(*(f"{count:9,} {name}" for name, count in fired.most_common()), sep="\n")
+@pytest.mark.parametrize(
+    "chunk",
+    [SEEDS[start : start + SEEDS_PER_TEST] for start in range(0, len(SEEDS), SEEDS_PER_TEST)],
+    ids=lambda chunk: f"{chunk.start}:{chunk.stop}",
+)
+def test_seeded_scenarios_agree(chunk):
+    for seed in chunk:
+        play(seed)
+
+
+def test_the_covering_seeds_agree_and_reach_every_rule():
+    fired = sum(map(play, COVERING_SEEDS), Counter())
     missed = [name for name in RULES if not fired[name]]
-    # A few rules need a coincidence that takes thousands of seeds. Each has a scenario test as well.
-    if len(chosen) >= USUAL_SEEDS:
-        assert len(missed) <= (0 if len(chosen) >= 5000 else len(RULES) // 10), missed
+    assert not missed, "Run `make choose-seeds`, and put its list in COVERING_SEEDS."
 
 
 class EngineAndModel(RuleBasedStateMachine):
