@@ -40,7 +40,7 @@ def built(case, size):
     return case.build(size)
 
 
-def steady(scheduler, flying, demand=lambda: CPU, **options):
+def boottime(scheduler, flying, demand=lambda: CPU, **options):
     """A round in which the oldest action in flight ends, one that waited starts, and one more arrives."""
 
     def one_round():
@@ -87,7 +87,7 @@ class IdleQueues(Case):
     def build(size):
         scheduler = scheduler_of({"cpu": 1}, *(Queue(f"q{n}") for n in range(size)))
         scheduler.submit("first", CPU, queue="q0")
-        return steady(scheduler, full(scheduler, 1), queue="q7")
+        return boottime(scheduler, full(scheduler, 1), queue="q7")
 
     def time_round(self, size):
         self.round()
@@ -104,7 +104,7 @@ class DistinctDemands(Case):
         scheduler.submit("blocker", GPU)
         scheduler.submit("first", CPU)
         scheduler.submit_many(new_ids(size), [Demand.pods(1, gpu=1, memory=1 + n) for n in range(size)])
-        return steady(scheduler, full(scheduler, 2)[1:])
+        return boottime(scheduler, full(scheduler, 2)[1:])
 
     def time_round(self, size):
         self.round()
@@ -145,7 +145,7 @@ class InFlightUnderBackfill(Case):
         scheduler.submit_many(new_ids(size), CPU, max_runtime=range(1000, 1000 + size))
         scheduler.submit("head", Demand.pods(size // 2, cpu=1))
         scheduler.submit("first", CPU, max_runtime=10)
-        return steady(scheduler, full(scheduler, size + 1)[-1:], max_runtime=10)
+        return boottime(scheduler, full(scheduler, size + 1)[-1:], max_runtime=10)
 
     def time_round(self, size):
         self.round()
@@ -163,7 +163,7 @@ class ShadowMoves(Case):
         )
         scheduler.submit_many(new_ids(size), CPU, max_runtime=range(1000, 1000 + size))
         scheduler.submit("head", Demand.pods(size // 2, cpu=1))
-        return steady(scheduler, full(scheduler, size)[-1:], queue="top", max_runtime=2 * size)
+        return boottime(scheduler, full(scheduler, size)[-1:], queue="top", max_runtime=2 * size)
 
     def time_round(self, size):
         self.round()

@@ -29,7 +29,7 @@ from vecsched.model import (
     UnknownAction, VecschedError, Workload,
 )
 from vecsched.model.cluster import names_of_nodes
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration

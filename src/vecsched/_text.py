@@ -4,7 +4,7 @@ import os
 
 import charset_normalizer
 
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 
 # Latin-1 covers the five bytes that Windows-1252 leaves undefined.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
@@ -14,7 +14,7 @@ _HINT = "Unpack it, or save it as UTF-8."
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     """Return the text of a file of at most `max_bytes`, with `\\n` for every line ending."""
     if not isinstance(path, (str, os.PathLike)):
-        raise InvalidInput(f"{shown(path)} is not a path. Give the name of a file.")
+        raise InvalidInput(f"{quote(path)} is not a path. Give the name of a file.")
     name = os.fspath(path)
     try:
         with open(os.path.expanduser(name), "rb") as file:

@@ -22,7 +22,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from vecsched._text import read_text
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_DEPTH = 64
@@ -221,7 +221,7 @@ class _Builder:
         if aliased:
             return aliased
         if event.tag is not None and event.tag not in _TAGS:
-            raise self._error(offset, f"the tag {shown(event.tag)} is not supported. Write a plain value.")
+            raise self._error(offset, f"the tag {quote(event.tag)} is not supported. Write a plain value.")
         if isinstance(event, events.ScalarEvent):
             node = _Node(self._scalar(event), offset)
         else:
@@ -240,7 +240,7 @@ class _Builder:
         # An anchor is known only once its value is whole, so no value can hold itself.
         if (node := self._anchors.get(event.anchor)) is None:
             hint = nearest(event.anchor, self._anchors) or " Define it above, or put the text in quotes."
-            raise self._error(offset, f"no finished value has the anchor {shown(event.anchor)}.{hint}")
+            raise self._error(offset, f"no finished value has the anchor {quote(event.anchor)}.{hint}")
         self._aliased += node.size
         if self._aliased > MAX_ALIASED_VALUES:
             message = f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values. Use fewer."
@@ -282,7 +282,7 @@ class _Builder:
             elif key in members:
                 first = self._text.count("\n", 0, members[key][0]) + 1
                 hint = "Put a line of --- between manifests." if key == "apiVersion" else "Keep one."
-                raise self._error(offset, f"the key {shown(key)} is repeated from line {first}. {hint}")
+                raise self._error(offset, f"the key {quote(key)} is repeated from line {first}. {hint}")
             else:
                 members[key] = (offset, value)
         return merged | members

@@ -28,7 +28,7 @@ from vecsched.model import (
 )
 from vecsched.model.cluster import check_totals, check_tracked, tracked_nodes
 from vecsched.model.enums import Choice
-from vecsched.model.errors import inside, invalid, nearest, shown, unknown_key
+from vecsched.model.errors import inside, invalid, nearest, quote, unknown_key
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
 from vecsched.model.names import parse_list
 from vecsched.model.resources import arguments_of, as_resources
@@ -128,7 +128,7 @@ def from_plain(cls: type[T], data: object) -> T:
 
 def _check_supported(cls: type) -> None:
     if not isinstance(cls, type) or not (cls in _NOUNS or issubclass(cls, (Resources, Choice))):
-        raise InvalidInput(f"{shown(cls)} has no plain form. Give one of vecsched's values, such as a Queue.")
+        raise InvalidInput(f"{quote(cls)} has no plain form. Give one of vecsched's values, such as a Queue.")
 
 
 def _named(values: object, cls: type[Any], key: str) -> tuple[Any, ...]:
@@ -138,9 +138,9 @@ def _named(values: object, cls: type[Any], key: str) -> tuple[Any, ...]:
         names = set()
         for index, item in enumerate(items):
             if not isinstance(item, cls):
-                raise invalid(f"{key} must hold {cls.__name__} values, not {shown(item)}.", index)
+                raise invalid(f"{key} must hold {cls.__name__} values, not {quote(item)}.", index)
             if item.name in names:
-                raise invalid(f"two {key} are named {shown(item.name)}. Rename one.", index, "name")
+                raise invalid(f"two {key} are named {quote(item.name)}. Rename one.", index, "name")
             names.add(item.name)
     return items
 
@@ -164,7 +164,7 @@ def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
         for position, name in enumerate(queue.clusters or ()):
             if name not in known:
                 hint = nearest(name, known) or " Add it under clusters, or take it off this queue."
-                message = f"queue {shown(queue.name)}: there is no cluster {shown(name)}.{hint}"
+                message = f"queue {quote(queue.name)}: there is no cluster {quote(name)}.{hint}"
                 raise invalid(message, "queues", index, "clusters", position)
 
 
@@ -172,7 +172,7 @@ def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None
     for index, queue in enumerate(queues):
         if queue.tenant is not None and queue.tenant not in known:
             hint = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."
-            message = f"queue {shown(queue.name)}: there is no tenant {shown(queue.tenant)}.{hint}"
+            message = f"queue {quote(queue.name)}: there is no tenant {quote(queue.tenant)}.{hint}"
             raise invalid(message, "queues", index, "tenant")
 
 
@@ -227,9 +227,9 @@ def _reader(cls: type) -> Callable[[object], Any]:
         if not isinstance(data, Mapping):
             keys = ", ".join(required or list(parameters)[:2])
             article = "an" if noun[0] in "aeiou" else "a"
-            raise InvalidInput(f"{article} {noun} must be a mapping (with {keys}), not {shown(data)}.")
+            raise InvalidInput(f"{article} {noun} must be a mapping (with {keys}), not {quote(data)}.")
         arguments = dict(data)
-        with inside(owner=f"{noun} {shown(data['name'])}" if data.get("name") else ""):
+        with inside(owner=f"{noun} {quote(data['name'])}" if data.get("name") else ""):
             for key in data:
                 if key not in parameters:
                     raise unknown_key(key, parameters)

@@ -16,7 +16,7 @@ from vecsched._engine.messages import wait_from
 from vecsched._log import log
 from vecsched.config import Fleet
 from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
-from vecsched.model.errors import invalid, nearest, shown
+from vecsched.model.errors import invalid, nearest, quote
 from vecsched.model.limits import MAX_CLUSTERS, MAX_MODELS, MAX_QUEUES
 from vecsched.model.names import FrozenMap, parse_flag, parse_list, parse_name
 from vecsched.model.quantities import parse_count
@@ -65,7 +65,7 @@ class Scheduler(Engine):
         node_scorer: "Scorer | None" = None,
     ) -> None:
         if not callable(clock):
-            raise InvalidInput(f"clock must be a function that returns seconds, not {shown(clock)}.")
+            raise InvalidInput(f"clock must be a function that returns seconds, not {quote(clock)}.")
         if isinstance(clusters, Fleet):
             raise InvalidInput(
                 "Scheduler takes a fleet's parts. "
@@ -126,7 +126,7 @@ class Scheduler(Engine):
         """Remove a tenant that no queue names."""
         if queues := self._queues_of(tenant := _existing(tenant, "tenant", self._layout.tenants)):
             log("change_refused", tenant=tenant, queues=len(queues))
-            raise Conflict(f"tenant {shown(tenant)} is named by queue {shown(queues[0])}. Change that first.")
+            raise Conflict(f"tenant {quote(tenant)} is named by queue {quote(queues[0])}. Change that first.")
         self._remove_tenant(tenant)
         log("tenant_removed", tenant=tenant)
 
@@ -148,11 +148,11 @@ class Scheduler(Engine):
         tally = self._queue_tally(queue := self._queue(queue))
         if unfinished := tally.pending + tally.in_flight:
             log("change_refused", queue=queue, unfinished=unfinished)
-            raise Conflict(f"queue {shown(queue)} has work ({unfinished:,} unfinished). Drain it first.")
+            raise Conflict(f"queue {quote(queue)} has work ({unfinished:,} unfinished). Drain it first.")
         if self._queue_counts(queue)["ties"]:
             log("change_refused", queue=queue, unfinished=0)
             raise Conflict(
-                f"queue {shown(queue)} still has an open run, a warm pool or an action on its way to it. "
+                f"queue {quote(queue)} still has an open run, a warm pool or an action on its way to it. "
                 "Close any open run; a pool goes once it has been idle for its idle_ttl."
             )
         self._remove_queue(queue)
@@ -165,13 +165,13 @@ class Scheduler(Engine):
         if counts["in_flight"]:
             log("change_refused", cluster=cluster, unfinished=counts["in_flight"])
             raise Conflict(
-                f"cluster {shown(cluster)} has work ({counts['in_flight']:,} in flight). "
+                f"cluster {quote(cluster)} has work ({counts['in_flight']:,} in flight). "
                 "Mark it unhealthy, and let that finish first."
             )
         if counts["pools"] or counts["leases"]:
             log("change_refused", cluster=cluster, unfinished=0)
             held = "an environment's pool" if counts["pools"] else "a lease that is not finalized"
-            raise Conflict(f"cluster {shown(cluster)} has {held}. Mark it unhealthy, and let that end first.")
+            raise Conflict(f"cluster {quote(cluster)} has {held}. Mark it unhealthy, and let that end first.")
         self._remove_cluster(cluster)
         self._retired = summed([self._retired, Tally({name: counts[name] for name in _ADMISSIONS}, 0, 0, {})])
         log("cluster_removed", cluster=cluster)
@@ -350,7 +350,7 @@ class Scheduler(Engine):
     def _check_route(self, queue: Queue) -> None:
         if queue.tenant is not None and queue.tenant not in self._layout.tenants:
             raise invalid(
-                f"queue {shown(queue.name)} names tenant {shown(queue.tenant)}, which does not exist."
+                f"queue {quote(queue.name)} names tenant {quote(queue.tenant)}, which does not exist."
                 f"{nearest(queue.tenant, self._layout.tenants) or ' Add it first.'}",
                 "tenant",
             )
@@ -358,7 +358,7 @@ class Scheduler(Engine):
         for name in queue.clusters or ():
             if name not in self._layout.clusters and name not in ((before and before.clusters) or ()):
                 raise invalid(
-                    f"queue {shown(queue.name)} names cluster {shown(name)}, which does not exist."
+                    f"queue {quote(queue.name)} names cluster {quote(name)}, which does not exist."
                     f"{nearest(name, self._layout.clusters) or ' Add it first.'}",
                     "clusters",
                 )
@@ -377,7 +377,7 @@ def _existing(name: object, noun: str, known: Mapping[str, object]) -> str:
     text = parse_name(name, f"the name of a {noun}")
     if text not in known:
         mend = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
-        raise InvalidInput(f"there is no {noun} {shown(text)}.{mend}")
+        raise InvalidInput(f"there is no {noun} {quote(text)}.{mend}")
     return text
 
 
@@ -388,7 +388,7 @@ def _scorer(value: object, what: str) -> "Scorer | None":
 
     if not isinstance(value, Scorer):
         raise InvalidInput(
-            f"{what} must be compiled, not {shown(value)}. Decorate it with vecsched.kernels.scorer."
+            f"{what} must be compiled, not {quote(value)}. Decorate it with vecsched.kernels.scorer."
         )
     return value
 
@@ -400,10 +400,10 @@ def _node(name: object) -> str:
 def _check_room_for(value: _Named, kind: type[_Named], known: Mapping[str, object], most: int) -> None:
     noun = kind.__name__.lower()
     if not isinstance(value, kind):
-        raise InvalidInput(f"a {noun} must be a {kind.__name__} value, not {shown(value)}.")
+        raise InvalidInput(f"a {noun} must be a {kind.__name__} value, not {quote(value)}.")
     if value.name not in known and len(known) >= most:
         raise InvalidInput(
-            f"{noun} {shown(value.name)} is one above the limit of {most:,} {noun}s. Remove some."
+            f"{noun} {quote(value.name)} is one above the limit of {most:,} {noun}s. Remove some."
         )
 
 
@@ -413,6 +413,6 @@ def _distinct(values: Iterable[_Named], kind: type[_Named], most: int) -> list[_
     for value in parse_list(values, f"{noun}s", f"{kind.__name__} values"):
         _check_room_for(value, kind, found, most)
         if value.name in found:
-            raise InvalidInput(f"two {noun}s are named {shown(value.name)}. Rename one.")
+            raise InvalidInput(f"two {noun}s are named {quote(value.name)}. Rename one.")
         found[value.name] = value
     return list(found.values())

@@ -11,7 +11,7 @@ from vecsched.demand import Context
 from vecsched.demand._fields import Path, described
 from vecsched.demand._files import _by_kind_and_name
 from vecsched.model import Demand, InvalidInput, Workload
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 
 __all__ = ["check_plugin"]
 
@@ -55,7 +55,7 @@ def _check_answer(read: _Reader, sample: object) -> Workload:
     except Exception as error:
         raise AssertionError(f"the plugin cannot read the sample: {summary(error)}.") from error
     if not isinstance(first, Workload):
-        raise AssertionError(f"the plugin returned {shown(first)}. Return a Workload.")
+        raise AssertionError(f"the plugin returned {quote(first)}. Return a Workload.")
     if changed:
         raise AssertionError("the plugin changed its input, which is the caller's. Copy what it changes.")
     if first != second:
@@ -73,7 +73,7 @@ def _check_field(read: _Reader, sample: object, path: Path, value: object, deman
         # Other text, or another list, may be valid; and so may text for a number, as with a label.
         wrong_type = wrong == ("not valid" if isinstance(value, (list, tuple)) else ["not valid"])
         if wrong_type and spoilt is not None and spoilt == without != demand:
-            cause = f"{shown(wrong)} is counted as if the field were absent. Raise InvalidInput for it."
+            cause = f"{quote(wrong)} is counted as if the field were absent. Raise InvalidInput for it."
             raise AssertionError(described(path, cause))
 
 
@@ -84,7 +84,7 @@ def _demand_with(read: _Reader, sample: object, path: Path, value: object) -> De
     except InvalidInput:
         return None
     except Exception as error:
-        change = "removed" if value is _REMOVED else f"set to {shown(value)}"
+        change = "removed" if value is _REMOVED else f"set to {quote(value)}"
         cause = f"with this {change}, the plugin fails with {summary(error)}. Read it with Field."
         raise AssertionError(described(path, cause)) from error
     return demand

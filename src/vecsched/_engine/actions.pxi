@@ -30,7 +30,7 @@ cdef class Actions(Admission):
         cdef int code = outcome_from(outcome)
         cdef int64_t number = attempt_from(attempt)
         if reason is not None and not isinstance(reason, str):
-            raise InvalidInput(f"reason must be text, not {shown(reason)}.")
+            raise InvalidInput(f"reason must be text, not {quote(reason)}.")
         self.read_clock()
         cdef int32_t r = self.reported(name, number)
         if r == NONE:
@@ -160,7 +160,7 @@ cdef class Actions(Admission):
         cdef Request request = self.request_of(r) or empty_request()
         if demand is not None and request.environment is not None:
             raise InvalidInput(
-                f"action {shown(id)} runs in an environment, so its own demand is not charged. "
+                f"action {quote(id)} runs in an environment, so its own demand is not charged. "
                 "Submit a new action, with another environment."
             )
         cdef int32_t shape_before = row.shape, queue_before = row.queue
@@ -251,9 +251,9 @@ cdef class Actions(Admission):
         cdef Core* s = self.s
         cdef Decisions kept = Decisions.__new__(Decisions)
         cdef int32_t i
-        kind, scorer, place = "cluster", self.scorers[0], f"cluster {shown(self.names.clusters[s.failed_cluster])}"
+        kind, scorer, place = "cluster", self.scorers[0], f"cluster {quote(self.names.clusters[s.failed_cluster])}"
         if s.failed_host != NONE:
-            kind, scorer, place = "node", self.scorers[1], f"node {shown(self.names.hosts[s.failed_host])} of {place}"
+            kind, scorer, place = "node", self.scorers[1], f"node {quote(self.names.hosts[s.failed_host])} of {place}"
         for i in range(s.placed.used - 1, -1, -1):
             self.undo_placement(ints(&s.placed)[i])
         kept.finalizer_list, kept.ended_list, kept.released_list = finalizers, self.list_ended(), self.list_released()
@@ -261,7 +261,7 @@ cdef class Actions(Admission):
             self.add_undelivered(kept)
         self.undelivered = kept
         return VecschedError(
-            f"{kind} scorer {shown(scorer.__name__)} raised an error or returned NaN for {place}, so the tick placed "
+            f"{kind} scorer {quote(scorer.__name__)} raised an error or returned NaN for {place}, so the tick placed "
             "nothing. Call the scorer from Python to see why."
         )
 

@@ -140,7 +140,7 @@ cdef class Admission(Leases):
         for field, value in given.items():
             if known[field] != value:
                 raise Conflict(
-                    f"action {shown(self.object_of(r, ID))} was submitted with {field} {known[field]}, not {value}. "
+                    f"action {quote(self.object_of(r, ID))} was submitted with {field} {known[field]}, not {value}. "
                     "Give another action another id."
                 )
         return 0
@@ -153,7 +153,7 @@ cdef class Admission(Leases):
             for name in names or ():
                 if name not in self.cluster_ids:
                     mend = nearest(name, self.cluster_ids) or " Add it first."
-                    raise InvalidInput(f"{what} names cluster {shown(name)}, which does not exist.{mend}")
+                    raise InvalidInput(f"{what} names cluster {quote(name)}, which does not exist.{mend}")
         return 0
 
     @cython.final
@@ -163,11 +163,11 @@ cdef class Admission(Leases):
             mend = nearest(queue, self.queue_ids) or (
                 " Name the queue to use." if queue == "default" else " Add it first."
             )
-            raise Rejected("unknown_queue", f"there is no queue {shown(queue)}.{mend}")
+            raise Rejected("unknown_queue", f"there is no queue {quote(queue)}.{mend}")
         cdef const QueueRow* q = queue_at(self.s, index)
         if q.draining and not has_started(self.s, self.run_ids.get((index, run), NONE)):
             state = "draining, and takes only actions of runs in flight" if q.unfinished or q.runs else "drained"
-            raise Rejected("not_active", f"queue {shown(queue)} is {state}. Resume it.")
+            raise Rejected("not_active", f"queue {quote(queue)} is {state}. Resume it.")
         return index
 
     @cython.final
@@ -177,7 +177,7 @@ cdef class Admission(Leases):
         cdef const QueueRow* q = queue_at(self.s, index)
         if q.unfinished >= q.depth:
             raise Rejected(
-                "depth", f"queue {shown(queue)} is full, at its depth of {q.depth:,}. Submit later, or raise it."
+                "depth", f"queue {quote(queue)} is full, at its depth of {q.depth:,}. Submit later, or raise it."
             )
         if q.tenant != NONE:
             self.check_tenant(q.tenant, run, moving != NULL and queue_at(self.s, moving.queue).tenant == q.tenant)
@@ -199,7 +199,7 @@ cdef class Admission(Leases):
 
     @cython.final
     cdef object past_limit(self, int32_t tenant, str limit, int64_t most):
-        name = shown(self.names.queues[tenant])
+        name = quote(self.names.queues[tenant])
         return Rejected("tenant_limit", f"tenant {name} is at its {limit} of {most:,}. Submit later, or raise it.")
 
     @cython.final
@@ -211,7 +211,7 @@ cdef class Admission(Leases):
         if t.submit_rate == 0 or tokens < 1 - 1e-9:  # ten tenths must make one
             raise Rejected(
                 "rate",
-                f"tenant {shown(self.names.queues[tenant])} is at its submit_rate of {t.submit_rate:g} a second. "
+                f"tenant {quote(self.names.queues[tenant])} is at its submit_rate of {t.submit_rate:g} a second. "
                 "Submit later, or raise it.",
             )
         t.tokens, t.tokens_at_us = tokens - 1, self.s.now_us

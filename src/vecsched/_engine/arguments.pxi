@@ -75,7 +75,7 @@ cdef object demand_from(object value):
     if isinstance(value, Demand):
         return Demand(*value.pod_sets)
     raise InvalidInput(
-        f"demand must be a Demand, such as Demand.pods(1, cpu=2), or a Workload, not {shown(value)}."
+        f"demand must be a Demand, such as Demand.pods(1, cpu=2), or a Workload, not {quote(value)}."
     )
 
 

@@ -14,7 +14,7 @@ from vecsched._engine.catalog import Catalog
 from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, Queue, Resources, Tenant
 from vecsched.model.accelerators import allows
 from vecsched.model.cluster import check_tracked, tracked_nodes
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
 
 Matrix: TypeAlias = NDArray[np.int64]
@@ -153,7 +153,7 @@ class Layout:
         for key, amount in _tracked(axes.room_of(cluster)).items():
             if self._totals[key] - before.get(key, 0) + amount > MAX_FLEET_TOTAL:
                 raise InvalidInput(
-                    f"cluster {shown(cluster.name)} takes the fleet's total {key[1] or key[0]} above the "
+                    f"cluster {quote(cluster.name)} takes the fleet's total {key[1] or key[0]} above the "
                     "limit of 2^62. Check the node counts and the units."
                 )
 

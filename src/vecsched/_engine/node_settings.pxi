@@ -83,12 +83,12 @@ cdef class NodeSettings(Demands):
         cdef int32_t index = self.cluster_ids[cluster], h = self.find_host(index, node)
         if not cluster_at(self.s, index).tracks_nodes:
             raise InvalidInput(
-                f'cluster {shown(cluster)} does not track its nodes. Give it placement="nodes", or leave node out.'
+                f'cluster {quote(cluster)} does not track its nodes. Give it placement="nodes", or leave node out.'
             )
         if h == NONE:
             names = [name for name in self.host_ids[index] if self.find_host(index, name) != NONE]
-            mend = nearest(node, names[:1000]) or (f" Its first is {shown(names[0])}." if names else "")
-            raise InvalidInput(f"cluster {shown(cluster)} has no node {shown(node)}.{mend}")
+            mend = nearest(node, names[:1000]) or (f" Its first is {quote(names[0])}." if names else "")
+            raise InvalidInput(f"cluster {quote(cluster)} has no node {quote(node)}.{mend}")
         return h
 
     @cython.final

@@ -13,7 +13,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from vecsched.config import from_plain, to_plain
 from vecsched.model import InvalidInput
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.model.names import is_iterable
 
 Record: TypeAlias = dict[str, Any]
@@ -91,7 +91,7 @@ class Ledger:
         if isinstance(records, Mapping):
             records = records.values()
         if isinstance(records, (str, bytes)) or not is_iterable(records):
-            raise InvalidInput(f"records must be those of snapshot() or changes(), not {shown(records)}.")
+            raise InvalidInput(f"records must be those of snapshot() or changes(), not {quote(records)}.")
         latest = {}
         for index, record in enumerate(records):
             _verify(index, record)
@@ -105,7 +105,7 @@ class Ledger:
         if not self._totals().items() <= values[META].items():
             raise InvalidInput(
                 f"the records do not belong together: {len(self.checks):,} are here, of "
-                f"{shown(values[META].get('count'))}, and some are missing, extra or out of date. {_MEND}"
+                f"{quote(values[META].get('count'))}, and some are missing, extra or out of date. {_MEND}"
             )
         return values
 
@@ -122,11 +122,11 @@ class Ledger:
 
 def _verify(index: int, record: object) -> None:
     if not isinstance(record, (dict, Mapping)):
-        raise InvalidInput(f"record {index} must be a dict, not {shown(record)}. Decode it from JSON first.")
+        raise InvalidInput(f"record {index} must be a dict, not {quote(record)}. Decode it from JSON first.")
     key, version, value = record.get("key"), record.get("version"), record.get("value", False)
     if type(version) is int and version > VERSION:
         raise InvalidInput(
-            f"record {index} ({shown(key)}) has format version {shown(version)}, and this vecsched reads "
+            f"record {index} ({quote(key)}) has format version {quote(version)}, and this vecsched reads "
             f"up to {VERSION}. Upgrade it."
         )
     try:
@@ -140,5 +140,5 @@ def _verify(index: int, record: object) -> None:
         sound = False
     if not sound:
         raise InvalidInput(
-            f"record {index} ({shown(key)}) is damaged: it does not match its checksum. {_MEND}"
+            f"record {index} ({quote(key)}) is damaged: it does not match its checksum. {_MEND}"
         )

@@ -37,10 +37,10 @@ cdef Request request_from(
         request.task = name_from(task, "task")
     if environment is not None and not isinstance(environment, Environment):
         raise InvalidInput(
-            f'environment must be an Environment, such as Environment("name", demand), not {shown(environment)}.'
+            f'environment must be an Environment, such as Environment("name", demand), not {quote(environment)}.'
         )
     if retry is not None and not isinstance(retry, Retry):
-        raise InvalidInput(f"retry must be a Retry, such as Retry(3), not {shown(retry)}.")
+        raise InvalidInput(f"retry must be a Retry, such as Retry(3), not {quote(retry)}.")
     request.environment, request.retry = environment, retry
     request.clusters, request.prefer = clusters_from(clusters, "clusters"), clusters_from(prefer, "prefer")
     request.max_queued_us = duration_from(max_queued_time, "max_queued_time")

@@ -186,7 +186,7 @@ cdef class Settings(NodeSettings):
         if index != NONE and tracks_nodes and not cluster_at(s, index).tracks_nodes:
             if cluster_at(s, index).charges > cluster_at(s, index).releases or cluster_at(s, index).pools:
                 raise Conflict(
-                    f"cluster {shown(cluster.name)} has work on nodes that vecsched does not know, so it cannot "
+                    f"cluster {quote(cluster.name)} has work on nodes that vecsched does not know, so it cannot "
                     'change to placement "nodes" yet. Drain its queues, and let that end first.'
                 )
         self.need_axes(self.layout.keys_of_cluster(cluster))
@@ -245,8 +245,8 @@ cdef class Settings(NodeSettings):
         if index != NONE and (worker_at(s, index).cluster != cluster or worker_at(s, index).host != host):
             if worker_at(s, index).used:
                 raise Conflict(
-                    f"worker {shown(name)} still has work on cluster "
-                    f"{shown(self.names.clusters[worker_at(s, index).cluster])}. Finish that before moving it."
+                    f"worker {quote(name)} still has work on cluster "
+                    f"{quote(self.names.clusters[worker_at(s, index).cluster])}. Finish that before moving it."
                 )
             self._disconnect_worker(name)
             index = NONE
@@ -261,13 +261,13 @@ cdef class Settings(NodeSettings):
             others, tied = others - 1, tied - (worker_at(self.s, worker).host != NONE)
         if others and (tied > 0) != (host != NONE):
             raise Conflict(
-                f"the other workers of cluster {shown(self.names.clusters[index])} name {'a' if tied else 'no'} "
+                f"the other workers of cluster {quote(self.names.clusters[index])} name {'a' if tied else 'no'} "
                 "node. Connect all of them with node=, or none."
             )
         if host != NONE and host_at(self.s, host).worker not in (NONE, worker):
             raise Conflict(
-                f"node {shown(self.names.hosts[host])} has worker "
-                f"{shown(self.names.workers[host_at(self.s, host).worker])}. Disconnect that first."
+                f"node {quote(self.names.hosts[host])} has worker "
+                f"{quote(self.names.workers[host_at(self.s, host).worker])}. Disconnect that first."
             )
         return 0
 

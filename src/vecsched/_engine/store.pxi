@@ -90,7 +90,7 @@ cdef class Store:
     cdef int32_t known(self, object id) except -1:
         cdef int32_t r = self.find(key_from(id, "an action's id"))
         if r == NONE:
-            raise UnknownAction(f"no action {shown(id)} is known. It was never submitted, or ended long ago.")
+            raise UnknownAction(f"no action {quote(id)} is known. It was never submitted, or ended long ago.")
         return r
 
     @cython.final
@@ -330,5 +330,5 @@ cdef inline double time_from(object reading) except? -1:
     elif isinstance(reading, (int, float, np.integer, np.floating)) and abs(reading) <= MAX_SECONDS:
         seconds = reading
     if not -LONGEST_SECONDS <= seconds <= LONGEST_SECONDS:
-        raise InvalidInput(f"the clock returned {shown(reading)}. It must return seconds, within 4e12 of zero.")
+        raise InvalidInput(f"the clock returned {quote(reading)}. It must return seconds, within 4e12 of zero.")
     return seconds

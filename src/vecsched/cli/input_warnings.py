@@ -9,7 +9,7 @@ import click
 from vecsched._plugins import KUBERNETES, Plugins
 from vecsched.model import Queue, Resources
 from vecsched.model.accelerators import allows
-from vecsched.model.errors import nearest, printable, shown
+from vecsched.model.errors import nearest, printable, quote
 from vecsched.model.quantities import small_memory_warning
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ def about_queues(client: Client, queues: list[Queue]) -> None:
     shapes += [each["capacity"] for each in clusters if each["capacity"]]
     models = {model for shape in shapes for model in Resources(**shape).gpu_models}
     for queue in queues:
-        place = f"queue {shown(queue.name)}"
+        place = f"queue {quote(queue.name)}"
         about_memory(queue.max_resources, f"the limit of {place}")
         about_memory(queue.guaranteed, f"the guarantee of {place}")
         for model in queue.max_accelerators if models else ():
             if not any(allows((model,), each) for each in models):
-                _warn(f"{place} limits {shown(model)}, which no cluster has.{nearest(model, models)}")
+                _warn(f"{place} limits {quote(model)}, which no cluster has.{nearest(model, models)}")
 
 
 def about_workload(documents: list[Any], path: str) -> None:

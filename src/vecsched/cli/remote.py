@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 import click
 
 from vecsched.model import InvalidInput, Rejected, VecschedError
-from vecsched.model.errors import printable, shown
+from vecsched.model.errors import printable, quote
 
 if TYPE_CHECKING:
     from vecsched.client import Client
@@ -65,6 +65,6 @@ def pairs(values: Iterable[str], flag: str, example: str, *, commas: bool = True
         for pair in value.split(",") if commas else [value]:
             key, equals, text = pair.partition("=")
             if not (equals and key.strip()):
-                raise InvalidInput(f"{flag} {shown(pair)} is not a name and a value. Write {flag} {example}.")
+                raise InvalidInput(f"{flag} {quote(pair)} is not a name and a value. Write {flag} {example}.")
             found[key.strip()] = text.strip() if commas else text
     return found

@@ -15,7 +15,7 @@ import click
 from vecsched.cli import comparison, terminal
 from vecsched.cli.output_file import replacing
 from vecsched.model.enums import Policy
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.quantities import parse_duration, parse_number
 from vecsched.sim.replay.driver import Replay
 from vecsched.sim.replay.jobs_file import write_jobs
@@ -177,16 +177,16 @@ def _pairs(values: Sequence[str], flag: str, example: str) -> dict[str, str]:
     for pair in (pair for value in values for pair in re.split(r",(?=\s*\w+=)", value)):
         name, equals, given = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise InvalidInput(f"{flag} {shown(pair)} has no equals sign.\nWrite it as {flag} {example}.")
+            raise InvalidInput(f"{flag} {quote(pair)} has no equals sign.\nWrite it as {flag} {example}.")
         if pairs.setdefault(name, given) != given:
-            raise InvalidInput(f"{flag} gives {shown(name)} twice.\nKeep one.")
+            raise InvalidInput(f"{flag} gives {quote(name)} twice.\nKeep one.")
     return pairs
 
 
 def _policy(name: str) -> Policy:
     if len(parts := name.replace(",", " ").split()) > 1 and "," in name:
         repeated = " ".join(f"--policy {part}" for part in parts)
-        raise InvalidInput(f"--policy takes one name, not {shown(name)}.\nRepeat the option: {repeated}")
+        raise InvalidInput(f"--policy takes one name, not {quote(name)}.\nRepeat the option: {repeated}")
     return Policy.parse(name, "--policy")
 
 

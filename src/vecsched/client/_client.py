@@ -14,7 +14,7 @@ from vecsched.client._connection import Connection
 from vecsched.client._target import find_target, segment
 from vecsched.config import Fleet
 from vecsched.model import Demand, InvalidInput, Queue
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.model.quantities import parse_duration
 
 Fields: TypeAlias = dict[str, Any]
@@ -86,7 +86,7 @@ class Client:
             if status["ended_at"] is not None:
                 return status
             if time.monotonic() >= until:
-                raise TimeoutError(f"action {shown(id)} is still {status['state']}")
+                raise TimeoutError(f"action {quote(id)} is still {status['state']}")
 
     def cancel(self, id: str) -> bool:
         """Cancel an action. Return False if it had ended, or was cancelled already."""
@@ -143,13 +143,13 @@ class Client:
     def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> None:
         """Add or replace all that a fleet lists, or none of it."""
         if not isinstance(fleet, Fleet | Mapping):
-            raise InvalidInput(f"apply takes a fleet, not {shown(fleet)}. Read a file with load_fleet.")
+            raise InvalidInput(f"apply takes a fleet, not {quote(fleet)}. Read a file with load_fleet.")
         self._call("POST", "/fleet", fleet)
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
         if not isinstance(queue, Queue | Mapping):
             raise InvalidInput(
-                f"create_queue takes a Queue or its fields, not {shown(queue)}. Give Queue(name)."
+                f"create_queue takes a Queue or its fields, not {quote(queue)}. Give Queue(name)."
             )
         return dict(self._call("POST", "/queues", queue, repeatable=False))
 
@@ -168,12 +168,12 @@ class Client:
 def _with_id(fields: Mapping[str, Any]) -> Fields:
     """Give an action its id here, so that sending it twice is harmless."""
     if not isinstance(fields, Mapping):
-        raise InvalidInput(f"an action must be a mapping of submit's arguments, not {shown(fields)}.")
+        raise InvalidInput(f"an action must be a mapping of submit's arguments, not {quote(fields)}.")
     plain = {key: value for key, value in fields.items() if value is not None}
     return plain if "id" in plain else {"id": secrets.token_hex(6), **plain}
 
 
 def _path(kind: str, *name: str) -> str:
     if kind not in KINDS:
-        raise InvalidInput(f"kind {shown(kind)} is not one of: {', '.join(KINDS)}.{nearest(kind, KINDS)}")
+        raise InvalidInput(f"kind {quote(kind)} is not one of: {', '.join(KINDS)}.{nearest(kind, KINDS)}")
     return "".join((f"/{kind}", *(f"/{segment(each, 'the name')}" for each in name)))

@@ -11,7 +11,7 @@ import httpx
 
 from vecsched._local import LocalServer, default_state, local_servers
 from vecsched.client._errors import Forbidden, Unavailable
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.names import parse_name
 
 # A server that was started a moment ago, as by `vecsched serve &`, has yet to leave its note and its token.
@@ -69,7 +69,7 @@ def _parsed(text: str) -> str:
     except (httpx.InvalidURL, ValueError):
         is_good = False
     if not is_good:
-        raise InvalidInput(f"{shown(text)} is not a server's URL. Write one such as http://127.0.0.1:7410.")
+        raise InvalidInput(f"{quote(text)} is not a server's URL. Write one such as http://127.0.0.1:7410.")
     return str(url.copy_with(query=None, fragment=None)).rstrip("/").removesuffix("/v1")
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 
 T = TypeVar("T")
 Path: TypeAlias = tuple[str | int, ...]
@@ -61,7 +61,7 @@ class Field:
         if data and (found := _near_miss(key, tuple(data))) is not None:
             if self._protobuf and found == _snake_case(key):
                 return self._child(found, data[found])
-            raise blame_key(self._child(found, None), f"unknown key. Did you mean {shown(key)}?")
+            raise blame_key(self._child(found, None), f"unknown key. Did you mean {quote(key)}?")
         return self._child(key, None)
 
     def get(self, key: str) -> Field:
@@ -88,7 +88,7 @@ class Field:
         return bool(self.value)
 
     def __repr__(self) -> str:
-        return f"Field({shown(self.value)})"
+        return f"Field({quote(self.value)})"
 
     @property
     def present(self) -> bool:
@@ -121,9 +121,9 @@ class Field:
                 raise self.required()._wrong("a whole number", hint)
             value = int(value)
         if value < least:
-            raise self.error(f"{shown(value)} is too low. Write {least:,} or more.")
+            raise self.error(f"{quote(value)} is too low. Write {least:,} or more.")
         if value > most:
-            raise self.error(f"{shown(value)} is above the limit of {most:,}. Write less.")
+            raise self.error(f"{quote(value)} is above the limit of {most:,}. Write less.")
         return value
 
     def flag(self, default: bool = False) -> bool:
@@ -138,7 +138,7 @@ class Field:
         """Return one of `options`. Empty text counts as absent, as it does to Kubernetes."""
         text = self.text(default) or default or ""
         if text not in options and text != default:
-            raise self.error(f"{shown(text)} is not one of: {', '.join(options)}.{nearest(text, options)}")
+            raise self.error(f"{quote(text)} is not one of: {', '.join(options)}.{nearest(text, options)}")
         return text
 
     def parse(self, read: Callable[[Any], T]) -> T:
@@ -178,7 +178,7 @@ class Field:
         return self.value
 
     def _wrong(self, wanted: str, hint: str) -> InvalidInput:
-        return self.error(f"this must be {wanted}, not {shown(self.value)}. {hint}")
+        return self.error(f"this must be {wanted}, not {quote(self.value)}. {hint}")
 
 
 _new = object.__new__
@@ -191,7 +191,7 @@ def blame_key(field: Field, message: str) -> InvalidInput:
 
 def described(path: Path, cause: str) -> str:
     """Return `spec.containers[0].name: cause`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{shown(str(step))[1:-1]}" for step in path)
+    steps = (f"[{step}]" if isinstance(step, int) else f".{quote(str(step))[1:-1]}" for step in path)
     return f"{''.join(steps).removeprefix('.')}: {cause}" if path else cause
 
 

@@ -14,7 +14,7 @@ from vecsched.demand._fields import Field, FieldError, described, path_to
 from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._reading import Context, key_of, namespace_of, read
 from vecsched.model import Demand, InvalidInput, Workload
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def workloads_among(documents: list[Document], file: str) -> list[Workload]:
     except FieldError as error:
         raise _located(error, document, documents) from error.__cause__
     if not gangs:
-        kinds = ", ".join(dict.fromkeys(shown(item.value["kind"]) for _, item, _ in entries))
+        kinds = ", ".join(dict.fromkeys(quote(item.value["kind"]) for _, item, _ in entries))
         place = documents[0].where() if documents else f"{file}:1:1"
         found = f"only the kind {kinds}, which starts no pods" if kinds else "no manifest at all"
         raise InvalidInput(f"{place}: the file has no workload: {found}. Add one, such as a Job.")
@@ -73,7 +73,7 @@ def _items(field: Field) -> Iterator[Field]:
         members = field["items"]
     else:
         raise field.error(
-            f"{shown(obj)} is not a manifest. Give a Kubernetes manifest or a Flyte task template."
+            f"{quote(obj)} is not a manifest. Give a Kubernetes manifest or a Flyte task template."
         )
     for member in members:
         yield from _items(member)
@@ -109,7 +109,7 @@ def _joined(gang: list[Workload], file: str) -> Workload:
         ]
         demand = Demand(*pod_sets)
     except InvalidInput as error:
-        raise InvalidInput(f"{file}: pod group {shown(gang[0].name)}: {error}") from None
+        raise InvalidInput(f"{file}: pod group {quote(gang[0].name)}: {error}") from None
     return attrs.evolve(gang[0], demand=demand, max_runtime=max(limits) if len(limits) == len(gang) else None)
 
 

@@ -10,7 +10,7 @@ from vecsched.demand._fields import Field, blame_key
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amounts, read_resources
 from vecsched.model import InvalidInput, PodSet, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 
 _AMOUNT_KEYS = ("requests", "limits", "cpu", "memory", GPU)
 
@@ -133,7 +133,7 @@ def pod_set_of(pod: PodSpec, count: int, name: str | None) -> PodSet:
         devices = [key for key, amount in amounts.items() if amount and _is_device(key)]
         if len(devices) > 1:
             raise InvalidInput(
-                f"one pod asks for both {shown(devices[0])} and {shown(devices[1])}, "
+                f"one pod asks for both {quote(devices[0])} and {quote(devices[1])}, "
                 "but a pod set has one kind of accelerator. Keep one."
             )
         models, selector = resolve(pod._selector, pod._terms, _asked(pod, devices[0]) if devices else ())

@@ -14,7 +14,7 @@ from vecsched.demand._fields import Field, FieldError, described, path_to
 from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._pods import PodSpec, pod_set_of
 from vecsched.model import Demand, InvalidInput, PodSet, Workload
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.model.names import parse_name
 
 _MAX_NESTING = 16
@@ -102,9 +102,9 @@ def key_of(field: Field) -> tuple[str, Field]:
     if not isinstance(obj, Mapping):
         if isinstance(obj, str) or hasattr(obj, "__fspath__"):
             hint = "Give a parsed manifest, or read a file of manifests with workloads_in."
-            raise field.error(f"{shown(obj)} is not a workload. {hint}")
+            raise field.error(f"{quote(obj)} is not a workload. {hint}")
         key = next(_import_paths(type(obj)))
-        raise field.error(f"{shown(obj)} is not a workload. {_no_plugin(key, 'There is')}")
+        raise field.error(f"{quote(obj)} is not a workload. {_no_plugin(key, 'There is')}")
     if "kind" in obj or "apiVersion" in obj:
         group, slash, _ = field["apiVersion"].text().partition("/")
         return f"{group if slash else 'core'}/{field['kind'].text()}", field["kind"]
@@ -148,7 +148,7 @@ def _call(key: str, field: Field, context: Context) -> Workload:
         ) from error
     if not isinstance(workload, Workload):
         raise field.error(
-            f"the plugin for {key}, from the package {package}, returned {shown(workload)}, not a Workload. "
+            f"the plugin for {key}, from the package {package}, returned {quote(workload)}, not a Workload. "
             "Report this to that package."
         )
     return workload
@@ -174,16 +174,16 @@ def _no_plugin(key: str, opening: str = "there is") -> str:
     if key == "core/List":
         return "a List may hold several workloads. Give each item, or read its file with workloads_in."
     if starts_no_pods(key):
-        return f"{shown(key)} starts no pods, so it is not a workload. Give one that does, such as a Job."
+        return f"{quote(key)} starts no pods, so it is not a workload. Give one that does, such as a Job."
     # Keys share long prefixes, so only the kinds are compared.
     group, _, kind = key.partition("/")
     by_kind = {known.partition("/")[2]: known for known in _registry.known_keys()}
     hint = next(
-        (f" Did you mean {shown(known)}?" for k, known in by_kind.items() if k.lower() == kind.lower()), ""
+        (f" Did you mean {quote(known)}?" for k, known in by_kind.items() if k.lower() == kind.lower()), ""
     )
     if not hint and group != "python":
         hint = nearest(kind, (k for k, known in by_kind.items() if known.startswith(f"{group}/")))
     return (
-        f"{opening} no plugin for {shown(key)}.{hint} "
+        f"{opening} no plugin for {quote(key)}.{hint} "
         "Install or register one; `vecsched plugins` lists those installed."
     )

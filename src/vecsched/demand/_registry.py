@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from vecsched._plugins import DEMAND, Loaded, Plugins
 from vecsched.model import InvalidInput, Workload
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 
 # The second argument is a `Context`. That class calls into this module, so it is not imported here.
 Plugin: TypeAlias = Callable[[Any, Any], Workload]
@@ -23,11 +23,11 @@ def register(key: str, plugin: Plugin) -> None:
     """Serve `key` with `plugin` in this process, in place of any plugin that serves it now."""
     if not isinstance(key, str) or not _KEY.fullmatch(key):
         raise InvalidInput(
-            f"{shown(key)} is not a plugin key. Write one such as ray.io/RayJob (with no version), "
+            f"{quote(key)} is not a plugin key. Write one such as ray.io/RayJob (with no version), "
             "flyte/ray or python/mypackage.Config."
         )
     if not callable(plugin):
-        raise InvalidInput(f"a plugin is a function (obj, context) -> Workload, not {shown(plugin)}.")
+        raise InvalidInput(f"a plugin is a function (obj, context) -> Workload, not {quote(plugin)}.")
     _registered[key] = Loaded(plugin, str(getattr(plugin, "__module__", "?")).partition(".")[0])
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from vecsched.demand._devices import DEVICE_RESOURCES
 from vecsched.demand._fields import Field, blame_key, one_typo_apart
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.limits import MAX_QUANTITY
 
 Amounts: TypeAlias = dict[str, int]
@@ -70,10 +70,10 @@ def read_amount(field: Field, name: str) -> int:
         if type(value) is str:
             return _thousandths(value, name)
         if isinstance(value, (int, float)) and not isinstance(value, bool):
-            return _thousandths(shown(value), name)
+            return _thousandths(quote(value), name)
     except InvalidInput as error:
         raise field.error(str(error)) from None
-    found = "an empty value" if value is None else shown(value)
+    found = "an empty value" if value is None else quote(value)
     raise field.error(f"{found} is not a quantity. {_hint(name)}")
 
 
@@ -97,21 +97,21 @@ def _hint(name: str) -> str:
 def _thousandths(text: str, name: str) -> int:
     match = _QUANTITY.fullmatch(text.strip()) if len(text) <= _LONGEST else None
     if match is None:
-        raise InvalidInput(f"{shown(text)} is not a quantity. {_hint(name)}")
+        raise InvalidInput(f"{quote(text)} is not a quantity. {_hint(name)}")
     exponent = max(-_WIDEST_EXPONENT, min(int(match[2] or 0), _WIDEST_EXPONENT))
     amount = Fraction(match[1]) * Fraction(10) ** exponent * _SUFFIXES[match[3]]
     if amount < 0:
-        raise InvalidInput(f"{shown(text)} is negative. Write 0 or more.")
+        raise InvalidInput(f"{quote(text)} is negative. Write 0 or more.")
     if amount * (1000 if name == CPU else 1) > MAX_QUANTITY:
-        raise InvalidInput(f"{shown(text)} is above the limit of 2^53. Write less.")
+        raise InvalidInput(f"{quote(text)} is above the limit of 2^53. Write less.")
     if name == CPU and (match[3] or "m") not in "num":
-        raise InvalidInput(f"{shown(text)} would be {int(amount):,} cores. {_hint(name)}")
+        raise InvalidInput(f"{quote(text)} would be {int(amount):,} cores. {_hint(name)}")
     if name != CPU and amount.denominator != 1:
         if not in_bytes(name):
-            raise InvalidInput(f"{shown(text)} is not a whole number. {_hint(name)}")
+            raise InvalidInput(f"{quote(text)} is not a whole number. {_hint(name)}")
         # Kubernetes prints 1.2Gi as 1288490188800m, so only a tiny amount is taken for a mistake.
         if amount < 1000 and match[3] != "Ki":
-            raise InvalidInput(f"{shown(text)} would be {float(amount):g} bytes. {_hint(name)}")
+            raise InvalidInput(f"{quote(text)} would be {float(amount):g} bytes. {_hint(name)}")
     return math.ceil(amount * 1000)
 
 
@@ -122,7 +122,7 @@ def _fault_in_name(name: str) -> str:
     if "/" in name:
         # Any name with a domain is an extended resource, so only a mistake for an accelerator is refused.
         meant = next((known for known in DEVICE_RESOURCES if one_typo_apart(known, name)), None)
-        return f"unknown resource. Did you mean {shown(meant)}?" if meant else ""
+        return f"unknown resource. Did you mean {quote(meant)}?" if meant else ""
     hint = nearest(_MEANT.get(name.lower(), name), (CPU, MEMORY, DISK, GPU))
     hint = hint or " Write cpu, memory, ephemeral-storage or a name such as example.com/fpga."
     return f"unknown resource.{hint}"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vecsched.kernels._compile import cached
 from vecsched.model import InvalidInput
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 
 Amounts: TypeAlias = NDArray[np.int64]
 Function: TypeAlias = Callable[[Amounts, Amounts, Amounts], float]
@@ -77,7 +77,7 @@ def scorer(function: Function) -> Scorer:
     """
     function = getattr(function, "py_func", function)
     if not inspect.isfunction(function):
-        raise InvalidInput(f"scorer takes a function of (free, capacity, need), not {shown(function)}.")
+        raise InvalidInput(f"scorer takes a function of (free, capacity, need), not {quote(function)}.")
     compiled = Scorer(function)
     try:
         _ = compiled._entry
@@ -86,7 +86,7 @@ def scorer(function: Function) -> Scorer:
             line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in")
         ]
         raise InvalidInput(
-            f"numba cannot compile scorer {shown(function.__name__)}: {' '.join(lines[:2])}\n"
+            f"numba cannot compile scorer {quote(function.__name__)}: {' '.join(lines[:2])}\n"
             "It must take (free, capacity, need), return a number, and use only what numba.njit supports."
         ) from None
     return compiled

@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 from typing import Final
 
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.names import parse_name
 
 # Family -> models. After "=" come other spellings. "A100/80GB" is the model A100-80GB, a roomier
@@ -98,7 +98,7 @@ def _canonical(name: str) -> str:
     text = name.strip().upper()
     if ":" in text or "|" in text or "," in text:
         raise InvalidInput(
-            f"accelerator model {shown(name)} is not one name. "
+            f"accelerator model {quote(name)} is not one name. "
             'Write a model such as H100; a request for either of two is "H100|H200:8".'
         )
     if mig := _MIG.search(text):
@@ -108,7 +108,7 @@ def _canonical(name: str) -> str:
         return f"MIG-{profile}" if parent in ("", DEFAULT_FAMILY) else f"{parent}-MIG-{profile}"
     model = _device(text)
     if not any(c.isalnum() for c in model):
-        raise InvalidInput(f"accelerator model {shown(name)} names no device. Write a model such as H100.")
+        raise InvalidInput(f"accelerator model {quote(name)} names no device. Write a model such as H100.")
     return model
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import attrs
 
 from vecsched.model.enums import PlacementMode
-from vecsched.model.errors import InvalidInput, inside, invalid, shown
+from vecsched.model.errors import InvalidInput, inside, invalid, quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS, MAX_TRACKED_NODES
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count
@@ -39,7 +39,7 @@ class NodeGroup:
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a node group's name"))
-        with inside(owner=f"node group {shown(name)}"):
+        with inside(owner=f"node group {quote(name)}"):
             with inside("count"):
                 _set(self, "count", parse_count(count, "count"))
             with inside("resources"):
@@ -76,7 +76,7 @@ class Cluster:
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a cluster's name"))
-        with inside(owner=f"cluster {shown(name)}"):
+        with inside(owner=f"cluster {quote(name)}"):
             with inside("nodes"):
                 _set(self, "nodes", _node_groups(nodes))
             with inside("capacity"):
@@ -150,7 +150,7 @@ def _node_names(value: object, count: int) -> tuple[str, ...]:
     seen = set()
     for index, name in enumerate(names):
         if name in seen:
-            raise invalid(f"two nodes are named {shown(name)}. Rename one.", index)
+            raise invalid(f"two nodes are named {quote(name)}. Rename one.", index)
         seen.add(name)
     return names
 
@@ -161,15 +161,15 @@ def _node_groups(value: object) -> tuple[NodeGroup, ...]:
     groups: dict[str, NodeGroup] = {}
     for index, group in enumerate(() if value is None else parse_list(value, "nodes", "node groups")):
         if not isinstance(group, NodeGroup):
-            raise invalid(f"nodes must hold NodeGroup values, not {shown(group)}.", index)
+            raise invalid(f"nodes must hold NodeGroup values, not {quote(group)}.", index)
         if group.name in groups:
-            raise invalid(f"two node groups are named {shown(group.name)}. Rename one.", index, "name")
+            raise invalid(f"two node groups are named {quote(group.name)}. Rename one.", index, "name")
         groups[group.name] = group
     seen = set()
     for index, group in enumerate(groups.values()):
         for position, name in enumerate(group.node_names):
             if name in seen or _is_default_name(name, groups):
-                message = f"two nodes are named {shown(name)}. Rename one."
+                message = f"two nodes are named {quote(name)}. Rename one."
                 raise invalid(message, index, "node_names", position)
             seen.add(name)
     check_totals(groups.values())

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from vecsched.model.accelerators import DEFAULT_FAMILY
-from vecsched.model.errors import InvalidInput, relocate, shown
+from vecsched.model.errors import InvalidInput, relocate, quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS, MAX_POD_SETS, MAX_PODS, MAX_QUANTITY
 from vecsched.model.names import EMPTY, FrozenMap, parse_labels, parse_name
 from vecsched.model.quantities import parse_count
@@ -57,7 +57,7 @@ class PodSet:
             field = "within"
             _set(self, "within", None if within is None else parse_name(within, "within"))
         except InvalidInput as error:
-            relocate(error, field, owner=f"pod set {shown(name)}" if name and field != "name" else "")
+            relocate(error, field, owner=f"pod set {quote(name)}" if name and field != "name" else "")
             raise
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ class Demand:
         for pods in pod_sets:
             if not isinstance(pods, PodSet):
                 raise InvalidInput(
-                    f"Demand takes PodSet values, not {shown(pods)}. "
+                    f"Demand takes PodSet values, not {quote(pods)}. "
                     "Write Demand(*pod_sets), or Demand.pods(2, cpu=8)."
                 )
             pod_count += pods.count

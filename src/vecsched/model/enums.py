@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Self
 
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 
 
 class Choice(StrEnum):
@@ -24,7 +24,7 @@ class Choice(StrEnum):
                 return cls(value)
             except ValueError:
                 pass
-        raise InvalidInput(f"{what} {shown(value)} is not one of: {', '.join(cls)}.{nearest(value, cls)}")
+        raise InvalidInput(f"{what} {quote(value)} is not one of: {', '.join(cls)}.{nearest(value, cls)}")
 
 
 class Policy(Choice):

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, inside, shown, store_field
+from vecsched.model.errors import InvalidInput, inside, quote, store_field
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_count, parse_duration
@@ -51,7 +51,7 @@ class Environment:
             version,
             lambda value, what: "" if isinstance(value, str) and not value else parse_name(value, what),
         )
-        with inside("replicas", owner=f"environment {shown(name)}"):
+        with inside("replicas", owner=f"environment {quote(name)}"):
             first = max(self.replicas[0], 1)
             gang = Demand(*(attrs.evolve(pods, count=pods.count * first) for pods in demand.pod_sets))
         object.__setattr__(self, "_gang", gang)
@@ -70,14 +70,14 @@ class Environment:
 
 def _demand(value: object, what: str) -> Demand:
     if not isinstance(value, Demand):
-        raise InvalidInput(f"{what} must be a Demand, such as Demand.pods(1, cpu=2), not {shown(value)}.")
+        raise InvalidInput(f"{what} must be a Demand, such as Demand.pods(1, cpu=2), not {quote(value)}.")
     return value
 
 
 def _replicas(value: object, what: str) -> tuple[int, int]:
     pair = value if isinstance(value, (tuple, list)) else (value, value)
     if len(pair) != 2:
-        raise InvalidInput(f"{what} {shown(value)} is not a count or a pair. Write 4, or (min, max).")
+        raise InvalidInput(f"{what} {quote(value)} is not a count or a pair. Write 4, or (min, max).")
     least, most = parse_count(pair[0], what, MAX_PODS), parse_count(pair[1], what, MAX_PODS, 1)
     if least > most:
         raise InvalidInput(f"{what} has a minimum of {least:,} above its maximum of {most:,}. Swap them.")

@@ -61,7 +61,7 @@ def store_field(
     try:
         object.__setattr__(owner, field, parse(value, field))
     except InvalidInput as error:
-        relocate(error, field, owner="" if field == "name" else f"{noun} {shown(name)}")
+        relocate(error, field, owner="" if field == "name" else f"{noun} {quote(name)}")
         raise
 
 
@@ -70,7 +70,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def shown(value: object) -> str:
+def quote(value: object) -> str:
     """Quote a user's value for a message: short, on one line, free of terminal escapes."""
     if isinstance(value, str):
         text = printable(value[:_LONGEST_SHOWN])
@@ -95,7 +95,7 @@ def nearest(word: object, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, folded, n=1)
     if not close and len(word) >= 3:
         close = [choice for choice in folded if word in choice]
-    return f" Did you mean {shown(folded[close[0]])}?" if close else ""
+    return f" Did you mean {quote(folded[close[0]])}?" if close else ""
 
 
 def unknown_key(key: object, known: Iterable[str], noun: str = "key") -> InvalidInput:
@@ -104,4 +104,4 @@ def unknown_key(key: object, known: Iterable[str], noun: str = "key") -> Invalid
     hint = nearest(key, known) or f" Use one of: {', '.join(known)}."
     if isinstance(key, str) and (":" in key or "=" in key):
         hint = " Write a colon and a space between a key and its value."
-    return invalid(f"unknown {noun} {shown(key)}.{hint}", str(key), key=True)
+    return invalid(f"unknown {noun} {quote(key)}.{hint}", str(key), key=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, Final, Generic, TypeGuard, TypeVar
 
-from vecsched.model.errors import InvalidInput, inside, invalid, shown
+from vecsched.model.errors import InvalidInput, inside, invalid, quote
 from vecsched.model.limits import MAX_ID_LENGTH
 
 V = TypeVar("V")
@@ -70,14 +70,14 @@ def parse_names(values: object, what: str) -> tuple[str, ...]:
 def parse_flag(value: object, what: str) -> bool:
     """Return a Python or numpy boolean. Text such as "false" would be true, so it is refused."""
     if type(value).__name__ not in ("bool", "bool_"):
-        raise InvalidInput(f"{what} must be True or False, not {shown(value)}.")
+        raise InvalidInput(f"{what} must be True or False, not {quote(value)}.")
     return bool(value)
 
 
 def parse_list(values: object, what: str, of: str) -> tuple[Any, ...]:
     """Return the items of a list, tuple or other iterable that is neither text nor a mapping."""
     if isinstance(values, (str, bytes, Mapping)) or not is_iterable(values):
-        raise InvalidInput(f"{what} must be a list of {of}, not {shown(values)}.")
+        raise InvalidInput(f"{what} must be a list of {of}, not {quote(values)}.")
     return tuple(values)
 
 
@@ -91,7 +91,7 @@ def parse_mapping(value: object, what: str, example: str) -> Mapping[Any, Any]:
     if value is None:
         return EMPTY
     if not isinstance(value, Mapping):
-        raise InvalidInput(f"{what} must be a mapping, such as {example}, not {shown(value)}.")
+        raise InvalidInput(f"{what} must be a mapping, such as {example}, not {quote(value)}.")
     return value
 
 
@@ -106,19 +106,19 @@ def parse_labels(value: object, what: str) -> FrozenMap[str]:
         if isinstance(text, bool) or (isinstance(text, numbers.Integral) and int(text).bit_length() < 128):
             text = str(text).lower()
         with inside(name):
-            labels[name] = _parse_text(text, f"{what} {shown(name)}: the value")
+            labels[name] = _parse_text(text, f"{what} {quote(name)}: the value")
     return FrozenMap(labels) if labels else EMPTY
 
 
 def _parse_text(value: object, what: str) -> str:
     if not isinstance(value, str):
-        raise InvalidInput(f"{what} must be text, not {shown(value)}.")
+        raise InvalidInput(f"{what} must be text, not {quote(value)}.")
     if len(value) > MAX_ID_LENGTH:
         raise InvalidInput(
-            f"{what} {shown(value)} has {len(value):,} characters, above the limit of {MAX_ID_LENGTH}. "
+            f"{what} {quote(value)} has {len(value):,} characters, above the limit of {MAX_ID_LENGTH}. "
             "Shorten it."
         )
     if _CONTROL.search(value):
-        raise InvalidInput(f"{what} {shown(value)} holds a control character. Remove it.")
+        raise InvalidInput(f"{what} {quote(value)} holds a control character. Remove it.")
     # Not str(): for a `(str, Enum)` member that gives the member's name.
     return value if type(value) is str else str.__str__(value)

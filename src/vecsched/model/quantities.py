@@ -14,7 +14,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_QUANTITY, MAX_SECONDS
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
@@ -103,7 +103,7 @@ def parse_duration(value: Any, what: str) -> float:
         try:
             value = float(value / type(value)(1, "s"))
         except TypeError:
-            raise InvalidInput(f"{what} {shown(value)} has no fixed length. {_WRITE_DURATION}") from None
+            raise InvalidInput(f"{what} {quote(value)} has no fixed length. {_WRITE_DURATION}") from None
     if type(value) in (int, float) and 0 <= value <= MAX_SECONDS:
         return abs(float(value))
     return _duration(_text(value, what, _WRITE_DURATION), what)
@@ -178,21 +178,21 @@ def _text(value: object, what: str, hint: str) -> str:
     if isinstance(value, str):
         text = value.strip()
     elif isinstance(value, bool) or not isinstance(value, (numbers.Real, Decimal)):
-        raise InvalidInput(f"{what} {shown(value)} is not a number. {hint}")
+        raise InvalidInput(f"{what} {quote(value)} is not a number. {hint}")
     elif isinstance(value, (int, Fraction)) and abs(value) >= 10**_LONGEST:
-        raise InvalidInput(f"{what} {shown(value)} is past every limit. {hint}")
+        raise InvalidInput(f"{what} {quote(value)} is past every limit. {hint}")
     elif isinstance(value, Fraction):
         text = str(Decimal(value.numerator) / value.denominator)
     else:
         text = str(int(value) if isinstance(value, int) else value)
     if len(text) > _LONGEST:
-        raise InvalidInput(f"{what} {shown(text)} is longer than the limit of {_LONGEST} characters. {hint}")
+        raise InvalidInput(f"{what} {quote(text)} is longer than the limit of {_LONGEST} characters. {hint}")
     return text
 
 
 def _quoted(text: str) -> str:
     match = _QUANTITY.fullmatch(text)
-    return text if match and not match[3] else shown(text)
+    return text if match and not match[3] else quote(text)
 
 
 def _split(text: str, what: str, hint: str, *, signed: bool = False) -> tuple[Fraction, str]:
@@ -201,12 +201,12 @@ def _split(text: str, what: str, hint: str, *, signed: bool = False) -> tuple[Fr
     if match is None:
         if re.search(r"[0-9],[0-9]", text):
             raise InvalidInput(
-                f"{what} {shown(text)} has a comma, which could mark decimals or thousands. "
+                f"{what} {quote(text)} has a comma, which could mark decimals or thousands. "
                 "Write a point for decimals, and nothing between thousands."
             )
         if text.lower().lstrip("+-.") in ("nan", "inf", "infinity"):
             raise InvalidInput(f"{what} {text} is not a finite number. {hint}")
-        raise InvalidInput(f"{what} {shown(text)} is not a number. {hint}")
+        raise InvalidInput(f"{what} {quote(text)} is not a number. {hint}")
     exponent = max(-_WIDEST_EXPONENT, min(int(match[2] or 0), _WIDEST_EXPONENT))
     number = Fraction(match[1]) * Fraction(10) ** exponent
     if number < 0 and not signed:
@@ -227,7 +227,7 @@ def _cpu(text: str, what: str) -> int:
     # 500M is half a billion cores to Kubernetes, and a mistake for 500m to everyone else.
     size = None if unit == "M" else _CPU_UNITS.get(unit.lower())
     if size is None:
-        raise InvalidInput(f"{what} {shown(text)} is not an amount of CPU. {_WRITE_CPU}")
+        raise InvalidInput(f"{what} {quote(text)} is not an amount of CPU. {_WRITE_CPU}")
     return _limited(number * size * 1000, text, what, " millicores")
 
 
@@ -236,14 +236,14 @@ def _bytes(text: str, what: str) -> int:
     number, unit = _split(text, what, _WRITE_BYTES)
     size = _FRACTIONS.get(unit) or _BYTE_UNITS.get(unit.lower())
     if size is None:
-        raise InvalidInput(f"{what} {shown(text)} is not a quantity. {_WRITE_BYTES}")
+        raise InvalidInput(f"{what} {quote(text)} is not a quantity. {_WRITE_BYTES}")
     amount = number * size
     # Kubernetes itself prints 1.2Gi as 1288490188800m, so only small amounts are taken for mistakes.
     if 0 < amount < 10**6:
         if unit in _FRACTIONS:
             digits = text[:-1].strip()
             raise InvalidInput(
-                f"{what} {shown(text)} would be {float(amount):g} bytes, as {unit} marks a fraction. "
+                f"{what} {quote(text)} would be {float(amount):g} bytes, as {unit} marks a fraction. "
                 f"Write {digits}Mi or {digits}M."
             )
         if size == 1 and amount.denominator != 1:
@@ -258,7 +258,7 @@ def _duration(text: str, what: str) -> float:
         days, hours, minutes, rest = clock.groups()
         if days is None and rest is None:
             raise InvalidInput(
-                f"{what} {shown(text)} could be hours and minutes, or minutes and seconds. "
+                f"{what} {quote(text)} could be hours and minutes, or minutes and seconds. "
                 f"Write {hours}h{minutes}m or {hours}m{minutes}s."
             )
         seconds = int(days or 0) * 86400 + int(hours) * 3600 + int(minutes) * 60 + Fraction(rest or 0)
@@ -268,10 +268,10 @@ def _duration(text: str, what: str) -> float:
             seconds = sum((Fraction(number) * _SECONDS[unit] for number, unit in parts), Fraction(0))
         else:
             if folded.startswith("-") and folded[1:2].isdigit() and not _QUANTITY.fullmatch(folded):
-                raise InvalidInput(f"{what} {shown(text)} is negative. Write 0 or more.")
+                raise InvalidInput(f"{what} {quote(text)} is negative. Write 0 or more.")
             seconds, unit = _split(text, what, _WRITE_DURATION)
             if unit and unit.lower() not in _SECONDS:
-                raise InvalidInput(f"{what} {shown(text)} is not a duration. {_WRITE_DURATION}")
+                raise InvalidInput(f"{what} {quote(text)} is not a duration. {_WRITE_DURATION}")
             seconds *= _SECONDS.get(unit.lower(), 1)
     _limited(seconds, text, what, " seconds", MAX_SECONDS)
     return float(seconds)

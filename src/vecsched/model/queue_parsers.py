@@ -1,7 +1,7 @@
 """Checks the fields of queues and tenants. Each function takes a value and the field's name for errors."""
 
 from vecsched.model.accelerators import canonical
-from vecsched.model.errors import InvalidInput, inside, invalid, nearest, shown
+from vecsched.model.errors import InvalidInput, inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_MODELS
 from vecsched.model.names import EMPTY, FrozenMap, parse_flag, parse_mapping, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration, parse_number
@@ -19,7 +19,7 @@ def parse_priority(value: object, what: str) -> int:
     if isinstance(value, str) and value.strip()[:1].isalpha():
         if (named := _PRIORITIES.get(value.strip().lower())) is None:
             raise InvalidInput(
-                f"{what} {shown(value)} is not an integer, low, medium or high.{nearest(value, _PRIORITIES)}"
+                f"{what} {quote(value)} is not an integer, low, medium or high.{nearest(value, _PRIORITIES)}"
             )
         return named
     return parse_count(value, what, most=2**31 - 1, least=-(2**31))
@@ -68,7 +68,7 @@ def parse_max_accelerators(value: object, what: str) -> FrozenMap[int]:
             model = canonical(name)
             if model in spellings:
                 raise invalid(
-                    f"{shown(spellings[model])} and {shown(name)} are both {model}. Keep one.", key=True
+                    f"{quote(spellings[model])} and {quote(name)} are both {model}. Keep one.", key=True
                 )
             spellings[model] = name
             if cap is not None:

@@ -7,7 +7,7 @@ from typing import Any, Never, SupportsFloat, TypeAlias
 import attrs
 
 from vecsched.model.accelerators import canonical
-from vecsched.model.errors import InvalidInput, inside, invalid, relocate, shown, unknown_key
+from vecsched.model.errors import InvalidInput, inside, invalid, relocate, quote, unknown_key
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS
 from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name
 from vecsched.model.quantities import (
@@ -65,7 +65,7 @@ class Resources:
                 _set(self, "gpus", gpus)
                 _set(self, "gpu_models", models)
             elif gpu is not None and type(gpu) is not int and isinstance(gpu, Mapping):
-                raise InvalidInput(f'gpu {shown(gpu)} is a mapping. Write a model and a count: "H100:8".')
+                raise InvalidInput(f'gpu {quote(gpu)} is a mapping. Write a model and a count: "H100:8".')
             else:
                 _set(self, "gpus", None if gpu is None else parse_count(gpu, "gpu"))
                 _set(self, "gpu_models", ())
@@ -100,7 +100,7 @@ def as_resources(value: object, what: str = "resources") -> Resources:
     if isinstance(value, Resources):
         return value
     if not isinstance(value, Mapping):
-        raise InvalidInput(f'{what} must be Resources or a mapping such as {{"cpu": 8}}, not {shown(value)}.')
+        raise InvalidInput(f'{what} must be Resources or a mapping such as {{"cpu": 8}}, not {quote(value)}.')
     for key in value:
         if key not in RESOURCE_NAMES:
             raise _unknown_resource(key)
@@ -137,10 +137,10 @@ def amounts_of(resources: Resources) -> dict[str, int]:
 
 def _unknown_resource(key: object) -> InvalidInput:
     if key in ("selector", "name"):
-        return invalid(f"{shown(key)} is not a resource. Give it to a PodSet.", str(key), key=True)
+        return invalid(f"{quote(key)} is not a resource. Give it to a PodSet.", str(key), key=True)
     meant = {"ram": "memory", "cores": "cpu", "storage": "disk", "ephemeral-storage": "disk"}
     if isinstance(key, str) and key.lower() in meant:
-        message = f'unknown resource {shown(key)}. Did you mean "{meant[key.lower()]}"?'
+        message = f'unknown resource {quote(key)}. Did you mean "{meant[key.lower()]}"?'
         return invalid(message, key, key=True)
     return unknown_key(key, RESOURCE_NAMES, "resource")
 
@@ -151,15 +151,15 @@ def _parse_gpu(text: str) -> tuple[int, tuple[str, ...]]:
     if not colon:
         if text.strip().lstrip("+-").lower() not in ("nan", "inf") and any(c.isalpha() for c in text[:-1]):
             raise InvalidInput(
-                f'gpu {shown(text)} is not a count. Write 8, or a model and a count: "H100:8".'
+                f'gpu {quote(text)} is not a count. Write 8, or a model and a count: "H100:8".'
             )
         return parse_count(text, "gpu"), ()
     if names.strip().isdigit() and not count.strip().isdigit():
-        raise InvalidInput(f'gpu {shown(text)} has the count first. Write the model first: "H100:8".')
+        raise InvalidInput(f'gpu {quote(text)} has the count first. Write the model first: "H100:8".')
     choices = names.split("|")
     if len(choices) > MAX_MODELS:
         raise InvalidInput(f"gpu names {len(choices):,} models, above the limit of {MAX_MODELS}. Name fewer.")
-    with inside(owner=f"gpu {shown(text)}"):
+    with inside(owner=f"gpu {quote(text)}"):
         return parse_count(count, "the count"), tuple(dict.fromkeys(map(canonical, choices)))
 
 
@@ -174,6 +174,6 @@ def _parse_custom(value: object) -> FrozenMap[int]:
         with inside(str(key)):
             name = parse_name(key, "the name of a custom resource")
             if name.lower() in RESOURCE_NAMES[:-1]:
-                raise invalid(f"{shown(name)} is not a custom resource. Move it out of custom.", key=True)
-            amounts[name] = parse_count(amount, f"custom resource {shown(name)}: the amount")
+                raise invalid(f"{quote(name)} is not a custom resource. Move it out of custom.", key=True)
+            amounts[name] = parse_count(amount, f"custom resource {quote(name)}: the amount")
     return FrozenMap(amounts) if amounts else EMPTY

@@ -6,7 +6,7 @@ import attrs
 
 from vecsched.model.demand import Demand
 from vecsched.model.environment import Environment
-from vecsched.model.errors import InvalidInput, invalid, relocate, shown
+from vecsched.model.errors import InvalidInput, invalid, relocate, quote
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.retry import Retry
@@ -45,11 +45,11 @@ class Workload:
         retry: Retry | None = None,
     ) -> None:
         if not isinstance(demand, Demand):
-            raise invalid(f"demand must be a Demand, not {shown(demand)}. Write Demand(*pod_sets).", "demand")
+            raise invalid(f"demand must be a Demand, not {quote(demand)}. Write Demand(*pod_sets).", "demand")
         if retry is not None and not isinstance(retry, Retry):
-            raise invalid(f"retry must be a Retry, not {shown(retry)}. Write Retry(3).", "retry")
+            raise invalid(f"retry must be a Retry, not {quote(retry)}. Write Retry(3).", "retry")
         if environment is not None and not isinstance(environment, Environment):
-            raise invalid(f"environment must be an Environment, not {shown(environment)}.", "environment")
+            raise invalid(f"environment must be an Environment, not {quote(environment)}.", "environment")
         _set(self, "demand", demand)
         _set(self, "environment", environment)
         _set(self, "retry", retry)

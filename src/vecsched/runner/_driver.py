@@ -14,7 +14,7 @@ from typing import Any
 from vecsched._internal import Placement, now, tick_up_to
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.model.quantities import parse_count, parse_duration
 from vecsched.model.results import Ended, Finalizer, Released, Stop
 from vecsched.runner._decision_queue import Decision, DecisionQueue
@@ -46,10 +46,10 @@ class Driver:
         backstop: float | timedelta | str,
     ) -> None:
         if not isinstance(scheduler, Scheduler):
-            raise InvalidInput(f"a runner takes a Scheduler, not {shown(scheduler)}.")
+            raise InvalidInput(f"a runner takes a Scheduler, not {quote(scheduler)}.")
         for name, handler in handlers.items():
             if not callable(handler) and (handler is not None or name == "dispatch"):
-                raise InvalidInput(f"{name} must be a function, not {shown(handler)}.")
+                raise InvalidInput(f"{name} must be a function, not {quote(handler)}.")
         self.pool = parse_count(pool, "pool", _MAX_POOL, least=1)
         self._backstop_s = parse_duration(backstop, "backstop")
         if not self._backstop_s:
@@ -151,7 +151,7 @@ class Driver:
         name = _HANDLERS[type(decision)]
         if (handler := self._handlers[name]) is None:
             raise InvalidInput(
-                f"action {shown(decision.action)} needs a {name} handler. Give the runner {name}=FUNCTION."
+                f"action {quote(decision.action)} needs a {name} handler. Give the runner {name}=FUNCTION."
             )
         return handler(decision)
 

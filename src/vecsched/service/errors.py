@@ -1,6 +1,6 @@
 """Why the store or the API says no."""
 
-from vecsched.model.errors import VecschedError, shown
+from vecsched.model.errors import VecschedError, quote
 
 
 class StoreDown(VecschedError):
@@ -39,7 +39,7 @@ def store_full() -> Refused:
 
 def not_found(noun: str, name: str, hint: str = "") -> Refused:
     hint = hint or f" `vecsched get {noun}s` lists those there are."
-    return Refused(404, "not_found", f"there is no {noun} {shown(name)}.{hint}")
+    return Refused(404, "not_found", f"there is no {noun} {quote(name)}.{hint}")
 
 
 def forbidden(message: str) -> Refused:

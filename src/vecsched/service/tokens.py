@@ -5,7 +5,7 @@ import secrets
 import time
 
 from vecsched.model.enums import Choice
-from vecsched.model.errors import Conflict, InvalidInput, shown
+from vecsched.model.errors import Conflict, InvalidInput, quote
 from vecsched.model.names import parse_name
 from vecsched.service.errors import not_found
 from vecsched.service.storage.rows import Token, TrackedRows
@@ -42,7 +42,7 @@ class Tokens:
         if cluster is not None and role != Role.WORKER:
             raise InvalidInput(f"a token with role {role} cannot be held to a cluster. Use worker.")
         if self.rows.get(name):
-            raise Conflict(f"there is a token {shown(name)} already. Delete it, or choose another name.")
+            raise Conflict(f"there is a token {quote(name)} already. Delete it, or choose another name.")
         cluster = None if cluster is None else parse_name(cluster, "cluster")
         secret = new_secret()
         self.put(Token(name, digest_of(secret), role.value, tenant, cluster, time.time()))
@@ -58,6 +58,6 @@ class Tokens:
         if (token := self.rows.get(name)) is None:
             raise not_found("token", name)
         if not any(each.role == Role.ADMIN for each in self.rows if each is not token):
-            raise Conflict(f"{shown(name)} is the last admin token. Create another first.")
+            raise Conflict(f"{quote(name)} is the last admin token. Create another first.")
         del self._by_digest[token.digest]
         self.rows.put(name, None)

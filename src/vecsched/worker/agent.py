@@ -13,11 +13,11 @@ from contextlib import ExitStack, suppress
 from typing import Final, cast
 
 from vecsched._log import log
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.client._target import segment
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, Resources
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.worker.executor import Events, Executor, Options, executor_named
 from vecsched.worker.link import CallFailed, Link
 from vecsched.worker.names import claim_name
@@ -59,9 +59,9 @@ class Agent:
         self._outbox = Outbox()
         self._executor = (factory or executor_named(executor))(options, self._outbox)
         if not isinstance(getattr(self._executor, "resources", None), Resources):
-            raise InvalidInput(f"executor {shown(executor)} has no `resources`. Set that to a Resources.")
+            raise InvalidInput(f"executor {quote(executor)} has no `resources`. Set that to a Resources.")
         if not isinstance(getattr(self._executor, "slots", None), int):
-            raise InvalidInput(f"executor {shown(executor)} has no `slots`. Set that to a whole number.")
+            raise InvalidInput(f"executor {quote(executor)} has no `slots`. Set that to a whole number.")
         self._name = self._path = self._address = self._last_error = ""
         self._session: str | None = None
         self._heartbeat = 5.0
@@ -154,7 +154,7 @@ class Agent:
         assert self._session is not None
         cursor, is_fresh = None, False
         while True:
-            sent, body = steady(), Heartbeat(session=self._session, cursor=cursor, wait=is_fresh)
+            sent, body = boottime(), Heartbeat(session=self._session, cursor=cursor, wait=is_fresh)
             try:
                 answer: HeartbeatReply = await self._link.call(
                     "POST", f"{self._path}/heartbeat", body, 2 * self._heartbeat
@@ -167,7 +167,7 @@ class Agent:
                 await self._back_off(failure, self._heartbeat / 10)
                 continue
             # After a stall of our own, the assignments may have gone to another worker.
-            if is_fresh := steady() < sent + answer["lease"] / 2:
+            if is_fresh := boottime() < sent + answer["lease"] / 2:
                 self._executor.renew(answer["lease"], sent)
                 self._apply(answer)
                 cursor = answer["cursor"]

@@ -7,7 +7,7 @@ import attrs
 
 from vecsched._plugins import EXECUTORS, Plugins
 from vecsched.model import InvalidInput, Resources
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.worker.protocol import NodeAssignment
 
 # The earlier name, with which executors in other packages may be annotated.
@@ -60,6 +60,6 @@ def executor_named(name: str) -> Callable[[Options, Events], Executor]:
     installed = Plugins(EXECUTORS)
     if name not in installed:
         hint = nearest(name, installed.names()) or " Install a package that has it."
-        raise InvalidInput(f"executor {shown(name)} is not one of: {', '.join(installed.names())}.{hint}")
+        raise InvalidInput(f"executor {quote(name)} is not one of: {', '.join(installed.names())}.{hint}")
     factory: Callable[[Options, Events], Executor] = installed.load(name).plugin
     return factory

@@ -11,7 +11,7 @@ from vecsched._yaml import Document, Given
 from vecsched.config import from_plain
 from vecsched.demand._files import workloads_among
 from vecsched.model import Conflict, Demand, InvalidInput, Retry, Workload
-from vecsched.model.errors import inside, shown
+from vecsched.model.errors import inside, quote
 from vecsched.model.names import parse_name
 from vecsched.scheduler import Scheduler
 from vecsched.service.api.bodies import DemandBody, Submit
@@ -96,7 +96,7 @@ def can_see(scheduler: Scheduler, token: Token) -> Callable[[str], bool]:
 def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:
     if not can_see(scheduler, token)(queue):
         raise forbidden(
-            f"this token is for tenant {shown(token.tenant)}, which has no queue {shown(queue)}. "
+            f"this token is for tenant {quote(token.tenant)}, which has no queue {quote(queue)}. "
             "`vecsched get queues` lists those it has."
         )
 
@@ -118,7 +118,7 @@ def _check(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> Non
         queue, first = known.setdefault(id, (body.queue, launch))
         if first is not launch and not (is_own(queue) and _without_data(first) == _without_data(launch)):
             cause = "was submitted with another command" if is_own(queue) else "is another tenant's"
-            raise Conflict(f"action {shown(id)} {cause}. Give another action another id.")
+            raise Conflict(f"action {quote(id)} {cause}. Give another action another id.")
 
 
 def _without_data(launch: str) -> LaunchSpec:
@@ -155,7 +155,7 @@ def _check_command(body: Submit) -> None:
     if body.env or body.cwd:
         for name in body.env or ():
             if not name or "=" in name:
-                raise InvalidInput(f'env: {shown(name)} is not the name of a variable. Leave out any "=".')
+                raise InvalidInput(f'env: {quote(name)} is not the name of a variable. Leave out any "=".')
         texts = [*texts, body.cwd or "", *(text for pair in (body.env or {}).items() for text in pair)]
     if "\0" in "".join(texts):
         raise InvalidInput(

@@ -6,7 +6,7 @@ from typing import Any
 
 from vecsched.config import Fleet, check_names, from_plain, to_plain
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.scheduler import Scheduler
 from vecsched.service.errors import not_found
 from vecsched.service.fleet import node_discovery
@@ -80,7 +80,7 @@ class Configuration:
         queue = from_plain(Queue, fields)
         if queue.name in self._scheduler.queues:
             raise Conflict(
-                f"there is a queue {shown(queue.name)} already. Update it, or choose another name."
+                f"there is a queue {quote(queue.name)} already. Update it, or choose another name."
             )
         self._scheduler.set_queue(queue)
         return queue.name
@@ -91,12 +91,12 @@ class Configuration:
         before = s.queues[require_existing("queue", name, s.queues)]
         draining, version = fields.pop("draining", None), fields.pop("version", None)
         if version is not None and version != version_of(before):
-            raise Conflict(f"queue {shown(name)} was changed by someone else meanwhile. Read it again.")
+            raise Conflict(f"queue {quote(name)} was changed by someone else meanwhile. Read it again.")
         if not isinstance(draining, bool | None):
-            raise InvalidInput(f"draining must be true or false, not {shown(draining)}.")
+            raise InvalidInput(f"draining must be true or false, not {quote(draining)}.")
         queue = edited(before, fields)
         if queue.name != name:
-            raise InvalidInput(f"queue {shown(name)} cannot be renamed. Create another, and drain this one.")
+            raise InvalidInput(f"queue {quote(name)} cannot be renamed. Create another, and drain this one.")
         if queue != before:
             s.set_queue(queue)
         if draining is not None:
@@ -106,14 +106,14 @@ class Configuration:
         require_existing("cluster", name, self._scheduler.clusters)
         workers = [worker for worker in self._workers if worker.cluster == name]
         if present := [worker.name for worker in workers if worker.gone_at is None]:
-            raise Conflict(f"cluster {shown(name)} has worker {shown(present[0])}. Stop its workers first.")
+            raise Conflict(f"cluster {quote(name)} has worker {quote(present[0])}. Stop its workers first.")
         for queue in self._scheduler.queues.values():
             if name in (queue.clusters or ()):
                 raise Conflict(
-                    f"cluster {shown(name)} is named by queue {shown(queue.name)}. Change that first."
+                    f"cluster {quote(name)} is named by queue {quote(queue.name)}. Change that first."
                 )
         if any(isinstance(worker, ClusterWorker) for worker in workers):
-            raise Conflict(f"cluster {shown(name)} has worker {shown(workers[0].name)}. Delete that first.")
+            raise Conflict(f"cluster {quote(name)} has worker {quote(workers[0].name)}. Delete that first.")
         self._scheduler.remove_cluster(name)
         self.declared.put(name, None)
         for worker in workers:

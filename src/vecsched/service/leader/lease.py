@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.service import timing
 from vecsched.service.errors import StoreFull
 from vecsched.service.storage.database import Database
@@ -31,7 +31,7 @@ class LeaderLease:
         self._seen_at = 0.0
 
     def is_held(self) -> bool:
-        return steady() < self._until
+        return boottime() < self._until
 
     def acquire(self) -> bool:
         """Take the lease if it is free or has run out, and fence every earlier holder out of the store."""
@@ -48,12 +48,12 @@ class LeaderLease:
 
     def _has_lapsed(self, row: sa.Row[tuple[int, str, int, float]]) -> bool:
         if self._seen != (row.epoch, row.beats):
-            self._seen, self._seen_at = (row.epoch, row.beats), steady()
-        waited = steady() - self._seen_at
+            self._seen, self._seen_at = (row.epoch, row.beats), boottime()
+        waited = boottime() - self._seen_at
         return row.holder in (None, self._holder) or waited > row.seconds * timing.TAKEOVER_MARGIN
 
     def _take(self, row: sa.Row[tuple[int, str, int, float]]) -> bool:
-        epoch, sent = row.epoch + 1, steady()
+        epoch, sent = row.epoch + 1, boottime()
         fence = shard.update().where(shard.c.epoch < epoch).values(epoch=epoch)
         # Statement by statement, so that a server that stalls here holds no lock.
         with self._database.begin("AUTOCOMMIT") as connection:
@@ -71,7 +71,7 @@ class LeaderLease:
         """Extend the lease, and return False if another server has taken it."""
         if not self._database.is_postgres:
             return True
-        sent = steady()
+        sent = boottime()
         with self._database.begin("AUTOCOMMIT") as connection:
             is_mine = connection.execute(self._mine().values(beats=lease.c.beats + 1)).rowcount == 1
         self._until = sent + self._seconds if is_mine else -math.inf

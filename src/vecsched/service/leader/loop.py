@@ -17,7 +17,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from vecsched._internal import forget_ended
 from vecsched._log import log
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.model.errors import VecschedError
 from vecsched.service import timing
 from vecsched.service.errors import Refused, StoreDown, StoreFull, in_doubt, not_leader, store_full
@@ -101,7 +101,7 @@ class LeaderLoop:
             self._state = LeaderState(self.registry, self.tokens, self.epoch, *loaded)
             self._state.worker_manager.to_reconcile.update(self.registry.sessions)
             # A tick on part of the fleet would let small actions past the gangs that wait for the rest.
-            self._first_tick_at = steady() + self._options.heartbeat
+            self._first_tick_at = boottime() + self._options.heartbeat
             if not self.is_disk_full:
                 begin(self._state)
                 await self._commit(self._state.take_changes(None))
@@ -142,7 +142,7 @@ class LeaderLoop:
         if not self._lease.is_held():
             self._refuse(in_doubt(), not_leader())
             return
-        state, now = self._state, steady()
+        state, now = self._state, boottime()
         self._applied, self._mutations = self._mutations, []
         results = [_apply(call, state) for call, _ in self._applied]
         if now >= self._sweep_at:
@@ -153,13 +153,13 @@ class LeaderLoop:
         if now >= self._first_tick_at or all(
             session.is_confirmed for session in self.registry.sessions.values()
         ):
-            began = steady()
+            began = boottime()
             decisions, self._first_tick_at = state.dispatcher.tick(), -math.inf
-            self._stats.tick.observe(steady() - began)
+            self._stats.tick.observe(boottime() - began)
             self._wakeup = time.time() if decisions.finalizers else decisions.next_wakeup
         await self._commit(state.take_changes(decisions))
         if decisions is not None and decisions.placed:
-            self._stats.dispatch.observe(steady() - now)
+            self._stats.dispatch.observe(boottime() - now)
         for (_, future), result in zip(self._applied, results, strict=False):
             _resolve(future, *result)
         self._applied = []
@@ -178,18 +178,18 @@ class LeaderLoop:
             changes.pruned = await self._in_thread(self._store.expired, before)
         await self._commit(changes)
         is_behind = forgotten == _FORGOTTEN_AT_ONCE or len(changes.pruned) == PRUNED_AT_ONCE
-        self._prune_at = steady() + (
+        self._prune_at = boottime() + (
             0.05 if is_behind else min(_PRUNE_EVERY_SECONDS, self._options.heartbeat)
         )
 
     async def _probe(self) -> None:
         """On a full disk, try now and then whether there is room again."""
-        if steady() >= self._prune_at:
+        if boottime() >= self._prune_at:
             with suppress(StoreFull):
                 await self._commit(ChangeSet(is_probe=True))
                 self.is_disk_full = False
                 log("store_writable")
-            self._prune_at = steady() + self._options.heartbeat
+            self._prune_at = boottime() + self._options.heartbeat
 
     async def _commit(self, changes: ChangeSet) -> None:
         again = False

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar, cast
 
 from vecsched._internal import Decisions, restore_and_track, take_changes
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.config import Fleet
 from vecsched.model import Queue
 from vecsched.scheduler import Scheduler
@@ -60,11 +60,11 @@ class LeaderState:
 
     def cached(self, key: object, compute: Callable[[], T]) -> T:
         """Return an answer. A slow one is used again, so that viewers cannot hog the loop."""
-        began = steady()
+        began = boottime()
         until, answer = self._answers.pop(key, (0, None))
         if began >= until:
             answer = compute()
-            seconds = steady() - began
+            seconds = boottime() - began
             until = began + seconds / _SHARE_OF_LOOP if seconds > _SLOW_SECONDS else 0
         if until:
             self._answers[key] = until, answer

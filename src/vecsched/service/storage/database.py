@@ -14,7 +14,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from vecsched.model.errors import InvalidInput, VecschedError, shown
+from vecsched.model.errors import InvalidInput, VecschedError, quote
 from vecsched.service.errors import StoreDown, StoreFull
 
 _APPLICATION: Final = "vecsched"
@@ -89,7 +89,7 @@ class Database:
                 raise InvalidInput(f"{self.name}: this database holds others' tables. Give an empty one.")
             if version is not None and version not in known:
                 raise InvalidInput(
-                    f"{self.name}: the database has version {shown(version)}, and this vecsched reads up to "
+                    f"{self.name}: the database has version {quote(version)}, and this vecsched reads up to "
                     f"{known[0]}. Upgrade vecsched."
                 )
             config.attributes["connection"] = connection
@@ -134,7 +134,7 @@ def _parsed(url: str) -> sa.URL:
         raise InvalidInput(f"--db is not a database URL. {_URL_HINT}") from None
     kind = parsed.get_backend_name()
     if kind not in ("sqlite", "postgres", "postgresql"):
-        raise InvalidInput(f"--db names {shown(kind)}, which vecsched cannot use. {_URL_HINT}")
+        raise InvalidInput(f"--db names {quote(kind)}, which vecsched cannot use. {_URL_HINT}")
     if kind == "sqlite" and parsed.database in (None, "", ":memory:"):
         raise InvalidInput(f"--db names no file, and the service must be durable. {_URL_HINT}")
     return parsed

@@ -7,8 +7,8 @@ import attrs
 from msgspec.structs import replace
 
 from vecsched._log import log
-from vecsched._steady import steady
-from vecsched.model.errors import Conflict, VecschedError, shown
+from vecsched._boottime import boottime
+from vecsched.model.errors import Conflict, VecschedError, quote
 from vecsched.scheduler import Scheduler
 from vecsched.service import timing
 from vecsched.service.errors import Refused, not_found
@@ -63,7 +63,7 @@ class WorkerManager:
                 return PendingJoin(self._registry.find(name, worker.session, token)[0])
             if isinstance(before, ClusterWorker) and before.cluster != worker.cluster:
                 raise Conflict(
-                    f"worker {shown(name)} is that of cluster {shown(before.cluster)}. Use another name."
+                    f"worker {quote(name)} is that of cluster {quote(before.cluster)}. Use another name."
                 )
             self._check_place(before, worker)
             if not self._may_replace(before, worker):
@@ -87,7 +87,7 @@ class WorkerManager:
         count = self._registry.in_flight(before.name)
         if count and before.report.place != worker.report.place:
             raise Conflict(
-                f"cluster {shown(before.cluster)} has work ({count:,} in flight) in {before.report.place}, "
+                f"cluster {quote(before.cluster)} has work ({count:,} in flight) in {before.report.place}, "
                 f"and this worker is in {worker.report.place}. Fix --namespace or KUBECONFIG or, if "
                 "those pods are gone, say so: vecsched delete worker NAME --lost."
             )
@@ -99,7 +99,7 @@ class WorkerManager:
                     return
                 if type(other) is not type(worker) or other.name != worker.name:
                     raise Conflict(
-                        f"cluster {shown(worker.cluster)} has worker {shown(other.name)}, with executor "
+                        f"cluster {quote(worker.cluster)} has worker {quote(other.name)}, with executor "
                         f"{other.executor}. Use another cluster, or stop and delete that worker."
                     )
                 return
@@ -149,11 +149,11 @@ class WorkerManager:
         if (worker := self._registry.rows.get(name)) is None:
             raise not_found("worker", name)
         if worker.gone_at is None:
-            raise Conflict(f"worker {shown(name)} still holds its lease. Stop it first.")
+            raise Conflict(f"worker {quote(name)} still holds its lease. Stop it first.")
         if count := self._registry.in_flight(name):
             if not lost:
                 raise Conflict(
-                    f"worker {shown(name)} has work that may still be running ({count:,} in flight). "
+                    f"worker {quote(name)} has work that may still be running ({count:,} in flight). "
                     "Start it again or, if you know that the pods are gone, give --lost."
                 )
             self._dispatcher.lose(name, f"an admin declared the work of cluster {worker.cluster} lost")
@@ -170,7 +170,7 @@ class WorkerManager:
 
     def sweep(self, gone_before: float) -> None:
         """Look for workers that have fallen silent, and remove those that went before a time."""
-        now, expired = steady(), []
+        now, expired = boottime(), []
         for worker in list(self._registry.rows):
             if worker.gone_at is not None:
                 if worker.gone_at < gone_before and not self._registry.in_flight(worker.name):
@@ -254,5 +254,5 @@ class WorkerManager:
 
 
 def _name_taken(name: str) -> Refused:
-    message = f"another worker named {shown(name)} still holds its lease. Wait, or use another name."
+    message = f"another worker named {quote(name)} still holds its lease. Wait, or use another name."
     return Refused(409, "name_taken", message)

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from vecsched._steady import steady
-from vecsched.model.errors import shown
+from vecsched._boottime import boottime
+from vecsched.model.errors import quote
 from vecsched.service import timing
 from vecsched.service.errors import Refused, forbidden
 from vecsched.service.storage.rows import ClusterReport, ClusterWorker, Token, TrackedRows, Worker
@@ -46,7 +46,7 @@ class WorkerRegistry:
         return "leaving" if worker.leaving else "ready"
 
     def is_silent(self, worker: Worker) -> bool:
-        return steady() - self.sessions[worker.name].last_heartbeat > worker.heartbeat * timing.SUSPECT
+        return boottime() - self.sessions[worker.name].last_heartbeat > worker.heartbeat * timing.SUSPECT
 
     def in_flight(self, name: str) -> int:
         return len(self.sessions[name].keys) if name in self.sessions else 0
@@ -63,8 +63,8 @@ class WorkerRegistry:
 
 def check_scope(token: Token, cluster: str) -> None:
     if token.cluster not in (None, cluster):
-        raise forbidden(f"this token is for workers of cluster {shown(token.cluster)} only. Use another.")
+        raise forbidden(f"this token is for workers of cluster {quote(token.cluster)} only. Use another.")
 
 
 def _session_ended(name: str) -> Refused:
-    return Refused(409, "session_ended", f"this session of worker {shown(name)} has ended. Join anew.")
+    return Refused(409, "session_ended", f"this session of worker {quote(name)} has ended. Join anew.")

@@ -5,7 +5,7 @@ A worker asks what changed since a cursor. Only committed assignments are put he
 
 import asyncio
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.service.cursors import Cursors
 from vecsched.worker.protocol import Assignment
 
@@ -13,7 +13,7 @@ from vecsched.worker.protocol import Assignment
 class Session:
     def __init__(self) -> None:
         # A session found in the store may have been renewed by the last leader until just now.
-        self.last_heartbeat = steady()
+        self.last_heartbeat = boottime()
         self.is_confirmed = False  # to be alive: it has been heard by this leader
         self.is_connected = False  # to the engine
         self.keys: set[str] = set()  # of the attempts in which it has a part that has not ended

@@ -8,7 +8,7 @@ from vecsched._engine.axes import model_of, room_of
 from vecsched.model.accelerators import FAMILIES, allows
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import ABSENT, Trace
 
@@ -43,14 +43,14 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
 def _on_cluster(cluster: Cluster) -> Iterator[str]:
     if room_of(cluster) is None:
         yield (
-            f"Cluster {shown(cluster.name)} has neither nodes nor capacity, so its room is unlimited. "
+            f"Cluster {quote(cluster.name)} has neither nodes nor capacity, so its room is unlimited. "
             "Give it one of them."
         )
     elif cluster.nodes and cluster.capacity is not None:
         models = _models_of(cluster)
         for name in cluster.capacity.gpu_models:
             if not any(allows((name,), model) for model in models):
-                yield _unmatched(f"The capacity of cluster {shown(cluster.name)}", name, models)
+                yield _unmatched(f"The capacity of cluster {quote(cluster.name)}", name, models)
 
 
 def _on_caps(scenario: Scenario) -> Iterator[str]:
@@ -61,7 +61,7 @@ def _on_caps(scenario: Scenario) -> Iterator[str]:
     for queue in scenario.queues:
         for name in queue.max_accelerators:
             if not any(allows((name,), model) for model in models):
-                yield _unmatched(f"max_accelerators of queue {shown(queue.name)}", name, models)
+                yield _unmatched(f"max_accelerators of queue {quote(queue.name)}", name, models)
 
 
 def _models_of(cluster: Cluster) -> set[str]:
@@ -74,6 +74,6 @@ def _unmatched(place: str, name: str, models: set[str]) -> str:
         f"{model} of no stated model" if model in FAMILIES else model for model in sorted(models)
     )
     return (
-        f"{place} names {shown(name)}, which matches no hardware (found: {found or 'no accelerators'}). "
+        f"{place} names {quote(name)}, which matches no hardware (found: {found or 'no accelerators'}). "
         'Correct the name, or state the model on the hardware, as in gpu: "H100:8".'
     )

@@ -10,7 +10,7 @@ import attrs
 from vecsched.config import Fleet, load_fleet
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_flag
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
@@ -58,7 +58,7 @@ def prepare(
         name = os.fspath(fleet)
         fleet = node_list(name) or load_fleet(fleet)
     elif fleet is not None and not isinstance(fleet, Fleet):
-        raise InvalidInput(f"fleet must be a Fleet or the path of a fleet file, not {shown(fleet)}.")
+        raise InvalidInput(f"fleet must be a Fleet or the path of a fleet file, not {quote(fleet)}.")
     clusters = tuple(fleet.clusters if fleet else ()) or trace.clusters
     if not clusters:
         raise InvalidInput(
@@ -101,6 +101,6 @@ def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[st
                 f'Or add a queue "{route}" to the fleet.'
             )
         else:
-            cause = f"queue {shown(route)} is not in {fleet}.{nearest(route, known)}"
+            cause = f"queue {quote(route)} is not in {fleet}.{nearest(route, known)}"
             hint = f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
         raise InvalidInput(f"{trace.name}:{line}: {cause}\n{hint}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.sim.replay.driver import Replay
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import US_PER_SECOND, Trace
@@ -26,9 +26,9 @@ def row_of(trace: Trace, id: str) -> int:
     rows = np.flatnonzero(trace.ids == id)
     if not len(rows):
         hint = (
-            nearest(id, trace.ids[:2000]) or f" Its first is {shown(trace.ids[0])}; skipped rows have none."
+            nearest(id, trace.ids[:2000]) or f" Its first is {quote(trace.ids[0])}; skipped rows have none."
         )
-        raise InvalidInput(f"--why: {trace.name} has no job {shown(id)}.{hint}")
+        raise InvalidInput(f"--why: {trace.name} has no job {quote(id)}.{hint}")
     return int(rows[0])
 
 

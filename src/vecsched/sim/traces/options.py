@@ -7,7 +7,7 @@ from typing import Final
 
 import attrs
 
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_mapping, parse_names
 
 TIME_COLUMNS: Final = ("submit", "runtime", "max_runtime")
@@ -51,7 +51,7 @@ def options_from(
         _one_of(ours, COLUMNS, "--map"): theirs for ours, theirs in parse_mapping(map, "map", "{}").items()
     }
     if not all(isinstance(theirs, str) for theirs in renamed.values()):
-        raise InvalidInput(f"map must give a column's name for each of ours, not {shown(map)}.")
+        raise InvalidInput(f"map must give a column's name for each of ours, not {quote(map)}.")
     given = dict.fromkeys(TIME_COLUMNS, time_unit) if isinstance(time_unit, str) else time_unit
     units = {
         _one_of(column, TIME_COLUMNS, "--time-unit"): UNITS[
@@ -74,5 +74,5 @@ def _one_of(value: object, known: Iterable[str], flag: str, listed: str = "") ->
     if isinstance(value, str) and (name := value.strip().lower()) in known:
         return name
     raise InvalidInput(
-        f"{flag}: {shown(value)} is not one of: {listed or ', '.join(known)}.{nearest(value, known)}"
+        f"{flag}: {quote(value)} is not one of: {listed or ', '.join(known)}.{nearest(value, known)}"
     )

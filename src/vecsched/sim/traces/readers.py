@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from vecsched._plugins import OWN_PACKAGE, TRACES, Plugins
-from vecsched.model.errors import InvalidInput, nearest, shown
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.sim.traces.options import options_from
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.trace import Trace
@@ -36,14 +36,14 @@ def read_trace(
 ) -> Trace:
     """Read a job log, gzipped or not. The keywords are the options of `vecsched simulate`."""
     if not isinstance(path, (str, os.PathLike)):
-        raise InvalidInput(f"a trace must be the path of a file, not {shown(path)}.")
+        raise InvalidInput(f"a trace must be the path of a file, not {quote(path)}.")
     options = options_from(columns, map, time_unit, dates, decimal)
     installed = Plugins(TRACES)
     formats = _formats(installed)
     name = None if format is None else str(format).lower()
     if name is not None and name not in installed:
         raise InvalidInput(
-            f"format {shown(format)} is not one of: {', '.join(formats)}.{nearest(format, formats)}"
+            f"format {quote(format)} is not one of: {', '.join(formats)}.{nearest(format, formats)}"
         )
     with open(path, "rb") as file:
         source = Source(os.fspath(path), file, options)
@@ -86,7 +86,7 @@ def _recognise(source: Source, installed: Plugins) -> str:
     number, line = next((number, line) for number, line in enumerate(source.head, 1) if line.strip())
     raise source.error(
         number,
-        f"this is not a known kind of trace ({', '.join(formats)}). It begins {shown(line.strip())}.",
+        f"this is not a known kind of trace ({', '.join(formats)}). It begins {quote(line.strip())}.",
         "A table needs the columns id, submit and runtime: name yours with --map submit=NAME, "
         f"or with --columns if it has no header.{''.join(faults)}",
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.names import parse_flag, parse_name
 from vecsched.model.quantities import parse_number
 from vecsched.sim._compiled import JobColumns
@@ -112,7 +112,7 @@ class TraceBuilder:
     ) -> None:
         """Add one job, with its times in seconds."""
         if not isinstance(demand, Demand):
-            raise InvalidInput(f"demand must be a Demand, not {shown(demand)}.")
+            raise InvalidInput(f"demand must be a Demand, not {quote(demand)}.")
         submit_us, runtime_us = _microseconds(submit, "submit"), _microseconds(runtime, "runtime")
         limit_us = ABSENT if max_runtime is None else _microseconds(max_runtime, "max_runtime")
         code, evictable = self.intern(demand), parse_flag(preemptible, "preemptible")
@@ -138,7 +138,7 @@ class TraceBuilder:
         """Add one job. `max_runtime_us` is ABSENT for a job without a limit."""
         if id in self._line_of:
             raise InvalidInput(
-                f"job id {shown(id)} is already used on line {self._line_of[id]}.\n"
+                f"job id {quote(id)} is already used on line {self._line_of[id]}.\n"
                 "Give each job its own id, or remove the repeated row."
             )
         parse_name(id, "id")

@@ -16,7 +16,7 @@ from lightkube.exceptions import ApiError, ConfigError
 from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
 from lightkube.types import CascadeType, PatchType
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.model import InvalidInput
 
 Object: TypeAlias = dict[str, Any]
@@ -125,7 +125,7 @@ class Api:
         self._renewed.set()
 
     async def _wait_until_writable(self) -> None:
-        while steady() >= self._writable_until:
+        while boottime() >= self._writable_until:
             self._renewed.clear()
             await self._renewed.wait()
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Final
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.worker.kubernetes.api import NODES, PODS, Api, KubeApiError, Object
 from vecsched.worker.kubernetes.kinds import Kind
 from vecsched.worker.kubernetes.manifests import KIND, OBJECT, OWNER
@@ -107,20 +107,20 @@ class AttemptObjects:
         `is_complete` says that no pod is still to come, which saves asking.
         """
         asked: dict[str, int | None] = {}
-        began = read_at = steady()
+        began = read_at = boottime()
         while True:
             self.changed.clear()
             try:
-                await self._delete(asked, max(math.ceil(grace()), 1), steady() > began + _COLLECTOR_SECONDS)
-                if (self._is_empty() and not is_complete) or steady() > read_at + _REREAD_SECONDS:
+                await self._delete(asked, max(math.ceil(grace()), 1), boottime() > began + _COLLECTOR_SECONDS)
+                if (self._is_empty() and not is_complete) or boottime() > read_at + _REREAD_SECONDS:
                     await self.reread()
-                    read_at = steady()
+                    read_at = boottime()
                     is_certain = True
                 else:
                     is_certain = is_complete
                 if is_certain and self._is_empty():
                     return
-                if steady() > began + 2 * _COLLECTOR_SECONDS and not self._is_empty():
+                if boottime() > began + 2 * _COLLECTOR_SECONDS and not self._is_empty():
                     explain(self._delay())
             except KubeApiError as error:
                 explain(f"{self.name} cannot be deleted: {error}")

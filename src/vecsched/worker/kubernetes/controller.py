@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Final, NamedTuple
 
 from vecsched._plugins import summary
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
 from vecsched.worker.kubernetes import commands, manifests, pod_status
@@ -59,7 +59,7 @@ class AttemptController:
         self._has_started: bool = assignment["started"]
         self._may_exist: bool = assignment["adopted"]
         self._is_created = self._is_in_doubt = False
-        self._due = steady() + context.start_timeout
+        self._due = boottime() + context.start_timeout
         self._note: str | None = "" if assignment["adopted"] else None
         marks = (mark.partition(" ") for mark in assignment["marks"].values())
         self._logs = {name: LogPosition(time) for name, _, time in marks}
@@ -128,7 +128,7 @@ class AttemptController:
                 if verdict := await self._step():
                     return verdict
                 pause = 0.1
-                wait = min([*self._deadlines(), steady() + 3600]) - steady()
+                wait = min([*self._deadlines(), boottime() + 3600]) - boottime()
             except KubeApiError as error:
                 if not self._is_created and (verdict := self._refused(error)):
                     return verdict
@@ -180,7 +180,7 @@ class AttemptController:
             return Diagnosis(Precedence.UNUSABLE, "failed", None, what)
         # If nothing reached the cluster, another may have the work at once.
         is_untouched = not error.was_sent and not self._may_exist and self._api.is_down
-        if is_untouched or (steady() > self._due and error.code and not self._has_started):
+        if is_untouched or (boottime() > self._due and error.code and not self._has_started):
             return Diagnosis(Precedence.UNSEEN, "lost", None, what)
         self._report_note(what)
         return None
@@ -265,7 +265,7 @@ class AttemptController:
             )
         if objects.refusal is not None and pod_status.is_final(objects.refusal):
             found.append(Diagnosis(Precedence.UNUSABLE, "failed", None, objects.refusal))
-        if not found and any(steady() >= deadline for deadline in self._deadlines()):
+        if not found and any(boottime() >= deadline for deadline in self._deadlines()):
             limit = rough_duration(self._context.start_timeout)
             count = (
                 f"{len(tracker.came_up):,} of {self._assignment['pod_count']:,} pods came up within {limit}"

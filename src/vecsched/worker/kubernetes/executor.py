@@ -9,7 +9,7 @@ from typing import Final
 
 from vecsched._log import log
 from vecsched.model import InvalidInput, Resources, VecschedError
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.worker.executor import Options
 from vecsched.worker.kubernetes import manifests
 from vecsched.worker.kubernetes.api import (
@@ -300,11 +300,11 @@ def _check(options: Options) -> None:
             "--cpu, --memory, --gpu, --custom, --label and --address; a fleet file can lower the capacity."
         )
     if options.namespace is not None and not re.fullmatch(_DNS_LABEL, options.namespace):
-        raise InvalidInput(f"--namespace {shown(options.namespace)} is not a name. Use a-z, 0-9 and hyphens.")
+        raise InvalidInput(f"--namespace {quote(options.namespace)} is not a name. Use a-z, 0-9 and hyphens.")
     if options.start_timeout is not None and options.start_timeout < 1:
         raise InvalidInput("--start-timeout is too short for any pod to start. Give 1s or more.")
     for key in options.tolerate:
         if not re.fullmatch(_TAINT_KEY, key, re.ASCII):
             raise InvalidInput(
-                f"--tolerate {shown(key)} is not a taint's key. Leave out its value and effect."
+                f"--tolerate {quote(key)} is not a taint's key. Leave out its value and effect."
             )

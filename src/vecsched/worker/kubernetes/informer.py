@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Final
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.worker.kubernetes.api import Api, KubeApiError, Object, Resource
 from vecsched.worker.tasks import until_set
 
@@ -55,12 +55,12 @@ class Informer:
             try:
                 if self.error is not None:
                     await self.read()
-                began = steady()
+                began = boottime()
                 try:
                     await self._watch()
                 except KubeApiError as error:
                     # A watch that broke after a while can go on from where it was. An expired one cannot.
-                    if error.code or steady() < began + _HEALTHY_WATCH_SECONDS:
+                    if error.code or boottime() < began + _HEALTHY_WATCH_SECONDS:
                         raise
                 pause = 0.1
             except KubeApiError as error:

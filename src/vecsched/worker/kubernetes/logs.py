@@ -8,7 +8,7 @@ import math
 import re
 from typing import Final
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.worker.kubernetes.api import Api, KubeApiError, Object
 from vecsched.worker.kubernetes.node_cache import has_ended
 
@@ -35,7 +35,7 @@ class LogReader:
         default = pod["metadata"].get("annotations", {}).get("kubectl.kubernetes.io/default-container")
         container = default or pod["spec"]["containers"][0]["name"]
         async with self._semaphore:
-            began = steady()
+            began = boottime()
             seconds = None if log.read_at is None else math.ceil(began - log.read_at) + _OVERLAP_SECONDS
             try:
                 lines = await self._api.log(pod["metadata"]["name"], container, seconds)

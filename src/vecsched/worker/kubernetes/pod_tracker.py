@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.worker.kubernetes import pod_status
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import INDEX
@@ -46,7 +46,7 @@ class PodTracker:
             if is_up or is_over:
                 self.starting.pop(uid, None)
             else:
-                self.starting.setdefault(uid, steady())
+                self.starting.setdefault(uid, boottime())
             if is_over and self._uid_by_rank.get(rank) == uid:
                 del self._uid_by_rank[rank]
         if not is_over and {"name": GATE} in pod["spec"].get("schedulingGates", ()):

@@ -8,10 +8,10 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
 from vecsched._internal import known_actions
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction, Workload
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.results import State
 from vecsched.service.api import action_views, submits
@@ -169,12 +169,12 @@ async def list_actions(
 @get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
 async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0) -> ActionView:
     """Show an action, with its attempts and why it waits. With `wait`, the answer is held until it ends."""
-    (leader, token), id, until = caller_of(request), name_in(id), steady() + wait
+    (leader, token), id, until = caller_of(request), name_in(id), boottime() + wait
     with leader.feed.watching(id) as change:
         while True:
             view = action_views.action_view(await _stored(request, id))
-            if view.ended_at is None and steady() < until:
-                await until_set(change, until - steady())
+            if view.ended_at is None and boottime() < until:
+                await until_set(change, until - boottime())
                 continue
             await leader.query(lambda state: _explain(state, token, [view]))  # noqa: B023
             # If it was placed between the two questions, ask again.
@@ -211,13 +211,13 @@ async def get_log(
 
     With `tail`, what lies more than about so many bytes before the end is skipped.
     """
-    leader, id, until = caller_of(request).leader, name_in(id), steady() + wait
+    leader, id, until = caller_of(request).leader, name_in(id), boottime() + wait
     with leader.feed.watching(id) as change:
         while True:
             page = await _log_page(request, await _stored(request, id), attempt, offset, tail)
-            if page.chunks or page.ended or steady() >= until:
+            if page.chunks or page.ended or boottime() >= until:
                 return page
-            await until_set(change, until - steady())
+            await until_set(change, until - boottime())
 
 
 async def _log_page(
@@ -227,7 +227,7 @@ async def _log_page(
     if number is None:
         number = stored.attempts[-1].number if stored.attempts else latest
     if not 1 <= number <= latest:
-        raise InvalidInput(f"action {shown(record.id)} has no attempt {number}. Give one from 1 to {latest}.")
+        raise InvalidInput(f"action {quote(record.id)} has no attempt {number}. Give one from 1 to {latest}.")
     is_last = record.ended_at is not None and number == latest
     attempt = next((each for each in stored.attempts if each.number == number), None)
     if attempt is None:
@@ -257,7 +257,7 @@ async def _stored(request: HttpRequest, id: str) -> StoredAction:
 def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
     if not submits.can_see(state.scheduler, token)(queue):
         raise forbidden(
-            f"this token is for tenant {shown(token.tenant)}, and the action is not that tenant's."
+            f"this token is for tenant {quote(token.tenant)}, and the action is not that tenant's."
         )
 
 

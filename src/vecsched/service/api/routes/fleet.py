@@ -6,7 +6,7 @@ from litestar import delete, get, patch, post
 from litestar.params import FromPath
 
 from vecsched.config import Additions, from_plain, to_plain
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.service.api import fleet_views, submits
 from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
 from vecsched.service.api.bodies import Fields
@@ -147,7 +147,7 @@ async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
     """Show a tenant."""
     (leader, token), name = caller_of(request), name_in(name)
     if token.tenant not in (None, name):
-        raise forbidden(f"this token is for tenant {shown(token.tenant)} only. Use another.")
+        raise forbidden(f"this token is for tenant {quote(token.tenant)} only. Use another.")
     return await leader.query(
         lambda state: fleet_views.tenant_view(
             state, require_existing("tenant", name, state.scheduler.tenants)

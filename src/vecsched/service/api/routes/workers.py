@@ -5,7 +5,7 @@ from typing import Final, TypeVar
 from litestar import delete, get, post, put
 from litestar.params import FromPath, FromQuery
 
-from vecsched._steady import steady
+from vecsched._boottime import boottime
 from vecsched.config import to_plain
 from vecsched.model import NodeGroup
 from vecsched.model.names import parse_name
@@ -76,7 +76,7 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply
     """Renew a worker's lease, and tell it how its orders have changed since its cursor."""
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
     worker, session = leader.registry.find(name, body.session, token)
-    session.last_heartbeat, session.is_confirmed = steady(), True
+    session.last_heartbeat, session.is_confirmed = boottime(), True
     if not session.is_connected and not worker.leaving:
         leader.reconcile_worker(name)
     if body.wait and not (leader.is_ready and session.has_changes(body.cursor)):

@@ -10,7 +10,7 @@ from typing import Final
 from vecsched.config import Fleet
 from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand, PodSet
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_TRACKED_NODES
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
@@ -79,7 +79,7 @@ def _add_pod(builder: TraceBuilder, line: int, pod: dict[str, str], cells: Cells
     """Add a pod, and tell whether it shares its GPU."""
     submit_us, start_us, end_us = (cells.time_us(pod[name], name) for name in _TIMES)
     if end_us < start_us:
-        raise InvalidInput(f"pod {shown(pod['name'])} is deleted before it is scheduled.\nCorrect its times.")
+        raise InvalidInput(f"pod {quote(pod['name'])} is deleted before it is scheduled.\nCorrect its times.")
     each = _resources(*(cells.number(pod[name], name) for name in (*_SIZE, "num_gpu")), pod["gpu_spec"])
     demand, queue = builder.intern(Demand(PodSet(1, each))), pod["qos"] or None
     builder.add(

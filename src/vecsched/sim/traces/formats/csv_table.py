@@ -9,7 +9,7 @@ from operator import itemgetter
 import attrs
 
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count, small_memory_warning
 from vecsched.model.resources import Resources
@@ -63,7 +63,7 @@ def read_rows(
     """Read rows whose columns have been checked, wherever they come from. `sample` is the first few."""
     builder = TraceBuilder(source.name)
     if table.ignored:
-        builder.notes.append(f"Columns not used: {', '.join(map(shown, table.ignored))}.")
+        builder.notes.append(f"Columns not used: {', '.join(map(quote, table.ignored))}.")
     options = attrs.evolve(options, units=_units(table, options, builder))
     cells = Cells(
         table.header.separator,
@@ -104,7 +104,7 @@ def read_rows(
 def _compact_dates(source: Source, line: int, submit: str) -> InvalidInput:
     return source.error(
         line,
-        f"submit {shown(submit)} looks like a date without separators, as does the whole column.",
+        f"submit {quote(submit)} looks like a date without separators, as does the whole column.",
         f"Write dates as 2024-01-31 14:05:00. "
         f"If these are seconds, add the unit ({submit}s) or give --time-unit s.",
     )
@@ -115,7 +115,7 @@ def _note_zero_limits(trace: Trace) -> Trace:
         return trace
     return trace.with_note(
         f"A max_runtime of 0 ends a job as it starts; jobs that have it: {zero.sum():,}, "
-        f"the first {shown(trace.ids[zero.argmax()])}. For no limit, leave the cell empty."
+        f"the first {quote(trace.ids[zero.argmax()])}. For no limit, leave the cell empty."
     )
 
 
@@ -127,7 +127,7 @@ def _units(table: Columns, options: Options, builder: TraceBuilder) -> dict[str,
         words = re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", cell)
         if len(words) > 1 and (unit := UNITS.get(words[-1].lower(), US_PER_SECOND)) != US_PER_SECOND:
             units[name] = unit
-            builder.notes.append(f"{shown(cell)} was read in {words[-1]}, as its name says.")
+            builder.notes.append(f"{quote(cell)} was read in {words[-1]}, as its name says.")
     return units
 
 
@@ -183,7 +183,7 @@ def _add_job(
 def _limit_us(text: str, cells: Cells) -> int:
     if text.lower() in _NO_LIMIT:
         raise InvalidInput(
-            f"max_runtime {shown(text)} is not a duration.\nFor no limit, leave the cell empty."
+            f"max_runtime {quote(text)} is not a duration.\nFor no limit, leave the cell empty."
         )
     return cells.duration_us(text, "max_runtime")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from vecsched.model.errors import shown
+from vecsched.model.errors import quote
 from vecsched.sim.traces.formats.csv_table import read_rows
 from vecsched.sim.traces.options import COLUMNS
 from vecsched.sim.traces.source import Source
@@ -62,7 +62,7 @@ def read(source: Source) -> Trace:
     table.header = Header(1, ",", (*seen, *later))
     options = attrs.evolve(source.options, decimal=".")
     trace = read_rows(source, table, [row for _, row in rows(source.head)], rows(source.lines()), options)
-    return trace.with_note(f"Keys not used: {', '.join(map(shown, late_keys))}.") if late_keys else trace
+    return trace.with_note(f"Keys not used: {', '.join(map(quote, late_keys))}.") if late_keys else trace
 
 
 def _is_data(line: str) -> bool:
@@ -87,5 +87,5 @@ def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
 
 def _text(source: Source, line: int, key: str, value: object) -> str:
     if isinstance(value, list):
-        raise source.error(line, f"{shown(key)} must be a number or text, not a list or an object.", _HINT)
+        raise source.error(line, f"{quote(key)} must be a number or text, not a list or an object.", _HINT)
     return "" if value is None else str(value).strip()

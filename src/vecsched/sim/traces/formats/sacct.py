@@ -11,7 +11,7 @@ import numpy as np
 
 from vecsched.model.cluster import Cluster, NodeGroup
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
 from vecsched.sim.traces.formats import sacct_resources
@@ -182,7 +182,7 @@ def _had_no_nodes(job: dict[str, str], state: str) -> bool:
 
 def _duration_us(text: str, what: str) -> int:
     if (match := _DURATION.fullmatch(text)) is None:
-        raise InvalidInput(f"{what} {shown(text)} is not one of Slurm's durations.\nWrite it as 1-02:30:00.")
+        raise InvalidInput(f"{what} {quote(text)} is not one of Slurm's durations.\nWrite it as 1-02:30:00.")
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
     return min(((days * 24 + hours) * 60 + minutes) * 60 + seconds, MAX_SECONDS) * US_PER_SECOND
 

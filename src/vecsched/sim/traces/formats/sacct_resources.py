@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Final
 
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources
@@ -59,7 +59,7 @@ def _tres(text: str, what: str) -> dict[str, str]:
     pairs = [part.strip().lower().partition("=") for part in text.split(",") if part.strip()]
     if not all(equals for _, equals, _ in pairs):
         raise InvalidInput(
-            f"{what} {shown(text)} is not a list of resources.\nWrite it as cpu=8,mem=64G,gres/gpu=2."
+            f"{what} {quote(text)} is not a list of resources.\nWrite it as cpu=8,mem=64G,gres/gpu=2."
         )
     return {name: value for name, _, value in pairs}
 
@@ -86,6 +86,6 @@ def _gres(text: str, nodes: int) -> dict[str, int]:
 def _size(text: str, what: str, bare_power: int) -> tuple[int, str]:
     """Read a number with one of Slurm's suffixes, and return it with any `n` or `c` that follows."""
     if (match := _SIZE.fullmatch(text)) is None:
-        raise InvalidInput(f"{what} {shown(text)} is not an amount.\nWrite it as 64 or 64G.")
+        raise InvalidInput(f"{what} {quote(text)} is not an amount.\nWrite it as 64 or 64G.")
     power = "KMGTP".index(match[2].upper()) + 1 if match[2] else bare_power
     return round(float(match[1]) * 1024**power), match[3].lower()

@@ -6,7 +6,7 @@ import re
 
 from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.resources import Resources
 from vecsched.sim._compiled import add_simple_swf_rows
 from vecsched.sim.traces.source import Source
@@ -61,7 +61,7 @@ def _note_machine_size(comment: str, sizes: dict[str, int]) -> None:
     if match and match[1].lower().startswith("max") and match[2] not in ("", "-1"):
         if not re.fullmatch(r"[1-9][0-9]{0,8}", match[2]):
             raise InvalidInput(
-                f"{match[1]} {shown(match[2])} is not a number from 1 to 999999999.\n"
+                f"{match[1]} {quote(match[2])} is not a number from 1 to 999999999.\n"
                 f"Write it like '; {match[1]}: 128'."
             )
         sizes.setdefault(match[1].lower(), int(match[2]))
@@ -112,13 +112,13 @@ def _add_job(
 
 def _number(text: str, name: str) -> float:
     if not (text.isdecimal() or NUMBER.fullmatch(text)):
-        raise InvalidInput(f"{name} {shown(text)} is not a number.\nWrite digits, or -1 if it is unknown.")
+        raise InvalidInput(f"{name} {quote(text)} is not a number.\nWrite digits, or -1 if it is unknown.")
     value = float(text)
     if value > MAX_SECONDS:
         raise InvalidInput(
-            f"{name} {shown(text)} is above the limit of {MAX_SECONDS:,}.\n"
+            f"{name} {quote(text)} is above the limit of {MAX_SECONDS:,}.\n"
             "Correct the value; SWF times are in seconds."
         )
     if value < 0 and value != _UNKNOWN:
-        raise InvalidInput(f"{name} {shown(text)} is negative.\nWrite 0 or more, or -1 if it is unknown.")
+        raise InvalidInput(f"{name} {quote(text)} is negative.\nWrite 0 or more, or -1 if it is unknown.")
     return value

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.quantities import parse_duration
 from vecsched.sim.traces.options import Options
 from vecsched.sim.traces.trace import MAX_SECONDS, US_PER_SECOND
@@ -73,7 +73,7 @@ class Cells:
             pointed, whole = digits.replace(",", "."), re.sub("[.,]", "", digits)
             decimal = pointed.rstrip("0").rstrip(".") if pointed.endswith("0") else pointed + "0"
             raise InvalidInput(
-                f"{what} {shown(text)} could have a decimal mark or a thousands separator.\n"
+                f"{what} {quote(text)} could have a decimal mark or a thousands separator.\n"
                 f"Write {decimal}{unit} or {whole}{unit}{OR_GIVE_DECIMAL}."
             )
         return digits.replace("," if mark == "." else ".", "").replace(",", ".") + unit
@@ -94,7 +94,7 @@ class Cells:
             seconds = parse_duration(number, what)
         if seconds > MAX_SECONDS:
             raise InvalidInput(
-                f"{what} {shown(text)} is above the limit of {MAX_SECONDS:,} seconds.\n"
+                f"{what} {quote(text)} is above the limit of {MAX_SECONDS:,} seconds.\n"
                 f"If the column is in another unit, say which, as in --time-unit {what}=ms or {what}=us."
             )
         return round(seconds * US_PER_SECOND)
@@ -105,18 +105,18 @@ class Cells:
         if self._dated is None:
             self._dated = date is not None
         if date is None and not text.isdecimal() and re.search(r"[A-Za-z]{3}.*\b[0-9]{4}\b", text):
-            raise InvalidInput(f"{what} {shown(text)} is not in a known date format.\n{_WRITE_DATE}")
+            raise InvalidInput(f"{what} {quote(text)} is not in a known date format.\n{_WRITE_DATE}")
         # Shorter ones may be seconds, which only the whole column can tell.
         if len(text) >= 12 and what not in self._units and is_compact_date(text):
             raise InvalidInput(
-                f"{what} {shown(text)} looks like a date without separators.\n"
+                f"{what} {quote(text)} looks like a date without separators.\n"
                 "Write it as 2024-01-31 14:05:00."
             )
         value_us = self.duration_us(text, what) if date is None else self._date_us(date, what)
         if self._dated != (date is not None):
             found, before = ("in seconds", "dates") if self._dated else ("a date", "seconds")
             raise InvalidInput(
-                f"{what} {shown(text)} is {found}, but the rows above have {before}.\n"
+                f"{what} {quote(text)} is {found}, but the rows above have {before}.\n"
                 "Write the whole column in one way."
             )
         return value_us
@@ -128,15 +128,15 @@ class Cells:
             day_first = True if date[2] == "." and self._day_first is None else self._day_first
             if day_first is None or len(day) != 4:
                 hint = "Give --dates day-first or --dates month-first." if len(day) == 4 else _WRITE_DATE
-                raise InvalidInput(f"{what} {shown(text)} does not show which part is the day.\n{hint}")
+                raise InvalidInput(f"{what} {quote(text)} does not show which part is the day.\n{hint}")
             year, month, day = (day, month, year) if day_first else (day, year, month)
         try:
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{_iso_time(date[5] or '0:00')}")
         except ValueError:
-            raise InvalidInput(f"{what} {shown(text)} is not a valid date.\n{_WRITE_DATE}") from None
+            raise InvalidInput(f"{what} {quote(text)} is not a valid date.\n{_WRITE_DATE}") from None
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         if not 0 <= seconds <= MAX_SECONDS:
-            raise InvalidInput(f"{what} {shown(text)} is outside the years 1970 to 2105.\nCorrect the year.")
+            raise InvalidInput(f"{what} {quote(text)} is outside the years 1970 to 2105.\nCorrect the year.")
         return round(seconds * US_PER_SECOND)
 
 
@@ -156,7 +156,7 @@ def parse_flag(text: str, what: str) -> bool:
     try:
         return _FLAGS[text.lower()]
     except KeyError:
-        raise InvalidInput(f"{what} {shown(text)} is neither true nor false.\nWrite true or false.") from None
+        raise InvalidInput(f"{what} {quote(text)} is neither true nor false.\nWrite true or false.") from None
 
 
 def _marks_of(text: str) -> list[str]:

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Final
 
-from vecsched.model.errors import InvalidInput, shown
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.sim.traces.options import COLUMNS
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.tables.table import Columns, Header, key_of, split_lines
@@ -80,6 +80,6 @@ def _unknown(source: Source, table: Columns, cell: str, name: str) -> InvalidInp
         )
     return source.error(
         table.header.line or None,
-        f"unknown column {shown(cell)}. Did you mean {shown(name)}?",
+        f"unknown column {quote(cell)}. Did you mean {quote(name)}?",
         f"Rename it to {name}, or give {choices}. If it means something else, give --map {name}=",
     )

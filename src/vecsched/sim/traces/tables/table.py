@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from vecsched.model.errors import nearest, shown
+from vecsched.model.errors import nearest, quote
 from vecsched.sim.traces.source import Source
 
 _SEPARATORS = ",;\t|"
@@ -90,14 +90,14 @@ class Columns:
             places = [place for place, key in enumerate(keys) if theirs and key == key_of(theirs)]
             if len(places) > 1:
                 raise source.error(
-                    header.line, f"the column {shown(theirs)} appears twice.", "Remove one of them."
+                    header.line, f"the column {quote(theirs)} appears twice.", "Remove one of them."
                 )
             if places:
                 self.positions[name] = places[0]
             elif renamed.get(name):
                 hint = nearest(theirs, header.cells).strip() or f"It has: {', '.join(header.cells[:30])}."
                 raise source.error(
-                    header.line, f"--map {name}: the header has no column {shown(theirs)}.", hint
+                    header.line, f"--map {name}: the header has no column {quote(theirs)}.", hint
                 )
         used = set(self.positions.values())
         self.ignored = [cell for place, cell in enumerate(header.cells) if cell and place not in used]

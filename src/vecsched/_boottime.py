@@ -6,5 +6,5 @@ from typing import Final
 CLOCK: Final[int] = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
-def steady() -> float:
+def boottime() -> float:
     return time.clock_gettime(CLOCK)
