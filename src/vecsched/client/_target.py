@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Iterable
 from typing import Final, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote as percent_encode
 
 import httpx
 
@@ -57,7 +57,7 @@ def http_options(urls: list[str], token: str, ca: str | None) -> dict[str, objec
 
 def segment(name: object, what: str) -> str:
     """Return a name as one part of a path. Dots are encoded too, or `..` would be resolved away."""
-    return quote(parse_name(name, what), safe="").replace(".", "%2E")
+    return percent_encode(parse_name(name, what), safe="").replace(".", "%2E")
 
 
 def _parsed(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from vecsched.model.accelerators import DEFAULT_FAMILY
-from vecsched.model.errors import InvalidInput, relocate, quote
+from vecsched.model.errors import InvalidInput, quote, relocate
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS, MAX_POD_SETS, MAX_PODS, MAX_QUANTITY
 from vecsched.model.names import EMPTY, FrozenMap, parse_labels, parse_name
 from vecsched.model.quantities import parse_count

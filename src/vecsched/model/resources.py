@@ -7,7 +7,7 @@ from typing import Any, Never, SupportsFloat, TypeAlias
 import attrs
 
 from vecsched.model.accelerators import canonical
-from vecsched.model.errors import InvalidInput, inside, invalid, relocate, quote, unknown_key
+from vecsched.model.errors import InvalidInput, inside, invalid, quote, relocate, unknown_key
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS
 from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name
 from vecsched.model.quantities import (

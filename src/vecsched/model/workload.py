@@ -6,7 +6,7 @@ import attrs
 
 from vecsched.model.demand import Demand
 from vecsched.model.environment import Environment
-from vecsched.model.errors import InvalidInput, invalid, relocate, quote
+from vecsched.model.errors import InvalidInput, invalid, quote, relocate
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.retry import Retry

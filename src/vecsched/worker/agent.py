@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Final, cast
 
-from vecsched._log import log
 from vecsched._boottime import boottime
+from vecsched._log import log
 from vecsched.client._target import segment
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, Resources

@@ -1,7 +1,7 @@
 """What the agent asks of an executor. Executors are entry points in the group `vecsched.executors`."""
 
 from collections.abc import Callable, Mapping
-from typing import Final, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import attrs
 

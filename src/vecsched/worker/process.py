@@ -15,8 +15,8 @@ from typing import Any, Final
 
 import attrs
 
-from vecsched._log import log
 from vecsched._boottime import CLOCK
+from vecsched._log import log
 from vecsched.model import InvalidInput
 from vecsched.worker import machine, supervisor
 from vecsched.worker.executor import Events, Options

@@ -15,9 +15,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Final, TypeAlias, TypeVar
 
+from vecsched._boottime import boottime
 from vecsched._internal import forget_ended
 from vecsched._log import log
-from vecsched._boottime import boottime
 from vecsched.model.errors import VecschedError
 from vecsched.service import timing
 from vecsched.service.errors import Refused, StoreDown, StoreFull, in_doubt, not_leader, store_full

@@ -4,8 +4,8 @@ import gc
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar, cast
 
-from vecsched._internal import Decisions, restore_and_track, take_changes
 from vecsched._boottime import boottime
+from vecsched._internal import Decisions, restore_and_track, take_changes
 from vecsched.config import Fleet
 from vecsched.model import Queue
 from vecsched.scheduler import Scheduler

@@ -6,8 +6,8 @@ from collections import Counter
 import attrs
 from msgspec.structs import replace
 
-from vecsched._log import log
 from vecsched._boottime import boottime
+from vecsched._log import log
 from vecsched.model.errors import Conflict, VecschedError, quote
 from vecsched.scheduler import Scheduler
 from vecsched.service import timing

@@ -9,8 +9,8 @@ import asyncio
 from contextlib import suppress
 from typing import Final, NamedTuple
 
-from vecsched._plugins import summary
 from vecsched._boottime import boottime
+from vecsched._plugins import summary
 from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
 from vecsched.worker.kubernetes import commands, manifests, pod_status

@@ -7,8 +7,8 @@ from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
-from vecsched._internal import known_actions
 from vecsched._boottime import boottime
+from vecsched._internal import known_actions
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction, Workload
 from vecsched.model.errors import quote
