@@ -48,11 +48,11 @@ class PyTorchJob:
             attempt.mark(key.lower(), role["template"])
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
-        holding = _holding(obj)
+        messages = _true_conditions(obj)
         for condition in ("Failed", "Succeeded", "Running"):
-            if condition in holding:
-                return condition.lower(), holding[condition]
-        return "pending", next(reversed(holding.values()), None)
+            if condition in messages:
+                return condition.lower(), messages[condition]
+        return "pending", next(reversed(messages.values()), None)
 
 
 class TrainJob:
@@ -90,19 +90,19 @@ class TrainJob:
         spec["runtimePatches"] = [*others, {"manager": _MANAGER, "trainingRuntimeSpec": change}]
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
-        holding = _holding(obj)
+        messages = _true_conditions(obj)
         for condition, state in (("Failed", "failed"), ("Complete", "succeeded")):
-            if condition in holding:
-                return state, holding[condition]
+            if condition in messages:
+                return state, messages[condition]
         jobs = _at(obj, "status", "jobsStatus") or ()
         # Between an initializer's end and the nodes' start, no job is active.
         started = any(job.get(key) for job in jobs for key in ("active", "ready", "succeeded"))
-        if started and "Suspended" not in holding:
+        if started and "Suspended" not in messages:
             return "running", None
-        return "pending", next(reversed(holding.values()), None)
+        return "pending", next(reversed(messages.values()), None)
 
 
-def _holding(obj: Mapping[str, Any]) -> dict[str, str | None]:
+def _true_conditions(obj: Mapping[str, Any]) -> dict[str, str | None]:
     """Return the message of each condition that is true."""
     conditions = _at(obj, "status", "conditions") or ()
     true = (each for each in conditions if each.get("status") == "True")

@@ -148,15 +148,15 @@ class FakeExecutor:
 
     def renew(self, seconds: float, since: float) -> None: ...
 
-    def start(self, order: NodeAssignment) -> None:
-        self._events.started(order["key"], 29500)
-        self._tasks[order["key"]] = asyncio.create_task(self._pretend(order))
+    def start(self, assignment: NodeAssignment) -> None:
+        self._events.started(assignment["key"], 29500)
+        self._tasks[assignment["key"]] = asyncio.create_task(self._pretend(assignment))
 
-    async def _pretend(self, order: NodeAssignment) -> None:
-        key, rank, seconds = order["key"], order["pods"][0]["rank"], 10.0
+    async def _pretend(self, assignment: NodeAssignment) -> None:
+        key, rank, seconds = assignment["key"], assignment["pods"][0]["rank"], 10.0
         with suppress(TypeError, ValueError):
-            seconds = min(86_400, float((order["command"] or [""])[-1]))
-        chance = random.Random(f"{order['action']} {order['attempt']}")
+            seconds = min(86_400, float((assignment["command"] or [""])[-1]))
+        chance = random.Random(f"{assignment['action']} {assignment['attempt']}")
         steps = chance.randrange(1, _STEPS) if chance.random() < _FAILING_SHARE else _STEPS
         for step in range(1, steps + 1):
             self._events.output(key, rank, f"synthetic step {step} of {_STEPS}\n")

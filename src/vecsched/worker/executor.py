@@ -46,7 +46,7 @@ class Executor(Protocol):
     async def open(self) -> None: ...
 
     def renew(self, seconds: float, since: float) -> None:
-        """Have all work dead `seconds` after `since`, on the steady clock, unless this is called again."""
+        """Have all work dead `seconds` after `since`, a reading of `boottime()`, unless renewed again."""
 
     def start(self, assignment: NodeAssignment, /) -> None: ...
 

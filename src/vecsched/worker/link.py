@@ -1,4 +1,4 @@
-"""A worker's line to the leader."""
+"""A worker's connection to the leader."""
 
 import asyncio
 import socket

@@ -1,4 +1,4 @@
-"""A server's life: stand by, take the lease, lead for a term, and begin again."""
+"""A server's life: stand by, take the lease, lead until it is lost, and begin again."""
 
 import asyncio
 import logging
@@ -67,7 +67,7 @@ class LeaderElector:
             self._thread.shutdown(wait=False)
 
     async def _lead(self, is_disk_full: bool) -> None:
-        tasks = [asyncio.create_task(self._renew()), asyncio.create_task(self._serve_term(is_disk_full))]
+        tasks = [asyncio.create_task(self._renew()), asyncio.create_task(self._run_leader(is_disk_full))]
         try:
             for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 task.result()
@@ -84,7 +84,7 @@ class LeaderElector:
                 if not await asyncio.get_running_loop().run_in_executor(self._thread, self._lease.renew):
                     raise LeadershipLost("another server has taken the lease")
 
-    async def _serve_term(self, is_disk_full: bool) -> None:
+    async def _run_leader(self, is_disk_full: bool) -> None:
         store = await asyncio.to_thread(Store, self.database, self._lease.epoch)
         if is_disk_full and store.is_empty:
             raise StoreFull(
@@ -93,7 +93,7 @@ class LeaderElector:
         tokens = Tokens(await asyncio.to_thread(store.named, schema.tokens, Token))
         registry = WorkerRegistry(await asyncio.to_thread(store.workers))
         leader = self.leader = LeaderLoop(store, self._lease, registry, tokens, self.options, self.stats)
-        self.stats.terms += 1
+        self.stats.times_elected += 1
         leader.is_disk_full = is_disk_full
 
         def began() -> None:

@@ -1,8 +1,9 @@
-"""One spell as the leader: a loop of passes, each of which ends in one commit.
+"""What a server does while it leads: a loop of passes, each of which ends in one commit.
 
 A pass applies the changes that requests queued, ticks, commits, and only then answers and tells the workers.
 Questions are put to the engine between passes, so no answer shows what a crash could undo. If a commit
-fails for good, memory is ahead of the store: the term ends, and the next one builds it anew.
+fails for good, memory is ahead of the store. The loop then ends, and the next leader rebuilds its state
+from the store.
 """
 
 import asyncio
@@ -240,7 +241,7 @@ class LeaderLoop:
 
 
 def _apply(call: Callable[[LeaderState], Any], state: LeaderState) -> tuple[Any, Exception | None]:
-    # Any other exception may have left a change half made, and so ends the term.
+    # Any other exception may have left a change half made, and so ends the leader's loop.
     try:
         return call(state), None
     except VecschedError as error:

@@ -17,5 +17,5 @@ class LeaderStats:
                 ("dispatch", "From the start of a pass that placed work until workers may fetch it."),
             )
         )
-        self.terms = 0
+        self.times_elected = 0
         self.attempts: Counter[tuple[str, str]] = Counter()  # that ended, by queue and outcome

@@ -1,4 +1,4 @@
-"""The leader's reads and writes: everything at the start of its term, then one transaction a pass."""
+"""The leader's reads and writes: it reads everything when elected, then makes one transaction a pass."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence

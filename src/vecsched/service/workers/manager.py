@@ -29,7 +29,7 @@ class PendingJoin:
 
 
 class WorkerManager:
-    """Keeps the engine's nodes and workers in step with the roll."""
+    """Keeps the engine's nodes and workers in step with the `WorkerRegistry`."""
 
     def __init__(
         self,

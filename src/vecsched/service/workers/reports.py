@@ -13,7 +13,7 @@ class Report(Struct, forbid_unknown_fields=True):
 
     `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
     A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
-    That, and the last `mark` of each pod's output, come back in the order if the part is adopted.
+    That, and the last `mark` of each pod's output, come back in the assignment if the part is adopted.
     """
 
     key: Text

@@ -1,1 +1,1 @@
-"""The Kubernetes executor. `run` has the life of an attempt."""
+"""The Kubernetes executor. `controller.py` has the life of an attempt."""

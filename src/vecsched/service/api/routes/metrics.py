@@ -40,7 +40,7 @@ def _of_election(elector: LeaderElector) -> Iterator[Metric]:
     role, leader = elector.role, elector.leader
     yield GaugeMetricFamily("vecsched_leader", "1 on the server that leads and has loaded.", role == "leader")
     yield CounterMetricFamily(
-        "vecsched_terms", "Times that this server has taken the lead.", elector.stats.terms
+        "vecsched_terms", "Times that this server has taken the lead.", elector.stats.times_elected
     )
     if leader is not None and role == "leader":
         yield GaugeMetricFamily("vecsched_epoch", "The leader's epoch.", leader.epoch)
