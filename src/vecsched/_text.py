@@ -2,12 +2,12 @@
 
 import os
 
-import charset_normalizer
+import chardet
 
 from vecsched.model.errors import InvalidInput, quote
 
 # Latin-1 covers the five bytes that Windows-1252 leaves undefined.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "latin-1"]
 _HINT = "Unpack it, or save it as UTF-8."
 
 
@@ -31,15 +31,21 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
 
 def decode(data: bytes | bytearray, name: str) -> str:
     """Return `data` as text, with `\\n` for every line ending. Errors begin with `name`."""
-    # The library decodes all of the data, but judges each encoding by samples, as if they were prose. Its
-    # default threshold would refuse a table of numbers, and with its default samples, one symbol such as an
-    # arrow often makes a small UTF-8 file pass for Windows-1252.
-    match = charset_normalizer.from_bytes(
-        data, steps=2, chunk_size=16, threshold=1.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise InvalidInput(f"{name}: this is not a text file, or it is damaged. {_HINT}")
-    text = str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    # The only byte that shows the encoding may be the last, so all of them are examined. `prefer_superset`
+    # chooses Windows-1252 over Latin-1 whenever both can decode the data.
+    encoding = chardet.detect(
+        data, max_bytes=max(len(data), 1), include_encodings=_ENCODINGS, prefer_superset=True
+    )["encoding"]
+    if encoding is None:
+        raise InvalidInput(f"{name}: this is not a text file, or it holds control characters. {_HINT}")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InvalidInput(
+            f"{name}:{line}: the text is damaged, cut off or in an unknown encoding. Save it again as UTF-8."
+        ) from None
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInput(f"{name}:{line}: this is binary data, not text. {_HINT}")
