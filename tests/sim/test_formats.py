@@ -238,6 +238,12 @@ def test_a_reader_may_pass_its_hint_by_either_keyword(keyword):
     assert str(error) == "t:3: it is odd.\nMake it even."
 
 
+@pytest.mark.parametrize("method", ["with_note", "noting"])
+def test_a_reader_may_add_a_note_by_either_name(read, method):
+    trace = read("id,submit,runtime\na,0,1\n")
+    assert getattr(trace, method)("It is odd.").notes == (*trace.notes, "It is odd.")
+
+
 HELIOS = {"id": "job_id", "submit": "submit_time", "runtime": "duration_s", "max_runtime": "walltime_limit_s"}
 HELIOS |= {"pods": "num_nodes", "total_gpus": "num_chips", "queue": "tenant"}
 NODES = "raw/openb_node_list_all_node.csv.gz"

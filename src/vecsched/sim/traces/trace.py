@@ -64,6 +64,9 @@ class Trace:
         """Return the trace with one more note."""
         return attrs.evolve(self, notes=(*self.notes, note))
 
+    # The earlier name, which readers in other packages may call.
+    noting = with_note
+
     def __repr__(self) -> str:
         return f"<Trace {self.name!r}: {len(self):,} jobs>"
 
