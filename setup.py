@@ -1,7 +1,11 @@
 """Builds the engine and the simulator's loops. Everything else about the package is in pyproject.toml."""
 
 import os
+import re
 import shlex
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -18,7 +22,7 @@ DIRECTIVES = {
 }
 
 # Fused multiply-add rounds differently, and shares must compare alike on every processor.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
+FLAGS = ["-g0", "-ffp-contract=off"]
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
@@ -29,35 +33,63 @@ SANITIZER_FLAGS = [*SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer", "-fstri
 class BuildEngine(build_ext):
     """Runs Cython only when compiling, so that an sdist holds no generated C."""
 
-    def build_extension(self, ext):
-        from Cython.Build import cythonize
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
 
-        ext.depends = [*ext.depends, self.record_flags(ext)]
-        (translated,) = cythonize(ext, build_dir=self.build_temp, compiler_directives=DIRECTIVES)
-        ext.sources = translated.sources
+    def build_extension(self, ext):
+        (source,) = ext.sources
+        translated = Path(self.build_temp, source).with_suffix(".c")
+        translated.parent.mkdir(parents=True, exist_ok=True)
+        ext.depends = [*sources_of(Path(source)), self.record_flags(ext)]
+        if not translated.exists() or any(
+            Path(path).stat().st_mtime > translated.stat().st_mtime for path in ext.depends
+        ):
+            # Cython is not thread-safe, so each extension gets a process.
+            directives = [f"-X{name}={value}" for name, value in DIRECTIVES.items()]
+            subprocess.run(
+                [sys.executable, "-m", "cython", *directives, "-Isrc", source, "-o", translated], check=True
+            )
+        ext.sources = [str(translated)]
         super().build_extension(ext)
 
     def record_flags(self, ext):
         """Return a file that changes when the flags do: setuptools compares only files' times."""
-        record = Path(self.build_temp, "flags.txt")
-        flags = f"{ext.extra_compile_args}\n{ext.extra_link_args}\n"
+        record = Path(self.build_temp, f"{ext.name}.flags")
+        flags = f"{DIRECTIVES}\n{ext.extra_compile_args}\n{ext.extra_link_args}\n"
         if not record.exists() or record.read_text() != flags:
-            record.parent.mkdir(parents=True, exist_ok=True)
             record.write_text(flags)
         return str(record)
 
 
-def compiled(module):
+@cache
+def sources_of(path):
+    """Return a Cython file, and every file of the package that it includes or cimports."""
+    text = path.read_text(encoding="utf-8") if path.suffix != ".h" else ""
+    used = [path.parent / name for name in re.findall(r'^include "(.+)"', text, re.MULTILINE)]
+    used += [
+        PACKAGE / "_engine" / name for name in re.findall(r'^cdef extern from "(.+)"', text, re.MULTILINE)
+    ]
+    modules = re.findall(r"^from vecsched\.([\w.]+) cimport", text, re.MULTILINE)
+    used += [PACKAGE / f"{module.replace('.', '/')}.pxd" for module in modules]
+    if path.suffix == ".pyx" and path.with_suffix(".pxd").exists():
+        used.append(path.with_suffix(".pxd"))
+    return sorted({str(path), *(source for each in used for source in sources_of(each))})
+
+
+def compiled(module, optimization):
     sanitize = os.environ.get("VECSCHED_SANITIZE") == "1"
     extra = shlex.split(os.environ.get("VECSCHED_CFLAGS", ""))
     return Extension(
         f"vecsched.{module}",
         sources=[str(PACKAGE / f"{module.replace('.', '/')}.pyx")],
-        depends=sorted(str(path) for kind in ("pxd", "pxi", "h") for path in PACKAGE.rglob(f"*.{kind}")),
-        include_dirs=[str(PACKAGE), str(PACKAGE / "_engine")],
-        extra_compile_args=[*FLAGS, *(SANITIZER_FLAGS if sanitize else []), *extra],
+        include_dirs=[str(PACKAGE / "_engine")],
+        extra_compile_args=[optimization, *FLAGS, *(SANITIZER_FLAGS if sanitize else []), *extra],
         extra_link_args=[*(SANITIZERS if sanitize else []), *extra],
     )
 
 
-setup(ext_modules=[compiled("_core"), compiled("sim._compiled")], cmdclass={"build_ext": BuildEngine})
+setup(
+    ext_modules=[compiled("_core", "-O3"), compiled("_engine.cold", "-O1"), compiled("sim._compiled", "-O3")],
+    cmdclass={"build_ext": BuildEngine},
+)

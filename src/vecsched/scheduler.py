@@ -3,26 +3,36 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched._core import BUCKET_TOPS, Engine
-from vecsched._engine.axes import COUNT
-from vecsched._engine.layout import Matrix
-from vecsched._engine.messages import wait_from
+from vecsched._core import Engine
+from vecsched._engine import cold
+from vecsched._engine.persist.restore import restore
+from vecsched._engine.queries.messages import wait_from
+from vecsched._engine.queries.tallies import (
+    ADMISSIONS,
+    NOTHING_COUNTED,
+    cluster_usage,
+    queue_tally,
+    queue_usage,
+    stats_of,
+    tenant_usage,
+)
 from vecsched._log import log
 from vecsched.config import Fleet
 from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
 from vecsched.model.errors import invalid, nearest, quote
 from vecsched.model.limits import MAX_CLUSTERS, MAX_MODELS, MAX_QUEUES
-from vecsched.model.names import FrozenMap, parse_flag, parse_list, parse_name
+from vecsched.model.names import parse_flag, parse_list, parse_name
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, State, Status, Usage, Wait
-from vecsched.model.stats import Stats, Tally, summed, waits_from
+from vecsched.model.stats import Stats, Tally, summed
 
 if TYPE_CHECKING:
     from vecsched.kernels import Scorer
@@ -30,19 +40,6 @@ if TYPE_CHECKING:
 _Named = TypeVar("_Named", Cluster, Queue, Tenant)
 
 _MAX_SLOTS: Final = 2**31 - 1
-_QUEUE_COUNTERS: Final = (
-    "submitted",
-    "rejected",
-    "placed",
-    "released",
-    "succeeded",
-    "failed",
-    "cancelled",
-    "timed_out",
-    "preempted",
-)
-_ADMISSIONS: Final = ("unknown_admissions", "shadow_admissions")
-_NOTHING_COUNTED: Final = Tally(dict.fromkeys((*_QUEUE_COUNTERS, *_ADMISSIONS), 0), 0, 0, {})
 
 
 class Scheduler(Engine):
@@ -50,6 +47,8 @@ class Scheduler(Engine):
 
     With no queues given there is one, named `default`. `remember` ended actions are kept.
     """
+
+    _retired = NOTHING_COUNTED  # what removed queues and clusters counted, so that totals only grow
 
     def __init__(
         self,
@@ -76,16 +75,14 @@ class Scheduler(Engine):
         all_tenants = _distinct(tenants, Tenant, MAX_QUEUES)
         kept = None if remember is None else parse_count(remember, "remember")
         scorers = _scorer(cluster_scorer, "cluster_scorer"), _scorer(node_scorer, "node_scorer")
-        self._open(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept, scorers)
-        # What removed queues and clusters counted, and submits to no queue, so that totals only grow.
-        self._retired = _NOTHING_COUNTED
+        self._set_up(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept, *scorers)
         for cluster in all_clusters:
-            self._put_cluster(cluster)
+            cold.put_cluster(self, cluster)
         for tenant in all_tenants:
-            self._put_tenant(tenant)
+            cold.put_tenant(self, tenant)
         for queue in all_queues:
             self._check_route(queue)
-            self._put_queue(queue)
+            cold.put_queue(self, queue)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -107,19 +104,31 @@ class Scheduler(Engine):
         """The tenants by name."""
         return MappingProxyType(self._layout.tenants)
 
+    def snapshot(self) -> list[dict[str, Any]]:
+        """Return records of the whole state, for `restore`."""
+        return cold.snapshot(self)
+
+    def changes(self) -> list[dict[str, Any]]:
+        """Return the records that have changed since the last `snapshot` or `changes`; at first, all."""
+        return cold.changes(self)
+
+    def validate(self) -> None:
+        """Recompute every count and index from the actions, and raise `VecschedError` on a difference."""
+        cold.validate(self)
+
     def restore(self, records: Iterable[Mapping[str, Any]] | Mapping[str, Mapping[str, Any]]) -> None:
         """Take on the configuration and the work that `snapshot` or `changes` recorded, placing nothing.
 
         Records that are damaged, incomplete or of a newer format raise `InvalidInput` and change nothing.
         """
-        self._restore(records)
-        self._retired = _NOTHING_COUNTED
+        restore(self, records)
+        self._retired = NOTHING_COUNTED
         log("restored", queues=len(self.queues), clusters=len(self.clusters))
 
     def set_tenant(self, tenant: Tenant) -> None:
         """Add a tenant or change one. Work in flight goes on, even above a lowered limit."""
         _check_room_for(tenant, Tenant, self._layout.tenants, MAX_QUEUES)
-        self._put_tenant(tenant)
+        cold.put_tenant(self, tenant)
         log("tenant_set", tenant=tenant.name)
 
     def remove_tenant(self, tenant: str) -> None:
@@ -127,73 +136,74 @@ class Scheduler(Engine):
         if queues := self._queues_of(tenant := _existing(tenant, "tenant", self._layout.tenants)):
             log("change_refused", tenant=tenant, queues=len(queues))
             raise Conflict(f"tenant {quote(tenant)} is named by queue {quote(queues[0])}. Change that first.")
-        self._remove_tenant(tenant)
+        cold.remove_tenant(self, tenant)
         log("tenant_removed", tenant=tenant)
 
     def set_queue(self, queue: Queue) -> None:
         """Add a queue or change one. Work in flight goes on, even above a lowered limit."""
         _check_room_for(queue, Queue, self._layout.queues, MAX_QUEUES)
         self._check_route(queue)
-        self._put_queue(queue)
+        cold.put_queue(self, queue)
         log("queue_set", queue=queue.name)
 
     def set_cluster(self, cluster: Cluster) -> None:
         """Add a cluster or change one. Work in flight goes on, even above a lowered capacity."""
         _check_room_for(cluster, Cluster, self._layout.clusters, MAX_CLUSTERS)
-        self._put_cluster(cluster)
+        cold.put_cluster(self, cluster)
         log("cluster_set", cluster=cluster.name)
 
     def remove_queue(self, queue: str) -> None:
         """Remove a queue that has no unfinished action, open run or warm pool."""
-        tally = self._queue_tally(queue := self._queue(queue))
+        tally = queue_tally(self, queue := self._queue(queue))
         if unfinished := tally.pending + tally.in_flight:
             log("change_refused", queue=queue, unfinished=unfinished)
             raise Conflict(f"queue {quote(queue)} has work ({unfinished:,} unfinished). Drain it first.")
-        if self._queue_counts(queue)["ties"]:
+        if cold.queue_facts(self, queue).refcount:
             log("change_refused", queue=queue, unfinished=0)
             raise Conflict(
                 f"queue {quote(queue)} still has an open run, a warm pool or an action on its way to it. "
                 "Close any open run; a pool goes once it has been idle for its idle_ttl."
             )
-        self._remove_queue(queue)
+        cold.remove_queue(self, queue)
         self._retired = summed([self._retired, tally])
         log("queue_removed", queue=queue)
 
     def remove_cluster(self, cluster: str) -> None:
         """Remove a cluster that has nothing in flight, and its workers."""
-        counts = self._cluster_counts(cluster := self._cluster(cluster))
-        if counts["in_flight"]:
-            log("change_refused", cluster=cluster, unfinished=counts["in_flight"])
+        facts = cold.cluster_facts(self, cluster := self._cluster(cluster))
+        if facts.in_flight:
+            log("change_refused", cluster=cluster, unfinished=facts.in_flight)
             raise Conflict(
-                f"cluster {quote(cluster)} has work ({counts['in_flight']:,} in flight). "
+                f"cluster {quote(cluster)} has work ({facts.in_flight:,} in flight). "
                 "Mark it unhealthy, and let that finish first."
             )
-        if counts["pools"] or counts["leases"]:
+        if facts.pools or facts.finalizers:
             log("change_refused", cluster=cluster, unfinished=0)
-            held = "an environment's pool" if counts["pools"] else "a lease that is not finalized"
+            held = "an environment's pool" if facts.pools else "a finalizer that is not done"
             raise Conflict(f"cluster {quote(cluster)} has {held}. Mark it unhealthy, and let that end first.")
-        self._remove_cluster(cluster)
-        self._retired = summed([self._retired, Tally({name: counts[name] for name in _ADMISSIONS}, 0, 0, {})])
+        cold.remove_cluster(self, cluster)
+        self._retired = summed(
+            [self._retired, Tally({name: facts.counters[name] for name in ADMISSIONS}, 0, 0, {})]
+        )
         log("cluster_removed", cluster=cluster)
 
     def drain(self, queue: str) -> None:
         """Have a queue take only new actions of runs that are in flight."""
-        self._set_draining(self._queue(queue), True)
+        cold.set_draining(self, self._queue(queue), True)
         log("queue_draining", queue=queue)
 
     def resume(self, queue: str) -> None:
         """Undo `drain`."""
-        self._set_draining(self._queue(queue), False)
+        cold.set_draining(self, self._queue(queue), False)
         log("queue_resumed", queue=queue)
 
     def set_health(self, cluster: str, healthy: bool, *, node: str | None = None) -> None:
         """Say whether a cluster, or one of its tracked nodes, may get new work."""
         cluster, healthy = self._cluster(cluster), parse_flag(healthy, "healthy")
         if node is not None:
-            if self._set_node_health(cluster, _node(node), healthy):
+            if cold.set_node_health(self, cluster, _node(node), healthy):
                 log("health_set", cluster=cluster, node=node, healthy=healthy)
-        elif self._cluster_counts(cluster)["healthy"] != healthy:
-            self._set_health(cluster, healthy)
+        elif cold.set_cluster_health(self, cluster, healthy):
             log("health_set", cluster=cluster, healthy=healthy)
 
     def set_external_usage(
@@ -213,10 +223,10 @@ class Scheduler(Engine):
             raise InvalidInput("external usage names several gpu models. Name one, or give a bare count.")
         text = "; ".join(map(str, parts)) or "nothing"
         if node is None:
-            self._put_external(cluster, parts)
+            cold.put_cluster_external(self, cluster, parts)
             log("external_usage_set", cluster=cluster, resources=text)
         else:
-            self._put_node_external(cluster, _node(node), parts[0] if parts else None)
+            cold.put_node_external(self, cluster, _node(node), parts[0] if parts else None)
             log("external_usage_set", cluster=cluster, node=node, resources=text)
 
     def connect_worker(self, id: str, cluster: str, slots: int, *, node: str | None = None) -> None:
@@ -227,21 +237,25 @@ class Scheduler(Engine):
         if not self._layout.use_workers:
             raise InvalidInput("this scheduler has no workers. Make it with use_workers=True.")
         id, cluster = parse_name(id, "a worker's id"), self._cluster(cluster)
-        self._connect_worker(
-            id, cluster, parse_count(slots, "slots", _MAX_SLOTS), None if node is None else _node(node)
+        cold.connect_worker(
+            self, id, cluster, parse_count(slots, "slots", _MAX_SLOTS), None if node is None else _node(node)
         )
         log("worker_connected", worker=id, cluster=cluster, slots=slots)
 
     def disconnect_worker(self, id: str) -> bool:
         """Give a worker no more work, and tell whether it was connected. Only `finish` frees what it has."""
-        if was_connected := self._disconnect_worker(parse_name(id, "a worker's id")):
+        if was_connected := cold.disconnect_worker(self, parse_name(id, "a worker's id")):
             log("worker_disconnected", worker=id)
         return was_connected
 
+    def status(self, id: str) -> Status:
+        """Return an action's `Status`."""
+        return cold.status(self, id)
+
     def explain(self, id: str) -> Wait | None:
         """Say why an action waits, or return None if it is not pending."""
-        facts = self._facts_of_action(id)
-        return None if facts is None else wait_from(facts, self._layout, self._pods_that_fit)
+        facts = cold.facts_of_action(self, id)
+        return None if facts is None else wait_from(facts, self._layout, partial(cold.match_pod_sets, self))
 
     def why_not(
         self,
@@ -251,20 +265,25 @@ class Scheduler(Engine):
         max_runtime: float | timedelta | None = None,
     ) -> Wait | None:
         """Say why an action submitted now would wait, or return None if it would start."""
-        facts = self._facts_of_demand(demand, queue, max_runtime)
-        return None if facts["reason"] is None else wait_from(facts, self._layout, self._pods_that_fit)
+        facts = cold.facts_of_demand(self, demand, queue, max_runtime)
+        return (
+            None
+            if facts.reason is None
+            else wait_from(facts, self._layout, partial(cold.match_pod_sets, self))
+        )
 
     def fits(self, demands: Iterable[Demand | Workload | None]) -> NDArray[np.bool_]:
         """Return where each demand has room now: a row a demand, a column a cluster."""
         from vecsched.kernels._fit import fit_matrix  # numba is slow to load
 
-        return self._fit_matrix(parse_list(demands, "demands", "Demand values"), fit_matrix)
+        return cold.fit_matrix(self, parse_list(demands, "demands", "Demand values"), fit_matrix)
 
     def actions(
         self, *, queue: str | None = None, run: str | None = None, state: State | str | None = None
     ) -> list[Status]:
         """Return the `Status` of the known actions that match, oldest first."""
-        return self._actions(
+        return cold.list_statuses(
+            self,
             None if queue is None else self._queue(queue),
             None if run is None else parse_name(run, "run"),
             None if state is None else State.parse(state, "state"),
@@ -274,78 +293,18 @@ class Scheduler(Engine):
         self, *, queue: str | None = None, cluster: str | None = None, tenant: str | None = None
     ) -> Usage:
         """Return what one of them holds. A cluster's `pending` is of the queues that may use it."""
-        layout = self._layout
         if sum(name is not None for name in (queue, cluster, tenant)) != 1:
             raise InvalidInput("usage takes one queue, cluster or tenant. Write usage(queue=NAME).")
         if cluster is not None:
-            counts = self._cluster_counts(cluster := self._cluster(cluster))
-            row = layout.cluster_rows[cluster]
-            used = layout.capacity[row] - layout.external[row] - layout.free[row]
-            state = "healthy" if counts["healthy"] else "unhealthy"
-            return self._usage(self._pending_for(cluster), counts["in_flight"], used, state)
+            return cluster_usage(self, self._cluster(cluster))
         if queue is not None:
-            counts = self._queue_counts(queue := self._queue(queue))
-            row, pending, state = layout.queue_rows[queue], counts["pending"], "active"
-            if counts["draining"]:
-                state = "draining" if pending or counts["runs"] else "drained"
-        else:
-            row, state = layout.tenant_rows[tenant := _existing(tenant, "tenant", layout.tenants)], "active"
-            pending = sum(self._queue_counts(name)["pending"] for name in self._queues_of(tenant))
-        used = layout.limit[row] - layout.left[row]
-        return self._usage(pending, int(used[COUNT]), used, state)
+            return queue_usage(self, self._queue(queue))
+        tenant = _existing(tenant, "tenant", self._layout.tenants)
+        return tenant_usage(self, tenant, self._queues_of(tenant))
 
     def stats(self) -> Stats:
         """Return counters and wait histograms, in all and for each queue and cluster."""
-        queues = {name: self._queue_tally(name) for name in self._layout.queues}
-        clusters = {name: self._cluster_tally(name) for name in self._layout.clusters}
-        whole = summed([self._retired, *queues.values()])
-        counters = {"ticks": self._ticks(), **whole.counters}
-        for counter in _ADMISSIONS:
-            counters[counter] += sum(tally.counters[counter] for tally in clusters.values())
-        return Stats(
-            counters,
-            whole.pending,
-            whole.in_flight,
-            whole.waits,
-            queues,
-            clusters,
-            fragmentation=sum(tally.fragmentation for tally in clusters.values()),
-            idle_nodes=sum(tally.idle_nodes for tally in clusters.values()),
-            blocked_gangs=whole.blocked_gangs,
-        )
-
-    def _queue_tally(self, name: str) -> Tally:
-        counts = self._queue_counts(name)
-        counters = {counter: counts[counter] for counter in _QUEUE_COUNTERS}
-        waits = {reason: waits_from(*raw, BUCKET_TOPS) for reason, raw in self._waits(queue=name).items()}
-        gangs = int((head := self._head(name)) is not None and head[2] > 1)
-        return Tally(counters, counts["pending"], counts["in_flight"], waits, blocked_gangs=gangs)
-
-    def _cluster_tally(self, name: str) -> Tally:
-        counts, (scattered, idle) = self._cluster_counts(name), self._node_counts(name)
-        counters = {counter: counts[counter] for counter in ("placed", "released", *_ADMISSIONS)}
-        waits = {reason: waits_from(*raw, BUCKET_TOPS) for reason, raw in self._waits(cluster=name).items()}
-        pending = self._pending_for(name)
-        return Tally(counters, pending, counts["in_flight"], waits, fragmentation=scattered, idle_nodes=idle)
-
-    def _usage(self, pending: int, in_flight: int, used: Matrix, state: str) -> Usage:
-        named = list(zip(self._layout.axes, used.tolist(), strict=False))
-        custom, models = (
-            FrozenMap({name: amount for (kind, name), amount in named if kind == wanted and amount})
-            for wanted in ("custom", "model")
-        )
-        # A sum may pass the limit on one quantity, so it does not go through the checks.
-        cpu, memory, disk, gpus = used[:COUNT].tolist()
-        resources = object.__new__(Resources)
-        resources.__attrs_init__(cpu, memory, disk, gpus, (), custom)
-        return Usage(
-            pending=pending, in_flight=in_flight, resources=resources, accelerators=models, state=state
-        )
-
-    def _rejected(self, reason: str, queue: str, action: str) -> None:
-        if reason == "unknown_queue":
-            self._retired = summed([self._retired, Tally({"rejected": 1}, 0, 0, {})])
-        log("submit_rejected", reason=reason, queue=queue, action=action)
+        return stats_of(self, self._retired)
 
     def _check_route(self, queue: Queue) -> None:
         if queue.tenant is not None and queue.tenant not in self._layout.tenants:
@@ -376,8 +335,8 @@ class Scheduler(Engine):
 def _existing(name: object, noun: str, known: Mapping[str, object]) -> str:
     text = parse_name(name, f"the name of a {noun}")
     if text not in known:
-        mend = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
-        raise InvalidInput(f"there is no {noun} {quote(text)}.{mend}")
+        hint = nearest(text, known) or f" The scheduler's {noun}s attribute lists those there are."
+        raise InvalidInput(f"there is no {noun} {quote(text)}.{hint}")
     return text
 
 

@@ -193,17 +193,7 @@ def test_a_second_init_is_refused():
         world.scheduler.__init__()
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "decisions",
-        "placed",
-        pytest.param(
-            "placement",
-            marks=pytest.mark.xfail(raises=AttributeError, reason="gpu_models does not refuse a blank one"),
-        ),
-    ],
-)
+@pytest.mark.parametrize("kind", ["decisions", "placed", "placement"])
 def test_reading_a_result_that_no_tick_made_does_not_crash(kind):
     """Its pointers are null. It may answer with blanks or raise TypeError, but not follow them."""
     decisions = Clocked().do("tick")
@@ -216,7 +206,6 @@ def test_reading_a_result_that_no_tick_made_does_not_crash(kind):
                 repr(value() if callable(value) else value)
 
 
-@pytest.mark.xfail(raises=AttributeError, reason="the demand is hashed before it is checked")
 @pytest.mark.parametrize("call", [("submit", "a"), ("submit_many", ["a"]), ("why_not",)], ids=lambda c: c[0])
 def test_a_demand_that_was_never_built_is_an_error(world, call):
     with world.refuses(InvalidInput):

@@ -173,7 +173,7 @@ def test_the_message_names_the_tenant_whose_quota_is_reserved(world):
     world.tick()
     world.submit("small", queue="b", gpu=2)
     world.tick(at=100)
-    assert "the budget of tenant team is reserved for head" in world.explain("small").message
+    assert "the quota of tenant team is reserved for head" in world.explain("small").message
 
 
 def test_a_tenant_that_a_queue_names_cannot_be_removed(world):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 VERSION: Final = 1
 META: Final = "meta"
-_MEND: Final = "Nothing was restored. Restore from a copy."
+_HINT: Final = "Nothing was restored. Restore from a copy."
 _encode: Final = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
@@ -47,6 +47,16 @@ def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
+def key_of(kind: str, name: Any) -> str:
+    """Return the key of a record. A run, a node and a history are each named by a pair."""
+    if kind in ("run", "node"):
+        return f"{kind}/{len(name[0])}/{name[0]}/{name[1]}"
+    if kind == "history":
+        task, demand = name
+        return f"history/{'' if demand is None else digest(text_of(demand) or '')}/{task}"
+    return f"{kind}/{name}"
+
+
 def _check_of(key: str, version: int, value: Value | None) -> str:
     if value is not None and "data" in value:
         value = value.copy()
@@ -58,11 +68,11 @@ def _sealed(key: str, value: Value | None) -> Record:
     return {"key": key, "version": VERSION, "value": value, "check": _check_of(key, VERSION, value)}
 
 
-class Ledger:
+class Checksums:
     """The checksum of each record that the caller's store holds."""
 
     def __init__(self) -> None:
-        self.checks: dict[str, int] = {}
+        self.by_key: dict[str, int] = {}
         self.replaced: dict[str, int] = {}  # by the last `write`
         self._sum = 0
         self._counters: Value = {}
@@ -70,15 +80,15 @@ class Ledger:
     def write(
         self, values: Mapping[str, Value | None], counters: Value, now_us: int | None, whole: bool
     ) -> list[Record]:
-        """Return records for those of `values` that are news. If they are the `whole` state, for all."""
+        """Return records for those of `values` that have changed. If they are the `whole` state, for all."""
         if whole:
-            values = {**dict.fromkeys(self.checks), **values}
+            values = {**dict.fromkeys(self.by_key), **values}
         records, self.replaced = [], {}
         for key, value in values.items():
             record = _sealed(key, value)
             check = None if value is None else int(record["check"], 16)
-            if not whole and key in self.checks:
-                self.replaced[key] = self.checks[key]
+            if not whole and key in self.by_key:
+                self.replaced[key] = self.by_key[key]
             if self._enter(key, check) or (whole and value is not None):
                 records.append(record)
         if records or whole or counters != self._counters:
@@ -100,24 +110,24 @@ class Ledger:
         if META not in values:
             found = f'the record "{META}" is missing' if latest else "there are no records"
             raise InvalidInput(f"{found}. Give all that snapshot() returned, or all changes() so far.")
-        self.checks = {key: int(latest[key]["check"], 16) for key in values if key != META}
-        self._sum = sum(self.checks.values())
+        self.by_key = {key: int(latest[key]["check"], 16) for key in values if key != META}
+        self._sum = sum(self.by_key.values())
         if not self._totals().items() <= values[META].items():
             raise InvalidInput(
-                f"the records do not belong together: {len(self.checks):,} are here, of "
-                f"{quote(values[META].get('count'))}, and some are missing, extra or out of date. {_MEND}"
+                f"the records do not belong together: {len(self.by_key):,} are here, of "
+                f"{quote(values[META].get('count'))}, and some are missing, extra or out of date. {_HINT}"
             )
         return values
 
     def _enter(self, key: str, check: int | None) -> bool:
-        before = self.checks.pop(key, None)
+        before = self.by_key.pop(key, None)
         if check is not None:
-            self.checks[key] = check
+            self.by_key[key] = check
         self._sum += (check or 0) - (before or 0)
         return check != before
 
     def _totals(self) -> Value:
-        return {"count": len(self.checks), "sum": f"{self._sum % 2**64:016x}"}
+        return {"count": len(self.by_key), "sum": f"{self._sum % 2**64:016x}"}
 
 
 def _verify(index: int, record: object) -> None:
@@ -140,5 +150,5 @@ def _verify(index: int, record: object) -> None:
         sound = False
     if not sound:
         raise InvalidInput(
-            f"record {index} ({quote(key)}) is damaged: it does not match its checksum. {_MEND}"
+            f"record {index} ({quote(key)}) is damaged: it does not match its checksum. {_HINT}"
         )

@@ -6,6 +6,9 @@ engine can be rearranged by changing this package alone. It is not public, and m
 """
 
 from vecsched._core import Decisions, Placement
+from vecsched._engine.cold import head_of, known_actions, tenant_counts, waiting_by_reason
+from vecsched._engine.queries.facts import KnownAction, QueueHead, TenantCounts
+from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
     check_queue_references,
     forget_ended,
@@ -15,23 +18,14 @@ from vecsched._internal.control import (
 )
 from vecsched._internal.queries import (
     Capacity,
-    Head,
-    KnownAction,
-    TenantCounts,
     capacity_of,
-    cluster_tally,
     external_parts,
     external_usage,
     gpu_model_of,
-    head_of,
-    known_actions,
     node_external_usage,
     queue_gpus_by_model,
-    queue_tally,
     submitted_count,
-    tenant_counts,
     tenant_gpus_by_model,
-    waiting_by_reason,
 )
 from vecsched._internal.records import (
     ActionChange,
@@ -52,9 +46,9 @@ __all__ = [
     "Decisions",
     "EngineChanges",
     "ForgottenAction",
-    "Head",
     "KnownAction",
     "Placement",
+    "QueueHead",
     "Record",
     "RecordChange",
     "TenantCounts",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from vecsched._core import Decisions
+from vecsched._engine import cold
 from vecsched._internal.records import Record
 from vecsched.model import Queue
 from vecsched.scheduler import Scheduler
@@ -29,7 +30,7 @@ def forget_ended(scheduler: Scheduler, *, keep: int, before: float, limit: int) 
 def restore_and_track(scheduler: Scheduler, records: Iterable[Record]) -> None:
     """Restore from a store's records, so that the next `take_changes` returns only what that store lacks."""
     scheduler.restore(records)
-    scheduler._track_changes()
+    cold.track_changes(scheduler)
 
 
 def check_queue_references(scheduler: Scheduler, queue: Queue) -> None:

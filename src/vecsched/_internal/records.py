@@ -8,6 +8,7 @@ in microseconds, and these values hold them in seconds.
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
+from vecsched._engine import cold
 from vecsched._engine.records import META, value_of
 from vecsched.model import Demand
 from vecsched.scheduler import Scheduler
@@ -87,7 +88,7 @@ class EngineChanges(NamedTuple):
 
 def take_changes(scheduler: Scheduler) -> EngineChanges:
     """Return what `Scheduler.changes` does, sorted by kind and with the checksums that it replaces."""
-    records, replaced = scheduler.changes(), scheduler._replaced()
+    records, replaced = scheduler.changes(), cold.checksums_of(scheduler).replaced
     actions, forgotten, others, meta = [], [], [], None
     for record in records:
         key, value = record["key"], record["value"]

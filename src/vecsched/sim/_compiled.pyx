@@ -2,20 +2,18 @@
 
 cimport cython
 from cpython cimport array
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
+
+from vecsched._engine.containers.basics cimport NEVER, NONE
+from vecsched._engine.containers.heap cimport Entry, Heap, first_key, heap_pop, heap_push
+from vecsched._engine.containers.slab cimport address_of
 
 import numpy as np
 
 from vecsched.model import InvalidInput, Rejected
 
-include "../_engine/constants.pxi"
-include "../_engine/pool.pxi"
-include "../_engine/heap.pxi"
 include "replay/event_loop.pxi"
 include "traces/job_columns.pxi"
 include "traces/formats/swf_rows.pxi"

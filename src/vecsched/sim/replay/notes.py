@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from vecsched._engine.axes import model_of, room_of
+from vecsched._engine.arrays.axes import capacity_of, model_of
 from vecsched.model.accelerators import FAMILIES, allows
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
@@ -41,7 +41,7 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
 
 
 def _on_cluster(cluster: Cluster) -> Iterator[str]:
-    if room_of(cluster) is None:
+    if capacity_of(cluster) is None:
         yield (
             f"Cluster {quote(cluster.name)} has neither nodes nor capacity, so its room is unlimited. "
             "Give it one of them."
@@ -55,7 +55,7 @@ def _on_cluster(cluster: Cluster) -> Iterator[str]:
 
 def _on_caps(scenario: Scenario) -> Iterator[str]:
     # A cluster that is not described may have any model.
-    if any(room_of(cluster) is None for cluster in scenario.clusters):
+    if any(capacity_of(cluster) is None for cluster in scenario.clusters):
         return
     models = {model for cluster in scenario.clusters for model in _models_of(cluster)}
     for queue in scenario.queues:

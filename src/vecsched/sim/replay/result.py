@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched._engine.axes import BASE, CPU, GPU, MEMORY, UNLIMITED, room_of
+from vecsched._engine.arrays.axes import CPU, FIXED_AXES, GPU, MEMORY, UNLIMITED, capacity_of
 from vecsched.model.cluster import Cluster
 from vecsched.sim.replay.driver import Replay
 from vecsched.sim.traces.trace import US_PER_SECOND
@@ -135,6 +135,6 @@ def _utilization(
 
 def size_of(cluster: Cluster, axis: int) -> int | None:
     """Return how much of a resource the scheduler may use on a cluster, or None if that is not tracked."""
-    room = room_of(cluster)
-    size = UNLIMITED if room is None else room.get(BASE[axis], 0)
+    room = capacity_of(cluster)
+    size = UNLIMITED if room is None else room.get(FIXED_AXES[axis], 0)
     return None if size >= UNLIMITED else size

@@ -1,0 +1,111 @@
+# Putting an attempt on its cluster and taking it off. `release_attempt` undoes exactly what `charge_attempt` does.
+
+cdef inline int keep_models(Action* action, const InternedDemand* demand, const int16_t* models) except -1 nogil:
+    if demand.gpu_set_count == 1:
+        action.model = models[0]
+    elif demand.gpu_set_count > 1:
+        action.models = <int16_t*>malloc(demand.gpu_set_count * sizeof(int16_t))
+        if action.models == NULL:
+            with gil:
+                raise MemoryError
+        memcpy(action.models, models, demand.gpu_set_count * sizeof(int16_t))
+    return 0
+
+
+cdef inline ActionList* list_in_flight(Core* s, const Action* action) noexcept nogil:
+    """Return the list that an action in flight belongs in, or NULL if it belongs in none."""
+    if action.state == STOPPING:
+        return &s.timeline.stopping
+    return &cluster_at(s, action.cluster).preemptible if demand_of(s, action).preemptible else NULL
+
+
+cdef inline int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
+    """Charge an attempt whose action already says where it is."""
+    cdef Action* action = action_at(s, action_id)
+    cdef QueueCounts* counts = &queue_at(s, action.queue).counts
+    cdef Charge charge = charge_of_attempt(s, action)
+    cdef ActionList* listed = list_in_flight(s, action)
+    if action.worker != NONE:
+        take_slot(s, action.worker)
+    apply_charge(s, &charge, 1, limit_end_of(action))
+    if listed:
+        list_append(s, listed, action_id)
+    if action.run != NONE:
+        count_in_run(s, action.run, 1, 1)
+    elif not action.flags & KEEPS_RUN:
+        counts.runs += 1
+    counts.charges += 1
+    cluster_at(s, action.cluster).charges += 1
+    if action.extra != NONE:
+        if pool_of(s, action) != NONE:
+            count_in_pool(s, pool_of(s, action), 1, s.clock.now_us)
+        set_pinned(s, action, extra_at(s, action.extra).children > 0)
+    expect_end(s, action_id)
+    return action_changed(s, action_id)
+
+
+cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
+    cdef QueueCounts* counts = &queue_at(s, action.queue).counts
+    cdef Charge charge = charge_of_attempt(s, action)
+    cdef ActionList* listed = list_in_flight(s, action)
+    cdef int64_t until_us = limit_end_of(action)
+    if listed:
+        list_remove(s, listed, action)
+    if action.extra != NONE:
+        set_pinned(s, action, False)
+        if pool_of(s, action) != NONE:
+            count_in_pool(s, pool_of(s, action), -1, s.clock.now_us)
+            extra_at(s, action.extra).pool = NONE
+    if action.worker != NONE:
+        return_slot(s, action.worker)
+        if not has_free_slot(worker_at(s, action.worker)):
+            until_us = NEVER  # shadow times may have counted on this slot, which does not come back
+    apply_charge(s, &charge, -1, until_us)
+    free_assignments(s, &action.assignments)
+    if action.models:
+        free(action.models)
+        action.models = NULL
+    if action.run != NONE:
+        count_in_run(s, action.run, -1, 0)
+    elif not action.flags & KEEPS_RUN:
+        counts.runs -= 1
+    forget_end(s, action)
+    action.flags &= ~(STOP_DUE | STARTED_POOL | GREW_POOL)
+    counts.releases += 1
+    cluster_at(s, action.cluster).releases += 1
+    return 0
+
+
+cdef inline int32_t _worker_for(Core* s, const InternedDemand* demand, const Choice* choice) except -1 nogil:
+    """Return the worker of the first pod's node if workers belong to nodes, and otherwise the freest."""
+    cdef ClusterState* c = cluster_at(s, choice.cluster)
+    cdef PodAssignment assignment
+    if c.node_workers:
+        for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+            if assignment.plan == demand.first_plan:
+                return node_at(s, assignment.node).worker
+    return freest_worker(s, c)
+
+
+cdef inline int begin_attempt(
+    Core* s, int32_t action_id, const InternedDemand* demand, const Choice* choice
+) except -1 nogil:
+    """Start an action that has left its queue. `demand` is what it brings to the cluster."""
+    cdef Action* action = action_at(s, action_id)
+    cdef ClusterState* c = cluster_at(s, choice.cluster)
+    cdef int64_t waited_us = s.clock.now_us - action.submitted_us
+    keep_models(action, demand, choice.models)
+    report_placement(s, action_id)
+    action.state, action.cluster, action.placed_us = ASSIGNED, choice.cluster, s.clock.now_us
+    if s.settings.use_workers:
+        action.worker = _worker_for(s, demand, choice)
+    if choice.assignments.used:
+        action.assignments = keep_assignments(s, choice.assignments)
+    if action.extra != NONE:
+        extra_at(s, action.extra).placed_tick = s.tick.number
+        waited_us = s.clock.now_us - extra_at(s, action.extra).since_us
+    charge_attempt(s, action_id)
+    c.actions += 1
+    c.unknown_admissions += not c.is_known
+    c.shadow_admissions += choice.predicate != EXACT and s.settings.gate == GATE_SHADOW
+    return count_wait_ended(s, queue_at(s, action.queue), c, action.reason, waited_us)

@@ -1,0 +1,13 @@
+# What a tick has decided and the caller has yet to be told.
+
+cdef inline void clear_outbox(Core* s) noexcept nogil:
+    """Begin a tick. Stops are kept, since `cancel` adds them between ticks."""
+    s.outbox.placed.used = s.outbox.ended.used = s.outbox.released.used = 0
+
+
+cdef inline void clear_stops(Core* s) noexcept nogil:
+    s.outbox.stops.used = 0
+
+
+cdef inline int report_placement(Core* s, int32_t action_id) except -1 nogil:
+    return append_int(&s.outbox.placed, action_id)

@@ -1,0 +1,1 @@
+"""The `Engine` class and its components, which connect Python objects to the tables."""

@@ -1,0 +1,99 @@
+# Actions by id, with the Python objects that belong to each, from submission until they are forgotten.
+
+
+cdef inline void init_action(const Core* s, Action* action, uint16_t flags) noexcept:
+    """Fill in the fields that are the same for every new action."""
+    action.next = action.previous = action.class_id = action.cluster = action.worker = action.extra = NONE
+    action.demand = action.assignments = action.model = NONE
+    action.end_position = action.predicted_position = action.timer_position = NONE
+    action.state, action.reason, action.cause, action.flags = PENDING, NEW, NO_CAUSE, flags
+    action.attempt, action.models, action.seq, action.submitted_us = 1, NULL, s.clock.next_seq, s.clock.now_us
+    action.placed_us = action.started_us = action.ended_us = NO_TIME
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class ActionTable:
+    cdef int clear(self, Core* s, RunTable runs, Journal journal) except -1:
+        self.s, self.runs, self.journal = s, runs, journal
+        self.objects, self.end_reasons, self.borrowers, self.borrowed_from = [], {}, [], NEVER
+        return 0
+
+    cdef inline object get(self, int32_t action_id, int field):
+        return <object>PyList_GET_ITEM(self.objects, OBJECT_COUNT * <Py_ssize_t>action_id + field)
+
+    cdef inline int put(self, int32_t action_id, int field, value) except -1:
+        return put_item(self.objects, OBJECT_COUNT * <Py_ssize_t>action_id + field, value)
+
+    cdef inline SubmitOptions options_of(self, int32_t action_id):
+        return <SubmitOptions>self.get(action_id, OPTIONS)
+
+    cdef inline int32_t find(self, str id) except -2:
+        """Return the index of the action with an id, or NONE."""
+        cdef uint32_t wanted = <uint32_t>hash(id)
+        cdef uint32_t at = wanted
+        cdef int32_t action_id = index_match(&self.s.tables.action_index, wanted, &at)
+        while action_id != NONE and <str>self.get(action_id, ID) != id:
+            action_id = index_match(&self.s.tables.action_index, wanted, &at)
+        return action_id
+
+    cdef int32_t require(self, id) except -1:
+        cdef int32_t action_id = self.find(key_from(id, "an action's id"))
+        if action_id == NONE:
+            raise UnknownAction(f"no action {quote(id)} is known. It was never submitted, or ended long ago.")
+        return action_id
+
+    cdef inline int32_t add(self, str id, demand, SubmitOptions options, data) except -1:
+        """Return a new pending action, which is in no queue yet."""
+        cdef int32_t action_id = slab_alloc(&self.s.tables.actions)
+        cdef Action* action = action_at(self.s, action_id)
+        init_action(self.s, action, action.flags & DIRTY)
+        action.hash = <uint32_t>hash(id)
+        index_add(&self.s.tables.action_index, action.hash, action_id)
+        self.put(action_id, ID, id)
+        self.put(action_id, DEMAND, demand)
+        self.put(action_id, DATA, data)
+        self.put(action_id, OPTIONS, options)
+        return action_id
+
+    cdef inline int remove(self, int32_t action_id) except -1:
+        """Free an action that is in no list."""
+        cdef Core* s = self.s
+        cdef Action* action = action_at(s, action_id)
+        index_remove(&s.tables.action_index, action.hash, action_id)
+        self.runs.detach(action)
+        if action.cluster != NONE:
+            cluster_at(s, action.cluster).actions -= 1
+        if action.extra != NONE:
+            slab_free(&s.tables.extras, action.extra)
+        if self.end_reasons:
+            self.end_reasons.pop(action_id, None)
+        self.journal.mark_deleted("action", self.get(action_id, ID))
+        action.state = UNUSED
+        slab_free(&s.tables.actions, action_id)
+        self.put(action_id, ID, None)
+        self.put(action_id, DEMAND, None)
+        self.put(action_id, OPTIONS, None)
+        # This comes last, when the tables are consistent, since the caller's object may run code as it is freed.
+        return self.put(action_id, DATA, None)
+
+    cdef int end_borrowing(self, int64_t ended_seq, int64_t most) except -1:
+        """Have borrowers take copies: all that may name the action with this `ended_seq`, and all but `most`."""
+        cdef Placed placed
+        while self.borrowers and ((<Placed>self.borrowers[0]).ended_seq <= ended_seq or len(self.borrowers) > most):
+            placed = self.borrowers.pop(0)
+            if Py_REFCNT(placed) > 1:  # otherwise the caller has let go of it, and it needs no copies
+                placed.take_copies()
+        self.borrowed_from = (<Placed>self.borrowers[0]).ended_seq if self.borrowers else NEVER
+        return 0
+
+    cdef inline int forget_oldest(self) except -1:
+        """Forget the action that ended first."""
+        cdef int32_t action_id = pop_oldest_ended(self.s)
+        if action_at(self.s, action_id).ended_seq >= self.borrowed_from:
+            self.end_borrowing(action_at(self.s, action_id).ended_seq, NEVER)
+        return self.remove(action_id)
+
+    cdef list oldest_first(self, action_ids):
+        cdef int32_t i
+        return [i for _, i in sorted([(action_at(self.s, i).seq, i) for i in action_ids])]

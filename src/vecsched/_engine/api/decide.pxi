@@ -1,0 +1,181 @@
+# Runs a tick, and turns its outbox into `Decisions`.
+
+cdef enum:
+    _BORROWS_FROM = 64  # placements; `results.pxi` explains borrowing
+    _MAX_BORROWERS = 4
+    _RELEASES_GIL_FROM = 64  # arrivals and classes; for fewer, giving up the GIL costs more than the tick
+
+
+cdef inline int32_t _demand_brought(const Core* s, const Action* action) noexcept:
+    """Return what an action of an environment added to its pool."""
+    if action.flags & STARTED_POOL:
+        return action.demand
+    if action.flags & GREW_POOL:
+        return environment_at(s, demand_of(s, action).environment).replica
+    return s.settings.empty_demand
+
+
+cdef bytes _copy_assignments(Core* s, PlacementRecord* records, Py_ssize_t count):
+    """Return the pod assignments that records refer to, and have the records refer to those copies."""
+    cdef Slab* copies = &s.scratch.copied_pods
+    cdef int32_t at, new, i
+    copies.used = 0
+    for i in range(count):
+        at = records[i].assignments
+        if at != NONE:
+            records[i].assignments = copies.used
+        while at != NONE:
+            new = slab_extend(copies, 1)
+            assignments_in(copies)[new], at = assignment_at(s, at)[0], assignment_at(s, at).next
+            assignments_in(copies)[new].next = NONE if at == NONE else new + 1
+    return PyBytes_FromStringAndSize(copies.data, copies.used * sizeof(PodAssignment))
+
+
+cdef int _add_models_and_replicas(Engine e, Placed placed) except -1:
+    cdef const Action* action
+    cdef Py_ssize_t i
+    cdef int16_t model
+    placed.several_models = {}
+    for i in range(placed.count):
+        action = action_at(e.s, ints(&e.s.outbox.placed)[i])
+        if action.models:
+            placed.several_models[i] = [model for model in action.models[:demand_of(e.s, action).gpu_set_count]]
+        if pool_of(e.s, action) != NONE:
+            placed.objects[OBJECT_COUNT * i + DEMAND] = e.demands.value_of(_demand_brought(e.s, action))
+    return 0
+
+
+cdef Placed _take_placements(Engine e):
+    cdef Core* s = e.s
+    cdef const int32_t* action_ids = ints(&s.outbox.placed)
+    cdef Py_ssize_t i, count = s.outbox.placed.used
+    cdef const Action* action
+    cdef Placed placed = Placed.__new__(Placed)
+    placed.records = PyBytes_FromStringAndSize(NULL, count * sizeof(PlacementRecord))
+    cdef PlacementRecord* records = <PlacementRecord*>PyBytes_AS_STRING(placed.records)
+    cdef bint needs_more = False, on_nodes = False
+    for i in range(count):
+        action = action_at(s, action_ids[i])
+        records[i] = PlacementRecord(
+            action_ids[i], action.attempt, action.queue, action.cluster, action.worker, action.model, action.assignments
+        )
+        on_nodes |= action.assignments != NONE
+        needs_more |= action.models != NULL or pool_of(s, action) != NONE
+    placed.names, placed.objects, placed.count = e.fleet.names, e.actions.objects, count
+    if needs_more or count < _BORROWS_FROM:
+        placed.take_copies()
+    else:
+        placed.ended_seq = s.timeline.next_ended_seq
+        e.actions.borrowers.append(placed)
+        e.actions.end_borrowing(NONE, _MAX_BORROWERS)
+    if on_nodes:
+        placed.assignments = _copy_assignments(s, records, count)
+    if needs_more:
+        _add_models_and_replicas(e, placed)
+    return placed
+
+
+cdef list _listed_oldest_first(Engine e, const Slab* action_ids):
+    cdef int32_t i
+    return e.actions.oldest_first([i for i in ints(action_ids)[:action_ids.used]])
+
+
+cdef list _take_stops(Engine e):
+    cdef Action* action
+    cdef int32_t action_id
+    cdef list stops = []
+    for action_id in _listed_oldest_first(e, &e.s.outbox.stops):
+        action = action_at(e.s, action_id)
+        if action.flags & STOP_DUE:
+            action.flags &= ~STOP_DUE
+            mark_action_dirty(e.s, action_id)
+            stops.append(Stop(
+                e.actions.get(action_id, ID), action.attempt, e.fleet.names.clusters[action.cluster],
+                e.fleet.worker_name(action.worker), StopCause(CAUSES[action.cause]),
+                to_seconds(queue_at(e.s, action.queue).config.grace_us), e.actions.get(action_id, DATA),
+            ))
+    clear_stops(e.s)
+    return stops
+
+
+cdef list _list_released(Engine e):
+    cdef ReleasedPool pool
+    return [
+        Released(e.demands.environments[pool.environment], e.fleet.names.clusters[pool.cluster])
+        for pool in (<ReleasedPool*>e.s.outbox.released.data)[:e.s.outbox.released.used]
+    ]
+
+
+cdef list _list_ended(Engine e):
+    cdef const Action* action
+    cdef int32_t i
+    cdef list ended = []
+    for i in _listed_oldest_first(e, &e.s.outbox.ended):
+        action = action_at(e.s, i)
+        ended.append(Ended(e.actions.get(i, ID), STATES[action.state], CAUSES[action.cause], e.actions.get(i, DATA)))
+    return ended
+
+
+cdef int _add_undelivered(Engine e, Decisions decisions) except -1:
+    decisions.finalizer_list = e.undelivered.finalizers + decisions.finalizers
+    decisions.ended_list = e.undelivered.ended + decisions.ended
+    decisions.released_list = e.undelivered.released + decisions.released
+    e.undelivered = None
+    return 0
+
+
+cdef inline Decisions _take_decisions(Engine e, list finalizers):
+    cdef const Outbox* outbox = &e.s.outbox
+    cdef Decisions decisions = Decisions.__new__(Decisions)
+    decisions.placed = _take_placements(e) if outbox.placed.used else NOTHING_PLACED
+    decisions.wakeup_us, decisions.finalizer_list = e.s.tick.wakeup_us, finalizers
+    if outbox.stops.used:
+        decisions.stop_list = _take_stops(e)
+    if outbox.released.used:
+        decisions.released_list = _list_released(e)
+    if outbox.ended.used:
+        decisions.ended_list = _list_ended(e)
+        forget_old_actions(e)
+    if e.undelivered is not None:
+        _add_undelivered(e, decisions)
+    return decisions
+
+
+cdef object _undo_tick(Engine e, list finalizers):
+    """Undo the placements of a tick whose scorer failed, keep its other decisions, and return the error."""
+    cdef Core* s = e.s
+    cdef Decisions kept = Decisions.__new__(Decisions)
+    cdef Names names = e.fleet.names
+    cdef int32_t i
+    kind, scorer, place = "cluster", e.cluster_scorer, f"cluster {quote(names.clusters[s.packer.failed_cluster])}"
+    if s.packer.failed_node != NONE:
+        kind, scorer, place = "node", e.node_scorer, f"node {quote(names.nodes[s.packer.failed_node])} of {place}"
+    for i in range(s.outbox.placed.used - 1, -1, -1):
+        undo_placement(e, ints(&s.outbox.placed)[i])
+    kept.finalizer_list, kept.ended_list, kept.released_list = finalizers, _list_ended(e), _list_released(e)
+    if e.undelivered is not None:
+        _add_undelivered(e, kept)
+    e.undelivered = kept
+    return VecschedError(
+        f"{kind} scorer {quote(scorer.__name__)} raised an error or returned NaN for {place}, so the tick placed "
+        "nothing. Call the scorer from Python to see why."
+    )
+
+
+cdef inline Decisions decide(Engine e, int64_t max_placements):
+    prepare(e)
+    cdef Core* s = e.s
+    cdef list finalizers = e.finalizers.hand_out_waiting() if e.finalizers.waiting else None
+    if e.arrivals + s.pending.class_index.size < _RELEASES_GIL_FROM:
+        run_tick(s, max_placements)
+    else:
+        e.is_in_tick = True
+        try:
+            with nogil:
+                run_tick(s, max_placements)
+        finally:
+            e.is_in_tick = False
+    e.arrivals = 0
+    if scorer_failed(s):
+        raise _undo_tick(e, finalizers)
+    return _take_decisions(e, finalizers)

@@ -1,0 +1,146 @@
+# What the caller reports about actions, and the changes that it makes to them.
+
+
+cdef inline int32_t reported_action(Engine e, str id, int64_t attempt) except -2:
+    """Return the action in flight that a report is about, or NONE if the report is repeated, stale or unknown."""
+    cdef int32_t action_id = e.actions.find(id)
+    if action_id == NONE or not is_in_flight(action_at(e.s, action_id)):
+        return NONE
+    return action_id if attempt in (0, action_at(e.s, action_id).attempt) else NONE
+
+
+cdef int _return_to_queue(Engine e, int32_t action_id) except -1:
+    """Requeue an action, with the demand and in the queue that `update` gave it."""
+    cdef Core* s = e.s
+    cdef Action* action = action_at(s, action_id)
+    if action.extra == NONE or extra_at(s, action.extra).next_demand == NONE:
+        return requeue(s, action_id)
+    cdef ActionExtra* extra = extra_at(s, action.extra)
+    cdef int32_t queue = extra.next_queue
+    demand_at(s, action.demand).refcount -= 1
+    action.demand = extra.next_demand
+    demand_at(s, action.demand).refcount += 1
+    forget_update(s, extra)
+    if demand_of(s, action).environment == NONE:
+        e.actions.end_borrowing(NONE, 0)
+        e.actions.put(action_id, DEMAND, e.demands.value_of(action.demand))
+    if queue != action.queue:
+        run = e.runs.name_of(action)
+        count_unfinished(s, action, -1)
+        e.runs.detach(action)
+        e.runs.attach(action, queue, run)
+        count_unfinished(s, action, 1)
+    return requeue(s, action_id)
+
+
+cdef int _apply_options_at_finish(Engine e, int32_t action_id, SubmitOptions options, int outcome) except -1:
+    cdef const Action* action = action_at(e.s, action_id)
+    cdef int64_t ran_us = e.s.clock.now_us - action.placed_us
+    # An attempt that was cut off at its limit would have run for at least that long. Other failures say nothing.
+    if options.task is not None and (outcome == DID_SUCCEED or ran_us >= action.max_runtime_us):
+        ran_us = ran_us if outcome == DID_SUCCEED else action.max_runtime_us
+        e.history.add(options.task, None, ran_us)
+        e.history.add(options.task, e.actions.get(action_id, DEMAND), ran_us)
+    if options.finalize:
+        e.finalizers.add(
+            e.actions.get(action_id, ID), action.attempt, action.cluster, e.fleet.worker_name(action.worker),
+            e.actions.get(action_id, DATA), next_order(e.s),
+        )
+    return 0
+
+
+cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome) except -1:
+    cdef Action* action = action_at(e.s, action_id)
+    cdef SubmitOptions options = e.actions.options_of(action_id)
+    if options is not None:
+        _apply_options_at_finish(e, action_id, options, outcome)
+    release_attempt(e.s, action)
+    e.fleet.forget_worker_if_done(action.worker)
+    cdef int state = state_after(e.s, action, outcome)
+    if state != PENDING:
+        return end_action(e.s, action_id, state)
+    keep_run(e.s, action)
+    return _return_to_queue(e, action_id)
+
+
+cdef object finish_batch(Engine e, ids, outcomes, attempts):
+    """Finish attempts, and return which of the reports were about one that was in flight."""
+    cdef list names = ids_from(ids)
+    cdef Py_ssize_t i = 0, count = len(names)
+    cdef list codes = one_each(outcomes, count, "outcomes"), numbers = one_each(attempts, count, "attempts")
+    cdef int32_t action_id
+    try:
+        for i in range(count):
+            names[i] = key_from(names[i], "an action's id")
+            codes[i], numbers[i] = outcome_from(codes[i]), attempt_from(numbers[i])
+    except InvalidInput as error:
+        raise InvalidInput(f"item {i} of the batch: {error}") from None
+    results = np.zeros(count, bool)
+    cdef uint8_t* was_in_flight = <uint8_t*>address_of(results)
+    read_clock(e)
+    for i in range(count):
+        action_id = reported_action(e, names[i], numbers[i])
+        if action_id != NONE:
+            was_in_flight[i] = True
+            finish_attempt(e, action_id, codes[i])
+    forget_old_actions(e)
+    return results
+
+
+cdef int undo_placement(Engine e, int32_t action_id) except -1:
+    """Return an action to its place in its queue, as the head if it was that."""
+    cdef Core* s = e.s
+    cdef Action* action = action_at(s, action_id)
+    cdef const Head* head = &queue_at(s, action.queue).head
+    cdef HeadState as_head = HeadState(NO_TIME, NO_TIME, NONE)
+    cdef int state = PENDING
+    cdef int32_t grown_pool = pool_of(s, action) if action.flags & (STARTED_POOL | GREW_POOL) else NONE
+    release_attempt(s, action)
+    if grown_pool != NONE:
+        take_back_replicas(s, grown_pool, action)
+    e.fleet.forget_worker_if_done(action.worker)
+    if action.run != NONE:
+        count_in_run(s, action.run, 0, -1)
+    if action.state == STOPPING:
+        state = state_after(s, action, DID_STOP)
+    elif action.extra != NONE and extra_at(s, action.extra).next_demand == NONE:
+        as_head = extra_at(s, action.extra).as_head
+    if state != PENDING:
+        return end_action(s, action_id, state)
+    _return_to_queue(e, action_id)
+    if as_head.since_us != NO_TIME and (head.action == NONE or is_ahead_of(action, action_at(s, head.action))):
+        remember_head(s, action_id, as_head)
+    return 0
+
+
+cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) except -1:
+    """Give an action another demand or queue, where None leaves that as it is. Tell whether anything changed."""
+    cdef Core* s = e.s
+    cdef Action* action = action_at(s, action_id)
+    if has_ended(action):
+        return False
+    cdef SubmitOptions options = options_or_defaults(e.actions.options_of(action_id))
+    if demand is not None and options.environment is not None:
+        raise InvalidInput(
+            f"action {quote(e.actions.get(action_id, ID))} runs in an environment, so its own demand is not charged. "
+            "Submit a new action, with another environment."
+        )
+    cdef int32_t demand_before = action.demand, queue_before = action.queue
+    if action.extra != NONE and extra_at(s, action.extra).next_demand != NONE:
+        demand_before, queue_before = extra_at(s, action.extra).next_demand, extra_at(s, action.extra).next_queue
+    cdef int32_t demand_id = demand_before if demand is None else e.demands.intern(demand, options)
+    cdef int32_t queue = queue_before if queue_name is None else e.fleet.queue_ids.get(queue_name, NONE)
+    if queue != action.queue and queue != queue_before:
+        accepting_queue(e, queue_name, e.runs.name_of(action), action)
+    if demand_id == demand_before and queue == queue_before:
+        return False
+    if options.first_queue is None:
+        options.first_demand, options.first_queue = e.actions.get(action_id, DEMAND), e.fleet.names.queues[action.queue]
+        e.actions.put(action_id, OPTIONS, options)
+    schedule_update(s, action_id, demand_id, queue)
+    cdef uint16_t in_backoff = action.flags & IN_BACKOFF
+    if action.state == PENDING:
+        dequeue(s, action_id)
+        action.flags |= in_backoff
+        _return_to_queue(e, action_id)
+    return True

@@ -1,0 +1,153 @@
+# The way into a queue. Invariant: a call checks everything before it changes anything.
+
+
+cdef int _check_repeat(
+    Engine e, int32_t action_id, demand, queue, run, int64_t max_runtime_us, SubmitOptions options
+) except -1:
+    """Raise `Conflict` unless a submit has the same arguments as the one that made an action."""
+    cdef const Action* action = action_at(e.s, action_id)
+    cdef SubmitOptions first = options_or_defaults(e.actions.options_of(action_id))
+    cdef dict known = {
+        "demand": first.first_demand or e.actions.get(action_id, DEMAND),
+        "queue": first.first_queue or e.fleet.names.queues[action.queue],
+        "run": e.runs.name_of(action), "max_runtime": to_seconds(action.max_runtime_us), **options_by_name(first),
+    }
+    cdef dict given = {
+        "demand": demand, "queue": queue, "run": run, "max_runtime": to_seconds(max_runtime_us),
+        **options_by_name(options),
+    }
+    for name, value in given.items():
+        if known[name] != value:
+            raise Conflict(
+                f"action {quote(e.actions.get(action_id, ID))} was submitted with {name} {known[name]}, not {value}. "
+                "Give another action another id."
+            )
+    return 0
+
+
+cdef int _check_clusters(Engine e, str what, tuple names) except -1:
+    for name in names or ():
+        if name not in e.fleet.cluster_ids:
+            hint = nearest(name, e.fleet.cluster_ids) or " Add it first."
+            raise InvalidInput(f"{what} names cluster {quote(name)}, which does not exist.{hint}")
+    return 0
+
+
+cdef int _apply_options(Engine e, int32_t action_id, SubmitOptions options) except -1:
+    cdef Core* s = e.s
+    cdef Action* action = action_at(s, action_id)
+    cdef int32_t parent_id = NONE if options.parent is None else e.actions.find(options.parent)
+    if options.task is not None:
+        e.history.predict(action, options.task, e.actions.get(action_id, DEMAND))
+    if parent_id != NONE and parent_id != action_id and is_unfinished(action_at(s, parent_id)):
+        set_parent(s, action, parent_id)
+    if options.retry is not None or options.max_queued_us != NEVER or options.deadline_us != NEVER:
+        set_limits(s, action, options)
+        action_changed(s, action_id)
+    return 0
+
+
+cdef inline int32_t submit_action(
+    Engine e, id, demand, queue_name, run, max_runtime, SubmitOptions options, data
+) except -2:
+    """Add one action and return its index, or return NONE if the very same one is known."""
+    cdef Core* s = e.s
+    # 1. Check the arguments.
+    cdef str name = name_from(id, "an action's id"), queue_key = key_from(queue_name, "queue")
+    cdef str run_name = None if run is None else name_from(run, "run")
+    if type(demand) is not DEMAND_CLASS:
+        if isinstance(demand, Workload):
+            max_runtime = demand.max_runtime if max_runtime is None else max_runtime
+            options = with_workload(options, demand)
+        demand = demand_from(demand)
+    cdef int64_t max_runtime_us = duration_from(max_runtime, "max_runtime")
+    cdef int32_t action_id = e.actions.find(name)
+    if action_id != NONE:
+        _check_repeat(e, action_id, demand, queue_key, run_name, max_runtime_us, options)
+        return NONE
+    if options is not None:
+        _check_clusters(e, "clusters", options.clusters)
+        _check_clusters(e, "prefer", options.prefer)
+    cdef int32_t demand_id = e.demands.intern(demand, options)
+    # 2. Check the limits of the queue and its tenants. Taking tokens is the last step that can refuse.
+    cdef int32_t queue = accepting_queue(e, queue_key, run_name, NULL)
+    if tenant_of(s, queue) != NONE:
+        take_tokens(e, tenant_of(s, queue))
+    # 3. Add the action. Equal demands share one object, but with an environment the interned one is the pool's.
+    cdef bint has_environment = demand_at(s, demand_id).environment != NONE
+    action_id = e.actions.add(name, demand if has_environment else e.demands.value_of(demand_id), options, data)
+    cdef Action* action = action_at(s, action_id)
+    action.max_runtime_us = action.predicted_us = action.expected_us = max_runtime_us
+    action.demand = demand_id
+    demand_at(s, demand_id).refcount += 1
+    e.runs.attach(action, queue, run_name)
+    count_unfinished(s, action, 1)
+    # 4. Put it in its queue.
+    enqueue(s, action_id, not has_environment)
+    mark_action_dirty(s, action_id)
+    if options is not None:
+        _apply_options(e, action_id, options)
+    queue_at(s, queue).stats.submitted += 1
+    s.clock.next_seq += 1
+    e.arrivals += 1
+    return action_id
+
+
+cdef int _withdraw(Engine e, int32_t action_id) except -1:
+    """Undo a submit that has just been made."""
+    cdef Action* action = action_at(e.s, action_id)
+    queue_at(e.s, action.queue).stats.submitted -= 1
+    return_tokens(e.s, tenant_of(e.s, action.queue))
+    cancel_timer(e.s, action)
+    dequeue(e.s, action_id)
+    uncount_action(e.s, action)
+    return e.actions.remove(action_id)
+
+
+cdef object submit_batch(Engine e, ids, demands, queue, run, max_runtime, tuple option_values, data):
+    """Submit all of a batch or none of it, and return which of its actions were new."""
+    cdef list names = ids_from(ids)
+    cdef Py_ssize_t i = 0, done, count = len(names)
+    cdef list each_demand = one_each(demands, count, "demands"), queues = one_each(queue, count, "queue")
+    cdef list runs = one_each(run, count, "run"), limits = one_each(max_runtime, count, "max_runtime")
+    cdef list each_data = one_each(data, count, "data"), options = parse_option_columns(option_values, count)
+    action_ids = np.full(count, NONE, np.int32)
+    cdef int32_t* added = <int32_t*>address_of(action_ids)
+    read_clock(e)
+    try:
+        for i in range(count):
+            added[i] = submit_action(
+                e, names[i], each_demand[i], queues[i], runs[i], limits[i], options[i], each_data[i]
+            )
+    except BaseException as error:
+        if isinstance(error, InvalidInput):
+            error.args = (f"item {i} of the batch: {error}",)
+        for done in range(i - 1, -1, -1):
+            if added[done] != NONE:
+                _withdraw(e, added[done])
+        # This waits until the batch has been undone, since it runs the host's log handlers.
+        if isinstance(error, Rejected):
+            count_rejection(e, error, names[i], queues[i])
+        raise
+    return action_ids != NONE
+
+
+cdef bint open_run(Engine e, str name, str queue_name) except -1:
+    cdef int32_t run_id = e.runs.ids.get((e.fleet.queue_ids.get(queue_name), name), NONE)
+    if run_id != NONE and run_at(e.s, run_id).is_open:
+        return False
+    cdef int32_t queue = active_queue(e, queue_name, name)
+    check_new_run(e, queue, name)
+    run_id = e.runs.find_or_add(queue, name)
+    change_run(e.s, run_id, 0, True)
+    e.runs.part_changed(run_id)
+    return True
+
+
+cdef bint close_run(Engine e, str name) except -1:
+    cdef int32_t run_id
+    cdef list opened = [run_id for run_id in e.runs.parts_of(name) if run_at(e.s, run_id).is_open]
+    for run_id in opened:
+        change_run(e.s, run_id, 0, False)
+        e.runs.part_changed(run_id)
+    return len(opened) > 0

@@ -1,0 +1,174 @@
+# The options of a submit that most actions do without. An action that has none has None for its `SubmitOptions`.
+#
+# `_OPTIONS` is the one list of them. It drives the checks, the columns of a bulk call, what a workload fills in,
+# the comparison of a repeated submit, and the stored records.
+
+cdef enum _OptionKind:
+    _NAME
+    _CLUSTER_NAMES
+    _DURATION  # kept in microseconds, and NEVER if it is not given
+    _FLAG
+    _INSTANCE  # of one of the model's classes
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class _Option:
+    cdef str name  # of the argument, and in records
+    cdef str field  # of `SubmitOptions`
+    cdef _OptionKind kind
+    cdef bint is_in_workload  # a `Workload` has an attribute of this name, which applies if the option is not given
+    cdef object default, cls, example
+
+    def __init__(self, name, kind, *, field=None, is_in_workload=False, cls=None, example=None):
+        self.name, self.kind, self.field, self.is_in_workload = name, kind, field or name, is_in_workload
+        self.default, self.cls, self.example = False if kind == _FLAG else None, cls, example
+
+    cdef object parse(self, value):
+        """Check a value other than the default, and return it as it is kept."""
+        if self.kind == _NAME:
+            return name_from(value, self.name)
+        if self.kind == _CLUSTER_NAMES:
+            return clusters_from(value, self.name)
+        if self.kind == _DURATION:
+            return duration_from(value, self.name)
+        if self.kind == _FLAG:
+            return value if value is True else parse_flag(value, self.name)
+        if not isinstance(value, self.cls):
+            raise InvalidInput(f"{self.name} must be {self.example}, not {quote(value)}.")
+        return value
+
+    cdef object given_in(self, SubmitOptions options):
+        """Return the option's value as a caller would write it."""
+        value = getattr(options, self.field)
+        return to_seconds(value) if self.kind == _DURATION else value
+
+
+# In the order in which `Engine.submit` and `Engine.submit_many` pass the values.
+cdef tuple _OPTIONS = (
+    _Option("parent", _NAME),
+    _Option("task", _NAME, is_in_workload=True),
+    _Option(
+        "environment", _INSTANCE, is_in_workload=True, cls=Environment,
+        example='an Environment, such as Environment("name", demand)',
+    ),
+    _Option("clusters", _CLUSTER_NAMES),
+    _Option("prefer", _CLUSTER_NAMES),
+    _Option("max_queued_time", _DURATION, field="max_queued_us", is_in_workload=True),
+    _Option("deadline", _DURATION, field="deadline_us", is_in_workload=True),
+    _Option("retry", _INSTANCE, is_in_workload=True, cls=Retry, example="a Retry, such as Retry(3)"),
+    _Option("finalize", _FLAG),
+    _Option("preemptible", _FLAG),
+)
+
+
+@cython.final
+@cython.freelist(8)
+@cython.auto_pickle(False)
+cdef class SubmitOptions:
+    def __cinit__(self):
+        self.max_queued_us = self.deadline_us = NEVER
+
+
+cdef inline SubmitOptions options_or_defaults(SubmitOptions options):
+    return SubmitOptions.__new__(SubmitOptions) if options is None else options
+
+
+cdef inline bint bears_on_gate(SubmitOptions options) noexcept:
+    """Tell whether the gate treats an action with these options unlike any other action of the same demand."""
+    return options is not None and (
+        options.preemptible or options.environment is not None or options.clusters is not None
+        or options.prefer is not None
+    )
+
+
+cdef inline bint all_defaults(tuple values) noexcept:
+    cdef Py_ssize_t i
+    for i in range(len(values)):
+        if PyTuple_GET_ITEM(values, i) != <PyObject*>(<_Option>PyTuple_GET_ITEM(_OPTIONS, i)).default:
+            return False
+    return True
+
+
+cdef SubmitOptions parse_options(tuple values):
+    cdef SubmitOptions options = SubmitOptions.__new__(SubmitOptions)
+    cdef Py_ssize_t i
+    cdef _Option option
+    for i in range(len(_OPTIONS)):
+        option = <_Option>_OPTIONS[i]
+        if values[i] is not option.default:
+            setattr(options, option.field, option.parse(values[i]))
+    return options
+
+
+cdef list parse_option_columns(tuple values, Py_ssize_t count):
+    """Return the options of each action of a bulk call."""
+    cdef list columns = [], each = []
+    cdef _Option option
+    if all_defaults(values):
+        return [None] * count
+    for option, value in zip(_OPTIONS, values):
+        if option.kind == _CLUSTER_NAMES:
+            columns.append(names_each(value, count, option.name))
+        else:
+            columns.append(one_each(value, count, option.name))
+    try:
+        for row in zip(*columns):
+            each.append(parse_options(row))
+    except InvalidInput as error:
+        raise InvalidInput(f"item {len(each)} of the batch: {error}") from None
+    return each
+
+
+cdef SubmitOptions with_workload(SubmitOptions options, workload):
+    """Return options in which a workload's attributes stand in for those that were not given."""
+    cdef _Option option
+    options = options_or_defaults(options)
+    for option in _OPTIONS:
+        if option.is_in_workload and option.given_in(options) is None and getattr(workload, option.name) is not None:
+            setattr(options, option.field, option.parse(getattr(workload, option.name)))
+    return options
+
+
+cdef dict options_by_name(SubmitOptions options):
+    cdef _Option option
+    return {option.name: option.given_in(options_or_defaults(options)) for option in _OPTIONS}
+
+
+cdef dict options_to_record(SubmitOptions options):
+    cdef _Option option
+    cdef dict record = {}
+    for option in _OPTIONS:
+        if option.given_in(options) is option.default:
+            continue
+        value = getattr(options, option.field)
+        if option.kind == _INSTANCE:
+            value = text_of(value)
+        record[option.name] = list(value) if option.kind == _CLUSTER_NAMES else value
+    if options.first_queue is not None:
+        record["first_demand"], record["first_queue"] = text_of(options.first_demand), options.first_queue
+    return record
+
+
+cdef SubmitOptions options_from_record(dict record):
+    cdef SubmitOptions options = SubmitOptions.__new__(SubmitOptions)
+    cdef _Option option
+    for option in _OPTIONS:
+        value = record.get(option.name)
+        if value is None:
+            continue
+        if option.kind == _INSTANCE:
+            value = value_of(option.cls, value)
+        setattr(options, option.field, value if option.kind == _DURATION else option.parse(value))
+    options.first_demand, options.first_queue = value_of(Demand, record.get("first_demand")), record.get("first_queue")
+    return options
+
+
+cdef int set_limits(Core* s, Action* action, SubmitOptions options) except -1:
+    """Copy the limits on time and on retries to where the tick can read them."""
+    cdef ActionExtra* extra = ensure_extra(s, action)
+    extra.deadline_us, extra.max_queued_us = later_by(action.submitted_us, options.deadline_us), options.max_queued_us
+    if options.retry is not None:
+        extra.retry_limit, extra.backoff_factor = options.retry.count, options.retry.factor
+        extra.backoff_us, extra.backoff_cap_us = to_us(options.retry.backoff), to_us(options.retry.cap)
+    return 0

@@ -1,0 +1,1 @@
+"""Turns the configuration and demands into the numpy arrays that the tick reads. It makes no decision."""

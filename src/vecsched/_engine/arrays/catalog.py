@@ -1,0 +1,90 @@
+"""The fleet's node shapes as arrays. Clusters with equal nodes and labels are one *kind*."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vecsched._engine.arrays.axes import Key, model_of, size_of
+from vecsched.model import Cluster, Resources
+from vecsched.model.accelerators import allows
+
+_NO_MODEL: Final = -1
+_UNKNOWN_NODES: Final = -2
+_REMEMBERED_MATCHES: Final = 4096
+
+
+class _Group(NamedTuple):
+    nodes: int
+    resources: Resources | None  # None stands for the nodes of an unknown cluster
+    labels: frozenset[tuple[str, str]]
+
+
+class Catalog:
+    """Node groups, kind by kind: kind `k` has groups `first[k]` to `first[k + 1]`."""
+
+    def __init__(self, clusters: Iterable[Cluster], axis: Mapping[Key, int], width: int) -> None:
+        self.kinds: dict[str, int] = {}
+        self._groups: list[_Group] = []
+        self._matches: dict[Hashable, bytes] = {}
+        self._values: dict[str, NDArray[np.int32]] = {}
+        numbers: dict[tuple[_Group, ...], int] = {}
+        first = [0]
+        for cluster in clusters:
+            groups = _groups_of(cluster)
+            if groups not in numbers:
+                numbers[groups] = len(numbers)
+                self._groups += groups
+                first.append(len(self._groups))
+            self.kinds[cluster.name] = numbers[groups]
+
+        self.first = np.array(first, np.int32)
+        self.count = np.array([group.nodes for group in self._groups], np.int64)
+        self.model = np.full(len(self._groups), _UNKNOWN_NODES, np.int32)
+        self.size = np.zeros((len(self._groups), width), np.int64)
+        for index, group in enumerate(self._groups):
+            if group.resources is not None:
+                model = model_of(group.resources)
+                self.model[index] = _NO_MODEL if model is None else axis["model", model]
+                for key, amount in size_of(group.resources).items():
+                    self.size[index, axis[key]] = amount
+
+    def values_of(self, label: str) -> NDArray[np.int32]:
+        """Number the values of a label, and return each group's, or -1."""
+        if label not in self._values:
+            if len(self._values) >= _REMEMBERED_MATCHES:
+                self._values.clear()
+            numbers: dict[str | None, int] = {None: -1}
+            values = (dict(group.labels).get(label) for group in self._groups)
+            self._values[label] = np.array(
+                [numbers.setdefault(v, len(numbers) - 1) for v in values], np.int32
+            )
+        return self._values[label]
+
+    def match(self, selector: Mapping[str, str], models: tuple[str, ...] | None) -> bytes:
+        """Return a byte a group: 1 if it has the labels, plus 2 if its model suits or none is needed."""
+        key = (selector or None, models)
+        if (found := self._matches.get(key)) is None:
+            if len(self._matches) >= _REMEMBERED_MATCHES:
+                self._matches.clear()
+            found = self._matches[key] = bytes(_match(group, selector, models) for group in self._groups)
+        return found
+
+
+def _groups_of(cluster: Cluster) -> tuple[_Group, ...]:
+    if not cluster.nodes:
+        return (_Group(1, cluster.capacity, frozenset(cluster.labels.items())),)
+    return tuple(
+        _Group(group.count, group.resources, frozenset({**cluster.labels, **group.labels}.items()))
+        for group in cluster.nodes
+        if group.count
+    )
+
+
+def _match(group: _Group, selector: Mapping[str, str], models: tuple[str, ...] | None) -> int:
+    if group.resources is None:
+        return 2 + all(selector.get(name, value) == value for name, value in group.labels)
+    model = model_of(group.resources)
+    has_model = models is None or (model is not None and allows(models, model))
+    return 2 * has_model + group.labels.issuperset(selector.items())

@@ -1,0 +1,1 @@
+"""Recomputes all derived state and compares it with the tables."""

@@ -1,0 +1,107 @@
+# Counts the actions and the pools afresh, and compares every counter in the tables with that.
+
+
+cdef int _count_actions(Engine e, counts) except -1:
+    """Count, by (what, whose), all that the tables count of actions."""
+    cdef Core* s = e.s
+    cdef const Action* action
+    cdef const ActionExtra* extra
+    cdef int32_t i
+    for i in range(s.tables.actions.used):
+        action = action_at(s, i)
+        if action.state == UNUSED:
+            continue
+        expect(e.actions.find(e.actions.get(i, ID)) == i, "the index of ids")
+        keys = [("actions", NONE), ("queue's actions", action.queue)]
+        keys += ("cluster's actions", action.cluster), ("run's actions", action.run)
+        if has_ended(action):
+            counts.update(keys + [("ended", NONE)])
+            continue
+        keys += ("unfinished", action.queue), ("run's unfinished", action.run), ("demand's refcount", action.demand)
+        if action.run == NONE:
+            keys.append(("runless", action.queue))
+            if is_in_flight(action) or action.flags & KEEPS_RUN:
+                keys.append(("runs", action.queue))
+        if action.state == PENDING:
+            keys.append(("pending", action.queue))
+        else:
+            keys += ("run's in flight", action.run), ("busy", pool_of(s, action))
+        if action.flags & PINNED:
+            keys += ("parents", NONE), ("run's parents", action.run), ("pool's parents", pool_of(s, action))
+        if action.extra != NONE:
+            extra = extra_at(s, action.extra)
+            keys.append(("children", parent_of(s, action)))
+            keys += ("demand's refcount", extra.next_demand), ("refcount", extra.next_queue)
+        counts.update(keys)
+    return 0
+
+
+cdef int _check_pools(Engine e, counts) except -1:
+    cdef Core* s = e.s
+    cdef const WarmPool* pool
+    cdef int32_t i, at
+    cdef int64_t replicas
+    for i in e.demands.environment_ids.values():
+        counts["demand's refcount", environment_at(s, i).replica] += 1
+    for i in all_pools(e):
+        pool = pool_at(s, i)
+        expect((pool.busy, pool.parents) == (counts["busy", i], counts["pool's parents", i]), "a pool's actions")
+        expect((pool.busy == 0) == (pool.idle_position != NONE), "a pool's timer")
+        counts["pools", pool.cluster] += 1
+        at, replicas = pool.last_grant, environment_at(s, pool.environment).first_replicas - 1
+        while at != NONE:
+            counts.update([("demand's refcount", grant_at(s, at).demand), ("refcount", grant_at(s, at).queue)])
+            at, replicas = grant_at(s, at).earlier, replicas + 1
+        expect(pool.replicas == replicas, "a pool's replicas")
+    return 0
+
+
+cdef int _check_runs(Engine e, counts) except -1:
+    cdef const RunInQueue* run
+    cdef int32_t i
+    for (_, name), i in e.runs.ids.items():
+        run = run_at(e.s, i)
+        found = [counts[f"run's {what}", i] for what in ("actions", "unfinished", "in flight", "parents")]
+        expect([run.actions, run.unfinished, run.in_flight, run.parents] == found, "a run")
+        expect((run.actions or run.is_open) and e.runs.names[run.sibling] == name, "which runs there are")
+        expect(is_live(run) if run.placements else not run.in_flight, "whether a run is in flight")
+        counts["runs", run.queue] += run.placements > 0
+        counts["refcount", run.queue] += run.is_open
+    return 0
+
+
+cdef int check_counts(Engine e) except -1:
+    cdef Core* s = e.s
+    cdef const QueueState* q
+    cdef const Action* action
+    cdef int32_t i
+    counts = Counter([("demand's refcount", s.settings.empty_demand)])
+    _count_actions(e, counts)
+    _check_pools(e, counts)
+    _check_runs(e, counts)
+    expect(counts["actions", NONE] == s.tables.action_index.size, "the number of actions")
+    expect(counts["parents", NONE] == s.timeline.parents, "the number of parents")
+    ended = checked_length(s, s.timeline.ended, False)
+    expect(counts["ended", NONE] == s.timeline.ended_count == ended, "the ended actions")
+    for i in range(s.tables.actions.used):
+        action = action_at(s, i)
+        if is_unfinished(action):
+            children = 0 if action.extra == NONE else extra_at(s, action.extra).children
+            expect(children == counts["children", i], "a parent's children")
+            expect((action.flags & PINNED != 0) == (is_in_flight(action) and children > 0), "who is a parent")
+    for i in e.demands.ids.values():
+        expect(demand_at(s, i).refcount == counts["demand's refcount", i], "what refers to a demand")
+    for i in range(s.tables.clusters.used):
+        expect(cluster_at(s, i).actions == counts["cluster's actions", i], "a cluster's actions")
+        expect(cluster_at(s, i).pools == counts["pools", i], "a cluster's pools")
+    for i in e.fleet.queue_ids.values():
+        q = queue_at(s, i)
+        kept = {
+            "queue's actions": q.counts.actions, "pending": q.backlog.size, "unfinished": q.counts.unfinished,
+            "runless": q.counts.runless, "runs": q.counts.runs, "refcount": q.counts.refcount,
+        }
+        expect(kept == {what: counts[what, i] for what in kept}, "a queue's counts")
+    for i in e.fleet.tenant_ids.values():
+        counted = quota_at(s, i).limits.unfinished, quota_at(s, i).limits.runs
+        expect(counted == count_under_tenant(e, i), "a tenant's counts")
+    return 0

@@ -1,0 +1,31 @@
+# `Scheduler.validate`, and what the tests of the tick's short cuts need.
+
+
+def validate(Engine e):
+    enter(e)
+    cdef int32_t cluster
+    e.demands.sync()
+    drop_expired_nominations(e.s)
+    check_counts(e)
+    check_charges(e)
+    check_timeline(e.s)
+    check_preemption(e.s)
+    for cluster in e.fleet.cluster_ids.values():
+        check_node_indexes(e.s, cluster_at(e.s, cluster))
+    check_cluster_index(e.s)
+    check_backlogs(e.s)
+
+
+def forbid_express(Engine e):
+    """Have every turn take the general path from now on."""
+    enter(e)
+    e.fleet.forbid_express()
+
+
+def short_cut_counts(Engine e):
+    """Return how often each of the tick's short cuts has been taken since the engine was made or restored."""
+    enter(e)
+    return {
+        "express_turns": e.s.tick.express_turns, "shadow_cache_hits": e.s.projection.cache_hits,
+        "fast_forwards": e.s.projection.fast_forwards,
+    }

@@ -1,0 +1,1 @@
+"""Applies changes of queues, tenants, clusters, nodes and workers to the tables."""

@@ -1,0 +1,106 @@
+# Puts clusters into the tables. `Scheduler` has checked the arguments.
+
+
+cdef int32_t _add_cluster(Engine e, str name) except -1:
+    """Return the index of a new cluster. That of a removed one is reused once no action refers to it."""
+    cdef Core* s = e.s
+    cdef int32_t cluster = s.tables.clusters.used
+    removed = e.fleet.removed_clusters
+    if removed and cluster_at(s, removed[0]).actions == 0:
+        cluster = removed.popleft()
+        close_cluster(cluster_at(s, cluster))
+        e.fleet.names = e.fleet.names.copy()
+    else:
+        removed.rotate(-1)
+        slab_extend(&s.tables.clusters, 1)
+    cdef ClusterState* c = cluster_at(s, cluster)
+    cdef Worker worker
+    memset(c, 0, sizeof(ClusterState))
+    c.healthy, c.last_reservation, c.order = True, NONE, next_order(s)
+    c.first_node_index, c.preemptible = NONE, ActionList(NONE, NONE)
+    c.workers.owner, c.workers.position_offset = &s.tables.workers, <char*>&worker.heap_position - <char*>&worker
+    put_item(e.fleet.names.clusters, cluster, name)
+    e.fleet.cluster_ids[name] = cluster
+    return cluster
+
+
+cdef int _check_can_track_nodes(const ClusterState* c, str name) except -1:
+    if not c.tracks_nodes and (c.charges > c.releases or c.pools):
+        raise Conflict(
+            f"cluster {quote(name)} has work on nodes that vecsched does not know, so it cannot "
+            'change to placement "nodes" yet. Drain its queues, and let that end first.'
+        )
+    return 0
+
+
+def put_cluster(Engine e, config):
+    enter(e)
+    e.fleet.layout.check_totals(config)
+    cdef bint tracks_nodes = config.placement == "nodes"
+    cdef int32_t cluster = e.fleet.cluster_ids.get(config.name, NONE)
+    if cluster != NONE and tracks_nodes:
+        _check_can_track_nodes(cluster_at(e.s, cluster), config.name)
+    e.demands.need_axes(keys_of_cluster(config))
+    if cluster == NONE:
+        cluster = _add_cluster(e, config.name)
+    e.fleet.is_outdated = True
+    drop_cluster_index(e.s)
+    if e.fleet.layout.put_cluster(cluster, config):
+        e.fleet.bind()
+    cluster_at(e.s, cluster).is_known = len(config.nodes) > 0 or config.capacity is not None
+    cluster_at(e.s, cluster).tracks_nodes = tracks_nodes
+    put_nodes(e, cluster, config.nodes if tracks_nodes else ())
+    e.journal.mark_dirty("cluster", config.name)
+
+
+cdef int _forget_reservations_on(Core* s, int32_t cluster) except -1:
+    """Have no head, and no action that may be rolled back to being one, remember a cluster."""
+    cdef const Action* action
+    cdef int32_t i
+    for i in range(s.tables.queues.used):
+        if queue_at(s, i).head.state.cluster == cluster:
+            queue_at(s, i).head.state.cluster = NONE
+            mark_quota_dirty(s, i)
+    for i in range(s.tables.actions.used):
+        action = action_at(s, i)
+        if is_in_flight(action) and action.extra != NONE and extra_at(s, action.extra).as_head.cluster == cluster:
+            extra_at(s, action.extra).as_head.cluster = NONE
+            mark_action_dirty(s, i)
+    return 0
+
+
+def remove_cluster(Engine e, str name):
+    enter(e)
+    cdef int32_t cluster = e.fleet.cluster_ids.pop(name)
+    cdef ClusterState* c = cluster_at(e.s, cluster)
+    e.fleet.is_outdated = True
+    drop_cluster_index(e.s)
+    while c.workers.size:
+        e.fleet.forget_worker(heap_pop(&c.workers))
+    expire_nominations(e.s, cluster)
+    put_nodes(e, cluster, ())
+    e.fleet.layout.remove_cluster(name)
+    _forget_reservations_on(e.s, cluster)
+    e.journal.mark_deleted("cluster", name)
+    free_histograms(e.s, c.waits)
+    e.fleet.removed_clusters.append(cluster)
+
+
+def set_cluster_health(Engine e, str name, bint healthy):
+    """Return False if the cluster's health was that already."""
+    enter(e)
+    cdef ClusterState* c = cluster_at(e.s, e.fleet.cluster_ids[name])
+    if c.healthy == healthy:
+        return False
+    c.healthy = healthy
+    fleet_changed(e.s)
+    e.journal.mark_dirty("cluster", name)
+    return True
+
+
+def put_cluster_external(Engine e, str name, tuple parts):
+    enter(e)
+    e.demands.need_axes(list(taken_by(*parts)))
+    e.fleet.layout.put_external(name, parts)
+    availability_changed(e.s, e.fleet.cluster_ids[name], True, NEVER)
+    e.journal.mark_dirty("cluster", name)

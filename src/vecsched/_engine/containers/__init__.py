@@ -1,0 +1,1 @@
+"""General data structures. They know nothing about scheduling."""

@@ -1,0 +1,1 @@
+"""Why an action waits, and when it is expected to start."""

@@ -1,0 +1,238 @@
+# Why an action waits. The questions are put to the gate's own code, so that a reason cannot disagree with a decision.
+#
+# Each function tries the possible obstacles in the order in which docs/scheduling.md lists them, and reports the
+# first that applies. Nominations must be charged while these run.
+
+cdef inline Why _why(uint8_t reason, int32_t blocker, int32_t cluster) noexcept nogil:
+    return Why(reason, blocker, cluster, False, NONE)
+
+
+cdef inline bint _fits_remaining_quota(
+    Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster, const int64_t* available, FitView view
+) noexcept nogil:
+    cdef int64_t buffer[MAX_AXES]
+    return fits(s, demand, cluster, available, effective_remaining(s, queue, buffer), view)
+
+
+cdef bint _is_closed_by_strict_head(Core* s, int32_t queue, ClusterList usable) noexcept nogil:
+    cdef const Head* head = &queue_at(s, queue).head
+    cdef int32_t cluster
+    if head.short_of_quota:
+        return True
+    for cluster in usable.items[:usable.count]:
+        if not could_use(s, demand_of(s, action_at(s, head.action)), queue, cluster):
+            return False
+    return True
+
+
+cdef bint _fits_with_a_slot(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil:
+    cdef int64_t available[MAX_AXES]
+    memcpy(available, available_on(s, cluster), s.axes.count * sizeof(int64_t))
+    available[SLOTS] += 1
+    return _fits_remaining_quota(s, demand, queue, cluster, available, view_of(NOW_WITH_SLOTS, queue))
+
+
+cdef void available_in_service(const Core* s, int32_t cluster, int64_t* out) noexcept nogil:
+    """Write what a cluster has available, less what is idle on nodes that take no work."""
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    cdef int32_t node_id, axis
+    cdef int64_t idle
+    memcpy(out, available_on(s, cluster), s.axes.count * sizeof(int64_t))
+    if not (c.unhealthy_nodes or c.node_workers):
+        return
+    for node_id in c.nodes[:c.node_count]:
+        if is_in_service(s, c, node_at(s, node_id)):
+            continue
+        for axis in range(s.axes.count):
+            idle = max(available_on_node(s, node_id)[axis], 0) if capacity_of(s, cluster)[axis] < UNLIMITED else 0
+            out[axis] = max(out[axis] - idle, -1)
+            if axis == GPU and idle:
+                out[node_at(s, node_id).model] -= idle
+
+
+cdef Why _why_no_capacity(Core* s, const InternedDemand* demand, int32_t queue, ClusterList usable) noexcept nogil:
+    cdef int64_t in_service[MAX_AXES]
+    cdef int32_t cluster
+    for cluster in usable.items[:usable.count]:
+        if _fits_with_a_slot(s, demand, queue, cluster):
+            return _why(WORKER_SLOTS, NONE, cluster)
+    if s.tables.lending_groups.used:
+        for cluster in usable.items[:usable.count]:
+            if _fits_remaining_quota(s, demand, queue, cluster, available_on(s, cluster), view_of(NOW, NONE)):
+                return _why(RESERVED, NONE, cluster)
+    for cluster in usable.items[:usable.count]:
+        if cluster_at(s, cluster).tracks_nodes:
+            available_in_service(s, cluster, in_service)
+            if _fits_remaining_quota(s, demand, queue, cluster, in_service, view_of(TOTALS_ONLY, NONE)):
+                return _why(FRAGMENTED, NONE, cluster)
+    return _why(CLUSTER_CAPACITY, NONE, NONE)
+
+
+cdef Why _kept_for_nominee(const Core* s, int32_t cluster) noexcept nogil:
+    cdef int32_t at = 0
+    while at < s.reservations.nominations.used - 1 and nomination_at(s, at).cluster != cluster:
+        at += 1
+    return Why(RESERVED, nomination_at(s, at).queue, cluster, False, nomination_at(s, at).action)
+
+
+cdef int list_explained_clusters(Core* s, const Action* action, UsableClusters* usable) except -1 nogil:
+    return list_usable(s, demand_of(s, action), action.queue, &s.scratch.explained_clusters, usable)
+
+
+cdef int _why_refused(Core* s, const Action* action, const PlacementRequest* request, Why* why) except -1 nogil:
+    """Say why the gate refuses an action even without reservations."""
+    cdef UsableClusters usable
+    charge_nominations(s, -1)
+    list_explained_clusters(s, action, &usable)
+    if usable.short_of_quota:
+        why.reason = ACTION_CONCURRENCY if remaining_of(s, action.queue)[SLOTS] < 1 else QUEUE_RESOURCES
+    elif s.reservations.nominations.used and could_start(s, request):
+        why[0] = _kept_for_nominee(s, cluster_for(s, request))
+    else:
+        why[0] = _why_no_capacity(s, request.demand, action.queue, usable.clusters)
+    if s.timeline.parents and why.reason == FRAGMENTED:
+        why.is_deadlock = parents_fragment(s, request.demand, action.queue, usable.clusters)
+    elif s.timeline.parents and why.reason != RESERVED:
+        why.is_deadlock = only_parents_hold(s, request.demand, action.queue, usable.clusters)
+    charge_nominations(s, 1)
+    return 0
+
+
+cdef int32_t _reserver_of(Core* s, const PlacementRequest* request, int32_t cluster) noexcept nogil:
+    """Return the queue of the earliest reservation that alone refuses a request, or else of any that binds it."""
+    cdef int64_t available[MAX_AXES]
+    cdef int32_t at = cluster_at(s, cluster).last_reservation, refusing = NONE, binding = NONE
+    cdef const SharedReservation* reservation
+    while at != NONE:
+        reservation = reservation_at(s, at)
+        if reservation.queue != request.queue and binds(s, reservation, request):
+            binding = reservation.queue
+            memcpy(available, available_on(s, cluster), s.axes.count * sizeof(int64_t))
+            lower_to_spare(s, available, reservation.spare)
+            if not _fits_remaining_quota(
+                s, request.demand, request.queue, cluster, available, view_of(NOW, request.queue)
+            ):
+                refusing = reservation.queue
+        at = reservation.earlier
+    if refusing != NONE:
+        return refusing
+    return binding if tenant_reserver(s, request) == NONE else tenant_reserver(s, request)
+
+
+cdef int _why_ordinary(Core* s, const Action* action, int32_t extra_honor, Why* why) except -1 nogil:
+    cdef const Head* head = &queue_at(s, action.queue).head
+    cdef PlacementRequest request = request_for(s, action, HONOR_NONE)
+    cdef UsableClusters usable
+    cdef bint is_behind = (
+        head.action != NONE and is_ahead_of(action_at(s, head.action), action) and not request.is_exempt
+    )
+    cdef bint is_past_depth = is_behind and is_cut_off(s, action)
+    list_explained_clusters(s, action, &usable)
+    # 1. A strict head closes every cluster that the action could use.
+    if is_behind and head.mode == STRICT and _is_closed_by_strict_head(s, action.queue, usable.clusters):
+        why[0] = _why(BEHIND_HEAD, action.queue, NONE)
+        return 0
+    # 2. It does not fit, whatever the reservations.
+    if usable.short_of_quota or not could_start(s, &request):
+        return _why_refused(s, action, &request, why)
+    # 3. The search for backfill candidates stopped before it.
+    if is_past_depth and head.mode == BACKFILL:
+        why[0] = _why(BEHIND_HEAD, action.queue, NONE)
+        return 0
+    # 4. Its own queue's head reserves what it needs.
+    if is_past_depth:
+        set_end(&request, NEVER)
+    set_honor(&request, HONOR_OWN if is_behind else HONOR_NONE)
+    why.cluster = cluster_for(s, &request)
+    if why.cluster == NONE or (is_behind and takes_heads_place(s, action)):
+        why[0] = _why(WOULD_DELAY_HEAD if head.mode == BACKFILL else BEHIND_HEAD, action.queue, NONE)
+        return 0
+    # 5. Another queue's head does.
+    set_honor(&request, request.honor | HONOR_OTHERS | extra_honor)
+    if not could_start(s, &request):
+        why.reason, why.blocker = RESERVED, _reserver_of(s, &request, why.cluster)
+    return 0
+
+
+cdef inline bint _only_parents_block_entry(Core* s, int32_t queue, const WarmPool* pool) noexcept nogil:
+    return only_parents_hold(s, demand_to_enter(s, pool), queue, ClusterList(&pool.cluster, 1))
+
+
+cdef bint _pools_are_deadlocked(Core* s, const Action* action, uint8_t reason) noexcept nogil:
+    """Tell whether parents fill every pool, or hold all that it would take to enter each that takes more."""
+    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef const WarmPool* pool
+    cdef int32_t first = next_pool(s, demand, action.queue, NONE), pool_id = first
+    cdef bint any_takes_more = False, all_blocked = True
+    cdef int64_t busy = 0, parents = 0
+    while pool_id != NONE:
+        pool = pool_at(s, pool_id)
+        busy, parents = busy + pool.busy, parents + pool.parents
+        if takes_more(s, pool):
+            any_takes_more, all_blocked = True, all_blocked and _only_parents_block_entry(s, action.queue, pool)
+        pool_id = next_pool(s, demand, action.queue, pool_id)
+    if reason == ENVIRONMENT_FULL:
+        return 0 < parents == busy
+    return all_blocked if any_takes_more else _only_parents_block_entry(s, action.queue, pool_at(s, first))
+
+
+cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept nogil:
+    """Report the obstacle of the pool that the action comes closest to entering.
+
+    From furthest to closest, a pool is full or cannot grow, lacks a worker slot, cannot grow because of a
+    reservation, drains for another queue's head, or drains for the action's own queue's head.
+    """
+    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef const InternedDemand* entry
+    cdef const WarmPool* pool
+    cdef int32_t holder, queue = action.queue, pool_id = next_pool(s, demand, queue, NONE)
+    cdef bint any_has_slot = False
+    while pool_id != NONE and why.reason != BEHIND_HEAD:
+        pool = pool_at(s, pool_id)
+        pool_id, entry = next_pool(s, demand, queue, pool_id), demand_to_enter(s, pool)
+        if not (takes_more(s, pool) and _fits_with_a_slot(s, entry, queue, pool.cluster)):
+            continue
+        if not _fits_remaining_quota(s, entry, queue, pool.cluster, available_on(s, pool.cluster), view_of(NOW, queue)):
+            if not any_has_slot:
+                why[0] = _why(WORKER_SLOTS, NONE, pool.cluster)
+            continue
+        holder = pool_drains_for(s, action, pool)
+        if holder != NONE:
+            why[0] = _why(BEHIND_HEAD if holder == queue else RESERVED, holder, pool.cluster)
+        elif not any_has_slot:
+            why[0] = _why(ENVIRONMENT_FULL, NONE, pool.cluster)
+        any_has_slot = True
+
+
+cdef void _why_warm(Core* s, const Action* action, Why* why) noexcept nogil:
+    cdef Choice choice
+    cdef PlacementRequest growth
+    if pool_to_enter(s, action, &growth, &choice) != NONE:
+        return
+    cdef int32_t cluster = pool_at(s, next_pool(s, demand_of(s, action), action.queue, NONE)).cluster
+    if remaining_of(s, action.queue)[SLOTS] < 1:
+        why[0] = _why(ACTION_CONCURRENCY, NONE, cluster)
+    else:
+        why[0] = _why(ENVIRONMENT_FULL, NONE, cluster)
+        _why_no_pool_admits(s, action, why)
+    if s.timeline.parents and why.blocker == NONE:
+        why.is_deadlock = _pools_are_deadlocked(s, action, why.reason)
+
+
+cdef int why_waits(Core* s, const Action* action, int32_t extra_honor, Why* why) except -1 nogil:
+    """Find the first thing that stops a pending action. `extra_honor` is HONOR_IN_ORDER or HONOR_NONE."""
+    cdef const QueueCounts* counts = &queue_at(s, action.queue).counts
+    why[0] = _why(skip_reason(s, action), NONE, NONE)
+    if why.reason == RUN_CONCURRENCY:
+        why.is_deadlock = 0 < row_of(s, s.ledger.quota_pinned, action.queue)[SLOTS] == counts.charges - counts.releases
+    elif why.reason == PER_RUN_CONCURRENCY and action.run != NONE:
+        why.is_deadlock = 0 < run_at(s, action.run).parents == run_at(s, action.run).in_flight
+    elif why.reason != NO_REASON:
+        return 0
+    elif is_warm(s, demand_of(s, action), action.queue):
+        _why_warm(s, action, why)
+    elif action.flags & NOMINATED:
+        why.reason = PREEMPTING
+    else:
+        _why_ordinary(s, action, extra_honor, why)
+    return 0

@@ -1,0 +1,1 @@
+"""Whether a demand fits given amounts, and with which GPU models and nodes. It changes no lasting state."""

@@ -1,0 +1,93 @@
+# The gate: may an action start now, and where? It filters the queue's clusters with `admits`, and takes the one
+# that ranks highest. It changes nothing but its own buffers.
+
+cdef inline bint _is_worth_indexing(const Core* s, const InternedDemand* demand, int32_t route_size) noexcept nogil:
+    """Tell whether the index, which knows nothing of routes or preferences, is faster than a scan of the route."""
+    return route_size >= INDEXED_FROM and 8 * route_size >= s.cluster_index.by_ordinal.used and demand.routing == NULL
+
+
+cdef int32_t _best_cluster(
+    Core* s, const PlacementRequest* request, int32_t predicate_kind, int16_t* models, Slab* out
+) noexcept nogil:
+    cdef int64_t buffer[MAX_AXES]
+    cdef const InternedDemand* demand = request.demand
+    cdef const FitPredicate* predicate = &demand.predicates[predicate_kind]
+    cdef const int64_t* quota = quota_available_to(s, request, buffer)
+    cdef ClusterList route = queue_at(s, request.queue).config.route
+    cdef FitView view = view_for(s, request, out)
+    cdef ClusterRank rank, best_rank = lowest_rank()
+    cdef int32_t cluster, best = NONE
+    if not has_total(quota, demand, predicate):
+        return NONE
+    if request.only_cluster != NONE:
+        route = ClusterList(&request.only_cluster, 1)
+    elif _is_worth_indexing(s, demand, route.count):
+        return best_cluster_by_index(s, request, predicate, quota, &view, models)
+    for cluster in route.items[:route.count]:
+        rank = rank_in_tier(tier_of(s, demand.routing, cluster), available_on(s, cluster))
+        if outranks(rank, best_rank) and admits(s, request, predicate, cluster, quota, &view, models):
+            best, best_rank = cluster, rank
+    return best
+
+
+cdef int32_t cluster_for(Core* s, const PlacementRequest* request) noexcept nogil:
+    """Return the cluster on which a request could start now, leaving scorers aside, or NONE."""
+    cdef int16_t models[MAX_POD_SETS]
+    return _best_cluster(s, request, s.settings.active_predicate, models, NULL)
+
+
+cdef inline bint could_start(Core* s, const PlacementRequest* request) noexcept nogil:
+    return cluster_for(s, request) != NONE
+
+
+cdef int32_t _best_cluster_by_score(
+    Core* s, const PlacementRequest* request, int32_t predicate_kind, Choice* choice
+) noexcept nogil:
+    """Choose with the caller's scorer, which is asked only about clusters of known capacity that admit the request."""
+    cdef ClusterList route = queue_at(s, request.queue).config.route
+    cdef PlacementRequest single = request[0]
+    cdef ClusterRank rank, best_rank = lowest_rank()
+    cdef int32_t cluster, best = NONE
+    for cluster in route.items[:route.count]:
+        single.only_cluster = cluster
+        if _best_cluster(s, &single, predicate_kind, choice.models, NULL) == NONE:
+            continue
+        rank = ClusterRank(tier_of(s, request.demand.routing, cluster), 0, 0)
+        if cluster_at(s, cluster).is_known and not score_cluster(s, request.demand, cluster, &rank.major):
+            return NONE
+        if outranks(rank, best_rank):
+            best, best_rank = cluster, rank
+    single.only_cluster = best
+    return NONE if best == NONE else _best_cluster(s, &single, predicate_kind, choice.models, choice.assignments)
+
+
+cdef void _repack_by_score(Core* s, const PlacementRequest* request, const Choice* choice) noexcept nogil:
+    # If the scorer's choices leave a gang's later pods without a node, best fit's stand: a scorer refuses nothing.
+    cdef FitView view = view_for(s, request, choice.assignments)
+    view.rank = rank_by_score
+    pack(s, request.demand, choice.cluster, choice.models, &view)
+
+
+cdef inline void begin_choice(Core* s, Choice* choice, int32_t cluster) noexcept nogil:
+    """Prepare the choice of a place for an action that is to start now. Only one is in use at a time."""
+    choice.cluster, choice.predicate, choice.assignments = cluster, EXACT, &s.scratch.placed_pods
+    choice.assignments.used = 0
+
+
+cdef inline bint choose(Core* s, const PlacementRequest* request, Choice* choice) noexcept nogil:
+    """Tell whether a request can start now, and if so write where to `choice`."""
+    cdef int32_t kind
+    begin_choice(s, choice, NONE)
+    for kind in s.settings.predicates[:s.settings.predicate_count]:
+        if s.settings.cluster_scorer and request.only_cluster == NONE:
+            choice.cluster = _best_cluster_by_score(s, request, kind, choice)
+        else:
+            choice.cluster = _best_cluster(s, request, kind, choice.models, choice.assignments)
+        if choice.cluster != NONE:
+            choice.predicate = kind
+            if kind != EXACT or not cluster_at(s, choice.cluster).tracks_nodes:
+                choice.assignments.used = 0
+            elif s.settings.node_scorer:
+                _repack_by_score(s, request, choice)
+            return not scorer_failed(s)
+    return False

@@ -1,0 +1,126 @@
+# The shadow time of EASY backfill (Lifka, 1995): when a head will fit, if nothing else starts and work ends as
+# expected.
+#
+# Ending the work in flight in order costs as much as there is of it, so two short cuts spare most of that. Both rest
+# on a demand that fits still fitting after more has ended. Greedy packing and lending do not promise that, so with
+# tracked nodes or lending groups neither is used.
+#
+# 1. The cache. Starting or finishing an action that ends before the shadow time changes nothing from that time on,
+#    and cannot let the head fit sooner. While only such actions come and go, the last answer stands.
+# 2. Fast-forwarding. If the head does not fit a little before its last shadow time, then all that ends by then can
+#    be ended in any order, without a test after each.
+
+cdef inline int64_t* _cached_vectors(const CachedShadow* cached) noexcept nogil:
+    return <int64_t*>(cached + 1)
+
+
+cdef inline bint _is_of_this_head(const Core* s, const Head* head) noexcept nogil:
+    return head.cached_shadow != NULL and head.cached_shadow.head_seq == action_at(s, head.action).seq
+
+
+cdef bint _use_cache(Core* s, const InternedDemand* demand, const Head* head, Choice* choice) except -1 nogil:
+    cdef CachedShadow* cached = head.cached_shadow
+    if not _is_of_this_head(s, head) or cached.tick != s.tick.number - 1 or cached.axis_count != s.axes.count:
+        return False
+    if cached.time_us <= max(s.clock.now_us, s.timeline.changed_until_us, s.timeline.changed_before_us):
+        return False
+    if cached.demand != demand or cached.cluster != head.state.cluster:
+        return False
+    load_projection(s, cached.cluster, _cached_vectors(cached), _cached_vectors(cached) + s.axes.count)
+    memcpy(choice.models, cached.models, demand.gpu_set_count * sizeof(int16_t))
+    choice.cluster, cached.tick = cached.cluster, s.tick.number
+    s.projection.cache_hits += 1
+    return True
+
+
+cdef int _fill_cache(Core* s, const InternedDemand* demand, Head* head, const Choice* choice) except -1 nogil:
+    cdef CachedShadow* cached = head.cached_shadow
+    cdef size_t vector_size = s.axes.count * sizeof(int64_t)
+    if cached == NULL or cached.axis_count != s.axes.count:
+        cached = <CachedShadow*>realloc(cached, sizeof(CachedShadow) + 2 * vector_size)
+        if cached == NULL:
+            with gil:
+                raise MemoryError
+    head.cached_shadow, cached.axis_count, cached.demand, cached.cluster = cached, s.axes.count, demand, choice.cluster
+    cached.tick, cached.head_seq, cached.time_us = s.tick.number, action_at(s, head.action).seq, s.projection.time_us
+    memcpy(cached.models, choice.models, demand.gpu_set_count * sizeof(int16_t))
+    memcpy(_cached_vectors(cached), projected_on(s, choice.cluster), vector_size)
+    memcpy(_cached_vectors(cached) + s.axes.count, s.projection.quota_remaining, vector_size)
+    return 0
+
+
+cdef int _end_subtree(Core* s, int32_t heap, int64_t at, int64_t until_us) except -1 nogil:
+    """End, in any order, all in a heap's subtree that ends by a time. The rest joins the frontier."""
+    cdef const Heap* ends = s.projection.ends[heap]
+    while at < ends.size and ends.entries[at].key <= until_us:
+        project_end(s, action_at(s, ends.entries[at].id), 1)
+        _end_subtree(s, heap, 2 * at + 1, until_us)
+        at = 2 * at + 2
+    return visit_end(s, heap, at)
+
+
+cdef bint _fast_forward(
+    Core* s, const InternedDemand* demand, ClusterList clusters, int64_t last_shadow_us, Choice* choice
+) except -1 nogil:
+    """Move the projection to shortly before the last shadow time. Return False if the head fits by then."""
+    # Stopping a 32nd of the way short allows for a shadow time that has come a little closer, and leaves few ends.
+    advance_projection(s, last_shadow_us - 1 - (last_shadow_us - s.clock.now_us) // 32)
+    s.projection.frontier.size = 0
+    _end_subtree(s, 0, 0, s.projection.time_us)
+    _end_subtree(s, 1, 0, s.projection.time_us)
+    s.projection.fast_forwards += 1
+    return not choose_then(s, demand, clusters, NONE, choice)
+
+
+cdef bint _any_caps_models(const Core* s, int32_t quota_id) noexcept nogil:
+    while quota_id != NONE and not quota_at(s, quota_id).caps_models:
+        quota_id = tenant_of(s, quota_id)
+    return quota_id != NONE
+
+
+cdef int64_t _end_work_until_it_fits(
+    Core* s, const InternedDemand* demand, ClusterList clusters, Choice* choice
+) except? -1 nogil:
+    cdef int32_t queue = s.projection.queue
+    cdef const FitPredicate* predicate = active_predicate(s, demand)
+    cdef const Action* ended
+    cdef bint had_quota, may_fit = True, caps_models = _any_caps_models(s, queue)
+    keep_pod_counts(s, demand)
+    while s.projection.time_us != NEVER:
+        while next_end_us(s) <= s.projection.time_us:
+            had_quota = has_total(s.projection.quota_remaining, demand, predicate)
+            ended = end_next_action(s)
+            # Trying every cluster after every end would cost their product. Unless the end matters to a quota or to
+            # lending, only its own cluster can have changed.
+            may_fit = (
+                may_fit or s.tables.lending_groups.used
+                or (shares_projected_quota(s, ended.queue) and (caps_models or not had_quota))
+                or fits_then(s, demand, ended.cluster)
+            )
+        if may_fit and has_total(s.projection.quota_remaining, demand, predicate):
+            if choose_then(s, demand, clusters, queue_at(s, queue).head.state.cluster, choice):
+                break
+        may_fit = False
+        advance_projection(s, next_end_us(s))
+    return s.projection.time_us
+
+
+cdef int64_t shadow_time(
+    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, bint are_all_usable, Choice* choice
+) except? -1 nogil:
+    """Return when a queue's head would first fit one of `clusters`, or NEVER, and write where to `choice`.
+
+    The projection's quota, and its row for the chosen cluster, are left as they are at that time.
+    """
+    cdef QueueState* q = queue_at(s, queue)
+    cdef bint has_short_cuts = are_all_usable and s.tables.nodes.used == 0 and s.tables.lending_groups.used == 0
+    if has_short_cuts and _use_cache(s, demand, &q.head, choice):
+        return q.head.cached_shadow.time_us
+    begin_projection(s, queue, q.config.policy.uses_predictions)
+    if has_short_cuts and _is_of_this_head(s, &q.head) and q.head.cached_shadow.time_us > s.clock.now_us:
+        if not _fast_forward(s, demand, clusters, q.head.cached_shadow.time_us, choice):
+            begin_projection(s, queue, q.config.policy.uses_predictions)
+    cdef int64_t time_us = _end_work_until_it_fits(s, demand, clusters, choice)
+    if has_short_cuts and time_us != NEVER:
+        _fill_cache(s, demand, &q.head, choice)
+    return time_us

@@ -1,0 +1,1 @@
+"""Where pending actions wait, and in which order."""

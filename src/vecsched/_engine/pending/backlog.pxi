@@ -1,0 +1,165 @@
+# Where pending actions wait.
+#
+# A submit only appends to its queue's *fresh* list, and most actions start from there. One that a tick refuses is
+# *classified*: it joins the equivalence class of its queue, demand and capped run. A tick then considers classes
+# and not actions, and the treaps spare it most of the classes.
+#
+# Actions that come back, and those of environments, are *returning* until `update_backlogs` classifies them.
+#
+# Invariant: a pending action is in exactly one of these places, unless it is in backoff. Then it is in none, and
+# its timer brings it back.
+
+cdef inline int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil:
+    cdef Action* action = action_at(s, action_id)
+    cdef Backlog* backlog = &queue_at(s, action.queue).backlog
+    if not backlog.is_active:
+        append_int(&s.pending.active_queues, action.queue)
+        backlog.is_active = True
+    backlog.size += 1
+    if is_fresh:
+        list_append(s, &backlog.fresh, action_id)
+    elif not action.flags & IN_BACKOFF:
+        list_append(s, &s.pending.returning, action_id)
+        action.flags |= RETURNING
+    return 0
+
+
+cdef int forget_head(Core* s, int32_t queue) except -1 nogil:
+    cdef Head* head = &queue_at(s, queue).head
+    head.action, head.mode, head.state.cluster = NONE, GREEDY, NONE
+    return mark_quota_dirty(s, queue)
+
+
+cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil:
+    cdef int32_t queue = action_at(s, action_id).queue
+    cdef Head* head = &queue_at(s, queue).head
+    head.action, head.state, head.mode = action_id, state, GREEDY
+    return mark_quota_dirty(s, queue)
+
+
+cdef inline void dequeue_fresh(Core* s, QueueState* q, const Action* action) noexcept nogil:
+    q.backlog.size -= 1
+    list_remove(s, &q.backlog.fresh, action)
+
+
+cdef inline int dequeue(Core* s, int32_t action_id) except -1 nogil:
+    cdef Action* action = action_at(s, action_id)
+    cdef QueueState* q = queue_at(s, action.queue)
+    if action.class_id == NONE and not action.flags & (RETURNING | IN_BACKOFF):
+        dequeue_fresh(s, q, action)
+        return 0
+    q.backlog.size -= 1
+    if action.class_id != NONE:
+        remove_from_class(s, action_id)
+    elif action.flags & RETURNING:
+        list_remove(s, &s.pending.returning, action)
+    action.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN | NOMINATED)
+    return forget_head(s, action.queue) if q.head.action == action_id else 0
+
+
+cdef int classify(Core* s, int32_t action_id) except -1 nogil:
+    """Move a fresh action to its class."""
+    cdef Action* action = action_at(s, action_id)
+    append_int(&s.pending.newly_classified, action_id)
+    list_remove(s, &queue_at(s, action.queue).backlog.fresh, action)
+    return add_to_class(s, action_id)
+
+
+cdef inline int classify_fresh(Core* s, QueueState* q) except -1 nogil:
+    while q.backlog.fresh.first != NONE:
+        classify(s, q.backlog.fresh.first)
+    return 0
+
+
+cdef inline void clear_newly_classified(Core* s) noexcept nogil:
+    s.pending.newly_classified.used = 0
+
+
+cdef inline int push_in_order(Heap* heap, OrderKey key, int32_t action_id) except -1 nogil:
+    """Add an action to a heap that gives actions back in the order of their keys."""
+    return heap_push(heap, key.rank, key.seq, action_id)
+
+
+cdef inline OrderKey first_in_order(const Heap* heap) noexcept nogil:
+    return OrderKey(heap.entries[0].key, heap.entries[0].tiebreak) if heap.size else after_all()
+
+
+cdef inline bint _has_current_class_keys(const QueueState* q) noexcept nogil:
+    return q.backlog.by_run == q.config.has_run_caps and q.backlog.by_estimate == q.config.policy.uses_predictions
+
+
+cdef int _reclassify(Core* s, QueueState* q) except -1 nogil:
+    """Sort a queue's actions into new classes, after a change in what tells classes apart."""
+    cdef Heap* actions = &s.scratch.actions_to_classify
+    cdef int32_t action_id
+    actions.size = 0
+    while q.backlog.trees[IN_ORDER] != NONE:
+        action_id = class_at(s, treap_node_at(s, q.backlog.trees[IN_ORDER]).class_id).actions.last
+        push_in_order(actions, queue_order(action_at(s, action_id)), action_id)
+        remove_from_class(s, action_id)
+    q.backlog.by_run, q.backlog.by_estimate = q.config.has_run_caps, q.config.policy.uses_predictions
+    while actions.size:
+        add_to_class(s, heap_pop(actions))
+    return 0
+
+
+cdef int _classify_returning(Core* s) except -1 nogil:
+    cdef Heap* actions = &s.scratch.actions_to_classify
+    cdef int32_t action_id = s.pending.returning.first
+    actions.size = 0
+    while action_id != NONE:
+        push_in_order(actions, queue_order(action_at(s, action_id)), action_id)
+        action_id = action_at(s, action_id).next
+    s.pending.returning = ActionList(NONE, NONE)
+    # Taken in order, each finds its place in a class from where the last one joined.
+    while actions.size:
+        action_id = heap_pop(actions)
+        action_at(s, action_id).flags &= ~RETURNING
+        append_int(&s.pending.newly_classified, action_id)
+        add_to_class(s, action_id)
+    return 0
+
+
+cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil:
+    """Have a queue's classes assessed again before they are next used, since its configuration has changed."""
+    q.backlog.is_stale = s.pending.any_stale = True
+    return _reclassify(s, q) if q.backlog.trees[IN_ORDER] == NONE else 0
+
+
+cdef void mark_all_backlogs_stale(Core* s) noexcept nogil:
+    cdef int32_t queue
+    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
+        queue_at(s, queue).backlog.is_stale = True
+    s.pending.any_stale = True
+
+
+cdef int _refresh_stale_backlogs(Core* s) except -1 nogil:
+    cdef QueueState* q
+    cdef int32_t queue
+    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
+        q = queue_at(s, queue)
+        if q.backlog.is_stale:
+            if not _has_current_class_keys(q):
+                _reclassify(s, q)
+            refresh_classes(s, &q.backlog)
+            q.backlog.is_stale = False
+    s.pending.any_stale = False
+    return 0
+
+
+cdef inline int update_backlogs(Core* s) except -1 nogil:
+    """Bring the classes up to date with changes of configuration, and with the actions that have come back."""
+    if s.pending.any_stale:
+        _refresh_stale_backlogs(s)
+    return 0 if s.pending.returning.first == NONE else _classify_returning(s)
+
+
+cdef inline void drop_idle_queues(Core* s) noexcept nogil:
+    """Take the queues that have nothing pending off the list of active ones."""
+    cdef int32_t* queues = ints(&s.pending.active_queues)
+    cdef int32_t queue, kept = 0
+    for queue in queues[:s.pending.active_queues.used]:
+        queue_at(s, queue).backlog.is_active = queue_at(s, queue).backlog.size > 0
+        queues[kept] = queue
+        kept += queue_at(s, queue).backlog.is_active
+    s.pending.active_queues.used = kept

@@ -1,0 +1,1 @@
+"""Writes the state as records, and restores it from them."""

@@ -1,0 +1,113 @@
+"""Restores an engine from records, each kind after the kinds that it refers to.
+
+The loop over the records is in Python, so a host's other threads keep running while a million are loaded.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from vecsched._core import Engine
+from vecsched._engine import cold
+from vecsched._engine.records import META, Checksums, Value, value_of
+from vecsched.model import Cluster, Conflict, InvalidInput, Queue, Resources
+
+_ByKind: TypeAlias = Mapping[str, list[Value]]
+
+
+def restore(engine: Engine, records: object) -> None:
+    """Replace an empty engine's state with that of the records, or raise and change nothing."""
+    checksums = Checksums()
+    values = checksums.read(records)
+    if not cold.begin_restore(engine):
+        raise Conflict("this scheduler already has actions. Restore into a new one.")
+    kinds, use_workers = _by_kind(values), engine._layout.use_workers
+    if values[META]["use_workers"] != use_workers and _has_work_in_flight(kinds):
+        raise InvalidInput(
+            f"the records have work in flight under use_workers={not use_workers}. "
+            "Make the scheduler with that, and change it when the work has ended."
+        )
+    values_before, checksums_before = cold.current_values(engine), cold.checksums_of(engine)
+    try:
+        _load(engine, kinds, checksums)
+    except Exception as error:
+        # The checksums held, so the records are whole, but vecsched did not write them.
+        _load(engine, _by_kind(values_before), checksums_before)
+        raise InvalidInput(
+            f"the records do not describe a scheduler ({error!r}). Nothing was restored."
+        ) from None
+
+
+def _by_kind(values: Mapping[str, Value]) -> _ByKind:
+    """Return the values of each kind of record, in the order in which the things arose."""
+    kinds = defaultdict(list)
+    for key, value in values.items():
+        kinds[key.partition("/")[0]].append(value)
+    for each in kinds.values():
+        each.sort(key=lambda value: value.get("order", 0))
+    return kinds
+
+
+def _has_work_in_flight(kinds: _ByKind) -> bool:
+    return any("placed" in action and "ended" not in action for action in kinds["action"]) or any(
+        finalizer["handed_out"] for finalizer in kinds["lease"]
+    )
+
+
+def _load(engine: Engine, kinds: _ByKind, checksums: Checksums) -> None:
+    cold.begin_load(engine, kinds[META][0])
+    _load_fleet(engine, kinds)
+    # Ended actions may name queues and clusters that have been removed, so those exist while they load.
+    layout = engine._layout
+    removed_queues = sorted({each["queue"] for each in kinds["action"]}.difference(layout.queues))
+    removed_clusters = sorted(
+        {each["cluster"] for each in kinds["action"] if "cluster" in each}.difference(layout.clusters)
+    )
+    for name in removed_queues:
+        cold.put_queue(engine, Queue(name))
+    for name in removed_clusters:
+        cold.put_cluster(engine, Cluster(name))
+    _load_work(engine, kinds)
+    for name in removed_queues:
+        cold.remove_queue(engine, name)
+    for name in removed_clusters:
+        cold.remove_cluster(engine, name)
+    for history in kinds["history"]:
+        cold.load_history(engine, history)
+    cold.end_load(engine, kinds[META][0], checksums)
+
+
+def _load_fleet(engine: Engine, kinds: _ByKind) -> None:
+    for cluster in kinds["cluster"]:
+        cold.load_cluster(engine, cluster)
+    for node in kinds["node"]:
+        cold.set_node_health(engine, node["cluster"], node["name"], node["healthy"])
+        cold.put_node_external(engine, node["cluster"], node["name"], value_of(Resources, node["external"]))
+    for tenant in kinds["tenant"]:
+        cold.load_tenant(engine, tenant)
+    for queue in kinds["queue"]:
+        cold.load_queue(engine, queue)
+    if engine._layout.use_workers:
+        for worker in kinds["worker"]:
+            cold.load_worker(engine, worker)
+
+
+def _load_work(engine: Engine, kinds: _ByKind) -> None:
+    actions = kinds["action"]
+    pool_ids = {pool["order"]: cold.load_pool(engine, pool) for pool in kinds["pool"]}
+    for action in actions:
+        cold.load_action(engine, action, pool_ids)
+    for _, id in sorted((each["ended_order"], each["id"]) for each in actions if "ended" in each):
+        cold.load_end(engine, id)
+    for pool in kinds["pool"]:
+        cold.load_idle_time(engine, pool_ids[pool["order"]], pool["idle_since"])
+    for run in kinds["run"]:
+        cold.load_run(engine, run)
+    for queue in kinds["queue"]:
+        if queue["head"] is not None:
+            cold.load_head(engine, queue["head"], queue["as_head"])
+    nominated = [each for each in actions if "claim" in each]
+    for action in sorted(nominated, key=lambda each: (each["claim"]["order"], each["id"])):
+        cold.load_nomination(engine, action["id"], action["claim"])
+    for finalizer in kinds["lease"]:
+        cold.load_finalizer(engine, finalizer)

@@ -1,0 +1,178 @@
+# Behind a head: finds the next action that may start ahead of it.
+#
+# Under the backfill policies this is EASY backfill (Lifka, 1995): a candidate may start if it ends before the head's
+# shadow time, or fits in the spare that the head will not need. With predictions, candidates are taken shortest first
+# (Tsafrir, Etsion and Feitelson, 2007). Strict and greedy queues use the same search, but only other queues'
+# reservations have a window for them.
+#
+# The search goes through classes and not actions. Within a tick, what is available and what is spare only shrink, so
+# a class that fails because of its demand is done with. A class that fails because its first action is too long is
+# followed action by action, since a later one may have a shorter `max_runtime`.
+#
+# Invariant: no action that starts here delays a head whose reservation it honors.
+
+cdef void _update_bound(Core* s, int32_t queue) noexcept nogil:
+    """Work out the most that any candidate of a queue could be given, so that the treap can skip larger classes."""
+    cdef int64_t buffer[MAX_AXES]
+    cdef QueueState* q = queue_at(s, queue)
+    cdef int64_t* bound = q.backfill.bound
+    cdef PlacementRequest request = PlacementRequest(
+        NULL, queue, HONOR_ALL, NONE, False, False, s.clock.now_us, s.clock.now_us
+    )
+    cdef const int64_t* amounts
+    cdef int32_t cluster, axis
+    if q.head.mode == BACKFILL or s.reservations.exempts_children:
+        # A backfill queue counts the candidates that reservations refuse, so it must see them. Children ignore them.
+        request.honor = HONOR_NONE
+    elif quota_at(s, queue).lend != LEND_ANY:
+        request.honor = HONOR_OWN
+    for axis in range(FIXED_AXES):
+        bound[axis] = INT64_MIN
+    for cluster in q.config.route.items[:q.config.route.count]:
+        amounts = available_to(s, &request, cluster, buffer) if request.honor else available_on(s, cluster)
+        if amounts and cluster_at(s, cluster).healthy and amounts[SLOTS] > 0:
+            for axis in range(FIXED_AXES):
+                bound[axis] = max(bound[axis], amounts[axis])
+    lower_to(bound, quota_available_to(s, &request, buffer), FIXED_AXES)
+    q.backfill.bound_placements = s.outbox.placed.used
+
+
+cdef inline void _tighten_bound(Core* s, int32_t queue) noexcept nogil:
+    if queue_at(s, queue).backfill.bound_placements != s.outbox.placed.used:
+        _update_bound(s, queue)
+
+
+cdef inline int _follow_class(Core* s, QueueState* q, const Action* action) except -1 nogil:
+    """Make the next action of the same class a candidate too."""
+    if action.next != NONE:
+        push_in_order(&q.backfill.followers, candidate_order(s, action_at(s, action.next)), action.next)
+    return 0
+
+
+cdef int begin_backfill(Core* s, int32_t queue) except -1 nogil:
+    cdef QueueState* q = queue_at(s, queue)
+    cdef const Action* head = action_at(s, q.head.action)
+    q.backfill.cursor = before_all() if q.backlog.by_estimate else queue_order(head)
+    q.backfill.cutoff = after_all() if q.config.backfill_depth else q.backfill.cursor
+    q.backfill.tried = q.backfill.followers.size = 0
+    _update_bound(s, queue)
+    return _follow_class(s, q, head)
+
+
+cdef inline bint is_cut_off(const Core* s, const Action* action) noexcept nogil:
+    """Tell whether a candidate comes after the last one that `backfill_depth` allowed."""
+    return goes_before(queue_at(s, action.queue).backfill.cutoff, candidate_order(s, action))
+
+
+cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
+    """Return the next action in candidate order that is within the bound, or NONE."""
+    cdef BackfillSearch* search = &q.backfill
+    cdef int32_t tree = BY_ESTIMATE if q.backlog.by_estimate else IN_ORDER
+    cdef int32_t follower, next = NONE
+    cdef OrderKey key = after_all()
+    search.bound[ELIGIBILITY] = eligibility_limit(q)
+    cdef int32_t class_id = treap_first(s, q.backlog.trees[tree], search.cursor, search.bound)
+    if class_id != NONE:
+        next = class_at(s, class_id).actions.first
+        key = candidate_order(s, action_at(s, next))
+    while goes_before(first_in_order(&search.followers), key):
+        follower = heap_pop(&search.followers)
+        class_id = action_at(s, follower).class_id
+        if is_within(treap_node_at(s, class_at(s, class_id).treap_nodes[tree]).measures, search.bound):
+            next, key = follower, candidate_order(s, action_at(s, follower))
+    search.cursor = key
+    return next
+
+
+cdef inline bint _is_past_depth(const QueueState* q) noexcept nogil:
+    return q.backfill.tried >= q.config.backfill_depth
+
+
+cdef inline void _count_try(QueueState* q) noexcept nogil:
+    q.backfill.tried += 1
+    if q.backfill.tried == q.config.backfill_depth:
+        q.backfill.cutoff = q.backfill.cursor
+
+
+cdef inline bint _leaves_head_its_run(
+    const Core* s, const Action* action, const PlacementRequest* request
+) noexcept nogil:
+    return request.is_exempt or not takes_heads_place(s, action)
+
+
+cdef inline bint _start_if_admitted(Core* s, int32_t action_id, const PlacementRequest* request) except -1 nogil:
+    cdef const Action* action = action_at(s, action_id)
+    cdef Choice choice
+    if not (_leaves_head_its_run(s, action, request) and choose(s, request, &choice)):
+        return False
+    # If it was the first of its class, the treap will offer the next one.
+    if action.previous != NONE:
+        _follow_class(s, queue_at(s, action.queue), action)
+    start_action(s, action_id, request, &choice)
+    return True
+
+
+cdef bint _try_backfill(Core* s, int32_t action_id) except -1 nogil:
+    """Try one candidate of a queue whose head has the mode BACKFILL, and tell whether it started."""
+    cdef const Action* action = action_at(s, action_id)
+    cdef QueueState* q = queue_at(s, action.queue)
+    cdef PlacementRequest request = request_for(s, action, HONOR_NONE)
+    # 1. If it would not fit even without reservations, neither would the rest of its class. That costs no try.
+    if not could_start(s, &request):
+        _tighten_bound(s, action.queue)
+        return False
+    # 2. It counts against `backfill_depth`, unless it is an exempt child.
+    if not request.is_exempt:
+        _count_try(q)
+    # 3. It starts if it ends within the window of each reservation, or fits that reservation's spare.
+    set_honor(&request, HONOR_ALL)
+    if _start_if_admitted(s, action_id, &request):
+        return True
+    # 4. It would delay a head. The next of its class may be shorter.
+    _follow_class(s, q, action)
+    return False
+
+
+cdef bint _try_overtaking(Core* s, int32_t action_id) except -1 nogil:
+    """Try one candidate of a strict or a greedy queue, and tell whether it started."""
+    cdef const Action* action = action_at(s, action_id)
+    cdef QueueState* q = queue_at(s, action.queue)
+    cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
+    cdef bint may_use_windows = not _is_past_depth(q)
+    # 1. Past `backfill_depth`, a candidate can still use a spare, but no longer another queue's window.
+    if not may_use_windows:
+        set_end(&request, NEVER)
+    if _start_if_admitted(s, action_id, &request):
+        return True
+    # 2. If only its length stopped it, that counts as a try, and the next of its class may be shorter.
+    set_end(&request, s.clock.now_us)
+    if may_use_windows and s.reservations.any_window and _leaves_head_its_run(s, action, &request):
+        if could_start(s, &request):
+            _count_try(q)
+            _follow_class(s, q, action)
+            return False
+    _tighten_bound(s, action.queue)
+    return False
+
+
+cdef bint start_next_candidate(Core* s, int32_t queue) except -1 nogil:
+    """Start the next action that may go ahead of a queue's head. Return False if there is none."""
+    cdef QueueState* q = queue_at(s, queue)
+    cdef const Action* action
+    cdef int32_t action_id
+    cdef bint only_children
+    while True:
+        # Past `backfill_depth`, a backfill queue starts nothing but exempt children.
+        only_children = q.head.mode == BACKFILL and _is_past_depth(q)
+        if only_children and not s.reservations.exempts_children:
+            return False
+        action_id = _next_candidate(s, q)
+        if action_id == NONE or scorer_failed(s):
+            return False
+        action = action_at(s, action_id)
+        if action_id == q.head.action or (only_children and not is_exempt(s, action)):
+            continue
+        if action.flags & NOMINATED:
+            _follow_class(s, q, action)  # it waits for its victims
+        elif _try_backfill(s, action_id) if q.head.mode == BACKFILL else _try_overtaking(s, action_id):
+            return True

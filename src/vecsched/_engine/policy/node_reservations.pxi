@@ -1,0 +1,118 @@
+# The part of a head's reservation that is on tracked nodes.
+
+cdef inline void add_needed(Core* s, const InternedDemand* demand, const Choice* choice, int64_t sign) noexcept nogil:
+    """Add what a planned action needs of each node to `node_needed`, which the caller must bring back to zero."""
+    add_found_pods(s, s.scratch.node_needed, demand, choice.assignments, sign)
+
+
+cdef inline int64_t* needed_on(const Core* s, int32_t node_id) noexcept nogil:
+    return writable_row(s, s.scratch.node_needed, node_id)
+
+
+cdef inline void add_axis(uint64_t* axes, int32_t axis) noexcept nogil:
+    axes[axis >> 6] |= 1ULL << (axis & 63)
+
+
+cdef inline bint has_axis(const uint64_t* axes, int32_t axis) noexcept nogil:
+    return axes[axis >> 6] >> (axis & 63) & 1
+
+
+cdef void choose_closest_nodes(Core* s, const InternedDemand* demand, const Choice* choice) noexcept nogil:
+    """Choose the nodes that are closest to fitting a demand, if possible among those that external usage allows."""
+    cdef FitView view = view_of(DRAINED, NONE, choice.assignments)
+    view.rank, view.waits_for_nodes = rank_by_shortfall, True
+    if pack(s, demand, choice.cluster, choice.models, &view):
+        return
+    view.state = EMPTY
+    if not pack(s, demand, choice.cluster, choice.models, &view):
+        view = view_of(EMPTY, NONE, choice.assignments)
+        pack(s, demand, choice.cluster, choice.models, &view)
+
+
+cdef void spare_beside_nodes(
+    Core* s, const InternedDemand* demand, const Choice* choice, int64_t* spare
+) noexcept nogil:
+    """Keep of a cluster's totals only what is available on the head's nodes, since the rest is of no use to it."""
+    cdef PodAssignment assignment
+    cdef int64_t* needed
+    cdef int64_t kept, slots = spare[SLOTS]
+    cdef int32_t axis
+    memcpy(spare, available_on(s, choice.cluster), s.axes.count * sizeof(int64_t))
+    add_needed(s, demand, choice, 1)
+    for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+        needed = needed_on(s, assignment.node)
+        for axis in range(s.axes.count):
+            kept, needed[axis] = min(needed[axis], max(available_on_node(s, assignment.node)[axis], 0)), 0
+            spare[axis] -= kept
+            if axis == GPU and kept:
+                spare[node_at(s, assignment.node).model] -= kept
+    for axis in range(s.axes.count):
+        spare[axis] = max(spare[axis], 0)
+    spare[SLOTS] = slots
+
+
+cdef int _reserve_node(Core* s, int32_t queue, int32_t node_id, uint64_t* short_of) except -1 nogil:
+    """Reserve a node's row of `node_needed` for a queue's head, clear that row, and add what it lacks to `short_of`."""
+    cdef Node* node = node_at(s, node_id)
+    cdef int64_t* needed = needed_on(s, node_id)
+    cdef const int64_t* available = available_on_node(s, node_id)
+    cdef bint has_window = queue_at(s, queue).head.window.until_us != NO_TIME
+    cdef int32_t axis, position = slab_extend(&s.reservations.vectors, s.axes.count)
+    cdef int32_t index = slab_extend(&s.reservations.on_nodes, 1)
+    cdef int64_t* spare = spare_at(s, position)
+    for axis in range(s.axes.count):
+        if has_window:
+            spare[axis] = available[axis] - needed[axis] + row_of(s, s.projection.node_freed, node_id)[axis]
+        else:
+            spare[axis] = max(available[axis] - needed[axis], 0)
+        if needed[axis] > max(available[axis], 0):
+            add_axis(short_of, node.model if axis == GPU else axis)
+        needed[axis] = 0
+    node_reservation_at(s, index)[0] = NodeReservation(node_id, queue, node.last_reservation, position, False)
+    node.last_reservation = index
+    return 0
+
+
+cdef int reserve_chosen_nodes(
+    Core* s, const PlacementRequest* request, const Choice* choice, uint64_t* short_of
+) except -1 nogil:
+    cdef PodAssignment assignment
+    cdef int32_t first = s.reservations.on_nodes.used
+    add_needed(s, request.demand, choice, 1)
+    for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+        if node_at(s, assignment.node).last_reservation < first:  # a node may have pods of several sets
+            _reserve_node(s, request.queue, assignment.node, short_of)
+    return 0
+
+
+cdef int reserve_every_node(
+    Core* s, const PlacementRequest* request, int32_t cluster, uint64_t* short_of
+) except -1 nogil:
+    """Reserve on each node as many of the head's pods as the node could take if it were empty."""
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    cdef const PodSetPlan* plan
+    cdef int64_t pods, in_all
+    cdef int32_t node_id, i
+    for node_id in c.nodes[:c.node_count]:
+        in_all = 0
+        for i in range(request.demand.plan_count):
+            plan = &request.demand.plans[i]
+            pods = pods_of_set_on(s, plan, node_id, EMPTY)
+            add_pods(needed_on(s, node_id), plan, pods)
+            in_all += pods
+        if in_all:
+            _reserve_node(s, request.queue, node_id, short_of)
+    return 0
+
+
+cdef void shrink_node_spares(Core* s, const PlacementRequest* request, const Choice* choice) noexcept nogil:
+    cdef const NodeReservation* reservation
+    cdef PodAssignment assignment
+    cdef int32_t at
+    for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+        at = node_at(s, assignment.node).last_reservation
+        while at != NONE:
+            reservation = node_reservation_at(s, at)
+            if uses_node_spare(s, reservation, request):
+                add_pods(spare_at(s, reservation.spare), &request.demand.plans[assignment.plan], -assignment.pods)
+            at = reservation.earlier

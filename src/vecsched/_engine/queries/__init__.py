@@ -1,0 +1,1 @@
+"""Reads the tables for statuses, statistics and explanations."""

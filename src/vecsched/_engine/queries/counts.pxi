@@ -1,0 +1,135 @@
+# What is counted for each queue, tenant and cluster. A name must be of one that exists.
+
+
+def engine_counters(Engine e):
+    """Return the ticks so far, and the submits that named no queue that exists."""
+    enter(e)
+    return e.s.tick.number, e.unknown_queue_rejections
+
+
+def queue_facts(Engine e, str name):
+    enter(e)
+    cdef const QueueState* q = queue_at(e.s, e.fleet.queue_ids[name])
+    counters = {
+        "submitted": q.stats.submitted, "rejected": q.stats.rejected, "placed": q.counts.charges,
+        "released": q.counts.releases, "succeeded": q.stats.succeeded, "failed": q.stats.failed,
+        "cancelled": q.stats.cancelled, "timed_out": q.stats.timed_out, "preempted": q.stats.preempted,
+    }
+    in_flight = q.counts.charges - q.counts.releases
+    return QueueFacts(q.backlog.size, in_flight, q.counts.runs, q.counts.refcount, q.config.draining, counters)
+
+
+def cluster_facts(Engine e, str name):
+    enter(e)
+    cdef const ClusterState* c = cluster_at(e.s, e.fleet.cluster_ids[name])
+    counters = {
+        "placed": c.charges, "released": c.releases, "unknown_admissions": c.unknown_admissions,
+        "shadow_admissions": c.shadow_admissions,
+    }
+    return ClusterFacts(c.charges - c.releases, c.pools, c.finalizers, c.healthy, counters)
+
+
+def node_counts(Engine e, str name):
+    """Return a cluster's fragmentation, which is its free GPUs on partly used nodes, and its idle nodes."""
+    enter(e)
+    cdef Core* s = e.s
+    cdef const ClusterState* c = cluster_at(s, e.fleet.cluster_ids[name])
+    cdef const int64_t* available
+    cdef const int64_t* capacity
+    cdef int64_t scattered = 0, idle = 0
+    cdef int32_t node_id
+    for node_id in c.nodes[:c.node_count]:
+        available, capacity = available_on_node(s, node_id), row_of(s, s.ledger.node_capacity, node_id)
+        if is_in_service(s, c, node_at(s, node_id)):
+            scattered += available[GPU] if 0 < available[GPU] < capacity[GPU] else 0
+            idle += memcmp(available, capacity, s.axes.count * sizeof(int64_t)) == 0
+    return scattered, idle
+
+
+def head_of(Engine e, str name):
+    """Return a queue's head as of the last tick, if it has one."""
+    enter(e)
+    cdef const Head* head = &queue_at(e.s, e.fleet.queue_ids[name]).head
+    if head.action == NONE or action_at(e.s, head.action).state != PENDING:
+        return None
+    pods = e.actions.get(head.action, DEMAND).pod_count
+    return QueueHead(e.actions.get(head.action, ID), to_seconds(head.state.since_us), pods)
+
+
+cdef int _count_as(Core* s, int32_t action_id, int64_t count, int64_t* counts) except -1:
+    cdef Why why
+    why_waits(s, action_at(s, action_id), HONOR_NONE, &why)
+    counts[NEW if why.reason == NO_REASON else reported_reason(&why)] += count
+    return 0
+
+
+cdef int _count_waits(Core* s, int32_t root, int64_t* counts, int32_t* classes_left) except -1:
+    """Add up a treap's classes by reason, in order. All but the first of a class wait for what its last does."""
+    if root == NONE or classes_left[0] <= 0:
+        return 0
+    _count_waits(s, treap_node_at(s, root).left, counts, classes_left)
+    cdef const PendingClass* group = class_at(s, treap_node_at(s, root).class_id)
+    if classes_left[0] > 0:
+        _count_as(s, group.actions.first, 1, counts)
+        if group.length > 1:
+            _count_as(s, group.actions.last, group.length - 1, counts)
+    classes_left[0] -= 1
+    return _count_waits(s, treap_node_at(s, root).right, counts, classes_left)
+
+
+def waiting_by_reason(Engine e, str name, int32_t max_classes):
+    """Count a queue's pending actions by why they wait, over its oldest `max_classes` equivalence classes."""
+    cdef int64_t counts[REASON_COUNT]
+    memset(counts, 0, sizeof(counts))
+    prepare(e)
+    cdef const Backlog* backlog = &queue_at(e.s, e.fleet.queue_ids[name]).backlog
+    _count_waits(e.s, backlog.trees[IN_ORDER], counts, &max_classes)
+    if max_classes > 0 and backlog.fresh.first == NONE and e.s.pending.returning.first == NONE:
+        counts[<int>BACKOFF] += backlog.size - sum(counts)  # no other action can be outside every class
+    return {reason: counts[code] for code, reason in REASONS.items() if counts[code]}
+
+
+def tenant_counts(Engine e, str name):
+    """Count a tenant's runs and unfinished actions. Finding the largest run takes a walk over every run."""
+    enter(e)
+    cdef int32_t run_id, tenant = e.fleet.tenant_ids[name]
+    cdef const SubmitLimits* limits = &quota_at(e.s, tenant).limits
+    cdef int64_t largest = min(limits.unfinished, 1)
+    cdef bint live
+    if limits.max_actions_per_run == NEVER:
+        return TenantCounts(limits.runs, limits.unfinished, None)
+    for run_id in e.runs.any_part.values():
+        largest = max(largest, unfinished_under(e.s, run_id, tenant, &live))
+    return TenantCounts(limits.runs, limits.unfinished, largest)
+
+
+def pending_for_cluster(Engine e, str name):
+    """Count the pending actions of the queues that may use a cluster."""
+    enter(e)
+    e.demands.sync()
+    cdef int32_t queue, cluster = e.fleet.cluster_ids[name]
+    cdef int64_t pending = 0
+    for queue in ints(&e.s.pending.active_queues)[:e.s.pending.active_queues.used]:
+        if routes_to(e.s, queue, cluster):
+            pending += queue_at(e.s, queue).backlog.size
+    return pending
+
+
+cdef dict _read_histograms(const Core* s, const int32_t* waits):
+    cdef const WaitHistogram* histogram
+    cdef dict found = {}
+    for code, reason in REASONS.items():
+        if waits[code]:
+            histogram = <WaitHistogram*>s.tables.histograms.data + waits[code] - 1
+            found[reason] = waits_from(histogram.began, histogram.counts, histogram.total_us / 1e6, BUCKET_TOPS)
+    return found
+
+
+def queue_waits(Engine e, str name):
+    enter(e)
+    return _read_histograms(e.s, queue_at(e.s, e.fleet.queue_ids[name]).stats.waits)
+
+
+def cluster_waits(Engine e, str name):
+    enter(e)
+    return _read_histograms(e.s, cluster_at(e.s, e.fleet.cluster_ids[name]).waits)

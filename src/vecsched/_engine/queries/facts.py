@@ -1,0 +1,120 @@
+"""What the compiled queries return. Times are in seconds."""
+
+from typing import Any, NamedTuple
+
+import attrs
+
+from vecsched.model import Demand, Environment
+from vecsched.model.results import Reason
+
+
+class QueueFacts(NamedTuple):
+    """`counters` are those of `Stats`. `refcount` counts open runs, replicas and actions moving here."""
+
+    pending: int
+    in_flight: int
+    runs: int
+    refcount: int
+    draining: bool
+    counters: dict[str, int]
+
+
+class ClusterFacts(NamedTuple):
+    """`counters` are those of `Stats`."""
+
+    in_flight: int
+    pools: int
+    finalizers: int
+    healthy: bool
+    counters: dict[str, int]
+
+
+class KnownAction(NamedTuple):
+    """An action that the engine has not forgotten. `data` is what was submitted with it."""
+
+    queue: str
+    data: Any
+
+
+class QueueHead(NamedTuple):
+    """The first action of a queue that could not start, and the time since when it has been the head."""
+
+    action: str
+    since: float
+    pods: int
+
+
+class TenantCounts(NamedTuple):
+    """What a tenant's limits count. `largest_run` is None unless `max_actions_per_run` is set."""
+
+    runs: int
+    actions: int
+    largest_run: int | None
+
+
+class PodSetMatch(NamedTuple):
+    """How far one pod set gets on an empty cluster."""
+
+    has_labels: bool
+    has_model: bool
+    pods_that_fit: int
+
+
+@attrs.frozen(kw_only=True)
+class Blocker:
+    """The head, or the nominated action, that is in another action's way."""
+
+    action: str
+    queue: str
+    demand: Demand
+    shadow_time: float | None = None
+    by_prediction: bool = False  # its backfill window goes by predicted runtimes
+    shares_quota: bool = False  # it reserves the quota of a tenant that both are under
+    short_of_quota: bool = False
+    past_depth: bool = False  # the search for backfill candidates stopped before the waiting action
+    last_run_place: bool = False  # the waiting action would take its place under a run cap
+
+
+class PoolFacts(NamedTuple):
+    environment: Environment
+    busy: int
+    replicas: int
+
+
+@attrs.define(kw_only=True)
+class WaitFacts:
+    """Why an action waits. Fields that have a default are filled in only for the reasons that need them."""
+
+    reason: Reason | None  # None if nothing stops it
+    last_reason: Reason  # as a tick last recorded it
+    is_deadlock: bool
+    demand: Demand
+    queue: str
+    run: str | None
+    attempt: int
+    runs: int  # that its queue has in flight
+    run_in_flight: int  # actions of its run
+    now: float
+    since: float
+    start: float | None  # the estimate
+    max_runtime: float | None
+    predicted: float | None
+    named_clusters: tuple[str, ...] | None  # its `clusters` option
+
+    clusters: list[str] = attrs.Factory(list)  # those that it could use
+    unhealthy_nodes: dict[str, int] = attrs.Factory(dict)  # of each healthy one of those
+    # For an infeasible action whose totals fit: the queue that does not lend, or True for the nodes.
+    obstacles: dict[str, str | bool] = attrs.Factory(dict)
+
+    cluster: str = ""  # the one that it is closest to fitting, which the next five fields are about
+    slots: int = 0
+    requested: dict[int, int] = attrs.Factory(dict)  # by axis
+    available: list[int] = attrs.Factory(list)  # on nodes in service, by axis
+    stopping: list[str] = attrs.Factory(list)
+    fitting: list[int] = attrs.Factory(list)  # for each pod set taken alone, the pods that its nodes can take
+
+    blocker: Blocker | None = None
+    lender: str | bool | None = (
+        None  # the queue whose idle guarantee it would need, or a bool if none is known
+    )
+    pool: PoolFacts | None = None

@@ -1,0 +1,390 @@
+"""Puts the facts of a wait into words, with the numbers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Final, TypeAlias
+
+import numpy as np
+
+from vecsched._engine.arrays.axes import FIXED_AXES, GPU, SLOTS, UNLIMITED, Key, named_in, quota_of
+from vecsched._engine.arrays.blueprint import planned_pod_sets
+from vecsched._engine.arrays.layout import Layout, Matrix
+from vecsched._engine.queries.facts import Blocker, PodSetMatch, WaitFacts
+from vecsched.model import Demand, Lend, PodSet, Queue, Tenant
+from vecsched.model.accelerators import DEFAULT_FAMILY, allows
+from vecsched.model.quantities import counted as _counted
+from vecsched.model.quantities import format_bytes, format_cpu, format_duration
+from vecsched.model.results import Reason, Wait
+
+PodsThatFit: TypeAlias = Callable[[Demand, str], Sequence[PodSetMatch]]
+
+_NAMES_SHOWN: Final = 3
+_CLUSTERS_COMPARED: Final = 100
+
+
+def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> Wait:
+    """Build a `Wait` from what the engine found."""
+    reason = facts.reason
+    if reason is None:
+        reason = facts.last_reason
+        message = (
+            "no tick has seen it yet" if reason is Reason.NEW else "nothing stops it now; it waits for a tick"
+        )
+    elif reason is Reason.INFEASIBLE:
+        message = _infeasible(facts, layout, pods_that_fit)
+    else:
+        message = _MESSAGES[reason](facts, layout)
+    if facts.is_deadlock and facts.reason:
+        message = f"deadlock ({reason}): {message}, and only parents that wait for their children hold it"
+        reason = Reason.DEADLOCK
+    blocker = facts.blocker.action if facts.reason and facts.blocker else None
+    return Wait(reason, message, blocker, facts.since, facts.start)
+
+
+def _number(key: Key, amount: int) -> str:
+    if key[0] == "cpu":
+        return format_cpu(amount)
+    return format_bytes(amount) if key[0] in ("memory", "disk") else f"{amount:,}"
+
+
+def _noun(key: Key, amount: int = 2) -> str:
+    kind, name = key
+    if kind == "cpu":
+        return "CPU" if amount == 1000 else "CPUs"
+    if kind == "gpu" or (kind != "custom" and name == DEFAULT_FAMILY):
+        return "GPU" if amount == 1 else "GPUs"
+    return name or kind
+
+
+def _amount(key: Key, amount: int) -> str:
+    return f"{_number(key, amount)} {_noun(key, amount)}"
+
+
+def _joined(parts: Iterable[str]) -> str:
+    *rest, last = parts
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return _joined([*names[:_NAMES_SHOWN], f"{more:,} more"] if more > 0 else names)
+
+
+def _total(demand: Demand) -> str:
+    total = demand.total
+    parts = [
+        f"{amount:,} {'|'.join(total.gpu_models)}"
+        if key == FIXED_AXES[GPU] and total.gpu_models
+        else _amount(key, amount)
+        for key, amount in named_in(total).items()
+        if amount
+    ]
+    return _joined(parts) if parts else "a slot"
+
+
+def _shortfall(
+    facts: WaitFacts, layout: Layout, short: list[int], have: Matrix, whole: Matrix
+) -> tuple[str, str]:
+    """Return what is needed and what there is, such as "2 GPUs" and "0 of 16"."""
+    keys = {axis: layout.axes[axis] for axis in short}
+    needs = _joined(_amount(key, facts.requested[axis]) for axis, key in keys.items())
+    has = _joined(
+        _number(key, max(int(have[axis]), 0))
+        + (f" of {_number(key, int(whole[axis]))}" if whole[axis] < UNLIMITED else "")
+        + (f" {_noun(key)}" if len(keys) > 1 else "")
+        for axis, key in keys.items()
+    )
+    return needs, has
+
+
+def _short_axes(facts: WaitFacts, layout: Layout, have: Matrix, but: str) -> list[int]:
+    requested = facts.requested
+    return [
+        a for a, amount in requested.items() if amount > have[a] and a != SLOTS and layout.axes[a][0] != but
+    ]
+
+
+def _cluster_capacity(facts: WaitFacts, layout: Layout) -> str:
+    cluster = facts.cluster
+    row = layout.cluster_rows[cluster]
+    free, capacity = np.array(facts.available), layout.capacity[row]
+    short = _short_axes(facts, layout, free, but="cap")
+    models = [axis for axis in short if layout.axes[axis][0] == "model"]
+    # GPUs are counted in total and by model. Say it once, and name the model only where it matters.
+    if models and GPU in short and not facts.demand.total.gpu_models:
+        short = [axis for axis in short if axis not in models]
+    elif models:
+        short = [axis for axis in short if axis != GPU]
+    if not short:
+        return _worker_slots(facts, layout)
+    needs, has = _shortfall(facts, layout, short, free, capacity)
+    message = f"needs {needs}; {cluster} has {has} free"
+    if taken := [axis for axis in short if layout.external[row, axis]]:
+        others = _joined(_amount(layout.axes[axis], int(layout.external[row, axis])) for axis in taken)
+        message += f", with {others} in external use"
+    if any(free[axis] < layout.available[row, axis] for axis in short):
+        message += " on nodes in service"
+    if facts.stopping:
+        message += f", and {_listed(facts.stopping)} must still stop there"
+    if len(facts.clusters) > 1:
+        message += f" (the closest of {len(facts.clusters):,} clusters)"
+    return message
+
+
+def _owners(facts: WaitFacts, layout: Layout) -> list[tuple[str, Queue | Tenant, int]]:
+    """Return the title, the value and the row of the queue, and of its tenant."""
+    queue = layout.queues[facts.queue]
+    owners: list[tuple[str, Queue | Tenant, int]] = [
+        (f"queue {queue.name}", queue, layout.queue_rows[queue.name])
+    ]
+    if (tenant := queue.tenant) is not None:
+        owners.append((f"tenant {tenant}", layout.tenants[tenant], layout.tenant_rows[tenant]))
+    return owners
+
+
+def _queue_resources(facts: WaitFacts, layout: Layout) -> str:
+    for title, _, row in _owners(facts, layout):
+        if short := _short_axes(facts, layout, layout.quota_remaining[row], but=""):
+            needs, has = _shortfall(facts, layout, short, layout.quota_remaining[row], layout.quota[row])
+            fields = dict.fromkeys(
+                "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
+            )
+            return f"needs {needs}; {title} has {has} left under its {_joined(fields)}"
+    return f"needs {_total(facts.demand)}; queue {facts.queue} has as much in flight as can be counted"
+
+
+def _action_concurrency(facts: WaitFacts, layout: Layout) -> str:
+    row = layout.queue_rows[facts.queue]
+    limit = int(layout.quota[row, SLOTS])
+    flying = _counted(limit - int(layout.quota_remaining[row, SLOTS]), "action")
+    return f"queue {facts.queue} has {flying} in flight, and its action_concurrency is {limit:,}"
+
+
+def _run_concurrency(facts: WaitFacts, layout: Layout) -> str:
+    limit = layout.queues[facts.queue].run_concurrency
+    flying = _counted(facts.runs, "run")
+    return f"queue {facts.queue} has {flying} in flight, and its run_concurrency is {limit:,}"
+
+
+def _per_run_concurrency(facts: WaitFacts, layout: Layout) -> str:
+    limit = layout.queues[facts.queue].per_run_concurrency
+    return (
+        f"run {facts.run} has {_counted(facts.run_in_flight, 'action')} in flight, "
+        f"and the per_run_concurrency of queue {facts.queue} is {limit:,}"
+    )
+
+
+def _no_cluster(facts: WaitFacts, layout: Layout) -> str:
+    names = facts.clusters
+    if not names:
+        return f"queue {facts.queue} has no cluster"
+    for name, nodes in facts.unhealthy_nodes.items():
+        if nodes:
+            return f"it cannot fit {name} without its {_counted(nodes, 'unhealthy node')}"
+    if healthy := list(facts.unhealthy_nodes):
+        return f"with some clusters unhealthy, unlent guarantees leave too little of {healthy[0]}"
+    return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
+
+
+def _fragmented(facts: WaitFacts, layout: Layout) -> str:
+    message = f"needs {_total(facts.demand)}; {facts.cluster} has that free in total, but "
+    pod_sets = planned_pod_sets(facts.demand)
+    for pods, fitting in zip(pod_sets, facts.fitting, strict=True):
+        if fitting < pods.count:
+            return message + f"its nodes have room for {fitting:,} of {_pods(pods)}"
+    return message + _together(pod_sets)
+
+
+def _together(pod_sets: Sequence[PodSet]) -> str:
+    if labels := [pods.within for pods in pod_sets if pods.within]:
+        return f"no one {labels[0]} has room for the pods that must share it"
+    if len(pod_sets) == 1:
+        return f"too few of its nodes have the label {pod_sets[0].spread_by}"
+    return "the pod sets do not fit its nodes together"
+
+
+def _preempting(facts: WaitFacts, layout: Layout) -> str:
+    if not facts.stopping:
+        return f"its victims on {facts.cluster} have stopped; it waits for a tick"
+    victims = _listed(facts.stopping)
+    return f"needs {_total(facts.demand)}; it waits for room on {facts.cluster}, where {victims} must stop"
+
+
+def _unlent(layout: Layout, lender: str) -> str:
+    queue = layout.queues[lender]
+    whom = "only to preemptible work" if queue.lend is Lend.PREEMPTIBLE else "to nobody"
+    return f"the guarantee of queue {lender} ({queue.guaranteed}), which it lends {whom}"
+
+
+def _backoff(facts: WaitFacts, layout: Layout) -> str:
+    return f"attempt {facts.attempt} may start in {_until(facts, facts.start)}, after its backoff"
+
+
+def _environment_full(facts: WaitFacts, layout: Layout) -> str:
+    pool = facts.pool
+    assert pool is not None
+    environment = pool.environment
+    growth = (
+        f"is at its maximum of {_counted(pool.replicas, 'replica')}"
+        if pool.replicas >= environment.replicas[1]
+        else f"cannot have {_total(environment.demand)} for another replica now"
+    )
+    return (
+        f"the pool of environment {environment.name} on {facts.cluster} runs {pool.busy:,} of "
+        f"{_counted(pool.replicas * environment.concurrency, 'action')}, and {growth}"
+    )
+
+
+def _no_worker(facts: WaitFacts, layout: Layout) -> str:
+    return f"no worker with slots is connected to {_listed(list(facts.unhealthy_nodes))}"
+
+
+def _worker_slots(facts: WaitFacts, layout: Layout) -> str:
+    if layout.available[layout.cluster_rows[facts.cluster], SLOTS] > 0:
+        return f"needs a worker slot; the workers of the nodes that have room on {facts.cluster} are full"
+    return f"needs a worker slot; {facts.cluster} has 0 of {facts.slots:,} free"
+
+
+def _blocker(facts: WaitFacts) -> Blocker:
+    assert facts.blocker is not None
+    return facts.blocker
+
+
+def _head(facts: WaitFacts) -> str:
+    blocker = _blocker(facts)
+    due = "" if blocker.shadow_time is None else f" and is due in {_until(facts, blocker.shadow_time)}"
+    return f"which needs {_total(blocker.demand)}{due}"
+
+
+def _until(facts: WaitFacts, time: float | None) -> str:
+    return format_duration(0 if time is None else max(time - facts.now, 0))
+
+
+def _behind_head(facts: WaitFacts, layout: Layout) -> str:
+    blocker = _blocker(facts)
+    message = f"behind {blocker.action}, the head of queue {facts.queue}, {_head(facts)}"
+    if facts.pool:
+        return f"{message}; it is overdue, so pools drain for it"
+    if blocker.past_depth:
+        depth = layout.queues[facts.queue].backfill_depth
+        return f"{message}; a tick tries {_counted(depth or 0, 'candidate')} (backfill_depth)"
+    return message + (" and waits for the queue's quota" if blocker.short_of_quota else "")
+
+
+def _too_long(facts: WaitFacts) -> str:
+    if _blocker(facts).shadow_time is None:
+        return f"needs {_total(facts.demand)}"
+    limit = facts.max_runtime
+    length = "with no max_runtime" if limit is None else f"for up to {format_duration(limit)}"
+    if _blocker(facts).by_prediction and facts.predicted is not None and facts.predicted != limit:
+        length = f"for a predicted {format_duration(facts.predicted)}"
+    return f"needs {_total(facts.demand)} {length}"
+
+
+def _would_delay_head(facts: WaitFacts, layout: Layout) -> str:
+    head = _blocker(facts).action
+    if _blocker(facts).last_run_place:
+        return f"would take the last place under a run cap from {head}, the head of queue {facts.queue}"
+    return f"{_too_long(facts)}, so it would delay {head}, {_head(facts)}"
+
+
+def _reserved(facts: WaitFacts, layout: Layout) -> str:
+    if facts.lender is not None:
+        kept = _unlent(layout, facts.lender) if isinstance(facts.lender, str) else "a guarantee"
+        return f"needs {_total(facts.demand)}; the free room on {facts.cluster} is kept for {kept}"
+    blocker = _blocker(facts)
+    holder = f"{blocker.action} of queue {blocker.queue}, {_head(facts)}"
+    if facts.pool:
+        return f"its pool on {facts.cluster} drains for the overdue {holder}"
+    tenant = layout.queues[facts.queue].tenant
+    kept = f"quota of tenant {tenant}" if blocker.shares_quota else f"room on {facts.cluster}"
+    return f"{_too_long(facts)}; the {kept} is reserved for {holder}"
+
+
+_MESSAGES: Final[dict[Reason, Callable[[WaitFacts, Layout], str]]] = {
+    Reason.NO_CLUSTER: _no_cluster,
+    Reason.NO_WORKER: _no_worker,
+    Reason.RUN_CONCURRENCY: _run_concurrency,
+    Reason.PER_RUN_CONCURRENCY: _per_run_concurrency,
+    Reason.ACTION_CONCURRENCY: _action_concurrency,
+    Reason.QUEUE_RESOURCES: _queue_resources,
+    Reason.WORKER_SLOTS: _worker_slots,
+    Reason.CLUSTER_CAPACITY: _cluster_capacity,
+    Reason.BEHIND_HEAD: _behind_head,
+    Reason.WOULD_DELAY_HEAD: _would_delay_head,
+    Reason.RESERVED: _reserved,
+    Reason.ENVIRONMENT_FULL: _environment_full,
+    Reason.BACKOFF: _backoff,
+    Reason.FRAGMENTED: _fragmented,
+    Reason.PREEMPTING: _preempting,
+}
+
+
+def _infeasible(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> str:
+    demand, queue = facts.demand, layout.queues[facts.queue]
+    for cap in ("run_concurrency", "per_run_concurrency", "action_concurrency"):
+        if getattr(queue, cap) == 0:
+            return f"the {cap} of queue {queue.name} is 0"
+    if not facts.clusters:
+        named = facts.named_clusters
+        if not named:
+            return "it was submitted with an empty list of clusters"
+        return f"it may run only on {_listed(named)}, which queue {queue.name} cannot use"
+    for title, owner, _ in _owners(facts, layout):
+        limits = quota_of(owner)
+        for key, amount in named_in(demand.total).items():
+            if amount > limits.get(key, amount):
+                most = _number(key, limits[key])
+                return f"needs {_amount(key, amount)}; {title} may use {most} in all (max_resources)"
+    misfits = [_misfit(facts, layout, pods_that_fit, name) for name in facts.clusters[:_CLUSTERS_COMPARED]]
+    nearest = list(dict.fromkeys(text for _, text in sorted(misfits, key=lambda each: -each[0])))
+    more = len(facts.clusters) - _NAMES_SHOWN
+    tail = f"; nor does it fit {_counted(more, 'other cluster')}" if more > 0 else ""
+    return "; ".join(nearest[:_NAMES_SHOWN]) + tail
+
+
+def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluster: str) -> tuple[int, str]:
+    """Say why a demand can never start on a cluster, and how far it got."""
+    demand = facts.demand
+    answers = list(zip(planned_pod_sets(demand), pods_that_fit(demand, cluster), strict=True))
+    for pods, (has_labels, has_model, _) in answers:
+        labels = ", ".join(f"{name}={value}" for name, value in pods.selector.items())
+        if not has_labels:
+            return 0, f"{cluster} has no node labelled {labels}"
+        if not has_model and pods.resources.gpus:
+            models = "|".join(pods.resources.gpu_models) or "NVIDIA GPU"
+            return 1, f"{cluster} has no {models}" + (f" on nodes labelled {labels}" if labels else "")
+    capacity = layout.capacity[layout.cluster_rows[cluster]]
+    for key, amount in named_in(demand.total).items():
+        if amount > (whole := int(capacity[layout.axis[key]])):
+            return 2, f"needs {_amount(key, amount)}; {cluster} has {_number(key, whole)} in all"
+    for pods, (_, _, fitting) in answers:
+        if fitting == 0:
+            return 3, f"one pod needs {pods.resources}, and no node of {cluster} has that much"
+        if fitting < pods.count:
+            return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
+    if isinstance(obstacle := facts.obstacles[cluster], str):
+        return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
+    groups = layout.clusters[cluster].nodes
+    carried = {*layout.clusters[cluster].labels, *(label for group in groups for label in group.labels)}
+    for label in (label for pods, _ in answers for label in (pods.within, pods.spread_by) if obstacle):
+        if label and label not in carried:
+            return 0, f"{cluster} has no node with the label {label}"
+    if obstacle:
+        return 5, f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
+    requested = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
+    for title, owner, _ in _owners(facts, layout):
+        caps = [
+            f"{most:,} {name}"
+            for name, most in owner.max_accelerators.items()
+            if any(
+                allows(models, name) or any(allows((name,), each) for each in models) for models in requested
+            )
+        ]
+        if caps:
+            return 4, f"needs {_total(demand)}; {title} may use {_joined(caps)} (max_accelerators)"
+    return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
+
+
+def _pods(pods: PodSet) -> str:
+    name = f"{pods.name} " if pods.name else ""
+    return f"{_counted(pods.count, name + 'pod')} ({pods.resources} each)"

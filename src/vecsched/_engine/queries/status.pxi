@@ -1,0 +1,48 @@
+# The status of actions.
+
+
+cdef object _status_of(Engine e, int32_t action_id):
+    cdef const Action* action = action_at(e.s, action_id)
+    cause = CAUSES[action.cause] if action.state in (FAILED, TIMED_OUT) else None
+    return Status(
+        action=e.actions.get(action_id, ID), state=STATES[action.state], attempt=action.attempt,
+        queue=e.fleet.names.queues[action.queue],
+        cluster=None if action.cluster == NONE else e.fleet.names.clusters[action.cluster],
+        run=e.runs.name_of(action), demand=e.actions.get(action_id, DEMAND),
+        submitted_at=to_seconds(action.submitted_us), placed_at=to_seconds(action.placed_us),
+        started_at=to_seconds(action.started_us), ended_at=to_seconds(action.ended_us),
+        reason=e.actions.end_reasons.get(action_id, cause), data=e.actions.get(action_id, DATA),
+    )
+
+
+def status(Engine e, id):
+    enter(e)
+    return _status_of(e, e.actions.require(id))
+
+
+def list_statuses(Engine e, queue, run, state):
+    """Return the statuses of the actions that match each argument that is not None, oldest first."""
+    enter(e)
+    cdef const Action* action
+    cdef int32_t action_id, wanted = UNUSED if state is None else {v: k for k, v in STATES.items()}[state]
+    cdef list found = []
+    for action_id in range(e.s.tables.actions.used) if run is None else e.runs.actions_of(run):
+        action = action_at(e.s, action_id)
+        if action.state == UNUSED or (wanted != UNUSED and action.state != wanted):
+            continue
+        if queue is None or e.fleet.names.queues[action.queue] == queue:
+            found.append(action_id)
+    return [_status_of(e, action_id) for action_id in e.actions.oldest_first(found)]
+
+
+def known_actions(Engine e, list ids):
+    """Look up many actions at once. Ids that the engine does not know are left out."""
+    enter(e)
+    cdef int32_t action_id
+    cdef dict found = {}
+    for id in ids:
+        action_id = e.actions.find(id)
+        if action_id != NONE:
+            queue = e.fleet.names.queues[action_at(e.s, action_id).queue]
+            found[id] = KnownAction(queue, e.actions.get(action_id, DATA))
+    return found

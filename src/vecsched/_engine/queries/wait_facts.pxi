@@ -1,0 +1,187 @@
+# Gathers the facts behind an explanation, which `messages.py` puts into words.
+
+cdef enum:
+    _CLUSTERS_COMPARED = 100  # for an infeasible action
+
+
+cdef list _stopping_on(Engine e, int32_t cluster):
+    cdef list ids = []
+    cdef int32_t action_id = e.s.timeline.stopping.first
+    while action_id != NONE:
+        if action_at(e.s, action_id).cluster == cluster:
+            ids.append(e.actions.get(action_id, ID))
+        action_id = action_at(e.s, action_id).next
+    return sorted(ids)
+
+
+cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t state):
+    """Say what refuses an action whose totals fit: a queue that does not lend, by name, or True for the nodes."""
+    cdef int64_t buffer[MAX_AXES]
+    cdef int16_t models[MAX_POD_SETS]
+    cdef Core* s = e.s
+    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef const int64_t* amounts = available_on(s, cluster) if state == NOW else capacity_of(s, cluster)
+    cdef const int64_t* quota = (
+        effective_remaining(s, action.queue, buffer) if state == NOW else effective_quota(s, action.queue, buffer)
+    )
+    cdef FitView view = view_of(state, action.queue)
+    if not find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE), models):
+        return find_models(s, demand, cluster, amounts, quota, amounts, view_of(TOTALS_ONLY, NONE), models)
+    cdef int32_t lender = refusing_lender(s, demand, cluster, models, &view)
+    return False if lender == NONE else e.fleet.names.queues[lender]
+
+
+cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, facts) except -1:
+    """Add the clusters that the action's queue and options allow, and what is wrong with each."""
+    cdef Core* s = e.s
+    cdef ClusterList route = queue_at(s, action.queue).config.route
+    cdef int32_t cluster
+    for cluster in route.items[:route.count]:
+        if is_barred_from(demand_of(s, action), cluster):
+            continue
+        if not (is_infeasible or is_feasible_on(s, demand_of(s, action), action.queue, cluster)):
+            continue
+        name = e.fleet.names.clusters[cluster]
+        facts.clusters.append(name)
+        if cluster_at(s, cluster).healthy:
+            facts.unhealthy_nodes[name] = cluster_at(s, cluster).unhealthy_nodes
+        if is_infeasible and len(facts.obstacles) < _CLUSTERS_COMPARED:
+            facts.obstacles[name] = _obstacle(e, action, cluster, AS_BUILT)
+    return 0
+
+
+cdef object _blocker_of(Engine e, const Action* action, const Why* why):
+    cdef const Head* head = &queue_at(e.s, why.blocker).head
+    cdef int32_t action_id = head.action if why.nominee == NONE else why.nominee
+    cdef bint is_own = why.blocker == action.queue
+    cdef PlacementRequest request = request_for(e.s, action, HONOR_OTHERS)
+    id, queue = e.actions.get(action_id, ID), e.fleet.names.queues[why.blocker]
+    demand = e.demands.value_of(action_at(e.s, action_id).demand)
+    if why.nominee != NONE:
+        return Blocker(action=id, queue=queue, demand=demand)
+    return Blocker(
+        action=id, queue=queue, demand=demand, shadow_time=to_seconds(head.window.until_us),
+        by_prediction=head.window.by_prediction, shares_quota=tenant_reserver(e.s, &request) == why.blocker,
+        short_of_quota=head.short_of_quota, past_depth=is_own and head.mode == BACKFILL and is_cut_off(e.s, action),
+        last_run_place=is_own and takes_heads_place(e.s, action),
+    )
+
+
+cdef int _add_pool(Engine e, const Action* action, int32_t cluster, facts) except -1:
+    cdef int32_t environment_id = demand_of(e.s, action).environment
+    cdef const WarmPool* pool = pool_at(e.s, environment_at(e.s, environment_id).first_pool)
+    while pool.cluster != cluster:
+        pool = pool_at(e.s, pool.next)
+    facts.cluster, facts.slots = e.fleet.names.clusters[cluster], cluster_at(e.s, cluster).slots
+    facts.pool = PoolFacts(e.demands.environments[environment_id], pool.busy, pool.replicas)
+    return 0
+
+
+cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, facts) except -1:
+    """Add the cluster that an action is closest to fitting, and what it lacks there."""
+    cdef int64_t vector[MAX_AXES]
+    cdef Core* s = e.s
+    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef UsableClusters usable
+    cdef Choice choice
+    cdef int32_t i
+    list_explained_clusters(s, action, &usable)
+    facts.clusters = [e.fleet.names.clusters[i] for i in usable.clusters.items[:usable.clusters.count]]
+    cdef ClusterList clusters = usable.clusters if why.cluster == NONE else ClusterList(&why.cluster, 1)
+    if not choose_closest(s, demand, action.queue, effective_remaining(s, action.queue, vector), clusters, &choice):
+        choose_closest(s, demand, action.queue, effective_quota(s, action.queue, vector), clusters, &choice)
+    facts.cluster, facts.slots = e.fleet.names.clusters[choice.cluster], cluster_at(s, choice.cluster).slots
+    requested_by(s, demand, choice.cluster, choice.models, vector)
+    facts.requested = {i: vector[i] for i in range(s.axes.count) if vector[i]}
+    available_in_service(s, choice.cluster, vector)
+    facts.available = [vector[i] for i in range(s.axes.count)]
+    if queue_at(s, action.queue).config.preempts:
+        facts.stopping = _stopping_on(e, choice.cluster)
+    if why.reason == FRAGMENTED:
+        facts.fitting = [
+            pods_on_cluster(
+                s, &demand.plans[i], choice.models[i] if i < demand.gpu_set_count else NONE, choice.cluster,
+                NOW_WITH_SLOTS,
+            )
+            for i in range(demand.plan_count)
+        ]
+    elif why.reason == RESERVED and why.blocker == NONE:
+        facts.lender = _obstacle(e, action, choice.cluster, NOW)
+    return 0
+
+
+cdef object _facts_of(Engine e, const Action* action, int32_t extra_honor):
+    cdef Core* s = e.s
+    cdef Why why
+    cdef int32_t cluster
+    drop_expired_nominations(s)
+    charge_nominations(s, 1)
+    try:
+        start = to_seconds(estimate_start(s, action, extra_honor))
+        why_waits(s, action, extra_honor, &why)
+    finally:
+        charge_nominations(s, -1)
+    cdef DemandStorage storage = e.demands.storage[action.demand]
+    facts = WaitFacts(
+        reason=REASONS.get(why.reason), last_reason=REASONS[action.reason], is_deadlock=why.is_deadlock,
+        demand=storage.demand, queue=e.fleet.names.queues[action.queue], run=e.runs.name_of(action),
+        attempt=action.attempt, runs=queue_at(s, action.queue).counts.runs,
+        run_in_flight=0 if action.run == NONE else run_at(s, action.run).in_flight,
+        now=to_seconds(s.clock.now_us), since=to_seconds(action.submitted_us), start=start,
+        max_runtime=to_seconds(action.max_runtime_us), predicted=to_seconds(action.predicted_us),
+        named_clusters=storage.clusters,
+    )
+    if why.reason in (NO_REASON, BACKOFF, RUN_CONCURRENCY, PER_RUN_CONCURRENCY):
+        return facts
+    if why.blocker != NONE:
+        facts.blocker = _blocker_of(e, action, &why)
+    if why.reason in (INFEASIBLE, NO_CLUSTER, NO_WORKER):
+        _add_feasibility(e, action, why.reason == INFEASIBLE, facts)
+    elif why.reason == PREEMPTING:
+        cluster = nomination_of(s, id_of(s, action)).cluster
+        facts.cluster, facts.stopping = e.fleet.names.clusters[cluster], _stopping_on(e, cluster)
+    elif is_warm(s, demand_of(s, action), action.queue):
+        _add_pool(e, action, why.cluster, facts)
+    else:
+        _add_closest_cluster(e, action, &why, facts)
+    return facts
+
+
+def facts_of_action(Engine e, id):
+    """Return the facts of a pending action's wait, or None if it is not pending."""
+    prepare(e)
+    cdef const Action* action = action_at(e.s, e.actions.require(id))
+    if action.state != PENDING:
+        return None
+    facts = _facts_of(e, action, HONOR_NONE)
+    if (action.seq >= e.s.tick.seen_seq or action.flags & UNSEEN) and not action.flags & IN_BACKOFF:
+        facts.reason = None
+    return facts
+
+
+def facts_of_demand(Engine e, demand, queue, max_runtime):
+    """Return the facts of the wait that an action would have if it were submitted now."""
+    cdef Action action
+    cdef str queue_name = key_from(queue, "queue")
+    cdef SubmitOptions options = None
+    if isinstance(demand, Workload):
+        max_runtime = demand.max_runtime if max_runtime is None else max_runtime
+        options = with_workload(None, demand)
+    demand = demand_from(demand)
+    action.max_runtime_us = action.predicted_us = action.expected_us = duration_from(max_runtime, "max_runtime")
+    prepare(e)
+    init_action(e.s, &action, 0)
+    action.demand = e.demands.intern(demand, options)
+    if options is not None and options.task is not None:
+        e.history.predict(&action, options.task, demand)
+    action.queue, action.run = accepting_queue(e, queue_name, None, NULL), NONE
+    return _facts_of(e, &action, HONOR_IN_ORDER)
+
+
+def match_pod_sets(Engine e, demand, str cluster):
+    """Return a `PodSetMatch` for each pod set of a demand's blueprint."""
+    enter(e)
+    cdef DemandStorage storage = e.demands.storage[e.demands.intern(demand, None)]
+    e.demands.sync()
+    cdef int32_t kind = cluster_at(e.s, e.fleet.cluster_ids[cluster]).kind
+    return [PodSetMatch(*match_on_kind(e.fleet.groups, plan, kind)) for plan in storage.blueprint.pod_sets]

@@ -1,0 +1,183 @@
+# The engine's constants. No code depends on the order of an enum's members, unless their values are written out.
+# Cython does not let a named enum index an array, so those that do have no name.
+#
+# An *axis* is something that is counted. The first five are fixed. GPU models, caps on models and custom resources
+# get theirs from `arrays/layout.py`. A *vector* has one int64 for each axis. Quotas, clusters and nodes all have
+# vectors, so the same comparison serves for each of them.
+
+from libc.stdint cimport int64_t
+
+cdef extern from *:
+    """
+    #define UNLIMITED ((int64_t)1 << 62)
+    #define OVERCOMMIT (-((int64_t)1 << 61))
+    """
+    const int64_t UNLIMITED  # the amount of a resource that is not tracked
+    const int64_t OVERCOMMIT  # how far below zero a gate that does not enforce may go, so that no sum overflows
+
+cdef enum:
+    MAX_AXES = 640
+    AXIS_WORDS = 10  # 64-bit words in a bit set of axes
+    MAX_POD_SETS = 64
+    MAX_REQUESTS = 69  # axes on which one pod can request something
+    MAX_PODS = 1000000
+    WAIT_BUCKETS = 12
+    LANES = 16  # in a block of the index of clusters
+    LANE_BITS = 4
+
+# The fixed axes, as in `arrays/axes.py`. The indexes are public, since scorers use them.
+cdef enum:
+    CPU = 0
+    MEMORY = 1
+    DISK = 2
+    GPU = 3  # all models together
+    SLOTS = 4  # one for each action: `action_concurrency` in a quota, and worker slots in a cluster
+    POD_AXES = 4  # how many fixed axes a pod or a node has
+    FIXED_AXES = 5
+
+cdef enum ActionState:
+    UNUSED = 0  # the item in the slab holds no action
+    PENDING
+    ASSIGNED
+    RUNNING
+    STOPPING
+    SUCCEEDED
+    FAILED
+    CANCELLED
+    TIMED_OUT
+
+cdef enum AttemptOutcome:
+    DID_SUCCEED
+    DID_FAIL
+    DID_STOP
+    WAS_LOST
+
+cdef enum WaitReason:
+    NEW
+    INFEASIBLE
+    NO_CLUSTER
+    NO_WORKER
+    RUN_CONCURRENCY
+    PER_RUN_CONCURRENCY
+    ACTION_CONCURRENCY
+    QUEUE_RESOURCES
+    WORKER_SLOTS
+    CLUSTER_CAPACITY
+    FRAGMENTED
+    BEHIND_HEAD
+    WOULD_DELAY_HEAD
+    RESERVED
+    ENVIRONMENT_FULL
+    BACKOFF
+    PREEMPTING
+    DEADLOCK
+    REASON_COUNT
+    NO_REASON = 255
+
+# Why an action is being stopped, or why the scheduler ended it.
+cdef enum Cause:
+    NO_CAUSE
+    BY_PREEMPTION
+    BY_MAX_RUNTIME
+    BY_DEADLINE
+    BY_CANCEL
+    BY_MAX_QUEUED_TIME
+    BY_INFEASIBLE
+
+cdef enum GateMode:
+    GATE_ENFORCE
+    GATE_SHADOW
+    GATE_OFF
+
+# What a queue does with the actions behind a head that cannot start.
+cdef enum HeadMode:
+    STRICT  # they may use only clusters that the head cannot
+    GREEDY  # they start if they fit, and the head reserves nothing
+    BACKFILL  # they start if that does not delay the head
+
+cdef enum Lending:
+    LEND_ANY = 0
+    LEND_PREEMPTIBLE
+    LEND_NONE
+
+# What a question about fit takes into account.
+cdef enum FleetAspect:
+    COUNTS_HEALTH = 1  # unhealthy clusters, and nodes out of service, take no work
+    COUNTS_EXTERNAL = 2  # external usage is taken off
+    COUNTS_PARENTS = 4  # what parents hold is taken off, but no other work
+    COUNTS_WORK = 8  # all work in flight is taken off
+    PROJECTED = 16  # what the projection has ended is added back
+    AT_PRESENT = 32  # the question is whether something can start at this moment
+    COUNTS_NODE_SLOTS = 64  # a node whose own worker is full takes no work
+    IGNORES_DETAIL = 128  # only totals are compared, and nodes and lending are ignored
+
+# The states of the fleet that a question can be about.
+cdef enum FleetState:
+    AS_BUILT = 0
+    EMPTY = COUNTS_HEALTH
+    DRAINED = EMPTY | COUNTS_EXTERNAL
+    DRAINED_BUT_PARENTS = DRAINED | COUNTS_PARENTS
+    FUTURE = DRAINED | COUNTS_WORK | PROJECTED
+    NOW_WITH_SLOTS = DRAINED | COUNTS_WORK | AT_PRESENT
+    NOW = NOW_WITH_SLOTS | COUNTS_NODE_SLOTS
+    TOTALS_ONLY = IGNORES_DETAIL
+
+cdef enum ActionFlag:
+    UNSEEN = 1  # it came back to its queue, and no tick has seen it since
+    RETURNING = 2  # it is in `Pending.returning`
+    IN_BACKOFF = 4
+    STOP_DUE = 8  # the next tick reports its stop
+    KEEPS_RUN = 16  # it is a run of its own, which has been in flight since an earlier attempt
+    PINNED = 32  # it is a parent in flight, and counted in the `pinned` matrices
+    STARTED_POOL = 64
+    GREW_POOL = 128
+    DIRTY = 256  # its index is in `DirtyMarks.actions`, even if the item has been reused since
+    NOMINATED = 512  # it has evicted others, and has a `Nomination`
+
+cdef enum:
+    KEPT_RUN = -2  # stands in for the run of an action that has the flag KEEPS_RUN
+
+# A queue's treaps of equivalence classes.
+cdef enum:
+    IN_ORDER  # every class, in the queue's order
+    BY_ESTIMATE  # every class, shortest first, if the queue uses predictions
+    WARM  # the classes that belong to an environment
+    TREE_COUNT
+
+# The linked lists that a class may be in.
+cdef enum ClassList:
+    OF_RUN
+    OF_ENVIRONMENT
+    CLASS_LIST_COUNT
+
+# A treap filters classes on the fixed axes and on their eligibility, which it treats as one more amount.
+cdef enum:
+    ELIGIBILITY = 5
+    MEASURE_COUNT = 6
+
+# A class is considered only while its eligibility is at most what `eligibility_limit` gives for its queue.
+cdef enum Eligibility:
+    ELIGIBLE = 0
+    NEEDS_NEW_RUN = 1
+    INELIGIBLE = 2
+
+# A demand's fit predicates. Only EXACT is used while the gate enforces.
+cdef enum:
+    EXACT
+    ANY_AMOUNT  # the nodes must be of a suitable shape, but need not be free
+    ANY_SHAPE  # only labels and GPU models count
+    PREDICATE_COUNT
+
+# Whose reservations a placement request honors.
+cdef enum Honor:
+    HONOR_NONE = 0
+    HONOR_OWN = 1  # that of its own queue's head
+    HONOR_OTHERS = 2  # the shared reservations of other queues
+    HONOR_ALL = HONOR_OWN | HONOR_OTHERS
+    HONOR_IN_ORDER = 4  # but not those of queues that a tick would serve later; for questions between ticks
+
+# The bits that `Catalog.match` gives a node group for a pod set.
+cdef enum GroupMatch:
+    HAS_LABELS = 1
+    HAS_MODEL = 2
+    SUITS = HAS_LABELS | HAS_MODEL

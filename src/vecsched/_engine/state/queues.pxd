@@ -1,0 +1,191 @@
+# The structs that describe queues and tenants, and what their heads reserve. `work.pxd` has the conventions.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
+
+from vecsched._engine.containers.heap cimport Heap
+from vecsched._engine.state.constants cimport (
+    AXIS_WORDS, MAX_POD_SETS, MEASURE_COUNT, REASON_COUNT, TREE_COUNT, WAIT_BUCKETS,
+)
+from vecsched._engine.state.work cimport ActionList, AxisAmount, HeadState, InternedDemand, OrderKey
+
+
+# Indexes of clusters, in an array that someone else owns.
+cdef struct ClusterList:
+    const int32_t* items
+    int32_t count
+
+
+# A tenant's limits on submission, and what they count over all the queues under it.
+cdef struct SubmitLimits:
+    int64_t max_actions, max_runs, max_actions_per_run
+    int64_t unfinished, runs
+    double rate  # of its token bucket, per second; negative if there is no limit
+    double tokens
+    int64_t tokens_at_us
+
+
+# A node of the quota tree. Queues are the leaves, and tenants the other nodes. A queue's `QuotaNode`, its
+# `QueueState` and its rows in the quota matrices all have the same index.
+cdef struct QuotaNode:
+    int32_t parent
+    int32_t guarantee_count
+    const AxisAmount* guarantee
+    double weight
+    int32_t lend
+    bint caps_models  # it has a quota on some GPU model
+    bint is_dirty  # it is in `DirtyMarks.quotas`
+    bint is_projected  # its row of `Projection.leaving` may be other than zero
+    int32_t reserved_by  # the queue under it whose overdue head reserves its quota
+    int64_t order  # in which it was added
+    SubmitLimits limits  # a tenant's
+
+
+# All that the engine knows about a policy. `config/quotas.pxi` has the table of them.
+cdef struct PolicyTraits:
+    int32_t head_mode
+    bint uses_predictions  # backfill goes by predicted runtimes, shortest first, and not by `max_runtime`
+
+
+cdef struct QueueConfig:
+    int32_t priority
+    bint is_plain  # the express path can serve it
+    ClusterList route  # the clusters that it may use, in the order in which they were added
+    bint has_run_caps
+    bint fails_infeasible, draining, preempts
+    PolicyTraits policy
+    int64_t depth, run_concurrency, per_run_concurrency, backfill_depth, hold_after_us, grace_us
+
+
+# Where a queue's pending actions are. `pending/backlog.pxi` explains it.
+cdef struct Backlog:
+    ActionList fresh  # submitted, and not yet refused by any tick
+    int32_t trees[TREE_COUNT]  # the root of each treap of classes
+    bint by_run, by_estimate  # whether these tell its classes apart
+    bint is_stale  # the configuration has changed, so its classes must be looked at again
+    bint has_infeasible
+    bint is_active  # it is in `Pending.active_queues`
+    int64_t size
+
+
+cdef struct QueueCounts:
+    int64_t charges, releases  # of attempts, so the difference is the number in flight
+    int64_t runs  # in flight
+    int64_t actions  # all that refer to it, ended or not
+    int64_t unfinished
+    int64_t runless  # unfinished actions that are runs of their own
+    int64_t refcount  # open runs, replicas, and actions that `update` is moving here
+
+
+# How far a tick has come with a queue. Actions that can enter a warm pool are in the warm lane, and all others
+# in the ordinary lane.
+cdef struct QueueTurn:
+    int32_t next  # the ordinary action to consider next, or the head once it has been found
+    bint head_blocked  # the head has been found, so what follows are backfill candidates
+    bint ordinary_left, warm_left  # whether the lane may have more to start
+    bint warm_next  # the warm lane goes next; this lasts from one tick to the next
+    OrderKey warm_cursor  # the last warm action that was considered
+
+
+# The time by which an action must end in order to start ahead of a head without using up its spare.
+cdef struct BackfillWindow:
+    int64_t until_us  # the head's shadow time, or NO_TIME if nothing may start on those terms
+    bint by_prediction  # an action's end is judged by its prediction, and not by its `max_runtime`
+
+
+# A head's last shadow time. In memory it is followed by two vectors of `axis_count` items: what its cluster has
+# available at that time, and what remains of its quota.
+cdef struct CachedShadow:
+    const InternedDemand* demand
+    int64_t head_seq, tick, time_us
+    int32_t cluster, axis_count
+    int16_t models[MAX_POD_SETS]
+
+
+# A queue's head, which is its first action that is eligible but cannot start, and the reservation that binds the
+# rest of the queue. The fields from `mode` on are rewritten by each tick, and stay readable for `explain`.
+cdef struct Head:
+    int32_t action
+    HeadState state
+    CachedShadow* cached_shadow
+    int32_t mode  # a `HeadMode`; GREEDY while there is no head
+    bint short_of_quota
+    bint needs_run  # starting it would add a run to those in flight
+    bint reserves_everywhere  # it is overdue and has no shadow time, so it reserves every cluster that it can use
+    int32_t spare_quota, spare_on_cluster, requested  # positions of vectors in `Reservations.vectors`
+    BackfillWindow window
+
+
+# The search for actions that may overtake a queue's head. `policy/backfill.pxi` explains it.
+cdef struct BackfillSearch:
+    OrderKey cursor  # the last candidate that was taken up
+    int64_t tried  # candidates that count against `backfill_depth`
+    OrderKey cutoff  # the last candidate that `backfill_depth` allowed
+    int64_t bound[MEASURE_COUNT]  # no class that requests more than this can start
+    int64_t bound_placements  # how many placements the tick had made when `bound` was worked out
+    Heap followers  # candidates that are not the first of their class
+
+
+# The waits that had one reason.
+cdef struct WaitHistogram:
+    int32_t free_link
+    int64_t began
+    int64_t counts[WAIT_BUCKETS]
+    double total_us
+
+
+cdef struct QueueStats:
+    int32_t waits[REASON_COUNT]  # one more than the index of each reason's histogram, or 0
+    int64_t submitted, rejected, succeeded, failed, cancelled, timed_out, preempted
+
+
+cdef struct QueueState:
+    QueueTurn turn
+    Backlog backlog
+    QueueCounts counts
+    QueueConfig config
+    Head head
+    QueueStats stats
+    BackfillSearch backfill
+
+
+# A copy of a head's reservation, listed on its cluster, that binds the queues that are served later.
+cdef struct SharedReservation:
+    int32_t queue, cluster
+    int32_t earlier  # the one before it on the same cluster
+    int32_t spare  # the position of a vector in `Reservations.vectors`
+    BackfillWindow window
+    uint64_t contested[AXIS_WORDS]  # the axes that this head or an earlier one on the cluster is short of
+
+
+# The part of a head's reservation that is on one tracked node.
+cdef struct NodeReservation:
+    int32_t node, queue, earlier, spare
+    bint is_shared  # it binds other queues too
+
+
+# The place that is kept for an action while its victims stop, like a pod's nominated node in Kubernetes.
+cdef struct Nomination:
+    int32_t action, queue, demand, cluster, assignments
+    int64_t stop_order  # of its last victim
+    int64_t due_us
+    int16_t models[MAX_POD_SETS]
+
+
+# Some clusters, and the queues that keep their idle guarantees on them.
+cdef struct LendingGroup:
+    ClusterList clusters
+    const int32_t* lenders
+    int32_t lender_count
+
+
+# An action that might be evicted.
+cdef struct Victim:
+    int32_t action, priority
+    int64_t placed_us, seq
+    bint is_chosen  # it has ended in the projection
+
+
+# A possible victim's pods on one node.
+cdef struct VictimOnNode:
+    int32_t next, victim, assignment
+    bint is_counted

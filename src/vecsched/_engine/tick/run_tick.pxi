@@ -1,0 +1,87 @@
+# The scheduling cycle. docs/scheduling.md has its rules.
+#
+# Invariant: the same state and the same time give the same decisions.
+
+cdef inline bint _is_cut_short(const Core* s) noexcept nogil:
+    return scorer_failed(s) | (s.outbox.placed.used >= s.tick.max_placements)
+
+
+cdef inline bint _must_stop_serving(const Core* s) noexcept nogil:
+    return s.reservations.restart | _is_cut_short(s)
+
+
+cdef int _serve_queues(Core* s) except -1 nogil:
+    """Make one pass over the queues that have pending actions."""
+    cdef Heap* by_priority = &s.tick.by_priority
+    cdef LoserTree* turns = &s.tick.turns
+    cdef QueueState* q
+    cdef int32_t queue
+    cdef int64_t priority
+    # 1. Forget the last pass's reservations, and sort the queues by priority.
+    clear_reservations(s)
+    by_priority.size = 0
+    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
+        q = queue_at(s, queue)
+        q.turn.head_blocked, q.head.mode = False, GREEDY
+        if q.backlog.size:
+            heap_push(by_priority, -<int64_t>q.config.priority, 0, queue)
+    drop_idle_queues(s)
+    while by_priority.size and not _must_stop_serving(s):
+        # 2. Enter the queues of the highest remaining priority in a tournament.
+        priority = first_key(by_priority)
+        loser_tree_clear(turns)
+        while first_key(by_priority) == priority:
+            join_turns(s, heap_pop(by_priority))
+        loser_tree_build(turns)
+        # 3. Let the winner take one step, until none of them can start anything more.
+        while turns.remaining and not _must_stop_serving(s):
+            queue = loser_tree_winner(turns)
+            if not take_express_turn(s, queue):
+                take_turn(s, queue)
+            end_turn(s, queue)
+    return 0
+
+
+cdef inline int _settle_heads(Core* s) except -1 nogil:
+    """Forget the heads that this tick did not find again, and wake up when the next one becomes overdue."""
+    cdef const QueueState* q
+    cdef int32_t queue
+    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
+        q = queue_at(s, queue)
+        if q.turn.head_blocked and not is_overdue(s, q):
+            s.tick.wakeup_us = min(s.tick.wakeup_us, later_by(q.head.state.since_us, q.config.hold_after_us))
+        elif not q.turn.head_blocked and q.head.action != NONE:
+            forget_head(s, queue)
+    return 0
+
+
+cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
+    # 1. Forget what the last tick decided.
+    s.tick.number, s.tick.max_placements = s.tick.number + 1, max_placements
+    age_invalidations(s)
+    clear_outbox(s)
+    clear_scorer_failure(s)
+    stop_exempting_children(s)
+    # 2. Act on the time that has passed: limits, backoffs and idle pools.
+    run_timers(s)
+    release_idle_pools(s)
+    # 3. Bring the backlogs up to date, and fail what can never start where a queue asks for that.
+    update_backlogs(s)
+    fail_infeasible(s)
+    # 4. Start the actions whose victims have stopped. From here on, the other nominations are charged.
+    if s.reservations.nominations.used:
+        start_nominees(s)
+    # 5. Serve the queues. A pass starts over if it has opened a way for queues that were served earlier.
+    while not _is_cut_short(s):
+        _serve_queues(s)
+        if not s.reservations.restart:
+            break
+    # 6. Work out when to tick next, and why the rest waits.
+    s.tick.wakeup_us = min(first_key(&s.timeline.timers), first_key(&s.timeline.idle_pools))
+    if not _is_cut_short(s):
+        s.tick.seen_seq = s.clock.next_seq
+        _settle_heads(s)
+        record_reasons(s)
+    # 7. Give back what the nominations were charged.
+    charge_nominations(s, -1)
+    return 0
