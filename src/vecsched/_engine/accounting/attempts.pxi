@@ -19,10 +19,25 @@ cdef inline ActionList* list_in_flight(Core* s, const Action* action) noexcept n
     return &cluster_at(s, action.cluster).preemptible if demand_of(s, action).preemptible else NULL
 
 
-cdef inline int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
+cdef inline int _count_attempt(
+    Core* s, int32_t action_id, Action* action, QueueState* q, ClusterState* c
+) except -1 nogil:
+    """Count an attempt in its run, its queue and its cluster, and set its timers."""
+    q.counts.charges += 1
+    c.charges += 1
+    if action.run != NONE:
+        count_in_run(s, action.run, 1, 1)
+    elif not action.flags & KEEPS_RUN:
+        q.counts.runs += 1
+    if action.expected_us == NEVER and action.extra == NONE:
+        return mark_action_dirty(s, action_id)  # it has no prediction and no limit, and so no timer
+    expect_end(s, action_id)
+    return action_changed(s, action_id)
+
+
+cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
     """Charge an attempt whose action already says where it is."""
     cdef Action* action = action_at(s, action_id)
-    cdef QueueCounts* counts = &queue_at(s, action.queue).counts
     cdef Charge charge = charge_of_attempt(s, action)
     cdef ActionList* listed = list_in_flight(s, action)
     if action.worker != NONE:
@@ -30,18 +45,11 @@ cdef inline int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
     apply_charge(s, &charge, 1, limit_end_of(action))
     if listed:
         list_append(s, listed, action_id)
-    if action.run != NONE:
-        count_in_run(s, action.run, 1, 1)
-    elif not action.flags & KEEPS_RUN:
-        counts.runs += 1
-    counts.charges += 1
-    cluster_at(s, action.cluster).charges += 1
     if action.extra != NONE:
         if pool_of(s, action) != NONE:
             count_in_pool(s, pool_of(s, action), 1, s.clock.now_us)
         set_pinned(s, action, extra_at(s, action.extra).children > 0)
-    expect_end(s, action_id)
-    return action_changed(s, action_id)
+    return _count_attempt(s, action_id, action, queue_at(s, action.queue), cluster_at(s, action.cluster))
 
 
 cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
@@ -87,25 +95,45 @@ cdef inline int32_t _worker_for(Core* s, const InternedDemand* demand, const Cho
     return freest_worker(s, c)
 
 
-cdef inline int begin_attempt(
-    Core* s, int32_t action_id, const InternedDemand* demand, const Choice* choice
+cdef inline int _assign(
+    Core* s, int32_t action_id, Action* action, QueueState* q, int32_t cluster, int64_t waiting_since_us
 ) except -1 nogil:
+    """Make an action assigned to a cluster, report that, and count its wait."""
+    cdef ClusterState* c = cluster_at(s, cluster)
+    c.actions += 1
+    report_placement(s, action_id)
+    count_wait_ended(s, q, c, action.reason, s.clock.now_us - waiting_since_us)
+    action.cluster, action.placed_us, action.state = cluster, s.clock.now_us, ASSIGNED
+    return 0
+
+
+cdef int begin_attempt(Core* s, int32_t action_id, const InternedDemand* demand, const Choice* choice) except -1 nogil:
     """Start an action that has left its queue. `demand` is what it brings to the cluster."""
     cdef Action* action = action_at(s, action_id)
     cdef ClusterState* c = cluster_at(s, choice.cluster)
-    cdef int64_t waited_us = s.clock.now_us - action.submitted_us
+    cdef int64_t waiting_since_us = action.submitted_us
     keep_models(action, demand, choice.models)
-    report_placement(s, action_id)
-    action.state, action.cluster, action.placed_us = ASSIGNED, choice.cluster, s.clock.now_us
     if s.settings.use_workers:
         action.worker = _worker_for(s, demand, choice)
     if choice.assignments.used:
         action.assignments = keep_assignments(s, choice.assignments)
     if action.extra != NONE:
         extra_at(s, action.extra).placed_tick = s.tick.number
-        waited_us = s.clock.now_us - extra_at(s, action.extra).since_us
-    charge_attempt(s, action_id)
-    c.actions += 1
+        waiting_since_us = extra_at(s, action.extra).since_us
     c.unknown_admissions += not c.is_known
     c.shadow_admissions += choice.predicate != EXACT and s.settings.gate == GATE_SHADOW
-    return count_wait_ended(s, queue_at(s, action.queue), c, action.reason, waited_us)
+    _assign(s, action_id, action, queue_at(s, action.queue), choice.cluster, waiting_since_us)
+    return charge_attempt(s, action_id)
+
+
+cdef inline int begin_plain_attempt(
+    Core* s, int32_t action_id, Action* action, QueueState* q, const Charge* charge
+) except -1 nogil:
+    """Do what `begin_attempt` does, without the steps that a plain action on a plain cluster does not need."""
+    cdef ClusterState* c = cluster_at(s, charge.cluster)
+    if s.settings.use_workers:
+        action.worker = freest_worker(s, c)
+        take_slot(s, action.worker)
+    apply_charge(s, charge, 1, later_by(s.clock.now_us, action.max_runtime_us))
+    _assign(s, action_id, action, q, charge.cluster, action.submitted_us)
+    return _count_attempt(s, action_id, action, q, c)

@@ -39,9 +39,12 @@ cdef class Engine:
 
         Raises `Conflict` for a known id with other arguments, and `Rejected` if the queue will not take it.
         """
-        cdef tuple values = (
-            parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible
-        )
+        # A C array, since a tuple would add a tenth to the cost of the call.
+        cdef (PyObject*)[OPTION_COUNT] values = [
+            <PyObject*>parent, <PyObject*>task, <PyObject*>environment, <PyObject*>clusters, <PyObject*>prefer,
+            <PyObject*>max_queued_time, <PyObject*>deadline, <PyObject*>retry, <PyObject*>finalize,
+            <PyObject*>preemptible,
+        ]
         cdef SubmitOptions options = None if all_defaults(values) else parse_options(values)
         read_clock(self)
         try:

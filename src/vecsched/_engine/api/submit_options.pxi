@@ -61,6 +61,11 @@ cdef tuple _OPTIONS = (
     _Option("preemptible", _FLAG),
 )
 
+cdef enum:
+    OPTION_COUNT = 10
+
+assert len(_OPTIONS) == OPTION_COUNT
+
 
 @cython.final
 @cython.freelist(8)
@@ -82,22 +87,23 @@ cdef inline bint bears_on_gate(SubmitOptions options) noexcept:
     )
 
 
-cdef inline bint all_defaults(tuple values) noexcept:
+cdef inline bint all_defaults(PyObject** values) noexcept:
     cdef Py_ssize_t i
-    for i in range(len(values)):
-        if PyTuple_GET_ITEM(values, i) != <PyObject*>(<_Option>PyTuple_GET_ITEM(_OPTIONS, i)).default:
+    for i in range(OPTION_COUNT):
+        if values[i] != <PyObject*>(<_Option>PyTuple_GET_ITEM(_OPTIONS, i)).default:
             return False
     return True
 
 
-cdef SubmitOptions parse_options(tuple values):
+cdef SubmitOptions parse_options(PyObject** values):
+    """Check the options of one action, given a value for each."""
     cdef SubmitOptions options = SubmitOptions.__new__(SubmitOptions)
     cdef Py_ssize_t i
     cdef _Option option
-    for i in range(len(_OPTIONS)):
+    for i in range(OPTION_COUNT):
         option = <_Option>_OPTIONS[i]
-        if values[i] is not option.default:
-            setattr(options, option.field, option.parse(values[i]))
+        if <object>values[i] is not option.default:
+            setattr(options, option.field, option.parse(<object>values[i]))
     return options
 
 
@@ -105,7 +111,7 @@ cdef list parse_option_columns(tuple values, Py_ssize_t count):
     """Return the options of each action of a bulk call."""
     cdef list columns = [], each = []
     cdef _Option option
-    if all_defaults(values):
+    if all_defaults(PySequence_Fast_ITEMS(values)):
         return [None] * count
     for option, value in zip(_OPTIONS, values):
         if option.kind == _CLUSTER_NAMES:
@@ -114,7 +120,7 @@ cdef list parse_option_columns(tuple values, Py_ssize_t count):
             columns.append(one_each(value, count, option.name))
     try:
         for row in zip(*columns):
-            each.append(parse_options(row))
+            each.append(parse_options(PySequence_Fast_ITEMS(row)))
     except InvalidInput as error:
         raise InvalidInput(f"item {len(each)} of the batch: {error}") from None
     return each

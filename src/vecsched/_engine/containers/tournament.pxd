@@ -1,6 +1,5 @@
 # Two tournament trees (Knuth, The Art of Computer Programming, volume 3, 5.4.1), for choices that are made once
-# for each placement. Replaying a path takes comparisons and conditional moves, where a heap would take branches
-# that the processor cannot predict.
+# for each placement. Replaying a path takes one comparison a level, where sifting a heap takes two.
 #
 # In both, item i has the children 2i and 2i + 1, and with n entrants the leaves are the items n to 2n - 1.
 
@@ -9,50 +8,45 @@ from libc.string cimport memcpy
 
 from vecsched._engine.containers.basics cimport NEVER
 from vecsched._engine.containers.heap cimport Entry
-from vecsched._engine.containers.slab cimport Slab, append_int, ints, longs, slab_extend
+from vecsched._engine.containers.slab cimport Slab, append_int, ints, slab_extend
 
 cdef enum:
     LEAF_BITS = 17  # enough for the largest number of queues
 
 
+cdef extern from *:
+    ctypedef int64_t int128_t "__int128"
+
+
 # A loser tree finds the least entry, and only that entry's key may change. Item 0 holds the winner, and every
-# other item the loser of its match. Keys and tiebreaks are in separate arrays, since the compiler would otherwise
-# pair them in a vector register, which is slow to compare.
+# other item the loser of its match. An item is one number, so that one comparison settles a match:
+#
+#     | key: 64 | 0 | tiebreak: 46 | the entrant's leaf: 17 |
 cdef struct LoserTree:
-    Slab keys
-    Slab tiebreaks  # each has its entrant's leaf in the low bits, so no two are equal
+    Slab matches
     Slab ids  # by leaf
     int32_t remaining  # entrants that have not been retired
 
 
-cdef inline int64_t _tiebreak_of(Entry entry, int32_t leaf) noexcept nogil:
-    return min(entry.tiebreak, (1LL << 46) - 1) << LEAF_BITS | leaf
+cdef inline int128_t* _matches_of(const LoserTree* tree) noexcept nogil:
+    return <int128_t*>tree.matches.data
+
+
+cdef inline int128_t _packed(Entry entry, int32_t leaf) noexcept nogil:
+    return <int128_t>entry.key * (<int128_t>1 << 64) | (min(entry.tiebreak, (1LL << 46) - 1) << LEAF_BITS | leaf)
 
 
 cdef inline int32_t _winning_leaf(const LoserTree* tree) noexcept nogil:
-    return longs(&tree.tiebreaks)[0] & (1 << LEAF_BITS) - 1
-
-
-cdef inline bint _beats(int64_t key, int64_t tiebreak, int64_t other_key, int64_t other_tiebreak) noexcept nogil:
-    # This compares the pairs lexicographically. A smaller tiebreak adds one to the other key, which for
-    # integers turns `<` into `<=`. Keys are below NEVER, so the sum cannot overflow.
-    return key < other_key + (tiebreak < other_tiebreak)
-
-
-cdef inline void _play_match(int64_t* keys, int64_t* tiebreaks, int32_t at, bint keeps_loser) noexcept nogil:
-    cdef int32_t left = 2 * at, right = 2 * at + 1
-    cdef int32_t kept = left + (_beats(keys[right], tiebreaks[right], keys[left], tiebreaks[left]) ^ keeps_loser)
-    keys[at], tiebreaks[at] = keys[kept], tiebreaks[kept]
+    return <int32_t>(_matches_of(tree)[0] & (1 << LEAF_BITS) - 1)
 
 
 cdef inline void loser_tree_clear(LoserTree* tree) noexcept nogil:
-    tree.keys.used = tree.tiebreaks.used = tree.ids.used = 0
+    tree.matches.used = tree.ids.used = 0
 
 
 cdef inline int loser_tree_add(LoserTree* tree, Entry entry) except -1 nogil:
-    cdef int32_t leaf = slab_extend(&tree.keys, 1)
-    slab_extend(&tree.tiebreaks, 1)
-    longs(&tree.keys)[leaf], longs(&tree.tiebreaks)[leaf] = entry.key, _tiebreak_of(entry, leaf)
+    cdef int32_t leaf = slab_extend(&tree.matches, 1)
+    _matches_of(tree)[leaf] = _packed(entry, leaf)
     return append_int(&tree.ids, entry.id)
 
 
@@ -62,18 +56,15 @@ cdef inline int loser_tree_build(LoserTree* tree) except -1 nogil:
     tree.remaining = count
     if count <= 1:
         return 0
-    slab_extend(&tree.keys, count)
-    slab_extend(&tree.tiebreaks, count)
-    cdef int64_t* keys = longs(&tree.keys)
-    cdef int64_t* tiebreaks = longs(&tree.tiebreaks)
-    memcpy(keys + count, keys, count * sizeof(int64_t))
-    memcpy(tiebreaks + count, tiebreaks, count * sizeof(int64_t))
+    slab_extend(&tree.matches, count)
+    cdef int128_t* matches = _matches_of(tree)
+    memcpy(matches + count, matches, count * sizeof(int128_t))
     # Find the winners from the bottom up, and then replace each by the loser from the top down.
     for at in range(count - 1, 0, -1):
-        _play_match(keys, tiebreaks, at, False)
-    keys[0], tiebreaks[0] = keys[1], tiebreaks[1]
+        matches[at] = min(matches[2 * at], matches[2 * at + 1])
+    matches[0] = matches[1]
     for at in range(1, count):
-        _play_match(keys, tiebreaks, at, True)
+        matches[at] = max(matches[2 * at], matches[2 * at + 1])
     return 0
 
 
@@ -82,26 +73,22 @@ cdef inline int32_t loser_tree_winner(const LoserTree* tree) noexcept nogil:
 
 
 cdef inline void loser_tree_replay(LoserTree* tree, Entry entry) noexcept nogil:
-    """Give the winner a new key, which must be below NEVER, and replay its matches up to the root."""
-    cdef int64_t* keys = longs(&tree.keys)
-    cdef int64_t* tiebreaks = longs(&tree.tiebreaks)
+    """Give the winner a new key, and replay its matches up to the root."""
+    cdef int128_t* matches = _matches_of(tree)
     cdef int32_t leaf = _winning_leaf(tree)
     cdef size_t at = <size_t>(tree.ids.used + leaf) >> 1
-    cdef int64_t swap, other_key, other_tiebreak, key = entry.key, tiebreak = _tiebreak_of(entry, leaf)
+    cdef int128_t other, winner = _packed(entry, leaf)
     while at:
-        other_key, other_tiebreak = keys[at], tiebreaks[at]
-        # XOR with `swap` exchanges the two tiebreaks if the other entrant wins, and otherwise changes nothing.
-        swap = (other_tiebreak ^ tiebreak) & -<int64_t>_beats(other_key, other_tiebreak, key, tiebreak)
-        keys[at], tiebreaks[at] = max(key, other_key), other_tiebreak ^ swap
-        key, tiebreak = min(key, other_key), tiebreak ^ swap
+        other = matches[at]
+        matches[at], winner = max(other, winner), min(other, winner)
         at >>= 1
-    keys[0], tiebreaks[0] = key, tiebreak
+    matches[0] = winner
 
 
 cdef inline void loser_tree_retire(LoserTree* tree) noexcept nogil:
     """Take the winner out of the tournament."""
     tree.remaining -= 1
-    loser_tree_replay(tree, Entry(NEVER - 1, NEVER, 0))
+    loser_tree_replay(tree, Entry(NEVER, NEVER, 0))
 
 
 # A winner tree finds the highest score, the first leaf on a tie, and any entrant's score may change.

@@ -6,7 +6,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 from vecsched._engine.containers.basics cimport NONE
-from vecsched._engine.state.constants cimport CPU, DISK, FIXED_AXES, GPU, MEMORY, SLOTS
+from vecsched._engine.state.constants cimport FIXED_AXES
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.work cimport FitPredicate, InternedDemand, PodSetPlan
 
@@ -57,13 +57,13 @@ cdef inline bint has_total(
     """Tell whether a vector has a demand's total of every resource, whatever the GPU models."""
     cdef const int64_t* minimum = &predicate.minimum[0]
     cdef int32_t i
-    cdef bint enough = (
-        (vector[CPU] >= minimum[CPU]) & (vector[MEMORY] >= minimum[MEMORY]) & (vector[DISK] >= minimum[DISK])
-        & (vector[GPU] >= minimum[GPU]) & (vector[SLOTS] >= minimum[SLOTS])
-    )
+    for i in range(FIXED_AXES):
+        if vector[i] < minimum[i]:
+            return False
     for i in range(demand.custom_count):
-        enough &= vector[demand.custom[i].axis] >= demand.custom[i].amount + predicate.overcommit
-    return enough
+        if vector[demand.custom[i].axis] < demand.custom[i].amount + predicate.overcommit:
+            return False
+    return True
 
 
 cdef inline void add_total(int64_t* vector, const InternedDemand* demand, int64_t sign) noexcept nogil:

@@ -197,12 +197,15 @@ cdef int _reserve_cluster(
     """Reserve the chosen models and nodes on a cluster, or with a NULL `choice` all that the head could use."""
     cdef uint64_t short_of[AXIS_WORDS]
     cdef int32_t i, first = s.reservations.on_nodes.used
+    cdef const int16_t* models = NULL
+    if choice:
+        models = &choice.models[0]
     memset(short_of, 0, sizeof(short_of))
     if assigns_nodes(s, cluster) and choice:
         reserve_chosen_nodes(s, request, choice, short_of)
     elif assigns_nodes(s, cluster):
         reserve_every_node(s, request, cluster, short_of)
-    if may_share and _share_reservation(s, request, cluster, &choice.models[0] if choice else NULL, short_of):
+    if may_share and _share_reservation(s, request, cluster, models, short_of):
         for i in range(first, s.reservations.on_nodes.used):
             node_reservation_at(s, i).is_shared = True
     return 0

@@ -94,8 +94,7 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.reservations.vectors, sizeof(int64_t))
 
     _open_heap(s, &s.tick.by_priority)
-    _open_slab(s, &s.tick.turns.keys, sizeof(int64_t))
-    _open_slab(s, &s.tick.turns.tiebreaks, sizeof(int64_t))
+    _open_slab(s, &s.tick.turns.matches, sizeof(int128_t))
     _open_slab(s, &s.tick.turns.ids, sizeof(int32_t))
 
     _open_slab(s, &s.dirty.actions, sizeof(int32_t))

@@ -5,15 +5,6 @@
 # The path is made of the same functions as the general one, and if the action does not fit it changes nothing.
 # tests/properties/test_fast_paths.py checks that turning it off changes no decision.
 
-cdef inline bint _is_plain_turn(const Core* s, const QueueState* q) noexcept nogil:
-    if not (s.settings.is_plain and q.config.is_plain and s.reservations.shared.used == 0):
-        return False
-    if q.backlog.trees[IN_ORDER] != NONE or q.backlog.fresh.first == NONE:
-        return False
-    cdef const Action* action = action_at(s, q.backlog.fresh.first)
-    return action.extra == NONE and demand_of(s, action).is_plain
-
-
 cdef inline int32_t _best_by_totals(const Core* s, const InternedDemand* demand, ClusterList route) noexcept nogil:
     cdef ClusterRank rank, best_rank = lowest_rank()
     cdef int32_t cluster, best = NONE
@@ -25,30 +16,49 @@ cdef inline int32_t _best_by_totals(const Core* s, const InternedDemand* demand,
     return best
 
 
-cdef inline bint take_express_turn(Core* s, int32_t queue) except -1 nogil:
+cdef inline void _prefetch_action(const Core* s, int32_t action_id) noexcept nogil:
+    prefetch(action_at(s, action_id))
+    prefetch(&action_at(s, action_id).seq)
+    prefetch(&action_at(s, action_id).expected_us)
+
+
+cdef inline bint _take_express_turn(Core* s, int32_t queue) except -1 nogil:
     """Start the first action of a queue if the turn is plain and it fits, and tell whether that was done."""
     cdef QueueState* q = queue_at(s, queue)
-    if not _is_plain_turn(s, q):
-        return False
     cdef int32_t action_id = q.backlog.fresh.first
-    cdef const Action* action = action_at(s, action_id)
+    if not (q.config.is_plain and q.backlog.trees[IN_ORDER] == NONE and action_id != NONE):
+        return False
+    cdef Action* action = action_at(s, action_id)
     cdef const InternedDemand* demand = demand_of(s, action)
     cdef const FitPredicate* predicate = &demand.predicates[EXACT]
     cdef const int64_t* quota = remaining_of(s, queue)
-    cdef Choice choice
-    if not has_total(quota, demand, predicate):
+    if not (action.extra == NONE and demand.is_plain and has_total(quota, demand, predicate)):
         return False
-    begin_choice(s, &choice, _best_by_totals(s, demand, q.config.route))
-    if choice.cluster == NONE:
+    cdef Charge charge = Charge(demand, &action.model, queue, _best_by_totals(s, demand, q.config.route), NONE, True)
+    if charge.cluster == NONE:
         return False
-    cdef const int64_t* available = available_on(s, choice.cluster)
+    cdef const int64_t* available = available_on(s, charge.cluster)
     if demand.gpu_set_count:
-        if not choose_only_model(s, demand, predicate, choice.cluster, available, quota, available, choice.models):
+        if not choose_only_model(s, demand, predicate, charge.cluster, available, quota, available, &action.model):
             return False
     if action.next != NONE:
-        prefetch(action_at(s, max(action_at(s, action.next).next, 0)))
+        _prefetch_action(s, max(action_at(s, action.next).next, 0))
+    begin_plain_attempt(s, action_id, action, q, &charge)
     dequeue_fresh(s, q, action)
     set_next_lane(s, queue, True)
-    begin_attempt(s, action_id, demand, &choice)
-    s.tick.express_turns += 1
+    # The queue has no classes, so its next action is the next fresh one, and its warm lane is empty.
+    q.turn.next, q.turn.ordinary_left = action.next, action.next != NONE
+    if action.next == NONE:
+        end_turn(s, queue)
+    elif s.tick.turns.remaining > 1:
+        loser_tree_replay(&s.tick.turns, serving_key(s, queue, action_at(s, action.next).seq))
     return True
+
+
+cdef int take_express_turns(Core* s) except -1 nogil:
+    """Take turns for as long as they are plain. The tournament's winner is then left to the general path."""
+    cdef int64_t taken = 0, most = s.tick.max_placements - s.outbox.placed.used
+    while taken < most and s.tick.turns.remaining and _take_express_turn(s, loser_tree_winner(&s.tick.turns)):
+        taken += 1
+    s.tick.express_turns += taken
+    return 0

@@ -35,9 +35,12 @@ cdef int _serve_queues(Core* s) except -1 nogil:
         loser_tree_build(turns)
         # 3. Let the winner take one step, until none of them can start anything more.
         while turns.remaining and not _must_stop_serving(s):
+            if s.settings.is_plain and s.reservations.shared.used == 0:
+                take_express_turns(s)
+                if not turns.remaining or _is_cut_short(s):
+                    break
             queue = loser_tree_winner(turns)
-            if not take_express_turn(s, queue):
-                take_turn(s, queue)
+            take_turn(s, queue)
             end_turn(s, queue)
     return 0
 
