@@ -47,10 +47,11 @@ def pytest_sessionstart():
     """Stop a sanitizer run that would test the ordinary binary. Each xdist worker checks its own."""
     if os.environ.get("VECSCHED_SANITIZE") != "1":
         return
-    binary = Path(importlib.import_module("vecsched._core").__file__)
-    code = binary.read_bytes()
-    if b"__asan_init" not in code or b"__ubsan_handle" not in code:
-        raise pytest.UsageError(f"{binary} was built without the sanitizers. Run `make sanitize`.")
+    for module in "vecsched._core", "vecsched._engine.cold":
+        binary = Path(importlib.import_module(module).__file__)
+        code = binary.read_bytes()
+        if b"__asan_init" not in code or b"__ubsan_handle" not in code:
+            raise pytest.UsageError(f"{binary} was built without the sanitizers. Run `make sanitize`.")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -66,7 +66,7 @@ def test_the_files_that_the_architecture_names_exist():
     code = [
         token.content for token in inlines_of(ROOT / "docs/architecture.md") if token.type == "code_inline"
     ]
-    paths = [text for text in code if re.fullmatch(r"[\w/]+(/|\.(py|pyx|pxi|toml))", text)]
+    paths = [text for text in code if re.fullmatch(r"[\w/]+(/|\.(py|pyx|pxi|pxd|pyi|toml))", text)]
     assert paths
     assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 

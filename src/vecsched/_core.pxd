@@ -1,4 +1,4 @@
-# What `_core.pyx` offers to `cold.pyx`: the `Engine` with its components, and some of the tick's functions.
+# What `_core.pyx` offers to `_engine/cold.pyx`: the `Engine` with its components, and some of the tick's functions.
 #
 # Each component pairs some of the tables in `Core` with the Python objects that belong to them. Its methods are in
 # the file of `_engine/api/` that has its name. `clear` starts it over, as a restore needs.
@@ -245,7 +245,7 @@ cdef class Engine:
     cdef object undelivered  # the `Decisions` of a tick that raised
 
 
-# The functions that `cold.pyx` calls, by the layer that defines them. Those calls go through a pointer.
+# The functions that `_engine/cold.pyx` calls, by the layer that defines them. Those calls go through a pointer.
 
 # state
 cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1
