@@ -37,17 +37,17 @@ cdef int _add_binding_heads(Core* s, const Action* action, int32_t extra_honor, 
     return 0
 
 
-cdef int _add_actions_ahead(Core* s, const Action* action, Heap* followers, Slab* starts) except -1 nogil:
+cdef int _add_actions_ahead(Core* s, const Action* action, Heap* next_in_class, Slab* starts) except -1 nogil:
     """Add the eligible actions of the same queue that are ahead of one, by merging its classes, up to the limit."""
     cdef const QueueState* q = queue_at(s, action.queue)
     cdef const Action* ahead
     cdef int32_t next_first = first_eligible(s, q, IN_ORDER, before_all())
     while starts.used <= _MOST_AHEAD:
-        if next_first != NONE and goes_before(queue_order(action_at(s, next_first)), first_in_order(followers)):
+        if next_first != NONE and goes_before(queue_order(action_at(s, next_first)), first_in_order(next_in_class)):
             ahead = action_at(s, next_first)
             next_first = first_eligible(s, q, IN_ORDER, queue_order(ahead))
-        elif followers.size:
-            ahead = action_at(s, heap_pop(followers))
+        elif next_in_class.size:
+            ahead = action_at(s, heap_pop(next_in_class))
         else:
             break
         if not is_ahead_of(ahead, action):
@@ -55,7 +55,7 @@ cdef int _add_actions_ahead(Core* s, const Action* action, Heap* followers, Slab
         if not ahead.flags & NOMINATED:
             _add_start(starts, ahead)
         if ahead.next != NONE:
-            push_in_order(followers, queue_order(action_at(s, ahead.next)), ahead.next)
+            push_in_order(next_in_class, queue_order(action_at(s, ahead.next)), ahead.next)
     return 0
 
 
@@ -120,7 +120,7 @@ cdef int64_t _simulate(Core* s, _SimulatedStart* starts, int32_t count, Heap* en
 cdef int64_t estimate_start(Core* s, const Action* action, int32_t extra_honor) except? -1:
     """Return when a pending action is expected to start, or NEVER if that is unknown."""
     cdef Slab starts = empty_slab(sizeof(_SimulatedStart))
-    cdef Heap followers = Heap(NULL, 0, 0, NULL, 0), ends = Heap(NULL, 0, 0, NULL, 0)
+    cdef Heap next_in_class = Heap(NULL, 0, 0, NULL, 0), ends = Heap(NULL, 0, 0, NULL, 0)
     cdef int32_t i
     if action.flags & IN_BACKOFF:
         return max(extra_at(s, action.extra).ready_us, s.clock.now_us)
@@ -131,7 +131,7 @@ cdef int64_t estimate_start(Core* s, const Action* action, int32_t extra_honor) 
     try:
         _add_binding_heads(s, action, extra_honor, &starts)
         if queue_at(s, action.queue).head.mode != GREEDY:
-            _add_actions_ahead(s, action, &followers, &starts)
+            _add_actions_ahead(s, action, &next_in_class, &starts)
         if starts.used > _MOST_AHEAD:
             return NEVER
         _add_start(&starts, action)
@@ -140,5 +140,5 @@ cdef int64_t estimate_start(Core* s, const Action* action, int32_t extra_honor) 
         for i in range(starts.used):
             free_assignments(s, &(<_SimulatedStart*>starts.data)[i].assignments)
         slab_close(&starts)
-        free(followers.entries)
+        free(next_in_class.entries)
         free(ends.entries)

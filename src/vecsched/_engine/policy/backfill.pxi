@@ -2,12 +2,13 @@
 #
 # Under the backfill policies this is EASY backfill (Lifka, 1995): a candidate may start if it ends before the head's
 # shadow time, or fits in the spare that the head will not need. With predictions, candidates are taken shortest first
-# (Tsafrir, Etsion and Feitelson, 2007). Strict and greedy queues use the same search, but only other queues'
-# reservations have a window for them.
+# (Tsafrir, Etsion and Feitelson, 2007). The time up to a shadow time is its reservation's *window*. Strict and
+# greedy queues use the same search. Their own heads have no window, but they may use those of other queues' heads.
+# An *exempt child* ignores every reservation, because a head is waiting for its parent (`accounting/parents.pxi`).
 #
 # The search goes through classes and not actions. Within a tick, what is available and what is spare only shrink, so
 # a class that fails because of its demand is done with. A class that fails because its first action is too long is
-# followed action by action, since a later one may have a shorter `max_runtime`.
+# tried action by action, since a later one may have a shorter `max_runtime`.
 #
 # Invariant: no action that starts here delays a head whose reservation it honors.
 
@@ -22,7 +23,8 @@ cdef void _update_bound(Core* s, int32_t queue) noexcept nogil:
     cdef const int64_t* amounts
     cdef int32_t cluster, axis
     if q.head.mode == BACKFILL or s.reservations.exempts_children:
-        # A backfill queue counts the candidates that reservations refuse, so it must see them. Children ignore them.
+        # A backfill queue counts the candidates that reservations refuse, so they must not be skipped. Nor must
+        # exempt children, which reservations do not bind.
         request.honor = HONOR_NONE
     elif quota_at(s, queue).lend != LEND_ANY:
         request.honor = HONOR_OWN
@@ -42,10 +44,10 @@ cdef inline void _tighten_bound(Core* s, int32_t queue) noexcept nogil:
         _update_bound(s, queue)
 
 
-cdef inline int _follow_class(Core* s, QueueState* q, const Action* action) except -1 nogil:
+cdef inline int _queue_next_of_class(Core* s, QueueState* q, const Action* action) except -1 nogil:
     """Make the next action of the same class a candidate too."""
     if action.next != NONE:
-        push_in_order(&q.backfill.followers, candidate_order(s, action_at(s, action.next)), action.next)
+        push_in_order(&q.backfill.next_in_class, candidate_order(s, action_at(s, action.next)), action.next)
     return 0
 
 
@@ -54,9 +56,9 @@ cdef int begin_backfill(Core* s, int32_t queue) except -1 nogil:
     cdef const Action* head = action_at(s, q.head.action)
     q.backfill.cursor = before_all() if q.backlog.by_estimate else queue_order(head)
     q.backfill.cutoff = after_all() if q.config.backfill_depth else q.backfill.cursor
-    q.backfill.tried = q.backfill.followers.size = 0
+    q.backfill.tried = q.backfill.next_in_class.size = 0
     _update_bound(s, queue)
-    return _follow_class(s, q, head)
+    return _queue_next_of_class(s, q, head)
 
 
 cdef inline bint is_cut_off(const Core* s, const Action* action) noexcept nogil:
@@ -68,18 +70,18 @@ cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
     """Return the next action in candidate order that is within the bound, or NONE."""
     cdef BackfillSearch* search = &q.backfill
     cdef int32_t tree = BY_ESTIMATE if q.backlog.by_estimate else IN_ORDER
-    cdef int32_t follower, next = NONE
+    cdef int32_t queued, next = NONE
     cdef OrderKey key = after_all()
     search.bound[ELIGIBILITY] = eligibility_limit(q)
     cdef int32_t class_id = treap_first(s, q.backlog.trees[tree], search.cursor, search.bound)
     if class_id != NONE:
         next = class_at(s, class_id).actions.first
         key = candidate_order(s, action_at(s, next))
-    while goes_before(first_in_order(&search.followers), key):
-        follower = heap_pop(&search.followers)
-        class_id = action_at(s, follower).class_id
+    while goes_before(first_in_order(&search.next_in_class), key):
+        queued = heap_pop(&search.next_in_class)
+        class_id = action_at(s, queued).class_id
         if is_within(treap_node_at(s, class_at(s, class_id).treap_nodes[tree]).measures, search.bound):
-            next, key = follower, candidate_order(s, action_at(s, follower))
+            next, key = queued, candidate_order(s, action_at(s, queued))
     search.cursor = key
     return next
 
@@ -94,20 +96,21 @@ cdef inline void _count_try(QueueState* q) noexcept nogil:
         q.backfill.cutoff = q.backfill.cursor
 
 
-cdef inline bint _leaves_head_its_run(
+cdef inline bint _leaves_room_under_run_caps(
     const Core* s, const Action* action, const PlacementRequest* request
 ) noexcept nogil:
+    """Tell whether the head could still start under the queue's run caps after this action had."""
     return request.is_exempt or not takes_heads_place(s, action)
 
 
 cdef inline bint _start_if_admitted(Core* s, int32_t action_id, const PlacementRequest* request) except -1 nogil:
     cdef const Action* action = action_at(s, action_id)
     cdef Choice choice
-    if not (_leaves_head_its_run(s, action, request) and choose(s, request, &choice)):
+    if not (_leaves_room_under_run_caps(s, action, request) and choose(s, request, &choice)):
         return False
-    # If it was the first of its class, the treap will offer the next one.
+    # The treap of classes offers only the first action of each, so the one after any other must be queued here.
     if action.previous != NONE:
-        _follow_class(s, queue_at(s, action.queue), action)
+        _queue_next_of_class(s, queue_at(s, action.queue), action)
     start_action(s, action_id, request, &choice)
     return True
 
@@ -129,7 +132,7 @@ cdef bint _try_backfill(Core* s, int32_t action_id) except -1 nogil:
     if _start_if_admitted(s, action_id, &request):
         return True
     # 4. It would delay a head. The next of its class may be shorter.
-    _follow_class(s, q, action)
+    _queue_next_of_class(s, q, action)
     return False
 
 
@@ -144,12 +147,12 @@ cdef bint _try_overtaking(Core* s, int32_t action_id) except -1 nogil:
         set_end(&request, NEVER)
     if _start_if_admitted(s, action_id, &request):
         return True
-    # 2. If only its length stopped it, that counts as a try, and the next of its class may be shorter.
+    # 2. If only its runtime stopped it, that counts as a try, and the next of its class may be shorter.
     set_end(&request, s.clock.now_us)
-    if may_use_windows and s.reservations.any_window and _leaves_head_its_run(s, action, &request):
-        if could_start(s, &request):
+    if may_use_windows and s.reservations.any_window:
+        if _leaves_room_under_run_caps(s, action, &request) and could_start(s, &request):
             _count_try(q)
-            _follow_class(s, q, action)
+            _queue_next_of_class(s, q, action)
             return False
     _tighten_bound(s, action.queue)
     return False
@@ -173,6 +176,6 @@ cdef bint start_next_candidate(Core* s, int32_t queue) except -1 nogil:
         if action_id == q.head.action or (only_children and not is_exempt(s, action)):
             continue
         if action.flags & NOMINATED:
-            _follow_class(s, q, action)  # it waits for its victims
+            _queue_next_of_class(s, q, action)  # it waits for its victims
         elif _try_backfill(s, action_id) if q.head.mode == BACKFILL else _try_overtaking(s, action_id):
             return True

@@ -116,7 +116,7 @@ def pending_for_cluster(Engine e, str name):
 
 
 cdef dict _read_histograms(const Core* s, const int32_t* waits):
-    cdef const WaitHistogram* histogram
+    cdef WaitHistogram* histogram
     cdef dict found = {}
     for code, reason in REASONS.items():
         if waits[code]:

@@ -155,7 +155,7 @@ cdef int size_buffers_for_demand(Core* s, int64_t pod_count) except -1:
 
 
 cdef void close_queue(QueueState* q) noexcept:
-    free(q.backfill.followers.entries)
+    free(q.backfill.next_in_class.entries)
     free(q.head.cached_shadow)
 
 

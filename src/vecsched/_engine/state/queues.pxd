@@ -122,7 +122,7 @@ cdef struct BackfillSearch:
     OrderKey cutoff  # the last candidate that `backfill_depth` allowed
     int64_t bound[MEASURE_COUNT]  # no class that requests more than this can start
     int64_t bound_placements  # how many placements the tick had made when `bound` was worked out
-    Heap followers  # candidates that are not the first of their class
+    Heap next_in_class  # candidates that are not the first of their class
 
 
 # The waits that had one reason.
