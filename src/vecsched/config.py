@@ -28,10 +28,11 @@ from vecsched.model import (
 )
 from vecsched.model.cluster import check_totals, check_tracked, tracked_nodes
 from vecsched.model.enums import Choice
-from vecsched.model.errors import inside, invalid, nearest, quote, unknown_key
+from vecsched.model.errors import inside, invalid, nearest, quote, relocate, unknown_key
 from vecsched.model.limits import MAX_CLUSTERS, MAX_QUEUES
 from vecsched.model.names import parse_list
 from vecsched.model.resources import arguments_of, as_resources
+from vecsched.model.tenant_tree import check_ancestry
 
 T = TypeVar("T")
 
@@ -63,7 +64,7 @@ class Fleet:
 
 
 class Additions(Fleet):
-    """A fleet to be added to another, whose clusters and tenants its queues may name."""
+    """A fleet to be added to another, whose clusters and tenants it may name."""
 
     def _check_names(self) -> None:
         """Left to the one who adds it, and knows the other."""
@@ -151,12 +152,50 @@ def _check_length(items: tuple[Any, ...], cls: type) -> None:
         raise invalid(message, _MOST[cls])
 
 
-def check_names(fleet: Fleet, clusters: Iterable[str] = (), tenants: Iterable[str] = ()) -> None:
-    """Refuse a queue that names a cluster or a tenant which is neither in the fleet nor among these."""
+def check_names(fleet: Fleet, clusters: Iterable[str] = (), tenants: Iterable[Tenant] = ()) -> None:
+    """Refuse a name that is neither in the fleet nor among these, and tenants that form no valid tree."""
     # A file of queues alone is for clusters that are added later.
     if known := dict.fromkeys([*(each.name for each in fleet.clusters), *clusters]):
         _check_routes(fleet.queues, known)
-    _check_tenants(fleet.queues, dict.fromkeys([*(each.name for each in fleet.tenants), *tenants]))
+    before = {each.name: each for each in tenants}
+    after = before | {each.name: each for each in fleet.tenants}
+    _check_tree(fleet.tenants, before, after)
+    _check_tenants(fleet.queues, after)
+
+
+def _check_tree(
+    listed: tuple[Tenant, ...], before: Mapping[str, Tenant], after: Mapping[str, Tenant]
+) -> None:
+    """Check the tree, and blame a fault on the nearest listed tenant that has a new parent."""
+    moved = {}
+    for index, tenant in enumerate(listed):
+        if tenant.parent is not None and tenant.parent not in after:
+            others = [name for name in after if name != tenant.name]
+            hint = nearest(tenant.parent, others) or " Add it under tenants, or leave parent out."
+            message = f"tenant {quote(tenant.name)}: there is no tenant {quote(tenant.parent)}.{hint}"
+            raise invalid(message, "tenants", index, "parent")
+        if tenant.name not in before or before[tenant.name].parent != tenant.parent:
+            moved[tenant.name] = index
+    for name in after if moved else ():
+        try:
+            check_ancestry(name, after)
+        except InvalidInput as error:
+            suspects = [*_cycle_above(name, after), *_path_up(name, after)]
+            relocate(error, "tenants", next(moved[each] for each in suspects if each in moved))
+            raise
+
+
+def _path_up(name: str | None, tenants: Mapping[str, Tenant]) -> list[str]:
+    """Return a tenant and those above it, each once, even if they form a cycle."""
+    path: dict[str, None] = {}
+    while name is not None and name not in path:
+        path[name] = None
+        name = tenants[name].parent
+    return list(path)
+
+
+def _cycle_above(name: str, tenants: Mapping[str, Tenant]) -> list[str]:
+    return _path_up(tenants[_path_up(name, tenants)[-1]].parent, tenants)
 
 
 def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
@@ -168,7 +207,7 @@ def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
                 raise invalid(message, "queues", index, "clusters", position)
 
 
-def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
+def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, Tenant]) -> None:
     for index, queue in enumerate(queues):
         if queue.tenant is not None and queue.tenant not in known:
             hint = nearest(queue.tenant, known) or " Add it under tenants, or take it off this queue."
