@@ -11,6 +11,7 @@ from vecsched._engine.queries.facts import KnownAction, QueueHead, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
     check_queue_references,
+    deferred_warnings,
     forget_ended,
     now,
     restore_and_track,
@@ -19,11 +20,14 @@ from vecsched._internal.control import (
 from vecsched._internal.queries import (
     Capacity,
     capacity_of,
+    explain_within,
     external_parts,
     external_usage,
+    fleet_warnings,
     gpu_model_of,
     node_external_usage,
     queue_gpus_by_model,
+    queue_warnings,
     submitted_count,
     tenant_gpus_by_model,
 )
@@ -55,8 +59,11 @@ __all__ = [
     "capacity_of",
     "check_queue_references",
     "cluster_tally",
+    "deferred_warnings",
+    "explain_within",
     "external_parts",
     "external_usage",
+    "fleet_warnings",
     "forget_ended",
     "gpu_model_of",
     "head_of",
@@ -66,6 +73,7 @@ __all__ = [
     "parse_demand",
     "queue_gpus_by_model",
     "queue_tally",
+    "queue_warnings",
     "read_action",
     "restore_and_track",
     "submitted_count",

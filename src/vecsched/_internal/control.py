@@ -1,6 +1,7 @@
 """Calls that the loops round the engine need, and that `Scheduler` does not offer to embedders."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 from vecsched._core import Decisions
 from vecsched._engine import cold
@@ -31,6 +32,11 @@ def restore_and_track(scheduler: Scheduler, records: Iterable[Record]) -> None:
     """Restore from a store's records, so that the next `take_changes` returns only what that store lacks."""
     scheduler.restore(records)
     cold.track_changes(scheduler)
+
+
+def deferred_warnings(scheduler: Scheduler) -> AbstractContextManager[None]:
+    """Have a series of changes log only the quota warnings that hold at its end."""
+    return scheduler._quota_log.deferred()
 
 
 def check_queue_references(scheduler: Scheduler, queue: Queue) -> None:

@@ -1,13 +1,16 @@
 """Read-only questions about the engine's state. A name must be of a queue, cluster or tenant that exists."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from vecsched._engine import cold
 from vecsched._engine.arrays.axes import FIXED_AXES, SLOTS, UNLIMITED, model_of
+from vecsched._engine.queries.messages import wait_from
 from vecsched._engine.queries.tallies import usage_from
 from vecsched.model import Resources
-from vecsched.model.results import Usage
+from vecsched.model.quota_warnings import quota_warnings
+from vecsched.model.results import Usage, Wait
 from vecsched.scheduler import Scheduler
 
 
@@ -20,6 +23,27 @@ class Capacity(NamedTuple):
     gpus: int | None
     accelerators: Mapping[str, int]
     custom: Mapping[str, int]
+
+
+def fleet_warnings(scheduler: Scheduler) -> list[str]:
+    """Return every warning about the guarantees and quotas."""
+    return quota_warnings(scheduler._layout.capacities, scheduler.queues.values(), scheduler.tenants)
+
+
+def queue_warnings(scheduler: Scheduler, queue: str) -> list[str]:
+    """Return the warnings about a queue, the tenants above it and the fleet as a whole."""
+    return scheduler._quota_log.about_queue(scheduler.queues[queue])
+
+
+def explain_within(scheduler: Scheduler, id: str, can_see: Callable[[str], bool]) -> Wait | None:
+    """Explain a wait, but name no party to an eviction whose queue fails `can_see`."""
+    if (facts := cold.facts_of_action(scheduler, id)) is None:
+        return None
+    if facts.evicted is not None and not can_see(facts.evicted.queue):
+        facts.evicted = None
+    shown = [victim for victim in facts.stopping if can_see(scheduler.status(victim).queue)]
+    facts.stopping = shown if shown == facts.stopping else [*shown, "another tenant's work"]
+    return wait_from(facts, scheduler._layout, partial(cold.match_pod_sets, scheduler))
 
 
 def submitted_count(scheduler: Scheduler, queue: str) -> int:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from vecsched._engine.arrays.axes import capacity_of, model_of
-from vecsched.model.accelerators import FAMILIES, allows
+from vecsched.model.accelerators import allows
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import quote
+from vecsched.model.quota_warnings import quota_warnings, unmatched_model
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import ABSENT, Trace
 
@@ -21,7 +22,7 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
             f"With no --fleet, the jobs run on {trace.clusters_note}: {trace.clusters[0].capacity}. "
             "Describe your nodes for figures that you can act on."
         )
-    notes += _on_caps(scenario)
+    notes += _on_quotas(scenario)
     used = set(scenario.routes)
     backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in scenario.queues if queue.name in used)
     if backfills and (trace.max_runtime_us == ABSENT).all():
@@ -50,30 +51,18 @@ def _on_cluster(cluster: Cluster) -> Iterator[str]:
         models = _models_of(cluster)
         for name in cluster.capacity.gpu_models:
             if not any(allows((name,), model) for model in models):
-                yield _unmatched(f"The capacity of cluster {quote(cluster.name)}", name, models)
+                yield unmatched_model(f"The capacity of cluster {quote(cluster.name)}", name, models)
 
 
-def _on_caps(scenario: Scenario) -> Iterator[str]:
-    # A cluster that is not described may have any model.
-    if any(capacity_of(cluster) is None for cluster in scenario.clusters):
-        return
-    models = {model for cluster in scenario.clusters for model in _models_of(cluster)}
-    for queue in scenario.queues:
-        for name in queue.max_accelerators:
-            if not any(allows((name,), model) for model in models):
-                yield _unmatched(f"max_accelerators of queue {quote(queue.name)}", name, models)
+def _on_quotas(scenario: Scenario) -> Iterator[str]:
+    capacities = {cluster.name: capacity_of(cluster) for cluster in scenario.clusters}
+    for warning in quota_warnings(
+        capacities, scenario.queues, {each.name: each for each in scenario.tenants}
+    ):
+        # A note is a sentence, but the name of a field keeps its case.
+        yield warning if warning.startswith(("guaranteed ", "max_")) else warning[0].upper() + warning[1:]
 
 
 def _models_of(cluster: Cluster) -> set[str]:
     hardware = (group.resources for group in cluster.nodes) if cluster.nodes else [cluster.capacity]
     return {model for each in hardware if each is not None and (model := model_of(each))}
-
-
-def _unmatched(place: str, name: str, models: set[str]) -> str:
-    found = ", ".join(
-        f"{model} of no stated model" if model in FAMILIES else model for model in sorted(models)
-    )
-    return (
-        f"{place} names {quote(name)}, which matches no hardware (found: {found or 'no accelerators'}). "
-        'Correct the name, or state the model on the hardware, as in gpu: "H100:8".'
-    )
