@@ -112,6 +112,7 @@ def test_a_bad_value_is_shown_beside_its_field_and_nothing_is_saved(site, page):
         ("Backfill depth", "many", "For no limit, leave it empty"),
         ("Tenant", "nobody", "does not exist"),
         ("Hold after", "soon", '"soon"'),
+        ("Half-life", "0s", "at least 1s"),
     ):
         field = page.get_by_label(label, exact=True)
         before = field.input_value()
@@ -130,6 +131,7 @@ def test_a_change_by_someone_else_is_shown_and_not_overwritten(site, page):
     for undone in ("5", ""):
         page.get_by_label("Depth", exact=True).fill(undone)
     page.get_by_label("Hold after").fill("Never")
+    page.get_by_label("Half-life").fill("7d")
     link(page, "Fleet").click()
     page.go_back()
     client.update_queue("default", priority=7, depth=77, max_resources={"cpu": 2})
@@ -141,7 +143,7 @@ def test_a_change_by_someone_else_is_shown_and_not_overwritten(site, page):
     expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
     saved = client.get("queues", "default")
     assert (saved["priority"], saved["max_resources"]) == (7, {"cpu": 2, "gpu": 3})
-    assert (saved["depth"], saved["hold_after"]) == (77, None)
+    assert (saved["depth"], saved["hold_after"], saved["half_life"]) == (77, None, 7 * 86_400)
 
 
 def test_a_lost_connection_is_shown_and_an_edit_outlasts_it(site, page):

@@ -6,6 +6,7 @@ import click
 
 from vecsched.cli import input_warnings, remote
 from vecsched.config import Additions, Fleet, check_names, from_plain, read_fleet
+from vecsched.model import Tenant
 from vecsched.model.quantities import counted
 
 
@@ -18,10 +19,11 @@ def command(path: str) -> None:
         def checked(data: object) -> Fleet:
             """The server checks the names too, but cannot say on which line they are."""
             fleet, known = from_plain(Additions, data), client.fleet()
-            check_names(fleet, *([each["name"] for each in known[key]] for key in ("clusters", "tenants")))
+            tenants = [from_plain(Tenant, each) for each in known["tenants"]]
+            check_names(fleet, [each["name"] for each in known["clusters"]], tenants)
             return fleet
 
-        client.apply(fleet := read_fleet(path, checked))
-        input_warnings.about_queues(client, list(fleet.queues))
+        warnings = client.apply(fleet := read_fleet(path, checked))
+        input_warnings.about_quotas([*fleet.queues, *fleet.tenants], warnings)
     parts = ((fleet.clusters, "cluster"), (fleet.queues, "queue"), (fleet.tenants, "tenant"))
     click.echo(f"Applied {', '.join(counted(len(values), noun) for values, noun in parts)}.")

@@ -23,7 +23,7 @@ def queue(name: str, as_json: bool, **given: Any) -> None:
     value = queue_fields.changed(Queue(name), given)
     with remote.connected() as client:
         created = client.create_queue(value)
-        input_warnings.about_queues(client, [value])
+        input_warnings.about_quotas([value], created.get("warnings", ()))
     remote.print_json(created) if as_json else click.echo(f"Created queue {value.name}.")
 
 
@@ -32,7 +32,7 @@ def queue(name: str, as_json: bool, **given: Any) -> None:
 @click.option(
     "--role", required=True, type=click.Choice(["admin", "submit", "worker", "read"], case_sensitive=False)
 )
-@click.option("--tenant", metavar="NAME", help="Hold a submit or read token to this tenant's queues.")
+@click.option("--tenant", metavar="NAME", help="Hold a submit or read token to the queues under this tenant.")
 @click.option("--cluster", metavar="NAME", help="Hold a worker token to this cluster.")
 @remote.json_option
 def token(name: str, role: str, tenant: str | None, cluster: str | None, as_json: bool) -> None:

@@ -13,8 +13,8 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from vecsched.cli import terminal
-from vecsched.cli.fit import Fit, fits_on
+from vecsched.cli import input_warnings, terminal
+from vecsched.cli.fit import Fit, fits_on, warnings_on
 from vecsched.config import Fleet, load_fleet
 from vecsched.demand import Workload, workloads_in
 from vecsched.model import Demand, InvalidInput, PodSet, Resources
@@ -73,6 +73,7 @@ def _fleet(path: str) -> Fleet:
             f"{path}: the fleet has no cluster.\n"
             'Add one, such as: clusters: [{name: east, capacity: {cpu: 768, gpu: "H100:64"}}]'
         )
+    input_warnings.about_quotas([*fleet.queues, *fleet.tenants], warnings_on(fleet))
     return fleet
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from vecsched._internal import fleet_warnings
 from vecsched.config import Fleet
 from vecsched.model import Demand, Rejected
 from vecsched.scheduler import Scheduler
@@ -43,6 +44,11 @@ def fits_on(fleet: Fleet, demands: Sequence[Demand]) -> list[Fit]:
         queues = tuple(_ask(whole, demand, queue, queue) for queue in whole.queues)
         results.append(Fit(any(answer.fits for answer in queues), tuple(answers), queues))
     return results
+
+
+def warnings_on(fleet: Fleet) -> list[str]:
+    """Return the warnings about a fleet's guarantees and quotas."""
+    return fleet_warnings(Scheduler(fleet.clusters, fleet.queues, fleet.tenants))
 
 
 def _ask(scheduler: Scheduler, demand: Demand, queue: str, name: str) -> Answer:

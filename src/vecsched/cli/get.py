@@ -94,5 +94,5 @@ def _changes(client: Client, read: Callable[[], list[dict[str, Any]]]) -> Iterat
 
 
 def _essence(item: dict[str, Any]) -> str:
-    # An estimate moves with the clock.
-    return json.dumps({**item, "wait": item.get("wait") and item["wait"]["reason"]})
+    # An estimate moves with the clock, and so does a share that counts past use.
+    return json.dumps({**item, "share": None, "wait": item.get("wait") and item["wait"]["reason"]})

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 import click
 
 from vecsched._plugins import KUBERNETES, Plugins
-from vecsched.model import Queue, Resources
-from vecsched.model.accelerators import allows
-from vecsched.model.errors import nearest, printable, quote
+from vecsched.model import Queue, Resources, Tenant
+from vecsched.model.errors import printable
 from vecsched.model.quantities import small_memory_warning
-
-if TYPE_CHECKING:
-    from vecsched.client import Client
+from vecsched.model.quota_warnings import subject_of
 
 
 def about_memory(resources: Resources | None, what: str) -> None:
@@ -21,18 +19,13 @@ def about_memory(resources: Resources | None, what: str) -> None:
         _warn(f"{what} is {warning}")
 
 
-def about_queues(client: Client, queues: list[Queue]) -> None:
-    clusters = client.fleet()["clusters"] if any(queue.max_accelerators for queue in queues) else []
-    shapes = [group["resources"] for each in clusters for group in each["nodes"]]
-    shapes += [each["capacity"] for each in clusters if each["capacity"]]
-    models = {model for shape in shapes for model in Resources(**shape).gpu_models}
-    for queue in queues:
-        place = f"queue {quote(queue.name)}"
-        about_memory(queue.max_resources, f"the limit of {place}")
-        about_memory(queue.guaranteed, f"the guarantee of {place}")
-        for model in queue.max_accelerators if models else ():
-            if not any(allows((model,), each) for each in models):
-                _warn(f"{place} limits {quote(model)}, which no cluster has.{nearest(model, models)}")
+def about_quotas(owners: Iterable[Queue | Tenant], warnings: Iterable[str]) -> None:
+    """Warn of amounts that seem to lack a unit, and print the `warnings` that the scheduler found."""
+    for owner in owners:
+        about_memory(owner.max_resources, f"the limit of {subject_of(owner)}")
+        about_memory(owner.guaranteed, f"the guarantee of {subject_of(owner)}")
+    for warning in warnings:
+        _warn(warning)
 
 
 def about_workload(documents: list[Any], path: str) -> None:

@@ -33,6 +33,24 @@ def _limit(item: Item) -> str:
     return ", ".join([*parts, *(f"{most} {model}" for model, most in item["max_accelerators"].items())])
 
 
+def _guarantee(item: Item) -> Resources | None:
+    return Resources(**item["guaranteed"]) if item["guaranteed"] else None
+
+
+def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
+    """Yield each tenant after its parent, with its name indented. One whose parent is absent is a root."""
+    names, children = {each["name"] for each in tenants}, dict[str | None, list[Item]]()
+    for each in tenants:
+        children.setdefault(each["parent"] if each["parent"] in names else None, []).append(each)
+
+    def under(parent: str | None, indent: str) -> Iterator[Item]:
+        for each in children.get(parent, ()):
+            yield {**each, "name": indent + each["name"]}
+            yield from under(each["name"], indent + "  ")
+
+    return under(None, "")
+
+
 def _capacity(cluster: Item) -> str:
     if not cluster["nodes"]:
         return str(Resources(**cluster["capacity"])) if cluster["capacity"] else "unknown"
@@ -82,6 +100,11 @@ _BUSY: Final[_Columns] = {
     "In flight": _field("in_flight"),
     "Used": lambda item: amounts(item["used"]),
 }
+_SHARING: Final[_Columns] = {
+    "Guarantee": _guarantee,
+    "Borrowed": lambda item: amounts(item["borrowed"]),
+    "Share": lambda item: terminal.percent(item["share"]),
+}
 _COLUMNS: Final[dict[str, _Columns]] = {
     "actions": {
         "Id": _field("id"),
@@ -98,6 +121,8 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Policy": _field("policy"),
         **_BUSY,
         "Limit": _limit,
+        **_SHARING,
+        "Tenant": _field("tenant"),
     },
     "clusters": {
         **_NAMED,
@@ -107,7 +132,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Capacity": _capacity,
         "Notes": _notes,
     },
-    "tenants": {"Name": _field("name"), **_BUSY, "Limit": _limit},
+    "tenants": {"Name": _field("name"), **_BUSY, "Limit": _limit, **_SHARING},
     "workers": {
         **_NAMED,
         "Cluster": _field("cluster"),
@@ -127,7 +152,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
 
 def print_table(kind: str, items: Sequence[Item]) -> None:
     result = terminal.table(list(_COLUMNS[kind]), [])
-    for item in items:
+    for item in _as_tree(items) if kind == "tenants" else items:
         cells = (column(item) for column in _COLUMNS[kind].values())
         result.add_row(*("-" if cell in (None, "") else printable(str(cell)) for cell in cells))
     console = terminal.console()
@@ -149,6 +174,17 @@ def ending(action: Item) -> str:
     return f"{action['id']} {state}{': ' + action['reason'].rstrip('.') if action['reason'] else ''}."
 
 
+def _evicted(eviction: Item) -> str:
+    if eviction["action"] is None:
+        taker = "another tenant's action"
+    else:
+        taker = f"{eviction['action']} of queue {eviction['queue']}"
+    if eviction["right"] == "priority":
+        return f"Evicted for {taker}, by higher priority."
+    guarantor = eviction["guarantor"]
+    return f"Evicted for {taker}, under {f'the guarantee of {guarantor}' if guarantor else 'a guarantee'}."
+
+
 def story(action: Item) -> Iterator[str]:
     """Say where an action stands, and how each attempt at it went."""
     id, state = action["id"], action["state"]
@@ -166,4 +202,5 @@ def story(action: Item) -> Iterator[str]:
             f"{each['outcome']} ({each['failure']})" if each["failure"] else each["outcome"] or "in flight"
         )
         reason = f", {each['reason'].rstrip('.')}" if each["reason"] else ""
-        yield f"Attempt {each['attempt']} on {workers}: {outcome}{reason}."
+        evicted = f" {_evicted(each['eviction'])}" if each.get("eviction") else ""
+        yield f"Attempt {each['attempt']} on {workers}: {outcome}{reason}.{evicted}"

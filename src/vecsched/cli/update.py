@@ -40,5 +40,5 @@ def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> 
         if drain or resume:
             fields["draining"] = drain
         updated = client.update_queue(name, **fields)
-        input_warnings.about_queues(client, [after])
+        input_warnings.about_quotas([after], updated.get("warnings", ()))
     remote.print_json(updated) if as_json else click.echo(f"Updated queue {name}; it is {updated['state']}.")

@@ -140,11 +140,12 @@ class Client:
         """Return the clusters, queues and tenants, as a fleet file would hold them."""
         return dict(self._call("GET", "/fleet"))
 
-    def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> None:
-        """Add or replace all that a fleet lists, or none of it."""
+    def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> list[str]:
+        """Add or replace all that a fleet lists, or none of it. Return warnings about the fleet's quotas."""
         if not isinstance(fleet, Fleet | Mapping):
             raise InvalidInput(f"apply takes a fleet, not {quote(fleet)}. Read a file with load_fleet.")
-        self._call("POST", "/fleet", fleet)
+        answer = self._call("POST", "/fleet", fleet, headers={"Prefer": "return=representation"})
+        return list(answer["warnings"]) if answer else []
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
         if not isinstance(queue, Queue | Mapping):

@@ -26,6 +26,15 @@ class WaitView(Struct):
     start_estimate: float | None
 
 
+class EvictionView(Struct):
+    """Who took an attempt's room, and by what right. The names are None if they are another tenant's."""
+
+    action: str | None
+    queue: str | None
+    right: str
+    guarantor: str | None
+
+
 class AttemptView(Struct):
     attempt: int
     cluster: str
@@ -38,6 +47,7 @@ class AttemptView(Struct):
     failure: str | None
     exit_code: int | None
     reason: str | None
+    eviction: EvictionView | None
 
 
 class ActionView(Struct):
@@ -128,7 +138,15 @@ def _attempt_view(each: Attempt) -> AttemptView:
         FAILURES.get(outcome or ""),
         code,
         reason,
+        None if each.eviction is None else EvictionView(**msgspec.structs.asdict(each.eviction)),
     )
+
+
+def hide_others(view: ActionView, can_see: Callable[[str], bool]) -> None:
+    """Take the names out of each eviction for a queue that the caller may not see."""
+    for attempt in view.attempts:
+        if (eviction := attempt.eviction) and eviction.queue is not None and not can_see(eviction.queue):
+            attempt.eviction = EvictionView(None, None, eviction.right, None)
 
 
 def wait_view(scheduler: Scheduler, wait: Wait | None, can_see: Callable[[str], bool]) -> WaitView | None:

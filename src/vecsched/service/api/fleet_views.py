@@ -9,6 +9,7 @@ from msgspec import Struct
 from vecsched._internal import (
     capacity_of,
     cluster_tally,
+    explain_within,
     external_usage,
     head_of,
     queue_gpus_by_model,
@@ -19,10 +20,12 @@ from vecsched._internal import (
     waiting_by_reason,
 )
 from vecsched.config import to_plain
+from vecsched.model import Resources
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
 from vecsched.scheduler import Scheduler
 from vecsched.service.api import action_views
+from vecsched.service.api.scope import is_under
 from vecsched.service.fleet.configuration import version_of
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import ClusterReport, Worker
@@ -52,7 +55,7 @@ def queue_view(
     s, head = state.scheduler, None
     queue, usage = s.queues[name], s.usage(queue=name)
     if (found := head_of(s, name)) is not None:
-        wait = action_views.wait_view(s, s.explain(found.action), can_see)
+        wait = action_views.wait_view(s, explain_within(s, found.action, can_see), can_see)
         head = {"action": found.action, "since": found.since, "pods": found.pods, "wait": wait}
     waiting = (
         state.cached(("waiting", name), lambda: waiting_by_reason(s, name, _CLASSES_COUNTED))
@@ -63,6 +66,7 @@ def queue_view(
         **to_plain(queue),
         "version": version_of(queue),
         **_usage_view(usage),
+        **_sharing_view(usage),
         "used_of_models": queue_gpus_by_model(s, name),
         "head": head,
         "waiting": {reason.value: count for reason, count in waiting.items()},
@@ -110,22 +114,40 @@ def capacity_view(scheduler: Scheduler, name: str) -> dict[str, Any] | None:
 
 
 def tenant_view(state: LeaderState, name: str) -> dict[str, Any]:
-    """`largest_run` is None unless `max_actions_per_run` is set. `submitted` is for this leader."""
+    """`largest_run` is None unless `max_actions_per_run` is set. `submitted` is for this leader.
+
+    `queues` are those that name the tenant itself. Every figure covers its whole subtree.
+    """
     s = state.scheduler
-    queues = [queue.name for queue in s.queues.values() if queue.tenant == name]
+    usage, subtree = s.usage(tenant=name), {each for each in s.tenants if is_under(s, each, name)}
+    queues = [queue for queue in s.queues.values() if queue.tenant in subtree]
     return {
         **to_plain(s.tenants[name]),
-        **_usage_view(s.usage(tenant=name)),
+        **_usage_view(usage),
+        **_sharing_view(usage),
         "used_of_models": tenant_gpus_by_model(s, name),
         **state.cached(("tenant", name), lambda: tenant_counts(s, name))._asdict(),
-        "submitted": sum(submitted_count(s, queue) for queue in queues),
-        "queues": queues,
+        "submitted": sum(submitted_count(s, queue.name) for queue in queues),
+        "queues": [queue.name for queue in queues if queue.tenant == name],
     }
 
 
 def amounts_view(usage: Usage) -> dict[str, Any]:
-    used = {name: getattr(usage.resources, name) for name in AMOUNTS}
-    return used | {"accelerators": dict(usage.accelerators), "custom": dict(usage.resources.custom)}
+    return _amounts_of(usage.resources, usage.accelerators)
+
+
+def borrowed_view(usage: Usage) -> dict[str, Any]:
+    """An amount is None if whether it is borrowed depends on the action."""
+    return _amounts_of(usage.borrowed or Resources(), usage.borrowed_accelerators)
+
+
+def _amounts_of(resources: Resources, accelerators: Mapping[str, int]) -> dict[str, Any]:
+    amounts = {name: getattr(resources, name) for name in AMOUNTS}
+    return amounts | {"accelerators": dict(accelerators), "custom": dict(resources.custom)}
+
+
+def _sharing_view(usage: Usage) -> dict[str, Any]:
+    return {"borrowed": borrowed_view(usage), "share": usage.share}
 
 
 def _usage_view(usage: Usage) -> dict[str, Any]:

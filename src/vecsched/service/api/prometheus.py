@@ -10,12 +10,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from vecsched._internal import head_of
+from vecsched.model.results import Usage
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.service.api.action_views import FAILURES
-from vecsched.service.api.fleet_views import amounts_view, capacity_view
+from vecsched.service.api.fleet_views import amounts_view, borrowed_view, capacity_view
 from vecsched.service.leader.state import LeaderState
 
 # Of queues, and of clusters. Those added later are summed under one name, so that series stay bounded.
+# Later tenants are left out: one may be under another, so their sum would count work twice.
 MAX_NAMED: Final = 200
 OTHERS: Final = "(others)"
 _RESOURCES: Final = {"cpu_milli": "cpu", "memory_bytes": "memory", "disk_bytes": "disk"}
@@ -46,7 +48,12 @@ def read(state: LeaderState) -> Sample:
 
 
 def families(sample: Sample, attempts: Mapping[tuple[str, str], int]) -> Iterator[Metric]:
-    yield from _of_queues(sample, _Labels(sample.stats.queues), attempts)
+    queues = _Labels(sample.stats.queues)
+    yield from _of_queues(sample, queues, attempts)
+    yield from _of_sharing(
+        "queue", "tenant", ((queues.of(n), each) for n, each in sample.stats.queues.items())
+    )
+    yield from _of_tenants(dict(islice(sample.stats.tenants.items(), MAX_NAMED)))
     yield from _of_clusters(sample, _Labels(sample.stats.clusters))
 
 
@@ -126,6 +133,59 @@ def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str
     yield _family(
         "attempts_ended_total", "Attempts by outcome and failure class.", "queue outcome failure", outcomes
     )
+
+
+def _of_tenants(tenants: Mapping[str, Tally]) -> Iterator[Metric]:
+    for name, text in (
+        ("pending", "Actions that wait under it."),
+        ("in_flight", "Actions in flight under it."),
+    ):
+        yield _family(
+            f"tenant_{name}", text, "tenant", ((key, getattr(each, name)) for key, each in tenants.items())
+        )
+    yield from _of_sharing("tenant", "parent", tenants.items())
+
+
+def _of_sharing(noun: str, above: str, tallies: Iterable[tuple[str, Tally]]) -> Iterator[Metric]:
+    """Yield the guarantee, use, borrowing and share of queues or of tenants, and their place in the tree."""
+    usages = [(label, tally.usage) for label, tally in tallies if tally.usage is not None]
+    guaranteed, used, borrowed = (list[tuple[str, str, str, float]]() for _ in range(3))
+    for label, usage in usages:
+        promised, in_use, beyond = (
+            _guarantee_of(usage),
+            _series(amounts_view(usage)),
+            _series(borrowed_view(usage)),
+        )
+        guaranteed += ((label, *key, amount) for key, amount in promised.items())
+        # What is guaranteed has its series while it is idle too, so that the three can be compared.
+        for key in promised | in_use:
+            used.append((label, *key, in_use.get(key, 0)))
+            borrowed.append((label, *key, beyond.get(key, 0)))
+    for name, text, rows in (
+        ("guaranteed", "Cores, bytes or devices that it is guaranteed.", guaranteed),
+        ("used", "Cores, bytes or devices that are charged to it.", used),
+        ("borrowed", "Cores, bytes or devices that it uses beyond its guarantee.", borrowed),
+    ):
+        scaled = ((label, kind, model, n / 1000 if kind == "cpu" else n) for label, kind, model, n in rows)
+        yield _family(f"{noun}_{name}", text, f"{noun} resource model", scaled)
+    shares = ((label, usage.share or 0) for label, usage in usages)
+    yield _family(f"{noun}_share", "Its dominant share of the fleet, with any past use.", noun, shares)
+    places = ((label, usage.parent or "", 1) for label, usage in usages if label != OTHERS)
+    yield _family(f"{noun}_info", "Always 1. It names the tenant directly above.", f"{noun} {above}", places)
+
+
+def _series(amounts: dict[str, Any]) -> dict[tuple[str, str], int]:
+    return {key: amount for key, _, amount in _amounts({}, amounts) if amount}
+
+
+def _guarantee_of(usage: Usage) -> dict[tuple[str, str], int]:
+    """Return the amounts that a guarantee names. A bare count of GPUs has no model."""
+    if (guaranteed := usage.guaranteed) is None:
+        return {}
+    amounts = {(resource, ""): getattr(guaranteed, key) for key, resource in _RESOURCES.items()}
+    amounts["gpu", "".join(guaranteed.gpu_models)] = guaranteed.gpus
+    amounts |= {(name, ""): amount for name, amount in guaranteed.custom.items()}
+    return {key: amount for key, amount in amounts.items() if amount is not None}
 
 
 def _of_clusters(sample: Sample, labels: _Labels) -> Iterator[Metric]:

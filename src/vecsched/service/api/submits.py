@@ -15,6 +15,7 @@ from vecsched.model.errors import inside, quote
 from vecsched.model.names import parse_name
 from vecsched.scheduler import Scheduler
 from vecsched.service.api.bodies import DemandBody, Submit
+from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
 from vecsched.service.storage.rows import LaunchSpec, Token, to_json
 
@@ -89,8 +90,8 @@ def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) ->
 
 def can_see(scheduler: Scheduler, token: Token) -> Callable[[str], bool]:
     """Return a test of whether a queue is within a token's scope."""
-    queues = scheduler.queues
-    return lambda name: token.tenant is None or (name in queues and queues[name].tenant == token.tenant)
+    queues, is_in_scope = scheduler.queues, can_see_tenant(scheduler, token)
+    return lambda name: token.tenant is None or (name in queues and is_in_scope(queues[name].tenant))
 
 
 def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:

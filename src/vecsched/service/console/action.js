@@ -6,6 +6,12 @@ import { clock, counted, duration, resources, sentence } from "./words.js";
 
 const LOG_KEPT = 200_000;
 
+function evicted({ action, queue, right, guarantor }) {
+  const taker = action === null ? "another tenant's action" : `${action} of queue ${queue}`;
+  const guarantee = guarantor === null ? "under a guarantee" : `under the guarantee of ${guarantor}`;
+  return `evicted for ${taker}, ${right === "priority" ? "by higher priority" : guarantee}`;
+}
+
 const ATTEMPT = [
   ["Attempt", (each) => each.attempt],
   ["Outcome", (each) => html`<${Badge} state=${each.outcome ?? (each.started_at ? "running" : "assigned")} />`],
@@ -13,7 +19,7 @@ const ATTEMPT = [
   ["Placed", (each) => clock(each.placed_at)],
   ["Lasted", (each) => duration((each.ended_at ?? now()) - each.placed_at), "figure"],
   ["Exit code", (each) => each.exit_code, "figure"],
-  ["Reason", ({ failure, reason }) => [failure, reason].filter(Boolean).join(": ") || null, "wide"],
+  ["Reason", ({ failure, reason, eviction }) => [failure, reason, eviction && evicted(eviction)].filter(Boolean).join(": ") || null, "wide"],
 ];
 
 function Waiting({ action: { wait, queue } }) {

@@ -20,6 +20,7 @@ export const FIELDS = [
   { key: "priority", title: "Priority", group: "Order", hint: "N, low, medium or high" },
   { key: "policy", title: "Policy", group: "Order", choices: POLICIES },
   { key: "weight", title: "Weight", group: "Order", hint: "Among equal priorities" },
+  { key: "half_life", title: "Half-life", group: "Order", empty: "inherited", hint: "Of past use, such as 7d", isTime: true },
   { key: "hold_after", title: "Hold after", group: "Order", empty: "never", hint: "When its head is overdue: a time, or auto", isTime: true },
   { key: "on_infeasible", title: "If infeasible", group: "Order", choices: ["wait", "fail"], hint: "If it could never start" },
   { key: "tenant", title: "Tenant", group: "Order", empty: "none" },

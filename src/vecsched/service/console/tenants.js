@@ -24,6 +24,7 @@ function Tenant({ tenant }) {
   ];
   const queues = tenant.queues.slice(0, 20).map((name, at) => html`${at > 0 && ", "}<${Link} page="queue" name=${name} />`);
   return html`<${Card} title=${tenant.name}>
+    ${tenant.parent !== null && html`<p class="soft">Under ${tenant.parent}</p>`}
     <${Meters} meters=${[...budgetOf(tenant), ...counts.filter((each) => each.used != null)]} />
     <p class="soft">${queues.length ? html`Queues: ${queues}${tenant.queues.length > 20 && ", …"}` : "No queue names it."}</p>
   <//>`;

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from vecsched._internal import deferred_warnings
 from vecsched.config import Fleet, check_names, from_plain, to_plain
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue
 from vecsched.model.errors import nearest, quote
 from vecsched.scheduler import Scheduler
 from vecsched.service.errors import not_found
 from vecsched.service.fleet import node_discovery
+from vecsched.service.fleet.tenant_order import tenant_steps
 from vecsched.service.storage.rows import (
     ClusterReport,
     ClusterWorker,
@@ -21,7 +23,11 @@ from vecsched.service.storage.rows import (
 
 
 def version_of(queue: Queue) -> str:
-    return short_digest(to_json(to_plain(queue)))
+    fields = to_plain(queue)
+    # A queue that sets no half-life has the version that releases without that field gave it.
+    if queue.half_life is None:
+        del fields["half_life"]
+    return short_digest(to_json(fields))
 
 
 def edited(before: Queue | None, fields: Mapping[str, Any]) -> Queue:
@@ -44,16 +50,17 @@ class Configuration:
     def apply(self, fleet: Fleet) -> None:
         """Add or replace all that a fleet lists."""
         s = self._scheduler
-        check_names(fleet, s.clusters, s.tenants)
+        check_names(fleet, s.clusters, s.tenants.values())
         clusters = [
             node_discovery.with_discovered_nodes(cluster, self._workers) for cluster in fleet.clusters
         ]
         steps: list[tuple[Iterable[Any], Mapping[str, Any], Callable[[Any], None], Callable[[str], None]]] = [
             (clusters, s.clusters, s.set_cluster, s.remove_cluster),
-            (fleet.tenants, s.tenants, s.set_tenant, s.remove_tenant),
+            (tenant_steps(s.tenants, fleet.tenants), s.tenants, s.set_tenant, s.remove_tenant),
             (fleet.queues, s.queues, s.set_queue, s.remove_queue),
+            (fleet.tenants, s.tenants, s.set_tenant, s.remove_tenant),
         ]
-        with ExitStack() as undo:
+        with deferred_warnings(s), ExitStack() as undo:
             for values, known, put, remove in steps:
                 for value in values:
                     if (before := known.get(value.name)) != value:

@@ -40,6 +40,15 @@ class Part(Struct, omit_defaults=True):
     verdict: tuple[str, int | None, str | None] | None = None
 
 
+class EvictedFor(Struct):
+    """The fields of the `Eviction` that stopped an attempt."""
+
+    action: str
+    queue: str
+    right: str
+    guarantor: str | None
+
+
 class Attempt(Struct):
     """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` come from its worst part."""
 
@@ -67,6 +76,7 @@ class Attempt(Struct):
     epoch: int = 0  # of the leader that placed it
     nodes: list[str] = []  # chosen for the pods of a cluster's worker
     note: str | None = None  # what its worker last said of it
+    eviction: EvictedFor | None = None
 
     @property
     def key(self) -> str:

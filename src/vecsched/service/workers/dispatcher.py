@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from vecsched._internal import ActionChange, Decisions
+from vecsched.model.results import Eviction
 from vecsched.scheduler import Scheduler
-from vecsched.service.storage.rows import Attempt, LogChunk, NodeWorker, Part, Worker
+from vecsched.service.storage.rows import Attempt, EvictedFor, LogChunk, NodeWorker, Part, Worker
 from vecsched.service.workers.assignments import AssignmentBuilder
 from vecsched.service.workers.registry import WorkerRegistry
 from vecsched.service.workers.reports import Report
@@ -82,16 +83,20 @@ class Dispatcher:
             self._track(attempt)
             self._changed[attempt.key] = attempt
         for stop in decisions.stops:
-            self._stop(self._by_action[stop.action], stop.cause.value, stop.grace)
+            self._stop(self._by_action[stop.action], stop.cause.value, stop.grace, stop.eviction)
 
     def _worker(self, name: str) -> Worker:
         worker = self._registry.rows.get(name)
         assert worker is not None, "the engine named an unknown worker"
         return worker
 
-    def _stop(self, attempt: Attempt, cause: str, grace: float) -> None:
+    def _stop(self, attempt: Attempt, cause: str, grace: float, eviction: Eviction | None = None) -> None:
         if attempt.stop_cause in (None, _GANG):
             attempt.stop_cause, attempt.grace = cause, grace
+            if eviction is not None:
+                attempt.eviction = EvictedFor(
+                    eviction.action, eviction.queue, eviction.right, eviction.guarantor
+                )
             self._changed[attempt.key] = attempt
 
     def report(self, worker: str, reports: Iterable[Report]) -> None:

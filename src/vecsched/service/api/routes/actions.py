@@ -8,7 +8,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
 from vecsched._boottime import boottime
-from vecsched._internal import known_actions
+from vecsched._internal import explain_within, known_actions
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction, Workload
 from vecsched.model.errors import quote
@@ -262,11 +262,13 @@ def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
 
 
 def _explain(state: LeaderState, token: Token, items: list[ActionView]) -> None:
-    s = state.scheduler
+    """Add why each pending action waits, and hide what is outside the token's scope."""
+    s, can_see = state.scheduler, submits.can_see(state.scheduler, token)
     known = known_actions(s, [item.id for item in items if item.state == "pending"])
     for item in items:
+        action_views.hide_others(item, can_see)
         if item.state == "pending" and item.id in known:
-            item.wait = action_views.wait_view(s, s.explain(item.id), submits.can_see(s, token))
+            item.wait = action_views.wait_view(s, explain_within(s, item.id, can_see), can_see)
 
 
 ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel, get_log)

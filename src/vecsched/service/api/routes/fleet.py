@@ -2,15 +2,17 @@
 
 from typing import Final
 
-from litestar import delete, get, patch, post
+from litestar import Response, delete, get, patch, post
 from litestar.params import FromPath
 
+from vecsched._internal import fleet_warnings, queue_warnings
 from vecsched.config import Additions, from_plain, to_plain
 from vecsched.model.errors import quote
 from vecsched.service.api import fleet_views, submits
 from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
 from vecsched.service.api.bodies import Fields
 from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
@@ -28,11 +30,21 @@ async def get_fleet(request: HttpRequest) -> Fields:
     return await caller_of(request).leader.query(query)
 
 
-@post("/fleet", status_code=204, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB))
-async def apply(request: HttpRequest) -> None:
-    """Add or replace all that a fleet lists, or none of it. What it leaves out stays."""
+@post("/fleet", status_code=200, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB))
+async def apply(request: HttpRequest) -> Response[Fields | None]:
+    """Add or replace all that a fleet lists, or none of it. What it leaves out stays.
+
+    The answer is 204, or with `Prefer: return=representation` 200 and the fleet's `warnings`.
+    """
     fleet = from_plain(Additions, await body_of(request, Fields))
-    await caller_of(request).leader.mutate(lambda state: state.configuration.apply(fleet))
+    wants_warnings = "return=representation" in request.headers.get("prefer", "").lower()
+
+    def mutation(state: LeaderState) -> Fields | None:
+        state.configuration.apply(fleet)
+        return {"warnings": fleet_warnings(state.scheduler)} if wants_warnings else None
+
+    answer = await caller_of(request).leader.mutate(mutation)
+    return Response(answer, status_code=200 if wants_warnings else 204)
 
 
 @get("/queues", rules=Rules(READERS, True, query=PAGED))
@@ -68,12 +80,16 @@ async def get_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
     return await leader.query(query)
 
 
+def _changed_queue(state: LeaderState, name: str) -> Fields:
+    return {**fleet_views.queue_view(state, name), "warnings": queue_warnings(state.scheduler, name)}
+
+
 @post("/queues", rules=Rules(ADMINS, body=Fields))
 async def create_queue(request: HttpRequest) -> Fields:
-    """Create a queue."""
+    """Create a queue. The answer is the queue, with any `warnings` about its guarantee and quota."""
     fields = await body_of(request, Fields)
     return await caller_of(request).leader.mutate(
-        lambda state: fleet_views.queue_view(state, state.configuration.create_queue(fields))
+        lambda state: _changed_queue(state, state.configuration.create_queue(fields))
     )
 
 
@@ -84,7 +100,7 @@ async def update_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
 
     def mutation(state: LeaderState) -> Fields:
         state.configuration.update_queue(name, fields)
-        return fleet_views.queue_view(state, name)
+        return _changed_queue(state, name)
 
     return await caller_of(request).leader.mutate(mutation)
 
@@ -136,7 +152,7 @@ async def list_tenants(request: HttpRequest, after: After = None, limit: Limit =
 
     def query(state: LeaderState) -> Page:
         s = state.scheduler
-        names = (name for name in s.tenants if token.tenant in (None, name))
+        names = filter(can_see_tenant(s, token), s.tenants)
         return page_of(names, lambda name: fleet_views.tenant_view(state, name), after, limit)
 
     return await leader.query(query)
@@ -146,18 +162,20 @@ async def list_tenants(request: HttpRequest, after: After = None, limit: Limit =
 async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
     """Show a tenant."""
     (leader, token), name = caller_of(request), name_in(name)
-    if token.tenant not in (None, name):
-        raise forbidden(f"this token is for tenant {quote(token.tenant)} only. Use another.")
-    return await leader.query(
-        lambda state: fleet_views.tenant_view(
-            state, require_existing("tenant", name, state.scheduler.tenants)
-        )
-    )
+
+    def query(state: LeaderState) -> Fields:
+        if not can_see_tenant(state.scheduler, token)(name):
+            raise forbidden(
+                f"this token is for tenant {quote(token.tenant)} and those under it. Use another."
+            )
+        return fleet_views.tenant_view(state, require_existing("tenant", name, state.scheduler.tenants))
+
+    return await leader.query(query)
 
 
 @delete("/tenants/{name:str}", rules=Rules(ADMINS))
 async def delete_tenant(request: HttpRequest, name: FromPath[str]) -> None:
-    """Delete a tenant that no queue names, and its tokens."""
+    """Delete a tenant that no queue and no other tenant names, and its tokens."""
     name = name_in(name)
 
     def mutation(state: LeaderState) -> None:

@@ -25,6 +25,7 @@ from vecsched.service.api.access import (
     from_database,
 )
 from vecsched.service.api.bodies import WhatIf
+from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import Refused
 from vecsched.service.fleet.configuration import edited
 from vecsched.service.leader.state import LeaderState
@@ -57,13 +58,15 @@ async def gpu_hours(
     request: HttpRequest, days: Annotated[int, QueryParameter(ge=1, le=3660)] = 30
 ) -> GpuReport:
     """Sum the GPU-hours of each tenant's queues over the last UTC days, today and work in flight included."""
-    token, now = caller_of(request).token, time.time()
+    (leader, token), now = caller_of(request), time.time()
     first = int(now // gpu_time.DAY) + 1 - days
     totals = await from_database(request, gpu_time.since, first, now)
+    names = {tenant for tenant, _ in totals}
+    shown = await leader.query(lambda state: set(filter(can_see_tenant(state.scheduler, token), names)))
     items = [
         GpuHours(tenant or None, queue, seconds / 3600)
         for (tenant, queue), seconds in sorted(totals.items())
-        if token.tenant in (None, tenant)
+        if tenant in shown
     ]
     return GpuReport(first * gpu_time.DAY, items)
 

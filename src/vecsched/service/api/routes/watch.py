@@ -9,8 +9,11 @@ from litestar.response import Stream
 
 from vecsched.service.api import submits
 from vecsched.service.api.access import READERS, Caller, HttpRequest, Rules, caller_of
+from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import Refused
 from vecsched.service.leader.feed import Event
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage.rows import Token
 from vecsched.worker.tasks import until_set
 
 _KEEP_ALIVE_SECONDS: Final = 3
@@ -29,14 +32,14 @@ async def _messages(caller: Caller, cursor: str) -> AsyncIterator[bytes]:
     with leader.feed.watching(None) as change:
         while leader.tokens.find(token.digest):
             try:
-                can_see = await leader.query(lambda state: submits.can_see(state.scheduler, token))
+                is_shown = await leader.query(lambda state: _filter_for(state, token))
             except Refused:
                 return
             events, cursor = leader.feed.after(cursor), leader.feed.cursor
             if events is None:
                 fields: list[dict[str, object]] = [{"kind": "reset"}]
             else:
-                fields = [_fields(each) for each in events if _is_shown(each, token.tenant, can_see)]
+                fields = [_fields(each) for each in events if is_shown(each)]
             if fields:
                 data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
                 yield b"%sid: %s\n\n" % (data, cursor.encode())
@@ -48,12 +51,17 @@ def _fields(event: Event) -> dict[str, object]:
     return {key: value for key, value in event._asdict().items() if value is not None}
 
 
-def _is_shown(event: Event, tenant: str | None, can_see: Callable[[str], bool]) -> bool:
-    if tenant is None or event.kind == "cluster":
-        return True
-    if event.kind == "tenant":
-        return event.name == tenant
-    return event.kind != "worker" and can_see(event.queue or event.name)
+def _filter_for(state: LeaderState, token: Token) -> Callable[[Event], bool]:
+    sees_queue, sees_tenant = submits.can_see(state.scheduler, token), can_see_tenant(state.scheduler, token)
+
+    def is_shown(event: Event) -> bool:
+        if token.tenant is None or event.kind == "cluster":
+            return True
+        if event.kind == "tenant":
+            return sees_tenant(event.name)
+        return event.kind != "worker" and sees_queue(event.queue or event.name)
+
+    return is_shown
 
 
 ROUTES: Final = (watch,)
