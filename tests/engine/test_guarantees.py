@@ -226,3 +226,31 @@ def test_an_overdue_head_beside_an_unlent_guarantee_is_not_starved_from_another_
     assert world.tick(at=10) == []
     world.finish("first")
     assert world.tick() == ["gang"]
+
+
+@every_kind(["gpu"], ["totals", "nodes"])
+def test_a_head_beside_an_unlent_guarantee_is_not_starved_by_backfill_on_another_model(world):
+    world.machines(group("new", gpu="H100:4"), group("old", gpu="A100:4"))
+    world.queue("keeper", guaranteed={"gpu": 4}, lend="none")
+    world.queue(policy="easy_backfill", hold_after=0)
+    world.running("first", gpu="A100:1")
+    world.submit("gang", gpu="H100:4")
+    assert world.tick() == []
+    world.submit("second", gpu="A100:1")
+    assert world.tick(at=10) == []
+    world.finish("first")
+    assert world.tick() == ["gang"]
+
+
+@every_kind(NOT_GPUS, ["totals"])
+@pytest.mark.parametrize("lend", ["any", "none"])
+def test_work_within_a_tenants_lent_guarantee_does_not_pass_a_reservation(world, lend):
+    world.machines(group("box", gpu=4, **world.units(8)))
+    world.tenant("lab", guaranteed=world.units(8))
+    world.queue("keeper", tenant="lab", guaranteed={"gpu": 1}, lend=lend)
+    world.queue("gangs", hold_after=0)
+    world.running("first", queue="keeper", **world.units(4))
+    world.submit("gang", queue="gangs", **world.units(8))
+    assert world.tick() == []
+    world.submit("second", queue="keeper", **world.units(4))
+    assert world.tick(at=10) == []
