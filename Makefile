@@ -23,7 +23,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
+.PHONY: demo test compare promises choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -36,6 +36,10 @@ test: install $(STAMPS)/tools
 compare: install $(STAMPS)/tools
 	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal \
 	tests/properties/test_against_model.py $(ARGS)
+
+promises: SEEDS = 20000
+promises: install $(STAMPS)/tools
+	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal tests/promises $(ARGS)
 
 choose-seeds: install $(STAMPS)/tools
 	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds

@@ -6,7 +6,20 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src/vecsched"
-TICK_LAYERS = "containers state fleet fit pending accounting lookahead gate policy explain tick api".split()
+TICK_LAYERS = [
+    "containers",
+    "state",
+    "fleet",
+    "fit",
+    "pending",
+    "accounting",
+    "lookahead",
+    "gate",
+    "policy",
+    "explain",
+    "tick",
+    "api",
+]
 COLD_LAYERS = ["config", "queries", "persist", "check"]
 LAYERS = TICK_LAYERS + COLD_LAYERS
 # The first sets every section up, and the second restores their counters.
@@ -125,7 +138,7 @@ def test_each_scratch_buffer_is_named_in_one_file(sources):
         ("s.tick.number += 1", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
         ("heap_pop(&s.tick.by_priority)", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
         ("cdef Tick* tick = &s.tick", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
-        ("s.scratch.best_victims", shared_scratch, {"best_victims": ["fit/fit.pxi", "policy/victims.pxi"]}),
+        ("s.scratch.best_victims", shared_scratch, {"best_victims": ["fit/fit.pxi", "policy/preemption.pxi"]}),
     ],
 )
 def test_a_violation_is_found(sources, line, check, expected):

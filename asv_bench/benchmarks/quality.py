@@ -62,7 +62,7 @@ class Packing:
 class Sharing:
     """Ten teams of the ITP log, each with a tenth of the fleet. Jobs save their work every 30 minutes."""
 
-    params = ["strict_quotas", "borrowing", "reclaim"]
+    params = ["strict_quotas", "borrowing", "reclaim", "past_use"]
     param_names = ["rule"]
 
     def setup(self, rule):
@@ -73,7 +73,13 @@ class Sharing:
         share = {"gpu": gpus // len(trace.queues)}
         quota = share if rule == "strict_quotas" else None
         queues = [
-            Queue(team, guaranteed=share, max_resources=quota, preempt=rule == "reclaim")
+            Queue(
+                team,
+                guaranteed=share,
+                max_resources=quota,
+                preempt=rule in ("reclaim", "past_use"),
+                half_life="7d" if rule == "past_use" else None,
+            )
             for team in trace.queues
         ]
         self.result = simulate(trace, attrs.evolve(fleet, queues=queues), preemptible=True, checkpoint="30m")

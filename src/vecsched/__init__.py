@@ -27,6 +27,7 @@ from vecsched.model import (
 )
 from vecsched.model.results import (
     Ended,
+    Eviction,
     Finalizer,
     Gate,
     Outcome,
@@ -63,6 +64,7 @@ __all__ = [
     "Demand",
     "Ended",
     "Environment",
+    "Eviction",
     "Finalizer",
     "Fleet",
     "Gate",

@@ -12,7 +12,7 @@ from vecsched._engine.fit.view cimport Choice, FitView, UsableClusters
 from vecsched._engine.gate.request cimport PlacementRequest
 from vecsched._engine.state.clusters cimport ClusterState, Node, Worker
 from vecsched._engine.state.core cimport Core
-from vecsched._engine.state.queues cimport ClusterList, Nomination, QueueState
+from vecsched._engine.state.queues cimport AxisSet, ClusterList, Head, Nomination, QueueState, QuotaNode
 from vecsched._engine.state.work cimport (
     Action, FitPredicate, HeadState, InternedDemand, OrderKey, PendingClass, PodSetPlan, TreapNode,
 )
@@ -125,6 +125,7 @@ cdef class FleetTables:
     cdef int clear(self, Core* s, Journal journal) except -1
     cdef int bind(self) except -1
     cdef int set_route(self, int32_t queue, cluster_names) except -1
+    cdef int clusters_changed(self) except -1
     cdef int rebuild(self) except -1
     cdef int rebuild_lending_groups(self) except -1
     cdef int decide_if_plain(self) except -1
@@ -185,6 +186,7 @@ cdef class ActionTable:
     cdef Journal journal
     cdef list objects  # OBJECT_COUNT for each action
     cdef dict end_reasons  # that the caller gave, by index
+    cdef dict evictions  # the last (attempt, `Eviction`) of each action that has been evicted, by index
     cdef list borrowers  # the `Placed` that borrow `objects`, oldest first
     cdef int64_t borrowed_from  # the first one's `ended_seq`
 
@@ -198,6 +200,7 @@ cdef class ActionTable:
     cdef int remove(self, int32_t action_id) except -1
     cdef int end_borrowing(self, int64_t ended_seq, int64_t most) except -1
     cdef int forget_oldest(self) except -1
+    cdef object eviction_of(self, int32_t action_id, int32_t attempt)
     cdef list oldest_first(self, action_ids)
 
 
@@ -250,7 +253,7 @@ cdef class Engine:
 # state
 cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1
 cdef int size_buffers_for_quotas(Core* s) except -1
-cdef void close_queue(QueueState* q) noexcept
+cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept
 cdef void close_cluster(ClusterState* c) noexcept
 
 # fleet
@@ -265,13 +268,19 @@ cdef int64_t* lane_above(const Core* s, int32_t level, int32_t leaf) noexcept no
 cdef int64_t cluster_key(const Core* s, int32_t cluster, bint upper) noexcept nogil
 cdef void drop_cluster_index(Core* s) noexcept
 cdef int32_t freest_worker(Core* s, ClusterState* c) except -1 nogil
+cdef double fair_share(const Core* s, int32_t quota_id, double weight) noexcept nogil
 
 # fit
 cdef int64_t pods_on_cluster(
     const Core* s, const PodSetPlan* plan, int32_t model, int32_t cluster, int32_t state
 ) noexcept nogil
 cdef int32_t refusing_lender(
-    const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+    const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view,
+    AxisSet* short,
+) noexcept nogil
+cdef int32_t fragmented_lender(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const Slab* pods,
+    const FitView* view,
 ) noexcept nogil
 cdef bint fits_cluster(
     Core* s, const InternedDemand* demand, const FitPredicate* predicate, int32_t cluster, const int64_t* available,
@@ -285,13 +294,15 @@ cdef bint is_feasible_on(Core* s, const InternedDemand* demand, int32_t queue, i
 cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t queue) noexcept nogil
 
 # pending
-cdef void update_least(const Core* s, TreapNode* node) noexcept nogil
+cdef void update_extremes(const Core* s, TreapNode* node) noexcept nogil
 cdef int64_t eligibility_of(const Core* s, const PendingClass* group, int32_t tree) noexcept nogil
 cdef void class_key_of(const Core* s, const Action* action, PendingClass* key) noexcept nogil
 cdef bint has_class_key(const PendingClass* group, const PendingClass* key) noexcept nogil
 cdef OrderKey key_in_tree(const Core* s, const Action* action, int32_t tree) noexcept nogil
-cdef int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil
+cdef Head* find_head(const Core* s, int32_t queue, int32_t action_id) noexcept nogil
 cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil
+cdef Head* add_later_head(Core* s, int32_t action_id, HeadState state) except NULL nogil
+cdef int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil
 cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil
 cdef int64_t unfinished_under(const Core* s, int32_t first, int32_t tenant, bint* live) noexcept nogil
 cdef void count_in_run(Core* s, int32_t run_id, int32_t in_flight, int64_t placements) noexcept nogil
@@ -303,7 +314,10 @@ cdef void keep_run(Core* s, Action* action) noexcept nogil
 cdef void invalidate_shadow_times(Core* s, int64_t until_us) noexcept nogil
 cdef void availability_changed(Core* s, int32_t cluster, bint grew, int64_t until_us) noexcept nogil
 cdef void fleet_changed(Core* s) noexcept nogil
+cdef void mark_shares_stale(Core* s) noexcept nogil
 cdef void resize_worker(Core* s, Worker* worker, int64_t slots) noexcept nogil
+cdef void note_outside_event(Core* s) noexcept nogil
+cdef void forget_lowest_preemptible_priority(Core* s) noexcept nogil
 cdef void free_histograms(Core* s, int32_t* waits) noexcept nogil
 cdef int64_t due_time(const Core* s, const Action* action) noexcept nogil
 cdef int action_changed(Core* s, int32_t action_id) except -1 nogil
@@ -319,6 +333,7 @@ cdef void add_to_ended(Core* s, int32_t action_id) noexcept nogil
 
 # lookahead
 cdef void clear_projection(Core* s) noexcept nogil
+cdef void begin_planned_choice(Core* s, Choice* choice) noexcept nogil
 
 # gate
 cdef PlacementRequest request_for(const Core* s, const Action* action, int32_t honor) noexcept nogil
@@ -331,7 +346,8 @@ cdef void begin_choice(Core* s, Choice* choice, int32_t cluster) noexcept nogil
 # policy
 cdef void clear_reservations(Core* s) noexcept nogil
 cdef bint choose_closest(
-    Core* s, const InternedDemand* demand, int32_t queue, const int64_t* quota, ClusterList clusters, Choice* choice
+    Core* s, const InternedDemand* demand, int32_t queue, const int64_t* quota, ClusterList clusters, int32_t favorite,
+    Choice* choice,
 ) noexcept nogil
 cdef bint takes_heads_place(const Core* s, const Action* action) noexcept nogil
 cdef void charge_nominations(Core* s, int64_t sign) noexcept nogil
@@ -340,7 +356,7 @@ cdef Nomination* add_nomination(Core* s, int32_t action_id, const Choice* choice
 cdef void drop_expired_nominations(Core* s) noexcept nogil
 cdef int expire_nominations(Core* s, int32_t cluster) except -1 nogil
 cdef bint is_cut_off(const Core* s, const Action* action) noexcept nogil
-cdef int restore_reservation(Core* s, int32_t queue) except -1 nogil
+cdef int restore_reservations(Core* s, int32_t queue) except -1 nogil
 
 # explain
 cdef void available_in_service(const Core* s, int32_t cluster, int64_t* out) noexcept nogil

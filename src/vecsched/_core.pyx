@@ -12,7 +12,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport pow
 from libc.stdint cimport (
-    INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
+    INT32_MIN, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcpy, memmove, memset
@@ -32,6 +32,7 @@ from vecsched._engine.state.dirty cimport *
 from vecsched._engine.state.queues cimport *
 from vecsched._engine.state.work cimport *
 from vecsched._engine.fleet.amounts cimport *
+from vecsched._engine.fleet.axis_set cimport *
 from vecsched._engine.fleet.charges cimport *
 from vecsched._engine.fleet.predicates cimport *
 from vecsched._engine.fleet.quota_tree cimport *
@@ -59,7 +60,7 @@ from vecsched.model.errors import nearest, quote
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_duration
-from vecsched.model.results import Ended, Finalizer, Gate, Outcome, Reason, Released, State, Stop, StopCause
+from vecsched.model.results import Ended, Eviction, Finalizer, Gate, Outcome, Reason, Released, State, Stop, StopCause
 
 include "_engine/state/lifetime.pxi"
 
@@ -69,22 +70,27 @@ include "_engine/fleet/cluster_rank.pxi"
 include "_engine/fleet/cluster_index.pxi"
 include "_engine/fleet/workers.pxi"
 include "_engine/fleet/guarantees.pxi"
+include "_engine/fleet/shares.pxi"
 include "_engine/fleet/queue_order.pxi"
 
 include "_engine/fit/scorers.pxi"
 include "_engine/fit/node_fit.pxi"
 include "_engine/fit/packing.pxi"
 include "_engine/fit/lending.pxi"
+include "_engine/fit/unlent_nodes.pxi"
+include "_engine/fit/model_choices.pxi"
 include "_engine/fit/fit.pxi"
 include "_engine/fit/feasibility.pxi"
 
 include "_engine/pending/treap.pxi"
 include "_engine/pending/classes.pxi"
+include "_engine/pending/head_list.pxi"
 include "_engine/pending/backlog.pxi"
 include "_engine/pending/runs.pxi"
 
 include "_engine/accounting/outbox.pxi"
 include "_engine/accounting/ledger.pxi"
+include "_engine/accounting/evictions.pxi"
 include "_engine/accounting/wait_stats.pxi"
 include "_engine/accounting/timers.pxi"
 include "_engine/accounting/parents.pxi"
@@ -104,9 +110,12 @@ include "_engine/policy/node_reservations.pxi"
 include "_engine/policy/reservations.pxi"
 include "_engine/policy/start.pxi"
 include "_engine/policy/nominations.pxi"
+include "_engine/policy/preemptor.pxi"
 include "_engine/policy/victim_list.pxi"
 include "_engine/policy/victims.pxi"
+include "_engine/policy/preemption.pxi"
 include "_engine/policy/backfill.pxi"
+include "_engine/policy/later_heads.pxi"
 include "_engine/policy/heads.pxi"
 include "_engine/policy/warm_lane.pxi"
 

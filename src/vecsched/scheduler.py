@@ -1,6 +1,7 @@
 """`Scheduler`: configuration and explanations around the compiled calls."""
 
 import time
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
@@ -24,6 +25,7 @@ from vecsched._engine.queries.tallies import (
     tenant_usage,
 )
 from vecsched._log import log
+from vecsched._quota_log import QuotaLog
 from vecsched.config import Fleet
 from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
 from vecsched.model.errors import invalid, nearest, quote
@@ -33,6 +35,7 @@ from vecsched.model.quantities import parse_count
 from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, State, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed
+from vecsched.model.tenant_tree import check_tenant_tree
 
 if TYPE_CHECKING:
     from vecsched.kernels import Scorer
@@ -78,11 +81,13 @@ class Scheduler(Engine):
         self._set_up(clock, Gate.parse(gate, "gate"), parse_flag(use_workers, "use_workers"), kept, *scorers)
         for cluster in all_clusters:
             cold.put_cluster(self, cluster)
-        for tenant in all_tenants:
-            cold.put_tenant(self, tenant)
+        if all_tenants:
+            check_tenant_tree({tenant.name: tenant for tenant in all_tenants})
+            cold.put_tenants(self, all_tenants)
         for queue in all_queues:
             self._check_route(queue)
             cold.put_queue(self, queue)
+        self._start_quota_log()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -121,35 +126,54 @@ class Scheduler(Engine):
 
         Records that are damaged, incomplete or of a newer format raise `InvalidInput` and change nothing.
         """
-        restore(self, records)
+        try:
+            restore(self, records)
+        finally:
+            self._start_quota_log()  # a restore that fails may also have rebuilt the layout
         self._retired = NOTHING_COUNTED
         log("restored", queues=len(self.queues), clusters=len(self.clusters))
 
     def set_tenant(self, tenant: Tenant) -> None:
         """Add a tenant or change one. Work in flight goes on, even above a lowered limit."""
         _check_room_for(tenant, Tenant, self._layout.tenants, MAX_QUEUES)
-        cold.put_tenant(self, tenant)
+        known = self._layout.tenants.get(tenant.name)
+        # Moving a tenant changes the depth of all that is under it.
+        is_moved = known is not None and known.parent != tenant.parent
+        tenants = ChainMap({tenant.name: tenant}, self._layout.tenants)
+        check_tenant_tree(tenants, [tenant.name, *(tenants if is_moved else ())])
+        cold.put_tenants(self, [tenant])
+        self._quota_log.owner_changed(known, tenant)
         log("tenant_set", tenant=tenant.name)
 
     def remove_tenant(self, tenant: str) -> None:
-        """Remove a tenant that no queue names."""
+        """Remove a tenant that no queue and no tenant names."""
         if queues := self._queues_of(tenant := _existing(tenant, "tenant", self._layout.tenants)):
             log("change_refused", tenant=tenant, queues=len(queues))
             raise Conflict(f"tenant {quote(tenant)} is named by queue {quote(queues[0])}. Change that first.")
+        if children := [name for name, each in self._layout.tenants.items() if each.parent == tenant]:
+            log("change_refused", tenant=tenant, queues=0)
+            raise Conflict(
+                f"tenant {quote(tenant)} is the parent of {quote(children[0])}. Change that first."
+            )
+        before = self._layout.tenants[tenant]
         cold.remove_tenant(self, tenant)
+        self._quota_log.owner_changed(before, None)
         log("tenant_removed", tenant=tenant)
 
     def set_queue(self, queue: Queue) -> None:
         """Add a queue or change one. Work in flight goes on, even above a lowered limit."""
         _check_room_for(queue, Queue, self._layout.queues, MAX_QUEUES)
         self._check_route(queue)
+        before = self._layout.queues.get(queue.name)
         cold.put_queue(self, queue)
+        self._quota_log.owner_changed(before, queue)
         log("queue_set", queue=queue.name)
 
     def set_cluster(self, cluster: Cluster) -> None:
         """Add a cluster or change one. Work in flight goes on, even above a lowered capacity."""
         _check_room_for(cluster, Cluster, self._layout.clusters, MAX_CLUSTERS)
         cold.put_cluster(self, cluster)
+        self._quota_log.cluster_changed(cluster.name)
         log("cluster_set", cluster=cluster.name)
 
     def remove_queue(self, queue: str) -> None:
@@ -164,8 +188,10 @@ class Scheduler(Engine):
                 f"queue {quote(queue)} still has an open run, a warm pool or an action on its way to it. "
                 "Close any open run; a pool goes once it has been idle for its idle_ttl."
             )
+        before = self._layout.queues[queue]
         cold.remove_queue(self, queue)
         self._retired = summed([self._retired, tally])
+        self._quota_log.owner_changed(before, None)
         log("queue_removed", queue=queue)
 
     def remove_cluster(self, cluster: str) -> None:
@@ -185,6 +211,7 @@ class Scheduler(Engine):
         self._retired = summed(
             [self._retired, Tally({name: facts.counters[name] for name in ADMISSIONS}, 0, 0, {})]
         )
+        self._quota_log.cluster_changed(cluster)
         log("cluster_removed", cluster=cluster)
 
     def drain(self, queue: str) -> None:
@@ -299,12 +326,15 @@ class Scheduler(Engine):
             return cluster_usage(self, self._cluster(cluster))
         if queue is not None:
             return queue_usage(self, self._queue(queue))
-        tenant = _existing(tenant, "tenant", self._layout.tenants)
-        return tenant_usage(self, tenant, self._queues_of(tenant))
+        return tenant_usage(self, _existing(tenant, "tenant", self._layout.tenants))
 
     def stats(self) -> Stats:
         """Return counters and wait histograms, in all and for each queue and cluster."""
         return stats_of(self, self._retired)
+
+    def _start_quota_log(self) -> None:
+        layout = self._layout
+        self._quota_log = QuotaLog(layout.capacities, layout.queues, layout.tenants)
 
     def _check_route(self, queue: Queue) -> None:
         if queue.tenant is not None and queue.tenant not in self._layout.tenants:

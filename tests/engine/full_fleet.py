@@ -121,9 +121,13 @@ def _leave_loose_ends(world):
 
 
 def run_to_the_end(world):
-    """Tick every 25 seconds and end the work a little at a time. Return all that each tick decided."""
     world.do("finish", "unlucky", "lost")
     world.do("finalized", "extract")
+    return run_until_idle(world)
+
+
+def run_until_idle(world):
+    """Tick every 25 seconds and end the work a little at a time. Return all that each tick decided."""
     log = []
     for at in range(SAVED_AT, SAVED_AT + 450, 25):
         world.tick(at)

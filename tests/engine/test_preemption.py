@@ -91,7 +91,7 @@ def test_two_guaranteed_queues_do_not_play_ping_pong():
         world.queue(name, guaranteed={"cpu": 5}, preempt=True)
     world.running(*(f"a{n}" for n in range(5)), cpu=2, queue="A", preemptible=True)
     world.submit(*(f"b{n}" for n in range(5)), cpu=2, queue="B", preemptible=True)
-    assert settle(world) == ["a4", "a3"]
+    assert sorted(settle(world)) == ["a3", "a4"]
     assert [world.do("usage", queue=name).resources.cpu_milli for name in "AB"] == [6000, 4000]
     assert world.tick(at=10_000) == settle(world) == []
 

@@ -404,5 +404,5 @@ def test_what_is_not_records_is_refused(target, wrong):
 
 
 def test_a_newer_format_is_refused_by_name(target, records):
-    refuse(target, [record | {"version": 2} for record in records], "version 2")
-    refuse(target, [*records, {"key": "novel", "version": 2, "body": []}], "version 2")
+    refuse(target, [record | {"version": 3} for record in records], "version 3")
+    refuse(target, [*records, {"key": "novel", "version": 3, "body": []}], "version 3")

@@ -5,10 +5,22 @@ from pathlib import Path
 
 import pytest
 
-from engine import full_fleet
+from engine import full_fleet, sharing_fleet
 from engine.world import World
 
-STORED = json.loads(Path(__file__).with_name("full_fleet_v1.json").read_text())
+FLEETS = {1: (full_fleet, "full_fleet_v1.json"), 2: (sharing_fleet, "sharing_fleet_v2.json")}
+each_version = pytest.mark.parametrize("version", FLEETS)
+
+
+def stored(version):
+    return json.loads(Path(__file__).with_name(FLEETS[version][1]).read_text())
+
+
+def restored(records):
+    world = World(use_workers=True)
+    world.now = full_fleet.SAVED_AT
+    world.do("restore", records)
+    return world
 
 
 def as_text(records):
@@ -16,32 +28,45 @@ def as_text(records):
     return {record["key"]: json.dumps(record) for record in records}
 
 
-def visible(world):
-    queues, clusters, tenants, _, *usage = world.picture()
-    waits = [world.waits(field) for field in ("reason", "message", "blocked_by", "since")]
-    return queues, clusters, tenants, usage, list(world.scheduler.actions()), waits
-
-
-@pytest.fixture
-def restored():
-    world = World(use_workers=True)
-    world.now = full_fleet.SAVED_AT
-    world.do("restore", STORED["records"])
-    return world
-
-
-def test_it_restores_what_a_user_could_see(restored):
+def visible(world, version):
     # Start estimates are left out: they depend on the last tick's reservations, which are not stored.
-    assert visible(restored) == visible(full_fleet.build())
+    queues, clusters, tenants, _, *usage = world.picture()
+    waits = [world.waits(field) for field in ("reason", "blocked_by", "since")]
+    messages = world.waits("message")
+    if version == 1:
+        del messages["reclaim"]  # Version 1 did not store by what right an action evicted.
+    return queues, clusters, tenants, usage, list(world.scheduler.actions()), waits, messages
 
 
-def test_it_is_saved_again_as_the_same_records(restored):
-    assert as_text(restored.scheduler.snapshot()) == as_text(STORED["records"])
+@each_version
+def test_it_restores_what_a_user_could_see(version):
+    records = stored(version)["records"]
+    assert {record["version"] for record in records} == {version}
+    assert visible(restored(records), version) == visible(FLEETS[version][0].build(), version)
+
+
+@each_version
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_the_restored_scheduler_decides_as_the_one_that_wrote_it_did(version, is_saved_again):
+    world = restored(stored(version)["records"])
+    if is_saved_again:
+        world = restored(list(world.scheduler.snapshot()))
+    assert json.loads(json.dumps(FLEETS[version][0].run_to_the_end(world))) == stored(version)["log"]
+
+
+def test_changes_on_top_of_records_of_version_1_restore():
+    records = {record["key"]: record for record in stored(1)["records"]}
+    world = restored(list(records.values()))
+    world.finish("unlucky", outcome="lost")
+    world.tick()
+    records |= {record["key"]: record for record in world.scheduler.changes()}
+    assert restored(list(records.values())).states() == world.states()
+
+
+def test_the_present_version_is_saved_again_as_the_same_records():
+    records = stored(2)["records"]
+    assert as_text(restored(records).scheduler.snapshot()) == as_text(records)
 
 
 def test_the_same_calls_still_write_the_same_records():
-    assert as_text(full_fleet.build().scheduler.snapshot()) == as_text(STORED["records"])
-
-
-def test_the_restored_scheduler_decides_as_the_one_that_wrote_it_did(restored):
-    assert json.loads(json.dumps(full_fleet.run_to_the_end(restored))) == STORED["log"]
+    assert as_text(sharing_fleet.build().scheduler.snapshot()) == as_text(stored(2)["records"])

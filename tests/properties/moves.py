@@ -27,6 +27,9 @@ class Scenario:
         one_in = pick([4, 3, 2, 12])
         self.features = [name for name in FEATURES if sometimes(pick, one_in, [True])]
         self.features += [name for name in ("nodes", "preemption", "guarantees") if pick([False, True])]
+        if pick([False, False, True]):
+            # Evictions need several features at once, and would otherwise be rare.
+            self.features += ["preemption", "guarantees", *sometimes(pick, 2, [["tenants"]], [])]
         self.nodes = "nodes" in self.features
         self.pair = Pair(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world
@@ -204,7 +207,7 @@ class Scenario:
             return
         name, kind = self.pick(TENANTS), self.pick(["set", "set", "join", "join", "remove"])
         if kind == "set":
-            self.call("set_tenant", values.tenant(self.pick, name))
+            self.call("set_tenant", values.tenant(self.pick, name, TENANTS, self.features))
         elif kind == "remove":
             self.call("remove_tenant", name)
         elif queue_state := self.world.queue_states.get(self.queue_name()):

@@ -1,6 +1,7 @@
 """Makes each call on both the engine and the reference model, and fails where they differ."""
 
 import json
+from collections import defaultdict
 
 import numpy as np
 
@@ -119,10 +120,19 @@ class Pair:
                 for a in model.stops
             ],
         )
+        same(
+            "evictions",
+            [s.eviction and (s.eviction.action, s.eviction.right, s.eviction.guarantor) for s in real.stops],
+            [action.eviction for action in model.stops],
+        )
         same("next_wakeup", real.next_wakeup, model.next_wakeup)
 
     def _tick(self):
-        real, model = self.engine.tick(), self.model.tick()
+        real, chosen_victims = self.engine.tick(), defaultdict(list)
+        for stop in real.stops:
+            if stop.eviction:
+                chosen_victims[stop.eviction.action].append(stop.action)
+        model = self.model.tick(chosen_victims)
         self._compare_decisions(real, model)
         for action in self.world.pending():
             wait, (reason, blockers) = self.engine.explain(action.id), self.model.why(action.id)

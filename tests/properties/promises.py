@@ -6,6 +6,7 @@ import attrs
 
 from vecsched import Cluster, Scheduler, Tenant
 from vecsched.model.accelerators import allows
+from vecsched.model.tenant_tree import ancestors
 
 IN_FLIGHT = ("assigned", "running", "stopping")
 UNTRACKED = ("cpu", "memory", "disk")
@@ -159,10 +160,11 @@ class Audit:
             outside = self.external.get((new.cluster, None), {}).get(name, 0)
             _within(new, f"the cluster's {name}", on_cluster[name] + outside, size(cluster, name))
         _check_quota(new, queue, [p for p in charged if p.queue == new.queue])
-        if queue.tenant:
-            members = [name for name, each in self.engine.queues.items() if each.tenant == queue.tenant]
-            shared = [p for p in charged if p.queue in members]
-            _check_quota(new, self.engine.tenants[queue.tenant], shared)
+        above = {
+            name: list(ancestors(q.tenant, self.engine.tenants)) for name, q in self.engine.queues.items()
+        }
+        for tenant in above[new.queue]:
+            _check_quota(new, tenant, [p for p in charged if tenant in above[p.queue]])
 
     def _check_nodes(self, new):
         cluster = self.engine.clusters[new.cluster]
@@ -211,7 +213,12 @@ class Audit:
         clusters = [*engine.clusters.values(), *missing]
         unbounded = [attrs.evolve(each, depth=None) for each in engine.queues.values()]
         tenants = [
-            Tenant(name, max_resources=tenant.max_resources, max_accelerators=tenant.max_accelerators)
+            Tenant(
+                name,
+                parent=tenant.parent,
+                max_resources=tenant.max_resources,
+                max_accelerators=tenant.max_accelerators,
+            )
             for name, tenant in engine.tenants.items()
         ]
         alone = Scheduler(clusters, unbounded, tenants, use_workers=self.use_workers, gate=self.gate)

@@ -9,13 +9,23 @@ from vecsched.model import Cluster, Demand, Environment, NodeGroup, PodSet, Queu
 CLUSTERS = ["east", "west", "north"]
 QUEUES = ["p", "q", "r", "s"]
 POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity", "predictive_backfill"]
-TENANTS = ["acme", "zenith"]
+TENANTS = ["acme", "zenith", "lab"]
 RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
 RETRIES = [Retry(1), Retry(2, backoff=10), Retry(3, backoff=5, factor=3, cap=20), Retry(0)]
 QUOTAS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
 CAPS = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
 # A scenario has only some of these, so that each is met often, and also undisturbed by the others.
-FEATURES = ["limits", "retries", "finalizers", "parents", "tenants", "environments", "tasks", "routes"]
+FEATURES = [
+    "limits",
+    "retries",
+    "finalizers",
+    "parents",
+    "tenants",
+    "environments",
+    "tasks",
+    "routes",
+    "past use",
+]
 GUARANTEES = [{"gpu": 4}, {"gpu": 8}, {"cpu": 8}, {"gpu": "H100:4"}, {"gpu": 2, "cpu": 6}, {"gpu": 0}]
 
 
@@ -55,6 +65,8 @@ def tracked_cluster(pick, name, rich):
 def sharing(pick, features):
     """The fields of a queue that shares the fleet by guarantees and preemption."""
     fields = {"preempt": pick([True, True, False])} if "preemption" in features else {}
+    if "past use" in features:
+        fields["half_life"] = pick([None, 10, 100, 1])
     if "guarantees" in features:
         fields |= {
             "guaranteed": pick([None, *GUARANTEES]),
@@ -117,7 +129,7 @@ def open_queue(pick, name, **fixed):
     return Queue(name, **fields | fixed)
 
 
-def tenant(pick, name):
+def tenant(pick, name, parents, features):
     return Tenant(
         name,
         max_runs=sometimes(pick, 6, [6, 3, 10, 0]),
@@ -126,6 +138,10 @@ def tenant(pick, name):
         submit_rate=sometimes(pick, 5, [8, 4, 2.5, 0.25, 0]),
         max_resources=pick([None, *[{"gpu": 4}, {"cpu": 6}] * 3, *QUOTAS]),
         max_accelerators=sometimes(pick, 3, CAPS),
+        parent=pick([None, *parents]),
+        guaranteed=pick([None, None, *GUARANTEES]) if "guarantees" in features else None,
+        weight=sometimes(pick, 3, [1, 2, 0.5]),
+        half_life=pick([None, 10, 100]) if "past use" in features else None,
     )
 
 
@@ -169,7 +185,7 @@ def fleet(pick, rich, features):
     """The arguments of a `Scheduler`, without the clock."""
     names = CLUSTERS[: pick([1, 1, 2, 2, 3])]
     limited = pick([[False], [True], [False, True], [False, True]])
-    tenants = TENANTS[: pick([1, 1, 2])] if "tenants" in features else []
+    tenants = TENANTS[: pick([1, 1, 2, 3])] if "tenants" in features else []
 
     def any_queue(name):
         fixed = {"tenant": pick([*tenants * 3, None]), **sharing(pick, features)}
@@ -191,7 +207,7 @@ def fleet(pick, rich, features):
                 : pick([2, 3, 4] if tenants or "preemption" in features else [1, 2, 2, 3, 3, 4])
             ]
         ],
-        "tenants": [tenant(pick, name) for name in tenants],
+        "tenants": [tenant(pick, name, tenants[:index], features) for index, name in enumerate(tenants)],
         "use_workers": sometimes(pick, 2 if "finalizers" in features else 4, [True], False),
         "gate": sometimes(pick, 8, ["shadow", "off"], "enforce"),
     }

@@ -13,12 +13,16 @@ are remembered. Keep it easy to check against the pages, even where that is slow
     lifecycle     how attempts start and end, time limits and finalizers
     gate          whether an action may start on a cluster
     nodes         which node each pod gets
-    lending       guarantees, and what is kept idle for them
-    victims       whom a head evicts
+    guarantees    what an action borrows
+    lending       what is kept idle for guarantees that are not lent
+    shares        dominant shares and past use
+    victims       whom an action may evict
     reservations  what a blocked head keeps from the actions after it
+    later_heads   which actions behind a head reserve too
     warm          which pool a warm action enters
     parents       whether only parents use what an action lacks
-    tick          who is looked at next, and what starts
+    order         which queue is served next
+    tick          which action is looked at next, and what starts
     waits         why an action is still pending
     settings      the calls that change the fleet
     scheduler     the other calls of `vecsched.Scheduler`

@@ -1,4 +1,4 @@
-"""Whether a queue and its tenant take one more action, or one more open run."""
+"""Whether a queue and its tenants take one more action, or one more open run."""
 
 from fractions import Fraction
 
@@ -26,18 +26,18 @@ def check_action(world, queue, run, moving=None):
     queue_state = active_queue(world, queue, run)
     if _reached(sum(a.queue == queue and a is not moving for a in world.unfinished), queue_state.queue.depth):
         raise Rejected("depth", queue)
-    if tenant := world.tenant_of(queue_state.queue):
+    check_run(world, queue_state, run, moving)
+    for tenant in world.owners(queue_state.queue)[1:]:
         queues = world.queues_of(tenant)
         others = [a for a in world.unfinished if a.queue in queues and a is not moving]
         if _reached(len(others), tenant.max_actions):
             _refuse(world, "max_actions")
-        check_run(world, queue_state, run, moving)
         if _reached(sum(a.run_key == run for a in others), tenant.max_actions_per_run):
             _refuse(world, "max_actions_per_run")
 
 
 def check_run(world, queue_state, run, moving=None):
-    if tenant := world.tenant_of(queue_state.queue):
+    for tenant in world.owners(queue_state.queue)[1:]:
         queues = world.queues_of(tenant)
         runs = {a.run_key for a in world.unfinished if a.queue in queues}
         runs = runs.union(*(world.queue_states[name].open_runs for name in queues))
@@ -63,9 +63,11 @@ def refill(tenant_state, now):
 
 
 def take_token(world, queue):
-    tenant_state = world.tenant_states.get(world.queue_states[queue].queue.tenant)
-    if tenant_state and tenant_state.tenant.submit_rate is not None:
+    tenants = world.owners(world.queue_states[queue].queue)[1:]
+    limited = [world.state_of(tenant) for tenant in tenants if tenant.submit_rate is not None]
+    for tenant_state in limited:
         refill(tenant_state, world.now)
         if tenant_state.tenant.submit_rate == 0 or tenant_state.tokens < 1:
             raise Rejected("rate", queue)
+    for tenant_state in limited:
         tenant_state.tokens -= 1

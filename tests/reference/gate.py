@@ -1,6 +1,7 @@
 """Whether an action may start on a cluster, and with which models."""
 
 import copy
+import itertools
 
 import attrs
 
@@ -48,6 +49,15 @@ def model_choices(demand, hardware, available):
     yield from extend({}, choosing_order(demand), available)
 
 
+def every_model_choice(demand, hardware):
+    """Return every choice of models, in a fixed order: the pod set that chooses first changes fastest."""
+    choices, order = list(model_choices(demand, hardware, Amounts())), choosing_order(demand)[::-1]
+    ordered = itertools.product(*(hardware.models(demand.pod_sets[index]) for index in order))
+    by_index = [dict(zip(order, models, strict=True)) for models in ordered]
+    every = [tuple(map(models.get, range(len(demand.pod_sets)))) for models in by_index]
+    return [models for models in every if models in choices]
+
+
 def forced_models(demand, hardware, available):
     """The models of a demand that is let onto a cluster where its shape does not fit."""
     chosen = [None] * len(demand.pod_sets)
@@ -80,12 +90,25 @@ class Gate:
         self.queue = self.queue_state.queue
         self.mode = world.gate
         self.honors_lenders = True
+        self.only_models = None
+        self.is_later_head = False
         environment = action.options.environment
         self.demand = gang(environment) if environment else action.demand
 
     def enforced(self):
         gate = copy.copy(self)
         gate.mode = "enforce"
+        return gate
+
+    def as_later_head(self):
+        gate = copy.copy(self)
+        gate.is_later_head = True
+        return gate
+
+    def only(self, models):
+        """Return a gate that tries just one choice of models."""
+        gate = copy.copy(self)
+        gate.only_models = models
         return gate
 
     def capacity_need(self, models):
@@ -105,7 +128,9 @@ class Gate:
         Models are ranked by how much of them is in `available`, which defaults to the first capacity.
         """
         demand, hardware = self.demand, cluster.hardware
-        if self.mode == "enforce":
+        if self.only_models is not None:
+            choices = [self.only_models]
+        elif self.mode == "enforce":
             choices = model_choices(demand, hardware, capacities[0] if available is None else available)
         elif self.mode == "off" or all(hardware.has_labels(pods) for pods in demand.pod_sets):
             choices = [(None,) * len(demand.pod_sets)]
@@ -129,16 +154,15 @@ class Gate:
             self.in_detail(cluster, models, [self.world.available_when_empty(cluster)])
         ):
             return
-        if self.honors_lenders and not lending.is_lent(self, cluster, models, scene):
+        if self.honors_lenders and lending.not_lent(self, cluster, models, scene):
             return
         packer = Packer(self.world, cluster, self.demand, capacities)
         assignments = packer.pack(choosing_order(self.demand), models) if cluster.hardware.tracks else ()
-        if assignments is not None:
-            yield Way(models, assignments)
-
-    def is_guarded(self):
-        """Tell whether the action is within a guarantee that its queue does not lend to everyone."""
-        return self.queue.lend != "any" and lending.would_be_within(self.world, self.queue, self.demand)
+        if assignments is None:
+            return
+        way = Way(models, assignments)
+        if not (assignments and self.honors_lenders) or lending.leaves_usable(self, cluster, way, scene):
+            yield way
 
     def way(self, cluster, quotas, capacities, available=None):
         """The best of `ways`, or None."""
@@ -161,7 +185,9 @@ class Gate:
         key = cluster, kind, self.queue.name, self.demand, lendable, self.mode, self.honors_lenders
         if key not in world.fits_when_empty:
             capacity = world.available_when_empty(cluster, kind)
-            world.fits_when_empty[key] = self.fits(cluster, [world.full_quota(self.queue)], [capacity])
+            world.fits_when_empty[key] = self.only(None).fits(
+                cluster, [world.full_quota(self.queue)], [capacity]
+            )
         return world.fits_when_empty[key]
 
     def feasible(self):
@@ -192,29 +218,32 @@ class Gate:
         return "no_cluster"
 
     def run_cap(self):
-        if self.action.run_key not in self.queue_state.runs and self.runs_left() <= 0:
+        if self.starts_a_run() and self.runs_left() <= 0:
             return "run_concurrency"
         if self.places_left_in_run() <= 0:
             return "per_run_concurrency"
         return None
 
+    def starts_a_run(self):
+        return self.action.run_key not in self.world.runs_in_flight(self.queue.name)
+
     def runs_left(self):
         if self.queue.run_concurrency is None:
             return float("inf")
-        return self.queue.run_concurrency - len(self.queue_state.runs)
+        return self.queue.run_concurrency - len(self.world.runs_in_flight(self.queue.name))
 
     def places_left_in_run(self):
         if self.queue.per_run_concurrency is None:
             return float("inf")
-        flying = self.world.in_flight(queue=self.queue.name, run_key=self.action.run_key)
-        return self.queue.per_run_concurrency - len(flying)
+        flying = self.world.in_flight(queue=self.queue.name) + self.world.nominees(self.queue.name)
+        return self.queue.per_run_concurrency - sum(a.run_key == self.action.run_key for a in flying)
 
-    def short_of_quota(self):
+    def short_of_quota(self, clusters=None):
         """Tell whether the remaining quota would stop the action even if its clusters were empty."""
         remaining = [self.world.quota_remaining(self.queue)]
         return not any(
             self.fits(cluster, remaining, [self.world.available_when_empty(cluster)])
-            for cluster in self.usable()
+            for cluster in clusters or self.usable()
         )
 
 

@@ -26,7 +26,7 @@ def named_models(pods):
 
 class Hardware:
     def __init__(self, cluster):
-        self.labels = dict(cluster.labels)
+        self.cluster, self.labels = cluster, dict(cluster.labels)
         self.unknown = not cluster.nodes and cluster.capacity is None
         groups = [(group.count, group.resources, group.labels) for group in cluster.nodes]
         if not groups and not self.unknown:

@@ -1,64 +1,8 @@
-"""Guarantees, and the capacity that is kept idle for queues that do not lend them."""
+"""The capacity that is kept idle for queues that do not lend their guarantees."""
 
-from reference.amounts import PLENTY, Amounts, Scene, by_model, gpus_of, stated, total
+from reference.amounts import PLENTY, Amounts, Scene, assignments_of, on_node, on_nodes, total
+from reference.guarantees import guarantee, takes, unused_guarantee
 from vecsched.model.accelerators import allows
-
-
-def guarantee(queue):
-    """Return a queue's guarantee by resource name. A guarantee of one GPU model is named `cap:MODEL`."""
-    named = stated(queue.guaranteed)
-    if named and queue.guaranteed.gpu_models:
-        named[f"cap:{queue.guaranteed.gpu_models[0]}"] = named.pop("gpu")
-    return named
-
-
-def takes(name, demand, models):
-    """Return how much a demand counts against the guarantee of one resource."""
-    if name.startswith("cap:"):
-        return sum(count for model, count in by_model(demand, models).items() if allows((name[4:],), model))
-    return stated(demand.total).get(name, 0)
-
-
-def unused_guarantee(world, queue, gone=()):
-    """How much of each guaranteed resource a queue has not used. It is negative while it borrows."""
-    consumers = [consumer for consumer in world.charged_to(queue) if consumer not in gone]
-    return {n: g - sum(takes(n, h.charged, h.models) for h in consumers) for n, g in guarantee(queue).items()}
-
-
-def is_below(world, queue):
-    named = guarantee(queue)
-    return bool(named) and all(
-        n > 0 or n == named[name] == 0 for name, n in unused_guarantee(world, queue).items()
-    )
-
-
-def is_within(world, queue, gone):
-    return bool(guarantee(queue)) and min(unused_guarantee(world, queue, gone).values()) >= 0
-
-
-def would_be_within(world, queue, demand):
-    need = Amounts(stated(demand.total))
-    return bool(guarantee(queue)) and all(
-        need["gpu" if name.startswith("cap:") else name] <= n
-        for name, n in unused_guarantee(world, queue).items()
-    )
-
-
-def draws_on_guarantee(queue, demand, hardware):
-    """Tell whether a demand could use, on this hardware, anything that its queue is guaranteed."""
-    models = [
-        m
-        for pods in demand.pod_sets
-        if gpus_of(pods)
-        for m in hardware.models(pods)
-        if hardware.has_nodes_for(pods, m)
-    ]
-    return any(
-        any(allows((name[4:],), model) for model in models)
-        if name.startswith("cap:")
-        else takes(name, demand, ())
-        for name in guarantee(queue)
-    )
 
 
 def _evictable(gate, clusters, name, need):
@@ -100,14 +44,19 @@ def _idle(world, queue, scene):
     return Amounts(unused | gpus).at_least_zero()
 
 
+def _available(world, cluster, scene):
+    is_empty = scene.kind in ("built", "empty")
+    return world.available_when_empty(cluster) if is_empty else world.available(cluster, scene.gone)
+
+
+def _healthy(clusters, scene):
+    return [cluster for cluster in clusters if cluster.healthy or scene.kind == "built"]
+
+
 def _total_available(world, clusters, name, scene):
     amount = 0
-    for cluster in [cluster for cluster in clusters if cluster.healthy or scene.kind == "built"]:
-        available = (
-            world.available_when_empty(cluster)
-            if scene.kind in ("built", "empty")
-            else world.available(cluster, scene.gone)
-        )
+    for cluster in _healthy(clusters, scene):
+        available = _available(world, cluster, scene)
         models = [key for key in available if key.startswith("model:") and allows((name[4:],), key[6:])]
         amount += (
             sum(max(min(available[key], available["gpu"]), 0) for key in models)
@@ -118,23 +67,91 @@ def _total_available(world, clusters, name, scene):
     return amount
 
 
-def is_lent(gate, cluster, models, scene):
-    """Tell whether an action fits beside the idle guarantees that other queues do not lend to it."""
+def _groups(gate, cluster):
+    """Yield each lender's clusters that include this one, and the other lenders that are confined to them."""
     world = gate.world
-    lenders = [
-        queue_state.queue
-        for queue_state in world.queue_states.values()
-        if queue_state.queue.lend != "any" and guarantee(queue_state.queue)
-    ]
-    preemptible = gate.action.options.preemptible and not gate.action.options.environment
-    keeping = [q for q in lenders if q is not gate.queue and (q.lend == "none" or not preemptible)]
+    queues = [queue_state.queue for queue_state in world.queue_states.values()]
+    lenders = [queue for queue in queues if queue.lend != "any" and guarantee(queue) and world.routes(queue)]
     for clusters in [world.routes(lender) for lender in lenders if cluster in world.routes(lender)]:
-        confined = [q for q in keeping if world.routes(q) and set(world.routes(q)) <= set(clusters)]
-        recoverable = total(_kept(world, q, clusters, scene) for q in confined if q.lend == "preemptible")
-        for name, kept in total(_kept(world, queue, clusters, scene) for queue in confined).items():
+        yield clusters, [q for q in lenders if q is not gate.queue and set(world.routes(q)) <= set(clusters)]
+
+
+def sharing_a_lender(gate, cluster):
+    return {other for clusters, _ in _groups(gate, cluster) for other in clusters} - {cluster}
+
+
+def _is_preemptible(action):
+    return action.options.preemptible and not action.options.environment
+
+
+def not_lent(gate, cluster, models, scene):
+    """Return the resources of which an action would need an idle guarantee that is not lent to it."""
+    world, names = gate.world, set()
+    for clusters, lenders in _groups(gate, cluster):
+        keeping = [queue for queue in lenders if queue.lend == "none" or not _is_preemptible(gate.action)]
+        recoverable = total(_kept(world, q, clusters, scene) for q in keeping if q.lend == "preemptible")
+        for name, kept in total(_kept(world, queue, clusters, scene) for queue in keeping).items():
             need, available = takes(name, gate.demand, models), _total_available(world, clusters, name, scene)
             if scene.kind.startswith("now"):
                 available += min(recoverable[name], _evictable(gate, clusters, name, need))
             if kept and need > max(available - kept, _idle(world, gate.queue, scene)[name]):
+                names.add(name)
+    return names
+
+
+def _usable(amounts, largest, idle_guarantees):
+    """Return how much of some idle guarantees finds a place on nodes, in whole nodes and remainders."""
+    pieces = [size for idle in idle_guarantees for size in [largest] * (idle // largest) + [idle % largest]]
+    amounts, usable = [0, *amounts], 0
+    for piece in sorted(pieces, reverse=True):
+        amounts.sort()
+        if piece <= amounts[-1]:
+            amounts[-1] -= piece
+            usable += piece
+    return usable
+
+
+def _breaks_up(gate, place, clusters, lenders, name, scene, counts_preemptible):
+    """Tell whether the pods would lower the usable part of the lenders' guarantees of one resource."""
+    world, resource = gate.world, "gpu" if name.startswith("cap:") else name
+    before, after, sizes = [], [], []
+    for cluster in _healthy(clusters, scene):
+        available = _available(world, cluster, scene)
+        taken = on_nodes(gate.demand, assignments_of(place[1]) if cluster is place[0] else ())
+        evictable = total(
+            on_nodes(action.charged, assignments_of(action.models))
+            for action in world.in_flight(cluster=cluster.name)
+            if _is_preemptible(action) and counts_preemptible and scene.kind.startswith("now")
+        )
+        for node, nodes in cluster.hardware.tracked.items():
+            if resource != name and not (nodes.model and allows((name[4:],), nodes.model)):
+                continue
+            sizes.append(nodes.each[resource])
+            if scene.kind == "built" or world.in_service(cluster, node):
+                key = on_node(node, resource)
+                before.append(available[key] + evictable[key])
+                after.append(before[-1] - taken[key])
+    idle = [_idle(world, queue, scene)[name] for queue in lenders]
+    largest = max(sizes, default=0)
+    return 0 < largest < PLENTY and _usable(after, largest, idle) < _usable(before, largest, idle)
+
+
+def leaves_usable(gate, cluster, way, scene):
+    """Tell whether an action's pods leave what is not lent in pieces that its owners can use."""
+    world = gate.world
+    for clusters, lenders in _groups(gate, cluster):
+        for name in {name for lender in lenders for name in guarantee(lender)}:
+            resource = "gpu" if name.startswith("cap:") else name
+            if takes(name, gate.demand, way) <= _idle(world, gate.queue, scene)[name]:
+                continue
+            if any(each.hardware.capacity[resource] and not each.hardware.tracks for each in clusters):
+                continue
+            owners = [q for q in lenders if name in guarantee(q) and _idle(world, q, scene)[name]]
+            keepers = [queue for queue in owners if queue.lend == "none"]
+            checks = [(keepers, False)]
+            if owners != keepers and not _is_preemptible(gate.action):
+                checks.append((owners, True))
+            if any(_breaks_up(gate, (cluster, way), clusters, qs, name, scene, p) for qs, p in checks):
+                world.fired["what is not lent would be broken up"] += 1
                 return False
     return True

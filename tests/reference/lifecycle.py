@@ -1,5 +1,6 @@
 """How attempts start and end, time limits and finalizers."""
 
+from reference import shares
 from reference.amounts import assignments_of
 from reference.things import NOTHING, Finalizer, Pool, Replicas
 
@@ -26,7 +27,33 @@ def start(world, action, cluster, demand, models):
         action.charged, action.models = demand, models
     queue_state = world.queue_states[action.queue]
     queue_state.runs[action.run_key] = queue_state.runs.get(action.run_key, 0) + 1
-    action.was_head = _stop_being_head(queue_state, action)
+    action.was_head = _stop_being_head(queue_state, action) or action.was_head
+    shares.record_for_queue(world, action.queue)
+
+
+def nominate(world, nomination):
+    nomination.action.was_head = _stop_being_head(world.queue_states[nomination.queue], nomination.action)
+    world.nominations.append(nomination)
+    world.charged_nominations.append(nomination)
+
+
+def expire(world, nomination):
+    """Return a nominee to its place in its queue."""
+    action = nomination.action
+    world.fired["nomination lapses"] += 1
+    drop_nomination(world, action)
+    _resume_as_head(world.queue_states[action.queue], action.was_head)
+    action.was_head = None
+
+
+def expire_on(world, cluster):
+    for nomination in [nomination for nomination in world.nominations if nomination.cluster == cluster]:
+        expire(world, nomination)
+
+
+def _resume_as_head(queue_state, head):
+    if head and (queue_state.head is None or queue_state.head.action.number > head.action.number):
+        queue_state.head = head
 
 
 def drop_nomination(world, action):
@@ -58,6 +85,7 @@ def _enter_pool(world, action, cluster, environment):
 
 
 def _stop_being_head(queue_state, action):
+    queue_state.later_heads = [head for head in queue_state.later_heads if head.action is not action]
     if queue_state.head and queue_state.head.action is action:
         head, queue_state.head = queue_state.head, None
         return head
@@ -83,6 +111,7 @@ def settle_run(world, queue, run_key):
 
 def end(world, action, state):
     action.state = state
+    world.have_evicted.clear()
     world.fired[f"ends {state}"] += 1
     world.unfinished.remove(action)
     settle_run(world, action.queue, action.run_key)
@@ -97,7 +126,7 @@ def requeue(world, action):
     action.demand = action.demand if action.next_demand is None else action.next_demand
     action.queue = action.next_queue or old_queue
     action.state, action.seen, action.started, action.stop_sent = "pending", False, False, False
-    action.cluster = action.worker = action.placed_at = action.cause = None
+    action.cluster = action.worker = action.placed_at = action.cause = action.eviction = None
     action.next_demand = action.next_queue = action.was_head = None
     settle_run(world, old_queue, action.run_key)
     _give_back(world, action)
@@ -128,7 +157,15 @@ def finish(world, action, outcome):
             world.history.record(options.max_runtime, options.task, action.demand)
     if options.finalize:
         world.finalizers.append(Finalizer(action, action.attempt, action.cluster, action.worker))
+    queue = action.queue
+    _note_end_of_attempt(world, action)
     _conclude(world, action, outcome)
+    shares.record_for_queue(world, queue)
+
+
+def _note_end_of_attempt(world, action):
+    if action.cause != "preemption":
+        world.have_evicted.clear()
 
 
 def _conclude(world, action, outcome):
@@ -155,6 +192,7 @@ def _conclude(world, action, outcome):
 
 def roll_back(world, action):
     queue_state, head = world.queue_states[action.queue], action.was_head
+    _note_end_of_attempt(world, action)
     if action.pool:
         _take_back_replicas(world, action)
     queue_state.runs[action.run_key] -= 1
@@ -162,12 +200,13 @@ def roll_back(world, action):
         del queue_state.runs[action.run_key]
     if action.state == "stopping":
         world.fired["rollback while stopping"] += 1
-        return _conclude(world, action, "stopped")
-    updated = (action.next_demand, action.next_queue) != (None, None)
-    requeue(world, action)
-    if head and not updated and (queue_state.head is None or queue_state.head.action.number > action.number):
-        world.fired["head again after a rollback"] += 1
-        queue_state.head = head
+        _conclude(world, action, "stopped")
+    else:
+        updated = (action.next_demand, action.next_queue) != (None, None)
+        requeue(world, action)
+        _resume_as_head(queue_state, None if updated else head)
+        world.fired["head again after a rollback"] += head is not None and queue_state.head is head
+    shares.record_for_queue(world, queue_state.queue.name)
 
 
 def stop(world, action, cause):
@@ -175,6 +214,8 @@ def stop(world, action, cause):
     if CAUSES.index(cause) <= CAUSES.index(action.cause):
         return False
     world.fired["stronger cause"] += action.cause is not None
+    if action.state != "stopping":
+        action.stop_order = world.stops = world.stops + 1
     action.state, action.cause = "stopping", cause
     return True
 

@@ -27,10 +27,7 @@ class Packer:
             return False
         if any(label not in nodes.labels for label in (pods.within, pods.spread_by) if label):
             return False
-        if kind != "built" and not world.in_service(self.cluster, node):
-            return False
-        worker = world.node_workers(self.cluster).get(node)
-        return kind != "now" or worker is None or world.free_slots(self.cluster)[worker] > 0
+        return world.takes_pods(self.cluster, node, kind)
 
     def has(self, node, name):
         return (

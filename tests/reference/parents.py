@@ -21,14 +21,16 @@ def others(world):
     )
 
 
-def stuck(gate):
+def stuck(gate, clusters=None):
     """Tell whether an action would fit nowhere even if everything but the parents had ended."""
     world = gate.world
     if not parents(world):
         return False
     gone = others(world)
     quota = [world.quota_remaining(gate.queue, gone)]
-    return not any(gate.fits(cluster, quota, [world.available(cluster, gone)]) for cluster in gate.usable())
+    return not any(
+        gate.fits(cluster, quota, [world.available(cluster, gone)]) for cluster in clusters or gate.usable()
+    )
 
 
 def _freed(now, empty, charges):

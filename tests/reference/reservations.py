@@ -10,10 +10,23 @@ from fractions import Fraction
 from math import inf
 from typing import NamedTuple
 
-from reference.amounts import Amounts, Way, assignments_of, gpus_of, node_and_name, on_nodes, total
-from reference.gate import choosing_order
+from reference import lending
+from reference.amounts import (
+    PLENTY,
+    Amounts,
+    Scene,
+    Way,
+    assignments_of,
+    gpus_of,
+    node_and_name,
+    on_nodes,
+    total,
+)
+from reference.gate import Gate, best_cluster, choose, choosing_order, every_model_choice
+from reference.guarantees import Borrowed, has_idle_guarantee, lowest_guarantor, protectors
 from reference.nodes import ClosestPacker, Packer
 from reference.things import Action
+from vecsched.model.accelerators import allows
 
 BACKFILLS = ("easy_backfill", "predictive_backfill")
 
@@ -44,11 +57,19 @@ class Reservation:
     usable: list
     starts_a_run: bool
     overdue: bool
+    is_later: bool
     trusts_predictions: bool = False
+    everywhere: bool = False  # An overdue head with no shadow time reserves all that it could use.
+    guarantor: object = None  # The queue or the tenant within whose guarantee the head would start.
+    models: tuple = ()
+    capacity_need: Amounts | None = None
     quota_need: Amounts | None = None
     shadow: float | None = None  # Set only for a backfill head: no other lets short work overtake it.
     spare_quota: Amounts | None = None
     spare_capacity: dict = field(default_factory=dict)  # By reserved cluster.
+    nodes: dict = field(default_factory=dict)  # The reserved nodes of each reserved cluster.
+    shares_spare: set = field(default_factory=set)  # The clusters where `spare_capacity` binds other queues.
+    draining: dict = field(default_factory=dict)  # The spare of each cluster that drains for a lender's sake.
     shared: dict = field(default_factory=dict)  # For each cluster where it is shared, what the head lacks.
 
     def outlasted_by(self, end):
@@ -57,12 +78,21 @@ class Reservation:
             self.shadow is None or (end.predicted if self.trusts_predictions else end.declared) > self.shadow
         )
 
+    def shared_spares(self, cluster):
+        spares = [self.draining[cluster]] if cluster in self.draining else []
+        return spares + ([self.spare_capacity[cluster]] if cluster in self.shares_spare else [])
+
     def keeps_last_place_from(self, gate):
         """Whether a candidate would take the last place under a run cap, which the head needs."""
         run = gate.action.run_key
         if run == self.head.run_key:
             return gate.places_left_in_run() <= 1
-        return self.starts_a_run and run not in gate.queue_state.runs and gate.runs_left() <= 1
+        return self.starts_a_run and gate.starts_a_run() and gate.runs_left() <= 1
+
+
+def _limited_to(spare, binds):
+    """Return a spare that limits only the resources for which `binds(node, name)` is true."""
+    return Amounts({key: n for key, n in spare.items() if binds(*node_and_name(key))}, PLENTY)
 
 
 class Reservations:
@@ -74,131 +104,198 @@ class Reservations:
     def __init__(self, world, unbound):
         self.world = world
         self.unbound = unbound
-        self.by_queue = {}
+        self.made = []
 
     def binding(self, action):
-        """Return, by queue, the reservations that apply to an action at all."""
-        return {} if action in self.unbound else self.by_queue
+        """Return the reservations that apply to an action at all."""
+        return [] if action in self.unbound else self.made
 
-    def on_tenant(self, action):
-        """Return a list of at most one reservation: another queue's, on the quota of the action's tenant."""
-        tenant = self.world.tenant_of(self.world.queue_of(action))
-        queues = self.world.queues_of(tenant) if tenant else []
-        overdue = [
-            reservation
-            for queue, reservation in self.binding(action).items()
-            if queue in queues and reservation.overdue
-        ]
-        return [reservation for reservation in overdue[:1] if reservation.head.queue != action.queue]
-
-    def tenant_spares(self, gate):
-        tenant = self.world.tenant_of(gate.queue)
+    def own(self, action):
+        """Return the reservations of the heads that are ahead of an action in its queue."""
+        heads = [each for each in self.binding(action) if each.head.queue == action.queue]
         return [
-            self.world.remaining_of(tenant).less(h.quota_need).at_least_zero()
-            for h in self.on_tenant(gate.action)
+            each
+            for each in heads
+            if each.head.number < action.number or not (each.is_later or each.head is action)
         ]
+
+    def on_tenants(self, action):
+        """Return each tenant above an action whose quota another queue reserves, with that reservation."""
+        overdue, found = [each for each in self.binding(action) if each.overdue and not each.is_later], []
+        for tenant in self.world.owners(self.world.queue_of(action))[1:]:
+            under = [each for each in overdue if each.head.queue in self.world.queues_of(tenant)]
+            found += [(tenant, each) for each in under[:1] if each.head.queue != action.queue]
+        return found
 
     def shared_on(self, gate, cluster, end):
         """Return the shared reservations of other queues that bind an action on a cluster."""
-        action = gate.action
-        if gate.is_guarded():
-            self.world.fired["lender ignores a shared reservation"] += any(
-                cluster in h.shared for h in self.by_queue.values()
-            )
-            return []
         return [
-            reservation
-            for queue, reservation in self.binding(action).items()
-            if queue != action.queue and cluster in reservation.shared and reservation.outlasted_by(end)
+            each
+            for each in self.binding(gate.action)
+            if each.head.queue != gate.action.queue and cluster in each.shared and each.outlasted_by(end)
         ]
+
+    def _less_what_is_guaranteed(self, gate, reservation, spare):
+        """Return another queue's spare as it binds an action that may pass it by right of a guarantee."""
+        world = self.world
+        head_would_borrow = reservation.guarantor in (None, *world.owners(gate.queue))
+        if gate.only_models is None or (gate.queue.lend == "any" and not head_would_borrow):
+            return spare
+        owners = protectors(world, gate.queue, world.queue_of(reservation.head))
+        borrowed = Borrowed(world, owners, gate.demand, gate.only_models)
+        return _limited_to(spare, lambda _, name: name in borrowed)
 
     def capacities(self, gate, cluster, end):
         """Return a cluster's free capacity, then the spare of each shared reservation that binds there."""
-        return [
-            self.world.available(cluster),
-            *(h.spare_capacity[cluster] for h in self.shared_on(gate, cluster, end)),
+        shared = self.shared_on(gate, cluster, end)
+        spares = [
+            self._less_what_is_guaranteed(gate, each, spare)
+            for each in shared
+            for spare in each.shared_spares(cluster)
         ]
+        return [self.world.available(cluster), *spares]
+
+    def _tenant_spares(self, gate):
+        return [
+            self._less_what_is_guaranteed(
+                gate, each, self.world.remaining_of(tenant).less(each.quota_need).at_least_zero()
+            )
+            for tenant, each in self.on_tenants(gate.action)
+        ]
+
+    def keeps_last_place_from(self, gate):
+        return any(each.keeps_last_place_from(gate) for each in self.own(gate.action) if not each.is_later)
+
+    def _own_spares(self, gate, cluster, end):
+        """Return each own reservation with its spare quota and capacities. None means closed."""
+        spares = []
+        for own in self.own(gate.action):
+            if own.strict and (own.short_of_quota or (cluster in own.usable and not gate.is_later_head)):
+                return None
+            if own.outlasted_by(end):
+                capacities = [own.spare_capacity[cluster]] if cluster in own.spare_capacity else []
+                if own.everywhere and cluster in own.usable:
+                    need = _totals(_need_on_every_model(Gate(self.world, own.head), cluster))
+                    capacities.append(_spare_now(self.world.available(cluster), need))
+                spares.append((own, own.spare_quota, capacities))
+        return spares
+
+    def spares_for_preemptor(self, gate, cluster, end):
+        """Return the quotas and capacities that own heads leave. Victims add to what those do not need."""
+        if (spares := self._own_spares(gate, cluster, end)) is None:
+            return None
+        quotas, capacities = [], []
+        for own, quota, on_cluster in spares:
+            quotas.append(_limited_to(quota, lambda _, name, own=own: own.quota_need[name]))
+            capacities += [
+                _limited_to(
+                    each,
+                    lambda node, name, own=own: (
+                        node in own.nodes.get(cluster, ())
+                        or (not node and name != "gpu" and own.capacity_need[name])
+                    ),
+                )
+                for each in on_cluster
+            ]
+        return quotas, capacities
 
     def constraints(self, gate, end, *, honor_shared=True):
         """Return, for each cluster that is open to an action, the quotas and capacities it must fit."""
-        own = self.binding(gate.action).get(gate.action.queue)
-        if own and own.head is gate.action:
-            own = None
-        if own and (own.keeps_last_place_from(gate) or (own.strict and own.short_of_quota)):
-            return {}
         constraints = {}
-        for cluster in gate.usable():
-            if own and own.strict and cluster in own.usable:
+        for cluster in [] if self.keeps_last_place_from(gate) else gate.usable():
+            if (spares := self._own_spares(gate, cluster, end)) is None:
                 continue
-            quotas = [
-                self.world.quota_remaining(gate.queue),
-                *(self.tenant_spares(gate) if honor_shared else ()),
-            ]
-            capacities = (
-                self.capacities(gate, cluster, end) if honor_shared else [self.world.available(cluster)]
-            )
-            if own and own.outlasted_by(end):
-                quotas.append(own.spare_quota)
-                if cluster in own.spare_capacity:
-                    capacities.append(own.spare_capacity[cluster])
+            quotas, capacities = [self.world.quota_remaining(gate.queue)], [self.world.available(cluster)]
+            if honor_shared:
+                quotas, capacities = quotas + self._tenant_spares(gate), self.capacities(gate, cluster, end)
+            for own, quota, on_cluster in spares:
+                quotas, capacities = [*quotas, quota], capacities + on_cluster + own.shared_spares(cluster)
             constraints[cluster] = quotas, capacities
         return constraints
 
+    def place(self, gate, end):
+        """Return the cluster and the models with which an action may start, or None."""
+        place = choose(gate, self.constraints(gate, end))
+        may_pass = gate.mode == "enforce" and (gate.queue.preempt or gate.queue.lend != "any")
+        if place or not (may_pass and self.made and has_idle_guarantee(self.world, gate.queue)):
+            return place
+        ways = {}
+        for cluster in gate.usable():
+            for only in map(gate.only, every_model_choice(gate.demand, cluster.hardware)):
+                limits = self.constraints(only, end).get(cluster)
+                if limits and (way := only.way(cluster, *limits)) is not None:
+                    ways.setdefault(cluster, way)
+        if not ways:
+            return None
+        self.world.fired["a guarantee passes a reservation"] += 1
+        return (cluster := best_cluster(gate, list(ways))), ways[cluster]
+
     def shrink(self, gate, cluster, models, end):
         """Take a placement out of every spare that binds it."""
-        for queue, reservation in self.binding(gate.action).items():
-            own = queue == gate.action.queue
+        for reservation in self.binding(gate.action):
+            own = reservation.head.queue == gate.action.queue
             if not reservation.outlasted_by(end):
                 self.world.fired["ends by the shadow time" if own else "ends by another's shadow time"] += 1
                 self.world.fired["ends in time only by its prediction"] += end.declared > reservation.shadow
                 continue
             if own:
                 reservation.spare_quota = reservation.spare_quota.less(gate.quota_need(models))
-            if cluster in (reservation.spare_capacity if own else reservation.shared):
+            if cluster in (reservation.spare_capacity if own else reservation.shares_spare):
                 reservation.spare_capacity[cluster] = reservation.spare_capacity[cluster].less(
                     gate.capacity_need(models)
                 )
                 self.world.fired["fits its head's spare" if own else "fits a shared reservation's spare"] += 1
 
-    def add_for_nominee(self, gate, nomination):
-        """Make a nominee's queue act as `strict_fifo`. The nomination itself keeps the capacity."""
-        quota = self.world.quota_remaining(gate.queue).at_least_zero()
-        starts_a_run = gate.action.run_key not in gate.queue_state.runs
-        self.by_queue[gate.queue.name] = Reservation(
-            gate.action, True, False, gate.usable(), starts_a_run, False, spare_quota=quota
-        )
-        gate.queue_state.head.reserved_cluster = self.world.clusters[nomination.cluster]
-
-    def add(self, gate, end, *, overdue):
-        """Make the reservation of a queue's head, and decide on which clusters it is shared."""
-        world, head = self.world, gate.action
+    def add(self, gate, head_state, later_among=None):
+        """Make a head's reservation, and decide where it is shared. A later head has fewer clusters."""
+        world, end, among = self.world, ends_of(gate.action, self.world.now), later_among or gate.usable()
         reservation = Reservation(
-            head,
+            gate.action,
             strict=gate.queue.policy not in BACKFILLS,
-            short_of_quota=gate.short_of_quota(),
+            short_of_quota=gate.short_of_quota(among),
             usable=gate.usable(),
-            starts_a_run=head.run_key not in gate.queue_state.runs,
-            overdue=overdue,
+            starts_a_run=gate.starts_a_run(),
+            overdue=gate.queue_state.is_overdue(head_state, world.now),
+            is_later=bool(later_among),
         )
-        needs = _reserve(gate, reservation, overdue)
+        needs = _reserve(gate, reservation, head_state, among)
+        reservation.nodes = {
+            cluster: {node_and_name(key)[0] for key in need} - {None} for cluster, need in needs.items()
+        }
         full_quota = [world.full_quota(gate.queue)]
         short_of_capacity = not any(
-            gate.fits(cluster, full_quota, self.capacities(gate, cluster, end))
-            for cluster in reservation.usable
+            gate.fits(cluster, full_quota, self.capacities(gate, cluster, end)) for cluster in among
         )
-        if not reservation.short_of_quota or (overdue and short_of_capacity):
+        if not reservation.short_of_quota or (reservation.overdue and short_of_capacity):
             for cluster, need in needs.items():
                 short = _short_of(cluster, need, self.capacities(gate, cluster, end))
-                earlier = [
-                    other.shared[cluster] for other in self.by_queue.values() if cluster in other.shared
-                ]
+                earlier = [other.shared[cluster] for other in self.made if cluster in other.shared]
                 if not earlier or short.difference(*earlier):
                     reservation.shared[cluster] = short
+                    reservation.shares_spare.add(cluster)
                     world.fired["second shared reservation" if earlier else "shared reservation"] += 1
                     world.fired["shared reservation while short of quota"] += reservation.short_of_quota
                 else:
                     world.fired["second shared reservation refused"] += 1
-        self.by_queue[head.queue] = reservation
+        if reservation.overdue and gate.mode == "enforce":
+            _reserve_beside_lenders(gate, reservation, head_state.reserved_cluster)
+        self.made.append(reservation)
+
+
+def _reserve_beside_lenders(gate, reservation, chosen):
+    """If only a guarantee that is not lent stops a head, have the lender's other clusters drain."""
+    world, ignoring_lenders = gate.world, gate.only(reservation.models)
+    ignoring_lenders.honors_lenders = False
+    short = lending.not_lent(gate, chosen, reservation.models, Scene("now"))
+    if short and ignoring_lenders.fits_now(chosen):
+        for cluster in lending.sharing_a_lender(gate, chosen):
+            world.fired["a lender's other cluster drains"] += 1
+            models = [f"model:{nodes.model}" for nodes in cluster.hardware.nodes if nodes.model]
+            capped = [
+                m for m in models for name in short if name.startswith("cap:") and allows((name[4:],), m[6:])
+            ]
+            reservation.draining[cluster] = Amounts(dict.fromkeys([*short, *capped], 0), PLENTY)
+            reservation.shared.setdefault(cluster, set())
 
 
 def _totals(need):
@@ -217,11 +314,11 @@ def _short_of(cluster, need, capacities):
     return short
 
 
-def _reserve(gate, reservation, overdue):
+def _reserve(gate, reservation, head_state, among):
     """Fill in a reservation's shadow time and spares. Return the head's need on each reserved cluster."""
-    world, head_state = gate.world, gate.queue_state.head
+    world = gate.world
     # Ties go to the cluster that this head reserved last, then to the first added.
-    usable = sorted(reservation.usable, key=lambda cluster: cluster is not head_state.reserved_cluster)
+    usable = sorted(among, key=lambda cluster: cluster is not head_state.reserved_cluster)
     # The head cannot start, so wherever it fits now, a shared reservation must be what stops it.
     clusters = [cluster for cluster in usable if not gate.fits_now(cluster)] or usable
     world.fired["head leaves out a reserved cluster"] += len(clusters) < len(usable)
@@ -234,7 +331,11 @@ def _reserve(gate, reservation, overdue):
         models = _closest_nodes(gate, cluster, models)
     head_state.reserved_cluster = cluster
     reservation.quota_need = gate.quota_need(models)
-    needs = {cluster: gate.capacity_need(models)}
+    reservation.models, reservation.capacity_need = tuple(models), gate.capacity_need(models)
+    reservation.guarantor = (
+        lowest_guarantor(world, gate.queue, gate.demand, models) if gate.mode == "enforce" else None
+    )
+    needs = {cluster: reservation.capacity_need}
     if shadow is not None and not reservation.strict:
         reservation.shadow = shadow
         if head_state.first_shadow is None:
@@ -250,8 +351,9 @@ def _reserve(gate, reservation, overdue):
         if _reserves_nodes(gate, cluster)
         else needs
     )
-    if shadow is None and overdue:
-        kept = needs = {cluster: _need_on_every_model(gate, cluster) for cluster in reservation.usable}
+    if shadow is None and reservation.overdue:
+        reservation.everywhere = True
+        kept = needs = {cluster: _need_on_every_model(gate, cluster) for cluster in among}
         world.fired["overdue head reserves several clusters"] += len(needs) > 1
     reservation.spare_quota = world.quota_remaining(gate.queue).less(gate.quota_need(models)).at_least_zero()
     reservation.spare_capacity = {

@@ -70,18 +70,19 @@ class ReferenceScheduler(Settings):
             waits_from=world.now,
         )
         world.unfinished.append(world.actions[id])
+        world.have_evicted.clear()
         return True
 
     def submit_many(self, ids, demands, **options):
         world, results = self.world, []
         tenant_states = {name: copy.copy(tenant_state) for name, tenant_state in world.tenant_states.items()}
-        before = dict(world.actions), list(world.unfinished), tenant_states
+        before = dict(world.actions), list(world.unfinished), tenant_states, set(world.have_evicted)
         try:
             for i, id in enumerate(ids):
                 own = {name: _each(value, len(ids))[i] for name, value in options.items()}
                 results.append(self.submit(id, _each(demands, len(ids))[i], **own))
         except VecschedError:
-            world.actions, world.unfinished, world.tenant_states = before
+            world.actions, world.unfinished, world.tenant_states, world.have_evicted = before
             raise
         return results
 
@@ -144,6 +145,7 @@ class ReferenceScheduler(Settings):
             return False
         if queue not in (action.queue, before[1]):
             admission.check_action(self.world, queue, action.run, moving=action)
+        self.world.have_evicted.clear()
         action.next_demand = None if demand == action.demand else demand
         action.next_queue = None if queue == action.queue else queue
         if action.state == "pending":
@@ -176,14 +178,17 @@ class ReferenceScheduler(Settings):
     def record_runtime(self, task, seconds):
         self.world.history.record(seconds, task)
 
-    def tick(self):
+    def tick(self, chosen_victims):
+        """`chosen_victims` has the ids that the engine evicted in this tick, by the id it evicted for."""
         world = self.world
-        self.last_tick = tick = Tick(world)
+        self.last_tick = tick = Tick(world, chosen_victims)
         tick.run()
         stops = [action for action in world.in_flight(state="stopping") if not action.stop_sent]
         for action in stops:
             action.stop_sent = True
-        overdue = [queue_state.overdue_at() for queue_state in world.queue_states.values()]
+        overdue = [
+            s.overdue_at(head) for s in world.queue_states.values() for head in (s.head, *s.later_heads)
+        ]
         due = [moment for moment in overdue if moment is not None and moment > world.now]
         due += [moment for action in world.unfinished for moment in lifecycle.timers(action).values()]
         due += lifecycle.release_times(world).values()

@@ -2,10 +2,13 @@
 
 from functools import wraps
 
+from reference import lifecycle, shares
 from reference.admission import refill
 from reference.hardware import Hardware
 from reference.things import ClusterState, QueueState, TenantState, Worker
 from vecsched.model import Conflict, InvalidInput
+
+UNCHANGED = object()
 
 
 def known(table, name):
@@ -15,12 +18,19 @@ def known(table, name):
 
 
 def changes_fleet(method):
-    """Make a call drop the answers that the world remembers about the fleet as it was."""
+    """Make a call drop the answers that the world remembers about the fleet as it was.
+
+    Unless the call fails or changes nothing, it is an outside event, after which actions may evict again.
+    """
 
     @wraps(method)
     def call(self, *args, **options):
         self.world.fits_when_empty.clear()
-        return method(self, *args, **options)
+        result = method(self, *args, **options)
+        shares.forget_without_half_life(self.world)
+        if result not in (False, UNCHANGED):
+            self.world.have_evicted.clear()
+        return None if result is UNCHANGED else result
 
     return call
 
@@ -31,6 +41,10 @@ class Settings:
 
     @changes_fleet
     def set_tenant(self, tenant):
+        if tenant.parent is not None:
+            above = self.world.owners(known(self.world.tenant_states, tenant.parent).tenant)
+            if tenant.name in [each.name for each in above]:
+                raise InvalidInput(f"{tenant.name} would be under itself")
         tenant_state = self.world.tenant_states.setdefault(tenant.name, TenantState(tenant))
         refill(tenant_state, self.world.now)
         tenant_state.tenant = tenant
@@ -38,7 +52,8 @@ class Settings:
 
     @changes_fleet
     def remove_tenant(self, name):
-        if self.world.queues_of(known(self.world.tenant_states, name).tenant):
+        is_parent = any(state.tenant.parent == name for state in self.world.tenant_states.values())
+        if self.world.queues_of(known(self.world.tenant_states, name).tenant) or is_parent:
             raise Conflict(name)
         del self.world.tenant_states[name]
 
@@ -74,6 +89,8 @@ class Settings:
         state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, hardware))
         if hardware.tracks and not state.hardware.tracks and self.world.on_cluster(state.name):
             raise Conflict(state.name)
+        if state.hardware.cluster != cluster:
+            lifecycle.expire_on(self.world, cluster.name)
         state.hardware = hardware
         state.unhealthy_nodes &= hardware.tracked.keys()
         state.node_external = {node: r for node, r in state.node_external.items() if node in hardware.tracked}
@@ -91,18 +108,21 @@ class Settings:
         if world.on_cluster(name) or any(finalizer.cluster == name for finalizer in world.finalizers):
             raise Conflict(name)
         del world.clusters[name]
-        world.nominations = [nomination for nomination in world.nominations if nomination.cluster != name]
+        lifecycle.expire_on(world, name)
         world.workers = {id: worker for id, worker in world.workers.items() if worker.cluster != name}
 
     @changes_fleet
     def set_health(self, cluster, healthy, *, node=None):
         state = self._cluster_state(cluster, node)
+        if healthy == (state.healthy if node is None else node not in state.unhealthy_nodes):
+            return UNCHANGED
         if node is None:
             state.healthy = healthy
         else:
             state.unhealthy_nodes = (
                 state.unhealthy_nodes - {node} if healthy else state.unhealthy_nodes | {node}
             )
+        return None
 
     @changes_fleet
     def set_external_usage(self, cluster, resources, *, node=None):

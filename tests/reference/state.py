@@ -69,6 +69,8 @@ class World:
         self.finalizers = []
         self.nominations = []
         self.charged_nominations = []  # The nominations that count as consumers in this tick.
+        self.have_evicted = set()  # The actions that have evicted since the last outside event.
+        self.stops = 0
         self.fits_when_empty = {}  # The answers of `Gate.fits_when_empty`, until the fleet next changes.
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
@@ -79,6 +81,16 @@ class World:
 
     def ready(self):
         return [action for action in self.pending() if not action.in_backoff]
+
+    def nomination_of(self, action):
+        return next((nomination for nomination in self.nominations if nomination.action is action), None)
+
+    def nominees(self, queue):
+        """Return a queue's nominees that count as started in this tick."""
+        return [nomination.action for nomination in self.charged_nominations if nomination.queue == queue]
+
+    def runs_in_flight(self, queue):
+        return {*self.queue_states[queue].runs, *(action.run_key for action in self.nominees(queue))}
 
     def in_flight(self, **fields):
         flying = [a for a in self.unfinished if a.state in IN_FLIGHT]
@@ -157,6 +169,13 @@ class World:
             not own or (node in own and self.workers[own[node]].slots > 0)
         )
 
+    def takes_pods(self, cluster, node, kind):
+        """Tell whether a node is open to new pods in a scene of `kind`."""
+        if kind != "built" and not self.in_service(cluster, node):
+            return False
+        worker = self.node_workers(cluster).get(node)
+        return kind != "now" or worker is None or self.free_slots(cluster)[worker] > 0
+
     def available_when_empty(self, cluster, kind="empty"):
         capacity = cluster.hardware.capacity
         return Amounts({**capacity, **cluster.hardware.on_nodes, "slot": PLENTY}, capacity.rest, Scene(kind))
@@ -192,19 +211,27 @@ class World:
             )
         return available
 
-    def tenant_of(self, queue):
-        return None if queue.tenant is None else self.tenant_states[queue.tenant].tenant
+    def owners(self, owner):
+        """Return a queue or a tenant, and then each tenant above it."""
+        above = owner.tenant if isinstance(owner, Queue) else owner.parent
+        return [owner] if above is None else [owner, *self.owners(self.tenant_states[above].tenant)]
 
-    def queues_of(self, tenant):
+    def all_owners(self):
+        return [s.queue for s in self.queue_states.values()] + [s.tenant for s in self.tenant_states.values()]
+
+    def state_of(self, owner):
+        return (self.queue_states if isinstance(owner, Queue) else self.tenant_states)[owner.name]
+
+    def queues_of(self, owner):
+        """Return the names of the queues under a tenant, at any depth, or that of a queue itself."""
+        if isinstance(owner, Queue):
+            return [owner.name]
         return [
-            name for name, queue_state in self.queue_states.items() if queue_state.queue.tenant == tenant.name
+            name for name, s in self.queue_states.items() if any(o is owner for o in self.owners(s.queue))
         ]
 
-    def owners(self, queue):
-        return [queue] if queue.tenant is None else [queue, self.tenant_of(queue)]
-
     def charged_to(self, owner):
-        queues = [owner.name] if isinstance(owner, Queue) else self.queues_of(owner)
+        queues = self.queues_of(owner)
         return [
             consumer
             for consumer in self.in_flight() + self.replicas + self.charged_nominations
@@ -216,7 +243,7 @@ class World:
         return quota_of(owner).less(total(quota_charge([owner], consumer) for consumer in staying))
 
     def full_quota(self, queue):
-        """Return what a queue may use when nothing is charged: the lesser of its quota and its tenant's."""
+        """Return what a queue may use when nothing is charged: the least of its quota and its tenants'."""
         return least(map(quota_of, self.owners(queue)))
 
     def quota_remaining(self, queue, gone=()):

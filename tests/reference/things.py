@@ -60,6 +60,8 @@ class Action:
     started: bool = False
     cause: str | None = None
     stop_sent: bool = False
+    stop_order: int = 0
+    eviction: tuple | None = None  # For which action, by what right, and by whose guarantee.
     was_head: "HeadState | None" = None
     next_demand: Demand | None = None
     next_queue: str | None = None
@@ -81,9 +83,17 @@ class Action:
         return None if limit is None else max(now, self.placed_at + limit)
 
 
-@dataclass
+class PastUse(NamedTuple):
+    """The average of a share up to the time `since`, and what the share has been from then on."""
+
+    average: float = 0
+    share: float = 0
+    since: float | None = None
+
+
+@dataclass(eq=False)
 class HeadState:
-    """What a queue remembers of its head between ticks."""
+    """What a queue remembers of a head between ticks."""
 
     action: Action
     since: float
@@ -98,15 +108,22 @@ class QueueState:
     queue: Queue
     draining: bool = False
     head: HeadState | None = None
+    later_heads: list = field(default_factory=list)
+    past: PastUse = field(default_factory=PastUse)
     runs: dict = field(default_factory=dict)  # The runs in flight, with how many placements each has had.
     open_runs: set = field(default_factory=set)
     warm_first: bool = False
 
-    def overdue_at(self):
-        after = self.queue.hold_after
-        if after == "auto":
-            after = None if self.queue.policy == "greedy_capacity" else 3600
-        return None if self.head is None or after is None else self.head.since + after
+    def hold_after(self):
+        if self.queue.hold_after == "auto":
+            return None if self.queue.policy == "greedy_capacity" else 3600
+        return self.queue.hold_after
+
+    def overdue_at(self, head):
+        return None if head is None or self.hold_after() is None else head.since + self.hold_after()
+
+    def is_overdue(self, head, now):
+        return self.overdue_at(head) is not None and self.overdue_at(head) <= now
 
 
 @dataclass(eq=False)
@@ -119,6 +136,7 @@ class TenantState:
     tenant: Tenant
     tokens: Fraction | None = None
     counted_at: float = 0
+    past: PastUse = field(default_factory=PastUse)
 
 
 @dataclass(eq=False)
@@ -163,9 +181,9 @@ class Replicas:
 
 @dataclass(eq=False)
 class Nomination:
-    """The capacity that is kept for a head, the nominee, while its victims stop.
+    """The capacity that is kept for an action, the nominee, while its victims stop.
 
-    `awaited` lists each action, with its attempt, that was stopping on the cluster at the eviction.
+    `awaited` lists each action, with its attempt, that was stopping at the nomination.
     """
 
     action: Action

@@ -1,35 +1,18 @@
-"""One tick: who is looked at next, and what starts."""
+"""One tick: which action is looked at next, and what starts."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+from math import inf
 
-from reference import lending, lifecycle, parents, victims, warm
-from reference.amounts import PLENTY, asked, total
+from reference import later_heads, lifecycle, parents, shares, victims, warm
 from reference.gate import Gate, choose
+from reference.order import Order, Turn
 from reference.reservations import BACKFILLS, NEVER, Ends, Reservations, ends_of
-from reference.things import Action, HeadState, QueueState
-
-
-@dataclass(eq=False)
-class Turn:
-    """A queue's progress through one tick."""
-
-    queue_state: QueueState
-    unseen: list
-    warm: list
-    all_warm: tuple = ()
-    head: Action | None = None
-    tried: int = 0  # The candidates counted against `backfill_depth`.
-    cut_off: tuple = ()  # The candidates that came after `backfill_depth` was used up.
-
-    def out_of_tries(self):
-        depth = self.queue_state.queue.backfill_depth
-        return depth is not None and self.tried >= depth
+from reference.things import HeadState
 
 
 class Tick:
-    def __init__(self, world):
+    def __init__(self, world, chosen_victims):
         self.world = world
+        self.chosen_victims = chosen_victims  # The ids that the engine evicted, by the id it evicted for.
         self.unbound = set()  # The children that no reservation binds.
         self.found_stuck = False
         self.placed = []  # Each action, with the demand and the models it brought.
@@ -42,6 +25,11 @@ class Tick:
         self.released = lifecycle.release_pools(world)
         self.finalizers = lifecycle.hand_out_finalizers(world)
         self.in_flight_before = world.in_flight()
+        shares.record(world, world.all_owners())
+        for nomination in list(world.nominations):
+            gate = Gate(world, nomination.action)
+            if gate.skip_reason() not in (None, gate.run_cap()) or world.pools_for(nomination.action):
+                lifecycle.expire(world, nomination)
         for action in world.ready():
             action.seen = True
             gate = Gate(world, action)
@@ -50,100 +38,103 @@ class Tick:
                 lifecycle.end(world, action, "failed")
                 self.ended.append((action, "infeasible"))
         self.ended.sort(key=lambda pair: pair[0].number)
-        # 2. Heads that evicted others go before any queue is served.
+        # 2. Nominees go before any queue is served.
         self.start_nominees()
-        # 3. Look at one action at a time, always from the queue that now comes first.
+        # 3. Take one step at a time, always in the queue that now comes first.
         self.restart()
-        while waiting := [turn for turn in self.turns.values() if turn.unseen or turn.warm]:
-            turn = min(waiting, key=self.precedence)
-            if self.warm_is_next(turn) and not self.growth_gives_way(turn):
-                self.look_warm(turn, turn.warm.pop(0))
-            else:
-                self.look(turn, turn.unseen.pop(0))
-        # 4. A queue that found no head forgets its old one.
+        while waiting := [turn for turn in self.turns.values() if self.ordinary_left(turn) or turn.warm_left]:
+            self.step(self.order.first(waiting))
+        # 4. A queue forgets the heads that it did not find again.
         for turn in self.turns.values():
+            turn.queue_state.later_heads = [h for h in turn.later_heads if h in turn.queue_state.later_heads]
             if turn.head is None:
                 turn.queue_state.head = None
         self.charged_nominations, world.charged_nominations = world.charged_nominations, []
 
     def start_nominees(self):
-        """Start each nominee that now fits. Charge the nominations that still stand, and drop the rest."""
+        """Start each nominee that now fits. Charge the nominations that still stand, and end the rest."""
         world = self.world
+        reserving = [
+            state.queue.priority
+            for state in world.queue_states.values()
+            if any(
+                head and head.reserved_cluster in world.clusters.values()
+                for head in (state.head, *state.later_heads)
+            )
+        ]
         for nomination in list(world.nominations):
+            world.charged_nominations = [other for other in world.nominations if other is not nomination]
             gate = Gate(world, nomination.action)
-            stands = not (gate.skip_reason() or world.pools_for(nomination.action))
             constraints = {
                 cluster: ([world.quota_remaining(gate.queue)], [world.available(cluster)])
                 for cluster in gate.usable()
             }
-            if stands and (place := choose(gate, constraints)):
+            place = choose(gate, constraints) if gate.queue.priority > max(reserving, default=-inf) else None
+            if victims.fits_as_planned(gate, nomination):
+                place = world.clusters[nomination.cluster], nomination.models
+            if self.may_start(gate) and place:
                 world.fired["nominee starts"] += 1
-                gate.queue_state.warm_first = True
-                self.start(gate, *place, False)
-            elif stands and victims.still_awaits(gate, nomination):
+                self.start_ordinary(gate, *place, restarts=False)
+        world.charged_nominations = []
+        for nomination in list(world.nominations):
+            gate = Gate(world, nomination.action)
+            if self.may_start(gate) and victims.fits_as_planned(gate, nomination):
+                world.fired["nominee starts ahead of a later one"] += 1
+                self.start_ordinary(
+                    gate, world.clusters[nomination.cluster], nomination.models, restarts=False
+                )
+            elif self.may_start(gate) and victims.still_awaits(gate, nomination):
                 world.charged_nominations.append(nomination)
             else:
-                world.fired["nomination lapses"] += 1
-                lifecycle.drop_nomination(world, nomination.action)
+                lifecycle.expire(world, nomination)
 
-    def nomination_of(self, action):
-        return next(
-            (nomination for nomination in self.world.nominations if nomination.action is action), None
-        )
+    def may_start(self, gate):
+        return not (gate.run_cap() or self.world.pools_for(gate.action))
 
     def restart(self):
         """Serve the queues from the beginning, dropping the reservations made so far in this tick."""
         world = self.world
-        self.reservations = Reservations(world, self.unbound)
+        self.reservations, self.order = Reservations(world, self.unbound), Order(world)
         self.turns = {name: Turn(queue_state, [], []) for name, queue_state in world.queue_states.items()}
         for action in world.ready():
             turn = self.turns[action.queue]
-            (turn.warm if world.pools_for(action) else turn.unseen).append(action)
-            turn.all_warm = tuple(turn.warm)
+            if not world.nomination_of(action):
+                (turn.warm if world.pools_for(action) else turn.unseen).append(action)
+            turn.all_warm, turn.warm_left = tuple(turn.warm), bool(turn.warm)
+
+    def ordinary_left(self, turn):
+        while turn.phase == "front" and turn.unseen and Gate(self.world, turn.unseen[0]).skip_reason():
+            turn.unseen.pop(0)
+        return bool(turn.unseen) if turn.phase == "front" else turn.phase != "done"
+
+    def step(self, turn):
+        if self.warm_is_next(turn) and not self.growth_gives_way(turn):
+            turn.warm_left = bool(turn.warm)
+            if turn.warm:
+                self.look_warm(turn, turn.warm.pop(0))
+        elif turn.phase == "later heads":
+            self.find_later_heads(turn)
+        elif turn.unseen:
+            self.look(turn, turn.unseen.pop(0))
+        else:
+            turn.phase = "done"
+            self.reclaim_behind_head(turn)
 
     def warm_is_next(self, turn):
-        if not (turn.warm and turn.unseen):
-            return bool(turn.warm)
-        due = turn.queue_state.overdue_at()
-        if turn.head is None and due is not None and due <= self.world.now:
-            self.world.fired["overdue head puts the ordinary lane first"] += turn.queue_state.warm_first
+        state = turn.queue_state
+        if not (turn.warm_left and self.ordinary_left(turn)):
+            return turn.warm_left
+        if turn.head is None and state.is_overdue(state.head, self.world.now):
+            self.world.fired["overdue head puts the ordinary lane first"] += state.warm_first
             return False
-        return turn.queue_state.warm_first
+        return state.warm_first and turn.phase != "later heads"
 
     def growth_gives_way(self, turn):
         """Tell whether the next warm action would grow a pool ahead of an older ordinary action."""
-        if turn.head or not turn.unseen or turn.unseen[0].number > turn.warm[0].number:
+        if turn.head or not (turn.unseen and turn.warm) or turn.unseen[0].number > turn.warm[0].number:
             return False
         way_in = warm.enter(self.reservations, turn.warm[0])
         return bool(way_in) and way_in[0].grows
-
-    def precedence(self, turn):
-        """Return a queue's sort key. The queue with the least key is served next."""
-        queue_state, age = turn.queue_state, self.age(turn)
-        if self.overdue(queue_state, age):
-            return -queue_state.queue.priority, 0, queue_state.head.since, age
-        rank = 1 if lending.is_below(self.world, queue_state.queue) else 2
-        return -queue_state.queue.priority, rank, self.dominant_share(queue_state.queue), age
-
-    def age(self, turn):
-        """Return the submission number that stands for a queue when its age breaks a tie."""
-        ordinary = [turn.head] if turn.head else turn.unseen
-        waiting = [a for a in turn.all_warm if a.state == "pending" and not Gate(self.world, a).run_cap()]
-        waiting += [a for a in ordinary if a is turn.head or not Gate(self.world, a).skip_reason()]
-        return min(action.number for action in waiting or ordinary or turn.warm)
-
-    def overdue(self, queue_state, age):
-        due = queue_state.overdue_at()
-        return due is not None and due <= self.world.now and age <= queue_state.head.action.number
-
-    def dominant_share(self, queue):
-        used = total(asked(consumer.charged.total) for consumer in self.world.charged_to(queue))
-        shares = [0]
-        for name, amount in used.items():
-            sizes = [cluster.hardware.capacity[name] for cluster in self.world.clusters.values()]
-            if fleet := sum(size for size in sizes if size < PLENTY):
-                shares.append(Fraction(amount, fleet) / Fraction(queue.weight))
-        return max(shares)
 
     def look_warm(self, turn, action):
         if not (way_in := warm.enter(self.reservations, action)):
@@ -157,64 +148,57 @@ class Tick:
         self.start(gate, gate.pool.cluster, models, gate.grows and gate.pool.environment.concurrency > 1)
 
     def look(self, turn, action):
-        """Look at one ordinary action: skip it, start it, make it the head, or leave it waiting."""
-        world, gate = self.world, Gate(self.world, action)
+        """Look at one ordinary action: skip it, start it, evict for it, make it the head, or leave it."""
+        world, gate, place = self.world, Gate(self.world, action), self.reservations.place
         if gate.skip_reason():
             return
-        end = ends_of(action, world.now)
-        if self.nomination_of(action):
-            return None if turn.head else self.make_head(turn, gate, end)
-        backfills = gate.queue.policy in BACKFILLS and not self.nomination_of(turn.head)
+        end, backfills = ends_of(action, world.now), gate.queue.policy in BACKFILLS
         counted = turn.head and action not in self.unbound
         if counted and turn.out_of_tries():
             turn.cut_off += (action,)
             if backfills:
                 world.fired["past backfill_depth"] += any(map(gate.fits_now, gate.usable()))
                 return
-            world.fired["limit ignored past backfill_depth"] += self.place(gate, end) != self.place(
-                gate, NEVER
-            )
+            world.fired["limit ignored past backfill_depth"] += place(gate, end) != place(gate, NEVER)
             end = NEVER
-        place = self.place(gate, end)
+        found = place(gate, end)
         if counted and backfills:
             turn.tried += any(map(gate.fits_now, gate.usable()))
         elif counted:
-            turn.tried += place is None and self.place(gate, Ends(world.now, world.now)) is not None
-        if place:
-            self.reservations.shrink(gate, *place, end)
+            turn.tried += found is None and place(gate, Ends(world.now, world.now)) is not None
+        if found:
+            self.reservations.shrink(gate, *found, end)
             world.fired[f"{gate.queue.policy} candidate starts"] += turn.head is not None
             world.fired["child overtakes a stuck head"] += turn.head is not None and not counted
-            world.fired["pool starts"] += action.options.environment is not None
-            turn.queue_state.warm_first = True
-            self.start(gate, *place, action.options.environment is not None)
-        elif turn.head is None:
-            self.make_head(turn, gate, end)
+            self.start_ordinary(gate, *found)
+        elif turn.head is None and not victims.preempt(gate, self.chosen_victims[action.id]):
+            self.make_head(turn, gate)
+
+    def start_ordinary(self, gate, cluster, models, *, restarts=True):
+        starts_pool = gate.action.options.environment is not None
+        self.world.fired["pool starts"] += starts_pool
+        gate.queue_state.warm_first = True
+        self.start(gate, cluster, models, starts_pool and restarts)
 
     def start(self, gate, cluster, models, adds_seats):
         world, action = self.world, gate.action
         lifecycle.start(world, action, cluster, gate.demand, models)
         self.placed.append((action, gate.demand, models))
-        if adds_seats and any(a.options.environment == action.options.environment for a in world.ready()):
+        waiting = [a for a in world.ready() if not world.nomination_of(a)]
+        if adds_seats and any(a.options.environment == action.options.environment for a in waiting):
             world.fired["restart for new seats"] += 1
             self.restart()
 
-    def place(self, gate, end):
-        return choose(gate, self.reservations.constraints(gate, end))
-
-    def make_head(self, turn, gate, end):
-        """Make an action its queue's head, and let it evict or reserve as its queue allows."""
-        world, queue_state, turn.head = self.world, turn.queue_state, gate.action
-        if queue_state.head is None or queue_state.head.action is not gate.action:
-            queue_state.head = HeadState(gate.action, world.now)
-        overdue = self.overdue(queue_state, gate.action.number)
+    def make_head(self, turn, gate):
+        """Make an action its queue's head, and let it reserve as its queue allows."""
+        world, state, turn.head, turn.phase = self.world, turn.queue_state, gate.action, "later heads"
+        known = [head for head in (state.head, *state.later_heads) if head and head.action is gate.action]
+        state.head = known[0] if known else HeadState(gate.action, world.now)
+        world.fired["later head becomes the first"] += state.head in state.later_heads
+        state.later_heads = [head for head in state.later_heads if head is not state.head]
+        overdue = state.is_overdue(state.head, world.now)
         world.fired[f"overdue {gate.queue.policy} head"] += overdue
-        if gate.queue.policy == "predictive_backfill":
-            turn.unseen.sort(key=lambda action: ends_of(action, 0).predicted)
-        nomination = self.nomination_of(gate.action)
-        if nomination is None and gate.queue.preempt and world.gate == "enforce":
-            nomination = victims.preempt(gate)
-        if nomination:
-            return self.reservations.add_for_nominee(gate, nomination)
+        turn.head_is_short_of_quota = gate.short_of_quota()
         if not overdue and gate.queue.policy == "greedy_capacity":
             return
         if not self.found_stuck and parents.stuck(gate):
@@ -223,4 +207,70 @@ class Tick:
             self.unbound = {action for action in world.pending() if action.parent in self.in_flight_before}
             self.restart()
         else:
-            self.reservations.add(gate, end, overdue=overdue)
+            self.reservations.add(gate, state.head)
+
+    def find_later_heads(self, turn):
+        """Have the later heads reserve, the remembered ones first. If one starts, the step ends there."""
+        world, state = self.world, turn.queue_state
+        if later_heads.allows_later_heads(world, state):
+            remembered = [head for head in state.later_heads if head not in turn.later_heads]
+            for head in sorted(remembered, key=lambda head: head.action.number):
+                gate, end = Gate(world, head.action), ends_of(head.action, world.now)
+                is_eligible = head.action in turn.unseen and not gate.skip_reason()
+                if is_eligible and (place := self.reservations.place(gate.as_later_head(), end)):
+                    world.fired["later head starts"] += 1
+                    turn.unseen.remove(head.action)
+                    self.reservations.shrink(gate, *place, end)
+                    self.start_ordinary(gate, *place)
+                    return
+                if not (is_eligible and self.establish(turn, gate, head, is_remembered=True)):
+                    state.later_heads.remove(head)
+            for action in turn.unseen:
+                gate, head = Gate(world, action), HeadState(action, world.now)
+                if not gate.skip_reason() and self.establish(turn, gate, head, is_remembered=False):
+                    state.later_heads.append(head)
+        turn.phase = "behind"
+        if state.queue.policy == "predictive_backfill":
+            turn.unseen.sort(key=lambda action: ends_of(action, 0).predicted)
+
+    def establish(self, turn, gate, head, *, is_remembered):
+        """Make an action a later head if it qualifies, and tell whether it does."""
+        clusters = gate.action not in self.unbound and later_heads.clusters_as_head(turn, gate, is_remembered)
+        if not clusters:
+            return False
+        turn.later_heads += (head,)
+        if gate.queue.policy in BACKFILLS or turn.queue_state.is_overdue(head, self.world.now):
+            self.world.fired[f"later {gate.queue.policy} head reserves"] += 1
+            self.reservations.add(gate, head, clusters)
+        return True
+
+    def reclaim_behind_head(self, turn):
+        """Evict for the actions behind a head. Once one finds no victims, its equals do not try."""
+        world, queue = self.world, turn.queue_state.queue
+        if not queue.preempt or (queue.policy in BACKFILLS and turn.out_of_tries()):
+            return
+        strict = [each for each in self.reservations.made if each.head is turn.head and each.strict]
+        if strict and (strict[0].short_of_quota or set(strict[0].usable) == set(world.routes(queue))):
+            return
+        failed = [] if turn.head in world.have_evicted else [_likeness(turn.head)]
+        for action in world.ready():
+            gate = Gate(world, action)
+            if action.queue != queue.name or action.number <= turn.head.number or _likeness(action) in failed:
+                continue
+            if world.nomination_of(action) or world.pools_for(action) or gate.skip_reason():
+                continue
+            if self.reservations.keeps_last_place_from(gate):
+                continue
+            if not victims.preempt(gate, self.chosen_victims[action.id], self.reservations):
+                failed += [] if action in world.have_evicted else [_likeness(action)]
+
+
+def _likeness(action):
+    options = action.options
+    return (
+        action.demand,
+        options.environment,
+        options.clusters,
+        options.prefer,
+        victims.is_preemptible(action),
+    )

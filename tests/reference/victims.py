@@ -1,149 +1,239 @@
-"""Whom a head evicts, and how long its nomination stands."""
+"""Whether an action may evict a set of victims, and what is then kept for it.
+
+Several sets may be allowed, and finding the best is a knapsack problem. So the model is told which set the
+engine chose, and checks it. Where the engine chose none, the model searches to see that there is none.
+"""
+
+from itertools import combinations
 
 from reference import lending, lifecycle
-from reference.amounts import Way, asked, assignments_of, node_and_name, on_node
-from reference.gate import choosing_order, model_choices
-from reference.nodes import Packer
-from reference.state import capacity_charge
+from reference.amounts import Scene, assignments_of, node_and_name
+from reference.gate import every_model_choice
+from reference.guarantees import Borrowed, loss_breaks_guarantee, lowest_guarantor, protectors
+from reference.reservations import ends_of
 from reference.things import Nomination
 
+MOST_SEARCHED = 7  # The most candidates whose every subset is tried.
 
-class Search:
-    """One head's search for victims on one cluster.
 
-    In its methods, `chosen` is the victims so far, and `level` is the possible victims up to some priority.
+def is_preemptible(action):
+    return action.options.preemptible and not action.options.environment
+
+
+class Place:
+    """An action that wants to start on one cluster with one choice of models.
+
+    In its methods, `victims` have ended, and so has all that is stopping. `reservations` is None unless the
+    action is behind a head.
     """
 
-    def __init__(self, gate, cluster):
-        self.gate, self.world, self.cluster = gate, gate.world, cluster
+    def __init__(self, gate, cluster, models, reservations):
+        self.gate, self.world, self.cluster, self.models = gate.only(models), gate.world, cluster, models
+        self.reservations = reservations
         self.stopping = self.world.in_flight(state="stopping")
-        reclaims = lending.would_be_within(self.world, gate.queue, gate.demand)
-        reclaims = reclaims and lending.draws_on_guarantee(gate.queue, gate.demand, cluster.hardware)
-        self.candidates = [
-            action
-            for action in self.world.in_flight(cluster=cluster.name)
-            if action.options.preemptible and not action.options.environment and action.state != "stopping"
-            if action.queue != gate.queue.name and (reclaims or self.priority(action) < gate.queue.priority)
-            if self.borrows(action, [])
-        ]
-        self.candidates.sort(key=lambda action: (self.priority(action), -action.placed_at, -action.number))
 
-    def priority(self, action):
-        return self.world.queue_of(action).priority
+    def is_possible(self):
+        """Tell whether the action would fit the empty cluster, with what its own queue has left."""
+        world, queue = self.world, self.gate.queue
+        quotas = [world.full_quota(queue), world.remaining_of(queue, self.stopping)]
+        return self.gate.fits(self.cluster, quotas, [world.available_when_empty(self.cluster)])
 
-    def borrows(self, action, chosen):
-        gone = [*self.stopping, *self.world.charged_nominations, *chosen]
-        return not lending.is_within(self.world, self.world.queue_of(action), gone)
+    def end_after(self, victims):
+        grace = max((self.world.queue_of(victim).grace for victim in victims), default=0)
+        return ends_of(self.gate.action, self.world.now + grace)
 
-    def available(self, chosen):
-        return self.world.available(self.cluster, self.stopping + chosen)
+    def way(self, victims, end=None):
+        world, gone = self.world, [*self.stopping, *victims]
+        quotas, capacities = (
+            [world.quota_remaining(self.gate.queue, gone)],
+            [world.available(self.cluster, gone)],
+        )
+        if self.reservations:
+            spares = self.reservations.spares_for_preemptor(
+                self.gate, self.cluster, end or self.end_after(victims)
+            )
+            if spares is None:
+                return None
+            quotas, capacities = quotas + spares[0], capacities + spares[1]
+        return self.gate.way(self.cluster, quotas, capacities)
 
-    def quota(self, chosen):
-        return self.world.quota_remaining(self.gate.queue, self.stopping + chosen)
+    def short_on_cluster(self, way, gone):
+        """Return what the action lacks in total, on its nodes, or since it is not lent. None is now."""
+        available, need = self.world.available(self.cluster, gone), self.gate.capacity_need(way)
+        short = available.lacks(need) - {"gpu"}
+        in_models = sum(need[name] - available[name] for name in short if name.startswith("model:"))
+        if need["gpu"] and need["gpu"] - available["gpu"] > in_models:
+            short.add("gpu")
+        tracked = self.cluster.hardware.tracked
+        short = {
+            f"model:{tracked[node].model}" if node and name == "gpu" else name
+            for node, name in map(node_and_name, short)
+        }
+        return short | lending.not_lent(self.gate, self.cluster, way, available.scene)
 
-    def way(self, chosen):
-        return self.gate.way(self.cluster, [self.quota(chosen)], [self.available(chosen)])
+    def short_under(self, tenants, gone):
+        need = self.gate.quota_need(self.models)
+        return {name for t in tenants for name in self.world.remaining_of(t, gone or ()).lacks(need)}
 
-    def target(self, level):
-        """Return the `Way` that the head would get if all of `level` were evicted, or None."""
-        gate, hoped = self.gate, self.available(level)
-        for models in model_choices(gate.demand, self.cluster.hardware, self.available([])):
-            if self.quota([]).covers(gate.quota_need(models)) and hoped.covers(gate.capacity_need(models)):
-                if not self.cluster.hardware.tracks:
-                    return models
-                assignments = VictimPacker(self, level).pack(choosing_order(gate.demand), models)
-                if assignments is not None:
-                    return Way(models, assignments)
-        return None
+    def right_against(self, victim, way, gone):
+        """Return the owner whose guarantee entitles the action, or else `priority`, or None."""
+        world, queue, theirs = self.world, self.gate.queue, self.world.queue_of(victim)
+        short = self.short_on_cluster(way, gone) | self.short_under(world.owners(queue)[1:], gone)
+        guarantor = lowest_guarantor(world, queue, self.gate.demand, way, short_of=short, gone=self.stopping)
+        if guarantor in (queue, *protectors(world, queue, theirs)):
+            return guarantor
+        return "priority" if theirs.priority < queue.priority else None
 
-    def frees(self, action, need, chosen):
-        charged = capacity_charge(self.world, action) | {"slot": 1}
-        return any(charged.get(name) for name in self.available(chosen).lacks(need))
+    def _protectors(self, victim):
+        return protectors(self.world, self.world.queue_of(victim), self.gate.queue)
 
-    def take(self, level, need):
-        """Choose victims until the head fits: on its nodes, then for the cluster's totals, then any."""
-        chosen = []
-        on_nodes = {key: n for key, n in need.items() if node_and_name(key)[0]}
-        for wanted in on_nodes, {key: n for key, n in need.items() if key not in on_nodes}, None:
-            for action in level:
-                useful = action not in chosen and (wanted is None or self.frees(action, wanted, chosen))
-                if useful and self.borrows(action, chosen):
-                    chosen.append(action)
-                    if wanted is None and self.way(chosen) is not None:
-                        return chosen
-            if self.way(chosen) is not None:
-                return chosen
-        return None
+    def _gone(self, earlier):
+        return [*self.stopping, *self.world.charged_nominations, *earlier]
 
-    def victims(self):
-        """Return victims from as few priorities as possible, sparing each that the head can do without."""
-        for priority in sorted(set(map(self.priority, self.candidates))):
-            level = [action for action in self.candidates if self.priority(action) <= priority]
-            if (models := self.target(level)) is None:
-                continue
-            if chosen := self.take(level, self.gate.capacity_need(models)):
-                for action in [action for action in reversed(level) if action in chosen]:
-                    if self.way(fewer := [other for other in chosen if other is not action]) is not None:
-                        self.world.fired["victim is spared"] += 1
-                        chosen = fewer
-                return chosen
-        return None
+    def borrows_what_is_short(self, victim, way, earlier):
+        world, owners = self.world, self._protectors(victim)
+        common = world.owners(world.queue_of(victim))[len(owners) :]
+        short = self.short_under(common, self.stopping)
+        if victim.cluster == self.cluster.name:
+            short |= self.short_on_cluster(way, self.stopping)
+        gone = self._gone(earlier)
+        return Borrowed(world, owners, victim.charged, victim.models, gone, is_charged=True).any_of(short)
 
+    def is_harmful(self, victim, earlier=()):
+        return loss_breaks_guarantee(self.world, self._protectors(victim), victim, self._gone(earlier))
 
-class VictimPacker(Packer):
-    """Prefers the node where the next pod needs the fewest victims, then whose last victim comes first."""
+    def allows(self, victims):
+        way = self.way(victims := youngest_first(victims))
+        return way is not None and all(
+            self.right_against(victim, way, self.stopping)
+            and self.borrows_what_is_short(victim, way, victims[:index])
+            for index, victim in enumerate(victims)
+        )
 
-    prefers_tight_values = False
+    def candidates(self):
+        """Return the actions that might be victims, the preferred first."""
+        world, queue = self.world, self.gate.queue
+        anywhere = self.short_under(world.owners(queue)[1:], self.stopping)
+        flying = world.in_flight() if anywhere else world.in_flight(cluster=self.cluster.name)
+        flying = [a for a in flying if is_preemptible(a) and a.state != "stopping" and a.queue != queue.name]
+        return sorted(youngest_first(flying), key=lambda action: world.queue_of(action).priority)
 
-    def __init__(self, search, level):
-        super().__init__(search.world, search.cluster, search.gate.demand, [search.available(level)])
-        self.search, self.level = search, level
-
-    def rank(self, node, pods):
-        keys = {on_node(node, name): n for name, n in asked(pods.resources).items()}
-        taken = {key: n for key, n in self.taken.items() if node_and_name(key)[0] == node}
-        need, chosen = taken | {key: n + self.taken[key] for key, n in keys.items()}, []
-        for action in self.level:
-            lacks = self.search.available(chosen).lacks(need) & keys.keys()
-            if lacks and self.search.frees(action, need, chosen) and self.search.borrows(action, chosen):
-                chosen.append(action)
-        if self.search.available(chosen).lacks(need) & keys.keys():
+    def any_allowed_set(self):
+        candidates = self.candidates()
+        if len(candidates) > MOST_SEARCHED or self.way(candidates, self.end_after([])) is None:
             return None
-        return len(chosen), self.level.index(chosen[-1]) if chosen else -1
+        self.world.fired["no set of victims is allowed"] += 1
+        subsets = (each for size in range(len(candidates)) for each in combinations(candidates, size + 1))
+        return next(filter(self.allows, subsets), None)
+
+    def check_choice(self, victims):
+        """Check that the victims are all needed, and that no plainly better one would have done."""
+        for spared in victims:
+            fewer = [victim for victim in victims if victim is not spared]
+            assert not self.allows(fewer), f"{spared.id} is evicted without need"
+        if not self.cluster.hardware.tracks:
+            best = [each for each in self.candidates() if not self.is_harmful(each)][:1]
+            assert best == victims or not self.allows(best), f"evicting {best[0].id} would have been enough"
+
+    def nominate(self, end):
+        world, gate = self.world, self.gate
+        self.stopping = world.in_flight(state="stopping")
+        way = self.way([], end)
+        awaited = [(action, action.attempt) for action in self.stopping]
+        lifecycle.nominate(
+            world, Nomination(gate.action, gate.queue.name, self.cluster.name, gate.demand, way, awaited)
+        )
+        if self.reservations:
+            self.reservations.shrink(gate, self.cluster, way, end)
+        world.fired["nominated on nodes"] += bool(assignments_of(way))
+        world.fired["nominated behind a head"] += bool(self.reservations)
+
+    def lacks_only_what_is_stopping(self):
+        way, tenants = self.way([]), self.world.owners(self.gate.queue)[1:]
+        return way is not None and (self.short_on_cluster(way, None) or self.short_under(tenants, None))
+
+    def nominate_for_stopping(self):
+        """Nominate an action that fits once all has stopped, if it is entitled or could have evicted that."""
+        world, way = self.world, self.way([])
+        for action in sorted(self.stopping, key=lambda action: -action.stop_order):
+            right = self.right_against(action, way, None)
+            if right and (right != "priority" or is_preemptible(action)):
+                world.fired["nominated without a victim"] += 1
+                self.nominate(self.end_after([action]))
+                return True
+        return False
+
+    def evict(self, victims):
+        world, way = self.world, self.way(victims)
+        self.check_choice(victims)
+        rights = [self.right_against(victim, way, self.stopping) for victim in victims]
+        for victim, right in zip(victims, rights, strict=True):
+            guarantor = None if right == "priority" else right.name
+            victim.eviction = self.gate.action.id, "guarantee" if guarantor else right, guarantor
+            world.fired["reclaim" if guarantor else "priority preemption"] += 1
+            world.fired["reclaim by a tenant's guarantee"] += right not in ("priority", self.gate.queue)
+            world.fired["victim on another cluster"] += victim.cluster != self.cluster.name
+            lifecycle.stop(world, victim, "preemption")
+        world.have_evicted.add(self.gate.action)
+        self.nominate(self.end_after(victims))
 
 
-def preempt(gate):
-    """Evict for a head if that lets it start. Return its nomination, or None."""
+def youngest_first(actions):
+    return sorted(actions, key=lambda action: (-action.placed_at, -action.number))
+
+
+def preempt(gate, chosen, reservations=None):
+    """Nominate an action, evicting if need be, and tell whether that was done.
+
+    `chosen` has the ids of the victims that the engine chose for it in this tick.
+    """
     world = gate.world
-    searches = [Search(gate, cluster) for cluster in gate.usable()]
-    if gate.short_of_quota() or any(search.way([]) is not None for search in searches):
-        return None
-    found = [(search, chosen) for search in searches if (chosen := search.victims())]
-    world.fired["no eviction would help"] += not found and any(search.candidates for search in searches)
-    if not found:
-        return None
-    search, chosen = min(found, key=lambda pair: (max(map(pair[0].priority, pair[1])), len(pair[1])))
-    models = search.way(chosen)
-    for action in chosen:
-        world.fired[
-            "reclaim" if search.priority(action) >= gate.queue.priority else "priority preemption"
-        ] += 1
-        lifecycle.stop(world, action, "preemption")
-    world.fired["eviction on nodes"] += bool(assignments_of(models))
-    awaited = [(a, a.attempt) for a in world.in_flight(cluster=search.cluster.name, state="stopping")]
-    nomination = Nomination(gate.action, gate.queue.name, search.cluster.name, gate.demand, models, awaited)
-    world.nominations.append(nomination)
-    world.charged_nominations.append(nomination)
-    return nomination
+    if not (gate.queue.preempt and world.gate == "enforce"):
+        return False
+    places = [
+        Place(gate, cluster, models, reservations)
+        for cluster in gate.usable()
+        for models in every_model_choice(gate.demand, cluster.hardware)
+    ]
+    places = [place for place in places if place.is_possible()]
+    if without_victims := [place for place in places if place.lacks_only_what_is_stopping()]:
+        return any(place.nominate_for_stopping() for place in without_victims)
+    if gate.action in world.have_evicted:
+        world.fired["has evicted since the last outside event"] += 1
+        return False
+    victims = [world.actions[id] for id in chosen]
+    places = [place for place in places if place.way([]) is None]
+    for place in places if victims else ():
+        if set(victims) <= set(place.candidates()) and place.allows(victims):
+            place.evict(victims)
+            return True
+    for place in places:
+        missed = place.any_allowed_set()
+        assert not missed, f"{gate.action.id} could have evicted {[victim.id for victim in missed]}"
+    return False
+
+
+def fits_as_planned(gate, nomination, gone=None):
+    """Tell whether a nominee fits the very place that was kept for it, now or once `gone` have ended."""
+    world, cluster, way = gate.world, gate.world.clusters[nomination.cluster], nomination.models
+    scene = Scene("now") if gone is None else Scene("later", tuple(gone))
+    return (
+        cluster in world.routes(gate.queue)
+        and cluster.healthy
+        and world.has_workers(cluster)
+        and all(world.takes_pods(cluster, node, scene.kind) for node, _ in assignments_of(way))
+        and world.quota_remaining(gate.queue, gone or ()).covers(gate.quota_need(way))
+        and world.available(cluster, gone).covers(gate.capacity_need(way))
+        and not lending.not_lent(gate, cluster, way, scene)
+        and lending.leaves_usable(gate, cluster, way, scene)
+    )
 
 
 def still_awaits(gate, nomination):
     """Tell whether a nominee will fit once the attempts that it still waits for have stopped."""
-    world, cluster = gate.world, gate.world.clusters[nomination.cluster]
     gone = [
         action
         for action, attempt in nomination.awaited
         if (action.state, action.attempt) == ("stopping", attempt)
     ]
-    quotas, capacities = [world.quota_remaining(gate.queue, gone)], [world.available(cluster, gone)]
-    return gone and cluster in gate.usable() and gate.fits(cluster, quotas, capacities)
+    return gone and fits_as_planned(gate, nomination, gone)

@@ -24,6 +24,8 @@ def _why(tick, action):
         return "backoff", {None}
     if not action.seen:
         return "new", {None}
+    if world.nomination_of(action):
+        return "preempting", {None}
     if pools := world.pools_for(action):
         gates = entrances(world, action) or [PoolGate(world, action, pools[0])]
         reason, blockers = _why_warm(tick, action, gates[0])
@@ -58,12 +60,9 @@ def _why_warm(tick, action, any_gate):
 def _why_ordinary(tick, action, gate):
     if reason := gate.skip_reason():
         return reason, {None}
-    if tick.nomination_of(action):
-        return "preempting", {None}
     usable, turn, reservations = gate.usable(), tick.turns[action.queue], tick.reservations
-    own = reservations.binding(action).get(action.queue)
-    if own and action.number <= own.head.number:
-        own = None
+    heads = [each for each in reservations.own(action) if each.head.number < action.number]
+    own = next((each for each in heads if not each.is_later), None)
     if own and own.strict and (own.short_of_quota or all(cluster in own.usable for cluster in usable)):
         return "behind_head", {own.head.id}
     if not any(map(gate.fits_now, usable)):
@@ -81,12 +80,13 @@ def _why_ordinary(tick, action, gate):
     constraints = reservations.constraints(gate, end, honor_shared=False)
     open_clusters = [cluster for cluster in constraints if gate.fits(cluster, *constraints[cluster])]
     if not open_clusters:
-        return "behind_head" if own.strict else "would_delay_head", {own.head.id}
+        return "would_delay_head" if own and not own.strict else "behind_head", {h.head.id for h in heads}
     binding = [
         reservation for cluster in open_clusters for reservation in reservations.shared_on(gate, cluster, end)
     ]
     tick.world.fired["tenant's quota is reserved"] += not binding
-    return "reserved", {reservation.head.id for reservation in binding + reservations.on_tenant(action)}
+    binding += [reservation for _, reservation in reservations.on_tenants(action)]
+    return "reserved", {reservation.head.id for reservation in binding}
 
 
 def _fits_with_a_slot(gate, cluster):

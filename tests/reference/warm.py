@@ -1,6 +1,6 @@
 """Which pool a warm action enters."""
 
-from reference.gate import Gate, choose
+from reference.gate import Gate
 from reference.reservations import NEVER
 from reference.things import NOTHING
 
@@ -31,8 +31,7 @@ def draining_for(reservations, gate):
     payers = {replicas.queue for replicas in world.replicas if replicas.pool is gate.pool}
 
     def drains(reservation):
-        tenant = world.tenant_of(world.queue_of(reservation.head))
-        queues = world.queues_of(tenant) if tenant else [reservation.head.queue]
+        queues = world.queues_of(world.owners(world.queue_of(reservation.head))[-1])
         if world.queue_of(reservation.head).priority < gate.queue.priority:
             return False
         return (
@@ -43,8 +42,8 @@ def draining_for(reservations, gate):
 
     older = [
         reservation
-        for reservation in reservations.binding(action).values()
-        if reservation.head.number < action.number
+        for reservation in reservations.binding(action)
+        if reservation.head.number < action.number and not reservation.is_later
     ]
     return [reservation.head for reservation in older if reservation.overdue and drains(reservation)]
 
@@ -57,6 +56,6 @@ def enter(reservations, action):
             continue
         if not gate.grows and gate.fits_now(gate.pool.cluster):
             return gate, ()
-        if gate.grows and (place := choose(gate, reservations.constraints(gate, NEVER))):
+        if gate.grows and (place := reservations.place(gate, NEVER)):
             return gate, place[1]
     return None

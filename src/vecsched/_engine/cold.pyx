@@ -21,6 +21,7 @@ from vecsched._engine.state.dirty cimport *
 from vecsched._engine.state.queues cimport *
 from vecsched._engine.state.work cimport *
 from vecsched._engine.fleet.amounts cimport *
+from vecsched._engine.fleet.axis_set cimport *
 from vecsched._engine.fleet.charges cimport *
 from vecsched._engine.fleet.predicates cimport *
 from vecsched._engine.fleet.quota_tree cimport *
@@ -46,8 +47,9 @@ from vecsched.model import (
 )
 from vecsched.model.cluster import names_of_nodes
 from vecsched.model.errors import nearest, quote
-from vecsched.model.results import Status
+from vecsched.model.results import Eviction, Status
 from vecsched.model.stats import waits_from
+from vecsched.model.tenant_tree import check_tenant_tree
 
 include "config/quotas.pxi"
 include "config/nodes.pxi"

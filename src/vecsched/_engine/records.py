@@ -20,7 +20,7 @@ Record: TypeAlias = dict[str, Any]
 Value: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
-VERSION: Final = 1
+VERSION: Final = 2
 META: Final = "meta"
 _HINT: Final = "Nothing was restored. Restore from a copy."
 _encode: Final = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode

@@ -17,11 +17,13 @@ from vecsched.model.quantities import parse_duration
 from vecsched.model.queue_parsers import (
     parse_clusters,
     parse_guaranteed,
+    parse_half_life,
     parse_hold_after,
     parse_limit,
     parse_max_accelerators,
     parse_max_resources,
     parse_optional_name,
+    parse_optional_weight,
     parse_priority,
     parse_rate,
     parse_switch,
@@ -75,6 +77,7 @@ class Queue:
     backfill_depth: int | None = _field(parse_limit, "Candidates tried in a tick.", "N")
     on_infeasible: OnInfeasible = _field(OnInfeasible.parse, "wait or fail.", "WHAT")
     tenant: str | None = _field(parse_optional_name, "The tenant it belongs to.", "NAME")
+    half_life: float | None = _field(parse_half_life, "After which past use counts half as much.", "TIME")
 
     def __init__(
         self,
@@ -98,16 +101,18 @@ class Queue:
         backfill_depth: int | None = 1000,
         on_infeasible: OnInfeasible | str = "wait",
         tenant: str | None = None,
+        half_life: float | timedelta | str | None = None,
     ) -> None:
         _store_fields(self, Queue, locals())
 
 
 @attrs.frozen(init=False)
 class Tenant:
-    """Limits that apply jointly to all the queues that name this tenant.
+    """Limits and rights that apply jointly to all the queues under this tenant, at any depth.
 
     A submit that would exceed `max_runs`, `max_actions`, `max_actions_per_run` or `submit_rate` is rejected.
-    `max_resources` and `max_accelerators` are a quota that the queues share.
+    `max_resources` and `max_accelerators` are a quota that the queues share. With `guaranteed`, `weight`
+    or `half_life`, the tenant stands for its queues when they are ordered against others.
     """
 
     name: str
@@ -117,6 +122,10 @@ class Tenant:
     submit_rate: float | None = _field(parse_rate)
     max_resources: Resources | None = _field(parse_max_resources)
     max_accelerators: Mapping[str, int] = _field(parse_max_accelerators)
+    parent: str | None = _field(parse_optional_name)
+    guaranteed: Resources | None = _field(parse_guaranteed)
+    weight: float | None = _field(parse_optional_weight)
+    half_life: float | None = _field(parse_half_life)
 
     def __init__(
         self,
@@ -128,5 +137,9 @@ class Tenant:
         submit_rate: float | None = None,
         max_resources: ResourcesLike | None = None,
         max_accelerators: Mapping[str, int] | None = None,
+        parent: str | None = None,
+        guaranteed: ResourcesLike | None = None,
+        weight: float | None = None,
+        half_life: float | timedelta | str | None = None,
     ) -> None:
         _store_fields(self, Tenant, locals())

@@ -89,6 +89,17 @@ def parse_weight(value: object, what: str) -> float:
     return parse_number(value, what, 1e-6, 1e6)
 
 
+def parse_optional_weight(value: object, what: str) -> float | None:
+    return None if value is None else parse_weight(value, what)
+
+
+def parse_half_life(value: object, what: str) -> float | None:
+    seconds = None if value is None else parse_duration(value, what)
+    if seconds is not None and seconds < 1:
+        raise InvalidInput(f"{what} must be at least 1s. Write a duration such as 7d, or leave it out.")
+    return seconds
+
+
 def parse_hold_after(value: object, what: str) -> float | str | None:
     if value is None:
         return None

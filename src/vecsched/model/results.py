@@ -1,7 +1,7 @@
 """What the scheduler reports: states, reasons, and the answers to questions."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -76,8 +76,24 @@ class StopCause(Choice):
 
 
 @attrs.frozen
+class Eviction:
+    """For which action, of which queue, an attempt is evicted, and by what right.
+
+    With the right of a guarantee, `guarantor` names the queue or the tenant that has it.
+    """
+
+    action: str
+    queue: str
+    right: Literal["guarantee", "priority"]
+    guarantor: str | None
+
+
+@attrs.frozen
 class Stop:
-    """A request to end an attempt within `grace` seconds. It stays charged until `finish`."""
+    """A request to end an attempt within `grace` seconds. It stays charged until `finish`.
+
+    `eviction` is set if the attempt was evicted.
+    """
 
     action: str
     attempt: int
@@ -86,6 +102,7 @@ class Stop:
     cause: StopCause
     grace: float
     data: Any = attrs.field(default=None, eq=False)
+    eviction: Eviction | None = attrs.field(default=None, eq=False, kw_only=True)
 
 
 @attrs.frozen
@@ -153,6 +170,11 @@ class Usage:
 
     `accelerators` splits the GPUs in `resources` by model. `state` is `active`, `draining` or
     `drained` for a queue, and `healthy` or `unhealthy` for a cluster.
+
+    The remaining fields are for a queue or a tenant. `parent` is the tenant above it. `borrowed` is its use
+    beyond its guarantee, with the GPUs split by model in `borrowed_accelerators`; a resource is unset there
+    if whether it is borrowed depends on the action. `share` is its dominant share of the fleet, with its past
+    use if it has a half-life, and before its weight.
     """
 
     pending: int
@@ -160,3 +182,8 @@ class Usage:
     resources: Resources
     accelerators: Mapping[str, int]
     state: str
+    parent: str | None = attrs.field(default=None, eq=False)
+    guaranteed: Resources | None = attrs.field(default=None, eq=False)
+    borrowed: Resources | None = attrs.field(default=None, eq=False)
+    borrowed_accelerators: Mapping[str, int] = attrs.field(factory=dict, eq=False)
+    share: float | None = attrs.field(default=None, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from vecsched.model.results import Reason
+from vecsched.model.results import Reason, Usage
 
 
 @attrs.frozen
@@ -28,6 +28,7 @@ class Tally:
 
     Of tracked nodes in service, `idle_nodes` counts those that nothing uses, and `fragmentation` the free
     GPUs of those whose GPUs are partly used. `blocked_gangs` counts the queues whose head has several pods.
+    A queue's or a tenant's has its `usage`, whose `parent` makes them a tree.
     """
 
     counters: Mapping[str, int]
@@ -37,14 +38,16 @@ class Tally:
     fragmentation: int = attrs.field(default=0, kw_only=True)
     idle_nodes: int = attrs.field(default=0, kw_only=True)
     blocked_gangs: int = attrs.field(default=0, kw_only=True)
+    usage: Usage | None = attrs.field(default=None, kw_only=True, eq=False)
 
 
 @attrs.frozen
 class Stats(Tally):
-    """A `Tally` of the whole scheduler, with one for each queue and each cluster."""
+    """A `Tally` of the whole scheduler, with one for each queue, each cluster and each tenant's subtree."""
 
     queues: Mapping[str, Tally]
     clusters: Mapping[str, Tally]
+    tenants: Mapping[str, Tally] = attrs.field(factory=dict, kw_only=True)
 
 
 def waits_from(began: int, counts: Sequence[int], seconds: float, tops: Sequence[float]) -> Waits:
@@ -66,7 +69,7 @@ def summed(tallies: Iterable[Tally]) -> Tally:
         gauges = {name: total + getattr(tally, name) for name, total in gauges.items()}
         for reason, more in tally.waits.items():
             waits[reason] = _added(waits[reason], more) if reason in waits else more
-    return Tally(dict(counters), pending, in_flight, waits, **gauges)
+    return Tally(dict(counters), pending, in_flight, waits, usage=None, **gauges)
 
 
 def _added(one: Waits, other: Waits) -> Waits:

@@ -43,6 +43,10 @@ cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
     if action.worker != NONE:
         take_slot(s, action.worker)
     apply_charge(s, &charge, 1, limit_end_of(action))
+    record_shares_from(s, action.queue)
+    if charge.demand.preemptible:
+        count_preemptible(s, queue_at(s, action.queue), 1)
+        count_preemptible_pods(s, &charge, 1)
     if listed:
         list_append(s, listed, action_id)
     if action.extra != NONE:
@@ -69,6 +73,10 @@ cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
         if not has_free_slot(worker_at(s, action.worker)):
             until_us = NEVER  # shadow times may have counted on this slot, which does not come back
     apply_charge(s, &charge, -1, until_us)
+    record_shares_from(s, action.queue)
+    if charge.demand.preemptible:
+        count_preemptible(s, queue_at(s, action.queue), -1)
+        count_preemptible_pods(s, &charge, -1)
     free_assignments(s, &action.assignments)
     if action.models:
         free(action.models)

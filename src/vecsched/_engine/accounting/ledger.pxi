@@ -41,6 +41,39 @@ cdef inline void apply_charge(Core* s, const Charge* charge, int64_t sign, int64
     availability_changed(s, charge.cluster, sign < 0, until_us)
 
 
+cdef void apply_nomination(Core* s, const Charge* charge, int64_t sign) noexcept nogil:
+    """Apply the charge of a nomination, which is also counted apart, since it is not yet use."""
+    cdef int32_t quota_id = charge.queue
+    apply_charge(s, charge, sign, NEVER)
+    while quota_id != NONE:
+        add_to_quota(
+            s, writable_row(s, <int64_t*>s.ledger.quota_nominated, quota_id), charge.demand, charge.models, sign
+        )
+        quota_id = tenant_of(s, quota_id)
+
+
+cdef void count_preemptible_pods(Core* s, const Charge* charge, int64_t sign) noexcept nogil:
+    cdef int32_t at = charge.assignments
+    while at != NONE:
+        add_assignment(s, <int64_t*>s.ledger.node_preemptible, charge.demand, assignment_at(s, at), sign)
+        at = assignment_at(s, at).next
+
+
+cdef inline void mark_shares_stale(Core* s) noexcept nogil:
+    s.timeline.shares_are_stale = True
+
+
+cdef inline int record_stale_shares(Core* s) except -1 nogil:
+    """Record the shares that have changed without a charge, because the fleet or the quota tree has."""
+    cdef int32_t quota_id
+    if s.timeline.shares_are_stale:
+        for quota_id in range(s.tables.quotas.used):
+            if quota_at(s, quota_id).past.half_life_us:
+                record_share(s, quota_id)
+        s.timeline.shares_are_stale = False
+    return 0
+
+
 cdef void pin_charge(Core* s, const Charge* charge, int64_t sign) noexcept nogil:
     """Count a charge among those that parents hold, or with `sign` -1 stop counting it."""
     cdef Accounts pinned = Accounts(

@@ -20,14 +20,18 @@ cdef int report_stop(Core* s, int32_t action_id) except -1 nogil:
     return append_int(&s.outbox.stops, action_id)
 
 
+cdef inline int64_t next_stop_order(Core* s) noexcept nogil:
+    s.timeline.last_stop_order += 1
+    return s.timeline.last_stop_order
+
+
 cdef int stop_action(Core* s, int32_t action_id, uint8_t cause) except -1 nogil:
     """Have the caller told to stop an action in flight. It stays charged until it is reported as finished."""
     cdef Action* action = action_at(s, action_id)
     cdef ActionList* listed = list_in_flight(s, action)
     if action.state != STOPPING:
         report_stop(s, action_id)
-        s.timeline.last_stop_order += 1
-        ensure_extra(s, action).stop_order = s.timeline.last_stop_order
+        ensure_extra(s, action).stop_order = next_stop_order(s)
         if listed:
             list_remove(s, listed, action)
         action.state = STOPPING
@@ -35,6 +39,15 @@ cdef int stop_action(Core* s, int32_t action_id, uint8_t cause) except -1 nogil:
     if _severity_of(cause) > _severity_of(action.cause):
         action.cause = cause
     return action_changed(s, action_id)
+
+
+cdef int evict(Core* s, int32_t victim_id, int32_t for_id, int32_t guarantor) except -1 nogil:
+    cdef Action* victim = action_at(s, victim_id)
+    stop_action(s, victim_id, BY_PREEMPTION)
+    extra_at(s, victim.extra).evicted_for, extra_at(s, victim.extra).guarantor = for_id, guarantor
+    queue_at(s, victim.queue).stats.preempted += 1
+    note_eviction_for(s, action_at(s, for_id))
+    return mark_action_dirty(s, for_id)
 
 
 cdef void forget_update(Core* s, ActionExtra* extra) noexcept nogil:
@@ -89,6 +102,7 @@ cdef inline int end_action(Core* s, int32_t action_id, uint8_t state) except -1 
     stats.failed += state == FAILED
     stats.cancelled += state == CANCELLED
     stats.timed_out += state == TIMED_OUT
+    note_outside_event(s)
     add_to_ended(s, action_id)
     s.timeline.next_ended_seq += 1
     return action_changed(s, action_id)

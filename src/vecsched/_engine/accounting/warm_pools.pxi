@@ -1,6 +1,6 @@
 # Warm pools: their replicas' charges, the actions in them, and their release.
 
-cdef void _charge_grant(Core* s, const WarmPool* pool, const ReplicaGrant* grant, int32_t sign) noexcept nogil:
+cdef int _charge_grant(Core* s, const WarmPool* pool, const ReplicaGrant* grant, int32_t sign) except -1 nogil:
     cdef Charge charge = charge_of_grant(s, grant, pool.cluster)
     apply_charge(s, &charge, sign, NEVER)
     if pool.parents:
@@ -8,6 +8,7 @@ cdef void _charge_grant(Core* s, const WarmPool* pool, const ReplicaGrant* grant
     demand_at(s, grant.demand).refcount += sign
     queue_at(s, grant.queue).counts.refcount += sign
     mark_pools_dirty(s)
+    return record_shares_from(s, grant.queue)
 
 
 cdef int grow_pool(Core* s, int32_t pool_id, int32_t demand_id, int32_t queue, const Choice* choice) except -1 nogil:
@@ -56,16 +57,17 @@ cdef int count_in_pool(Core* s, int32_t pool_id, int32_t change, int64_t now_us)
     return 0
 
 
-cdef void _drop_last_grant(Core* s, WarmPool* pool) noexcept nogil:
+cdef int _drop_last_grant(Core* s, WarmPool* pool) except -1 nogil:
     cdef int32_t grant_id = pool.last_grant
     cdef ReplicaGrant* grant = grant_at(s, grant_id)
     _charge_grant(s, pool, grant, -1)
     pool.last_grant, pool.replicas = grant.earlier, pool.replicas - 1
     free_assignments(s, &grant.assignments)
     slab_free(&s.tables.grants, grant_id)
+    return 0
 
 
-cdef void _release_pool(Core* s, int32_t pool_id) noexcept nogil:
+cdef int _release_pool(Core* s, int32_t pool_id) except -1 nogil:
     cdef WarmPool* pool = pool_at(s, pool_id)
     cdef InternedEnvironment* environment = environment_at(s, pool.environment)
     cdef int32_t* link = &environment.first_pool
@@ -79,19 +81,21 @@ cdef void _release_pool(Core* s, int32_t pool_id) noexcept nogil:
     pool.environment = NONE
     slab_free(&s.tables.pools, pool_id)
     refresh_eligibility(s, environment.first_class, OF_ENVIRONMENT)
+    return 0
 
 
-cdef void take_back_replicas(Core* s, int32_t pool_id, const Action* action) noexcept nogil:
+cdef int take_back_replicas(Core* s, int32_t pool_id, const Action* action) except -1 nogil:
     """Undo what a rolled-back action brought to a pool, unless other actions need it by now."""
     cdef WarmPool* pool = pool_at(s, pool_id)
     cdef const ReplicaGrant* grant = grant_at(s, pool.last_grant)
     if grant.brought_by != action.seq:
-        return
+        return 0
     if grant.earlier == NONE:
         if pool.busy == 0:
             _release_pool(s, pool_id)
     elif pool.busy <= (pool.replicas - 1) * environment_at(s, pool.environment).concurrency:
         _drop_last_grant(s, pool)
+    return 0
 
 
 cdef inline int release_idle_pools(Core* s) except -1 nogil:

@@ -16,7 +16,8 @@ cdef inline void init_action(const Core* s, Action* action, uint16_t flags) noex
 cdef class ActionTable:
     cdef int clear(self, Core* s, RunTable runs, Journal journal) except -1:
         self.s, self.runs, self.journal = s, runs, journal
-        self.objects, self.end_reasons, self.borrowers, self.borrowed_from = [], {}, [], NEVER
+        self.objects, self.end_reasons, self.evictions = [], {}, {}
+        self.borrowers, self.borrowed_from = [], NEVER
         return 0
 
     cdef inline object get(self, int32_t action_id, int field):
@@ -68,6 +69,8 @@ cdef class ActionTable:
             slab_free(&s.tables.extras, action.extra)
         if self.end_reasons:
             self.end_reasons.pop(action_id, None)
+        if self.evictions:
+            self.evictions.pop(action_id, None)
         self.journal.mark_deleted("action", self.get(action_id, ID))
         action.state = UNUSED
         slab_free(&s.tables.actions, action_id)
@@ -93,6 +96,11 @@ cdef class ActionTable:
         if action_at(self.s, action_id).ended_seq >= self.borrowed_from:
             self.end_borrowing(action_at(self.s, action_id).ended_seq, NEVER)
         return self.remove(action_id)
+
+    cdef object eviction_of(self, int32_t action_id, int32_t attempt):
+        """Return the `Eviction` that ended or is ending an attempt, or None."""
+        found = self.evictions.get(action_id)
+        return found[1] if found is not None and found[0] == attempt else None
 
     cdef list oldest_first(self, action_ids):
         cdef int32_t i

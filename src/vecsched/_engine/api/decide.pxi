@@ -80,6 +80,23 @@ cdef list _listed_oldest_first(Engine e, const Slab* action_ids):
     return e.actions.oldest_first([i for i in ints(action_ids)[:action_ids.used]])
 
 
+cdef int _record_evictions(Engine e) except -1:
+    """Keep by name for whom the tick has evicted, since the indexes may be reused."""
+    cdef ActionExtra* extra
+    cdef int32_t action_id
+    queues = e.fleet.names.queues
+    for action_id in ints(&e.s.outbox.stops)[:e.s.outbox.stops.used]:
+        extra = extra_at(e.s, action_at(e.s, action_id).extra) if action_at(e.s, action_id).flags & STOP_DUE else NULL
+        if extra and extra.evicted_for != NONE:
+            e.actions.evictions[action_id] = action_at(e.s, action_id).attempt, Eviction(
+                e.actions.get(extra.evicted_for, ID), queues[action_at(e.s, extra.evicted_for).queue],
+                "priority" if extra.guarantor == NONE else "guarantee",
+                None if extra.guarantor == NONE else queues[extra.guarantor],
+            )
+            extra.evicted_for = NONE
+    return 0
+
+
 cdef list _take_stops(Engine e):
     cdef Action* action
     cdef int32_t action_id
@@ -93,6 +110,7 @@ cdef list _take_stops(Engine e):
                 e.actions.get(action_id, ID), action.attempt, e.fleet.names.clusters[action.cluster],
                 e.fleet.worker_name(action.worker), StopCause(CAUSES[action.cause]),
                 to_seconds(queue_at(e.s, action.queue).config.grace_us), e.actions.get(action_id, DATA),
+                eviction=e.actions.eviction_of(action_id, action.attempt),
             ))
     clear_stops(e.s)
     return stops
@@ -176,6 +194,8 @@ cdef inline Decisions decide(Engine e, int64_t max_placements):
         finally:
             e.is_in_tick = False
     e.arrivals = 0
+    if s.outbox.stops.used:
+        _record_evictions(e)
     if scorer_failed(s):
         raise _undo_tick(e, finalizers)
     return _take_decisions(e, finalizers)

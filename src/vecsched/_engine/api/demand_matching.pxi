@@ -136,7 +136,7 @@ cdef int measure_demand(InternedDemand* demand, DemandStorage storage) except -1
     blueprint = storage.blueprint
     storage.numbers = blueprint.numbers
     demand.refcount, demand.custom_count, demand.gpu_set_count = 0, blueprint.customs, blueprint.gpu_sets
-    demand.plan_count, demand.plans = len(blueprint.pod_sets), NULL
+    demand.plan_count, demand.plans, demand.tried_in = len(blueprint.pod_sets), NULL, 0
     cdef const int64_t* numbers = <const int64_t*>PyBytes_AS_STRING(storage.numbers)
     memcpy(demand.total, numbers, FIXED_AXES * sizeof(int64_t))
     demand.custom = <const AxisAmount*>(numbers + FIXED_AXES)

@@ -53,8 +53,20 @@ cdef class FleetTables:
         queue_at(self.s, queue).config.route = ClusterList(<int32_t*>address_of(route), len(route))
         return 0
 
+    cdef int clusters_changed(self) except -1:
+        """Update the fleet's totals, which a finish may need at once, and put off the rest."""
+        cdef Core* s = self.s
+        cdef int32_t i
+        totals = self.layout.shared_totals()
+        s.axes.share_count = len(totals)
+        for i, (axis, total) in enumerate(totals):
+            s.axes.share_axes[i], s.axes.share_totals[i] = axis, total
+        mark_shares_stale(s)
+        note_outside_event(s)
+        return 0
+
     cdef int rebuild(self) except -1:
-        """Work out again what is derived from the clusters: their kinds, the routes and the fleet's totals."""
+        """Work out again what is derived from the clusters: their kinds and the routes."""
         cdef Core* s = self.s
         cdef ClusterState* c
         cdef int32_t i
@@ -72,10 +84,6 @@ cdef class FleetTables:
         self.routes = {}
         for name, i in self.queue_ids.items():
             self.set_route(i, self.layout.queues[name].clusters)
-        totals = self.layout.shared_totals()
-        s.axes.share_count = len(totals)
-        for i, (axis, total) in enumerate(totals):
-            s.axes.share_axes[i], s.axes.share_totals[i] = axis, total
         self.lenders_changed = self.has_lenders
         return self.decide_if_plain()
 

@@ -56,6 +56,8 @@ cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome) except 
         _apply_options_at_finish(e, action_id, options, outcome)
     release_attempt(e.s, action)
     e.fleet.forget_worker_if_done(action.worker)
+    if action.cause != BY_PREEMPTION:
+        note_outside_event(e.s)
     cdef int state = state_after(e.s, action, outcome)
     if state != PENDING:
         return end_action(e.s, action_id, state)
@@ -91,10 +93,11 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
     """Return an action to its place in its queue, as the head if it was that."""
     cdef Core* s = e.s
     cdef Action* action = action_at(s, action_id)
-    cdef const Head* head = &queue_at(s, action.queue).head
     cdef HeadState as_head = HeadState(NO_TIME, NO_TIME, NONE)
     cdef int state = PENDING
     cdef int32_t grown_pool = pool_of(s, action) if action.flags & (STARTED_POOL | GREW_POOL) else NONE
+    if action.cause != BY_PREEMPTION:
+        note_outside_event(s)
     release_attempt(s, action)
     if grown_pool != NONE:
         take_back_replicas(s, grown_pool, action)
@@ -108,9 +111,7 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
     if state != PENDING:
         return end_action(s, action_id, state)
     _return_to_queue(e, action_id)
-    if as_head.since_us != NO_TIME and (head.action == NONE or is_ahead_of(action, action_at(s, head.action))):
-        remember_head(s, action_id, as_head)
-    return 0
+    return resume_as_head(s, action_id, as_head)
 
 
 cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) except -1:
@@ -138,6 +139,7 @@ cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) exc
         options.first_demand, options.first_queue = e.actions.get(action_id, DEMAND), e.fleet.names.queues[action.queue]
         e.actions.put(action_id, OPTIONS, options)
     schedule_update(s, action_id, demand_id, queue)
+    note_outside_event(s)
     cdef uint16_t in_backoff = action.flags & IN_BACKOFF
     if action.state == PENDING:
         dequeue(s, action_id)

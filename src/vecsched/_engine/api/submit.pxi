@@ -89,6 +89,7 @@ cdef inline int32_t submit_action(
         _apply_options(e, action_id, options)
     queue_at(s, queue).stats.submitted += 1
     s.clock.next_seq += 1
+    note_outside_event(s)
     e.arrivals += 1
     return action_id
 

@@ -73,8 +73,8 @@ def quota_of(owner: Queue | Tenant) -> dict[Key, int]:
 
 
 def guaranteed_by(owner: Queue | Tenant) -> dict[Key, int]:
-    """Return a queue's guarantee. A model's is counted as a cap on that model would be."""
-    if not isinstance(owner, Queue) or owner.guaranteed is None:
+    """Return a queue's or a tenant's guarantee. A model's is counted as a cap on that model would be."""
+    if owner.guaranteed is None:
         return {}
     amounts = named_in(owner.guaranteed)
     if owner.guaranteed.gpu_models:

@@ -20,13 +20,14 @@ from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS
 Matrix: TypeAlias = NDArray[np.int64]
 
 # `state/core.pxd` says what each matrix holds.
-_BY_QUOTA: Final = ("quota", "quota_remaining", "quota_pinned", "leaving")
+_BY_QUOTA: Final = ("quota", "quota_remaining", "quota_pinned", "quota_nominated", "leaving")
 _BY_CLUSTER: Final = ("capacity", "available", "external", "pinned")
 _BY_NODE: Final = (
     "node_capacity",
     "node_allocatable",
     "node_available",
     "node_pinned",
+    "node_preemptible",
     "node_freed",
     "node_taken",
     "node_needed",
@@ -58,6 +59,7 @@ class Layout:
         self.node_externals: dict[str, dict[str, Resources]] = {}
         self.tracked_nodes = 0
         self.quota, self.quota_remaining, self.quota_pinned, self.leaving = (_new() for _ in range(4))
+        self.quota_nominated, self.node_preemptible = _new(), _new()
         self.capacity, self.available, self.external, self.pinned = (_new() for _ in range(4))
         self.node_capacity, self.node_allocatable, self.node_available = (_new() for _ in range(3))
         self.node_pinned, self.node_freed, self.node_taken, self.node_needed = (_new() for _ in range(4))
@@ -84,7 +86,7 @@ class Layout:
         named = {*FIXED_AXES, *wanted}
         named.update(key for demand in demands for key in axes.keys_of_demand(demand))
         named.update(key for queue in self.queues.values() for key in axes.keys_of_quota(queue))
-        named.update(key for tenant in self.tenants.values() for key in axes.quota_of(tenant))
+        named.update(key for tenant in self.tenants.values() for key in axes.keys_of_quota(tenant))
         named.update(key for amounts in self.capacities.values() for key in amounts or ())
         named.update(key for taken in self.externals.values() for key in axes.taken_by(*taken))
         named.update(
@@ -137,10 +139,10 @@ class Layout:
             self.tenants[owner.name], self.tenant_rows[owner.name] = owner, row
         return moved
 
-    def share_charges(self, queue_row: int, tenant_row: int, sign: int) -> None:
-        """Add what a queue is charged to a tenant, or take it away."""
-        self.quota_remaining[tenant_row] -= sign * (self.quota[queue_row] - self.quota_remaining[queue_row])
-        self.quota_pinned[tenant_row] += sign * self.quota_pinned[queue_row]
+    def share_charges(self, row: int, tenant_row: int, sign: int) -> None:
+        """Add what a queue or a tenant is charged to a tenant, or take it away."""
+        self.quota_remaining[tenant_row] -= sign * (self.quota[row] - self.quota_remaining[row])
+        self.quota_pinned[tenant_row] += sign * self.quota_pinned[row]
 
     def check_totals(self, cluster: Cluster) -> None:
         known = self.clusters.get(cluster.name)

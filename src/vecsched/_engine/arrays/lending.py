@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from vecsched._engine.arrays.axes import guaranteed_by
 from vecsched._engine.arrays.layout import Layout
-from vecsched.model import Lend, Queue
+from vecsched.model import Lend, Queue, Tenant
 
 Rows = NDArray[np.int32]
 
 
-def guarantee_of(queue: Queue, layout: Layout) -> NDArray[np.int64]:
+def guarantee_of(owner: Queue | Tenant, layout: Layout) -> NDArray[np.int64]:
     """Return (axis, amount) pairs."""
-    return np.array([(layout.axis[key], amount) for key, amount in guaranteed_by(queue).items()], np.int64)
+    return np.array([(layout.axis[key], amount) for key, amount in guaranteed_by(owner).items()], np.int64)
 
 
 def lending_groups_of(layout: Layout) -> list[tuple[Rows, Rows]]:

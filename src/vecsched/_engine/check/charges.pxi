@@ -18,7 +18,7 @@ cdef int64_t _count_assignments(const Core* s, int32_t at, int64_t* refcounts) n
     return pods
 
 
-cdef int _sum_charges(Engine e, Accounts used, Accounts pinned, int64_t* refcounts) except -1:
+cdef int _sum_charges(Engine e, Accounts used, Accounts pinned, Accounts preemptible, int64_t* refcounts) except -1:
     cdef Core* s = e.s
     cdef const Action* action
     cdef Charge charge
@@ -29,6 +29,7 @@ cdef int _sum_charges(Engine e, Accounts used, Accounts pinned, int64_t* refcoun
             charge = charge_of_attempt(s, action)
             add_charge(s, used, &charge, 1)
             add_charge(s, pinned, &charge, action.flags & PINNED != 0)
+            add_charge(s, preemptible, &charge, charge.demand.preemptible)
             pods = _count_assignments(s, action.assignments, refcounts)
             if charge.assignments != NONE:
                 expect(pods == e.actions.get(i, DEMAND).pod_count, "the pods of a gang")
@@ -97,6 +98,7 @@ cdef int _check_quotas(Engine e, Accounts used, Accounts pinned) except -1:
     for i in (*e.fleet.queue_ids.values(), *e.fleet.tenant_ids.values()):
         for axis in range(s.axes.count):
             expect(used_by(s, i, axis) == row_of(s, used.quotas, i)[axis], "a quota")
+            expect(row_of(s, s.ledger.quota_nominated, i)[axis] == 0, "what nominations are charged")
             expect(
                 row_of(s, s.ledger.quota_pinned, i)[axis] == row_of(s, pinned.quotas, i)[axis],
                 "what parents hold of a quota",
@@ -122,7 +124,9 @@ cdef int _check_cluster(Core* s, int32_t cluster, Accounts used, Accounts pinned
     return 0
 
 
-cdef int _check_nodes(Engine e, int32_t cluster, Accounts used, Accounts pinned, const int64_t* refcounts) except -1:
+cdef int _check_nodes(
+    Engine e, int32_t cluster, Accounts used, Accounts pinned, Accounts preemptible, const int64_t* refcounts
+) except -1:
     cdef Core* s = e.s
     cdef const ClusterState* c = cluster_at(s, cluster)
     cdef int64_t at
@@ -135,6 +139,7 @@ cdef int _check_nodes(Engine e, int32_t cluster, Accounts used, Accounts pinned,
         for at in range(<int64_t>i * s.axes.stride, <int64_t>i * s.axes.stride + s.axes.count):
             expect(s.ledger.node_available[at] == s.ledger.node_allocatable[at] - used.nodes[at], "a node's amounts")
             expect(s.ledger.node_pinned[at] == pinned.nodes[at], "what parents hold of a node")
+            expect(s.ledger.node_preemptible[at] == preemptible.nodes[at], "the preemptible work on a node")
             expect(s.packer.node_taken[at] == 0 and s.scratch.node_needed[at] == 0, "a buffer that must be zero")
     return 0
 
@@ -142,13 +147,14 @@ cdef int _check_nodes(Engine e, int32_t cluster, Accounts used, Accounts pinned,
 cdef int check_charges(Engine e) except -1:
     cdef list keep = []
     cdef Accounts used = _zeroed_accounts(e.s, keep), pinned = _zeroed_accounts(e.s, keep)
+    cdef Accounts preemptible = _zeroed_accounts(e.s, keep)
     cdef int64_t* refcounts = zeros(keep, e.s.tables.nodes.used)
     cdef int64_t* free_slots = zeros(keep, e.s.tables.clusters.used)
     cdef int32_t cluster
-    _sum_charges(e, used, pinned, refcounts)
+    _sum_charges(e, used, pinned, preemptible, refcounts)
     _check_workers(e, free_slots)
     _check_quotas(e, used, pinned)
     for cluster in e.fleet.cluster_ids.values():
         _check_cluster(e.s, cluster, used, pinned, free_slots[cluster])
-        _check_nodes(e, cluster, used, pinned, refcounts)
+        _check_nodes(e, cluster, used, pinned, preemptible, refcounts)
     return 0

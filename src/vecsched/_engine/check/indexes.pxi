@@ -71,6 +71,14 @@ cdef int check_preemption(Core* s) except -1:
         preemptible -= checked_length(s, cluster_at(s, i).preemptible, False)
     expect(preemptible == 0, "the preemptible actions")
     expect(stopping == checked_length(s, s.timeline.stopping, False), "the stopping actions")
+    by_queue = Counter([
+        action_at(s, i).queue for i in range(s.tables.actions.used)
+        if is_in_flight(action_at(s, i)) and demand_of(s, action_at(s, i)).preemptible
+    ])
+    for i in range(s.tables.queues.used):
+        expect(queue_at(s, i).counts.preemptible == by_queue[i], "a queue's preemptible actions")
+    lowest = min([queue_at(s, i).config.priority for i in by_queue], default=NEVER)
+    expect(s.timeline.lowest_preemptible_priority in (NO_TIME, lowest), "the lowest priority of preemptible work")
     return expect(nominated == s.reservations.nominations.used, "the nominations")
 
 
@@ -100,8 +108,9 @@ cdef int64_t _check_class(Core* s, int32_t queue, int32_t node_id, int32_t tree)
     expect(group.inadmissible_reason == inadmissible_reason(s, demand_at(s, group.demand), queue), "a class's reason")
     expect(group.is_warm == is_warm(s, demand_at(s, group.demand), queue), "a class's lane")
     expect(node.measures[ELIGIBILITY] == eligibility_of(s, group, tree), "a class's eligibility")
-    update_least(s, &node)
+    update_extremes(s, &node)
     expect(memcmp(node.least, treap_node_at(s, node_id).least, sizeof(node.least)) == 0, "a treap's minima")
+    expect(memcmp(node.most, treap_node_at(s, node_id).most, sizeof(node.most)) == 0, "a treap's maxima")
     while action_id != NONE:
         action = action_at(s, action_id)
         class_key_of(s, action, &key)
@@ -130,20 +139,26 @@ cdef list _check_treap(Core* s, int32_t queue, int32_t tree):
 
 cdef int check_backlogs(Core* s) except -1:
     cdef const QueueState* q
+    cdef const Head* head
     cdef int32_t queue, i, active = 0
     cdef int64_t classes = 0
-    in_backoff = Counter([
+    unlisted = Counter([
         action_at(s, i).queue for i in range(s.tables.actions.used)
-        if action_at(s, i).state == PENDING and action_at(s, i).flags & IN_BACKOFF
+        if action_at(s, i).state == PENDING and action_at(s, i).flags & (IN_BACKOFF | NOMINATED)
     ])
     for queue in range(s.tables.queues.used):
         q = queue_at(s, queue)
         active += q.backlog.is_active
         expect(q.backlog.is_active or not q.backlog.size, "the active queues")
-        expect(q.head.action == NONE or action_at(s, q.head.action).state == PENDING, "a queue's head")
+        head = &q.head
+        while head:
+            if head.action != NONE:
+                expect(action_at(s, head.action).class_id != NONE, "whether a head waits in a class")
+                expect(action_at(s, head.action).queue == queue and find_head(s, queue, head.action) == head, "a head")
+            head = head.next
         lengths, fresh = _check_treap(s, queue, IN_ORDER), checked_length(s, q.backlog.fresh, True)
         classes += len(lengths)
-        expect(fresh + sum(lengths) + in_backoff[queue] == q.backlog.size, "where a queue's actions wait")
+        expect(fresh + sum(lengths) + unlisted[queue] == q.backlog.size, "where a queue's actions wait")
         by_estimate = _check_treap(s, queue, BY_ESTIMATE)
         expect(sum(by_estimate) == (sum(lengths) if q.backlog.by_estimate else 0), "the classes by estimate")
         _check_treap(s, queue, WARM)

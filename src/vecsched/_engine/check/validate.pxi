@@ -1,4 +1,4 @@
-# `Scheduler.validate`, and what the tests of the tick's short cuts need.
+# `Scheduler.validate`, and what tests need to see of the tick.
 
 
 def validate(Engine e):

@@ -43,10 +43,13 @@ def put_cluster(Engine e, config):
     e.demands.need_axes(keys_of_cluster(config))
     if cluster == NONE:
         cluster = _add_cluster(e, config.name)
+    elif config != e.fleet.layout.clusters[config.name]:
+        expire_nominations(e.s, cluster)  # the places that they name may no longer suit
     e.fleet.is_outdated = True
     drop_cluster_index(e.s)
     if e.fleet.layout.put_cluster(cluster, config):
         e.fleet.bind()
+    e.fleet.clusters_changed()
     cluster_at(e.s, cluster).is_known = len(config.nodes) > 0 or config.capacity is not None
     cluster_at(e.s, cluster).tracks_nodes = tracks_nodes
     put_nodes(e, cluster, config.nodes if tracks_nodes else ())
@@ -54,16 +57,20 @@ def put_cluster(Engine e, config):
 
 
 cdef int _forget_reservations_on(Core* s, int32_t cluster) except -1:
-    """Have no head, and no action that may be rolled back to being one, remember a cluster."""
+    """Have no head, and no action that may come back to being one, remember a cluster."""
     cdef const Action* action
+    cdef Head* head
     cdef int32_t i
     for i in range(s.tables.queues.used):
-        if queue_at(s, i).head.state.cluster == cluster:
-            queue_at(s, i).head.state.cluster = NONE
-            mark_quota_dirty(s, i)
+        head = &queue_at(s, i).head
+        while head:
+            if head.state.cluster == cluster:
+                head.state.cluster = NONE
+                mark_quota_dirty(s, i)
+            head = head.next
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
-        if is_in_flight(action) and action.extra != NONE and extra_at(s, action.extra).as_head.cluster == cluster:
+        if is_unfinished(action) and action.extra != NONE and extra_at(s, action.extra).as_head.cluster == cluster:
             extra_at(s, action.extra).as_head.cluster = NONE
             mark_action_dirty(s, i)
     return 0
@@ -80,6 +87,7 @@ def remove_cluster(Engine e, str name):
     expire_nominations(e.s, cluster)
     put_nodes(e, cluster, ())
     e.fleet.layout.remove_cluster(name)
+    e.fleet.clusters_changed()
     _forget_reservations_on(e.s, cluster)
     e.journal.mark_deleted("cluster", name)
     free_histograms(e.s, c.waits)
@@ -94,6 +102,7 @@ def set_cluster_health(Engine e, str name, bint healthy):
         return False
     c.healthy = healthy
     fleet_changed(e.s)
+    note_outside_event(e.s)
     e.journal.mark_dirty("cluster", name)
     return True
 
@@ -103,4 +112,5 @@ def put_cluster_external(Engine e, str name, tuple parts):
     e.demands.need_axes(list(taken_by(*parts)))
     e.fleet.layout.put_external(name, parts)
     availability_changed(e.s, e.fleet.cluster_ids[name], True, NEVER)
+    note_outside_event(e.s)
     e.journal.mark_dirty("cluster", name)

@@ -122,6 +122,7 @@ def put_node_external(Engine e, str cluster_name, str name, used):
     _set_external(e, cluster, name, used)
     index_node(e.s, node_id)
     availability_changed(e.s, cluster, True, NEVER)
+    note_outside_event(e.s)
 
 
 def set_node_health(Engine e, str cluster_name, str name, bint healthy):
@@ -133,5 +134,6 @@ def set_node_health(Engine e, str cluster_name, str name, bint healthy):
     node.healthy = healthy
     cluster_at(e.s, node.cluster).unhealthy_nodes += -1 if healthy else 1
     fleet_changed(e.s)
+    note_outside_event(e.s)
     e.journal.mark_dirty("node", (cluster_name, name))
     return True

@@ -30,6 +30,7 @@ cdef int set_slots(Engine e, int32_t worker_id, int64_t slots, bint connected) e
         heap_push(&c.workers, worker.order, 0, worker_id)
     c.freest_workers.size = 0
     resize_worker(s, worker, slots)
+    note_outside_event(s)
     if had_slots != (c.slots > 0):
         fleet_changed(s)
     return e.journal.mark_dirty("worker", e.fleet.names.workers[worker_id])

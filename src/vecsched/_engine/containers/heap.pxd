@@ -70,11 +70,22 @@ cdef inline int _grow(Heap* heap) except -1 nogil:
     return 0
 
 
+cdef inline int heap_ensure(Heap* heap, int32_t count) except -1 nogil:
+    while heap.capacity < count:
+        _grow(heap)
+    return 0
+
+
+cdef inline void heap_insert(Heap* heap, Entry entry) noexcept nogil:
+    """Add an entry to a heap that is known to have space for it."""
+    heap.size += 1
+    _sift_up(heap, heap.size - 1, entry)
+
+
 cdef inline int heap_push(Heap* heap, int64_t key, int64_t tiebreak, int32_t id) except -1 nogil:
     if heap.size == heap.capacity:
         _grow(heap)
-    heap.size += 1
-    _sift_up(heap, heap.size - 1, Entry(key, tiebreak, id))
+    heap_insert(heap, Entry(key, tiebreak, id))
     return 0
 
 

@@ -19,6 +19,8 @@ cdef int _add_start(Slab* starts, const Action* action) except -1 nogil:
 
 cdef int _add_binding_heads(Core* s, const Action* action, int32_t extra_honor, Slab* starts) except -1 nogil:
     cdef const SharedReservation* reservation
+    cdef const Head* holder
+    cdef bint is_blamed
     cdef const Action* head
     cdef const Action* last = NULL
     cdef PlacementRequest request = request_for(s, action, HONOR_OTHERS | HONOR_IN_ORDER)
@@ -27,9 +29,13 @@ cdef int _add_binding_heads(Core* s, const Action* action, int32_t extra_honor, 
     why_waits(s, action, extra_honor, &why)
     for i in range(s.reservations.shared.used):
         reservation = reservation_at(s, i)
-        if not (reservation.queue == why.blocker != action.queue or honors_head_of(s, &request, reservation.queue)):
+        holder = head_of_shared(s, reservation)
+        if holder.mode == GREEDY:
             continue
-        head = action_at(s, queue_at(s, reservation.queue).head.action)
+        is_blamed = reservation.queue == why.blocker != action.queue
+        if not (is_blamed or honors_head(s, &request, reservation.queue, holder)):
+            continue
+        head = action_at(s, holder.action)
         if head != last and routes_to(s, action.queue, reservation.cluster):
             if could_use(s, request.demand, action.queue, reservation.cluster):
                 _add_start(starts, head)
@@ -52,8 +58,7 @@ cdef int _add_actions_ahead(Core* s, const Action* action, Heap* next_in_class, 
             break
         if not is_ahead_of(ahead, action):
             break
-        if not ahead.flags & NOMINATED:
-            _add_start(starts, ahead)
+        _add_start(starts, ahead)
         if ahead.next != NONE:
             push_in_order(next_in_class, queue_order(action_at(s, ahead.next)), ahead.next)
     return 0

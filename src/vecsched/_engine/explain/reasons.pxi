@@ -4,7 +4,7 @@
 # first that applies. Nominations must be charged while these run.
 
 cdef inline Why _why(uint8_t reason, int32_t blocker, int32_t cluster) noexcept nogil:
-    return Why(reason, blocker, cluster, False, NONE)
+    return Why(reason, blocker, cluster, False, NULL, NONE)
 
 
 cdef inline bint _fits_remaining_quota(
@@ -72,7 +72,7 @@ cdef Why _kept_for_nominee(const Core* s, int32_t cluster) noexcept nogil:
     cdef int32_t at = 0
     while at < s.reservations.nominations.used - 1 and nomination_at(s, at).cluster != cluster:
         at += 1
-    return Why(RESERVED, nomination_at(s, at).queue, cluster, False, nomination_at(s, at).action)
+    return Why(RESERVED, nomination_at(s, at).queue, cluster, False, NULL, nomination_at(s, at).action)
 
 
 cdef int list_explained_clusters(Core* s, const Action* action, UsableClusters* usable) except -1 nogil:
@@ -98,25 +98,42 @@ cdef int _why_refused(Core* s, const Action* action, const PlacementRequest* req
     return 0
 
 
-cdef int32_t _reserver_of(Core* s, const PlacementRequest* request, int32_t cluster) noexcept nogil:
-    """Return the queue of the earliest reservation that alone refuses a request, or else of any that binds it."""
+cdef void _find_reserver(Core* s, const PlacementRequest* request, Why* why) noexcept nogil:
+    """Blame the earliest reservation that alone refuses a request on `why.cluster`, or else any that binds it."""
     cdef int64_t available[MAX_AXES]
-    cdef int32_t at = cluster_at(s, cluster).last_reservation, refusing = NONE, binding = NONE
+    cdef int32_t at = cluster_at(s, why.cluster).last_reservation
     cdef const SharedReservation* reservation
+    cdef const SharedReservation* refusing = NULL
+    cdef const SharedReservation* binding = NULL
     while at != NONE:
         reservation = reservation_at(s, at)
         if reservation.queue != request.queue and binds(s, reservation, request):
-            binding = reservation.queue
-            memcpy(available, available_on(s, cluster), s.axes.count * sizeof(int64_t))
+            binding = reservation
+            memcpy(available, available_on(s, why.cluster), s.axes.count * sizeof(int64_t))
             lower_to_spare(s, available, reservation.spare)
             if not _fits_remaining_quota(
-                s, request.demand, request.queue, cluster, available, view_of(NOW, request.queue)
+                s, request.demand, request.queue, why.cluster, available, view_of(NOW, request.queue)
             ):
-                refusing = reservation.queue
+                refusing = reservation
         at = reservation.earlier
-    if refusing != NONE:
-        return refusing
-    return binding if tenant_reserver(s, request) == NONE else tenant_reserver(s, request)
+    why.blocker = NONE if refusing else tenant_reserver(s, request)
+    reservation = refusing if refusing else binding
+    if why.blocker == NONE and reservation:
+        why.blocker, why.later_head = reservation.queue, reservation.later_head
+
+
+cdef const Head* _refusing_later_head(Core* s, const PlacementRequest* request) noexcept nogil:
+    """Return a later head of a request's queue that stops it, or NULL if the first head does."""
+    cdef PlacementRequest behind_first = request[0]
+    cdef const Head* head = queue_at(s, request.queue).head.next
+    cdef const Head* found = NULL
+    behind_first.order = before_all()
+    cdef int32_t cluster = cluster_for(s, &behind_first) if head else NONE
+    while head and cluster != NONE:
+        if honors_head(s, request, request.queue, head) and (found == NULL or head.state.cluster == cluster):
+            found = head
+        head = head.next
+    return found
 
 
 cdef int _why_ordinary(Core* s, const Action* action, int32_t extra_honor, Why* why) except -1 nogil:
@@ -146,11 +163,14 @@ cdef int _why_ordinary(Core* s, const Action* action, int32_t extra_honor, Why* 
     why.cluster = cluster_for(s, &request)
     if why.cluster == NONE or (is_behind and takes_heads_place(s, action)):
         why[0] = _why(WOULD_DELAY_HEAD if head.mode == BACKFILL else BEHIND_HEAD, action.queue, NONE)
+        if not takes_heads_place(s, action):
+            why.later_head = _refusing_later_head(s, &request)
         return 0
     # 5. Another queue's head does.
     set_honor(&request, request.honor | HONOR_OTHERS | extra_honor)
     if not could_start(s, &request):
-        why.reason, why.blocker = RESERVED, _reserver_of(s, &request, why.cluster)
+        why.reason = RESERVED
+        _find_reserver(s, &request, why)
     return 0
 
 
@@ -229,10 +249,10 @@ cdef int why_waits(Core* s, const Action* action, int32_t extra_honor, Why* why)
         why.is_deadlock = 0 < run_at(s, action.run).parents == run_at(s, action.run).in_flight
     elif why.reason != NO_REASON:
         return 0
-    elif is_warm(s, demand_of(s, action), action.queue):
-        _why_warm(s, action, why)
     elif action.flags & NOMINATED:
         why.reason = PREEMPTING
+    elif is_warm(s, demand_of(s, action), action.queue):
+        _why_warm(s, action, why)
     else:
         _why_ordinary(s, action, extra_honor, why)
     return 0

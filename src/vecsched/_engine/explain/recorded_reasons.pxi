@@ -16,10 +16,12 @@ cdef int _record_reason(Core* s, Action* action) except -1 nogil:
 
 
 cdef int record_reasons(Core* s) except -1 nogil:
-    """Record why each head waits, and each action that has been classified since the last tick."""
+    """Record why each nominee and each first head waits, and each action classified since the last tick."""
     cdef Action* action
     cdef PendingClass* group
-    cdef int32_t queue, action_id
+    cdef int32_t i, queue, action_id
+    for i in range(s.reservations.nominations.used):
+        _store_reason(s, action_at(s, nomination_at(s, i).action), PREEMPTING)
     for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
         if queue_at(s, queue).head.action != NONE:
             _record_reason(s, action_at(s, queue_at(s, queue).head.action))
@@ -30,7 +32,7 @@ cdef int record_reasons(Core* s) except -1 nogil:
         if action.flags & UNSEEN:
             action.flags &= ~UNSEEN
             mark_action_dirty(s, action_id)
-        if action.reason not in (NEW, BACKOFF):
+        if action.reason not in (NEW, BACKOFF, PREEMPTING):
             continue
         # The reason is worked out for one action of a class, and the others share it.
         group = class_at(s, action.class_id)

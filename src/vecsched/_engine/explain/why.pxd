@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from vecsched._engine.state.constants cimport DEADLOCK, NO_REASON
+from vecsched._engine.state.queues cimport Head
 
 
 cdef struct Why:
@@ -10,6 +11,7 @@ cdef struct Why:
     int32_t blocker  # the queue whose head is in its way, or NONE
     int32_t cluster  # where, or NONE
     bint is_deadlock  # only parents could free what it lacks
+    const Head* later_head  # the blocker's head, if that is not its first
     int32_t nominee  # the action that is in its way, if that is not the blocker's head
 
 

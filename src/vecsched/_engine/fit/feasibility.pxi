@@ -49,11 +49,22 @@ cdef uint8_t skip_reason(Core* s, const Action* action) noexcept nogil:
     if action.flags & IN_BACKOFF:
         return BACKOFF
     cdef uint8_t reason = inadmissible_reason(s, demand_of(s, action), action.queue)
-    if reason != NO_REASON or is_within_run_caps(s, action):
+    if reason != NO_REASON or action.flags & NOMINATED or is_within_run_caps(s, action):
         return reason
     if q.counts.runs >= q.config.run_concurrency and not is_run_in_flight(s, run_of(action)):
         return RUN_CONCURRENCY
     return PER_RUN_CONCURRENCY
+
+
+cdef bint is_short_of_quota(Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters) noexcept nogil:
+    """Tell whether what remains of its quota keeps a demand from some clusters even if they were empty."""
+    cdef int64_t buffer[MAX_AXES]
+    cdef const int64_t* remaining = effective_remaining(s, queue, buffer)
+    cdef int32_t cluster
+    for cluster in clusters.items[:clusters.count]:
+        if fits(s, demand, cluster, capacity_of(s, cluster), remaining, view_of(EMPTY, queue)):
+            return False
+    return True
 
 
 cdef int list_usable(
@@ -61,16 +72,11 @@ cdef int list_usable(
 ) except -1 nogil:
     """Find the clusters that a demand could use. The list in `usable` points into `out`."""
     cdef ClusterList route = queue_at(s, queue).config.route
-    cdef int64_t buffer[MAX_AXES]
-    cdef const int64_t* remaining = effective_remaining(s, queue, buffer)
     cdef int32_t cluster
-    out.used, usable.short_of_quota = 0, True
+    out.used = 0
     for cluster in route.items[:route.count]:
         if could_use(s, demand, queue, cluster):
             append_int(out, cluster)
-            if usable.short_of_quota:
-                usable.short_of_quota = not fits(
-                    s, demand, cluster, capacity_of(s, cluster), remaining, view_of(EMPTY, queue)
-                )
     usable.clusters = clusters_in(out)
+    usable.short_of_quota = is_short_of_quota(s, demand, queue, usable.clusters)
     return 0

@@ -32,21 +32,40 @@ cdef inline bint _has_model(
     return available[model] - (taken[model] if taken else 0) >= amount
 
 
-cdef inline bint _fits_in_detail(Core* s, const _ModelSearch* search, const FitView* view) noexcept nogil:
+cdef bint _packs_beside_lenders(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+) noexcept nogil:
+    cdef FitView own = view[0]
+    own.out = &s.scratch.lending_pods
+    if not pack(s, demand, cluster, models, &own):
+        return False
+    if fragmented_lender(s, demand, cluster, models, own.out, view) != NONE:
+        return False
+    if view.out:
+        view.out[0], own.out[0] = own.out[0], view.out[0]
+    return True
+
+
+cdef inline bint fits_in_detail(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+) noexcept nogil:
     if s.tables.lending_groups.used and view.queue != NONE:
-        if refusing_lender(s, search.demand, search.cluster, search.models, view) != NONE:
+        if refusing_lender(s, demand, cluster, models, view, NULL) != NONE:
             return False
-    return not cluster_at(s, search.cluster).tracks_nodes or pack(s, search.demand, search.cluster, search.models, view)
+        return not cluster_at(s, cluster).tracks_nodes or _packs_beside_lenders(s, demand, cluster, models, view)
+    return not cluster_at(s, cluster).tracks_nodes or pack(s, demand, cluster, models, view)
 
 
-cdef inline bint _accepts_models(Core* s, const _ModelSearch* search) noexcept nogil:
-    cdef FitView empty = view_of(EMPTY, search.view.queue)
+cdef bint _accepts_models(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+) noexcept nogil:
+    cdef FitView empty = view_of(EMPTY, view.queue)
     # Packing is greedy, so a gang might fit a busy cluster and not the empty one. Such a gang counts as infeasible,
     # and must therefore not start.
-    if search.view.state & AT_PRESENT and (s.tables.lending_groups.used or search.demand.plan_count > 1):
-        if not _fits_in_detail(s, search, &empty):
+    if view.state & AT_PRESENT and (s.tables.lending_groups.used or demand.plan_count > 1):
+        if not fits_in_detail(s, demand, cluster, models, &empty):
             return False
-    return _fits_in_detail(s, search, search.view)
+    return fits_in_detail(s, demand, cluster, models, view)
 
 
 cdef bint _search_models(Core* s, _ModelSearch* search, const int32_t* choices, int32_t depth) noexcept nogil:
@@ -55,7 +74,7 @@ cdef bint _search_models(Core* s, _ModelSearch* search, const int32_t* choices, 
         if search.view == NULL:
             return True
         search.steps += _STEPS_FOR_DETAIL
-        return _accepts_models(s, search)
+        return _accepts_models(s, search.demand, search.cluster, search.models, search.view)
     cdef int64_t amount = search.demand.gpus[depth], last_supply = INT64_MAX, supply, best_supply
     cdef int32_t last = 0, best, i
     cdef bint found
@@ -158,3 +177,38 @@ cdef inline bint fits(
 ) noexcept nogil:
     cdef int16_t models[MAX_POD_SETS]
     return find_models(s, demand, cluster, available, quota, available, view, models)
+
+
+cdef bint _has_totals_with(
+    const Core* s, const InternedDemand* demand, const int16_t* models, const int64_t* available, const int64_t* quota
+) noexcept nogil:
+    cdef int64_t requested[MAX_AXES]
+    cdef int32_t axis
+    memset(requested, 0, s.axes.count * sizeof(int64_t))
+    add_to_quota(s, requested, demand, models, 1)
+    for axis in range(s.axes.count):
+        if requested[axis] > max(quota[axis] if s.axes.is_cap[axis] else min(quota[axis], available[axis]), 0):
+            return False
+    return True
+
+
+cdef bint fits_with_models(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int64_t* available, const int64_t* quota,
+    const FitView* view, const int16_t* models,
+) noexcept nogil:
+    """Tell whether a demand fits with one of its `ModelChoices` on the cluster. The gate must be enforcing."""
+    return _has_totals_with(s, demand, models, available, quota) and _accepts_models(s, demand, cluster, models, view)
+
+
+cdef bint fits_as_chosen(
+    Core* s, const InternedDemand* demand, const Choice* choice, const int64_t* available, const int64_t* quota,
+    const FitView* view,
+) noexcept nogil:
+    """Tell whether a demand fits with the very models and nodes that were chosen for it earlier."""
+    if not _has_totals_with(s, demand, choice.models, available, quota):
+        return False
+    if not pods_fit_as_chosen(s, demand, choice, view):
+        return False
+    if refusing_lender(s, demand, choice.cluster, choice.models, view, NULL) != NONE:
+        return False
+    return fragmented_lender(s, demand, choice.cluster, choice.models, choice.assignments, view) == NONE

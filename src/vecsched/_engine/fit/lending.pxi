@@ -4,7 +4,7 @@
 # fits only if, after it, each group's clusters still have what the group's lenders are guaranteed and do not use.
 # What is lent to preemptible work counts as still there, since it can be taken back.
 
-cdef int64_t _idle_guarantee(const Core* s, int32_t queue, int64_t axis, int32_t state) noexcept nogil:
+cdef int64_t idle_guarantee(const Core* s, int32_t queue, int64_t axis, int32_t state) noexcept nogil:
     cdef const AxisAmount* guarantee = guarantee_on(s, queue, axis)
     cdef int64_t used = 0
     if guarantee == NULL:
@@ -92,13 +92,13 @@ cdef int32_t _lender_left_short(
     """Return the first queue that keeps some of an axis idle, if taking `need` would leave too little, or NONE."""
     cdef int64_t idle, named, kept = 0, recoverable = 0
     cdef int32_t lender, lend, first = NONE
-    if need <= _idle_guarantee(s, view.queue, axis, view.state):
+    if need <= idle_guarantee(s, view.queue, axis, view.state):
         return NONE
     for lender in group.lenders[:group.lender_count]:
         lend = quota_at(s, lender).lend
         if lender == view.queue or (lend == LEND_PREEMPTIBLE and demand.preemptible):
             continue
-        idle = _idle_guarantee(s, lender, axis, view.state)
+        idle = idle_guarantee(s, lender, axis, view.state)
         named = guarantee_on(s, lender, axis).axis if idle else axis
         if named != axis:
             idle = min(idle, _amount_in_group(s, group, named, view.state))  # other models are of no use to it
@@ -112,7 +112,7 @@ cdef int32_t _lender_left_short(
     return first if short > 0 else NONE
 
 
-cdef inline bint _has_cluster(const LendingGroup* group, int32_t wanted) noexcept nogil:
+cdef inline bint group_has_cluster(const LendingGroup* group, int32_t wanted) noexcept nogil:
     cdef int32_t cluster
     for cluster in group.clusters.items[:group.clusters.count]:
         if cluster == wanted:
@@ -120,20 +120,47 @@ cdef inline bint _has_cluster(const LendingGroup* group, int32_t wanted) noexcep
     return False
 
 
+cdef bint share_a_lender(const Core* s, int32_t one, int32_t other) noexcept nogil:
+    cdef int32_t at
+    for at in range(s.tables.lending_groups.used):
+        if group_has_cluster(lending_group_at(s, at), one) and group_has_cluster(lending_group_at(s, at), other):
+            return True
+    return False
+
+
 cdef int32_t refusing_lender(
-    const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+    const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view,
+    AxisSet* short,
 ) noexcept nogil:
-    """Return a queue whose idle guarantee the demand would need on a cluster and may not have, or NONE."""
+    """Return a queue whose idle guarantee the demand would need on a cluster and may not have, or NONE.
+
+    Unless `short` is NULL, every axis on which that is so is added to it.
+    """
     cdef const LendingGroup* group
-    cdef int32_t at, axis, lender
+    cdef int32_t at, axis, lender, first = NONE
     cdef int64_t need
     for at in range(s.tables.lending_groups.used):
         group = lending_group_at(s, at)
-        if not _has_cluster(group, cluster):
+        if not group_has_cluster(group, cluster):
             continue
         for axis in range(s.axes.count):
             need = 0 if axis == SLOTS else charge_on(s, demand, models, axis)
             lender = _lender_left_short(s, group, demand, view, axis, need) if need else NONE
+            if lender != NONE and short == NULL:
+                return lender
             if lender != NONE:
+                add_axis(short, axis)
+                first = lender if first == NONE else first
+    return first
+
+
+cdef int32_t first_lender(
+    const Core* s, const LendingGroup* group, const FitView* view, int64_t axis, int32_t lend
+) noexcept nogil:
+    """Return another queue of a group that lends in a given way, and has some of a guarantee on this very axis idle."""
+    cdef int32_t lender
+    for lender in group.lenders[:group.lender_count]:
+        if lender != view.queue and quota_at(s, lender).lend == lend and idle_guarantee(s, lender, axis, view.state):
+            if guarantee_on(s, lender, axis).axis == axis:
                 return lender
     return NONE

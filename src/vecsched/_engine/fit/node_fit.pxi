@@ -90,7 +90,9 @@ cdef inline int64_t pods_of_set_on(
     return pods_on_node(s, &p, node_id, plan.count, NULL)
 
 
-cdef bint rank_by_shortfall(Core* s, const PodSetPlan* plan, NodeCandidate* candidate) noexcept nogil:
+cdef bint rank_by_shortfall(
+    Core* s, const void* context, const PodSetPlan* plan, NodeCandidate* candidate
+) noexcept nogil:
     """A `NodeRanker` that goes by the largest share of one more pod's request that the node lacks now."""
     cdef const int64_t* available = available_on_node(s, candidate.node)
     cdef const int64_t* taken = row_of(s, s.packer.node_taken, candidate.node)

@@ -41,7 +41,7 @@ cdef inline bint _rank_candidate(Core* s, const Packing* p, NodeCandidate* candi
     cdef const int64_t* taken = row_of(s, s.packer.node_taken, candidate.node)
     if p.view.rank:
         candidate.tiebreak = node_at(s, candidate.node).ordinal
-        return p.view.rank(s, p.plan, candidate)
+        return p.view.rank(s, p.view.context, p.plan, candidate)
     best_fit_key(
         node_at(s, candidate.node), amount_on_node(s, p, candidate.node, GPU) - taken[GPU],
         amount_on_node(s, p, candidate.node, CPU) - taken[CPU], &candidate.key, &candidate.tiebreak,
@@ -227,3 +227,22 @@ cdef bint pack(
     if packed and view.out:
         view.out[0], s.packer.trial = s.packer.trial, view.out[0]
     return packed
+
+
+cdef bint pods_fit_as_chosen(
+    Core* s, const InternedDemand* demand, const Choice* choice, const FitView* view
+) noexcept nogil:
+    """Tell whether each node that has been chosen for a demand can take its pods."""
+    cdef PodAssignment assignment
+    cdef Packing p
+    cdef bint fit = True
+    begin_packing(s, &p, choice.cluster, view)
+    p.model = NONE
+    for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+        p.plan = &demand.plans[assignment.plan]
+        fit &= assignment.pods == pods_on_node(
+            s, &p, assignment.node, assignment.pods, row_of(s, s.packer.node_taken, assignment.node)
+        )
+        add_assignment(s, s.packer.node_taken, demand, &assignment, 1)
+    add_found_pods(s, s.packer.node_taken, demand, choice.assignments, -1)
+    return fit

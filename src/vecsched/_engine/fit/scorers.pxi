@@ -18,7 +18,9 @@ cdef bint score_cluster(Core* s, const InternedDemand* demand, int32_t cluster, 
     return True
 
 
-cdef bint rank_by_score(Core* s, const PodSetPlan* plan, NodeCandidate* candidate) noexcept nogil:
+cdef bint rank_by_score(
+    Core* s, const void* context, const PodSetPlan* plan, NodeCandidate* candidate
+) noexcept nogil:
     """A `NodeRanker` that asks the node scorer."""
     cdef int64_t available[POD_AXES]
     cdef int64_t requested[POD_AXES]

@@ -16,7 +16,9 @@ ctypedef void (*NodeAdjuster)(
 ) noexcept nogil
 
 # Writes a node's `key` for the next pod, where less is better. It returns False to rule the node out.
-ctypedef bint (*NodeRanker)(Core* s, const PodSetPlan* plan, NodeCandidate* candidate) noexcept nogil
+ctypedef bint (*NodeRanker)(
+    Core* s, const void* context, const PodSetPlan* plan, NodeCandidate* candidate
+) noexcept nogil
 
 
 # What a question takes into account beyond the totals of a cluster and a quota.
@@ -25,7 +27,7 @@ cdef struct FitView:
     int32_t queue  # whose action it is, or NONE to ignore guarantees that are not lent
     Slab* out  # receives the pod assignments, unless it is NULL
     NodeAdjuster adjust  # may be NULL
-    const void* context  # for `adjust`
+    const void* context  # for `adjust` and `rank`
     NodeRanker rank  # NULL for best fit
     bint waits_for_nodes  # the nodes have yet to be freed, so `within` goes by their rank and not by tightness
 

@@ -26,3 +26,11 @@ cdef void add_found_pods(
     cdef int32_t i
     for i in range(found.used):
         add_assignment(s, nodes, demand, assignments_in(found) + i, sign)
+
+
+cdef void copy_assignments(const Core* s, int32_t at, Slab* out) noexcept nogil:
+    """Copy a list of one demand's assignments to a slab that has been sized for that demand."""
+    out.used = 0
+    while at != NONE:
+        assignments_in(out)[out.used], at = assignment_at(s, at)[0], assignment_at(s, at).next
+        out.used += 1

@@ -8,9 +8,9 @@ from vecsched._engine.state.access cimport (
 )
 from vecsched._engine.state.actions cimport is_in_flight, parent_of, run_of
 from vecsched._engine.state.clusters cimport ClusterState, Node, Worker
-from vecsched._engine.state.constants cimport ELIGIBLE, GATE_ENFORCE, INELIGIBLE, KEPT_RUN, NEEDS_NEW_RUN
+from vecsched._engine.state.constants cimport ELIGIBLE, GATE_ENFORCE, GREEDY, INELIGIBLE, KEPT_RUN, NEEDS_NEW_RUN
 from vecsched._engine.state.core cimport Core
-from vecsched._engine.state.queues cimport ClusterList, QueueState
+from vecsched._engine.state.queues cimport ClusterList, Head, QueueState
 from vecsched._engine.state.work cimport Action, InternedDemand, RunInQueue, WarmPool
 
 
@@ -53,9 +53,17 @@ cdef inline bint routes_to(const Core* s, int32_t queue, int32_t cluster) noexce
     return low < route.count and route.items[low] == cluster
 
 
+cdef inline bint is_head_overdue(const Core* s, const QueueState* q, const Head* head) noexcept nogil:
+    """Tell whether an action has been a head for `hold_after` or longer."""
+    return head.action != NONE and s.clock.now_us - head.state.since_us >= q.config.hold_after_us
+
+
 cdef inline bint is_overdue(const Core* s, const QueueState* q) noexcept nogil:
-    """Tell whether a queue's head has been the head for `hold_after` or longer."""
-    return q.head.action != NONE and s.clock.now_us - q.head.state.since_us >= q.config.hold_after_us
+    return is_head_overdue(s, q, &q.head)
+
+
+cdef inline bint may_have_own_reservation(const QueueState* q) noexcept nogil:
+    return q.head.mode != GREEDY or q.head.next != NULL
 
 
 cdef inline bint is_exempt(const Core* s, const Action* action) noexcept nogil:

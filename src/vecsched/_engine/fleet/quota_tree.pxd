@@ -29,6 +29,14 @@ cdef inline bint is_under(const Core* s, int32_t quota_id, int32_t ancestor) noe
     return quota_id != NONE
 
 
+cdef inline int32_t common_tenant(const Core* s, int32_t queue, int32_t other) noexcept nogil:
+    """Return the lowest tenant that is above two different queues, or NONE."""
+    cdef int32_t tenant = tenant_of(s, queue)
+    while tenant != NONE and not is_under(s, other, tenant):
+        tenant = tenant_of(s, tenant)
+    return tenant
+
+
 cdef inline int64_t used_by(const Core* s, int32_t quota_id, int64_t axis) noexcept nogil:
     return quota_of(s, quota_id)[axis] - remaining_of(s, quota_id)[axis]
 

@@ -6,7 +6,7 @@ cdef inline bint _is_worth_indexing(const Core* s, const InternedDemand* demand,
     return route_size >= INDEXED_FROM and 8 * route_size >= s.cluster_index.by_ordinal.used and demand.routing == NULL
 
 
-cdef int32_t _best_cluster(
+cdef inline int32_t _best_cluster_beside_reservations(
     Core* s, const PlacementRequest* request, int32_t predicate_kind, int16_t* models, Slab* out
 ) noexcept nogil:
     cdef int64_t buffer[MAX_AXES]
@@ -28,6 +28,51 @@ cdef int32_t _best_cluster(
         if outranks(rank, best_rank) and admits(s, request, predicate, cluster, quota, &view, models):
             best, best_rank = cluster, rank
     return best
+
+
+cdef int32_t _best_cluster_by_guarantee(
+    Core* s, const PlacementRequest* request, int16_t* models, Slab* out
+) noexcept nogil:
+    """Choose as if other queues' reservations did not bind what the request is guaranteed, given its models."""
+    cdef int64_t quota_buffer[MAX_AXES]
+    cdef int64_t buffer[MAX_AXES]
+    cdef const int64_t* available
+    cdef ModelChoices choices
+    cdef PlacementRequest guaranteed = request[0]
+    cdef ClusterList route = queue_at(s, request.queue).config.route
+    cdef FitView view = view_for(s, &guaranteed, out)
+    cdef ClusterRank rank, best_rank = lowest_rank()
+    cdef int32_t cluster, best = NONE
+    guaranteed.models = choices.models
+    if request.only_cluster != NONE:
+        route = ClusterList(&request.only_cluster, 1)
+    for cluster in route.items[:route.count]:
+        rank = rank_in_tier(tier_of(s, request.demand.routing, cluster), available_on(s, cluster))
+        if not (cluster_at(s, cluster).healthy and outranks(rank, best_rank)):
+            continue
+        begin_model_choices(s, request.demand, cluster, &choices)
+        while best != cluster and next_model_choice(&choices):
+            available = available_to(s, &guaranteed, cluster, buffer)
+            if available and fits_with_models(
+                s, request.demand, cluster, available, quota_available_to(s, &guaranteed, quota_buffer), &view,
+                choices.models,
+            ):
+                best, best_rank = cluster, rank
+                memcpy(models, choices.models, request.demand.gpu_set_count * sizeof(int16_t))
+    return best
+
+
+cdef int32_t _best_cluster(
+    Core* s, const PlacementRequest* request, int32_t predicate_kind, int16_t* models, Slab* out
+) noexcept nogil:
+    cdef int32_t best = _best_cluster_beside_reservations(s, request, predicate_kind, models, out)
+    if best != NONE or not (request.honor & HONOR_OTHERS and may_pass_by_guarantee(s, request.queue)):
+        return best
+    if s.settings.gate != GATE_ENFORCE or not (s.reservations.shared.used or s.reservations.overdue_queues.used):
+        return NONE
+    if not has_idle_guarantee(s, request.queue, IF_STARTED):
+        return NONE
+    return _best_cluster_by_guarantee(s, request, models, out)
 
 
 cdef int32_t cluster_for(Core* s, const PlacementRequest* request) noexcept nogil:
@@ -65,7 +110,7 @@ cdef void _repack_by_score(Core* s, const PlacementRequest* request, const Choic
     # If the scorer's choices leave a gang's later pods without a node, best fit's stand: a scorer refuses nothing.
     cdef FitView view = view_for(s, request, choice.assignments)
     view.rank = rank_by_score
-    pack(s, request.demand, choice.cluster, choice.models, &view)
+    fits_in_detail(s, request.demand, choice.cluster, choice.models, &view)
 
 
 cdef inline void begin_choice(Core* s, Choice* choice, int32_t cluster) noexcept nogil:

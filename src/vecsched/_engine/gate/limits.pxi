@@ -11,24 +11,17 @@ cdef inline void set_end(PlacementRequest* request, int64_t end_us) noexcept nog
     request.end_us = request.predicted_end_us = end_us
 
 
-cdef inline void set_demand(const Core* s, PlacementRequest* request, const InternedDemand* demand) noexcept nogil:
-    request.demand = demand
-    request.uses_unlent_guarantee = (
-        s.tables.lending_groups.used and quota_at(s, request.queue).lend != LEND_ANY
-        and fits_guarantee(s, demand, request.queue)
-    )
-
-
 cdef inline PlacementRequest request_for(const Core* s, const Action* action, int32_t honor) noexcept nogil:
-    cdef PlacementRequest request = PlacementRequest(
-        NULL, action.queue, HONOR_NONE, NONE, is_exempt(s, action), False, NEVER, NEVER
-    )
-    set_demand(s, &request, demand_of(s, action))
+    cdef PlacementRequest request
+    request.demand, request.queue, request.order = demand_of(s, action), action.queue, queue_order(action)
+    request.only_cluster, request.is_exempt, request.models = NONE, is_exempt(s, action), NULL
     set_honor(&request, honor)
     # An environment's replicas outlive the action that brings them.
     if request.demand.environment == NONE:
         request.end_us = later_by(s.clock.now_us, action.max_runtime_us)
         request.predicted_end_us = later_by(s.clock.now_us, action.predicted_us)
+    else:
+        set_end(&request, NEVER)
     return request
 
 
@@ -36,11 +29,16 @@ cdef inline bint outlasts(const PlacementRequest* request, const BackfillWindow*
     return (request.predicted_end_us if window.by_prediction else request.end_us) > window.until_us
 
 
-cdef inline bint honors_head_of(const Core* s, const PlacementRequest* request, int32_t holder) noexcept nogil:
-    if queue_at(s, holder).head.mode == GREEDY:
-        return False  # its head has left since the tick
+cdef inline bint honors_head(
+    const Core* s, const PlacementRequest* request, int32_t holder, const Head* head
+) noexcept nogil:
+    """Tell whether a request is bound by a head of the queue `holder`."""
+    if head.mode == GREEDY:
+        return False  # it reserves nothing, or has left since the tick
     if holder == request.queue:
-        return request.honor & HONOR_OWN
+        return request.honor & HONOR_OWN and (
+            not head.is_later or goes_before(queue_order(action_at(s, head.action)), request.order)
+        )
     if request.honor & HONOR_IN_ORDER and is_served_before(s, request.queue, holder):
         return False
     if not request.honor & HONOR_OTHERS:
@@ -48,16 +46,56 @@ cdef inline bint honors_head_of(const Core* s, const PlacementRequest* request, 
     return queue_at(s, holder).config.priority >= queue_at(s, request.queue).config.priority
 
 
+cdef inline bint honors_first_head(const Core* s, const PlacementRequest* request, int32_t holder) noexcept nogil:
+    return honors_head(s, request, holder, &queue_at(s, holder).head)
+
+
+cdef inline const Head* head_of_shared(const Core* s, const SharedReservation* reservation) noexcept nogil:
+    return head_of_reservation(s, reservation.queue, reservation.later_head)
+
+
 cdef inline bint binds(
     const Core* s, const SharedReservation* reservation, const PlacementRequest* request
 ) noexcept nogil:
-    if request.uses_unlent_guarantee and reservation.queue != request.queue:
+    if not outlasts(request, &reservation.window):
         return False
-    return outlasts(request, &reservation.window) and honors_head_of(s, request, reservation.queue)
+    return honors_head(s, request, reservation.queue, head_of_shared(s, reservation))
+
+
+cdef inline bint may_pass_by_guarantee(const Core* s, int32_t queue) noexcept nogil:
+    return queue_at(s, queue).config.preempts or quota_at(s, queue).lend != LEND_ANY
+
+
+cdef inline bint _passes_by_guarantee(
+    const Core* s, const PlacementRequest* request, int32_t holder, const Head* head, AxisSet* borrowed
+) noexcept nogil:
+    """Tell whether another queue's head binds a request only on what that would borrow, and if so write those axes."""
+    if request.models == NULL or holder == request.queue:
+        return False
+    cdef bint head_would_borrow = head.guarantor == NONE or is_under(s, request.queue, head.guarantor)
+    if not (head_would_borrow or quota_at(s, request.queue).lend != LEND_ANY):
+        return False
+    cdef int32_t tenant = common_tenant(s, request.queue, holder)
+    borrowed_axes(s, request.demand, request.models, request.queue, tenant, IF_STARTED, borrowed)
+    return True
 
 
 cdef inline void lower_to_spare(const Core* s, int64_t* vector, int32_t spare) noexcept nogil:
     lower_to(vector, spare_at(s, spare), s.reservations.axis_count)
+
+
+cdef inline void _lower_for_head(
+    const Core* s, const PlacementRequest* request, int32_t holder, const Head* head, const int64_t* spare,
+    int64_t* vector,
+) noexcept nogil:
+    cdef AxisSet borrowed
+    cdef int32_t axis
+    if not _passes_by_guarantee(s, request, holder, head, &borrowed):
+        lower_to(vector, spare, s.reservations.axis_count)
+        return
+    for axis in range(s.reservations.axis_count):
+        if has_axis(&borrowed, axis):
+            vector[axis] = min(vector[axis], spare[axis])
 
 
 cdef void requested_by(
@@ -97,34 +135,59 @@ cdef void spare_now(
     out[GPU] = max(available[GPU] - kept_gpus, 0)
 
 
+cdef inline bint closes_cluster(Core* s, int32_t queue, const Head* head, int32_t cluster) noexcept nogil:
+    """Tell whether a head keeps the actions behind it off a cluster altogether."""
+    if head.mode != STRICT:
+        return False
+    return head.short_of_quota or could_use(s, demand_of(s, action_at(s, head.action)), queue, cluster)
+
+
+cdef inline bint _passes_strict_head(const PlacementRequest* request, const Head* head) noexcept nogil:
+    return request.honor & AS_LATER_HEAD and not head.short_of_quota
+
+
+cdef inline bint own_spare(
+    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, int64_t* out
+) noexcept nogil:
+    """Write what a head leaves of a cluster to a request behind it. Return False if it leaves all."""
+    cdef const InternedDemand* demand = demand_of(s, action_at(s, head.action))
+    if head.mode != BACKFILL and not _passes_strict_head(request, head):
+        return False
+    if head.reserves_everywhere and could_use(s, demand, request.queue, cluster):
+        spare_now(s, demand, cluster, NULL, out)
+    elif cluster == head.state.cluster and outlasts(request, &head.window):
+        memcpy(out, spare_at(s, head.spare_on_cluster), s.reservations.axis_count * sizeof(int64_t))
+    else:
+        return False
+    return True
+
+
 cdef const int64_t* available_to(
     Core* s, const PlacementRequest* request, int32_t cluster, int64_t* out
 ) noexcept nogil:
     """Return, in `out`, what a request may take of a cluster. Return NULL if a strict head closes it."""
+    cdef int64_t spare[MAX_AXES]
     cdef const Head* head = &queue_at(s, request.queue).head
-    cdef int32_t mode = head.mode if request.honor & HONOR_OWN else GREEDY
+    cdef const SharedReservation* shared
     cdef int32_t at = cluster_at(s, cluster).last_reservation
-    cdef bint is_kept = False
-    if mode == STRICT or (mode == BACKFILL and head.reserves_everywhere):
-        is_kept = could_use(s, demand_of(s, action_at(s, head.action)), request.queue, cluster)
-    if mode == STRICT and (is_kept or head.short_of_quota):
-        return NULL
-    if is_kept:
-        spare_now(s, demand_of(s, action_at(s, head.action)), cluster, NULL, out)
-    else:
-        memcpy(out, available_on(s, cluster), s.axes.count * sizeof(int64_t))
-        if mode == BACKFILL and cluster == head.state.cluster and outlasts(request, &head.window):
-            lower_to_spare(s, out, head.spare_on_cluster)
+    memcpy(out, available_on(s, cluster), s.axes.count * sizeof(int64_t))
+    while head:
+        if honors_head(s, request, request.queue, head):
+            if closes_cluster(s, request.queue, head, cluster) and not _passes_strict_head(request, head):
+                return NULL
+            if own_spare(s, request, head, cluster, spare):
+                lower_to(out, spare, s.reservations.axis_count)
+        head = head.next
     while at != NONE:
-        if binds(s, reservation_at(s, at), request):
-            lower_to_spare(s, out, reservation_at(s, at).spare)
-        at = reservation_at(s, at).earlier
+        shared, at = reservation_at(s, at), reservation_at(s, at).earlier
+        if binds(s, shared, request):
+            _lower_for_head(s, request, shared.queue, head_of_shared(s, shared), spare_at(s, shared.spare), out)
     return out
 
 
 cdef inline bint _tenant_binds(const Core* s, const PlacementRequest* request, int32_t tenant) noexcept nogil:
     cdef int32_t holder = quota_at(s, tenant).reserved_by
-    return holder != NONE and holder != request.queue and honors_head_of(s, request, holder)
+    return holder != NONE and holder != request.queue and honors_first_head(s, request, holder)
 
 
 cdef int32_t tenant_reserver(const Core* s, const PlacementRequest* request) noexcept nogil:
@@ -135,23 +198,33 @@ cdef int32_t tenant_reserver(const Core* s, const PlacementRequest* request) noe
     return NONE if tenant == NONE else quota_at(s, tenant).reserved_by
 
 
+cdef void _lower_for_tenant(
+    const Core* s, const PlacementRequest* request, int32_t tenant, int64_t* quota
+) noexcept nogil:
+    cdef int64_t spare[MAX_AXES]
+    cdef int32_t axis, holder = quota_at(s, tenant).reserved_by
+    cdef const Head* head = &queue_at(s, holder).head
+    for axis in range(s.reservations.axis_count):
+        spare[axis] = max(remaining_of(s, tenant)[axis] - spare_at(s, head.requested)[axis], 0)
+    _lower_for_head(s, request, holder, head, spare, quota)
+
+
 cdef inline const int64_t* quota_available_to(
     const Core* s, const PlacementRequest* request, int64_t* out
 ) noexcept nogil:
     """Return what a request may take of its queue's quota and its ancestors'. The result may be in `out`."""
     cdef const Head* head = &queue_at(s, request.queue).head
     cdef const int64_t* remaining = effective_remaining(s, request.queue, out)
-    cdef const int64_t* requested
-    cdef int32_t axis, tenant = tenant_of(s, request.queue)
-    if request.honor & HONOR_OWN and head.mode != GREEDY and outlasts(request, &head.window):
-        memmove(out, remaining, s.axes.count * sizeof(int64_t))
-        lower_to_spare(s, out, head.spare_quota)
-        remaining = out
+    cdef int32_t tenant = tenant_of(s, request.queue)
+    while head:
+        if honors_head(s, request, request.queue, head) and outlasts(request, &head.window):
+            memmove(out, remaining, s.axes.count * sizeof(int64_t))
+            lower_to_spare(s, out, head.spare_quota)
+            remaining = out
+        head = head.next
     while tenant != NONE:  # under a tenant, `remaining` is already in `out`
         if _tenant_binds(s, request, tenant):
-            requested = spare_at(s, queue_at(s, quota_at(s, tenant).reserved_by).head.requested)
-            for axis in range(s.reservations.axis_count):
-                out[axis] = min(out[axis], max(remaining_of(s, tenant)[axis] - requested[axis], 0))
+            _lower_for_tenant(s, request, tenant, out)
         tenant = tenant_of(s, tenant)
     return remaining
 
@@ -161,32 +234,36 @@ cdef inline bint uses_node_spare(
 ) noexcept nogil:
     if not (reservation.is_shared or reservation.queue == request.queue):
         return False
-    return outlasts(request, &queue_at(s, reservation.queue).head.window)
+    return outlasts(request, &head_of_reservation(s, reservation.queue, reservation.later_head).window)
 
 
-cdef void _lower_to_node_spares(
+cdef void lower_to_node_spares(
     const Core* s, const void* context, int32_t node_id, const PodSetPlan* plan, int64_t* amounts
 ) noexcept nogil:
     """A `NodeAdjuster` that leaves a request only the spare of each reservation on the node that binds it."""
     cdef const PlacementRequest* request = <const PlacementRequest*>context
     cdef const NodeReservation* reservation
+    cdef const Head* head
+    cdef AxisSet borrowed
+    cdef int64_t axis
     cdef int32_t i, at = node_at(s, node_id).last_reservation
+    cdef bint binds_all
     while at != NONE:
         reservation = node_reservation_at(s, at)
-        at = reservation.earlier
-        if request.uses_unlent_guarantee and reservation.queue != request.queue:
+        head, at = head_of_reservation(s, reservation.queue, reservation.later_head), reservation.earlier
+        if not (uses_node_spare(s, reservation, request) and honors_head(s, request, reservation.queue, head)):
             continue
-        if not (uses_node_spare(s, reservation, request) and honors_head_of(s, request, reservation.queue)):
-            continue
+        binds_all = not _passes_by_guarantee(s, request, reservation.queue, head, &borrowed)
         for i in range(plan.request_count):
-            if plan.requests[i].axis < s.reservations.axis_count:
-                amounts[i] = min(amounts[i], spare_at(s, reservation.spare)[plan.requests[i].axis])
+            axis = plan.requests[i].axis
+            if axis < s.reservations.axis_count and (binds_all or has_axis(&borrowed, axis)):
+                amounts[i] = min(amounts[i], spare_at(s, reservation.spare)[axis])
 
 
 cdef inline FitView view_for(const Core* s, const PlacementRequest* request, Slab* out) noexcept nogil:
     cdef FitView view = view_of(NOW, request.queue, out)
     if request.honor and s.reservations.on_nodes.used:
-        view.adjust, view.context = _lower_to_node_spares, request
+        view.adjust, view.context = lower_to_node_spares, request
     return view
 
 
@@ -200,7 +277,7 @@ cdef inline bint admits(
     cdef const int64_t* available = available_on(s, cluster)
     if not c.healthy or is_barred_from(request.demand, cluster):
         return False
-    cdef bint has_own_head = request.honor & HONOR_OWN and queue_at(s, request.queue).head.mode != GREEDY
+    cdef bint has_own_head = request.honor & HONOR_OWN and may_have_own_reservation(queue_at(s, request.queue))
     if has_own_head or (request.honor and c.last_reservation != NONE):
         if not has_total(available, request.demand, predicate):
             return False

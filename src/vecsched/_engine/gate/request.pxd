@@ -1,8 +1,8 @@
 # What the gate is asked.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 
-from vecsched._engine.state.work cimport InternedDemand
+from vecsched._engine.state.work cimport InternedDemand, OrderKey
 
 
 cdef struct PlacementRequest:
@@ -11,5 +11,6 @@ cdef struct PlacementRequest:
     int32_t honor  # `Honor` bits
     int32_t only_cluster  # the one cluster that it may use, or NONE
     bint is_exempt  # it is a child that ignores every reservation
-    bint uses_unlent_guarantee  # it fits a guarantee that its queue does not lend, so other queues cannot delay it
+    const int16_t* models  # NULL, or the models with which it tries to pass reservations by right of a guarantee
+    OrderKey order  # its place in its queue
     int64_t end_us, predicted_end_us  # when it would end if it started now, by its limit and by its prediction

@@ -26,6 +26,7 @@ cdef void clear_projection(Core* s) noexcept nogil:
         memset(writable_row(s, s.projection.leaving, i), 0, s.axes.stride * sizeof(int64_t))
         quota_at(s, i).is_projected = False
     s.projection.changed_nodes.used = s.projection.changed_quotas.used = 0
+    s.projection.stopping_tick = 0
     s.projection.counted_demand, s.projection.epoch = NULL, s.projection.epoch + 1
 
 
@@ -129,11 +130,11 @@ cdef inline void project_charge(Core* s, const Charge* charge, int64_t sign) noe
     add_to_cluster(_projected_row(s, charge.cluster), charge.demand, charge.models, sign)
     if charge.assignments != NONE:
         _project_nodes(s, charge.demand, charge.assignments, sign)
-    # What leaves any other queue matters only if that queue has a guarantee.
+    # What leaves any other queue matters only to a search for victims, or if that queue has a guarantee.
     if shares_projected_quota(s, charge.queue):
         add_leaving(s, charge, sign)
         _update_projected_quota(s)
-    elif quota_at(s, charge.queue).guarantee_count:
+    elif s.projection.stopping_tick or quota_at(s, charge.queue).guarantee_count:
         add_leaving(s, charge, sign)
 
 
@@ -147,6 +148,43 @@ cdef inline void project_end(Core* s, const Action* action, int64_t sign) noexce
     if not frees_a_slot(s, action):
         _projected_row(s, action.cluster)[SLOTS] -= sign
     project_charge(s, &charge, sign)
+
+
+cdef inline int64_t _stop_order_of(const Core* s, int32_t action_id) noexcept nogil:
+    return extra_at(s, action_at(s, action_id).extra).stop_order
+
+
+cdef void _follow_ledger(Core* s, int32_t queue) noexcept nogil:
+    """Carry what has been charged since into the projection, and have it follow another queue's quota."""
+    cdef int64_t* available = longs(&s.projection.available)
+    cdef int64_t* base = longs(&s.projection.base)
+    cdef int32_t i
+    for i in range(s.projection.available.used):
+        available[i], base[i] = available[i] + (s.ledger.available[i] - base[i]), s.ledger.available[i]
+    s.projection.queue, s.projection.root = queue, root_of(s, queue)
+    _update_projected_quota(s)
+
+
+cdef bint project_stopping(Core* s, int32_t queue, int64_t stop_order) except -1 nogil:
+    """Project the end of the actions that are stopping, up to a `stop_order`, and tell whether there are any.
+
+    Within a tick such a projection is carried on, not begun again, or a thousand evictions would cost a million ends.
+    """
+    cdef Projection* projection = &s.projection
+    cdef int32_t last = projection.last_stopping
+    if projection.stopping_tick == s.tick.number and (last == NONE or _stop_order_of(s, last) <= stop_order):
+        _follow_ledger(s, queue)
+    else:
+        begin_projection(s, queue, False)
+        slab_ensure(&projection.base, projection.available.used)
+        memcpy(projection.base.data, projection.available.data, projection.available.used * sizeof(int64_t))
+        projection.stopping_tick, last = s.tick.number, NONE
+    cdef int32_t next = s.timeline.stopping.first if last == NONE else action_at(s, last).next
+    while next != NONE and _stop_order_of(s, next) <= stop_order:
+        project_end(s, action_at(s, next), 1)
+        last, next = next, action_at(s, next).next
+    projection.last_stopping = last
+    return last != NONE
 
 
 cdef inline int64_t next_end_us(const Core* s) noexcept nogil:
@@ -170,6 +208,7 @@ cdef inline const Action* end_next_action(Core* s) except NULL nogil:
 
 cdef int load_projection(Core* s, int32_t cluster, const int64_t* available, const int64_t* quota) except -1 nogil:
     """Set one cluster's row and the quota, as a cached shadow time left them. All else is then meaningless."""
+    s.projection.stopping_tick = 0
     slab_ensure(&s.projection.available, <int64_t>s.tables.clusters.used * s.axes.stride)
     memcpy(_projected_row(s, cluster), available, s.axes.count * sizeof(int64_t))
     memcpy(s.projection.quota_remaining, quota, s.axes.count * sizeof(int64_t))

@@ -79,7 +79,7 @@ cdef bint _any_caps_models(const Core* s, int32_t quota_id) noexcept nogil:
 
 
 cdef int64_t _end_work_until_it_fits(
-    Core* s, const InternedDemand* demand, ClusterList clusters, Choice* choice
+    Core* s, const InternedDemand* demand, ClusterList clusters, int32_t favorite, Choice* choice
 ) except? -1 nogil:
     cdef int32_t queue = s.projection.queue
     cdef const FitPredicate* predicate = active_predicate(s, demand)
@@ -98,7 +98,7 @@ cdef int64_t _end_work_until_it_fits(
                 or fits_then(s, demand, ended.cluster)
             )
         if may_fit and has_total(s.projection.quota_remaining, demand, predicate):
-            if choose_then(s, demand, clusters, queue_at(s, queue).head.state.cluster, choice):
+            if choose_then(s, demand, clusters, favorite, choice):
                 break
         may_fit = False
         advance_projection(s, next_end_us(s))
@@ -106,21 +106,22 @@ cdef int64_t _end_work_until_it_fits(
 
 
 cdef int64_t shadow_time(
-    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, bint are_all_usable, Choice* choice
+    Core* s, const InternedDemand* demand, int32_t queue, Head* head, ClusterList clusters, bint are_all_usable,
+    Choice* choice,
 ) except? -1 nogil:
-    """Return when a queue's head would first fit one of `clusters`, or NEVER, and write where to `choice`.
+    """Return when a head would first fit one of `clusters`, or NEVER, and write where to `choice`.
 
     The projection's quota, and its row for the chosen cluster, are left as they are at that time.
     """
     cdef QueueState* q = queue_at(s, queue)
     cdef bint has_short_cuts = are_all_usable and s.tables.nodes.used == 0 and s.tables.lending_groups.used == 0
-    if has_short_cuts and _use_cache(s, demand, &q.head, choice):
-        return q.head.cached_shadow.time_us
+    if has_short_cuts and _use_cache(s, demand, head, choice):
+        return head.cached_shadow.time_us
     begin_projection(s, queue, q.config.policy.uses_predictions)
-    if has_short_cuts and _is_of_this_head(s, &q.head) and q.head.cached_shadow.time_us > s.clock.now_us:
-        if not _fast_forward(s, demand, clusters, q.head.cached_shadow.time_us, choice):
+    if has_short_cuts and _is_of_this_head(s, head) and head.cached_shadow.time_us > s.clock.now_us:
+        if not _fast_forward(s, demand, clusters, head.cached_shadow.time_us, choice):
             begin_projection(s, queue, q.config.policy.uses_predictions)
-    cdef int64_t time_us = _end_work_until_it_fits(s, demand, clusters, choice)
+    cdef int64_t time_us = _end_work_until_it_fits(s, demand, clusters, head.state.cluster, choice)
     if has_short_cuts and time_us != NEVER:
-        _fill_cache(s, demand, &q.head, choice)
+        _fill_cache(s, demand, head, choice)
     return time_us

@@ -6,8 +6,8 @@
 #
 # Actions that come back, and those of environments, are *returning* until `update_backlogs` classifies them.
 #
-# Invariant: a pending action is in exactly one of these places, unless it is in backoff. Then it is in none, and
-# its timer brings it back.
+# Invariant: a pending action is in exactly one of these places, unless it is in backoff or nominated. Then it
+# is in none, until its timer or the end of its nomination brings it back.
 
 cdef inline int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
@@ -18,23 +18,10 @@ cdef inline int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nog
     backlog.size += 1
     if is_fresh:
         list_append(s, &backlog.fresh, action_id)
-    elif not action.flags & IN_BACKOFF:
+    elif not action.flags & (IN_BACKOFF | NOMINATED):
         list_append(s, &s.pending.returning, action_id)
         action.flags |= RETURNING
     return 0
-
-
-cdef int forget_head(Core* s, int32_t queue) except -1 nogil:
-    cdef Head* head = &queue_at(s, queue).head
-    head.action, head.mode, head.state.cluster = NONE, GREEDY, NONE
-    return mark_quota_dirty(s, queue)
-
-
-cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil:
-    cdef int32_t queue = action_at(s, action_id).queue
-    cdef Head* head = &queue_at(s, queue).head
-    head.action, head.state, head.mode = action_id, state, GREEDY
-    return mark_quota_dirty(s, queue)
 
 
 cdef inline void dequeue_fresh(Core* s, QueueState* q, const Action* action) noexcept nogil:
@@ -45,7 +32,7 @@ cdef inline void dequeue_fresh(Core* s, QueueState* q, const Action* action) noe
 cdef inline int dequeue(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
-    if action.class_id == NONE and not action.flags & (RETURNING | IN_BACKOFF):
+    if action.class_id == NONE and not action.flags & (RETURNING | IN_BACKOFF | NOMINATED):
         dequeue_fresh(s, q, action)
         return 0
     q.backlog.size -= 1
@@ -54,7 +41,8 @@ cdef inline int dequeue(Core* s, int32_t action_id) except -1 nogil:
     elif action.flags & RETURNING:
         list_remove(s, &s.pending.returning, action)
     action.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN | NOMINATED)
-    return forget_head(s, action.queue) if q.head.action == action_id else 0
+    cdef Head* head = find_head(s, action.queue, action_id)
+    return clear_head(s, action.queue, head) if head else 0
 
 
 cdef int classify(Core* s, int32_t action_id) except -1 nogil:

@@ -183,7 +183,7 @@ cdef void _refresh_subtree(Core* s, int32_t root, int32_t tree) noexcept nogil:
     if tree == IN_ORDER:
         _assess_class(s, class_at(s, node.class_id))
     node.measures[ELIGIBILITY] = eligibility_of(s, class_at(s, node.class_id), tree)
-    update_least(s, node)
+    update_extremes(s, node)
 
 
 cdef void refresh_classes(Core* s, const Backlog* backlog) noexcept nogil:

@@ -1,14 +1,20 @@
 # A treap (Seidel and Aragon, 1996) of a queue's equivalence classes, ordered by the key of each one's first action.
 #
-# Invariant: every node's `least` is the least of each measure in its subtree. A search for a class that could fit
-# therefore skips whole subtrees of classes that cannot.
+# Invariant: every node has the least and the most of each measure in its subtree. A search for a class that could
+# fit, or for one that could not, therefore skips whole subtrees.
 
-cdef inline void update_least(const Core* s, TreapNode* node) noexcept nogil:
+cdef inline void update_extremes(const Core* s, TreapNode* node) noexcept nogil:
     cdef const int64_t* left = &treap_node_at(s, node.left).least[0] if node.left != NONE else &node.measures[0]
     cdef const int64_t* right = &treap_node_at(s, node.right).least[0] if node.right != NONE else &node.measures[0]
     cdef int32_t i
     for i in range(MEASURE_COUNT):
         node.least[i] = min(node.measures[i], min(left[i], right[i]))
+    if node.left != NONE:
+        left = treap_node_at(s, node.left).most
+    if node.right != NONE:
+        right = treap_node_at(s, node.right).most
+    for i in range(POD_AXES):
+        node.most[i] = max(node.measures[i], max(left[i], right[i]))
 
 
 cdef void _treap_split(Core* s, int32_t root, OrderKey key, int32_t* before, int32_t* after) noexcept nogil:
@@ -22,7 +28,7 @@ cdef void _treap_split(Core* s, int32_t root, OrderKey key, int32_t* before, int
     else:
         after[0] = root
         _treap_split(s, node.left, key, before, &node.left)
-    update_least(s, node)
+    update_extremes(s, node)
 
 
 cdef int32_t _treap_join(Core* s, int32_t before, int32_t after) noexcept nogil:
@@ -34,7 +40,7 @@ cdef int32_t _treap_join(Core* s, int32_t before, int32_t after) noexcept nogil:
         node.right = _treap_join(s, node.right, after)
     else:
         node.left = _treap_join(s, before, node.left)
-    update_least(s, node)
+    update_extremes(s, node)
     return root
 
 
@@ -43,14 +49,14 @@ cdef int32_t treap_insert(Core* s, int32_t root, int32_t new) noexcept nogil:
     cdef TreapNode* node = treap_node_at(s, new)
     if root == NONE or treap_priority(new) > treap_priority(root):
         _treap_split(s, root, node.key, &node.left, &node.right)
-        update_least(s, node)
+        update_extremes(s, node)
         return new
     cdef TreapNode* top = treap_node_at(s, root)
     if goes_before(node.key, top.key):
         top.left = treap_insert(s, top.left, new)
     else:
         top.right = treap_insert(s, top.right, new)
-    update_least(s, top)
+    update_extremes(s, top)
     return root
 
 
@@ -63,7 +69,7 @@ cdef int32_t treap_remove(Core* s, int32_t root, int32_t old) noexcept nogil:
         top.left = treap_remove(s, top.left, old)
     else:
         top.right = treap_remove(s, top.right, old)
-    update_least(s, top)
+    update_extremes(s, top)
     return root
 
 
@@ -72,7 +78,7 @@ cdef void treap_update(Core* s, int32_t root, int32_t changed) noexcept nogil:
     cdef TreapNode* top = treap_node_at(s, root)
     if root != changed:
         treap_update(s, top.left if goes_before(treap_node_at(s, changed).key, top.key) else top.right, changed)
-    update_least(s, top)
+    update_extremes(s, top)
 
 
 cdef inline bint is_within(const int64_t* measures, const int64_t* bound) noexcept nogil:
@@ -96,6 +102,34 @@ cdef int32_t treap_first(const Core* s, int32_t root, OrderKey after, const int6
             if class_id != NONE:
                 return class_id
             if is_within(node.measures, bound):
+                return node.class_id
+        root = node.right
+    return NONE
+
+
+cdef inline bint _exceeds_any(const int64_t* measures, const int64_t* thresholds) noexcept nogil:
+    cdef int32_t i
+    for i in range(POD_AXES):
+        if measures[i] > thresholds[i] or thresholds[i] == INT64_MIN:
+            return True
+    return False
+
+
+cdef int32_t treap_first_above(
+    const Core* s, int32_t root, OrderKey after, const int64_t* thresholds, int64_t eligibility
+) noexcept nogil:
+    """Return the first eligible class after a key that requests more than a threshold on any axis, or NONE."""
+    cdef const TreapNode* node
+    cdef int32_t class_id
+    while root != NONE:
+        node = treap_node_at(s, root)
+        if node.least[ELIGIBILITY] > eligibility or not _exceeds_any(node.most, thresholds):
+            break
+        if goes_before(after, node.key):
+            class_id = treap_first_above(s, node.left, after, thresholds, eligibility)
+            if class_id != NONE:
+                return class_id
+            if node.measures[ELIGIBILITY] <= eligibility and _exceeds_any(node.measures, thresholds):
                 return node.class_id
         root = node.right
     return NONE

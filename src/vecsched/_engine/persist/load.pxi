@@ -28,12 +28,24 @@ def load_cluster(Engine e, dict value):
     c.order, c.healthy = value["order"], value["healthy"]
 
 
-def load_tenant(Engine e, dict value):
-    config = value_of(Tenant, value["config"])
-    put_tenant(e, config)
-    cdef QuotaNode* quota = quota_at(e.s, e.fleet.tenant_ids[config.name])
-    quota.order = value["order"]
-    quota.limits.tokens, quota.limits.tokens_at_us = float(value["tokens"]), value["tokens_at"]
+def load_tenants(Engine e, list values):
+    cdef QuotaNode* quota
+    tenants = [value_of(Tenant, value["config"]) for value in values]
+    check_tenant_tree({tenant.name: tenant for tenant in tenants})
+    put_tenants(e, tenants)
+    for tenant, value in zip(tenants, values):
+        quota = quota_at(e.s, e.fleet.tenant_ids[tenant.name])
+        quota.order = value["order"]
+        quota.limits.tokens, quota.limits.tokens_at_us = float(value["tokens"]), value["tokens_at"]
+
+
+def load_past_use(Engine e, dict value, bint is_tenant):
+    """This comes after the work has been charged, which would otherwise count as a change of share."""
+    config, stored = value_of(Tenant if is_tenant else Queue, value["config"]), value.get("past")
+    cdef PastUse* past = &quota_at(e.s, (e.fleet.tenant_ids if is_tenant else e.fleet.queue_ids)[config.name]).past
+    past.at_us, past.average, past.share = NO_TIME, 0, 0
+    if stored is not None:
+        past.at_us, past.average, past.share = stored["at"], float(stored["average"]), float(stored["share"])
 
 
 def load_queue(Engine e, dict value):
@@ -127,6 +139,7 @@ cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pool_ids) exc
     extra.retries, extra.losses = value["retries"], value["losses"]
     extra.since_us, extra.ready_us = value["since"], value["ready"]
     extra.parent_seq, extra.stop_order = value.get("parent_order", NONE), value.get("stop_order", 0)
+    extra.evicted_in_round = value.get("evicted_in_round", NONE)
     if "pool" in value:
         extra.pool = pool_ids[value["pool"]]
     if "as_head" in value:
@@ -189,6 +202,8 @@ def load_action(Engine e, dict value, dict pool_ids):
         if name == "keeps_run":
             keep_run(s, action)
         action.flags |= <int>SAVED_FLAGS[name]
+    if "eviction" in value:
+        e.actions.evictions[action_id] = value["eviction"][0], Eviction(*value["eviction"][1:])
     if "extra" in value:
         _load_extra(e, action_id, value["extra"], pool_ids)
     if action.state == PENDING:
@@ -212,6 +227,17 @@ def load_run(Engine e, dict value):
 
 def load_head(Engine e, id, dict value):
     remember_head(e.s, e.actions.require(id), _head_from(e, value))
+
+
+def load_later_head(Engine e, id, dict value):
+    add_later_head(e.s, e.actions.require(id), _head_from(e, value))
+
+
+def load_stop(Engine e, id):
+    """List an action that is stopping after those that were told to stop before it."""
+    cdef int32_t action_id = e.actions.require(id)
+    list_remove(e.s, &e.s.timeline.stopping, action_at(e.s, action_id))
+    list_append(e.s, &e.s.timeline.stopping, action_id)
 
 
 def load_nomination(Engine e, id, dict value):
@@ -253,7 +279,7 @@ cdef int _restore_reservations(Core* s) except -1:
     clear_reservations(s)
     charge_nominations(s, 1)
     for _, _, queue in sorted(heads):
-        restore_reservation(s, queue)
+        restore_reservations(s, queue)
     charge_nominations(s, -1)
     return 0
 
@@ -263,6 +289,8 @@ def end_load(Engine e, dict meta, checksums):
     s.clock.next_seq, s.clock.last_order, s.tick.seen_seq = meta["seq"], meta["additions"], meta["seen_seq"]
     s.timeline.next_ended_seq = meta["ended_seq"]
     s.timeline.last_pool_order, s.timeline.last_stop_order = meta["pool_seq"], meta["stop_seq"]
+    s.timeline.eviction_round = meta.get("eviction_round", 0)
+    s.timeline.round_has_evictions = meta.get("round_has_evictions", False)
     e.demands.sync()
     _restore_reservations(s)
     forget_old_actions(e)

@@ -72,6 +72,9 @@ def _load(engine: Engine, kinds: _ByKind, checksums: Checksums) -> None:
         cold.remove_queue(engine, name)
     for name in removed_clusters:
         cold.remove_cluster(engine, name)
+    for kind in "tenant", "queue":
+        for owner in kinds[kind]:
+            cold.load_past_use(engine, owner, kind == "tenant")
     for history in kinds["history"]:
         cold.load_history(engine, history)
     cold.end_load(engine, kinds[META][0], checksums)
@@ -83,8 +86,7 @@ def _load_fleet(engine: Engine, kinds: _ByKind) -> None:
     for node in kinds["node"]:
         cold.set_node_health(engine, node["cluster"], node["name"], node["healthy"])
         cold.put_node_external(engine, node["cluster"], node["name"], value_of(Resources, node["external"]))
-    for tenant in kinds["tenant"]:
-        cold.load_tenant(engine, tenant)
+    cold.load_tenants(engine, kinds["tenant"])
     for queue in kinds["queue"]:
         cold.load_queue(engine, queue)
     if engine._layout.use_workers:
@@ -106,6 +108,11 @@ def _load_work(engine: Engine, kinds: _ByKind) -> None:
     for queue in kinds["queue"]:
         if queue["head"] is not None:
             cold.load_head(engine, queue["head"], queue["as_head"])
+        for id, state in queue.get("later_heads", ()):
+            cold.load_later_head(engine, id, state)
+    stopping = [each for each in actions if each["state"] == "stopping"]
+    for action in sorted(stopping, key=lambda each: each["extra"]["stop_order"]):
+        cold.load_stop(engine, action["id"])
     nominated = [each for each in actions if "claim" in each]
     for action in sorted(nominated, key=lambda each: (each["claim"]["order"], each["id"])):
         cold.load_nomination(engine, action["id"], action["claim"])

@@ -23,6 +23,7 @@ cdef dict counters_value(const Core* s):
         "seq": s.clock.next_seq, "seen_seq": s.tick.seen_seq, "ended_seq": s.timeline.next_ended_seq,
         "pool_seq": s.timeline.last_pool_order, "stop_seq": s.timeline.last_stop_order,
         "additions": s.clock.last_order, "use_workers": s.settings.use_workers,
+        "eviction_round": s.timeline.eviction_round, "round_has_evictions": s.timeline.round_has_evictions,
     }
 
 
@@ -65,11 +66,27 @@ cdef dict _node_value(Engine e, str cluster, str name):
     return {"cluster": cluster, "name": name, "healthy": node_at(e.s, node_id).healthy, "external": text_of(external)}
 
 
+cdef dict _past_value(const PastUse* past):
+    if past.at_us == NO_TIME:
+        return None
+    return {"at": past.at_us, "average": repr(past.average), "share": repr(past.share)}
+
+
+cdef list _later_head_values(Engine e, const Head* head):
+    cdef list values = []
+    while head:
+        if head.action != NONE:
+            id = e.actions.get(head.action, ID)
+            values.append((action_at(e.s, head.action).seq, id, _head_value(e, &head.state)))
+        head = head.next
+    return [[id, state] for _, id, state in sorted(values)]
+
+
 cdef dict _tenant_value(Engine e, str name):
     cdef const QuotaNode* quota = quota_at(e.s, e.fleet.tenant_ids[name])
     return {
         "config": text_of(e.fleet.layout.tenants[name]), "order": quota.order, "tokens": repr(quota.limits.tokens),
-        "tokens_at": quota.limits.tokens_at_us,
+        "tokens_at": quota.limits.tokens_at_us, "past": _past_value(&quota.past),
     }
 
 
@@ -81,6 +98,7 @@ cdef dict _queue_value(Engine e, str name):
         "draining": q.config.draining, "warm_next": q.turn.warm_next,
         "head": None if q.head.action == NONE else e.actions.get(q.head.action, ID),
         "as_head": None if q.head.action == NONE else _head_value(e, &q.head.state),
+        "later_heads": _later_head_values(e, q.head.next), "past": _past_value(&quota_at(e.s, queue).past),
     }
 
 
@@ -169,6 +187,7 @@ cdef dict _extra_value(Engine e, const ActionExtra* extra):
         "parent_order": None if extra.parent_seq == NONE else extra.parent_seq,
         "pool": None if extra.pool == NONE else pool_at(e.s, extra.pool).order,
         "as_head": _head_value(e, &extra.as_head), "stop_order": extra.stop_order or None,
+        "evicted_in_round": None if extra.evicted_in_round == NONE else extra.evicted_in_round,
     }
     if extra.next_demand != NONE:
         value["next_demand"] = text_of(e.demands.value_of(extra.next_demand))
@@ -194,6 +213,9 @@ cdef dict action_value(Engine e, int32_t action_id):
     if has_ended(action):
         value["ended_order"], value["reason"] = action.ended_seq, e.actions.end_reasons.get(action_id)
         return without_nulls(value)
+    if action_id in e.actions.evictions:
+        attempt, eviction = e.actions.evictions[action_id]
+        value["eviction"] = [attempt, eviction.action, eviction.queue, eviction.right, eviction.guarantor]
     if action.flags & ~DIRTY:
         value["flags"] = [name for name, flag in SAVED_FLAGS.items() if action.flags & <int>flag]
     if action.extra != NONE:

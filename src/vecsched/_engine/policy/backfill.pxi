@@ -18,7 +18,7 @@ cdef void _update_bound(Core* s, int32_t queue) noexcept nogil:
     cdef QueueState* q = queue_at(s, queue)
     cdef int64_t* bound = q.backfill.bound
     cdef PlacementRequest request = PlacementRequest(
-        NULL, queue, HONOR_ALL, NONE, False, False, s.clock.now_us, s.clock.now_us
+        NULL, queue, HONOR_ALL, NONE, False, NULL, before_all(), s.clock.now_us, s.clock.now_us
     )
     cdef const int64_t* amounts
     cdef int32_t cluster, axis
@@ -26,7 +26,7 @@ cdef void _update_bound(Core* s, int32_t queue) noexcept nogil:
         # A backfill queue counts the candidates that reservations refuse, so they must not be skipped. Nor must
         # exempt children, which reservations do not bind.
         request.honor = HONOR_NONE
-    elif quota_at(s, queue).lend != LEND_ANY:
+    elif may_pass_by_guarantee(s, queue):
         request.honor = HONOR_OWN
     for axis in range(FIXED_AXES):
         bound[axis] = INT64_MIN
@@ -54,6 +54,7 @@ cdef inline int _queue_next_of_class(Core* s, QueueState* q, const Action* actio
 cdef int begin_backfill(Core* s, int32_t queue) except -1 nogil:
     cdef QueueState* q = queue_at(s, queue)
     cdef const Action* head = action_at(s, q.head.action)
+    q.turn.phase = BACKFILLING
     q.backfill.cursor = before_all() if q.backlog.by_estimate else queue_order(head)
     q.backfill.cutoff = after_all() if q.config.backfill_depth else q.backfill.cursor
     q.backfill.tried = q.backfill.next_in_class.size = 0
@@ -175,7 +176,5 @@ cdef bint start_next_candidate(Core* s, int32_t queue) except -1 nogil:
         action = action_at(s, action_id)
         if action_id == q.head.action or (only_children and not is_exempt(s, action)):
             continue
-        if action.flags & NOMINATED:
-            _queue_next_of_class(s, q, action)  # it waits for its victims
-        elif _try_backfill(s, action_id) if q.head.mode == BACKFILL else _try_overtaking(s, action_id):
+        if _try_backfill(s, action_id) if q.head.mode == BACKFILL else _try_overtaking(s, action_id):
             return True

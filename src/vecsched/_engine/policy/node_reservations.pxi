@@ -9,12 +9,8 @@ cdef inline int64_t* needed_on(const Core* s, int32_t node_id) noexcept nogil:
     return writable_row(s, s.scratch.node_needed, node_id)
 
 
-cdef inline void add_axis(uint64_t* axes, int32_t axis) noexcept nogil:
-    axes[axis >> 6] |= 1ULL << (axis & 63)
-
-
-cdef inline bint has_axis(const uint64_t* axes, int32_t axis) noexcept nogil:
-    return axes[axis >> 6] >> (axis & 63) & 1
+cdef inline const Head* later_or_null(const Head* head) noexcept nogil:
+    return head if head.is_later else <const Head*>NULL
 
 
 cdef void choose_closest_nodes(Core* s, const InternedDemand* demand, const Choice* choice) noexcept nogil:
@@ -51,12 +47,12 @@ cdef void spare_beside_nodes(
     spare[SLOTS] = slots
 
 
-cdef int _reserve_node(Core* s, int32_t queue, int32_t node_id, uint64_t* short_of) except -1 nogil:
-    """Reserve a node's row of `node_needed` for a queue's head, clear that row, and add what it lacks to `short_of`."""
+cdef int _reserve_node(Core* s, int32_t queue, const Head* head, int32_t node_id, AxisSet* short_of) except -1 nogil:
+    """Reserve a node's row of `node_needed` for a head, clear that row, and add what it lacks to `short_of`."""
     cdef Node* node = node_at(s, node_id)
     cdef int64_t* needed = needed_on(s, node_id)
     cdef const int64_t* available = available_on_node(s, node_id)
-    cdef bint has_window = queue_at(s, queue).head.window.until_us != NO_TIME
+    cdef bint has_window = head.window.until_us != NO_TIME
     cdef int32_t axis, position = slab_extend(&s.reservations.vectors, s.axes.count)
     cdef int32_t index = slab_extend(&s.reservations.on_nodes, 1)
     cdef int64_t* spare = spare_at(s, position)
@@ -68,25 +64,27 @@ cdef int _reserve_node(Core* s, int32_t queue, int32_t node_id, uint64_t* short_
         if needed[axis] > max(available[axis], 0):
             add_axis(short_of, node.model if axis == GPU else axis)
         needed[axis] = 0
-    node_reservation_at(s, index)[0] = NodeReservation(node_id, queue, node.last_reservation, position, False)
+    node_reservation_at(s, index)[0] = NodeReservation(
+        node_id, queue, node.last_reservation, position, later_or_null(head), False
+    )
     node.last_reservation = index
     return 0
 
 
 cdef int reserve_chosen_nodes(
-    Core* s, const PlacementRequest* request, const Choice* choice, uint64_t* short_of
+    Core* s, const PlacementRequest* request, const Head* head, const Choice* choice, AxisSet* short_of
 ) except -1 nogil:
     cdef PodAssignment assignment
     cdef int32_t first = s.reservations.on_nodes.used
     add_needed(s, request.demand, choice, 1)
     for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
         if node_at(s, assignment.node).last_reservation < first:  # a node may have pods of several sets
-            _reserve_node(s, request.queue, assignment.node, short_of)
+            _reserve_node(s, request.queue, head, assignment.node, short_of)
     return 0
 
 
 cdef int reserve_every_node(
-    Core* s, const PlacementRequest* request, int32_t cluster, uint64_t* short_of
+    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, AxisSet* short_of
 ) except -1 nogil:
     """Reserve on each node as many of the head's pods as the node could take if it were empty."""
     cdef const ClusterState* c = cluster_at(s, cluster)
@@ -101,7 +99,7 @@ cdef int reserve_every_node(
             add_pods(needed_on(s, node_id), plan, pods)
             in_all += pods
         if in_all:
-            _reserve_node(s, request.queue, node_id, short_of)
+            _reserve_node(s, request.queue, head, node_id, short_of)
     return 0
 
 

@@ -10,6 +10,11 @@
 # Invariant: work that honors a reservation does not delay its head. Reservations last for one pass over the queues,
 # and stay readable after it for `explain`.
 
+cdef inline int32_t mode_of(const Core* s, const QueueState* q, const Head* head) noexcept nogil:
+    cdef int32_t mode = q.config.policy.head_mode
+    return STRICT if mode == GREEDY and is_head_overdue(s, q, head) else mode
+
+
 cdef void clear_reservations(Core* s) noexcept nogil:
     cdef Reservations* reservations = &s.reservations
     cdef int32_t i, tenant
@@ -42,13 +47,14 @@ cdef double _distance_to_fit(
 
 
 cdef bint choose_closest(
-    Core* s, const InternedDemand* demand, int32_t queue, const int64_t* quota, ClusterList clusters, Choice* choice
+    Core* s, const InternedDemand* demand, int32_t queue, const int64_t* quota, ClusterList clusters, int32_t favorite,
+    Choice* choice,
 ) noexcept nogil:
-    """Choose the cluster and the models that a demand is closest to fitting. A tie goes to the one reserved last."""
+    """Choose the cluster and the models that a demand is closest to fitting. A tie goes to `favorite`."""
     cdef int16_t models[MAX_POD_SETS]
     cdef double distance, least = 2
     cdef FitView view = view_of(EMPTY, queue)
-    cdef int32_t cluster, favorite = queue_at(s, queue).head.state.cluster
+    cdef int32_t cluster
     choice.cluster = NONE
     for cluster in clusters.items[:clusters.count]:
         if find_models(s, demand, cluster, capacity_of(s, cluster), quota, available_on(s, cluster), view, models):
@@ -73,28 +79,52 @@ cdef bint _is_short_of_capacity(Core* s, const PlacementRequest* request, Cluste
     return True
 
 
+cdef inline SharedReservation _next_shared(
+    const Core* s, int32_t queue, const Head* head, int32_t cluster
+) noexcept nogil:
+    """Begin a shared reservation, which contests what the earlier ones on its cluster do."""
+    cdef SharedReservation new
+    new.queue, new.cluster, new.window = queue, cluster, head.window
+    new.later_head, new.earlier = later_or_null(head), cluster_at(s, cluster).last_reservation
+    if new.earlier == NONE:
+        clear_axes(&new.contested)
+    else:
+        new.contested = reservation_at(s, new.earlier).contested
+    return new
+
+
+cdef inline int _add_shared(Core* s, const SharedReservation* new) except -1 nogil:
+    cdef int32_t index = slab_extend(&s.reservations.shared, 1)
+    reservation_at(s, index)[0] = new[0]
+    cluster_at(s, new.cluster).last_reservation = index
+    s.reservations.any_window |= new.window.until_us != NO_TIME
+    return 0
+
+
+cdef inline bint _counts_on_any(const Core* s, int32_t axis, const AxisSet* axes) noexcept nogil:
+    """Tell whether an axis is one of some axes, or a GPU model that a cap among them covers."""
+    cdef const int32_t* cap = caps_on(s, axis) if s.axes.is_model[axis] else NULL
+    while cap and cap[0] != NONE and not has_axis(axes, cap[0]):
+        cap += 1
+    return has_axis(axes, axis) or (cap != NULL and cap[0] != NONE)
+
+
 cdef bint _share_reservation(
-    Core* s, const PlacementRequest* request, int32_t cluster, const int16_t* models, const uint64_t* short_on_nodes
+    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, const int16_t* models,
+    const AxisSet* short_on_nodes,
 ) except -1 nogil:
     """Bind later queues to a head's reservation. Return False if earlier heads contest all that it is short of."""
     cdef int64_t requested[MAX_AXES]
     cdef int64_t available[MAX_AXES]
-    cdef const Head* head = &queue_at(s, request.queue).head
-    cdef SharedReservation new
     cdef int32_t axis
     available_to(s, request, cluster, available)
     requested_by(s, request.demand, cluster, models, requested)
-    new.queue, new.cluster, new.window = request.queue, cluster, head.window
-    new.earlier = cluster_at(s, cluster).last_reservation
+    cdef SharedReservation new = _next_shared(s, request.queue, head, cluster)
     cdef bint contests_more = new.earlier == NONE
-    if new.earlier == NONE:
-        memset(new.contested, 0, sizeof(new.contested))
-    else:
-        new.contested = reservation_at(s, new.earlier).contested
     for axis in range(s.axes.count):
         if (requested[axis] > max(available[axis], 0) and not s.axes.is_cap[axis]) or has_axis(short_on_nodes, axis):
-            contests_more |= not has_axis(new.contested, axis)
-            add_axis(new.contested, axis)
+            contests_more |= not has_axis(&new.contested, axis)
+            add_axis(&new.contested, axis)
     if not contests_more:
         return False
     new.spare = slab_extend(&s.reservations.vectors, s.axes.count)
@@ -102,15 +132,39 @@ cdef bint _share_reservation(
         memcpy(spare_at(s, new.spare), spare_at(s, head.spare_on_cluster), s.axes.count * sizeof(int64_t))
     else:
         spare_now(s, request.demand, cluster, NULL, spare_at(s, new.spare))
-    cdef int32_t index = slab_extend(&s.reservations.shared, 1)
-    reservation_at(s, index)[0] = new
-    cluster_at(s, cluster).last_reservation = index
-    s.reservations.any_window |= head.window.until_us != NO_TIME
+    _add_shared(s, &new)
     return True
 
 
+cdef int _reserve_beside_lenders(
+    Core* s, const PlacementRequest* request, const Head* head, const Choice* choice
+) except -1 nogil:
+    """If only a guarantee that is not lent stops a head, have the lender's other clusters drain of that resource."""
+    cdef int64_t buffer[MAX_AXES]
+    cdef const int64_t* quota = effective_remaining(s, request.queue, buffer)
+    cdef const int64_t* available = available_on(s, choice.cluster)
+    cdef FitView view = view_of(NOW, NONE)
+    cdef SharedReservation new
+    cdef AxisSet short
+    cdef int32_t cluster, axis
+    clear_axes(&short)
+    if not fits_with_models(s, request.demand, choice.cluster, available, quota, &view, choice.models):
+        return 0
+    view.queue = request.queue
+    if refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short) == NONE:
+        return 0
+    for cluster in range(s.tables.clusters.used):
+        if cluster != choice.cluster and share_a_lender(s, cluster, choice.cluster):
+            new = _next_shared(s, request.queue, head, cluster)
+            new.spare = slab_extend(&s.reservations.vectors, s.axes.count)
+            for axis in range(s.axes.count):
+                spare_at(s, new.spare)[axis] = 0 if _counts_on_any(s, axis, &short) else UNLIMITED
+            _add_shared(s, &new)
+    return 0
+
+
 cdef int64_t _choose_place(
-    Core* s, const InternedDemand* demand, int32_t queue, ClusterList usable, Choice* choice
+    Core* s, const InternedDemand* demand, int32_t queue, Head* head, ClusterList usable, Choice* choice
 ) except? -1 nogil:
     """Choose the cluster, models and nodes that a head reserves. Return its shadow time, or NEVER."""
     cdef int64_t remaining_buffer[MAX_AXES]
@@ -126,53 +180,56 @@ cdef int64_t _choose_place(
         if not fits(s, demand, cluster, available_on(s, cluster), quota, view_of(NOW, queue)):
             append_int(blocked, cluster)
     cdef ClusterList clusters = clusters_in(blocked) if blocked.used else usable
+    # A later head chooses among fewer clusters, which may be others in the next tick.
+    cdef bint are_all_usable = clusters.count == (q.config.route.count if head.is_later else usable.count)
     # A strict head needs a shadow time only to choose among clusters, models or nodes.
     cdef bint has_choice = (
         clusters.count > 1 or demand.gpu_set_count or cluster_at(s, clusters.items[0]).tracks_nodes
-        or (usable.count > 1 and is_overdue(s, q))
+        or (usable.count > 1 and is_head_overdue(s, q, head))
     )
-    if q.head.mode == BACKFILL or has_choice:
-        shadow_us = shadow_time(s, demand, queue, clusters, clusters.count == usable.count, choice)
+    if head.mode == BACKFILL or has_choice:
+        shadow_us = shadow_time(s, demand, queue, head, clusters, are_all_usable, choice)
     if shadow_us != NEVER:
         return shadow_us
-    if q.head.short_of_quota:
+    if head.short_of_quota:
         quota = effective_quota(s, queue, quota_buffer)
-    if not choose_closest(s, demand, queue, quota, clusters, choice):
-        choose_closest(s, demand, queue, quota, usable, choice)
+    if not choose_closest(s, demand, queue, quota, clusters, head.state.cluster, choice):
+        choose_closest(s, demand, queue, quota, usable, head.state.cluster, choice)
     if assigns_nodes(s, choice.cluster):
         choose_closest_nodes(s, demand, choice)
     return NEVER
 
 
-cdef int set_backfill_window(Core* s, int32_t queue, int32_t cluster, int64_t shadow_us) except -1 nogil:
+cdef int _set_backfill_window(Core* s, int32_t queue, Head* head, int32_t cluster, int64_t shadow_us) except -1 nogil:
     """Record the cluster that a head reserves, and by when work must end in order not to use its spare."""
     cdef QueueState* q = queue_at(s, queue)
-    cdef HeadState* state = &q.head.state
-    cdef int64_t until_us = shadow_us if q.head.mode == BACKFILL and shadow_us != NEVER else NO_TIME
+    cdef HeadState* state = &head.state
+    cdef int64_t until_us = shadow_us if head.mode == BACKFILL and shadow_us != NEVER else NO_TIME
     if state.cluster != cluster or (state.first_shadow_us == NO_TIME and until_us != NO_TIME):
         mark_quota_dirty(s, queue)
     state.cluster = cluster
     if state.first_shadow_us == NO_TIME:
         state.first_shadow_us = until_us
     # Predictions can be wrong. Once they have made the head late, only `max_runtime` is trusted.
-    q.head.window = BackfillWindow(
+    head.window = BackfillWindow(
         until_us, q.config.policy.uses_predictions and s.clock.now_us <= state.first_shadow_us
     )
     return 0
 
 
-cdef int add_head_vectors(Core* s, Head* head) except -1 nogil:
+cdef int _add_head_vectors(Core* s, Head* head) except -1 nogil:
     head.spare_quota = slab_extend(&s.reservations.vectors, 3 * s.axes.count)
     head.spare_on_cluster, head.requested = head.spare_quota + s.axes.count, head.spare_quota + 2 * s.axes.count
     return 0
 
 
-cdef int _set_spares(Core* s, const InternedDemand* demand, int32_t queue, const Choice* choice) except -1 nogil:
+cdef int _set_spares(
+    Core* s, const InternedDemand* demand, int32_t queue, Head* head, const Choice* choice
+) except -1 nogil:
     cdef int64_t buffer[MAX_AXES]
-    cdef Head* head = &queue_at(s, queue).head
     cdef const int64_t* remaining
     cdef int32_t axis
-    add_head_vectors(s, head)
+    _add_head_vectors(s, head)
     cdef int64_t* quota = spare_at(s, head.spare_quota)
     cdef int64_t* on_cluster = spare_at(s, head.spare_on_cluster)
     cdef int64_t* requested = spare_at(s, head.requested)
@@ -192,20 +249,20 @@ cdef int _set_spares(Core* s, const InternedDemand* demand, int32_t queue, const
 
 
 cdef int _reserve_cluster(
-    Core* s, const PlacementRequest* request, int32_t cluster, const Choice* choice, bint may_share
+    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, const Choice* choice, bint may_share
 ) except -1 nogil:
     """Reserve the chosen models and nodes on a cluster, or with a NULL `choice` all that the head could use."""
-    cdef uint64_t short_of[AXIS_WORDS]
+    cdef AxisSet short_of
     cdef int32_t i, first = s.reservations.on_nodes.used
     cdef const int16_t* models = NULL
     if choice:
         models = &choice.models[0]
-    memset(short_of, 0, sizeof(short_of))
+    clear_axes(&short_of)
     if assigns_nodes(s, cluster) and choice:
-        reserve_chosen_nodes(s, request, choice, short_of)
+        reserve_chosen_nodes(s, request, head, choice, &short_of)
     elif assigns_nodes(s, cluster):
-        reserve_every_node(s, request, cluster, short_of)
-    if may_share and _share_reservation(s, request, cluster, models, short_of):
+        reserve_every_node(s, request, head, cluster, &short_of)
+    if may_share and _share_reservation(s, request, head, cluster, models, &short_of):
         for i in range(first, s.reservations.on_nodes.used):
             node_reservation_at(s, i).is_shared = True
     return 0
@@ -220,29 +277,31 @@ cdef int _reserve_tenant_quotas(Core* s, int32_t queue) except -1 nogil:
     return append_int(&s.reservations.overdue_queues, queue)
 
 
-cdef int reserve_for_head(Core* s, int32_t queue, const UsableClusters* usable) except -1 nogil:
-    cdef QueueState* q = queue_at(s, queue)
-    cdef PlacementRequest request = request_for(s, action_at(s, q.head.action), HONOR_OTHERS)
+cdef int reserve_for_head(Core* s, int32_t queue, Head* head, const UsableClusters* usable) except -1 nogil:
+    cdef PlacementRequest request = request_for(s, action_at(s, head.action), HONOR_OTHERS)
+    cdef bint overdue = is_head_overdue(s, queue_at(s, queue), head)
     cdef Choice choice
     cdef int32_t cluster
     # 1. Choose where the head will start, and find out when.
     begin_planned_choice(s, &choice)
-    q.head.short_of_quota = usable.short_of_quota
-    cdef int64_t shadow_us = _choose_place(s, request.demand, queue, usable.clusters, &choice)
-    set_backfill_window(s, queue, choice.cluster, shadow_us)
-    q.head.reserves_everywhere = shadow_us == NEVER and is_overdue(s, q)
-    # 2. Work out what it leaves to the rest of its queue. An overdue head keeps its tenants' quotas too.
-    _set_spares(s, request.demand, queue, &choice)
-    if is_overdue(s, q):
+    head.short_of_quota = usable.short_of_quota
+    cdef int64_t shadow_us = _choose_place(s, request.demand, queue, head, usable.clusters, &choice)
+    _set_backfill_window(s, queue, head, choice.cluster, shadow_us)
+    head.reserves_everywhere = shadow_us == NEVER and overdue
+    head.guarantor = lowest_guarantor(s, request.demand, choice.models, queue)
+    # 2. Work out what it leaves to the rest of its queue. An overdue first head keeps its tenants' quotas too.
+    _set_spares(s, request.demand, queue, head, &choice)
+    if overdue and not head.is_later:
         _reserve_tenant_quotas(s, queue)
     # 3. Reserve its nodes, and bind the queues that are served later.
-    cdef bint may_share = not usable.short_of_quota or (
-        is_overdue(s, q) and _is_short_of_capacity(s, &request, usable.clusters)
-    )
-    if not q.head.reserves_everywhere:
-        return _reserve_cluster(s, &request, choice.cluster, &choice, may_share)
-    for cluster in usable.clusters.items[:usable.clusters.count]:
-        _reserve_cluster(s, &request, cluster, NULL, may_share)
+    cdef bint may_share = not usable.short_of_quota or (overdue and _is_short_of_capacity(s, &request, usable.clusters))
+    if not head.reserves_everywhere:
+        _reserve_cluster(s, &request, head, choice.cluster, &choice, may_share)
+    else:
+        for cluster in usable.clusters.items[:usable.clusters.count]:
+            _reserve_cluster(s, &request, head, cluster, NULL, may_share)
+    if overdue and s.tables.lending_groups.used and s.settings.gate == GATE_ENFORCE:
+        _reserve_beside_lenders(s, &request, head, &choice)
     return 0
 
 
@@ -251,10 +310,12 @@ cdef void shrink_spares(Core* s, const PlacementRequest* request, const Choice* 
     cdef const Head* head = &queue_at(s, request.queue).head
     cdef const SharedReservation* reservation
     cdef int32_t at = cluster_at(s, choice.cluster).last_reservation
-    if head.mode != GREEDY and outlasts(request, &head.window):
-        add_to_quota(s, spare_at(s, head.spare_quota), request.demand, choice.models, -1)
-        if choice.cluster == head.state.cluster:
-            add_to_cluster(spare_at(s, head.spare_on_cluster), request.demand, choice.models, -1)
+    while head:
+        if head.mode != GREEDY and outlasts(request, &head.window):
+            add_to_quota(s, spare_at(s, head.spare_quota), request.demand, choice.models, -1)
+            if choice.cluster == head.state.cluster:
+                add_to_cluster(spare_at(s, head.spare_on_cluster), request.demand, choice.models, -1)
+        head = head.next
     while at != NONE:
         reservation = reservation_at(s, at)
         if outlasts(request, &reservation.window):

@@ -8,7 +8,7 @@ cdef inline int set_next_lane(Core* s, int32_t queue, bint is_warm_lane) except 
     return 0
 
 
-cdef inline int _leave_queue(Core* s, int32_t action_id) except -1 nogil:
+cdef inline int leave_queue(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     cdef const Head* head = &queue_at(s, action.queue).head
     if head.action == action_id:
@@ -21,7 +21,8 @@ cdef inline int _launch(
 ) except -1 nogil:
     begin_attempt(s, action_id, request.demand, choice)
     cdef bint may_be_reserved = (
-        cluster_at(s, choice.cluster).last_reservation != NONE or queue_at(s, request.queue).head.mode != GREEDY
+        cluster_at(s, choice.cluster).last_reservation != NONE
+        or may_have_own_reservation(queue_at(s, request.queue))
     )
     if request.honor and may_be_reserved:
         shrink_spares(s, request, choice)
@@ -36,7 +37,7 @@ cdef int start_in_pool(
     cdef const InternedEnvironment* environment = environment_at(s, demand_of(s, action).environment)
     cdef PlacementRequest brought = request[0]
     ensure_extra(s, action)
-    _leave_queue(s, action_id)
+    leave_queue(s, action_id)
     # New vacancies may let actions start in queues that have already been served.
     if pool_id == NONE:
         pool_id = start_pool(s, action.demand, action.queue, choice)
@@ -61,5 +62,5 @@ cdef int start_action(
     set_next_lane(s, request.queue, True)
     if request.demand.environment != NONE:
         return start_in_pool(s, action_id, NONE, request, choice)
-    _leave_queue(s, action_id)
+    leave_queue(s, action_id)
     return _launch(s, action_id, request, choice)

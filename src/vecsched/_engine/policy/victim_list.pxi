@@ -1,4 +1,17 @@
-# Who may be evicted, in which order, and what evicting them would free on each node.
+# The actions that might be evicted, the set that has been chosen so far, and what each node would need.
+
+cdef enum Strategy:
+    HARMLESS_ONLY  # take only victims whose loss leaves their queue its guarantee
+    HARMLESS_FIRST
+    LARGEST_FIRST
+
+
+cdef struct VictimSearch:
+    Preemptor preemptor
+    int32_t strategy
+    int32_t count  # of the candidates that may be taken
+    int32_t harmful  # how many of the chosen were not harmless when they were taken
+
 
 cdef inline Victim* victim_at(const Core* s, int32_t index) noexcept nogil:
     return <Victim*>s.scratch.victims.data + index
@@ -8,54 +21,152 @@ cdef inline const Action* action_of_victim(const Core* s, int32_t index) noexcep
     return action_at(s, victim_at(s, index).action)
 
 
+cdef inline Slab* chosen_victims(const Core* s) noexcept nogil:
+    """Return the indexes of the chosen candidates, youngest first. Each has ended in the projection."""
+    return <Slab*>&s.scratch.chosen
+
+
 cdef inline VictimOnNode* _on_node_at(const Core* s, int32_t index) noexcept nogil:
     return <VictimOnNode*>s.scratch.victims_on_nodes.data + index
 
 
-cdef bint is_borrowing(const Core* s, int32_t queue) noexcept nogil:
-    """Tell whether a queue is beyond its guarantee, not counting what has ended in the projection or is nominated."""
-    cdef const QuotaNode* quota = quota_at(s, queue)
-    cdef AxisAmount guarantee
-    cdef int64_t used
-    for guarantee in quota.guarantee[:quota.guarantee_count]:
-        used = used_by(s, queue, guarantee.axis) - row_of(s, s.projection.leaving, queue)[guarantee.axis]
-        if used > guarantee.amount and used - nominated_amount(s, queue, guarantee.axis) > guarantee.amount:
-            return True
-    return quota.guarantee_count == 0
+cdef inline bint _is_younger(const Victim* a, const Victim* b) noexcept nogil:
+    return a.placed_us > b.placed_us if a.placed_us != b.placed_us else a.seq > b.seq
 
 
-cdef int _compare_victims(const void* first, const void* second) noexcept nogil:
+cdef int _by_preference(const void* first, const void* second) noexcept nogil:
     """Order victims by their queue's priority, lowest first, and then youngest first."""
     cdef const Victim* a = <const Victim*>first
     cdef const Victim* b = <const Victim*>second
     if a.priority != b.priority:
         return 1 if a.priority > b.priority else -1
-    if a.placed_us != b.placed_us:
-        return 1 if a.placed_us < b.placed_us else -1
-    return (a.seq < b.seq) - (a.seq > b.seq)
+    return _is_younger(b, a) - _is_younger(a, b)
 
 
-cdef int32_t list_victims(Core* s, int32_t queue, int32_t cluster, bint reclaims) except -1 nogil:
-    """List, in order, the actions that a queue may evict on a cluster, and return how many there are."""
-    cdef Slab* victims = &s.scratch.victims
+cdef int _by_size(const void* first, const void* second) noexcept nogil:
+    cdef double a = (<const Victim*>first).size, b = (<const Victim*>second).size
+    return _by_preference(first, second) if a == b else 1 if a < b else -1
+
+
+cdef int _add_preemptible(Core* s, int32_t cluster, Slab* out) except -1 nogil:
     cdef const Action* action
-    cdef int32_t at, priority, action_id = cluster_at(s, cluster).preemptible.last
-    victims.used = 0
+    cdef int32_t at, action_id = cluster_at(s, cluster).preemptible.last
     while action_id != NONE:
-        action = action_at(s, action_id)
-        priority = queue_at(s, action.queue).config.priority
-        if action.queue != queue and (reclaims or priority < queue_at(s, queue).config.priority):
-            if is_borrowing(s, action.queue):
-                at = slab_extend(victims, 1)
-                victim_at(s, at)[0] = Victim(action_id, priority, action.placed_us, action.seq, False)
+        action, at = action_at(s, action_id), slab_extend(out, 1)
+        (<Victim*>out.data)[at] = Victim(
+            action=action_id, queue=action.queue, priority=queue_at(s, action.queue).config.priority, guarantor=NONE,
+            is_chosen=False, is_harmful=False, placed_us=action.placed_us, seq=action.seq, size=0,
+        )
         action_id = action.previous
-    if victims.used:
-        qsort(victims.data, victims.used, sizeof(Victim), _compare_victims)
-    return victims.used
+    return 0
+
+
+cdef int32_t list_victims(Core* s, const Preemptor* p, bint only_lower_priority) except -1 nogil:
+    """List the candidates in order of preference, and return how many there are.
+
+    They are on the action's cluster, or on any if it is short of a tenant's quota. One tick may evict for thousands of
+    actions, so the sorted list is kept until something starts.
+    """
+    cdef Slab* ranked = &s.scratch.ranked_victims
+    cdef int32_t i, scope = NONE if has_any_axis(&p.short_under_tenant[0]) else p.choice.cluster
+    cdef RankedVictims wanted = RankedVictims(s.tick.number, s.outbox.placed.used, scope)
+    cdef const RankedVictims* kept = &s.reservations.ranked_victims
+    if kept.tick != wanted.tick or kept.placements != wanted.placements or kept.cluster != wanted.cluster:
+        s.reservations.ranked_victims, ranked.used = wanted, 0
+        for i in range(s.tables.clusters.used):
+            if scope in (NONE, i):
+                _add_preemptible(s, i, ranked)
+        if ranked.used:
+            qsort(ranked.data, ranked.used, sizeof(Victim), _by_preference)
+    cdef const Victim* victim = <const Victim*>ranked.data
+    cdef int32_t count = 0, queue = p.action.queue, priority = queue_at(s, queue).config.priority
+    slab_ensure(&s.scratch.victims, ranked.used)
+    slab_ensure(chosen_victims(s), ranked.used)
+    for i in range(ranked.used):
+        if only_lower_priority and victim[i].priority >= priority:
+            break
+        if victim[i].queue != queue and action_at(s, victim[i].action).state != STOPPING:
+            victim_at(s, count)[0] = victim[i]
+            count += 1
+    return count
+
+
+cdef int32_t keep_evictable(Core* s, const Preemptor* p, int32_t count) noexcept nogil:
+    """Drop the candidates that the action could not evict whatever it lacked on its nodes, and return the new count."""
+    cdef AxisSet borrowed
+    cdef const Action* victim
+    cdef int32_t i, axis, kept = 0
+    for i in range(count):
+        victim = action_of_victim(s, i)
+        borrowed_axes(
+            s, demand_of(s, victim), models_of(victim), victim.queue, p.tenants[level_of(s, p, victim)], IN_FLIGHT,
+            &borrowed,
+        )
+        for axis in range(s.axes.count):
+            if p.requested[axis] and has_axis(&borrowed, axis):
+                victim_at(s, kept)[0] = victim_at(s, i)[0]
+                kept += 1
+                break
+    return kept
+
+
+cdef void sort_victims_by_size(Core* s, const Preemptor* p, int32_t count) noexcept nogil:
+    """Put first the candidates that hold the largest part of what the action requests."""
+    cdef const Action* victim
+    cdef int32_t i, axis
+    for i in range(count):
+        victim = action_of_victim(s, i)
+        for axis in range(s.axes.count):
+            if p.requested[axis] and axis != SLOTS:
+                victim_at(s, i).size += (
+                    <double>charge_on(s, demand_of(s, victim), models_of(victim), axis) / p.requested[axis]
+                )
+    qsort(s.scratch.victims.data, count, sizeof(Victim), _by_size)
+
+
+cdef void choose_victim(Core* s, int32_t index) noexcept nogil:
+    cdef Slab* chosen = chosen_victims(s)
+    cdef int32_t at = chosen.used
+    while at and _is_younger(victim_at(s, index), victim_at(s, ints(chosen)[at - 1])):
+        ints(chosen)[at] = ints(chosen)[at - 1]
+        at -= 1
+    ints(chosen)[at], victim_at(s, index).is_chosen = index, True
+    chosen.used += 1
+    project_end(s, action_of_victim(s, index), 1)
+
+
+cdef void spare_victim(Core* s, int32_t index) noexcept nogil:
+    cdef Slab* chosen = chosen_victims(s)
+    cdef int32_t at = chosen.used - 1
+    while ints(chosen)[at] != index:
+        at -= 1
+    chosen.used -= 1
+    memmove(ints(chosen) + at, ints(chosen) + at + 1, (chosen.used - at) * sizeof(int32_t))
+    victim_at(s, index).is_chosen = False
+    project_end(s, action_of_victim(s, index), -1)
+
+
+cdef void spare_all_victims(Core* s) noexcept nogil:
+    while chosen_victims(s).used:
+        spare_victim(s, ints(chosen_victims(s))[chosen_victims(s).used - 1])
+
+
+cdef int64_t longest_grace(const Core* s) noexcept nogil:
+    cdef int64_t grace_us = 0
+    cdef int32_t index
+    for index in ints(chosen_victims(s))[:chosen_victims(s).used]:
+        grace_us = max(grace_us, queue_at(s, victim_at(s, index).queue).config.grace_us)
+    return grace_us
+
+
+cdef inline void count_as_leaving(Core* s, int32_t index, int64_t sign) noexcept nogil:
+    """Take a candidate out of its queue's use in the projection, or put it back, and leave its cluster as it is."""
+    cdef Charge charge = charge_of_attempt(s, action_of_victim(s, index))
+    add_leaving(s, &charge, sign)
 
 
 cdef int list_victims_on_nodes(Core* s, int32_t count) except -1 nogil:
-    """List on each node, in order, those of the first `count` victims that have pods there."""
+    """List on each node, in order, those of the first `count` candidates that have pods there."""
     cdef int32_t i, at, assignment_id
     cdef Node* node
     for i in range(count - 1, -1, -1):
@@ -81,9 +192,11 @@ cdef inline const PodSetPlan* _plan_of(const Core* s, const VictimOnNode* entry)
 cdef void add_victims_back(
     const Core* s, const void* context, int32_t node_id, const PodSetPlan* plan, int64_t* amounts
 ) noexcept nogil:
-    """A `NodeAdjuster` that adds what all the listed victims have on the node."""
+    """A `NodeAdjuster` for a `VictimSearch`, which adds what all the listed candidates have on the node."""
+    cdef const Preemptor* p = &(<const VictimSearch*>context).preemptor
     cdef const VictimOnNode* entry
     cdef const PodSetPlan* theirs
+    cdef PlacementRequest request
     cdef AxisAmount held
     cdef int32_t i, at = node_at(s, node_id).first_victim
     while at != NONE:
@@ -93,6 +206,9 @@ cdef void add_victims_back(
             for i in range(plan.request_count):
                 if plan.requests[i].axis == held.axis:
                     amounts[i] += assignment_at(s, entry.assignment).pods * held.amount
+    if p.is_behind_head and node_at(s, node_id).last_reservation != NONE:
+        request = delayed_request(s, p, 0)
+        lower_to_node_spares(s, &request, node_id, plan, amounts)
 
 
 cdef inline bint requests_any(const PodSetPlan* plan, const int64_t* lacking) noexcept nogil:
@@ -111,41 +227,61 @@ cdef inline void lacking_on(const Core* s, int32_t node_id, const int64_t* neede
         out[axis] = needed[axis] - available_on_node(s, node_id)[axis] - freed[axis] if needed[axis] else 0
 
 
-cdef inline void _set_counted(Core* s, VictimOnNode* entry, bint is_counted) noexcept nogil:
-    """Count a victim as leaving its queue, or stop doing so, so that `is_borrowing` sees it."""
-    cdef Charge charge = charge_of_attempt(s, action_of_victim(s, entry.victim))
-    entry.is_counted = is_counted
-    if quota_at(s, charge.queue).guarantee_count:
-        add_leaving(s, &charge, 1 if is_counted else -1)
-
-
-cdef bint rank_by_victims(Core* s, const PodSetPlan* plan, NodeCandidate* candidate) noexcept nogil:
-    """A `NodeRanker` that goes by how many victims one more pod needs, and then by the last one's place in order."""
-    cdef int64_t lacking[MAX_AXES]
+cdef int32_t _count_victims_on(
+    Core* s, const Preemptor* p, const PodSetPlan* plan, int32_t node_id, const AxisSet* short, bint must_be_harmless,
+    int64_t* lacking, int32_t* last,
+) noexcept nogil:
+    """Count as leaving, in order, a node's candidates that free what it lacks. Return how many, and write the last."""
     cdef VictimOnNode* entry
-    cdef int32_t first, last_victim = NONE, at = node_at(s, candidate.node).first_victim
+    cdef const Action* victim
+    cdef int32_t first, count = 0, at = node_at(s, node_id).first_victim
     cdef bint helps
-    memcpy(lacking, row_of(s, s.packer.node_taken, candidate.node), s.axes.count * sizeof(int64_t))
-    add_pods(lacking, plan, 1)
-    lacking_on(s, candidate.node, lacking, lacking)
-    candidate.key = 0
     while at != NONE and requests_any(plan, lacking):
-        # One victim's pod sets on a node are listed together, from `first` up to `at`.
+        # One candidate's pod sets on a node are listed together, from `first` up to `at`.
         entry, first, helps = _on_node_at(s, at), at, False
         while at != NONE and _on_node_at(s, at).victim == entry.victim:
             helps |= requests_any(_plan_of(s, _on_node_at(s, at)), lacking)
             at = _on_node_at(s, at).next
-        if helps and is_borrowing(s, action_of_victim(s, entry.victim).queue):
-            candidate.key, last_victim = candidate.key + 1, entry.victim
-            _set_counted(s, entry, True)
-            while first != at:
-                entry = _on_node_at(s, first)
-                add_pods(lacking, _plan_of(s, entry), -assignment_at(s, entry.assignment).pods)
-                first = entry.next
-    at = node_at(s, candidate.node).first_victim
+        victim = action_of_victim(s, entry.victim)
+        if entry.is_counted or not (helps and may_evict(s, p, victim, short)):
+            continue
+        if must_be_harmless and not is_harmless(s, p, victim):
+            continue
+        count, last[0], entry.is_counted = count + 1, max(last[0], entry.victim), True
+        count_as_leaving(s, entry.victim, 1)
+        while first != at:
+            entry = _on_node_at(s, first)
+            add_pods(lacking, _plan_of(s, entry), -assignment_at(s, entry.assignment).pods)
+            first = entry.next
+    return count
+
+
+cdef bint rank_by_victims(
+    Core* s, const void* context, const PodSetPlan* plan, NodeCandidate* candidate
+) noexcept nogil:
+    """A `NodeRanker` for a `VictimSearch`.
+
+    It goes by how many harmful victims one more pod needs, then by how many in all, and then by the last one's place.
+    """
+    cdef const VictimSearch* search = <const VictimSearch*>context
+    cdef int64_t lacking[MAX_AXES]
+    cdef AxisSet short
+    cdef int32_t harmless = 0, others = 0, last = NONE, node_id = candidate.node
+    memcpy(lacking, row_of(s, s.packer.node_taken, node_id), s.axes.count * sizeof(int64_t))
+    add_pods(lacking, plan, 1)
+    clear_axes(&short)
+    add_lacking_on_node(s, node_id, lacking, FUTURE, &short)
+    lacking_on(s, node_id, lacking, lacking)
+    if search.strategy != LARGEST_FIRST:
+        harmless = _count_victims_on(s, &search.preemptor, plan, node_id, &short, True, lacking, &last)
+    if search.strategy != HARMLESS_ONLY:
+        others = _count_victims_on(s, &search.preemptor, plan, node_id, &short, False, lacking, &last)
+    cdef int32_t at = node_at(s, node_id).first_victim
     while at != NONE:
         if _on_node_at(s, at).is_counted:
-            _set_counted(s, _on_node_at(s, at), False)
+            _on_node_at(s, at).is_counted = False
+            count_as_leaving(s, _on_node_at(s, at).victim, -1)
         at = _on_node_at(s, at).next
-    candidate.tiebreak |= <int64_t>(last_victim + 1) << NODE_ORDINAL_BITS
+    candidate.key = <int64_t>others << 32 | (harmless + others)
+    candidate.tiebreak |= <int64_t>(last + 1) << NODE_ORDINAL_BITS
     return not requests_any(plan, lacking)

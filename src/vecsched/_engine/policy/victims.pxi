@@ -1,20 +1,77 @@
-# Chooses whom to evict for a head, and evicts them.
+# Chooses the victims that let an action start at one place.
 #
-# The method is that of the Kubernetes scheduler: take victims until the head fits, and then reprieve each that turns
-# out not to be needed. It differs in first deciding where the head will go. Evicting in order until it fits would
+# The method is that of the Kubernetes scheduler: take victims until the action fits, and then reprieve each that turns
+# out not to be needed. On tracked nodes it first decides where the pods will go, since taking victims in order would
 # spend a borrower's whole surplus on nodes that never come free.
 #
-# The search runs in a projection in which all that is stopping has already ended.
-# Invariant: nobody is evicted unless the head then fits, and a victim's queue borrows when the victim is taken.
+# A queue may lose only its surplus and one action more, which makes the choice a knapsack problem. So the greedy method
+# is tried with three strategies, from the kindest to the most forceful, and then every subset if there are few.
+#
+# Invariant: a set is returned only if `_is_allowed`, which is the whole rule, accepts it.
 
-cdef inline void _set_chosen(Core* s, int32_t index, bint is_chosen) noexcept nogil:
-    if victim_at(s, index).is_chosen != is_chosen:
-        victim_at(s, index).is_chosen = is_chosen
-        project_end(s, action_of_victim(s, index), 1 if is_chosen else -1)
+cdef enum:
+    _MAX_PLANS = 8  # of nodes, for one strategy and one range of priorities
+    _MAX_FOR_SUBSETS = 10  # candidates
 
 
-cdef inline bint _may_choose(const Core* s, int32_t index) noexcept nogil:
-    return not victim_at(s, index).is_chosen and is_borrowing(s, action_of_victim(s, index).queue)
+cdef bint _each_borrows(Core* s, const Preemptor* p, const AxisSet* short_on_nodes, int32_t root) noexcept nogil:
+    """Tell whether the chosen victims under one topmost tenant or queue may be evicted, taken youngest first."""
+    cdef const Slab* chosen = chosen_victims(s)
+    cdef int32_t index
+    cdef bint allowed = True
+    for index in ints(chosen)[:chosen.used]:
+        if root_of(s, victim_at(s, index).queue) == root:
+            count_as_leaving(s, index, -1)
+    for index in ints(chosen)[:chosen.used]:
+        if root_of(s, victim_at(s, index).queue) == root:
+            allowed = allowed and may_evict(s, p, action_of_victim(s, index), short_on_nodes)
+            count_as_leaving(s, index, 1)
+    return allowed
+
+
+cdef bint _is_allowed(Core* s, VictimSearch* search) noexcept nogil:
+    """Tell whether the action fits without the chosen victims, and may evict each when they are taken youngest first.
+
+    If so, this leaves in each its guarantor, and counts the harmful ones.
+    """
+    cdef Preemptor* p = &search.preemptor
+    cdef const Slab* chosen = chosen_victims(s)
+    cdef const Action* victim
+    cdef AxisSet short_on_nodes
+    cdef int32_t index
+    cdef bint allowed = True
+    if not fits_after_evictions(s, p, longest_grace(s)):
+        return False
+    for index in ints(chosen)[:chosen.used]:
+        project_end(s, action_of_victim(s, index), -1)
+    find_shortages_on_nodes(s, p, FUTURE, &short_on_nodes)
+    search.harmful = 0
+    for index in ints(chosen)[:chosen.used]:
+        victim = action_of_victim(s, index)
+        allowed = allowed and may_evict(s, p, victim, &short_on_nodes)
+        search.harmful += not is_harmless(s, p, victim)
+        victim_at(s, index).guarantor = guarantor_against(s, p, victim, &short_on_nodes)
+        project_end(s, victim, 1)
+    return allowed
+
+
+cdef bint _try_taking(
+    Core* s, VictimSearch* search, int32_t index, const AxisSet* short_on_nodes, bint must_be_harmless
+) noexcept nogil:
+    cdef const Preemptor* p = &search.preemptor
+    cdef Victim* victim = victim_at(s, index)
+    victim.is_harmful = not is_harmless(s, p, action_of_victim(s, index))
+    if victim.is_harmful and must_be_harmless:
+        return False
+    # While no queue has gone below its guarantee, the order in which the victims are taken makes no difference.
+    if search.harmful == 0 and not may_evict(s, p, action_of_victim(s, index), short_on_nodes):
+        return False
+    choose_victim(s, index)
+    if (search.harmful or victim.is_harmful) and not _each_borrows(s, p, short_on_nodes, root_of(s, victim.queue)):
+        spare_victim(s, index)
+        return False
+    search.harmful += victim.is_harmful
+    return True
 
 
 cdef bint _frees_a_needed_node(const Core* s, const Action* action) noexcept nogil:
@@ -30,154 +87,188 @@ cdef bint _frees_a_needed_node(const Core* s, const Action* action) noexcept nog
     return False
 
 
-cdef bint _frees_a_needed_total(const Core* s, const Action* action, const int64_t* requested) noexcept nogil:
-    cdef const InternedDemand* demand = demand_of(s, action)
-    cdef const int64_t* available = projected_on(s, action.cluster)
-    cdef int32_t axis
+cdef bint _frees_a_needed_total(const Core* s, const Preemptor* p, const Action* victim) noexcept nogil:
+    """Tell whether a victim holds what the cluster or a tenant still lacks. With NULL, tell whether any is lacking."""
+    cdef const int64_t* available = projected_on(s, p.choice.cluster)
+    cdef int32_t axis, level
     for axis in range(s.axes.count):
-        if requested[axis] and requested[axis] > available[axis] and total_on(demand, axis):
-            return True
-    for axis in models_of(action)[:demand.gpu_set_count]:
-        if requested[axis] and requested[axis] > available[axis]:
-            return True
-    return False
-
-
-cdef bint _take_victims(Core* s, const InternedDemand* demand, const Choice* choice, int32_t count) noexcept nogil:
-    """Choose among the first `count` victims until the head fits, and tell whether it does."""
-    cdef int64_t requested[MAX_AXES]
-    cdef int32_t i
-    # 1. Those on the nodes that the head will take.
-    if choice.assignments.used:
-        add_needed(s, demand, choice, 1)
-        for i in range(count):
-            if _frees_a_needed_node(s, action_of_victim(s, i)) and _may_choose(s, i):
-                _set_chosen(s, i, True)
-        add_needed(s, demand, choice, -1)
-    if fits_then(s, demand, choice.cluster):
-        return True
-    # 2. Those that hold something of which the cluster's total is too small.
-    requested_by(s, demand, choice.cluster, choice.models, requested)
-    for i in range(count):
-        if _frees_a_needed_total(s, action_of_victim(s, i), requested) and _may_choose(s, i):
-            _set_chosen(s, i, True)
-    if fits_then(s, demand, choice.cluster):
-        return True
-    # 3. Any other, since lending may be what keeps the head out.
-    for i in range(count):
-        if _may_choose(s, i):
-            _set_chosen(s, i, True)
-            if fits_then(s, demand, choice.cluster):
+        if p.requested[axis] == 0 or (victim and not charge_on(s, demand_of(s, victim), models_of(victim), axis)):
+            continue
+        if p.requested[axis] > available[axis] and not s.axes.is_cap[axis]:
+            if victim == NULL or victim.cluster == p.choice.cluster:
+                return True
+        for level in range(level_of(s, p, victim) if victim else 0, p.level_count - 1):
+            if quota_lacking(s, p, p.tenants[level], axis, FUTURE) > 0:
                 return True
     return False
 
 
-cdef bint _plan_on_freed(
-    Core* s, const InternedDemand* demand, const int64_t* freed, int32_t count, Choice* choice
-) except -1 nogil:
-    """Choose the models and the nodes that need the fewest of the first `count` victims, if there are any."""
-    cdef FitView view = view_of(FUTURE, NONE, choice.assignments)
-    view.adjust, view.rank, view.waits_for_nodes = add_victims_back, rank_by_victims, True
-    choice.assignments.used = 0
-    list_victims_on_nodes(s, count)
-    cdef bint found = find_models(
-        s, demand, choice.cluster, freed, s.projection.quota_remaining, projected_on(s, choice.cluster), view,
-        choice.models,
-    )
+cdef void _take_on_nodes(Core* s, VictimSearch* search, const AxisSet* short, bint must_be_harmless) noexcept nogil:
+    cdef int32_t i
+    for i in range(search.count):
+        if not victim_at(s, i).is_chosen and _frees_a_needed_node(s, action_of_victim(s, i)):
+            _try_taking(s, search, i, short, must_be_harmless)
+
+
+cdef bint _take_for_totals(Core* s, VictimSearch* search, const AxisSet* short, bint must_be_harmless) noexcept nogil:
+    """Take victims until the totals suffice, and tell whether the action then fits."""
+    cdef Preemptor* p = &search.preemptor
+    cdef bint lacks_totals = _frees_a_needed_total(s, p, NULL)
+    cdef int32_t i = 0
+    while lacks_totals and i < search.count:
+        if not victim_at(s, i).is_chosen and _frees_a_needed_total(s, p, action_of_victim(s, i)):
+            if _try_taking(s, search, i, short, must_be_harmless):
+                lacks_totals = _frees_a_needed_total(s, p, NULL)
+        i += 1
+    if lacks_totals:
+        return False
+    if fits_after_evictions(s, p, longest_grace(s)):
+        return True
+    # What is left is a guarantee that is not lent, for which any borrower may help.
+    if s.tables.lending_groups.used:
+        for i in range(search.count):
+            if not victim_at(s, i).is_chosen and _try_taking(s, search, i, short, must_be_harmless):
+                if fits_after_evictions(s, p, longest_grace(s)):
+                    return True
+    return False
+
+
+cdef int32_t _plan_nodes(Core* s, VictimSearch* search, const Slab* ruled_out) except -1 nogil:
+    """Choose the nodes that need the fewest victims, and tell whether there are any."""
+    cdef Preemptor* p = &search.preemptor
+    cdef FitView view = view_of(FUTURE, NONE, p.choice.assignments)
+    cdef int32_t node_id
+    view.adjust, view.rank, view.context, view.waits_for_nodes = add_victims_back, rank_by_victims, search, True
+    list_victims_on_nodes(s, search.count)
+    for node_id in ints(ruled_out)[:ruled_out.used]:
+        node_at(s, node_id).first_victim = NONE
+    cdef bint found = pack(s, p.demand, p.choice.cluster, p.choice.models, &view)
     clear_victims_on_nodes(s)
     return found
 
 
-cdef bint _find_victims(Core* s, const InternedDemand* demand, int32_t cluster, int32_t listed) except -1 nogil:
-    """Choose few of the listed victims, from the lowest priorities that suffice. Tell whether any set does."""
-    cdef int64_t freed[MAX_AXES]  # what the cluster would have without the first `count` victims
-    cdef const Action* action
-    cdef Choice choice
-    cdef int32_t i, count
-    cdef bint found
-    begin_planned_choice(s, &choice)
-    choice.cluster = cluster
-    memcpy(freed, projected_on(s, cluster), s.axes.count * sizeof(int64_t))
-    for count in range(1, listed + 1):
-        # 1. Widen the set of possible victims by one whole priority at a time.
-        action = action_of_victim(s, count - 1)
-        add_to_cluster(freed, demand_of(s, action), models_of(action), 1)
-        freed[SLOTS] -= not frees_a_slot(s, action)
-        if count < listed and victim_at(s, count).priority == victim_at(s, count - 1).priority:
-            continue
-        if not has_total(freed, demand, &demand.predicates[EXACT]):
-            continue
-        # 2. Decide where the head will go, and take the victims that stand in its way.
-        found = _plan_on_freed(s, demand, freed, count, &choice) and _take_victims(s, demand, &choice, count)
-        # 3. Reprieve, from the most to the least valuable, each victim without which the head still fits.
-        for i in range(count - 1, -1, -1):
-            if victim_at(s, i).is_chosen:
-                _set_chosen(s, i, False)
-                _set_chosen(s, i, found and not fits_then(s, demand, cluster))
-        if found:
+cdef bint _clear_nodes(Core* s, VictimSearch* search, AxisSet* short) except -1 nogil:
+    """Plan the pods' nodes and take the victims on them. Write what they lacked, and tell whether that worked."""
+    cdef int64_t lacking[MAX_AXES]
+    cdef Preemptor* p = &search.preemptor
+    cdef Slab* ruled_out = &s.scratch.ruled_out_nodes
+    cdef PodAssignment assignment
+    cdef int32_t before, _
+    ruled_out.used = 0
+    for _ in range(_MAX_PLANS):
+        if not _plan_nodes(s, search, ruled_out):
+            break
+        find_shortages_on_nodes(s, p, FUTURE, short)
+        add_needed(s, p.demand, &p.choice, 1)
+        if search.strategy != LARGEST_FIRST:
+            _take_on_nodes(s, search, short, True)
+        if search.strategy != HARMLESS_ONLY:
+            _take_on_nodes(s, search, short, False)
+        # Each node was ranked alone, so together they may ask too much of one queue. Plan again without those.
+        before = ruled_out.used
+        for assignment in assignments_in(p.choice.assignments)[:p.choice.assignments.used]:
+            lacking_on(s, assignment.node, needed_on(s, assignment.node), lacking)
+            if requests_any(&p.demand.plans[assignment.plan], lacking):
+                append_int(ruled_out, assignment.node)
+        add_needed(s, p.demand, &p.choice, -1)
+        if ruled_out.used == before:
             return True
+        spare_all_victims(s)
+        search.harmful = 0
     return False
 
 
-cdef int32_t _choose_victims(Core* s, const Action* head, ClusterList usable, Slab* best) except -2 nogil:
-    """Return the cluster where evicting costs least, or NONE, and write that cluster's victims to `best`.
-
-    The cost is the highest priority among the victims, and then their number.
-    """
-    cdef const InternedDemand* demand = demand_of(s, head)
-    cdef bint reclaims = fits_guarantee(s, demand, head.queue)
-    cdef Entry cost, least = Entry(NEVER, NEVER, NONE)
-    cdef int32_t cluster, i, listed, action_id = s.timeline.stopping.first
-    begin_projection(s, head.queue, False)
-    keep_pod_counts(s, demand)
-    while action_id != NONE:
-        project_end(s, action_at(s, action_id), 1)
-        action_id = action_at(s, action_id).next
-    for cluster in usable.items[:usable.count]:
-        if fits_then(s, demand, cluster):
-            return NONE  # what is stopping already will do
-    for cluster in usable.items[:usable.count]:
-        listed = list_victims(s, head.queue, cluster, reclaims and draws_on_guarantee(s, demand, head.queue, cluster))
-        if not _find_victims(s, demand, cluster, listed):
-            continue
-        cost = Entry(0, 0, cluster)
-        for i in range(listed):
-            if victim_at(s, i).is_chosen:
-                cost.key, cost.tiebreak = victim_at(s, i).priority, cost.tiebreak + 1
-        if precedes(&cost, &least):
-            least, best.used = cost, 0
-        for i in range(listed):
-            if victim_at(s, i).is_chosen and least.id == cluster:
-                append_int(best, victim_at(s, i).action)
-            _set_chosen(s, i, False)
-    return least.id
+cdef void _reprieve(Core* s, VictimSearch* search, bint harmful) noexcept nogil:
+    """Spare each harmful victim, or each other one, that the action can do without, the most valuable first."""
+    cdef Preemptor* p = &search.preemptor
+    cdef int32_t i
+    for i in range(search.count - 1, -1, -1):
+        if victim_at(s, i).is_chosen and victim_at(s, i).is_harmful == harmful:
+            spare_victim(s, i)
+            if not fits_after_evictions(s, p, longest_grace(s) if p.is_behind_head else 0):
+                choose_victim(s, i)
 
 
-cdef int preempt_for(Core* s, int32_t head_id, const UsableClusters* usable) except -1 nogil:
-    """Evict for a head and nominate it, if it waits only for capacity and evicting lets it start."""
-    cdef const Action* head = action_at(s, head_id)
-    cdef Slab* victims = &s.scratch.best_victims
-    cdef QueueState* victims_queue
-    cdef Choice choice
-    cdef int64_t grace_us = 0
-    cdef int32_t action_id, cluster
-    cdef bint any_preemptible = False
-    for cluster in usable.clusters.items[:usable.clusters.count]:
-        any_preemptible |= cluster_at(s, cluster).preemptible.first != NONE
-    if usable.short_of_quota or not any_preemptible:
-        return 0
-    cluster = _choose_victims(s, head, usable.clusters, victims)
-    if cluster == NONE:
-        return 0
-    for action_id in ints(victims)[:victims.used]:
-        project_end(s, action_at(s, action_id), 1)
-        stop_action(s, action_id, BY_PREEMPTION)
-        victims_queue = queue_at(s, action_at(s, action_id).queue)
-        victims_queue.stats.preempted += 1
-        grace_us = max(grace_us, victims_queue.config.grace_us)
-    begin_planned_choice(s, &choice)
-    choose_then(s, demand_of(s, head), ClusterList(&cluster, 1), NONE, &choice)
-    cdef Nomination* nomination = add_nomination(s, head_id, &choice)
-    nomination.due_us += grace_us
-    charge_nomination(s, nomination, 1)
-    return 0
+cdef bint _try_strategy(Core* s, VictimSearch* search, int32_t strategy, int32_t count) except -1 nogil:
+    cdef AxisSet short
+    cdef bint found = False
+    search.strategy, search.count, search.harmful = strategy, count, 0
+    clear_axes(&short)
+    if assigns_nodes(s, search.preemptor.choice.cluster) and not _clear_nodes(s, search, &short):
+        return False
+    if strategy != LARGEST_FIRST:
+        found = _take_for_totals(s, search, &short, True)
+    if strategy != HARMLESS_ONLY and not found:
+        found = _take_for_totals(s, search, &short, False)
+    if found:
+        _reprieve(s, search, True)
+        _reprieve(s, search, False)
+        if _is_allowed(s, search):
+            return True
+    spare_all_victims(s)
+    return False
+
+
+cdef bint _try_by_priority(Core* s, VictimSearch* search, int32_t strategy, int32_t listed) except -1 nogil:
+    """Try a strategy on as few priorities as will do. By totals, taking the candidates in order sees to that."""
+    cdef int32_t count
+    if assigns_nodes(s, search.preemptor.choice.cluster):
+        for count in range(1, listed):
+            if victim_at(s, count).priority != victim_at(s, count - 1).priority:
+                if _try_strategy(s, search, strategy, count):
+                    return True
+    return _try_strategy(s, search, strategy, listed)
+
+
+cdef bint _try_every_subset(Core* s, VictimSearch* search, int32_t count) noexcept nogil:
+    """Count in binary, so that each set comes after its own subsets and after those of more preferred victims."""
+    cdef int32_t subset, i
+    for subset in range(1, 1 << count):
+        for i in range(count):
+            if subset >> i & 1 and not victim_at(s, i).is_chosen:
+                choose_victim(s, i)
+            elif victim_at(s, i).is_chosen and not subset >> i & 1:
+                spare_victim(s, i)
+        if _is_allowed(s, search):
+            return True
+    spare_all_victims(s)
+    return False
+
+
+cdef bint _could_all_suffice(Core* s, VictimSearch* search, int32_t count) noexcept nogil:
+    """Tell whether the totals, and each pod set taken alone, would fit without any of the candidates."""
+    cdef const Preemptor* p = &search.preemptor
+    cdef int32_t i, model
+    for i in range(count):
+        project_end(s, action_of_victim(s, i), 1)
+    cdef bint suffice = not _frees_a_needed_total(s, p, NULL)
+    if assigns_nodes(s, p.choice.cluster):
+        for i in range(p.demand.plan_count):
+            model = p.choice.models[i] if i < p.demand.gpu_set_count else NONE
+            suffice = suffice and (
+                pods_on_cluster(s, &p.demand.plans[i], model, p.choice.cluster, FUTURE) >= p.demand.plans[i].count
+            )
+    for i in range(count):
+        project_end(s, action_of_victim(s, i), -1)
+    return suffice
+
+
+cdef bint choose_victims(Core* s, VictimSearch* search) except -1 nogil:
+    """Tell whether an allowed set of victims was found. If so it is left chosen, with the action's nodes."""
+    cdef const Preemptor* p = &search.preemptor
+    cdef AxisSet nothing
+    clear_axes(&nothing)
+    cdef int32_t listed = list_victims(s, p, not is_entitled(p, p.level_count - 1, &nothing))
+    if listed == 0:
+        return False
+    if _try_by_priority(s, search, HARMLESS_ONLY, listed):
+        return True
+    listed = keep_evictable(s, p, listed)
+    if listed == 0 or not _could_all_suffice(s, search, listed):
+        return False
+    if _try_by_priority(s, search, HARMLESS_FIRST, listed):
+        return True
+    if listed <= _MAX_FOR_SUBSETS:
+        return _try_every_subset(s, search, listed)
+    sort_victims_by_size(s, p, listed)
+    return _try_strategy(s, search, LARGEST_FIRST, listed)

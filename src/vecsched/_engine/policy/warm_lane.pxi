@@ -7,7 +7,7 @@ cdef enum:
 
 cdef bint _has_shared_reservation(const Core* s, int32_t holder, int32_t cluster) noexcept nogil:
     cdef int32_t at = cluster_at(s, cluster).last_reservation
-    while at != NONE and reservation_at(s, at).queue != holder:
+    while at != NONE and (reservation_at(s, at).queue != holder or reservation_at(s, at).later_head):
         at = reservation_at(s, at).earlier
     return at != NONE
 
@@ -24,7 +24,9 @@ cdef int32_t pool_drains_for(const Core* s, const Action* action, const WarmPool
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
     cdef int32_t holder, found = NONE
     for holder in ints(&s.reservations.overdue_queues)[:s.reservations.overdue_queues.used]:
-        if not honors_head_of(s, &request, holder) or action.seq < action_at(s, queue_at(s, holder).head.action).seq:
+        if not honors_first_head(s, &request, holder):
+            continue
+        if action.seq < action_at(s, queue_at(s, holder).head.action).seq:
             continue
         if holder == action.queue:
             return holder
@@ -55,7 +57,7 @@ cdef int32_t pool_to_enter(Core* s, const Action* action, PlacementRequest* grow
     # 2. A pool for which the gate admits one more replica.
     if not growth.is_exempt and takes_heads_place(s, action):
         return NONE
-    set_demand(s, growth, demand_at(s, environment_at(s, demand.environment).replica))
+    growth.demand = demand_at(s, environment_at(s, demand.environment).replica)
     pool_id = next_pool(s, demand, action.queue, NONE)
     while pool_id != NONE:
         pool = pool_at(s, pool_id)
@@ -96,8 +98,10 @@ cdef bint _any_pool_takes_more(const Core* s, int32_t queue) noexcept nogil:
 cdef inline bint warm_lane_goes_first(const Core* s, const QueueState* q) noexcept nogil:
     if not (q.turn.warm_left and q.turn.ordinary_left):
         return q.turn.warm_left
+    if q.turn.phase == FINDING_HEADS:
+        return False
     # An overdue head must first be found again, so that pools drain for it.
-    return q.turn.warm_next and (q.turn.head_blocked or not is_overdue(s, q))
+    return q.turn.warm_next and (q.turn.phase != AT_FRONT or not is_overdue(s, q))
 
 
 cdef bint serve_warm_lane(Core* s, int32_t queue) except -1 nogil:
@@ -110,7 +114,7 @@ cdef bint serve_warm_lane(Core* s, int32_t queue) except -1 nogil:
         pool_id = pool_to_enter(s, action_at(s, action_id), &growth, &choice)
         if pool_id != NONE and not has_vacancy(s, pool_at(s, pool_id)):
             # A new replica takes capacity, to which an ordinary action that is ahead of it has the first right.
-            if q.turn.ordinary_left and not q.turn.head_blocked:
+            if q.turn.ordinary_left and q.turn.phase == AT_FRONT:
                 if is_ahead_of(action_at(s, q.turn.next), action_at(s, action_id)):
                     consider_action(s, q.turn.next)
                     return True

@@ -29,6 +29,21 @@ def cluster_facts(Engine e, str name):
     return ClusterFacts(c.charges - c.releases, c.pools, c.finalizers, c.healthy, counters)
 
 
+def share_of(Engine e, int32_t row):
+    """Return the share by which a queue or a tenant is ordered, before it is divided by the weight."""
+    enter(e)
+    if quota_at(e.s, row).past.half_life_us:
+        read_clock(e)
+    return fair_share(e.s, row, 1)
+
+
+def pending_under(Engine e, str name):
+    """Count the pending actions of the queues under a tenant."""
+    enter(e)
+    cdef int32_t tenant = e.fleet.tenant_ids[name]
+    return quota_at(e.s, tenant).limits.unfinished - used_by(e.s, tenant, SLOTS)
+
+
 def node_counts(Engine e, str name):
     """Return a cluster's fragmentation, which is its free GPUs on partly used nodes, and its idle nodes."""
     enter(e)
@@ -82,8 +97,16 @@ def waiting_by_reason(Engine e, str name, int32_t max_classes):
     cdef int64_t counts[REASON_COUNT]
     memset(counts, 0, sizeof(counts))
     prepare(e)
-    cdef const Backlog* backlog = &queue_at(e.s, e.fleet.queue_ids[name]).backlog
-    _count_waits(e.s, backlog.trees[IN_ORDER], counts, &max_classes)
+    cdef int32_t i, queue = e.fleet.queue_ids[name]
+    cdef const Backlog* backlog = &queue_at(e.s, queue).backlog
+    drop_expired_nominations(e.s)
+    for i in range(e.s.reservations.nominations.used):
+        counts[<int>PREEMPTING] += nomination_at(e.s, i).queue == queue
+    charge_nominations(e.s, 1)
+    try:
+        _count_waits(e.s, backlog.trees[IN_ORDER], counts, &max_classes)
+    finally:
+        charge_nominations(e.s, -1)
     if max_classes > 0 and backlog.fresh.first == NONE and e.s.pending.returning.first == NONE:
         counts[<int>BACKOFF] += backlog.size - sum(counts)  # no other action can be outside every class
     return {reason: counts[code] for code, reason in REASONS.items() if counts[code]}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from vecsched.model import Demand, Environment
-from vecsched.model.results import Reason
+from vecsched.model.results import Eviction, Reason
 
 
 class QueueFacts(NamedTuple):
@@ -69,7 +69,7 @@ class Blocker:
     demand: Demand
     shadow_time: float | None = None
     by_prediction: bool = False  # its backfill window goes by predicted runtimes
-    shares_quota: bool = False  # it reserves the quota of a tenant that both are under
+    tenant: str | None = None  # the one above both, if it reserves that tenant's quota
     short_of_quota: bool = False
     past_depth: bool = False  # the search for backfill candidates stopped before the waiting action
     last_run_place: bool = False  # the waiting action would take its place under a run cap
@@ -118,3 +118,5 @@ class WaitFacts:
         None  # the queue whose idle guarantee it would need, or a bool if none is known
     )
     pool: PoolFacts | None = None
+    evicts: Eviction | None = None  # one of the evictions that it waits for
+    evicted: Eviction | None = None  # what ended its last attempt

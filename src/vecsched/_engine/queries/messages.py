@@ -13,7 +13,8 @@ from vecsched.model import Demand, Lend, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
 from vecsched.model.quantities import counted as _counted
 from vecsched.model.quantities import format_bytes, format_cpu, format_duration
-from vecsched.model.results import Reason, Wait
+from vecsched.model.results import Eviction, Reason, Wait
+from vecsched.model.tenant_tree import ancestors
 
 PodsThatFit: TypeAlias = Callable[[Demand, str], Sequence[PodSetMatch]]
 
@@ -36,8 +37,19 @@ def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> W
     if facts.is_deadlock and facts.reason:
         message = f"deadlock ({reason}): {message}, and only parents that wait for their children hold it"
         reason = Reason.DEADLOCK
+    if evicted := facts.evicted:
+        message += (
+            f"; attempt {facts.attempt - 1} was evicted for {evicted.action} of queue {evicted.queue}, "
+            f"{_right(evicted)}"
+        )
     blocker = facts.blocker.action if facts.reason and facts.blocker else None
     return Wait(reason, message, blocker, facts.since, facts.start)
+
+
+def _right(eviction: Eviction) -> str:
+    if eviction.guarantor is None:
+        return "by higher priority"
+    return f"under the guarantee of {eviction.guarantor}"
 
 
 def _number(key: Key, amount: int) -> str:
@@ -131,13 +143,13 @@ def _cluster_capacity(facts: WaitFacts, layout: Layout) -> str:
 
 
 def _owners(facts: WaitFacts, layout: Layout) -> list[tuple[str, Queue | Tenant, int]]:
-    """Return the title, the value and the row of the queue, and of its tenant."""
+    """Return the title, the value and the row of the queue, and of each tenant above it."""
     queue = layout.queues[facts.queue]
     owners: list[tuple[str, Queue | Tenant, int]] = [
         (f"queue {queue.name}", queue, layout.queue_rows[queue.name])
     ]
-    if (tenant := queue.tenant) is not None:
-        owners.append((f"tenant {tenant}", layout.tenants[tenant], layout.tenant_rows[tenant]))
+    for tenant in ancestors(queue.tenant, layout.tenants):
+        owners.append((f"tenant {tenant.name}", tenant, layout.tenant_rows[tenant.name]))
     return owners
 
 
@@ -206,7 +218,9 @@ def _preempting(facts: WaitFacts, layout: Layout) -> str:
     if not facts.stopping:
         return f"its victims on {facts.cluster} have stopped; it waits for a tick"
     victims = _listed(facts.stopping)
-    return f"needs {_total(facts.demand)}; it waits for room on {facts.cluster}, where {victims} must stop"
+    right = f", evicted {_right(facts.evicts)}" if facts.evicts else ""
+    needs = f"needs {_total(facts.demand)}"
+    return f"{needs}; it waits for room on {facts.cluster}, where {victims} must stop{right}"
 
 
 def _unlent(layout: Layout, lender: str) -> str:
@@ -295,8 +309,7 @@ def _reserved(facts: WaitFacts, layout: Layout) -> str:
     holder = f"{blocker.action} of queue {blocker.queue}, {_head(facts)}"
     if facts.pool:
         return f"its pool on {facts.cluster} drains for the overdue {holder}"
-    tenant = layout.queues[facts.queue].tenant
-    kept = f"quota of tenant {tenant}" if blocker.shares_quota else f"room on {facts.cluster}"
+    kept = f"quota of tenant {blocker.tenant}" if blocker.tenant else f"room on {facts.cluster}"
     return f"{_too_long(facts)}; the {kept} is reserved for {holder}"
 
 

@@ -25,9 +25,14 @@ cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t s
         effective_remaining(s, action.queue, buffer) if state == NOW else effective_quota(s, action.queue, buffer)
     )
     cdef FitView view = view_of(state, action.queue)
+    cdef Choice choice
     if not find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE), models):
         return find_models(s, demand, cluster, amounts, quota, amounts, view_of(TOTALS_ONLY, NONE), models)
-    cdef int32_t lender = refusing_lender(s, demand, cluster, models, &view)
+    cdef int32_t lender = refusing_lender(s, demand, cluster, models, &view, NULL)
+    if lender == NONE and cluster_at(s, cluster).tracks_nodes:
+        begin_planned_choice(s, &choice)
+        find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE, choice.assignments), models)
+        lender = fragmented_lender(s, demand, cluster, models, choice.assignments, &view)
     return False if lender == NONE else e.fleet.names.queues[lender]
 
 
@@ -50,18 +55,52 @@ cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, fa
     return 0
 
 
+cdef str _reserved_tenant(Engine e, const PlacementRequest* request, int32_t holder):
+    """Return the lowest tenant whose quota, less what a queue's head keeps of it, is too small for a request."""
+    cdef Core* s = e.s
+    cdef const int64_t* kept = spare_at(s, queue_at(s, holder).head.requested)
+    cdef int64_t requested[MAX_AXES]
+    cdef int64_t wanted
+    cdef int32_t axis, tenant = common_tenant(s, request.queue, holder)
+    memset(requested, 0, sizeof(requested))
+    add_total(requested, request.demand, 1)
+    while tenant != NONE:
+        for axis in range(s.reservations.axis_count):
+            wanted = request.demand.total[GPU] if s.axes.is_cap[axis] else requested[axis]
+            if kept[axis] and wanted > max(remaining_of(s, tenant)[axis] - kept[axis], 0):
+                return e.fleet.names.queues[tenant]
+        tenant = tenant_of(s, tenant)
+    return None
+
+
+cdef int _add_victims(Engine e, const Action* nominee, facts) except -1:
+    """Add the actions that are stopping for a nominee, or if there is none, all that are stopping on its cluster."""
+    cdef int32_t cluster = nomination_of(e.s, id_of(e.s, nominee)).cluster, action_id = e.s.timeline.stopping.first
+    id = e.actions.get(id_of(e.s, nominee), ID)
+    while action_id != NONE:
+        eviction = e.actions.eviction_of(action_id, action_at(e.s, action_id).attempt)
+        if eviction is not None and eviction.action == id:
+            facts.stopping.append(e.actions.get(action_id, ID))
+            facts.evicts = eviction
+        action_id = action_at(e.s, action_id).next
+    facts.cluster, facts.stopping = e.fleet.names.clusters[cluster], sorted(facts.stopping) or _stopping_on(e, cluster)
+    return 0
+
+
 cdef object _blocker_of(Engine e, const Action* action, const Why* why):
-    cdef const Head* head = &queue_at(e.s, why.blocker).head
+    cdef const Head* head = head_of_reservation(e.s, why.blocker, why.later_head)
     cdef int32_t action_id = head.action if why.nominee == NONE else why.nominee
     cdef bint is_own = why.blocker == action.queue
     cdef PlacementRequest request = request_for(e.s, action, HONOR_OTHERS)
     id, queue = e.actions.get(action_id, ID), e.fleet.names.queues[why.blocker]
     demand = e.demands.value_of(action_at(e.s, action_id).demand)
+    cdef bint shares_quota = not head.is_later and tenant_reserver(e.s, &request) == why.blocker
     if why.nominee != NONE:
         return Blocker(action=id, queue=queue, demand=demand)
     return Blocker(
         action=id, queue=queue, demand=demand, shadow_time=to_seconds(head.window.until_us),
-        by_prediction=head.window.by_prediction, shares_quota=tenant_reserver(e.s, &request) == why.blocker,
+        by_prediction=head.window.by_prediction,
+        tenant=_reserved_tenant(e, &request, why.blocker) if shares_quota else None,
         short_of_quota=head.short_of_quota, past_depth=is_own and head.mode == BACKFILL and is_cut_off(e.s, action),
         last_run_place=is_own and takes_heads_place(e.s, action),
     )
@@ -88,8 +127,9 @@ cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, fa
     list_explained_clusters(s, action, &usable)
     facts.clusters = [e.fleet.names.clusters[i] for i in usable.clusters.items[:usable.clusters.count]]
     cdef ClusterList clusters = usable.clusters if why.cluster == NONE else ClusterList(&why.cluster, 1)
-    if not choose_closest(s, demand, action.queue, effective_remaining(s, action.queue, vector), clusters, &choice):
-        choose_closest(s, demand, action.queue, effective_quota(s, action.queue, vector), clusters, &choice)
+    cdef int32_t queue = action.queue, favorite = queue_at(s, queue).head.state.cluster
+    if not choose_closest(s, demand, queue, effective_remaining(s, queue, vector), clusters, favorite, &choice):
+        choose_closest(s, demand, queue, effective_quota(s, queue, vector), clusters, favorite, &choice)
     facts.cluster, facts.slots = e.fleet.names.clusters[choice.cluster], cluster_at(s, choice.cluster).slots
     requested_by(s, demand, choice.cluster, choice.models, vector)
     facts.requested = {i: vector[i] for i in range(s.axes.count) if vector[i]}
@@ -113,7 +153,6 @@ cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, fa
 cdef object _facts_of(Engine e, const Action* action, int32_t extra_honor):
     cdef Core* s = e.s
     cdef Why why
-    cdef int32_t cluster
     drop_expired_nominations(s)
     charge_nominations(s, 1)
     try:
@@ -138,8 +177,7 @@ cdef object _facts_of(Engine e, const Action* action, int32_t extra_honor):
     if why.reason in (INFEASIBLE, NO_CLUSTER, NO_WORKER):
         _add_feasibility(e, action, why.reason == INFEASIBLE, facts)
     elif why.reason == PREEMPTING:
-        cluster = nomination_of(s, id_of(s, action)).cluster
-        facts.cluster, facts.stopping = e.fleet.names.clusters[cluster], _stopping_on(e, cluster)
+        _add_victims(e, action, facts)
     elif is_warm(s, demand_of(s, action), action.queue):
         _add_pool(e, action, why.cluster, facts)
     else:
@@ -154,6 +192,7 @@ def facts_of_action(Engine e, id):
     if action.state != PENDING:
         return None
     facts = _facts_of(e, action, HONOR_NONE)
+    facts.evicted = e.actions.eviction_of(id_of(e.s, action), action.attempt - 1)
     if (action.seq >= e.s.tick.seen_seq or action.flags & UNSEEN) and not action.flags & IN_BACKOFF:
         facts.reason = None
     return facts

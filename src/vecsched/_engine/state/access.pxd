@@ -6,7 +6,7 @@ from vecsched._engine.containers.slab cimport Slab, ints, longs
 from vecsched._engine.state.clusters cimport ClusterState, Node, NodeIndex, Worker
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.queues cimport (
-    ClusterList, LendingGroup, NodeReservation, Nomination, QueueState, QuotaNode, SharedReservation,
+    ClusterList, Head, LendingGroup, NodeReservation, Nomination, QueueState, QuotaNode, SharedReservation,
 )
 from vecsched._engine.state.work cimport (
     Action, ActionExtra, InternedDemand, InternedEnvironment, PendingClass, PodAssignment, ReplicaGrant, RunInQueue,
@@ -88,6 +88,10 @@ cdef inline SharedReservation* reservation_at(const Core* s, int32_t index) noex
 
 cdef inline NodeReservation* node_reservation_at(const Core* s, int32_t index) noexcept nogil:
     return <NodeReservation*>s.reservations.on_nodes.data + index
+
+
+cdef inline const Head* head_of_reservation(const Core* s, int32_t queue, const Head* later_head) noexcept nogil:
+    return later_head if later_head else <const Head*>&queue_at(s, queue).head
 
 
 cdef inline Nomination* nomination_at(const Core* s, int32_t index) noexcept nogil:

@@ -57,6 +57,7 @@ cdef inline ActionExtra* ensure_extra(Core* s, Action* action) except NULL nogil
         action.extra = slab_alloc(&s.tables.extras)
         extra_at(s, action.extra)[0] = ActionExtra(
             parent=NONE, children=0, retries=0, retry_limit=0, losses=0, pool=NONE, next_demand=NONE, next_queue=NONE,
+            nomination=NONE, evicted_for=NONE, guarantor=NONE, evicted_in_round=NONE,
             parent_seq=NONE, placed_tick=NONE, stop_order=0, backoff_us=0, backoff_cap_us=0, backoff_factor=1,
             deadline_us=NEVER, max_queued_us=NEVER, since_us=action.submitted_us, ready_us=action.submitted_us,
             as_head=HeadState(NO_TIME, NO_TIME, NONE),

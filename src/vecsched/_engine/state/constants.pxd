@@ -21,6 +21,7 @@ cdef enum:
     MAX_POD_SETS = 64
     MAX_REQUESTS = 69  # axes on which one pod can request something
     MAX_PODS = 1000000
+    MAX_TENANT_DEPTH = 8
     WAIT_BUCKETS = 12
     LANES = 16  # in a block of the index of clusters
     LANE_BITS = 4
@@ -95,6 +96,12 @@ cdef enum HeadMode:
     GREEDY  # they start if they fit, and the head reserves nothing
     BACKFILL  # they start if that does not delay the head
 
+# How far a pass over the queues has come with the ordinary lane of one.
+cdef enum Phase:
+    AT_FRONT  # no action has yet failed to start
+    FINDING_HEADS  # the first head has been found, and there may be later ones
+    BACKFILLING
+
 cdef enum Lending:
     LEND_ANY = 0
     LEND_PREEMPTIBLE
@@ -132,7 +139,7 @@ cdef enum ActionFlag:
     STARTED_POOL = 64
     GREW_POOL = 128
     DIRTY = 256  # its index is in `DirtyMarks.actions`, even if the item has been reused since
-    NOMINATED = 512  # it has evicted others, and has a `Nomination`
+    NOMINATED = 512  # room is being freed for it, and it has a `Nomination`
 
 cdef enum:
     KEPT_RUN = -2  # stands in for the run of an action that has the flag KEEPS_RUN
@@ -175,6 +182,7 @@ cdef enum Honor:
     HONOR_OTHERS = 2  # the shared reservations of other queues
     HONOR_ALL = HONOR_OWN | HONOR_OTHERS
     HONOR_IN_ORDER = 4  # but not those of queues that a tick would serve later; for questions between ticks
+    AS_LATER_HEAD = 8  # a strict head of its own queue leaves it a spare, and does not close the cluster
 
 # The bits that `Catalog.match` gives a node group for a pod set.
 cdef enum GroupMatch:

@@ -12,6 +12,7 @@ from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.containers.tournament cimport LoserTree
 from vecsched._engine.state.clusters cimport Scorer
 from vecsched._engine.state.constants cimport MAX_AXES, PREDICATE_COUNT
+from vecsched._engine.state.queues cimport RankedVictims
 from vecsched._engine.state.work cimport ActionList, InternedDemand
 
 
@@ -67,6 +68,7 @@ cdef struct Ledger:
     const int64_t* quota
     const int64_t* quota_remaining  # the quota less what is in flight
     const int64_t* quota_pinned  # what parents hold
+    const int64_t* quota_nominated  # what nominations are charged, while they are
     # A row for each cluster.
     const int64_t* capacity
     const int64_t* external
@@ -77,6 +79,7 @@ cdef struct Ledger:
     const int64_t* node_allocatable  # the capacity less external usage
     const int64_t* node_available
     const int64_t* node_pinned
+    const int64_t* node_preemptible  # what preemptible actions hold, stopping or not
 
 
 cdef struct Pending:
@@ -99,6 +102,10 @@ cdef struct Timeline:
     int64_t ended_count
     int64_t next_ended_seq, last_stop_order, last_pool_order
     int64_t parents  # in flight
+    int64_t eviction_round  # an action evicts at most once in each
+    bint round_has_evictions  # so the next outside event begins another
+    int64_t lowest_preemptible_priority  # NO_TIME if it must be worked out again
+    bint shares_are_stale  # the configuration has changed since the shares were last recorded
 
 
 cdef struct ReleasedPool:
@@ -142,6 +149,9 @@ cdef struct Projection:
     int64_t epoch  # grows each time the projection starts over
     const InternedDemand* counted_demand  # the demand for which `pod_counts` is kept
     Slab pod_counts  # for each cluster and each of that demand's pod sets, how many pods its nodes could take
+    int64_t stopping_tick  # the tick in which `project_stopping` began it, or 0
+    int32_t last_stopping  # the last action that this has ended
+    Slab base  # for such a projection, what the clusters had available when it was last brought up to date
     int64_t cache_hits, fast_forwards  # for the tests, which check that these short cuts are exercised
     int64_t quota_remaining[MAX_AXES]  # the least over the queue and its ancestors
 
@@ -152,6 +162,8 @@ cdef struct Reservations:
     Slab overdue_queues
     Slab vectors  # the spares, each of `axis_count` items
     int32_t axis_count
+    RankedVictims ranked_victims
+    int64_t reclaim_passes
     bint any_window  # some shared reservation has a backfill window
     bint exempts_children  # a head waits for parents to end, so their children ignore all reservations
     bint restart  # what has been decided so far makes it necessary to serve the queues again from the start
@@ -164,6 +176,9 @@ cdef struct Tick:
     int64_t wakeup_us
     Heap by_priority  # the queues that have yet to be served
     LoserTree turns  # those of the priority that is being served
+    int64_t tournaments
+    Heap joining_tenants  # those that have yet to enter the tournament, the deepest first
+    bint any_overdue_with_half_life  # among the queues of that priority
     int64_t express_turns  # for the tests, which check that the express path is exercised
 
 
@@ -185,13 +200,18 @@ cdef struct Scratch:
     Slab predicate_table  # the table of a `FitPredicate`, while it is built
     Slab infeasible_classes
     Slab evictable_totals  # by queue; zero between uses
-    Slab victims, victims_on_nodes, best_victims
+    Slab later_head_clusters  # the clusters among which a later head chooses
+    Slab contested  # for each cluster of a queue's route, what its heads are short of
+    Slab ranked_victims, victims, victims_on_nodes, chosen, best_victims
+    Slab ruled_out_nodes  # on which a search for victims has failed
+    Slab lending_pods  # the pod assignments that are being checked against what is not lent
+    Heap nodes_by_amount, guarantee_remainders
     Heap actions_to_classify, actions_to_fail
     int64_t* node_needed  # a matrix of what a planned action needs of each node; zero between uses
 
 
 cdef enum:
-    MAX_BUFFERS = 80
+    MAX_BUFFERS = 100
 
 
 # The slabs and heaps of all sections, so that they can be freed without being listed a second time.

@@ -49,6 +49,7 @@ cdef int _open_timeline(Core* s) except -1:
     _open_heap(s, &s.timeline.predicted_ends, actions, <char*>&action.predicted_position - <char*>&action)
     _open_heap(s, &s.timeline.timers, actions, <char*>&action.timer_position - <char*>&action)
     _open_heap(s, &s.timeline.idle_pools, &s.tables.pools, <char*>&pool.idle_position - <char*>&pool)
+    s.timeline.lowest_preemptible_priority = NEVER
     s.timeline.stopping = s.timeline.ended = ActionList(NONE, NONE)
     return 0
 
@@ -63,9 +64,17 @@ cdef int _open_scratch(Core* s) except -1:
     _open_slab(s, &s.scratch.predicate_table, sizeof(int32_t))
     _open_slab(s, &s.scratch.infeasible_classes, sizeof(int32_t))
     _open_slab(s, &s.scratch.evictable_totals, sizeof(int64_t))
+    _open_slab(s, &s.scratch.later_head_clusters, sizeof(int32_t))
+    _open_slab(s, &s.scratch.contested, sizeof(AxisSet))
+    _open_slab(s, &s.scratch.ranked_victims, sizeof(Victim))
     _open_slab(s, &s.scratch.victims, sizeof(Victim))
+    _open_slab(s, &s.scratch.chosen, sizeof(int32_t))
+    _open_slab(s, &s.scratch.ruled_out_nodes, sizeof(int32_t))
+    _open_slab(s, &s.scratch.lending_pods, sizeof(PodAssignment))
+    _open_heap(s, &s.scratch.nodes_by_amount)
+    _open_heap(s, &s.scratch.guarantee_remainders)
     _open_slab(s, &s.scratch.victims_on_nodes, sizeof(VictimOnNode))
-    _open_slab(s, &s.scratch.best_victims, sizeof(int32_t))
+    _open_slab(s, &s.scratch.best_victims, sizeof(Victim))
     _open_heap(s, &s.scratch.actions_to_classify)
     return _open_heap(s, &s.scratch.actions_to_fail)
 
@@ -94,6 +103,7 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.reservations.vectors, sizeof(int64_t))
 
     _open_heap(s, &s.tick.by_priority)
+    _open_heap(s, &s.tick.joining_tenants)
     _open_slab(s, &s.tick.turns.matches, sizeof(int128_t))
     _open_slab(s, &s.tick.turns.ids, sizeof(int32_t))
 
@@ -110,6 +120,7 @@ cdef int open_core(Core* s) except -1:
 
     _open_heap(s, &s.projection.frontier)
     _open_slab(s, &s.projection.available, sizeof(int64_t))
+    _open_slab(s, &s.projection.base, sizeof(int64_t))
     _open_slab(s, &s.projection.changed_quotas, sizeof(int32_t))
     _open_slab(s, &s.projection.changed_nodes, sizeof(int32_t))
     return _open_slab(s, &s.projection.pod_counts, sizeof(int64_t))
@@ -120,6 +131,7 @@ cdef int bind_matrices(Core* s, object layout) except -1:
     s.ledger.quota = <int64_t*>address_of(layout.quota)
     s.ledger.quota_remaining = <int64_t*>address_of(layout.quota_remaining)
     s.ledger.quota_pinned = <int64_t*>address_of(layout.quota_pinned)
+    s.ledger.quota_nominated = <int64_t*>address_of(layout.quota_nominated)
     s.ledger.capacity = <int64_t*>address_of(layout.capacity)
     s.ledger.external = <int64_t*>address_of(layout.external)
     s.ledger.available = <int64_t*>address_of(layout.available)
@@ -128,6 +140,7 @@ cdef int bind_matrices(Core* s, object layout) except -1:
     s.ledger.node_allocatable = <int64_t*>address_of(layout.node_allocatable)
     s.ledger.node_available = <int64_t*>address_of(layout.node_available)
     s.ledger.node_pinned = <int64_t*>address_of(layout.node_pinned)
+    s.ledger.node_preemptible = <int64_t*>address_of(layout.node_preemptible)
     s.projection.leaving = <int64_t*>address_of(layout.leaving)
     s.projection.node_freed = <int64_t*>address_of(layout.node_freed)
     s.packer.node_taken = <int64_t*>address_of(layout.node_taken)
@@ -139,24 +152,38 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
     """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next two."""
     slab_ensure(&s.packer.candidates, s.tables.nodes.used)
     slab_ensure(&s.projection.changed_nodes, s.tables.nodes.used)
+    heap_ensure(&s.scratch.nodes_by_amount, s.tables.nodes.used)
     slab_ensure(&s.packer.label_counts, group_count)
     return slab_ensure(&s.projection.pod_counts, <int64_t>s.tables.clusters.used * MAX_POD_SETS)
 
 
 cdef int size_buffers_for_quotas(Core* s) except -1:
     slab_ensure(&s.projection.changed_quotas, s.tables.quotas.used)
+    heap_ensure(&s.scratch.guarantee_remainders, s.tables.quotas.used)
     return slab_ensure(&s.scratch.evictable_totals, s.tables.quotas.used)
 
 
 cdef int size_buffers_for_demand(Core* s, int64_t pod_count) except -1:
     slab_ensure(&s.packer.trial, pod_count)
     slab_ensure(&s.scratch.placed_pods, pod_count)
+    slab_ensure(&s.scratch.lending_pods, pod_count)
     return slab_ensure(&s.scratch.planned_pods, pod_count)
 
 
-cdef void close_queue(QueueState* q) noexcept:
+cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept:
+    """Free what a queue or a tenant owns, except its later heads, to which reservations may still point."""
+    free(quota.entrants.entries)
     free(q.backfill.next_in_class.entries)
     free(q.head.cached_shadow)
+
+
+cdef void _free_later_heads(Head* head) noexcept:
+    cdef Head* next
+    while head:
+        next = head.next
+        free(head.cached_shadow)
+        free(head)
+        head = next
 
 
 cdef void close_cluster(ClusterState* c) noexcept:
@@ -170,7 +197,8 @@ cdef void close_core(Core* s) noexcept:
     for i in range(s.tables.actions.used):
         free(action_at(s, i).models)
     for i in range(s.tables.queues.used):
-        close_queue(queue_at(s, i))
+        close_queue(queue_at(s, i), quota_at(s, i))
+        _free_later_heads(queue_at(s, i).head.next)
     for i in range(s.tables.clusters.used):
         close_cluster(cluster_at(s, i))
     for i in range(s.buffers.slab_count):

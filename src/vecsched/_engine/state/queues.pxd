@@ -15,6 +15,19 @@ cdef struct ClusterList:
     int32_t count
 
 
+cdef struct AxisSet:
+    uint64_t words[AXIS_WORDS]
+
+
+# The average of a dominant share over the past. `fleet/shares.pxi` explains it.
+cdef struct PastUse:
+    int64_t half_life_us  # its own or an ancestor's, or 0 if the past does not count
+    int64_t own_half_life_us
+    int64_t at_us  # when the share last changed, or NO_TIME
+    double average  # up to then
+    double share  # since then
+
+
 # A tenant's limits on submission, and what they count over all the queues under it.
 cdef struct SubmitLimits:
     int64_t max_actions, max_runs, max_actions_per_run
@@ -32,10 +45,14 @@ cdef struct QuotaNode:
     const AxisAmount* guarantee
     double weight
     int32_t lend
+    bint takes_turns  # it is a tenant that takes part in ordering
     bint caps_models  # it has a quota on some GPU model
     bint is_dirty  # it is in `DirtyMarks.quotas`
     bint is_projected  # its row of `Projection.leaving` may be other than zero
     int32_t reserved_by  # the queue under it whose overdue head reserves its quota
+    PastUse past
+    Heap entrants  # the queues and tenants directly under it that are taking turns
+    int64_t joined  # the `Tick.tournaments` for which `entrants` holds
     int64_t order  # in which it was added
     SubmitLimits limits  # a tenant's
 
@@ -70,6 +87,7 @@ cdef struct Backlog:
 cdef struct QueueCounts:
     int64_t charges, releases  # of attempts, so the difference is the number in flight
     int64_t runs  # in flight
+    int64_t preemptible  # actions in flight, stopping or not
     int64_t actions  # all that refer to it, ended or not
     int64_t unfinished
     int64_t runless  # unfinished actions that are runs of their own
@@ -80,7 +98,7 @@ cdef struct QueueCounts:
 # in the ordinary lane.
 cdef struct QueueTurn:
     int32_t next  # the ordinary action to consider next, or the head once it has been found
-    bint head_blocked  # the head has been found, so what follows are backfill candidates
+    int32_t phase
     bint ordinary_left, warm_left  # whether the lane may have more to start
     bint warm_next  # the warm lane goes next; this lasts from one tick to the next
     OrderKey warm_cursor  # the last warm action that was considered
@@ -101,13 +119,17 @@ cdef struct CachedShadow:
     int16_t models[MAX_POD_SETS]
 
 
-# A queue's head, which is its first action that is eligible but cannot start, and the reservation that binds the
-# rest of the queue. The fields from `mode` on are rewritten by each tick, and stay readable for `explain`.
+# A head, which is an action that is eligible but cannot start, and the reservation that binds the actions behind it.
+# The fields from `mode` on are rewritten by each tick, and stay readable for `explain`.
 cdef struct Head:
     int32_t action
+    bint is_later  # it is not the first head of its queue
     HeadState state
+    Head* next  # `pending/head_list.pxi` explains the list
     CachedShadow* cached_shadow
     int32_t mode  # a `HeadMode`; GREEDY while there is no head
+    bint is_found  # by the pass over the queues that is under way, or else by the last
+    int32_t guarantor  # the lowest queue or tenant within whose guarantee it would start, or NONE
     bint short_of_quota
     bint needs_run  # starting it would add a run to those in flight
     bint reserves_everywhere  # it is overdue and has no shadow time, so it reserves every cluster that it can use
@@ -151,22 +173,24 @@ cdef struct QueueState:
 # A copy of a head's reservation, listed on its cluster, that binds the queues that are served later.
 cdef struct SharedReservation:
     int32_t queue, cluster
+    const Head* later_head  # NULL for the queue's first head, which moves when queues are added
     int32_t earlier  # the one before it on the same cluster
     int32_t spare  # the position of a vector in `Reservations.vectors`
     BackfillWindow window
-    uint64_t contested[AXIS_WORDS]  # the axes that this head or an earlier one on the cluster is short of
+    AxisSet contested  # the axes that this head or an earlier one on the cluster is short of
 
 
 # The part of a head's reservation that is on one tracked node.
 cdef struct NodeReservation:
     int32_t node, queue, earlier, spare
+    const Head* later_head  # as in `SharedReservation`
     bint is_shared  # it binds other queues too
 
 
 # The place that is kept for an action while its victims stop, like a pod's nominated node in Kubernetes.
 cdef struct Nomination:
     int32_t action, queue, demand, cluster, assignments
-    int64_t stop_order  # of its last victim
+    int64_t stop_order  # it waits for the actions that were told to stop before this
     int64_t due_us
     int16_t models[MAX_POD_SETS]
 
@@ -180,9 +204,19 @@ cdef struct LendingGroup:
 
 # An action that might be evicted.
 cdef struct Victim:
-    int32_t action, priority
-    int64_t placed_us, seq
+    int32_t action, queue, priority
+    int32_t guarantor  # as in `ActionExtra`
     bint is_chosen  # it has ended in the projection
+    bint is_harmful  # when it was chosen, that took its queue or a tenant below a guarantee
+    int64_t placed_us, seq
+    double size
+
+
+# What the sorted list of preemptible actions was made for.
+cdef struct RankedVictims:
+    int64_t tick
+    int32_t placements
+    int32_t cluster  # NONE for all
 
 
 # A possible victim's pods on one node.

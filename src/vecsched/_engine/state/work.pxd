@@ -53,6 +53,7 @@ cdef struct InternedDemand:
     const AxisAmount* custom
     const int64_t* gpus  # the total of each GPU pod set, in the order in which they choose their models
     FitPredicate predicates[PREDICATE_COUNT]
+    int64_t tried_in  # the last of `Reservations.reclaim_passes` in which no victims were found for it
 
 
 cdef struct Action:
@@ -104,6 +105,10 @@ cdef struct ActionExtra:
     int32_t retries, retry_limit, losses
     int32_t pool
     int32_t next_demand, next_queue  # what `update` gave it while it was in flight
+    int32_t nomination  # while it has the flag NOMINATED
+    int32_t evicted_for  # the action that a tick has just evicted it for, until the caller has been told
+    int32_t guarantor  # the queue or tenant whose guarantee gave the right to that, or NONE if priority did
+    int64_t evicted_in_round  # the last `Timeline.eviction_round` in which it evicted others
     int64_t parent_seq  # tells whether `parent` has been reused for another action
     int64_t placed_tick
     int64_t stop_order  # its place in the order in which actions were told to stop
@@ -160,6 +165,7 @@ cdef struct TreapNode:
     OrderKey key  # of the class's first action
     int64_t measures[MEASURE_COUNT]
     int64_t least[MEASURE_COUNT]  # the least of each measure in the subtree
+    int64_t most[POD_AXES]  # and the most of the first few
 
 
 cdef struct InternedEnvironment:

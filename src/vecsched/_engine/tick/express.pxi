@@ -51,7 +51,7 @@ cdef inline bint _take_express_turn(Core* s, int32_t queue) except -1 nogil:
     if action.next == NONE:
         end_turn(s, queue)
     elif s.tick.turns.remaining > 1:
-        loser_tree_replay(&s.tick.turns, serving_key(s, queue, action_at(s, action.next).seq))
+        loser_tree_replay(&s.tick.turns, serving_key(s, queue, queue, action_at(s, action.next).seq))
     return True
 
 

@@ -16,30 +16,28 @@ cdef int _serve_queues(Core* s) except -1 nogil:
     cdef LoserTree* turns = &s.tick.turns
     cdef QueueState* q
     cdef int32_t queue
-    cdef int64_t priority
+    cdef Head* head
     # 1. Forget the last pass's reservations, and sort the queues by priority.
     clear_reservations(s)
     by_priority.size = 0
     for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
         q = queue_at(s, queue)
-        q.turn.head_blocked, q.head.mode = False, GREEDY
+        q.turn.phase, head = AT_FRONT, &q.head
+        while head:
+            head.mode, head.is_found, head = GREEDY, False, head.next
         if q.backlog.size:
-            heap_push(by_priority, -<int64_t>q.config.priority, 0, queue)
+            add_by_priority(s, by_priority, queue)
     drop_idle_queues(s)
     while by_priority.size and not _must_stop_serving(s):
         # 2. Enter the queues of the highest remaining priority in a tournament.
-        priority = first_key(by_priority)
-        loser_tree_clear(turns)
-        while first_key(by_priority) == priority:
-            join_turns(s, heap_pop(by_priority))
-        loser_tree_build(turns)
+        begin_turns(s, by_priority)
         # 3. Let the winner take one step, until none of them can start anything more.
         while turns.remaining and not _must_stop_serving(s):
             if s.settings.is_plain and s.reservations.shared.used == 0:
                 take_express_turns(s)
                 if not turns.remaining or _is_cut_short(s):
                     break
-            queue = loser_tree_winner(turns)
+            queue = next_queue_under(s, loser_tree_winner(turns))
             take_turn(s, queue)
             end_turn(s, queue)
     return 0
@@ -47,14 +45,18 @@ cdef int _serve_queues(Core* s) except -1 nogil:
 
 cdef inline int _settle_heads(Core* s) except -1 nogil:
     """Forget the heads that this tick did not find again, and wake up when the next one becomes overdue."""
-    cdef const QueueState* q
+    cdef QueueState* q
+    cdef Head* head
     cdef int32_t queue
     for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
         q = queue_at(s, queue)
-        if q.turn.head_blocked and not is_overdue(s, q):
-            s.tick.wakeup_us = min(s.tick.wakeup_us, later_by(q.head.state.since_us, q.config.hold_after_us))
-        elif not q.turn.head_blocked and q.head.action != NONE:
-            forget_head(s, queue)
+        head = &q.head
+        while head:
+            if head.is_found and not is_head_overdue(s, q, head):
+                s.tick.wakeup_us = min(s.tick.wakeup_us, later_by(head.state.since_us, q.config.hold_after_us))
+            elif not head.is_found and head.action != NONE:
+                clear_head(s, queue, head)
+            head = head.next
     return 0
 
 
@@ -68,7 +70,10 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     # 2. Act on the time that has passed: limits, backoffs and idle pools.
     run_timers(s)
     release_idle_pools(s)
+    record_stale_shares(s)
     # 3. Bring the backlogs up to date, and fail what can never start where a queue asks for that.
+    if s.reservations.nominations.used:
+        expire_inadmissible_nominations(s)
     update_backlogs(s)
     fail_infeasible(s)
     # 4. Start the actions whose victims have stopped. From here on, the other nominations are charged.

@@ -1,4 +1,8 @@
 # Queues of one priority take turns, one placement at a time, in the order of `fleet/queue_order.pxi`.
+#
+# Each tenant that takes part in ordering has a heap of the entrants directly under it, and the entrants at the top are
+# in a tournament. A turn changes only the keys on the path of the queue that took it.
+
 
 cdef inline void _find_next(const Core* s, QueueState* q) noexcept nogil:
     """Find the first action of the ordinary lane that is not known to be skipped."""
@@ -8,33 +12,92 @@ cdef inline void _find_next(const Core* s, QueueState* q) noexcept nogil:
     q.turn.next, q.turn.ordinary_left = next, next != NONE
 
 
-cdef inline Entry _turn_key(const Core* s, int32_t queue) noexcept nogil:
+cdef inline Entry _queue_key(const Core* s, int32_t queue) noexcept nogil:
     cdef const QueueState* q = queue_at(s, queue)
     cdef int64_t seq = NEVER if q.turn.next == NONE else action_at(s, q.turn.next).seq
     cdef int32_t warm = first_eligible(s, q, WARM, before_all())
-    return serving_key(s, queue, seq if warm == NONE else min(seq, action_at(s, warm).seq))
+    return serving_key(s, queue, queue, seq if warm == NONE else min(seq, action_at(s, warm).seq))
 
 
-cdef inline int join_turns(Core* s, int32_t queue) except -1 nogil:
-    cdef QueueState* q = queue_at(s, queue)
-    q.turn.warm_left, q.turn.warm_cursor = q.backlog.trees[WARM] != NONE, before_all()
-    if q.turn.warm_left:
-        classify_fresh(s, q)  # so that the queue does not get its age from an action that will be skipped
-    _find_next(s, q)
-    if q.turn.ordinary_left or q.turn.warm_left:
-        loser_tree_add(&s.tick.turns, _turn_key(s, queue))
-    return 0
+cdef inline int32_t next_queue_under(const Core* s, int32_t quota_id) noexcept nogil:
+    while quota_at(s, quota_id).takes_turns:
+        quota_id = quota_at(s, quota_id).entrants.entries[0].id
+    return quota_id
+
+
+cdef Entry _tenant_key(const Core* s, int32_t tenant) noexcept nogil:
+    return serving_key(s, tenant, next_queue_under(s, tenant), quota_at(s, tenant).entrants.entries[0].tiebreak)
+
+
+cdef inline int _enter(Core* s, Entry entry) except -1 nogil:
+    cdef int32_t above, depth = 0, tenant = ordering_parent(s, entry.id)
+    if tenant == NONE:
+        return loser_tree_add(&s.tick.turns, entry)
+    if quota_at(s, tenant).joined != s.tick.tournaments:
+        quota_at(s, tenant).joined, quota_at(s, tenant).entrants.size, above = s.tick.tournaments, 0, tenant
+        while above != NONE:
+            above, depth = tenant_of(s, above), depth + 1
+        heap_push(&s.tick.joining_tenants, -depth, 0, tenant)
+    return heap_push(&quota_at(s, tenant).entrants, entry.key, entry.tiebreak, entry.id)
+
+
+cdef inline int begin_turns(Core* s, Heap* by_priority) except -1 nogil:
+    """Enter the queues of the highest priority in a heap in a new tournament, and take them out of the heap."""
+    cdef int64_t priority = first_key(by_priority)
+    cdef QueueState* q
+    cdef int32_t queue
+    loser_tree_clear(&s.tick.turns)
+    s.tick.tournaments += 1
+    s.tick.any_overdue_with_half_life = by_priority.entries[0].tiebreak == 0
+    while first_key(by_priority) == priority:
+        queue = heap_pop(by_priority)
+        q = queue_at(s, queue)
+        q.turn.warm_left, q.turn.warm_cursor = q.backlog.trees[WARM] != NONE, before_all()
+        if q.turn.warm_left or ordering_parent(s, queue) != NONE:
+            classify_fresh(s, q)  # so that no queue or tenant gets its age from an action that will be skipped
+        _find_next(s, q)
+        if q.turn.ordinary_left or q.turn.warm_left:
+            _enter(s, _queue_key(s, queue))
+    # A tenant's key depends on its entrants, so the deepest join first.
+    while s.tick.joining_tenants.size:
+        _enter(s, _tenant_key(s, heap_pop(&s.tick.joining_tenants)))
+    return loser_tree_build(&s.tick.turns)
+
+
+cdef inline int add_by_priority(Core* s, Heap* by_priority, int32_t queue) except -1 nogil:
+    """Add a queue for `begin_turns`. Within a priority, one that is overdue and has a half-life is on top."""
+    cdef const QueueState* q = queue_at(s, queue)
+    cdef bint is_on_top = is_overdue(s, q) and quota_at(s, queue).past.half_life_us != 0
+    return heap_push(by_priority, -<int64_t>q.config.priority, not is_on_top, queue)
 
 
 cdef inline void end_turn(Core* s, int32_t queue) noexcept nogil:
-    """Give the queue whose turn it was its new place among its equals, or retire it if it has nothing left."""
+    """Give the queue whose turn it was, and the tenants above it, their new places. Retire what has nothing left."""
     cdef QueueState* q = queue_at(s, queue)
-    if not q.turn.head_blocked:
+    cdef int32_t tenant = ordering_parent(s, queue)
+    cdef Heap* entrants
+    cdef Entry entry
+    if q.turn.phase == AT_FRONT:
         _find_next(s, q)
-    if not (q.turn.ordinary_left or q.turn.warm_left):
+    cdef bint stays = q.turn.ordinary_left or q.turn.warm_left
+    if stays and tenant == NONE and s.tick.turns.remaining == 1:
+        return
+    if stays:
+        entry = _queue_key(s, queue)
+    while tenant != NONE:
+        entrants = &quota_at(s, tenant).entrants
+        if stays:
+            heap_replace(entrants, 0, entry)
+        else:
+            heap_pop(entrants)
+        stays = entrants.size > 0
+        if stays:
+            entry = _tenant_key(s, tenant)
+        tenant = ordering_parent(s, tenant)
+    if stays:
+        loser_tree_replay(&s.tick.turns, entry)
+    else:
         loser_tree_retire(&s.tick.turns)
-    elif s.tick.turns.remaining > 1:
-        loser_tree_replay(&s.tick.turns, _turn_key(s, queue))
 
 
 cdef int take_turn(Core* s, int32_t queue) except -1 nogil:
@@ -42,8 +105,13 @@ cdef int take_turn(Core* s, int32_t queue) except -1 nogil:
     cdef QueueState* q = queue_at(s, queue)
     if warm_lane_goes_first(s, q):
         q.turn.warm_left = serve_warm_lane(s, queue)
-    elif q.turn.head_blocked:
-        q.turn.ordinary_left = start_next_candidate(s, queue)
-    else:
+    elif q.turn.phase == AT_FRONT:
         consider_action(s, q.turn.next)
+    elif q.turn.phase == FINDING_HEADS:
+        if not find_later_heads(s, queue):
+            begin_backfill(s, queue)
+    elif not start_next_candidate(s, queue):
+        q.turn.ordinary_left = False
+        if q.config.preempts and not scorer_failed(s):
+            reclaim_behind_head(s, queue)
     return 0
