@@ -39,7 +39,7 @@ compare: install $(STAMPS)/tools
 
 promises: SEEDS = 20000
 promises: install $(STAMPS)/tools
-	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal tests/promises $(ARGS)
+	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal tests/promises/test_promises.py $(ARGS)
 
 choose-seeds: install $(STAMPS)/tools
 	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds

@@ -19,7 +19,7 @@ from vecsched.model.results import Reason, StopCause
 STEPS = 120
 SEEDS = seeds(100)
 SEEDS_PER_TEST = 10
-# Together these reach every one of RULES, some of which need a coincidence that takes thousands of seeds.
+# Together these reach every one of RULES. test_rare_rules.py has the rules that would take too many seeds.
 # A change to the moves changes what each seed does: `make choose-seeds` then prints a new list.
 COVERING_SEEDS = [1, 3, 30, 35, 112, 119, 245, 382, 426, 601, 1679, 6480, 8293]
 COUNTS = ("run_concurrency", "per_run_concurrency", "action_concurrency", "worker_slots")
@@ -50,7 +50,6 @@ RULES = [
     "head leaves out a reserved cluster",
     "overdue head reserves several clusters",
     "past backfill_depth",
-    "limit ignored past backfill_depth",
     "prefer decides",
     "prediction from task",
     "prediction from task and demand",
@@ -69,7 +68,6 @@ RULES = [
     "finalizer on another worker",
     "head stuck on parents",
     "child overtakes a stuck head",
-    "tenant's quota is reserved",
     "pool starts",
     "pool grows",
     "takes a seat",
@@ -82,10 +80,9 @@ RULES = [
     "gang packs in another order",
     "head reserves the closest nodes",
     "overdue head reserves every node",
-    "deadlock for fragmented",
     "capacity is not lent",
     "what is not lent would be broken up",
-    "a lender's other cluster drains",
+    "a lender's clusters drain",
     "a guarantee passes a reservation",
     "a tenant stands for its queues",
     "overdue heads go by share",
@@ -97,7 +94,6 @@ RULES = [
     "reclaim by a tenant's guarantee",
     "victim on another cluster",
     "no set of victims is allowed",
-    "has evicted since the last outside event",
     "nominated on nodes",
     "nominated behind a head",
     "nominated without a victim",

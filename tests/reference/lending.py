@@ -77,7 +77,7 @@ def _groups(gate, cluster):
 
 
 def sharing_a_lender(gate, cluster):
-    return {other for clusters, _ in _groups(gate, cluster) for other in clusters} - {cluster}
+    return {other for clusters, _ in _groups(gate, cluster) for other in clusters}
 
 
 def _is_preemptible(action):

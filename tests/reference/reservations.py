@@ -139,9 +139,10 @@ class Reservations:
         """Return another queue's spare as it binds an action that may pass it by right of a guarantee."""
         world = self.world
         head_would_borrow = reservation.guarantor in (None, *world.owners(gate.queue))
-        if gate.only_models is None or (gate.queue.lend == "any" and not head_would_borrow):
+        reclaims = head_would_borrow and gate.queue.preempt
+        if gate.only_models is None or (gate.queue.lend == "any" and not reclaims):
             return spare
-        owners = protectors(world, gate.queue, world.queue_of(reservation.head))
+        owners = protectors(world, gate.queue, world.queue_of(reservation.head)) if reclaims else [gate.queue]
         borrowed = Borrowed(world, owners, gate.demand, gate.only_models)
         return _limited_to(spare, lambda _, name: name in borrowed)
 
@@ -283,13 +284,13 @@ class Reservations:
 
 
 def _reserve_beside_lenders(gate, reservation, chosen):
-    """If only a guarantee that is not lent stops a head, have the lender's other clusters drain."""
+    """If only a guarantee that is not lent stops a head, have the lender's clusters drain."""
     world, ignoring_lenders = gate.world, gate.only(reservation.models)
     ignoring_lenders.honors_lenders = False
     short = lending.not_lent(gate, chosen, reservation.models, Scene("now"))
     if short and ignoring_lenders.fits_now(chosen):
         for cluster in lending.sharing_a_lender(gate, chosen):
-            world.fired["a lender's other cluster drains"] += 1
+            world.fired["a lender's clusters drain"] += 1
             models = [f"model:{nodes.model}" for nodes in cluster.hardware.nodes if nodes.model]
             capped = [
                 m for m in models for name in short if name.startswith("cap:") and allows((name[4:],), m[6:])
@@ -357,7 +358,8 @@ def _reserve(gate, reservation, head_state, among):
         world.fired["overdue head reserves several clusters"] += len(needs) > 1
     reservation.spare_quota = world.quota_remaining(gate.queue).less(gate.quota_need(models)).at_least_zero()
     reservation.spare_capacity = {
-        cluster: _spare_now(world.available(cluster), need) for cluster, need in kept.items()
+        cluster: _spare_now(world.available(cluster), need, kept is not needs)
+        for cluster, need in kept.items()
     }
     return needs
 
@@ -442,8 +444,9 @@ def _available_on_its_nodes(world, cluster, need):
     return total(parts)
 
 
-def _spare_now(available, need):
+def _spare_now(available, need, is_cut_down=False):
     """Return what is free less a head's need. From the GPU total it takes only its own models' GPUs."""
     available = available.at_least_zero()
     own_gpus = sum(min(amount, available[name]) for name, amount in need.items() if name.startswith("model:"))
+    own_gpus = need["gpu"] if is_cut_down else own_gpus
     return available.less({**need, "gpu": own_gpus}).at_least_zero()

@@ -73,9 +73,11 @@ cdef inline bint _passes_by_guarantee(
     if request.models == NULL or holder == request.queue:
         return False
     cdef bint head_would_borrow = head.guarantor == NONE or is_under(s, request.queue, head.guarantor)
-    if not (head_would_borrow or quota_at(s, request.queue).lend != LEND_ANY):
+    cdef int32_t tenant = tenant_of(s, request.queue)  # what a queue does not lend is only its own guarantee
+    if head_would_borrow and queue_at(s, request.queue).config.preempts:
+        tenant = common_tenant(s, request.queue, holder)
+    elif quota_at(s, request.queue).lend == LEND_ANY:
         return False
-    cdef int32_t tenant = common_tenant(s, request.queue, holder)
     borrowed_axes(s, request.demand, request.models, request.queue, tenant, IF_STARTED, borrowed)
     return True
 

@@ -84,7 +84,7 @@ cdef inline SharedReservation _next_shared(
 ) noexcept nogil:
     """Begin a shared reservation, which contests what the earlier ones on its cluster do."""
     cdef SharedReservation new
-    new.queue, new.cluster, new.window = queue, cluster, head.window
+    new.queue, new.cluster, new.window, new.spare = queue, cluster, head.window, NONE
     new.later_head, new.earlier = later_or_null(head), cluster_at(s, cluster).last_reservation
     if new.earlier == NONE:
         clear_axes(&new.contested)
@@ -139,7 +139,7 @@ cdef bint _share_reservation(
 cdef int _reserve_beside_lenders(
     Core* s, const PlacementRequest* request, const Head* head, const Choice* choice
 ) except -1 nogil:
-    """If only a guarantee that is not lent stops a head, have the lender's other clusters drain of that resource."""
+    """If only a guarantee that is not lent stops a head, have all the lender's clusters drain of that resource."""
     cdef int64_t buffer[MAX_AXES]
     cdef const int64_t* quota = effective_remaining(s, request.queue, buffer)
     cdef const int64_t* available = available_on(s, choice.cluster)
@@ -154,7 +154,7 @@ cdef int _reserve_beside_lenders(
     if refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short) == NONE:
         return 0
     for cluster in range(s.tables.clusters.used):
-        if cluster != choice.cluster and share_a_lender(s, cluster, choice.cluster):
+        if share_a_lender(s, cluster, choice.cluster):
             new = _next_shared(s, request.queue, head, cluster)
             new.spare = slab_extend(&s.reservations.vectors, s.axes.count)
             for axis in range(s.axes.count):
