@@ -4,7 +4,7 @@
 # the file of `_engine/api/` that has its name. `clear` starts it over, as a restore needs.
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.explain.why cimport Why
@@ -12,6 +12,7 @@ from vecsched._engine.fit.view cimport Choice, FitView, UsableClusters
 from vecsched._engine.gate.request cimport PlacementRequest
 from vecsched._engine.state.clusters cimport ClusterState, Node, Worker
 from vecsched._engine.state.core cimport Core
+from vecsched._engine.state.node_views cimport PodView
 from vecsched._engine.state.queues cimport AxisSet, ClusterList, Head, Nomination, QueueState, QuotaNode
 from vecsched._engine.state.work cimport (
     Action, FitPredicate, HeadState, InternedDemand, OrderKey, PendingClass, PodSetPlan, TreapNode,
@@ -79,6 +80,7 @@ cdef class RuntimeHistory:
 cdef class NodeGroups:
     cdef object catalog
     cdef bint has_nodes  # some nodes are tracked, or have been
+    cdef dict shapes  # the number of each pod shape
     cdef int32_t kinds, width
     cdef const int32_t* first  # the first group of each kind, and then one past the last group
     cdef const int32_t* model
@@ -255,6 +257,7 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1
 cdef int size_buffers_for_quotas(Core* s) except -1
 cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept
 cdef void close_cluster(ClusterState* c) noexcept
+cdef void drop_views(Core* s) noexcept nogil
 
 # fleet
 cdef int32_t keep_assignments(Core* s, const Slab* found) except -2 nogil
@@ -264,16 +267,24 @@ cdef bint update_node_maxima(Core* s, int32_t node_id) noexcept nogil
 cdef void index_node(Core* s, int32_t node_id) noexcept nogil
 cdef void unindex_node(Core* s, int32_t node_id) noexcept nogil
 cdef int32_t neighbour_of(const Core* s, int32_t node_id, bint after) noexcept nogil
+cdef void log_node(Core* s, int32_t node_id, uint64_t stamp_change) noexcept nogil
 cdef int64_t* lane_above(const Core* s, int32_t level, int32_t leaf) noexcept nogil
 cdef int64_t cluster_key(const Core* s, int32_t cluster, bint upper) noexcept nogil
 cdef void drop_cluster_index(Core* s) noexcept
 cdef int32_t freest_worker(Core* s, ClusterState* c) except -1 nogil
+cdef int sum_lending_totals(Core* s) except -1 nogil
 cdef double fair_share(const Core* s, int32_t quota_id, double weight) noexcept nogil
 
 # fit
 cdef int64_t pods_on_cluster(
     const Core* s, const PodSetPlan* plan, int32_t model, int32_t cluster, int32_t state
 ) noexcept nogil
+cdef PodView* counts_view(
+    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, int32_t kind, uint64_t ignored
+) noexcept nogil
+cdef PodView* times_view(
+    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, bint by_prediction
+) except NULL nogil
 cdef int32_t refusing_lender(
     const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view,
     AxisSet* short,
@@ -311,9 +322,9 @@ cdef void count_unfinished(Core* s, Action* action, int32_t change) noexcept nog
 cdef void keep_run(Core* s, Action* action) noexcept nogil
 
 # accounting
-cdef void invalidate_shadow_times(Core* s, int64_t until_us) noexcept nogil
 cdef void availability_changed(Core* s, int32_t cluster, bint grew, int64_t until_us) noexcept nogil
 cdef void fleet_changed(Core* s) noexcept nogil
+cdef void quota_changed(Core* s) noexcept nogil
 cdef void mark_shares_stale(Core* s) noexcept nogil
 cdef void resize_worker(Core* s, Worker* worker, int64_t slots) noexcept nogil
 cdef void note_outside_event(Core* s) noexcept nogil

@@ -15,7 +15,7 @@ from libc.stdint cimport (
     INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 
 from vecsched._engine.containers.basics cimport *
@@ -29,6 +29,7 @@ from vecsched._engine.state.clusters cimport *
 from vecsched._engine.state.constants cimport *
 from vecsched._engine.state.core cimport *
 from vecsched._engine.state.dirty cimport *
+from vecsched._engine.state.node_views cimport *
 from vecsched._engine.state.queues cimport *
 from vecsched._engine.state.work cimport *
 from vecsched._engine.fleet.amounts cimport *
@@ -66,19 +67,26 @@ include "_engine/state/lifetime.pxi"
 
 include "_engine/fleet/assignments.pxi"
 include "_engine/fleet/node_index.pxi"
+include "_engine/fleet/node_work.pxi"
 include "_engine/fleet/cluster_rank.pxi"
 include "_engine/fleet/cluster_index.pxi"
 include "_engine/fleet/workers.pxi"
 include "_engine/fleet/guarantees.pxi"
+include "_engine/fleet/lending_totals.pxi"
 include "_engine/fleet/shares.pxi"
 include "_engine/fleet/queue_order.pxi"
 
 include "_engine/fit/scorers.pxi"
 include "_engine/fit/node_fit.pxi"
+include "_engine/fit/pod_views.pxi"
+include "_engine/fit/pod_counts.pxi"
+include "_engine/fit/soonest_pods.pxi"
+include "_engine/fit/candidates.pxi"
 include "_engine/fit/packing.pxi"
 include "_engine/fit/lending.pxi"
 include "_engine/fit/unlent_nodes.pxi"
 include "_engine/fit/model_choices.pxi"
+include "_engine/fit/empty_fits.pxi"
 include "_engine/fit/fit.pxi"
 include "_engine/fit/feasibility.pxi"
 
@@ -99,6 +107,7 @@ include "_engine/accounting/attempts.pxi"
 include "_engine/accounting/lifecycle.pxi"
 
 include "_engine/lookahead/projection.pxi"
+include "_engine/lookahead/node_shadow.pxi"
 include "_engine/lookahead/shadow_time.pxi"
 include "_engine/lookahead/deadlock.pxi"
 
@@ -111,6 +120,7 @@ include "_engine/policy/reservations.pxi"
 include "_engine/policy/start.pxi"
 include "_engine/policy/nominations.pxi"
 include "_engine/policy/preemptor.pxi"
+include "_engine/policy/victim_nodes.pxi"
 include "_engine/policy/victim_list.pxi"
 include "_engine/policy/victims.pxi"
 include "_engine/policy/preemption.pxi"

@@ -78,6 +78,8 @@ RULES = [
     "within chooses",
     "spread_by decides",
     "gang packs in another order",
+    "head reserves the soonest nodes",
+    "the soonest nodes do not suffice",
     "head reserves the closest nodes",
     "overdue head reserves every node",
     "capacity is not lent",

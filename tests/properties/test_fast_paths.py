@@ -100,6 +100,6 @@ def test_the_comparison_with_the_model_reaches_every_short_cut():
         for _ in range(120):
             getattr(scenario, pick(MOVES))()
             taken |= Counter(cold.short_cut_counts(scenario.pair.engine))
-        if len(taken) == 3:
+        if len(taken) == 4:
             break
-    assert set(taken) == {"express_turns", "shadow_cache_hits", "fast_forwards"}
+    assert set(taken) == {"express_turns", "shadow_cache_hits", "fast_forwards", "soonest_plans"}

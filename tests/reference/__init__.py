@@ -17,6 +17,7 @@ are remembered. Keep it easy to check against the pages, even where that is slow
     lending       what is kept idle for guarantees that are not lent
     shares        dominant shares and past use
     victims       whom an action may evict
+    soonest       which nodes are free for a head first
     reservations  what a blocked head keeps from the actions after it
     later_heads   which actions behind a head reserve too
     warm          which pool a warm action enters

@@ -20,14 +20,16 @@ class Packer:
         self.taken = Amounts()
 
     def suits(self, node, pods, model):
-        world, nodes, kind = self.world, self.nodes[node], self.capacities[0].scene.kind
+        kind = self.capacities[0].scene.kind
+        return self.has_shape(node, pods, model) and self.world.takes_pods(self.cluster, node, kind)
+
+    def has_shape(self, node, pods, model):
+        nodes = self.nodes[node]
         if nodes not in self.cluster.hardware.carrying(pods) or model not in (None, nodes.model):
             return False
         if gpus_of(pods) and nodes.model not in self.cluster.hardware.models(pods):
             return False
-        if any(label not in nodes.labels for label in (pods.within, pods.spread_by) if label):
-            return False
-        return world.takes_pods(self.cluster, node, kind)
+        return all(label in nodes.labels for label in (pods.within, pods.spread_by) if label)
 
     def has(self, node, name):
         return (

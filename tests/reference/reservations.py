@@ -25,6 +25,7 @@ from reference.amounts import (
 from reference.gate import Gate, best_cluster, choose, choosing_order, every_model_choice
 from reference.guarantees import Borrowed, has_idle_guarantee, lowest_guarantor, protectors
 from reference.nodes import ClosestPacker, Packer
+from reference.soonest import beside_soonest_nodes, soonest_place
 from reference.things import Action
 from vecsched.model.accelerators import allows
 
@@ -324,8 +325,11 @@ def _reserve(gate, reservation, head_state, among):
     clusters = [cluster for cluster in usable if not gate.fits_now(cluster)] or usable
     world.fired["head leaves out a reserved cluster"] += len(clusters) < len(usable)
     quota = world.full_quota(gate.queue) if reservation.short_of_quota else world.quota_remaining(gate.queue)
-    shadow, gone, cluster, models = _shadow(gate, clusters) or (
-        (None, None, *(_closest(gate, clusters, quota) or _closest(gate, usable, quota)))
+    soonest = soonest_place(gate, clusters, gate.queue.policy == "predictive_backfill")
+    shadow, gone, cluster, models = (
+        soonest
+        or _shadow(gate, clusters)
+        or ((None, None, *(_closest(gate, clusters, quota) or _closest(gate, usable, quota))))
     )
     world.fired["no shadow time" if shadow is None else "shadow time"] += 1
     if shadow is None and assignments_of(models):
@@ -345,7 +349,9 @@ def _reserve(gate, reservation, head_state, among):
             reservation.trusts_predictions = world.now <= head_state.first_shadow
             world.fired["first shadow time has passed"] += not reservation.trusts_predictions
         reservation.spare_quota = world.quota_remaining(gate.queue, gone).less(gate.quota_need(models))
-        reservation.spare_capacity[cluster] = world.available(cluster, gone).less(needs[cluster])
+        then = world.available(cluster, gone)
+        then = beside_soonest_nodes(cluster, then) if soonest else then
+        reservation.spare_capacity[cluster] = then.less(needs[cluster])
         return needs
     kept = (
         {cluster: _available_on_its_nodes(world, cluster, needs[cluster])}
@@ -368,7 +374,11 @@ def _shadow(gate, clusters):
     """Return the shadow time, the actions that have ended by then, the cluster and the models, or None."""
     world = gate.world
     predicts = gate.queue.policy == "predictive_backfill"
-    ends = {a: end for a in world.in_flight() if (end := a.expected_end(world.now, predicts)) is not None}
+    ends = {
+        a: max(end, world.now)
+        for a in world.in_flight()
+        if (end := a.due_end(world.now, predicts)) is not None
+    }
     for moment in sorted({world.now, *ends.values()}):
         gone = [action for action, end in ends.items() if end <= moment]
         for cluster in clusters:

@@ -75,12 +75,12 @@ class Action:
         """What identifies the action's run. An action without `run` is a run of its own."""
         return self if self.run is None else self.run
 
-    def expected_end(self, now, predicted):
-        """Return when an action in flight should end, or None if nothing says so."""
+    def due_end(self, now, predicted):
+        """Return when an action in flight should end, or should have ended, or None if nothing says so."""
         if predicted and self.expectation is not None and self.placed_at + self.expectation > now:
             return self.placed_at + self.expectation
         limit = self.options.max_runtime
-        return None if limit is None else max(now, self.placed_at + limit)
+        return None if limit is None else self.placed_at + limit
 
 
 class PastUse(NamedTuple):

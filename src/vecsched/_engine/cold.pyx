@@ -3,7 +3,8 @@
 They need the structs, but not inlining, so they are an extension of their own, compiled with less optimisation.
 """
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memcmp, memset
 
 from vecsched._core cimport *
@@ -18,6 +19,7 @@ from vecsched._engine.state.clusters cimport *
 from vecsched._engine.state.constants cimport *
 from vecsched._engine.state.core cimport *
 from vecsched._engine.state.dirty cimport *
+from vecsched._engine.state.node_views cimport *
 from vecsched._engine.state.queues cimport *
 from vecsched._engine.state.work cimport *
 from vecsched._engine.fleet.amounts cimport *
@@ -69,4 +71,5 @@ include "check/basics.pxi"
 include "check/counts.pxi"
 include "check/charges.pxi"
 include "check/indexes.pxi"
+include "check/caches.pxi"
 include "check/validate.pxi"

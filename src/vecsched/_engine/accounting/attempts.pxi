@@ -19,6 +19,12 @@ cdef inline ActionList* list_in_flight(Core* s, const Action* action) noexcept n
     return &cluster_at(s, action.cluster).preemptible if demand_of(s, action).preemptible else NULL
 
 
+cdef inline void count_if_evictable(Core* s, const Action* action, int64_t sign) noexcept nogil:
+    """Call this for an action that joins or leaves the list that `list_in_flight` gives."""
+    if action.state != STOPPING and keeps_lending_totals(s):
+        count_evictable(s, action, sign)
+
+
 cdef inline int _count_attempt(
     Core* s, int32_t action_id, Action* action, QueueState* q, ClusterState* c
 ) except -1 nogil:
@@ -49,6 +55,9 @@ cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
         count_preemptible_pods(s, &charge, 1)
     if listed:
         list_append(s, listed, action_id)
+        count_if_evictable(s, action, 1)
+    if action.assignments != NONE:
+        expect_end_on_nodes(s, action_id)
     if action.extra != NONE:
         if pool_of(s, action) != NONE:
             count_in_pool(s, pool_of(s, action), 1, s.clock.now_us)
@@ -63,6 +72,9 @@ cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
     cdef int64_t until_us = limit_end_of(action)
     if listed:
         list_remove(s, listed, action)
+        count_if_evictable(s, action, -1)
+    if action.assignments != NONE:
+        remove_node_work(s, id_of(s, action))
     if action.extra != NONE:
         set_pinned(s, action, False)
         if pool_of(s, action) != NONE:

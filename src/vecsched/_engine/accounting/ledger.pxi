@@ -22,7 +22,13 @@ cdef inline void availability_changed(Core* s, int32_t cluster, bint grew, int64
 
 cdef void fleet_changed(Core* s) noexcept nogil:
     """Take note of a change of configuration that may bear on any pending action."""
+    s.timeline.fleet_epoch += 1
     mark_all_backlogs_stale(s)
+    invalidate_shadow_times(s, NEVER)
+
+
+cdef void quota_changed(Core* s) noexcept nogil:
+    s.timeline.quota_epoch += 1
     invalidate_shadow_times(s, NEVER)
 
 
@@ -30,12 +36,18 @@ cdef void _charge_nodes(Core* s, const InternedDemand* demand, int32_t at, int64
     while at != NONE:
         add_assignment(s, <int64_t*>s.ledger.node_available, demand, assignment_at(s, at), -sign)
         reindex_node(s, assignment_at(s, at).node, sign < 0)
+        log_charge(s, demand, assignment_at(s, at), sign)
         at = assignment_at(s, at).next
 
 
 cdef inline void apply_charge(Core* s, const Charge* charge, int64_t sign, int64_t until_us) noexcept nogil:
     """Apply a charge, or with `sign` -1 give it back. `until_us` is when it would end, or would have ended."""
+    cdef bint is_lending = keeps_lending_totals(s) and charge.queue != NONE
+    if is_lending:
+        add_lending_terms(s, charge.queue, -1)
     add_to_totals(s, Accounts(<int64_t*>s.ledger.quota_remaining, <int64_t*>s.ledger.available, NULL), charge, -sign)
+    if is_lending:
+        add_lending_terms(s, charge.queue, 1)
     if charge.assignments != NONE:
         _charge_nodes(s, charge.demand, charge.assignments, sign)
     availability_changed(s, charge.cluster, sign < 0, until_us)

@@ -34,6 +34,7 @@ cdef int stop_action(Core* s, int32_t action_id, uint8_t cause) except -1 nogil:
         ensure_extra(s, action).stop_order = next_stop_order(s)
         if listed:
             list_remove(s, listed, action)
+            count_if_evictable(s, action, -1)
         action.state = STOPPING
         list_append(s, &s.timeline.stopping, action_id)
     if _severity_of(cause) > _severity_of(action.cause):

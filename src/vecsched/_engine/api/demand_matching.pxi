@@ -9,7 +9,7 @@ cdef enum:
 @cython.auto_pickle(False)
 cdef class NodeGroups:
     def __cinit__(self, catalog):
-        self.catalog, self.shared = catalog, {}
+        self.catalog, self.shared, self.shapes = catalog, {}, {}
         self.kinds, self.width = len(catalog.first) - 1, catalog.size.shape[1]
         self.first, self.model = <int32_t*>address_of(catalog.first), <int32_t*>address_of(catalog.model)
         self.count, self.size = <int64_t*>address_of(catalog.count), <int64_t*>address_of(catalog.size)
@@ -158,7 +158,23 @@ cdef const int32_t* _label_values(NodeGroups groups, label, list keep) except? N
     return <const int32_t*>address_of(values)
 
 
-cdef int _plan_pod_sets(InternedDemand* demand, DemandStorage storage, NodeGroups groups, list pod_sets) except -1:
+cdef int64_t _next_serial(Core* s) noexcept:
+    s.settings.last_serial += 1
+    return s.settings.last_serial
+
+
+cdef int64_t _shape_of(Core* s, NodeGroups groups, tuple key) except -1:
+    """Number a pod shape. Forgetting the numbers only keeps later pod sets from sharing the views of earlier ones."""
+    if key not in groups.shapes:
+        if len(groups.shapes) >= VIEW_BUCKETS:
+            groups.shapes.clear()
+        groups.shapes[key] = _next_serial(s)
+    return groups.shapes[key]
+
+
+cdef int _plan_pod_sets(
+    Core* s, InternedDemand* demand, DemandStorage storage, NodeGroups groups, list pod_sets
+) except -1:
     """Fill in what the packer needs."""
     cdef bytearray plans = bytearray(max(demand.plan_count, 1) * sizeof(PodSetPlan))
     cdef list keep = [plans]
@@ -171,6 +187,7 @@ cdef int _plan_pod_sets(InternedDemand* demand, DemandStorage storage, NodeGroup
         requests = np.array(source.requests, np.int64)
         keep += requests, pods.matches
         plan.count, plan.request_count = pods.count, pods.request_count
+        plan.shape = _shape_of(s, groups, (requests.tobytes(), pods.matches, source.within, source.spread_by))
         plan.requests = <AxisAmount*>address_of(requests)
         plan.match = <const uint8_t*>PyBytes_AS_STRING(pods.matches)
         plan.within = _label_values(groups, source.within, keep)
@@ -188,9 +205,9 @@ cdef int match_demand(Core* s, InternedDemand* demand, DemandStorage storage, No
     """Fill in what depends on the fleet."""
     cdef list pod_sets = [_MatchedPods(groups, plan) for plan in storage.blueprint.pod_sets]
     if groups.has_nodes:
-        _plan_pod_sets(demand, storage, groups, pod_sets)
+        _plan_pod_sets(s, demand, storage, groups, pod_sets)
         size_buffers_for_demand(s, storage.demand.pod_count)
-    demand.routing = NULL
+    demand.routing, demand.serial = NULL, _next_serial(s)
     if storage.clusters is not None or storage.prefer:
         key = storage.clusters, storage.prefer
         if key not in groups.shared:

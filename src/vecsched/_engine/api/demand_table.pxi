@@ -28,6 +28,8 @@ cdef class DemandTable:
             build_cluster_index(self.s, list(self.fleet.cluster_ids.values()))
         if self.fleet.lenders_changed:
             self.fleet.rebuild_lending_groups()
+        if not lending_totals_hold(self.s):
+            sum_lending_totals(self.s)
         return update_backlogs(self.s)
 
     cdef int rematch(self) except -1:

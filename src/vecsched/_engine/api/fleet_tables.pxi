@@ -94,7 +94,8 @@ cdef class FleetTables:
         for clusters, lenders in self.lending_groups:
             at = slab_extend(&s.tables.lending_groups, 1)
             lending_group_at(s, at)[0] = LendingGroup(
-                ClusterList(<int32_t*>address_of(clusters), len(clusters)), <int32_t*>address_of(lenders), len(lenders)
+                ClusterList(<int32_t*>address_of(clusters), len(clusters)), <int32_t*>address_of(lenders),
+                len(lenders), 0, 0,
             )
         fleet_changed(s)
         self.lenders_changed = False

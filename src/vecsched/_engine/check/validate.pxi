@@ -12,6 +12,9 @@ def validate(Engine e):
     check_preemption(e.s)
     for cluster in e.fleet.cluster_ids.values():
         check_node_indexes(e.s, cluster_at(e.s, cluster))
+    check_node_work(e.s)
+    check_views(e.s, list(e.demands.ids.values()))
+    check_lending_totals(e.s)
     check_cluster_index(e.s)
     check_backlogs(e.s)
 
@@ -27,5 +30,5 @@ def short_cut_counts(Engine e):
     enter(e)
     return {
         "express_turns": e.s.tick.express_turns, "shadow_cache_hits": e.s.projection.cache_hits,
-        "fast_forwards": e.s.projection.fast_forwards,
+        "fast_forwards": e.s.projection.fast_forwards, "soonest_plans": e.s.projection.soonest_plans,
     }

@@ -52,6 +52,7 @@ def put_cluster(Engine e, config):
     e.fleet.clusters_changed()
     cluster_at(e.s, cluster).is_known = len(config.nodes) > 0 or config.capacity is not None
     cluster_at(e.s, cluster).tracks_nodes = tracks_nodes
+    cluster_at(e.s, cluster).caps_capacity = config.capacity is not None
     put_nodes(e, cluster, config.nodes if tracks_nodes else ())
     e.journal.mark_dirty("cluster", config.name)
 
@@ -111,6 +112,7 @@ def put_cluster_external(Engine e, str name, tuple parts):
     enter(e)
     e.demands.need_axes(list(taken_by(*parts)))
     e.fleet.layout.put_external(name, parts)
+    cluster_at(e.s, e.fleet.cluster_ids[name]).has_external_usage = any(taken_by(*parts).values())
     availability_changed(e.s, e.fleet.cluster_ids[name], True, NEVER)
     note_outside_event(e.s)
     e.journal.mark_dirty("cluster", name)

@@ -11,7 +11,7 @@ cdef int32_t find_or_add_node(Engine e, int32_t cluster, str name) except -1:
     cdef Node* node = node_at(e.s, node_id)
     memset(node, 0, sizeof(Node))
     node.cluster, node.healthy = cluster, True
-    node.group = node.model = node.worker = node.last_reservation = node.first_victim = NONE
+    node.group = node.model = node.worker = node.last_reservation = node.last_shared = node.first_victim = NONE
     put_item(e.fleet.names.nodes, node_id, name)
     ids[name] = node_id
     return node_id
@@ -56,6 +56,8 @@ cdef int _retire_nodes(Engine e, int32_t cluster) except -1:
         e.journal.mark_deleted("node", (e.fleet.names.clusters[cluster], name))
         if node_at(s, node_id).refcount == 0:
             del ids[name]
+            free(node_at(s, node_id).work)
+            node_at(s, node_id).work = NULL
             slab_free(&s.tables.nodes, node_id)
     return 0
 
@@ -93,7 +95,7 @@ cdef int put_nodes(Engine e, int32_t cluster, groups) except -1:
     for name in externals:
         _set_external(e, cluster, name, None)
     fleet.names = fleet.names.copy()
-    listed = []
+    listed, group_starts = [], [0]
     for number, group in enumerate([each for each in groups if each.count]):
         node_ids = [find_or_add_node(e, cluster, name) for name in names_of_nodes(group)]
         model = fleet.layout.model_axis(group)
@@ -101,11 +103,14 @@ cdef int put_nodes(Engine e, int32_t cluster, groups) except -1:
             node = node_at(s, node_id)
             node.group, node.model, node.ordinal = number, model, len(listed)
             listed.append(node_id)
+        group_starts.append(len(listed))
         if fleet.layout.put_nodes(node_ids, group.resources):
             fleet.bind()
-    fleet.node_lists[cluster] = np.array(listed, np.int32)
+    fleet.node_lists[cluster] = np.array(listed + group_starts, np.int32)
     cluster_at(s, cluster).nodes = <const int32_t*>address_of(fleet.node_lists[cluster])
     cluster_at(s, cluster).node_count = len(listed)
+    cluster_at(s, cluster).group_starts = cluster_at(s, cluster).nodes + <int32_t>len(listed)
+    cluster_at(s, cluster).group_count = len(group_starts) - 1
     _retire_nodes(e, cluster)
     for name, used in externals.items():
         if find_node(e, cluster, name) != NONE:
@@ -121,6 +126,7 @@ def put_node_external(Engine e, str cluster_name, str name, used):
     unindex_node(e.s, node_id)
     _set_external(e, cluster, name, used)
     index_node(e.s, node_id)
+    log_node(e.s, node_id, 1)
     availability_changed(e.s, cluster, True, NEVER)
     note_outside_event(e.s)
 

@@ -56,7 +56,7 @@ cdef int32_t _put_quota(Engine e, owner, dict ids) except -1:
         e.fleet.bind()
     quota_at(e.s, quota_id).caps_models = len(owner.max_accelerators) > 0
     mark_quota_dirty(e.s, quota_id)
-    invalidate_shadow_times(e.s, NEVER)
+    quota_changed(e.s)
     note_outside_event(e.s)
     return quota_id
 
@@ -158,6 +158,7 @@ cdef int _remove_quota(Engine e, int32_t quota_id) except -1:
     _move_under(e, quota_id, NONE)
     quota_at(e.s, quota_id).past.own_half_life_us = quota_at(e.s, quota_id).past.half_life_us = 0
     e.fleet.removed_queues.append(quota_id)
+    quota_changed(e.s)
     note_outside_event(e.s)
     return 0
 

@@ -14,6 +14,7 @@ cdef extern from * nogil:
     """
     const int64_t NEVER  # a time after every other, or a duration or count without a limit
     const int64_t NO_TIME  # a time before every other, which stands for one that is not set
+    int leading_zeros "__builtin_clz"(uint32_t value)
     void prefetch "__builtin_prefetch"(const void* address)
 
 

@@ -79,10 +79,18 @@ cdef int list_explained_clusters(Core* s, const Action* action, UsableClusters* 
     return list_usable(s, demand_of(s, action), action.queue, &s.scratch.explained_clusters, usable)
 
 
-cdef int _why_refused(Core* s, const Action* action, const PlacementRequest* request, Why* why) except -1 nogil:
-    """Say why the gate refuses an action even without reservations."""
+cdef bint is_refused(Core* s, const Action* action) noexcept nogil:
+    """Tell whether the gate refuses an action even without reservations."""
+    cdef PlacementRequest request = request_for(s, action, HONOR_NONE)
+    return not could_start(s, &request)
+
+
+cdef int why_refused(Core* s, const Action* action, Why* why) except -1 nogil:
+    """Say why an action `is_refused`. Unlike the rest, this needs the nominations not to be charged."""
+    cdef PlacementRequest own = request_for(s, action, HONOR_NONE)
+    cdef const PlacementRequest* request = &own
     cdef UsableClusters usable
-    charge_nominations(s, -1)
+    why[0] = _why(NO_REASON, NONE, NONE)
     list_explained_clusters(s, action, &usable)
     if usable.short_of_quota:
         why.reason = ACTION_CONCURRENCY if remaining_of(s, action.queue)[SLOTS] < 1 else QUEUE_RESOURCES
@@ -94,7 +102,6 @@ cdef int _why_refused(Core* s, const Action* action, const PlacementRequest* req
         why.is_deadlock = parents_fragment(s, request.demand, action.queue, usable.clusters)
     elif s.timeline.parents and why.reason != RESERVED:
         why.is_deadlock = only_parents_hold(s, request.demand, action.queue, usable.clusters)
-    charge_nominations(s, 1)
     return 0
 
 
@@ -151,7 +158,10 @@ cdef int _why_ordinary(Core* s, const Action* action, int32_t extra_honor, Why* 
         return 0
     # 2. It does not fit, whatever the reservations.
     if usable.short_of_quota or not could_start(s, &request):
-        return _why_refused(s, action, &request, why)
+        charge_nominations(s, -1)
+        why_refused(s, action, why)
+        charge_nominations(s, 1)
+        return 0
     # 3. The search for backfill candidates stopped before it.
     if is_past_depth and head.mode == BACKFILL:
         why[0] = _why(BEHIND_HEAD, action.queue, NONE)

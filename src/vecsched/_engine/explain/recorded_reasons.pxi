@@ -15,16 +15,39 @@ cdef int _record_reason(Core* s, Action* action) except -1 nogil:
     return 0 if why.reason == NO_REASON else _store_reason(s, action, reported_reason(&why))
 
 
+cdef int _record_heads(Core* s) except -1 nogil:
+    """Those that do not fit are explained without the nominations, which are given back once for all of them."""
+    cdef Slab* refused = &s.scratch.refused_heads
+    cdef Action* action
+    cdef Why why
+    cdef int32_t queue, action_id
+    refused.used = 0
+    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
+        action_id = queue_at(s, queue).head.action
+        if action_id == NONE:
+            continue
+        action = action_at(s, action_id)
+        if skip_reason(s, action) == NO_REASON and not is_warm(s, demand_of(s, action), queue) and is_refused(s, action):
+            append_int(refused, action_id)
+        else:
+            _record_reason(s, action)
+    if refused.used:
+        charge_nominations(s, -1)
+        for action_id in ints(refused)[:refused.used]:
+            why_refused(s, action_at(s, action_id), &why)
+            _store_reason(s, action_at(s, action_id), reported_reason(&why))
+        charge_nominations(s, 1)
+    return 0
+
+
 cdef int record_reasons(Core* s) except -1 nogil:
     """Record why each nominee and each first head waits, and each action classified since the last tick."""
     cdef Action* action
     cdef PendingClass* group
-    cdef int32_t i, queue, action_id
+    cdef int32_t i, action_id
     for i in range(s.reservations.nominations.used):
         _store_reason(s, action_at(s, nomination_at(s, i).action), PREEMPTING)
-    for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
-        if queue_at(s, queue).head.action != NONE:
-            _record_reason(s, action_at(s, queue_at(s, queue).head.action))
+    _record_heads(s)
     for action_id in ints(&s.pending.newly_classified)[:s.pending.newly_classified.used]:
         action = action_at(s, action_id)
         if action.state != PENDING or action.class_id == NONE:

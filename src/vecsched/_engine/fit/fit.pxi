@@ -46,7 +46,7 @@ cdef bint _packs_beside_lenders(
     return True
 
 
-cdef inline bint fits_in_detail(
+cdef inline bint _work_out_detail(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
 ) noexcept nogil:
     if s.tables.lending_groups.used and view.queue != NONE:
@@ -54,6 +54,22 @@ cdef inline bint fits_in_detail(
             return False
         return not cluster_at(s, cluster).tracks_nodes or _packs_beside_lenders(s, demand, cluster, models, view)
     return not cluster_at(s, cluster).tracks_nodes or pack(s, demand, cluster, models, view)
+
+
+cdef inline bint fits_in_detail(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+) noexcept nogil:
+    """Tell whether lending and the nodes allow a demand with given models."""
+    cdef int32_t queue = view.queue if s.tables.lending_groups.used else NONE
+    cdef EmptyFit* known = NULL
+    cdef bint is_known = False
+    if view.state in (AS_BUILT, EMPTY) and view.out == NULL and view.rank == NULL:
+        known = find_empty_fit(s, demand, cluster, models, queue, view.state, &is_known)
+    if known == NULL:
+        return _work_out_detail(s, demand, cluster, models, view)
+    if not is_known:
+        known.fits = _work_out_detail(s, demand, cluster, models, view)
+    return known.fits
 
 
 cdef bint _accepts_models(

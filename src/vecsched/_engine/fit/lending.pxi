@@ -50,74 +50,69 @@ cdef int64_t _amount_in_group(const Core* s, const LendingGroup* group, int64_t 
     return amount
 
 
-cdef inline int32_t _first_evictable(const Core* s, int32_t cluster) noexcept nogil:
-    return cluster_at(s, cluster).preemptible.first if cluster_at(s, cluster).healthy else NONE
-
-
-cdef int64_t _evictable(
-    const Core* s, const LendingGroup* group, int32_t queue, int64_t axis, int64_t need
-) noexcept nogil:
-    """Return how much of an axis preemptible work holds beyond its queues' guarantees, once `queue` has `need`."""
-    cdef int64_t* totals = longs(&s.scratch.evictable_totals)
-    cdef const Action* action
-    cdef const AxisAmount* guarantee
-    cdef int64_t borrowed, in_all = 0
-    cdef int32_t cluster, action_id
-    # 1. Sum the preemptible work of each queue.
-    for cluster in group.clusters.items[:group.clusters.count]:
-        action_id = _first_evictable(s, cluster)
-        while action_id != NONE:
-            action = action_at(s, action_id)
-            totals[action.queue] += charge_on(s, demand_of(s, action), models_of(action), axis)
-            action_id = action.next
-    # 2. Cap each sum at what the queue borrows. Going through the same actions again finds just the queues that
-    #    have a sum, and leaves the totals at zero.
-    for cluster in group.clusters.items[:group.clusters.count]:
-        action_id = _first_evictable(s, cluster)
-        while action_id != NONE:
-            action = action_at(s, action_id)
-            if totals[action.queue]:
-                guarantee = guarantee_on(s, action.queue, axis)
-                borrowed = used_by(s, action.queue, axis) + need * (action.queue == queue)
-                in_all += min(totals[action.queue], max(borrowed - (guarantee.amount if guarantee else 0), 0))
-                totals[action.queue] = 0
-            action_id = action.next
-    return in_all
-
-
-cdef int32_t _lender_left_short(
+cdef int64_t _sum_idle_guarantees(
     const Core* s, const LendingGroup* group, const InternedDemand* demand, const FitView* view, int64_t axis,
-    int64_t need,
+    int64_t* recoverable,
 ) noexcept nogil:
-    """Return the first queue that keeps some of an axis idle, if taking `need` would leave too little, or NONE."""
-    cdef int64_t idle, named, kept = 0, recoverable = 0
-    cdef int32_t lender, lend, first = NONE
-    if need <= idle_guarantee(s, view.queue, axis, view.state):
-        return NONE
+    """Return how much of an axis the other lenders keep from a demand, and write how much of that may be borrowed."""
+    cdef int64_t idle, kept = 0
+    cdef int32_t lender
     for lender in group.lenders[:group.lender_count]:
-        lend = quota_at(s, lender).lend
-        if lender == view.queue or (lend == LEND_PREEMPTIBLE and demand.preemptible):
-            continue
-        idle = idle_guarantee(s, lender, axis, view.state)
-        named = guarantee_on(s, lender, axis).axis if idle else axis
-        if named != axis:
-            idle = min(idle, _amount_in_group(s, group, named, view.state))  # other models are of no use to it
+        idle = _kept_by(s, group, lender, demand, view, axis)
         kept = min(kept + idle, UNLIMITED >> 1)
-        recoverable = min(recoverable + idle * (lend == LEND_PREEMPTIBLE), kept)
-        if idle and first == NONE:
-            first = lender
-    cdef int64_t short = kept + need - _amount_in_group(s, group, axis, view.state) if kept else 0
+        recoverable[0] = min(recoverable[0] + idle * (quota_at(s, lender).lend == LEND_PREEMPTIBLE), kept)
+    return kept
+
+
+cdef inline int64_t _kept_by(
+    const Core* s, const LendingGroup* group, int32_t lender, const InternedDemand* demand, const FitView* view,
+    int64_t axis,
+) noexcept nogil:
+    if lender == view.queue or (quota_at(s, lender).lend == LEND_PREEMPTIBLE and demand.preemptible):
+        return 0
+    cdef int64_t idle = idle_guarantee(s, lender, axis, view.state)
+    cdef int64_t named = guarantee_on(s, lender, axis).axis if idle else axis
+    # Other models are of no use to a queue that is guaranteed one.
+    return idle if named == axis else min(idle, _amount_in_group(s, group, named, view.state))
+
+
+cdef inline int64_t kept_from(
+    const Core* s, int32_t column, const InternedDemand* demand, const FitView* view, int64_t* recoverable
+) noexcept nogil:
+    """Do what `_sum_idle_guarantees` does, from the running totals if the question is about the present."""
+    cdef const LendingTotal* total = lending_total_at(s, column)
+    recoverable[0] = 0
+    if total.must_visit_lenders or not view.state & AT_PRESENT:
+        return _sum_idle_guarantees(s, lending_group_at(s, total.group), demand, view, total.axis, recoverable)
+    cdef int64_t own = idle_of(s, view.queue, column)
+    cdef bint is_own_lent = quota_at(s, view.queue).lend == LEND_PREEMPTIBLE
+    if not demand.preemptible:
+        recoverable[0] = total.lent_to_preemptible - own * is_own_lent
+    return total.not_lent - own * (not is_own_lent) + recoverable[0]
+
+
+cdef inline bint _leaves_too_little(
+    const Core* s, int32_t column, const InternedDemand* demand, const FitView* view, int64_t need
+) noexcept nogil:
+    cdef const LendingTotal* total = lending_total_at(s, column)
+    cdef int64_t recoverable
+    cdef int64_t kept = kept_from(s, column, demand, view, &recoverable)
+    if kept == 0 or need <= idle_guarantee(s, view.queue, total.axis, view.state):
+        return False
+    cdef int64_t short = kept + need - _amount_in_group(s, lending_group_at(s, total.group), total.axis, view.state)
     if 0 < short <= recoverable and view.state & AT_PRESENT:
-        short -= _evictable(s, group, view.queue, axis, need)
-    return first if short > 0 else NONE
+        short -= total.evictable - evictable_of(s, view.queue, column, 0) + evictable_of(s, view.queue, column, need)
+    return short > 0
 
 
-cdef inline bint group_has_cluster(const LendingGroup* group, int32_t wanted) noexcept nogil:
-    cdef int32_t cluster
-    for cluster in group.clusters.items[:group.clusters.count]:
-        if cluster == wanted:
-            return True
-    return False
+cdef int32_t _first_keeper(
+    const Core* s, const LendingGroup* group, const InternedDemand* demand, const FitView* view, int64_t axis
+) noexcept nogil:
+    cdef int32_t lender
+    for lender in group.lenders[:group.lender_count]:
+        if _kept_by(s, group, lender, demand, view, axis):
+            return lender
+    return NONE
 
 
 cdef bint share_a_lender(const Core* s, int32_t one, int32_t other) noexcept nogil:
@@ -137,20 +132,20 @@ cdef int32_t refusing_lender(
     Unless `short` is NULL, every axis on which that is so is added to it.
     """
     cdef const LendingGroup* group
-    cdef int32_t at, axis, lender, first = NONE
+    cdef int32_t at, column, axis, first = NONE
     cdef int64_t need
     for at in range(s.tables.lending_groups.used):
         group = lending_group_at(s, at)
         if not group_has_cluster(group, cluster):
             continue
-        for axis in range(s.axes.count):
-            need = 0 if axis == SLOTS else charge_on(s, demand, models, axis)
-            lender = _lender_left_short(s, group, demand, view, axis, need) if need else NONE
-            if lender != NONE and short == NULL:
-                return lender
-            if lender != NONE:
+        for column in range(group.first_total, group.first_total + group.total_count):
+            axis = lending_total_at(s, column).axis
+            need = charge_on(s, demand, models, axis)
+            if need and _leaves_too_little(s, column, demand, view, need):
+                first = _first_keeper(s, group, demand, view, axis) if first == NONE else first
+                if short == NULL:
+                    return first
                 add_axis(short, axis)
-                first = lender if first == NONE else first
     return first
 
 

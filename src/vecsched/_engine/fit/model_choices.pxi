@@ -20,6 +20,11 @@ cdef inline void begin_model_choices(
     choices.number = _MAX_MODEL_CHOICES if at == NONE or is_barred_from(demand, cluster) else 0
 
 
+cdef inline bint is_at_limit(const ModelChoices* choices) noexcept nogil:
+    """Tell whether the choice in hand is the last that will be made, whether or not there are more."""
+    return choices.number == _MAX_MODEL_CHOICES
+
+
 cdef bint next_model_choice(ModelChoices* choices) noexcept nogil:
     """Write the next choice to `models`, or return False. Its number has a digit for each pod set, lowest first."""
     cdef const int32_t* table = choices.table

@@ -3,6 +3,7 @@
 cdef struct Packing:  # one pod set on one cluster
     const FitView* view
     const ClusterState* cluster
+    int32_t cluster_id
     const PodSetPlan* plan
     int32_t model  # the GPU model that the pod set has been given, or NONE for any
     # A node has its row of `base`, plus `change_sign` times its row of `change` unless that is NULL.
@@ -12,7 +13,7 @@ cdef struct Packing:  # one pod set on one cluster
 
 
 cdef inline void begin_packing(const Core* s, Packing* p, int32_t cluster, const FitView* view) noexcept nogil:
-    p.view, p.cluster = view, cluster_at(s, cluster)
+    p.view, p.cluster, p.cluster_id = view, cluster_at(s, cluster), cluster
     p.base, p.change, p.change_sign = s.ledger.node_capacity, NULL, 1
     if view.state & COUNTS_WORK:
         p.base = s.ledger.node_available
@@ -28,11 +29,15 @@ cdef inline int64_t amount_on_node(const Core* s, const Packing* p, int32_t node
     return row_of(s, p.base, node_id)[axis] + (p.change_sign * row_of(s, p.change, node_id)[axis] if p.change else 0)
 
 
-cdef inline bint _suits(const Core* s, const Packing* p, const Node* node) noexcept nogil:
-    cdef int32_t group = p.cluster.first_group + node.group
-    if p.plan.match[group] != SUITS or (p.model != NONE and node.model != p.model):
+cdef inline bint group_suits(const PodSetPlan* plan, int32_t group, int32_t model, int32_t wanted) noexcept nogil:
+    """Tell whether a pod set may use a node group of the catalog that has a model, if it wants one or with NONE any."""
+    if plan.match[group] != SUITS or (wanted != NONE and model != wanted):
         return False
-    if (p.plan.within and p.plan.within[group] == NONE) or (p.plan.spread_by and p.plan.spread_by[group] == NONE):
+    return not ((plan.within and plan.within[group] == NONE) or (plan.spread_by and plan.spread_by[group] == NONE))
+
+
+cdef inline bint _suits(const Core* s, const Packing* p, const Node* node) noexcept nogil:
+    if not group_suits(p.plan, p.cluster.first_group + node.group, node.model, p.model):
         return False
     if p.view.state & COUNTS_HEALTH and not is_in_service(s, p.cluster, node):
         return False
@@ -59,8 +64,7 @@ cdef inline int64_t pods_on_node(
         amount = amounts[i] - (taken[requests[i].axis] if taken else 0)
         if amount < requests[i].amount:
             return 0
-        if wanted > 1:
-            wanted = min(wanted, amount // requests[i].amount)
+        wanted = at_most(wanted, amount, requests[i].amount)
     return wanted
 
 

@@ -10,15 +10,6 @@ cdef enum:
     _MAX_ORDERS = 8  # of the pod sets, that are tried
 
 
-cdef inline NodeCandidate* _candidates(const Core* s) noexcept nogil:
-    return <NodeCandidate*>s.packer.candidates.data
-
-
-cdef inline void _add_candidate(Core* s, NodeCandidate candidate) noexcept nogil:
-    _candidates(s)[s.packer.candidates.used] = candidate
-    s.packer.candidates.used += 1
-
-
 cdef inline bint _is_better(const NodeCandidate* a, const NodeCandidate* b) noexcept nogil:
     if a.round != b.round:
         return a.round < b.round
@@ -36,52 +27,6 @@ cdef inline void _sift_candidate(NodeCandidate* heap, int32_t count, int32_t at)
     heap[at] = moved
 
 
-cdef inline bint _rank_candidate(Core* s, const Packing* p, NodeCandidate* candidate) noexcept nogil:
-    """Rank a node for the next pod. Return False if it is ruled out."""
-    cdef const int64_t* taken = row_of(s, s.packer.node_taken, candidate.node)
-    if p.view.rank:
-        candidate.tiebreak = node_at(s, candidate.node).ordinal
-        return p.view.rank(s, p.view.context, p.plan, candidate)
-    best_fit_key(
-        node_at(s, candidate.node), amount_on_node(s, p, candidate.node, GPU) - taken[GPU],
-        amount_on_node(s, p, candidate.node, CPU) - taken[CPU], &candidate.key, &candidate.tiebreak,
-    )
-    return True
-
-
-cdef int64_t _search_subtree(Core* s, const Packing* p, int32_t node_id, int64_t wanted) noexcept nogil:
-    """List the best nodes of a subtree until they can take `wanted` pods, and return how many are still wanted."""
-    cdef const int64_t* minimum = &p.plan.minimum[0]
-    cdef const Node* node
-    cdef int64_t pods
-    while node_id != NONE and wanted > 0:
-        node = node_at(s, node_id)
-        if (
-            (node.most[CPU] < minimum[CPU]) | (node.most[MEMORY] < minimum[MEMORY])
-            | (node.most[DISK] < minimum[DISK]) | (node.most[GPU] < minimum[GPU])
-        ):
-            break
-        if node.left != NONE:
-            wanted = _search_subtree(s, p, node.left, wanted)
-        pods = pods_on_node(s, p, node_id, p.plan.count, NULL) if wanted > 0 else 0
-        if pods:
-            _add_candidate(s, NodeCandidate(0, node.key, node.tiebreak, node_id, <int32_t>pods))
-        node_id, wanted = node.right, wanted - pods
-    return wanted
-
-
-cdef inline void _list_by_index(Core* s, const Packing* p) noexcept nogil:
-    cdef int32_t at = p.cluster.first_node_index
-    cdef const NodeIndex* index
-    while at != NONE:
-        index = node_index_at(s, at)
-        # The index of the nodes without GPUs comes first, and each of them is a better fit than any other node.
-        if (p.model == NONE or p.model == index.model) and _search_subtree(s, p, index.root, p.plan.count) <= 0:
-            if p.model == index.model:
-                return
-        at = index.next
-
-
 cdef inline int64_t* _count_of(const Core* s, const Packing* p, const int32_t* values, int32_t node_id) noexcept nogil:
     """Return the counter for the node's value of a label."""
     return longs(&s.packer.label_counts) + values[p.cluster.first_group + node_at(s, node_id).group]
@@ -90,7 +35,7 @@ cdef inline int64_t* _count_of(const Core* s, const Packing* p, const int32_t* v
 cdef void _clear_counts(Core* s, const Packing* p, const int32_t* values) noexcept nogil:
     cdef int32_t i
     for i in range(s.packer.candidates.used):
-        _count_of(s, p, values, _candidates(s)[i].node)[0] = 0
+        _count_of(s, p, values, candidates_of(s)[i].node)[0] = 0
 
 
 cdef void _keep_one_value(Core* s, const Packing* p) noexcept nogil:
@@ -99,7 +44,7 @@ cdef void _keep_one_value(Core* s, const Packing* p) noexcept nogil:
     That is the value whose nodes can take the fewest pods that are still enough, which leaves larger ones whole.
     If the nodes have yet to be freed, it is the value that has the best node.
     """
-    cdef NodeCandidate* candidates = _candidates(s)
+    cdef NodeCandidate* candidates = candidates_of(s)
     cdef const int64_t* best = NULL
     cdef const int64_t* pods
     cdef int32_t i, best_at = 0, kept = 0
@@ -129,26 +74,17 @@ cdef void _list_by_scan(Core* s, const Packing* p) noexcept nogil:
     for node_id in p.cluster.nodes[:p.cluster.node_count]:
         candidate.node = node_id
         candidate.pods = <int32_t>pods_on_node(s, p, node_id, wanted, row_of(s, s.packer.node_taken, node_id))
-        if candidate.pods and _rank_candidate(s, p, &candidate):
-            _add_candidate(s, candidate)
+        if candidate.pods and rank_candidate(s, p, &candidate):
+            add_candidate(s, candidate)
     if p.plan.within:
         _keep_one_value(s, p)
     if p.plan.spread_by:
         _clear_counts(s, p, p.plan.spread_by)
 
 
-cdef inline void _add_to_trial(Core* s, int32_t node_id, int32_t plan, int32_t pods) noexcept nogil:
-    cdef PodAssignment* next = assignments_in(&s.packer.trial) + s.packer.trial.used
-    if s.packer.trial.used and (next - 1).node == node_id and (next - 1).plan == plan:
-        (next - 1).pods += pods
-    else:
-        next[0] = PodAssignment(NONE, node_id, plan, pods)
-        s.packer.trial.used += 1
-
-
 cdef inline bint _assign_pods(Core* s, const Packing* p, int32_t plan, bint records_taken) noexcept nogil:
     """Give each pod of a set the best candidate, and tell whether all got one."""
-    cdef NodeCandidate* heap = _candidates(s)
+    cdef NodeCandidate* heap = candidates_of(s)
     cdef int32_t i, pods, count = s.packer.candidates.used
     cdef int64_t wanted = p.plan.count
     # A node that is the best fit for one pod is also the best for the next, until it is full.
@@ -166,12 +102,12 @@ cdef inline bint _assign_pods(Core* s, const Packing* p, int32_t plan, bint reco
                 continue
             on_value[0] += 1
         pods = 1 if one_by_one else <int32_t>min(wanted, heap[0].pods)
-        _add_to_trial(s, heap[0].node, plan, pods)
+        add_to_found(&s.packer.trial, heap[0].node, plan, pods)
         if records_taken:
             add_pods(writable_row(s, s.packer.node_taken, heap[0].node), p.plan, pods)
         wanted, heap[0].pods = wanted - pods, heap[0].pods - pods
         if wanted:
-            if not (heap[0].pods and _rank_candidate(s, p, heap)):
+            if not (heap[0].pods and rank_candidate(s, p, heap)):
                 count -= 1
                 heap[0] = heap[count]
             _sift_candidate(heap, count, 0)
@@ -190,7 +126,8 @@ cdef bint _pack_by_scan(Core* s, Packing* p, const InternedDemand* demand, const
             p.plan = &demand.plans[order[at]]
             p.model = models[order[at]] if order[at] < demand.gpu_set_count else NONE
             s.packer.candidates.used = 0
-            _list_by_scan(s, p)
+            if not list_from_indexes(s, p):
+                _list_by_scan(s, p)
             if not _assign_pods(s, p, order[at], True):
                 break
             at += 1
@@ -218,7 +155,8 @@ cdef bint pack(
     if view.state == NOW and view.rank == NULL and _is_one_free_set(demand):
         p.plan, p.model = demand.plans, models[0] if demand.gpu_set_count else NONE
         s.packer.trial.used = s.packer.candidates.used = 0
-        _list_by_index(s, &p)
+        if not list_from_indexes(s, &p):
+            _list_by_scan(s, &p)
         packed = _assign_pods(s, &p, 0, False)
     elif is_as_built and view.out == NULL and _is_one_free_set(demand):
         return True  # the table of the demand's predicate has already said so

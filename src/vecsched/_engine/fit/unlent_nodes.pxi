@@ -99,15 +99,18 @@ cdef int32_t fragmented_lender(
 ) noexcept nogil:
     """Return a queue whose idle guarantee a demand's pods would break into unusable pieces, or NONE."""
     cdef const LendingGroup* group
-    cdef int32_t at, axis, keeper, lender
-    cdef int64_t need
+    cdef int32_t at, column, axis, keeper, lender
+    cdef int64_t need, lent
     for at in range(s.tables.lending_groups.used):
         group = lending_group_at(s, at)
         if not group_has_cluster(group, cluster):
             continue
-        for axis in range(s.axes.count):
-            need = 0 if axis == SLOTS else charge_on(s, demand, models, axis)
+        for column in range(group.first_total, group.first_total + group.total_count):
+            axis = lending_total_at(s, column).axis
+            need = charge_on(s, demand, models, axis)
             if need <= idle_guarantee(s, view.queue, axis, view.state) or not _is_only_on_nodes(s, group, axis):
+                continue
+            if not lending_total_at(s, column).must_visit_lenders and not kept_from(s, column, demand, view, &lent):
                 continue
             keeper = first_lender(s, group, view, axis, LEND_NONE)
             if keeper != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, False):

@@ -100,6 +100,24 @@ cdef inline void add_to_quota(
         add_model_and_caps(s, vector, models[i], sign * demand.gpus[i])
 
 
+cdef inline bint requests_any(const PodSetPlan* plan, const int64_t* vector) noexcept nogil:
+    """Tell whether a vector is above zero on any axis that a pod requests."""
+    cdef int32_t i
+    for i in range(plan.request_count):
+        if vector[plan.requests[i].axis] > 0:
+            return True
+    return False
+
+
+cdef inline int64_t at_most(int64_t pods, int64_t amount, int64_t request) noexcept nogil:
+    """Return how many of some pods an amount can take. Division is slow, so this avoids it where one fits."""
+    return min(pods, 1 if amount - request < request or pods == 1 else amount // request)
+
+
+cdef inline int32_t model_of_plan(const InternedDemand* demand, const int16_t* models, int32_t plan) noexcept nogil:
+    return models[plan] if plan < demand.gpu_set_count else NONE
+
+
 cdef inline void add_pods(int64_t* vector, const PodSetPlan* plan, int64_t pods) noexcept nogil:
     cdef int32_t i
     for i in range(plan.request_count):

@@ -19,6 +19,15 @@ cdef inline void free_assignments(Core* s, int32_t* first) noexcept nogil:
         slab_free(&s.tables.assignments, at)
 
 
+cdef inline void add_to_found(Slab* found, int32_t node_id, int32_t plan, int32_t pods) noexcept nogil:
+    cdef PodAssignment* next = assignments_in(found) + found.used
+    if found.used and (next - 1).node == node_id and (next - 1).plan == plan:
+        (next - 1).pods += pods
+    else:
+        next[0] = PodAssignment(NONE, node_id, plan, pods)
+        found.used += 1
+
+
 cdef void add_found_pods(
     const Core* s, int64_t* nodes, const InternedDemand* demand, const Slab* found, int64_t sign
 ) noexcept nogil:

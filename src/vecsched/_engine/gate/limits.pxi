@@ -231,11 +231,30 @@ cdef inline const int64_t* quota_available_to(
     return remaining
 
 
+cdef inline int32_t next_on_node(const Core* s, int32_t node_id, int32_t queue, int32_t after) noexcept nogil:
+    """Go through the reservations on a node that concern a queue: the shared ones, and then the rest of its own.
+
+    Hundreds of heads may reserve the same node, each for its own queue alone, so those must not be visited.
+    """
+    cdef const NodeReservation* last = NULL if after == NONE else node_reservation_at(s, after)
+    cdef int32_t at
+    if last and not last.is_shared:
+        at = last.earlier
+    else:
+        at = last.earlier_shared if last else node_at(s, node_id).last_shared
+        if at != NONE:
+            return at
+        at = node_at(s, node_id).last_reservation if may_have_own_reservation(queue_at(s, queue)) else NONE
+    while at >= queue_at(s, queue).first_node_reservation:
+        if node_reservation_at(s, at).queue == queue and not node_reservation_at(s, at).is_shared:
+            return at
+        at = node_reservation_at(s, at).earlier
+    return NONE
+
+
 cdef inline bint uses_node_spare(
     const Core* s, const NodeReservation* reservation, const PlacementRequest* request
 ) noexcept nogil:
-    if not (reservation.is_shared or reservation.queue == request.queue):
-        return False
     return outlasts(request, &head_of_reservation(s, reservation.queue, reservation.later_head).window)
 
 
@@ -248,11 +267,12 @@ cdef void lower_to_node_spares(
     cdef const Head* head
     cdef AxisSet borrowed
     cdef int64_t axis
-    cdef int32_t i, at = node_at(s, node_id).last_reservation
+    cdef int32_t i, at = next_on_node(s, node_id, request.queue, NONE)
     cdef bint binds_all
     while at != NONE:
         reservation = node_reservation_at(s, at)
-        head, at = head_of_reservation(s, reservation.queue, reservation.later_head), reservation.earlier
+        head = head_of_reservation(s, reservation.queue, reservation.later_head)
+        at = next_on_node(s, node_id, request.queue, at)
         if not (uses_node_spare(s, reservation, request) and honors_head(s, request, reservation.queue, head)):
             continue
         binds_all = not _passes_by_guarantee(s, request, reservation.queue, head, &borrowed)

@@ -26,7 +26,7 @@ cdef void clear_projection(Core* s) noexcept nogil:
         memset(writable_row(s, s.projection.leaving, i), 0, s.axes.stride * sizeof(int64_t))
         quota_at(s, i).is_projected = False
     s.projection.changed_nodes.used = s.projection.changed_quotas.used = 0
-    s.projection.stopping_tick = 0
+    s.projection.stopping_tick, s.projection.version = 0, s.projection.version + 1
     s.projection.counted_demand, s.projection.epoch = NULL, s.projection.epoch + 1
 
 
@@ -94,6 +94,7 @@ cdef void _project_nodes(Core* s, const InternedDemand* demand, int32_t at, int6
     cdef const PodAssignment* assignment
     cdef Node* node
     cdef bint is_counted
+    s.projection.version += 1
     while at != NONE:
         assignment = assignment_at(s, at)
         node, at = node_at(s, assignment.node), assignment.next
@@ -204,15 +205,6 @@ cdef inline const Action* end_next_action(Core* s) except NULL nogil:
     visit_end(s, heap, 2 * at + 2)
     project_end(s, action, 1)
     return action
-
-
-cdef int load_projection(Core* s, int32_t cluster, const int64_t* available, const int64_t* quota) except -1 nogil:
-    """Set one cluster's row and the quota, as a cached shadow time left them. All else is then meaningless."""
-    s.projection.stopping_tick = 0
-    slab_ensure(&s.projection.available, <int64_t>s.tables.clusters.used * s.axes.stride)
-    memcpy(_projected_row(s, cluster), available, s.axes.count * sizeof(int64_t))
-    memcpy(s.projection.quota_remaining, quota, s.axes.count * sizeof(int64_t))
-    return 0
 
 
 cdef inline void begin_planned_choice(Core* s, Choice* choice) noexcept nogil:

@@ -3,7 +3,7 @@
 #
 # Ending the work in flight in order costs as much as there is of it, so two short cuts spare most of that. Both rest
 # on a demand that fits still fitting after more has ended. Greedy packing and lending do not promise that, so with
-# tracked nodes or lending groups neither is used.
+# tracked nodes or lending groups neither is used. `node_shadow.pxi` has the short cut for tracked nodes.
 #
 # 1. The cache. Starting or finishing an action that ends before the shadow time changes nothing from that time on,
 #    and cannot let the head fit sooner. While only such actions come and go, the last answer stands.
@@ -18,6 +18,11 @@ cdef inline bint _is_of_this_head(const Core* s, const Head* head) noexcept nogi
     return head.cached_shadow != NULL and head.cached_shadow.head_seq == action_at(s, head.action).seq
 
 
+cdef inline void _keep_shadow_amounts(Core* s, const int64_t* available, const int64_t* quota) noexcept nogil:
+    memcpy(s.projection.shadow_available, available, s.axes.count * sizeof(int64_t))
+    memcpy(s.projection.shadow_quota, quota, s.axes.count * sizeof(int64_t))
+
+
 cdef bint _use_cache(Core* s, const InternedDemand* demand, const Head* head, Choice* choice) except -1 nogil:
     cdef CachedShadow* cached = head.cached_shadow
     if not _is_of_this_head(s, head) or cached.tick != s.tick.number - 1 or cached.axis_count != s.axes.count:
@@ -26,7 +31,7 @@ cdef bint _use_cache(Core* s, const InternedDemand* demand, const Head* head, Ch
         return False
     if cached.demand != demand or cached.cluster != head.state.cluster:
         return False
-    load_projection(s, cached.cluster, _cached_vectors(cached), _cached_vectors(cached) + s.axes.count)
+    _keep_shadow_amounts(s, _cached_vectors(cached), _cached_vectors(cached) + s.axes.count)
     memcpy(choice.models, cached.models, demand.gpu_set_count * sizeof(int16_t))
     choice.cluster, cached.tick = cached.cluster, s.tick.number
     s.projection.cache_hits += 1
@@ -59,15 +64,20 @@ cdef int _end_subtree(Core* s, int32_t heap, int64_t at, int64_t until_us) excep
     return visit_end(s, heap, at)
 
 
+cdef int _skip_to(Core* s, int64_t time_us) except -1 nogil:
+    """Move a projection that has just begun to a time, without a test after each end."""
+    advance_projection(s, time_us)
+    s.projection.frontier.size = 0
+    _end_subtree(s, 0, 0, time_us)
+    return _end_subtree(s, 1, 0, time_us)
+
+
 cdef bint _fast_forward(
     Core* s, const InternedDemand* demand, ClusterList clusters, int64_t last_shadow_us, Choice* choice
 ) except -1 nogil:
     """Move the projection to shortly before the last shadow time. Return False if the head fits by then."""
     # Stopping a 32nd of the way short allows for a shadow time that has come a little closer, and leaves few ends.
-    advance_projection(s, last_shadow_us - 1 - (last_shadow_us - s.clock.now_us) // 32)
-    s.projection.frontier.size = 0
-    _end_subtree(s, 0, 0, s.projection.time_us)
-    _end_subtree(s, 1, 0, s.projection.time_us)
+    _skip_to(s, last_shadow_us - 1 - (last_shadow_us - s.clock.now_us) // 32)
     s.projection.fast_forwards += 1
     return not choose_then(s, demand, clusters, NONE, choice)
 
@@ -105,23 +115,64 @@ cdef int64_t _end_work_until_it_fits(
     return s.projection.time_us
 
 
+cdef int64_t _shadow_on_nodes(
+    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, int32_t favorite, int64_t soonest_us,
+    Choice* choice,
+) except? -1 nogil:
+    """Find the shadow time of a demand that `soonest_place` has given a lower bound and a place."""
+    cdef int64_t available[MAX_AXES]
+    cdef int64_t buffer[MAX_AXES]
+    cdef bint by_prediction = queue_at(s, queue).config.policy.uses_predictions
+    cdef bint has_nodes = soonest_us != NO_TIME and has_soonest_nodes(s, demand, choice, soonest_us, by_prediction)
+    cdef int64_t time_us = max(soonest_us, s.clock.now_us)
+    cdef FitView view = view_of(FUTURE, queue)
+    # 1. Where nodes are all that the demand can lack, nothing need be projected.
+    if has_nodes and only_nodes_matter(s, demand, queue, choice):
+        totals_beside_soonest_nodes(s, choice.cluster, available)
+        _keep_shadow_amounts(s, available, effective_remaining(s, queue, buffer))
+        s.projection.soonest_plans += 1
+        return time_us
+    # 2. Otherwise the quota, the totals and lending are checked at that time.
+    begin_projection(s, queue, by_prediction)
+    _skip_to(s, time_us)
+    if has_nodes:
+        totals_beside_soonest_nodes(s, choice.cluster, available)
+        if fits_as_chosen(s, demand, choice, available, s.projection.quota_remaining, &view):
+            _keep_shadow_amounts(s, available, s.projection.quota_remaining)
+            return time_us
+    # 3. The search goes on from there, with the nodes that fit best.
+    if not choose_then(s, demand, clusters, favorite, choice):
+        time_us = _end_work_until_it_fits(s, demand, clusters, favorite, choice)
+    if time_us != NEVER:
+        _keep_shadow_amounts(s, projected_on(s, choice.cluster), s.projection.quota_remaining)
+    return time_us
+
+
 cdef int64_t shadow_time(
     Core* s, const InternedDemand* demand, int32_t queue, Head* head, ClusterList clusters, bint are_all_usable,
     Choice* choice,
 ) except? -1 nogil:
     """Return when a head would first fit one of `clusters`, or NEVER, and write where to `choice`.
 
-    The projection's quota, and its row for the chosen cluster, are left as they are at that time.
+    What that cluster and the quota have at that time is left in `shadow_available` and `shadow_quota`.
     """
-    cdef QueueState* q = queue_at(s, queue)
-    cdef bint has_short_cuts = are_all_usable and s.tables.nodes.used == 0 and s.tables.lending_groups.used == 0
+    cdef bint by_prediction = queue_at(s, queue).config.policy.uses_predictions
+    cdef bint has_short_cuts = are_all_usable and s.tables.lending_groups.used == 0
+    cdef int64_t time_us
+    if s.tables.nodes.used:
+        time_us = soonest_place(s, demand, clusters, head.state.cluster, by_prediction, choice)
+        if time_us == NEVER:
+            return NEVER
+        return _shadow_on_nodes(s, demand, queue, clusters, head.state.cluster, time_us, choice)
     if has_short_cuts and _use_cache(s, demand, head, choice):
         return head.cached_shadow.time_us
-    begin_projection(s, queue, q.config.policy.uses_predictions)
+    begin_projection(s, queue, by_prediction)
     if has_short_cuts and _is_of_this_head(s, head) and head.cached_shadow.time_us > s.clock.now_us:
         if not _fast_forward(s, demand, clusters, head.cached_shadow.time_us, choice):
-            begin_projection(s, queue, q.config.policy.uses_predictions)
-    cdef int64_t time_us = _end_work_until_it_fits(s, demand, clusters, head.state.cluster, choice)
-    if has_short_cuts and time_us != NEVER:
-        _fill_cache(s, demand, head, choice)
+            begin_projection(s, queue, by_prediction)
+    time_us = _end_work_until_it_fits(s, demand, clusters, head.state.cluster, choice)
+    if time_us != NEVER:
+        _keep_shadow_amounts(s, projected_on(s, choice.cluster), s.projection.quota_remaining)
+        if has_short_cuts:
+            _fill_cache(s, demand, head, choice)
     return time_us

@@ -56,19 +56,31 @@ cdef int _reserve_node(Core* s, int32_t queue, const Head* head, int32_t node_id
     cdef int32_t axis, position = slab_extend(&s.reservations.vectors, s.axes.count)
     cdef int32_t index = slab_extend(&s.reservations.on_nodes, 1)
     cdef int64_t* spare = spare_at(s, position)
+    cdef QueueState* q = queue_at(s, queue)
+    if has_window:
+        available_on_node_at(s, node_id, head.window.until_us, q.config.policy.uses_predictions, spare)
     for axis in range(s.axes.count):
-        if has_window:
-            spare[axis] = available[axis] - needed[axis] + row_of(s, s.projection.node_freed, node_id)[axis]
-        else:
-            spare[axis] = max(available[axis] - needed[axis], 0)
+        spare[axis] = spare[axis] - needed[axis] if has_window else max(available[axis] - needed[axis], 0)
         if needed[axis] > max(available[axis], 0):
             add_axis(short_of, node.model if axis == GPU else axis)
         needed[axis] = 0
     node_reservation_at(s, index)[0] = NodeReservation(
-        node_id, queue, node.last_reservation, position, later_or_null(head), False
+        node_id, queue, position, node.last_reservation, NONE, later_or_null(head), False
     )
     node.last_reservation = index
+    if q.first_node_reservation > index or node_reservation_at(s, q.first_node_reservation).queue != queue:
+        q.first_node_reservation = index
     return 0
+
+
+cdef void share_node_reservations(Core* s, int32_t first) noexcept nogil:
+    """Have the reservations from `first` on bind other queues too."""
+    cdef NodeReservation* reservation
+    cdef int32_t at
+    for at in range(first, s.reservations.on_nodes.used):
+        reservation = node_reservation_at(s, at)
+        reservation.is_shared, reservation.earlier_shared = True, node_at(s, reservation.node).last_shared
+        node_at(s, reservation.node).last_shared = at
 
 
 cdef int reserve_chosen_nodes(
@@ -108,9 +120,9 @@ cdef void shrink_node_spares(Core* s, const PlacementRequest* request, const Cho
     cdef PodAssignment assignment
     cdef int32_t at
     for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
-        at = node_at(s, assignment.node).last_reservation
+        at = next_on_node(s, assignment.node, request.queue, NONE)
         while at != NONE:
             reservation = node_reservation_at(s, at)
             if uses_node_spare(s, reservation, request):
                 add_pods(spare_at(s, reservation.spare), &request.demand.plans[assignment.plan], -assignment.pods)
-            at = reservation.earlier
+            at = next_on_node(s, assignment.node, request.queue, at)

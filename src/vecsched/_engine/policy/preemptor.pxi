@@ -75,6 +75,14 @@ cdef inline void add_lacking_on_node(
             add_axis(out, node_at(s, node_id).model if axis == GPU else axis)
 
 
+cdef inline void lacking_on(const Core* s, int32_t node_id, const int64_t* needed, int64_t* out) noexcept nogil:
+    """Write by how much the projection leaves a node short of what is needed. `out` may be `needed` itself."""
+    cdef const int64_t* freed = row_of(s, s.projection.node_freed, node_id)
+    cdef int32_t axis
+    for axis in range(s.axes.count):
+        out[axis] = needed[axis] - available_on_node(s, node_id)[axis] - freed[axis] if needed[axis] else 0
+
+
 cdef void find_shortages_on_nodes(Core* s, const Preemptor* p, int32_t state, AxisSet* out) noexcept nogil:
     """Write what the action lacks on the nodes that have been chosen for it."""
     cdef PodAssignment assignment

@@ -17,11 +17,13 @@ cdef inline int32_t mode_of(const Core* s, const QueueState* q, const Head* head
 
 cdef void clear_reservations(Core* s) noexcept nogil:
     cdef Reservations* reservations = &s.reservations
+    cdef Node* node
     cdef int32_t i, tenant
     for i in range(reservations.shared.used):
         cluster_at(s, reservation_at(s, i).cluster).last_reservation = NONE
     for i in range(reservations.on_nodes.used):
-        node_at(s, node_reservation_at(s, i).node).last_reservation = NONE
+        node = node_at(s, node_reservation_at(s, i).node)
+        node.last_reservation = node.last_shared = NONE
     for i in ints(&reservations.overdue_queues)[:reservations.overdue_queues.used]:
         tenant = tenant_of(s, i)
         while tenant != NONE:
@@ -236,8 +238,8 @@ cdef int _set_spares(
     requested_by(s, demand, choice.cluster, choice.models, requested)
     if head.window.until_us != NO_TIME:
         for axis in range(s.axes.count):
-            quota[axis] = s.projection.quota_remaining[axis] - requested[axis]
-            on_cluster[axis] = projected_on(s, choice.cluster)[axis] - requested[axis]
+            quota[axis] = s.projection.shadow_quota[axis] - requested[axis]
+            on_cluster[axis] = s.projection.shadow_available[axis] - requested[axis]
         return 0
     remaining = effective_remaining(s, queue, buffer)
     for axis in range(s.axes.count):
@@ -253,7 +255,7 @@ cdef int _reserve_cluster(
 ) except -1 nogil:
     """Reserve the chosen models and nodes on a cluster, or with a NULL `choice` all that the head could use."""
     cdef AxisSet short_of
-    cdef int32_t i, first = s.reservations.on_nodes.used
+    cdef int32_t first = s.reservations.on_nodes.used
     cdef const int16_t* models = NULL
     if choice:
         models = &choice.models[0]
@@ -263,8 +265,7 @@ cdef int _reserve_cluster(
     elif assigns_nodes(s, cluster):
         reserve_every_node(s, request, head, cluster, &short_of)
     if may_share and _share_reservation(s, request, head, cluster, models, &short_of):
-        for i in range(first, s.reservations.on_nodes.used):
-            node_reservation_at(s, i).is_shared = True
+        share_node_reservations(s, first)
     return 0
 
 

@@ -1,5 +1,9 @@
 # The actions that might be evicted, the set that has been chosen so far, and what each node would need.
 
+cdef enum:
+    MAX_FOR_SUBSETS = 10  # candidates, of which every subset is tried
+
+
 cdef enum Strategy:
     HARMLESS_ONLY  # take only victims whose loss leaves their queue its guarantee
     HARMLESS_FIRST
@@ -48,46 +52,95 @@ cdef int _by_size(const void* first, const void* second) noexcept nogil:
     return _by_preference(first, second) if a == b else 1 if a < b else -1
 
 
-cdef int _add_preemptible(Core* s, int32_t cluster, Slab* out) except -1 nogil:
-    cdef const Action* action
-    cdef int32_t at, action_id = cluster_at(s, cluster).preemptible.last
-    while action_id != NONE:
-        action, at = action_at(s, action_id), slab_extend(out, 1)
-        (<Victim*>out.data)[at] = Victim(
-            action=action_id, queue=action.queue, priority=queue_at(s, action.queue).config.priority, guarantor=NONE,
-            is_chosen=False, is_harmful=False, placed_us=action.placed_us, seq=action.seq, size=0,
-        )
-        action_id = action.previous
+cdef inline void _sort(Slab* victims) noexcept nogil:
+    if victims.used:
+        qsort(victims.data, victims.used, sizeof(Victim), _by_preference)
+
+
+cdef int _add_victim(Core* s, int32_t action_id, Slab* out) except -1 nogil:
+    cdef const Action* action = action_at(s, action_id)
+    cdef int32_t at = slab_extend(out, 1)
+    (<Victim*>out.data)[at] = Victim(
+        action=action_id, queue=action.queue, priority=queue_at(s, action.queue).config.priority, guarantor=NONE,
+        is_chosen=False, is_harmful=False, placed_us=action.placed_us, seq=action.seq, size=0,
+    )
     return 0
 
 
-cdef int32_t list_victims(Core* s, const Preemptor* p, bint only_lower_priority) except -1 nogil:
-    """List the candidates in order of preference, and return how many there are.
+cdef int _add_preemptible(Core* s, int32_t cluster, Slab* out) except -1 nogil:
+    cdef int32_t action_id = cluster_at(s, cluster).preemptible.last
+    while action_id != NONE:
+        _add_victim(s, action_id, out)
+        action_id = action_at(s, action_id).previous
+    return 0
 
-    They are on the action's cluster, or on any if it is short of a tenant's quota. One tick may evict for thousands of
-    actions, so the sorted list is kept until something starts.
+
+cdef int _rank_on_cluster(Core* s, int32_t scope, Slab* ranked) except -1 nogil:
+    """Sort the preemptible actions of a cluster, or with NONE of all.
+
+    One tick may evict for thousands of actions, so the list is kept until something starts.
     """
-    cdef Slab* ranked = &s.scratch.ranked_victims
-    cdef int32_t i, scope = NONE if has_any_axis(&p.short_under_tenant[0]) else p.choice.cluster
     cdef RankedVictims wanted = RankedVictims(s.tick.number, s.outbox.placed.used, scope)
     cdef const RankedVictims* kept = &s.reservations.ranked_victims
+    cdef int32_t cluster
     if kept.tick != wanted.tick or kept.placements != wanted.placements or kept.cluster != wanted.cluster:
         s.reservations.ranked_victims, ranked.used = wanted, 0
-        for i in range(s.tables.clusters.used):
-            if scope in (NONE, i):
-                _add_preemptible(s, i, ranked)
-        if ranked.used:
-            qsort(ranked.data, ranked.used, sizeof(Victim), _by_preference)
+        for cluster in range(s.tables.clusters.used):
+            if scope in (NONE, cluster):
+                _add_preemptible(s, cluster, ranked)
+        _sort(ranked)
+    return 0
+
+
+cdef int _rank_on_nodes(Core* s, const Slab* nodes, Slab* ranked) except -1 nogil:
+    """Sort the preemptible actions that are on some nodes. One may be listed more than once."""
+    cdef NodeWork work
+    cdef int32_t node_id
+    s.reservations.ranked_victims.tick = ranked.used = 0
+    for node_id in ints(nodes)[:nodes.used]:
+        for work in node_at(s, node_id).work[:node_at(s, node_id).work_count]:
+            if demand_at(s, work.demand).preemptible:
+                _add_victim(s, work.action, ranked)
+    _sort(ranked)
+    return 0
+
+
+cdef inline bint _lacks_only_nodes(const Core* s, const Preemptor* p) noexcept nogil:
+    """Tell whether victims are of use only on the action's own nodes, and there are too many to try them all."""
+    cdef const ClusterState* c = cluster_at(s, p.choice.cluster)
+    if not (assigns_nodes(s, p.choice.cluster) and is_sum_of_nodes(c)) or c.charges - c.releases <= MAX_FOR_SUBSETS:
+        return False
+    if has_any_axis(&p.short_under_tenant[0]) or has_axis(&p.short_on_cluster, SLOTS):
+        return False
+    return s.tables.lending_groups.used == 0
+
+
+cdef int32_t list_victims(Core* s, const Preemptor* p) except -1 nogil:
+    """List the candidates in order of preference, and return how many there are.
+
+    They are on the nodes that the action might get, or else on its cluster, or on any if it lacks a tenant's quota.
+    """
+    cdef Slab* ranked = &s.scratch.ranked_victims
+    cdef Slab* nodes = &s.scratch.hopeful_nodes
+    cdef int32_t i, count = 0, queue = p.action.queue, priority = queue_at(s, queue).config.priority
+    cdef bint only_lower_priority = not could_be_entitled(s, p)
+    if only_lower_priority and lowest_preemptible_priority(s) >= priority:
+        return 0
+    if _lacks_only_nodes(s, p):
+        list_hopeful_nodes(s, p, only_lower_priority, nodes)
+        _rank_on_nodes(s, nodes, ranked)
+    else:
+        _rank_on_cluster(s, NONE if has_any_axis(&p.short_under_tenant[0]) else p.choice.cluster, ranked)
     cdef const Victim* victim = <const Victim*>ranked.data
-    cdef int32_t count = 0, queue = p.action.queue, priority = queue_at(s, queue).config.priority
     slab_ensure(&s.scratch.victims, ranked.used)
     slab_ensure(chosen_victims(s), ranked.used)
     for i in range(ranked.used):
         if only_lower_priority and victim[i].priority >= priority:
             break
         if victim[i].queue != queue and action_at(s, victim[i].action).state != STOPPING:
-            victim_at(s, count)[0] = victim[i]
-            count += 1
+            if i == 0 or victim[i].action != victim[i - 1].action:
+                victim_at(s, count)[0] = victim[i]
+                count += 1
     return count
 
 
@@ -209,22 +262,6 @@ cdef void add_victims_back(
     if p.is_behind_head and node_at(s, node_id).last_reservation != NONE:
         request = delayed_request(s, p, 0)
         lower_to_node_spares(s, &request, node_id, plan, amounts)
-
-
-cdef inline bint requests_any(const PodSetPlan* plan, const int64_t* lacking) noexcept nogil:
-    cdef int32_t i
-    for i in range(plan.request_count):
-        if lacking[plan.requests[i].axis] > 0:
-            return True
-    return False
-
-
-cdef inline void lacking_on(const Core* s, int32_t node_id, const int64_t* needed, int64_t* out) noexcept nogil:
-    """Write by how much the projection leaves a node short of what is needed. `out` may be `needed` itself."""
-    cdef const int64_t* freed = row_of(s, s.projection.node_freed, node_id)
-    cdef int32_t axis
-    for axis in range(s.axes.count):
-        out[axis] = needed[axis] - available_on_node(s, node_id)[axis] - freed[axis] if needed[axis] else 0
 
 
 cdef int32_t _count_victims_on(

@@ -11,7 +11,6 @@
 
 cdef enum:
     _MAX_PLANS = 8  # of nodes, for one strategy and one range of priorities
-    _MAX_FOR_SUBSETS = 10  # candidates
 
 
 cdef bint _each_borrows(Core* s, const Preemptor* p, const AxisSet* short_on_nodes, int32_t root) noexcept nogil:
@@ -256,9 +255,7 @@ cdef bint _could_all_suffice(Core* s, VictimSearch* search, int32_t count) noexc
 cdef bint choose_victims(Core* s, VictimSearch* search) except -1 nogil:
     """Tell whether an allowed set of victims was found. If so it is left chosen, with the action's nodes."""
     cdef const Preemptor* p = &search.preemptor
-    cdef AxisSet nothing
-    clear_axes(&nothing)
-    cdef int32_t listed = list_victims(s, p, not is_entitled(p, p.level_count - 1, &nothing))
+    cdef int32_t listed = list_victims(s, p)
     if listed == 0:
         return False
     if _try_by_priority(s, search, HARMLESS_ONLY, listed):
@@ -268,7 +265,7 @@ cdef bint choose_victims(Core* s, VictimSearch* search) except -1 nogil:
         return False
     if _try_by_priority(s, search, HARMLESS_FIRST, listed):
         return True
-    if listed <= _MAX_FOR_SUBSETS:
+    if listed <= MAX_FOR_SUBSETS:
         return _try_every_subset(s, search, listed)
     sort_victims_by_size(s, p, listed)
     return _try_strategy(s, search, LARGEST_FIRST, listed)

@@ -1,6 +1,6 @@
 # The structs that describe clusters, their tracked nodes and their workers. `work.pxd` has the conventions.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from vecsched._engine.containers.heap cimport Heap
 from vecsched._engine.containers.tournament cimport WinnerTree
@@ -17,6 +17,9 @@ cdef struct ClusterState:
     int32_t first_group  # of its kind, in the catalog
     const int32_t* nodes
     int32_t node_count
+    const int32_t* group_starts  # where each node group begins in `nodes`, and then `node_count`
+    int32_t group_count
+    bint caps_capacity, has_external_usage  # of the cluster as a whole, apart from its nodes
     int32_t first_node_index
     int32_t unhealthy_nodes
     int32_t node_workers  # connected workers that belong to one node each
@@ -43,6 +46,12 @@ cdef struct Worker:
     int64_t slots, used, parents, order
 
 
+# One pod set of an attempt, on one node.
+cdef struct NodeWork:
+    int32_t action, queue, demand, plan, pods
+    int64_t ends_us[2]  # when it is expected to end: by its limit, and by its prediction if that still stands
+
+
 # A tracked node.
 cdef struct Node:
     int32_t left, right, parent  # in the treap of its `NodeIndex`
@@ -52,11 +61,16 @@ cdef struct Node:
     int32_t cluster
     int32_t group  # among its cluster's; NONE once it has been removed, and is kept only because it is referred to
     int32_t ordinal, model, worker
-    int32_t last_reservation  # a `NodeReservation`
+    int32_t last_reservation, last_shared  # a `NodeReservation`, of all and of those that bind other queues
     int32_t first_victim  # a `VictimOnNode`, during a search for victims
     bint healthy
     bint is_projected  # its row of `Projection.node_freed` may be other than zero
     int64_t refcount  # pod assignments and workers
+    NodeWork* work
+    int32_t work_count, work_capacity
+    uint64_t stamp  # `fleet/node_work.pxi` explains it
+    int64_t logged_until  # one more than its last position in the `NodeLog`
+    int64_t listed_in  # the last of `Packer.listings` that looked at it apart from the index
 
 
 # A cluster's nodes that have one GPU model, or none, as a treap in best-fit order.

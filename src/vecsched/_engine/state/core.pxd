@@ -12,7 +12,8 @@ from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.containers.tournament cimport LoserTree
 from vecsched._engine.state.clusters cimport Scorer
 from vecsched._engine.state.constants cimport MAX_AXES, PREDICATE_COUNT
-from vecsched._engine.state.queues cimport RankedVictims
+from vecsched._engine.state.node_views cimport FitCaches, Lending, NodeLog
+from vecsched._engine.state.queues cimport Borrowers, RankedVictims
 from vecsched._engine.state.work cimport ActionList, InternedDemand
 
 
@@ -30,6 +31,7 @@ cdef struct Settings:
     bint use_workers
     bint is_plain  # the express path can serve this fleet
     bint allows_express  # false only in the tests that compare the express path with the general one
+    int64_t last_serial  # of a demand or a pod shape
     int32_t empty_demand  # the demand for a slot and nothing else
     Scorer cluster_scorer, node_scorer
 
@@ -105,6 +107,7 @@ cdef struct Timeline:
     int64_t eviction_round  # an action evicts at most once in each
     bint round_has_evictions  # so the next outside event begins another
     int64_t lowest_preemptible_priority  # NO_TIME if it must be worked out again
+    int64_t fleet_epoch, quota_epoch  # these grow when the clusters, or the queues and tenants, are changed
     bint shares_are_stale  # the configuration has changed since the shares were last recorded
 
 
@@ -131,6 +134,8 @@ cdef struct Packer:
     Slab trial  # the pod assignments of the attempt in hand
     Slab candidates
     Slab label_counts
+    Slab value_numbers  # by value of a label, while a view is laid out; zero at other times
+    int64_t listings
     int64_t* node_taken  # a matrix of what the attempt has taken of each node; zero between attempts
     int32_t failed_cluster, failed_node  # where a scorer failed in this tick, or NONE
 
@@ -147,13 +152,16 @@ cdef struct Projection:
     int64_t* node_freed  # a matrix of what has ended, by node
     Slab changed_quotas, changed_nodes  # the rows of those two that must be cleared
     int64_t epoch  # grows each time the projection starts over
+    int64_t version  # grows each time `node_freed` changes
     const InternedDemand* counted_demand  # the demand for which `pod_counts` is kept
     Slab pod_counts  # for each cluster and each of that demand's pod sets, how many pods its nodes could take
     int64_t stopping_tick  # the tick in which `project_stopping` began it, or 0
     int32_t last_stopping  # the last action that this has ended
     Slab base  # for such a projection, what the clusters had available when it was last brought up to date
-    int64_t cache_hits, fast_forwards  # for the tests, which check that these short cuts are exercised
+    int64_t cache_hits, fast_forwards, soonest_plans  # for the tests, which check that these short cuts are exercised
     int64_t quota_remaining[MAX_AXES]  # the least over the queue and its ancestors
+    int64_t shadow_available[MAX_AXES]  # on the chosen cluster, at the shadow time that was found last
+    int64_t shadow_quota[MAX_AXES]  # likewise
 
 
 # What heads keep from other work. All but the nominations last for one pass over the queues.
@@ -163,6 +171,7 @@ cdef struct Reservations:
     Slab vectors  # the spares, each of `axis_count` items
     int32_t axis_count
     RankedVictims ranked_victims
+    Borrowers borrowers
     int64_t reclaim_passes
     bint any_window  # some shared reservation has a backfill window
     bint exempts_children  # a head waits for parents to end, so their children ignore all reservations
@@ -199,7 +208,7 @@ cdef struct Scratch:
     Slab copied_pods  # the pod assignments that are handed to the caller
     Slab predicate_table  # the table of a `FitPredicate`, while it is built
     Slab infeasible_classes
-    Slab evictable_totals  # by queue; zero between uses
+    Slab refused_heads, hopeful_nodes
     Slab later_head_clusters  # the clusters among which a later head chooses
     Slab contested  # for each cluster of a queue's route, what its heads are short of
     Slab ranked_victims, victims, victims_on_nodes, chosen, best_victims
@@ -233,7 +242,10 @@ cdef struct Core:
     Tick tick  # owner: tick
     DirtyMarks dirty  # owner: state
     ClusterIndex cluster_index  # owner: fleet
+    NodeLog node_log  # owner: fleet
+    Lending lending  # owner: fleet
     Packer packer  # owner: fit
+    FitCaches caches  # owner: fit
     Axes axes  # owner: api
     Projection projection  # owner: lookahead
     Scratch scratch  # owner: any

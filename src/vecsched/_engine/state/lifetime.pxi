@@ -63,7 +63,8 @@ cdef int _open_scratch(Core* s) except -1:
     _open_slab(s, &s.scratch.copied_pods, sizeof(PodAssignment))
     _open_slab(s, &s.scratch.predicate_table, sizeof(int32_t))
     _open_slab(s, &s.scratch.infeasible_classes, sizeof(int32_t))
-    _open_slab(s, &s.scratch.evictable_totals, sizeof(int64_t))
+    _open_slab(s, &s.scratch.refused_heads, sizeof(int32_t))
+    _open_slab(s, &s.scratch.hopeful_nodes, sizeof(int32_t))
     _open_slab(s, &s.scratch.later_head_clusters, sizeof(int32_t))
     _open_slab(s, &s.scratch.contested, sizeof(AxisSet))
     _open_slab(s, &s.scratch.ranked_victims, sizeof(Victim))
@@ -116,7 +117,14 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.packer.trial, sizeof(PodAssignment))
     _open_slab(s, &s.packer.candidates, sizeof(NodeCandidate))
     _open_slab(s, &s.packer.label_counts, sizeof(int64_t))
+    _open_slab(s, &s.packer.value_numbers, sizeof(int64_t))
     s.packer.failed_cluster = NONE
+
+    _open_slab(s, &s.node_log.ring, sizeof(int32_t))
+    _open_slab(s, &s.lending.totals, sizeof(LendingTotal))
+    _open_slab(s, &s.lending.shares, sizeof(LendingShare))
+    _open_heap(s, &s.caches.soonest_nodes)
+    _open_heap(s, &s.caches.ends_on_node)
 
     _open_heap(s, &s.projection.frontier)
     _open_slab(s, &s.projection.available, sizeof(int64_t))
@@ -149,18 +157,26 @@ cdef int bind_matrices(Core* s, object layout) except -1:
 
 
 cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
-    """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next two."""
+    """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next three."""
     slab_ensure(&s.packer.candidates, s.tables.nodes.used)
     slab_ensure(&s.projection.changed_nodes, s.tables.nodes.used)
     heap_ensure(&s.scratch.nodes_by_amount, s.tables.nodes.used)
     slab_ensure(&s.packer.label_counts, group_count)
+    slab_ensure(&s.packer.value_numbers, group_count + 1)
+    heap_ensure(&s.caches.soonest_nodes, s.tables.nodes.used + 2)
+    while s.node_log.mask < max(s.tables.nodes.used, 1023):
+        s.node_log.mask = 2 * s.node_log.mask + 1
+    slab_ensure(&s.node_log.ring, s.node_log.mask + 1)
     return slab_ensure(&s.projection.pod_counts, <int64_t>s.tables.clusters.used * MAX_POD_SETS)
 
 
 cdef int size_buffers_for_quotas(Core* s) except -1:
     slab_ensure(&s.projection.changed_quotas, s.tables.quotas.used)
-    heap_ensure(&s.scratch.guarantee_remainders, s.tables.quotas.used)
-    return slab_ensure(&s.scratch.evictable_totals, s.tables.quotas.used)
+    return heap_ensure(&s.scratch.guarantee_remainders, s.tables.quotas.used)
+
+
+cdef int size_buffers_for_node(Core* s, int32_t work_count) except -1 nogil:
+    return heap_ensure(&s.caches.ends_on_node, work_count)
 
 
 cdef int size_buffers_for_demand(Core* s, int64_t pod_count) except -1:
@@ -191,6 +207,14 @@ cdef void close_cluster(ClusterState* c) noexcept:
     free(c.freest_workers.matches)
 
 
+cdef void drop_views(Core* s) noexcept nogil:
+    cdef int32_t at
+    for at in range(VIEW_BUCKETS if s.caches.view_count else 0):
+        free(s.caches.views[at])
+        s.caches.views[at] = NULL
+    s.caches.view_count, s.caches.view_bytes, s.caches.views_epoch = 0, 0, s.timeline.fleet_epoch
+
+
 cdef void close_core(Core* s) noexcept:
     """Free all that a `Core` owns, and fill it with zeros."""
     cdef int32_t i
@@ -201,6 +225,11 @@ cdef void close_core(Core* s) noexcept:
         _free_later_heads(queue_at(s, i).head.next)
     for i in range(s.tables.clusters.used):
         close_cluster(cluster_at(s, i))
+    for i in range(s.tables.nodes.used):
+        free(node_at(s, i).work)
+    drop_views(s)
+    free(s.caches.views)
+    free(s.caches.empty_fits)
     for i in range(s.buffers.slab_count):
         slab_close(s.buffers.slabs[i])
     for i in range(s.buffers.heap_count):

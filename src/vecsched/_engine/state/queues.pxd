@@ -166,6 +166,8 @@ cdef struct QueueState:
     QueueCounts counts
     QueueConfig config
     Head head
+    bint may_borrow  # as `Reservations.borrowers` last found
+    int32_t first_node_reservation  # none of its own comes before this in `Reservations.on_nodes`
     QueueStats stats
     BackfillSearch backfill
 
@@ -182,7 +184,8 @@ cdef struct SharedReservation:
 
 # The part of a head's reservation that is on one tracked node.
 cdef struct NodeReservation:
-    int32_t node, queue, earlier, spare
+    int32_t node, queue, spare
+    int32_t earlier, earlier_shared  # on the same node
     const Head* later_head  # as in `SharedReservation`
     bint is_shared  # it binds other queues too
 
@@ -200,6 +203,7 @@ cdef struct LendingGroup:
     ClusterList clusters
     const int32_t* lenders
     int32_t lender_count
+    int32_t first_total, total_count  # in `Lending.totals`
 
 
 # An action that might be evicted.
@@ -217,6 +221,12 @@ cdef struct RankedVictims:
     int64_t tick
     int32_t placements
     int32_t cluster  # NONE for all
+
+
+# How many queues may have preemptible work that borrows, and when they were counted.
+cdef struct Borrowers:
+    int64_t tick
+    int32_t placements, count
 
 
 # A possible victim's pods on one node.

@@ -27,6 +27,7 @@ cdef struct FitPredicate:
 # One pod set of a demand, as the packer needs it.
 cdef struct PodSetPlan:
     int64_t count
+    int64_t shape  # a number that it shares with the pod sets that differ from it at most in their count
     int64_t minimum[POD_AXES]  # one pod's request; INT64_MIN where nothing is requested
     int32_t request_count
     const AxisAmount* requests  # one pod's request, on every axis where it has one
@@ -53,6 +54,7 @@ cdef struct InternedDemand:
     const AxisAmount* custom
     const int64_t* gpus  # the total of each GPU pod set, in the order in which they choose their models
     FitPredicate predicates[PREDICATE_COUNT]
+    int64_t serial  # a number that no other demand has had
     int64_t tried_in  # the last of `Reservations.reclaim_passes` in which no victims were found for it
 
 

@@ -1,0 +1,87 @@
+# The structs that let a tick on tracked nodes cost what has changed. `work.pxd` has the conventions.
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from vecsched._engine.containers.heap cimport Heap
+from vecsched._engine.containers.slab cimport Slab
+
+
+# What a `PodView` holds for each node.
+cdef enum ViewKind:
+    FREE_PODS  # how many pods it can take now
+    FREEABLE_PODS  # how many it could take without its preemptible work
+    SOONEST_BY_LIMITS  # when it can take one pod, or NO_TIME if it can now
+    SOONEST_BY_PREDICTIONS
+
+
+cdef struct ViewKey:
+    int64_t shape  # `PodSetPlan.shape`
+    uint64_t ignored  # a bit for each of the pod's requests that is left out
+    int32_t cluster, model, kind
+    int32_t count  # of pods, if the view has the time at which each value can take them; otherwise 0
+
+
+# One pod shape's view of one cluster. `fit/pod_views.pxi` explains it.
+cdef struct PodView:
+    ViewKey key
+    int64_t cursor  # it reflects the `NodeLog` up to here
+    int32_t node_count, value_count
+    int32_t leaf_count  # of `tree`, a power of two
+    bint is_interleaved  # the nodes of different values are not listed one value after another
+    int32_t* positions  # by node group: where its nodes begin in `nodes`, or NONE if the pods may not use it
+    int32_t* values  # by node group: the number of its value of the `within` label, which is 0 if there is none
+    int32_t* value_starts  # where each value's nodes begin in `nodes`, and then `node_count`
+    int32_t* nodes
+    int64_t* by_node  # pods or a time, for each item of `nodes`
+    int64_t* by_value  # the sum of the pods; in a view of times, whether the value's time is out of date
+    uint64_t* stamps  # in a view of times, the `Node.stamp` for which each item of `by_node` holds
+    int64_t* tree  # in a view of times, a binary tree of minima over the values or, without `within`, the nodes
+    int64_t answer, question, answered_at  # the last result, what it was for, and `cursor` at that time
+
+
+# The nodes that have changed, in a ring. A node that no view has read yet is not written again.
+cdef struct NodeLog:
+    Slab ring
+    int64_t mask, written, read_until
+
+
+# Whether a demand fits a cluster that is empty.
+cdef struct EmptyFit:
+    int64_t demand, epoch
+    uint64_t models
+    int32_t cluster, queue, state
+    bint fits
+
+
+cdef enum:
+    VIEW_BUCKETS = 8192
+    EMPTY_FIT_BUCKETS = 16384
+
+
+# Answers that are derived from the ledger. Dropping any of them changes no decision.
+cdef struct FitCaches:
+    PodView** views  # a hash table with linear probing, or NULL
+    int64_t view_count, view_bytes
+    int64_t views_epoch  # the `Timeline.fleet_epoch` for which they hold
+    EmptyFit* empty_fits  # a hash table in which a new answer may replace an old one, or NULL
+    Heap soonest_nodes, ends_on_node  # work space
+
+
+# A lending group's running totals on one axis. `fleet/lending_totals.pxi` explains them.
+cdef struct LendingTotal:
+    int32_t group, axis
+    bint must_visit_lenders  # the idle guarantees are not kept, since one is of a GPU model or they could overflow
+    int64_t not_lent, lent_to_preemptible  # the idle guarantees, by their queue's `lend`
+    int64_t evictable  # what preemptible work holds beyond its queues' guarantees
+
+
+# One queue's part in a `LendingTotal`.
+cdef struct LendingShare:
+    int64_t preemptible
+    bint is_lender
+
+
+cdef struct Lending:
+    Slab totals  # group by group
+    Slab shares  # a row for each queue, with an item for each total
+    int64_t epoch  # the sum of the two epochs of `Timeline` for which they hold

@@ -1,0 +1,109 @@
+"""The nodes that can take a head's pods soonest, which it reserves where it can have them all together."""
+
+from math import inf
+
+from reference import lending
+from reference.amounts import (
+    PLENTY,
+    Amounts,
+    Scene,
+    Way,
+    asked,
+    charge,
+    gpus_of,
+    node_and_name,
+    on_node,
+    on_nodes,
+)
+from reference.gate import choosing_order, every_model_choice
+from reference.nodes import Packer
+
+NOW = -inf  # The time of a node that can take a pod already.
+
+
+class Soonest:
+    """One head on one cluster. `ends` has the expected end of each action in flight that has one."""
+
+    def __init__(self, gate, cluster, ends):
+        self.gate, self.cluster, self.pod_sets = gate, cluster, gate.demand.pod_sets
+        self.available = gate.world.available(cluster)
+        self.packer = Packer(gate.world, cluster, gate.demand, [gate.world.available(cluster, [])])
+        here = sorted((a for a in ends if a.cluster == cluster.name), key=ends.get)
+        self.freed = [(NOW, Amounts()), *((ends[a], charge(a.charged, a.models)) for a in here)]
+        cpu_only = [i for i, pods in enumerate(self.pod_sets) if pods.count and not gpus_of(pods)]
+        self.order = [*choosing_order(gate.demand), *cpu_only]
+
+    def time_for(self, node, index, assignments):
+        """Return when a node can take one more pod of a set, beyond those that it has been given."""
+        need = on_nodes(self.gate.demand, [*assignments, (node, index)])
+        keys = [on_node(node, name) for name in asked(self.pod_sets[index].resources)]
+        lacking = [need[key] - self.available[key] for key in keys]
+        for time, freed in self.freed:
+            lacking = [amount - freed[key] for amount, key in zip(lacking, keys, strict=True)]
+            if all(amount <= 0 for amount in lacking):
+                return time
+        return inf
+
+    def take(self, nodes, index, assignments):
+        """Give each pod of a set its soonest node. Return the last one's time, and all the assignments."""
+        time = NOW
+        for _ in range(self.pod_sets[index].count):
+            times = {node: self.time_for(node, index, assignments) for node in nodes}
+            if not nodes or (time := min(times.values())) == inf:
+                return inf, assignments
+            assignments = [*assignments, (min(times, key=times.get), index)]
+        return time, assignments
+
+    def nodes_for(self, index, model):
+        """Return the nodes that a pod set may use: with `within`, those of the value that is ready first."""
+        pods, by_value = self.pod_sets[index], {}
+        for node, nodes in self.cluster.hardware.tracked.items():
+            if self.packer.has_shape(node, pods, model):
+                usable = [node] if self.gate.world.in_service(self.cluster, node) else []
+                by_value.setdefault(nodes.labels.get(pods.within), []).extend(usable)
+        return min(by_value.values(), key=lambda nodes: self.take(nodes, index, [])[0], default=[])
+
+    def lower_bound(self, models):
+        return max((self.take(self.nodes_for(i, models[i]), i, [])[0] for i in self.order), default=NOW)
+
+    def together(self, models):
+        latest, assignments = NOW, []
+        for index in self.order:
+            time, assignments = self.take(self.nodes_for(index, models[index]), index, assignments)
+            latest = max(latest, time)
+        return latest, Way(models, sorted(assignments, key=lambda assignment: assignment[1]))
+
+
+def beside_soonest_nodes(cluster, available):
+    """Return a cluster's amounts with no limit on the totals that its nodes imply, or on worker slots."""
+    is_sum = cluster.hardware.cluster.capacity is None and not (cluster.external and asked(cluster.external))
+    unlimited = [key for key in available if key == "slot" or (is_sum and not node_and_name(key)[0])]
+    return Amounts({**available, **dict.fromkeys(unlimited, PLENTY)}, available.rest, available.scene)
+
+
+def soonest_place(gate, clusters, predicts):
+    """Return a head's shadow time, what has ended by then, its cluster and its `Way`; or None."""
+    world = gate.world
+    ends = {a: end for a in world.in_flight() if (end := a.due_end(world.now, predicts)) is not None}
+    if gate.mode != "enforce" or not all(cluster.hardware.tracks for cluster in clusters):
+        return None
+    options = [
+        (soonest.lower_bound(models), soonest, models)
+        for soonest in (Soonest(gate, cluster, ends) for cluster in clusters)
+        for models in every_model_choice(gate.demand, soonest.cluster.hardware)
+    ]
+    bound, soonest, models = min(options, key=lambda option: option[0])
+    if bound in (NOW, inf) or any(pods.count and pods.spread_by for pods in gate.demand.pod_sets):
+        return None
+    (time, way), cluster, shadow = soonest.together(models), soonest.cluster, max(bound, world.now)
+    gone = [action for action, end in ends.items() if end <= shadow]
+    scene = Scene("later", tuple(gone))
+    fits = (
+        time == bound
+        and world.quota_remaining(gate.queue, gone).covers(gate.quota_need(way))
+        and beside_soonest_nodes(cluster, world.available(cluster, gone)).covers(gate.capacity_need(way))
+        and not lending.not_lent(gate, cluster, way, scene)
+        and lending.leaves_usable(gate, cluster, way, scene)
+    )
+    world.fired["head reserves the soonest nodes" if fits else "the soonest nodes do not suffice"] += 1
+    return (shadow, gone, cluster, way) if fits else None
