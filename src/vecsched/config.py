@@ -1,7 +1,7 @@
 """Fleet files, and every value to and from plain data.
 
 A value's plain form is a dict of its constructor's arguments, and the constructor does the
-checking. So a new field needs nothing here, and a new class needs one line in `_NOUNS`.
+checking. So a new class needs one line in `_NOUNS`, and a new field one in `_OMITTED_IF_UNSET`.
 """
 
 import functools
@@ -82,6 +82,12 @@ _NOUNS: dict[type, str] = {
     Retry: "retry",
     Tenant: "tenant",
     Workload: "workload",
+}
+# Earlier versions refuse a key that they do not know, so these are written only where they are set.
+_OMITTED_IF_UNSET: dict[type, tuple[str, ...]] = {
+    Demand: ("within",),
+    NodeGroup: ("taints",),
+    PodSet: ("spread_limit", "tolerates"),
 }
 _MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
 
@@ -223,16 +229,24 @@ def _plain(value: object) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     cls: type = type(value)
-    if (keys := _argument_names(cls)) is not None:
-        return {key: _plain(getattr(value, key)) for key in keys}
+    if (known := _known_base(cls)) is not None:
+        plain = {key: _plain(getattr(value, key)) for key in _argument_names(known)}
+        for key in _OMITTED_IF_UNSET.get(known, ()):
+            if not plain[key]:
+                del plain[key]
+        return plain
     return dict(value) if isinstance(value, Mapping) else value
 
 
 @functools.cache
-def _argument_names(cls: type) -> tuple[str, ...] | None:
-    """Return the constructor's arguments if `cls` is in `_NOUNS` or derives from a class that is."""
-    known = next((base for base in cls.__mro__ if base in _NOUNS), None)
-    return None if known is None else tuple(inspect.signature(known).parameters)
+def _known_base(cls: type) -> type | None:
+    """Return the class in `_NOUNS` that `cls` is or derives from."""
+    return next((base for base in cls.__mro__ if base in _NOUNS), None)
+
+
+@functools.cache
+def _argument_names(cls: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(cls).parameters)
 
 
 @functools.cache

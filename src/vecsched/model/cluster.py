@@ -11,6 +11,7 @@ from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS, MAX_T
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources, ResourcesLike, amounts_of, as_resources
+from vecsched.model.taints import parse_taints
 
 _set = object.__setattr__
 
@@ -19,7 +20,8 @@ _set = object.__setattr__
 class NodeGroup:
     """`count` nodes that each have `resources`, called `name-0`, `name-1`, ... unless named.
 
-    Unset cpu, memory or disk is not tracked; unset gpu or custom is zero.
+    Unset cpu, memory or disk is not tracked; unset gpu or custom is zero. A pod uses these nodes only
+    if it tolerates each of `taints`, which are written `key` or `key=value`.
     """
 
     name: str
@@ -27,6 +29,7 @@ class NodeGroup:
     resources: Resources
     labels: Mapping[str, str]
     node_names: tuple[str, ...]
+    taints: tuple[str, ...]
 
     def __init__(
         self,
@@ -36,6 +39,7 @@ class NodeGroup:
         *,
         labels: Mapping[str, str] | None = None,
         node_names: Iterable[str] | None = None,
+        taints: Iterable[str] | None = None,
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a node group's name"))
@@ -48,6 +52,8 @@ class NodeGroup:
                 _set(self, "labels", parse_labels(labels, "labels"))
             with inside("node_names"):
                 _set(self, "node_names", _node_names(node_names, self.count))
+            with inside("taints"):
+                _set(self, "taints", parse_taints(taints))
             with inside("count"):
                 check_totals([self])
 

@@ -53,7 +53,8 @@ class Environment:
         )
         with inside("replicas", owner=f"environment {quote(name)}"):
             first = max(self.replicas[0], 1)
-            gang = Demand(*(attrs.evolve(pods, count=pods.count * first) for pods in demand.pod_sets))
+            pod_sets = (attrs.evolve(pods, count=pods.count * first) for pods in demand.pod_sets)
+            gang = Demand(*pod_sets, within=demand.within)
         object.__setattr__(self, "_gang", gang)
         object.__setattr__(self, "identity", _identity(self))
 
@@ -94,4 +95,8 @@ def _identity(environment: Environment) -> str:
         fields += each.cpu_milli, each.memory_bytes, each.disk_bytes, each.gpus, each.gpu_models
         if pods.spread_by or pods.within:
             fields.append({"spread_by": pods.spread_by, "within": pods.within})
+        if pods.spread_limit or pods.tolerates:
+            fields.append({"spread_limit": pods.spread_limit, "tolerates": pods.tolerates})
+    if environment.demand.within:
+        fields.append({"all_within": environment.demand.within})
     return hashlib.sha256(ascii(fields).encode()).hexdigest()[:32]

@@ -80,7 +80,7 @@ cdef object demand_from(object value):
     if isinstance(value, Workload):
         return demand_from(value.demand)
     if isinstance(value, Demand):
-        return Demand(*value.pod_sets)
+        return Demand(*value.pod_sets, within=value.within)
     raise InvalidInput(
         f"demand must be a Demand, such as Demand.pods(1, cpu=2), or a Workload, not {quote(value)}."
     )

@@ -1,0 +1,48 @@
+"""Taints, which keep pods off nodes, and the tolerations that let a pod past them.
+
+The rule is that of Kubernetes for the effect NoSchedule. The toleration `key` is its operator Exists, and
+`key=value` is its operator Equal. A taint without a value has the empty value.
+"""
+
+from collections.abc import Collection, Iterable
+
+from vecsched.model.errors import invalid, quote
+from vecsched.model.names import parse_names
+
+
+def parse_taints(values: object) -> tuple[str, ...]:
+    """Return taints in sorted order, each once. `key=` is the same taint as `key`."""
+    return tuple(sorted({each.removesuffix("=") for each in _parse(values, "taints")}))
+
+
+def parse_tolerations(values: object) -> tuple[str, ...]:
+    """Return tolerations in sorted order, each once."""
+    return tuple(sorted(set(_parse(values, "tolerates"))))
+
+
+def untolerated(taints: Iterable[str], tolerations: Collection[str]) -> list[str]:
+    """Return the taints that keep a pod with these tolerations off a node."""
+    found = []
+    for taint in taints:
+        key, _, value = taint.partition("=")
+        if key not in tolerations and f"{key}={value}" not in tolerations:
+            found.append(taint)
+    return found
+
+
+def _parse(values: object, what: str) -> tuple[str, ...]:
+    texts = () if values is None else parse_names(values, what)
+    for index, text in enumerate(texts):
+        if fault := _fault(text):
+            place = () if isinstance(values, str) else (index,)
+            raise invalid(f"{quote(text)} in {what} {fault}", *place)
+    return texts
+
+
+def _fault(text: str) -> str | None:
+    key, _, value = text.partition("=")
+    if ":" in text:
+        return "names an effect. Leave out the colon and what follows it: every taint acts as NoSchedule."
+    if not key or "=" in value or any(each.isspace() or each in ",*" for each in text):
+        return "is not a key or key=value. Write each one by itself, such as spot or team=vision."
+    return None
