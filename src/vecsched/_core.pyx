@@ -43,6 +43,8 @@ from vecsched._engine.explain.why cimport *
 import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
+from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -75,6 +77,7 @@ include "_engine/fleet/queue_order.pxi"
 
 include "_engine/fit/scorers.pxi"
 include "_engine/fit/node_fit.pxi"
+include "_engine/fit/packing_search.pxi"
 include "_engine/fit/packing.pxi"
 include "_engine/fit/lending.pxi"
 include "_engine/fit/unlent_nodes.pxi"
@@ -132,6 +135,7 @@ include "_engine/api/arguments.pxi"
 include "_engine/api/submit_options.pxi"
 include "_engine/api/journal.pxi"
 include "_engine/api/history.pxi"
+include "_engine/api/joint_matching.pxi"
 include "_engine/api/demand_matching.pxi"
 include "_engine/api/fleet_tables.pxi"
 include "_engine/api/demand_table.pxi"

@@ -34,7 +34,7 @@ cdef class _MatchedPods:
     cdef tuple named_models
 
     def __cinit__(self, NodeGroups groups, plan):
-        self.count, selector, models, requests, self.named_models, _, _ = plan
+        self.count, selector, models, requests, self.named_models = plan[:5]
         self.needs_gpu, self.has_selector = models is not None, len(selector) > 0
         self.matches = groups.catalog.match(selector, models)
         for axis, amount in requests:
@@ -93,6 +93,23 @@ cdef bint _has_labels(NodeGroups groups, _MatchedPods pods, int32_t kind) noexce
     return not pods.has_selector
 
 
+cdef bint _fit_together(Core* s, NodeGroups groups, list pod_sets, int32_t kind, Slab* table, int32_t at) except -1:
+    """Check pod sets together where the cluster picks the nodes. The packer does that on tracked nodes."""
+    cdef GroupPacking p
+    cdef _MatchedPods pods
+    cdef int32_t i
+    if not groups.catalog.picks_nodes[kind]:
+        append_int(table, 0)
+        return True
+    memset(p.plans, 0, len(pod_sets) * sizeof(PodSetPlan))
+    for i, pods in enumerate(pod_sets):
+        p.plans[i].count, p.plans[i].request_count, p.plans[i].requests = pods.count, pods.request_count, pods.requests
+        p.plans[i].match = <const uint8_t*>PyBytes_AS_STRING(pods.matches)
+    p.plan_count, p.first_group, p.end_group = len(pod_sets), groups.first[kind], groups.first[kind + 1]
+    p.width, p.group_models, p.counts, p.sizes = groups.width, groups.model, groups.count, groups.size
+    return match_together(s, &p, table, at)
+
+
 cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, bint any_shape):
     """Return the `table` of a `FitPredicate`."""
     cdef Slab* table = &s.scratch.predicate_table
@@ -112,8 +129,14 @@ cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, bint any_shap
             if suits and pods.needs_gpu:
                 suits = _list_models(groups, pods, kind, any_shape, table) > 0
             if not suits:
-                table.used = at
                 break
+        if suits and len(pod_sets) > 1:
+            if any_shape:
+                append_int(table, 0)
+            else:
+                suits = _fit_together(s, groups, pod_sets, kind, table, at)
+        if not suits:
+            table.used = at
         ints(table)[kind] = at if suits else NONE
     cdef bytes built = PyBytes_FromStringAndSize(table.data, table.used * sizeof(int32_t))
     return groups.shared.setdefault(built, built)
@@ -137,6 +160,7 @@ cdef int measure_demand(InternedDemand* demand, DemandStorage storage) except -1
     storage.numbers = blueprint.numbers
     demand.refcount, demand.custom_count, demand.gpu_set_count = 0, blueprint.customs, blueprint.gpu_sets
     demand.plan_count, demand.plans, demand.tried_in = len(blueprint.pod_sets), NULL, 0
+    demand.within = NULL
     cdef const int64_t* numbers = <const int64_t*>PyBytes_AS_STRING(storage.numbers)
     memcpy(demand.total, numbers, FIXED_AXES * sizeof(int64_t))
     demand.custom = <const AxisAmount*>(numbers + FIXED_AXES)
@@ -167,14 +191,21 @@ cdef int _plan_pod_sets(InternedDemand* demand, DemandStorage storage, NodeGroup
     cdef AxisAmount request
     order = planned_order(storage.demand)
     demand.plans, demand.first_plan = plan, order.index(min(order)) if order else NONE
+    label = storage.demand.within
+    if label is not None and order:
+        spans = groups.catalog.spans_of(label)
+        keep.append(spans)
+        demand.within = <const GroupSpan*>address_of(spans)
     for pods, source in zip(pod_sets, storage.blueprint.pod_sets):
+        matches = pods.matches if label is None else groups.catalog.only_with_label(pods.matches, label)
         requests = np.array(source.requests, np.int64)
-        keep += requests, pods.matches
+        keep += requests, matches
         plan.count, plan.request_count = pods.count, pods.request_count
         plan.requests = <AxisAmount*>address_of(requests)
-        plan.match = <const uint8_t*>PyBytes_AS_STRING(pods.matches)
+        plan.match = <const uint8_t*>PyBytes_AS_STRING(matches)
         plan.within = _label_values(groups, source.within, keep)
         plan.spread_by = _label_values(groups, source.spread_by, keep)
+        plan.spread_limit = source.spread_limit or 0
         plan.minimum[CPU] = plan.minimum[MEMORY] = plan.minimum[DISK] = plan.minimum[GPU] = INT64_MIN
         for request in pods.requests[:pods.request_count]:
             if request.axis < POD_AXES:
@@ -190,6 +221,8 @@ cdef int match_demand(Core* s, InternedDemand* demand, DemandStorage storage, No
     if groups.has_nodes:
         _plan_pod_sets(demand, storage, groups, pod_sets)
         size_buffers_for_demand(s, storage.demand.pod_count)
+        if any([plan.within or plan.spread_limit for plan in storage.blueprint.pod_sets]):
+            size_buffers_for_search(s, 0, <int64_t>groups.first[groups.kinds] * demand.plan_count)
     demand.routing = NULL
     if storage.clusters is not None or storage.prefer:
         key = storage.clusters, storage.prefer

@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     named: tuple[int, ...]
     within: str | None
     spread_by: str | None
+    spread_limit: int | None
 
 
 class Blueprint(NamedTuple):
@@ -66,13 +67,12 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int]) -> Blueprint:
     for pods in planned_pod_sets(demand):
         each = pods.resources
         requests = tuple((axis[key], amount) for key, amount in named_in(each).items() if amount)
+        topology = pods.within, pods.spread_by, pods.spread_limit
         if each.gpus:
             numbers.append(pods.count * each.gpus)
             named = tuple(axis["model", name] for name in each.gpu_models or (DEFAULT_FAMILY,))
-            plans.append(
-                Plan(pods.count, pods.selector, each.gpu_models, requests, named, pods.within, pods.spread_by)
-            )
+            plans.append(Plan(pods.count, pods.selector, each.gpu_models, requests, named, *topology))
         else:
-            plans.append(Plan(pods.count, pods.selector, None, requests, (), pods.within, pods.spread_by))
+            plans.append(Plan(pods.count, pods.selector, None, requests, (), *topology))
     gpu_sets = len(numbers) - 5 - 2 * len(customs)
     return Blueprint(array("q", numbers).tobytes(), len(customs), gpu_sets, tuple(plans))

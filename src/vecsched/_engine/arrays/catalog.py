@@ -1,6 +1,7 @@
-"""The fleet's node shapes as arrays. Clusters with equal nodes and labels are one *kind*."""
+"""The fleet's node shapes as arrays. Clusters with equal nodes, labels and placement are one *kind*."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -29,15 +30,19 @@ class Catalog:
         self._groups: list[_Group] = []
         self._matches: dict[Hashable, bytes] = {}
         self._values: dict[str, NDArray[np.int32]] = {}
-        numbers: dict[tuple[_Group, ...], int] = {}
+        self._spans: dict[str, NDArray[np.int32]] = {}
+        self.picks_nodes: list[bool] = []  # for each kind, whether the cluster chooses among several nodes
+        numbers: dict[tuple[tuple[_Group, ...], bool], int] = {}
         first = [0]
         for cluster in clusters:
             groups = _groups_of(cluster)
-            if groups not in numbers:
-                numbers[groups] = len(numbers)
+            picks_nodes = cluster.placement != "nodes" and sum(group.nodes for group in groups) > 1
+            if (groups, picks_nodes) not in numbers:
+                numbers[groups, picks_nodes] = len(numbers)
+                self.picks_nodes.append(picks_nodes)
                 self._groups += groups
                 first.append(len(self._groups))
-            self.kinds[cluster.name] = numbers[groups]
+            self.kinds[cluster.name] = numbers[groups, picks_nodes]
 
         self.first = np.array(first, np.int32)
         self.count = np.array([group.nodes for group in self._groups], np.int64)
@@ -61,6 +66,33 @@ class Catalog:
                 [numbers.setdefault(v, len(numbers) - 1) for v in values], np.int32
             )
         return self._values[label]
+
+    def spans_of(self, label: str) -> NDArray[np.int32]:
+        """Return a row for each group, with the fields of a `GroupSpan`."""
+        if label not in self._spans:
+            if len(self._spans) >= _REMEMBERED_MATCHES:
+                self._spans.clear()
+            values, rows = self.values_of(label).tolist(), []
+            for first, end in pairwise(self.first.tolist()):
+                latest: dict[int, int] = {}
+                nodes = 0
+                for group in range(first, end):
+                    value, count = values[group], self._groups[group].nodes
+                    rows.append([nodes, count, 0, value >= 0 and value not in latest])
+                    if value in latest:
+                        rows[latest[value]][2] = group - latest[value]
+                    latest[value], nodes = group, nodes + count
+            # Only untracked nodes can be too many for the type, and their rows are never read.
+            self._spans[label] = np.array(rows, np.int64).astype(np.int32)
+        return self._spans[label]
+
+    def only_with_label(self, matches: bytes, label: str) -> bytes:
+        """Return the result of `match` with the groups that lack a label ruled out."""
+        return (
+            np.where(self.values_of(label) >= 0, np.frombuffer(matches, np.uint8), 0)
+            .astype(np.uint8)
+            .tobytes()
+        )
 
     def match(self, selector: Mapping[str, str], models: tuple[str, ...] | None) -> bytes:
         """Return a byte a group: 1 if it has the labels, plus 2 if its model suits or none is needed."""

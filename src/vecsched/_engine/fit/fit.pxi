@@ -60,8 +60,8 @@ cdef bint _accepts_models(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
 ) noexcept nogil:
     cdef FitView empty = view_of(EMPTY, view.queue)
-    # Packing is greedy, so a gang might fit a busy cluster and not the empty one. Such a gang counts as infeasible,
-    # and must therefore not start.
+    # The search for a packing is bounded, so it might place a gang on a busy cluster and give up on the empty one.
+    # Such a gang counts as infeasible, and must therefore not start.
     if view.state & AT_PRESENT and (s.tables.lending_groups.used or demand.plan_count > 1):
         if not fits_in_detail(s, demand, cluster, models, &empty):
             return False
@@ -71,6 +71,8 @@ cdef bint _accepts_models(
 cdef bint _search_models(Core* s, _ModelSearch* search, const int32_t* choices, int32_t depth) noexcept nogil:
     """Give each GPU pod set from `depth` on a model, and back up when a later one finds none."""
     if depth == search.demand.gpu_set_count:
+        if depth > 1 and choices[0] and is_excluded_choice(s, search.demand, search.cluster, search.models):
+            return False
         if search.view == NULL:
             return True
         search.steps += _STEPS_FOR_DETAIL
@@ -197,6 +199,8 @@ cdef bint fits_with_models(
     const FitView* view, const int16_t* models,
 ) noexcept nogil:
     """Tell whether a demand fits with one of its `ModelChoices` on the cluster. The gate must be enforcing."""
+    if is_excluded_choice(s, demand, cluster, models):
+        return False
     return _has_totals_with(s, demand, models, available, quota) and _accepts_models(s, demand, cluster, models, view)
 
 

@@ -20,6 +20,28 @@ cdef inline void begin_model_choices(
     choices.number = _MAX_MODEL_CHOICES if at == NONE or is_barred_from(demand, cluster) else 0
 
 
+cdef bint is_excluded_choice(
+    const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models
+) noexcept nogil:
+    """Tell whether matching found that the pod sets do not fit a cluster's nodes together with these models."""
+    cdef const int32_t* table = demand.predicates[EXACT].table
+    cdef int32_t i, _
+    if demand.gpu_set_count < 2:
+        return False
+    table += table[cluster_at(s, cluster).kind]
+    for _ in range(demand.gpu_set_count):
+        table += table[0] + 1
+    cdef const int32_t* choice = table + 1
+    for _ in range(table[0]):
+        i = 0
+        while i < demand.gpu_set_count and choice[i] == models[i]:
+            i += 1
+        if i == demand.gpu_set_count:
+            return True
+        choice += demand.gpu_set_count
+    return False
+
+
 cdef bint next_model_choice(ModelChoices* choices) noexcept nogil:
     """Write the next choice to `models`, or return False. Its number has a digit for each pod set, lowest first."""
     cdef const int32_t* table = choices.table

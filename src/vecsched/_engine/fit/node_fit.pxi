@@ -5,6 +5,7 @@ cdef struct Packing:  # one pod set on one cluster
     const ClusterState* cluster
     const PodSetPlan* plan
     int32_t model  # the GPU model that the pod set has been given, or NONE for any
+    const GroupSpan* domain  # the first group of the one value of the demand's `within` label to use, or NULL
     # A node has its row of `base`, plus `change_sign` times its row of `change` unless that is NULL.
     const int64_t* base
     const int64_t* change
@@ -12,7 +13,7 @@ cdef struct Packing:  # one pod set on one cluster
 
 
 cdef inline void begin_packing(const Core* s, Packing* p, int32_t cluster, const FitView* view) noexcept nogil:
-    p.view, p.cluster = view, cluster_at(s, cluster)
+    p.view, p.cluster, p.domain = view, cluster_at(s, cluster), NULL
     p.base, p.change, p.change_sign = s.ledger.node_capacity, NULL, 1
     if view.state & COUNTS_WORK:
         p.base = s.ledger.node_available

@@ -105,6 +105,8 @@ class WaitFacts:
     unhealthy_nodes: dict[str, int] = attrs.Factory(dict)  # of each healthy one of those
     # For an infeasible action whose totals fit: the queue that does not lend, or True for the nodes.
     obstacles: dict[str, str | bool] = attrs.Factory(dict)
+    # The clusters on which the search for a packing gave up, each with the number of steps that it may take.
+    gave_up: dict[str, int] = attrs.Factory(dict)
 
     cluster: str = ""  # the one that it is closest to fitting, which the next five fields are about
     slots: int = 0

@@ -203,15 +203,35 @@ def _fragmented(facts: WaitFacts, layout: Layout) -> str:
     for pods, fitting in zip(pod_sets, facts.fitting, strict=True):
         if fitting < pods.count:
             return message + f"its nodes have room for {fitting:,} of {_pods(pods)}"
-    return message + _together(pod_sets)
+    return message + _together(facts, facts.cluster)
 
 
-def _together(pod_sets: Sequence[PodSet]) -> str:
-    if labels := [pods.within for pods in pod_sets if pods.within]:
-        return f"no one {labels[0]} has room for the pods that must share it"
-    if len(pod_sets) == 1:
-        return f"too few of its nodes have the label {pod_sets[0].spread_by}"
-    return "the pod sets do not fit its nodes together"
+def _together(facts: WaitFacts, cluster: str, is_tracked: bool = True) -> str:
+    """Say why pod sets that each have enough room on a cluster's nodes cannot be placed."""
+    if cluster in facts.gave_up:
+        steps = facts.gave_up[cluster]
+        return f"the search for a way to fit the pod sets together gave up after {steps:,} steps"
+    if not is_tracked:
+        return "the pod sets do not fit its nodes together"
+    pod_sets = planned_pod_sets(facts.demand)
+    shared = [pods.within for pods in pod_sets if pods.within]
+    limits = [
+        f"at most {_counted(pods.spread_limit, _pod_noun(pods))} on each {pods.spread_by}"
+        for pods in pod_sets
+        if pods.spread_limit
+    ]
+    if facts.demand.within:
+        message = f"no one {facts.demand.within} has room for all of its pods"
+        limits += [f"a pod set within one {label}" for label in shared]
+    elif shared:
+        message = f"no one {shared[0]} has room for the pods that must share it"
+    elif len(pod_sets) > 1:
+        message = "the pod sets do not fit its nodes together"
+    elif limits:
+        message = f"its nodes cannot take {_counted(pod_sets[0].count, 'pod')}"
+    else:
+        message = f"too few of its nodes have the label {pod_sets[0].spread_by}"
+    return f"{message} with {_joined(dict.fromkeys(limits))}" if limits else message
 
 
 def _preempting(facts: WaitFacts, layout: Layout) -> str:
@@ -379,11 +399,12 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
         return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
     groups = layout.clusters[cluster].nodes
     carried = {*layout.clusters[cluster].labels, *(label for group in groups for label in group.labels)}
-    for label in (label for pods, _ in answers for label in (pods.within, pods.spread_by) if obstacle):
-        if label and label not in carried:
+    is_tracked = layout.clusters[cluster].placement == "nodes"
+    for label in (demand.within, *(label for pods, _ in answers for label in (pods.within, pods.spread_by))):
+        if obstacle and is_tracked and label and label not in carried:
             return 0, f"{cluster} has no node with the label {label}"
     if obstacle:
-        return 5, f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
+        return 5, f"even when {cluster} is empty, {_together(facts, cluster, is_tracked)}"
     requested = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
     for title, owner, _ in _owners(facts, layout):
         caps = [
@@ -398,6 +419,9 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
     return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
 
 
+def _pod_noun(pods: PodSet) -> str:
+    return f"{pods.name} pod" if pods.name else "pod"
+
+
 def _pods(pods: PodSet) -> str:
-    name = f"{pods.name} " if pods.name else ""
-    return f"{_counted(pods.count, name + 'pod')} ({pods.resources} each)"
+    return f"{_counted(pods.count, _pod_noun(pods))} ({pods.resources} each)"

@@ -26,6 +26,8 @@ cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t s
     )
     cdef FitView view = view_of(state, action.queue)
     cdef Choice choice
+    if demand.predicates[EXACT].table[cluster_at(s, cluster).kind] == NONE:
+        return True
     if not find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE), models):
         return find_models(s, demand, cluster, amounts, quota, amounts, view_of(TOTALS_ONLY, NONE), models)
     cdef int32_t lender = refusing_lender(s, demand, cluster, models, &view, NULL)
@@ -34,6 +36,15 @@ cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t s
         find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE, choice.assignments), models)
         lender = fragmented_lender(s, demand, cluster, models, choice.assignments, &view)
     return False if lender == NONE else e.fleet.names.queues[lender]
+
+
+cdef object _note_obstacle(Engine e, const Action* action, int32_t cluster, int32_t state, facts):
+    """Return what `_obstacle` does, and add to the facts whether the search for a packing gave up."""
+    cdef int64_t before = e.s.packer.searches_given_up
+    obstacle = _obstacle(e, action, cluster, state)
+    if e.s.packer.searches_given_up != before:
+        facts.gave_up[e.fleet.names.clusters[cluster]] = SEARCH_STEP_LIMIT
+    return obstacle
 
 
 cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, facts) except -1:
@@ -51,7 +62,7 @@ cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, fa
         if cluster_at(s, cluster).healthy:
             facts.unhealthy_nodes[name] = cluster_at(s, cluster).unhealthy_nodes
         if is_infeasible and len(facts.obstacles) < _CLUSTERS_COMPARED:
-            facts.obstacles[name] = _obstacle(e, action, cluster, AS_BUILT)
+            facts.obstacles[name] = _note_obstacle(e, action, cluster, AS_BUILT, facts)
     return 0
 
 
@@ -138,6 +149,7 @@ cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, fa
     if queue_at(s, action.queue).config.preempts:
         facts.stopping = _stopping_on(e, choice.cluster)
     if why.reason == FRAGMENTED:
+        _note_obstacle(e, action, choice.cluster, NOW, facts)
         facts.fitting = [
             pods_on_cluster(
                 s, &demand.plans[i], choice.models[i] if i < demand.gpu_set_count else NONE, choice.cluster,

@@ -72,6 +72,12 @@ cdef struct NodeCandidate:
     int32_t pods  # how many more it can take
 
 
+# What the search for a packing counts for one pod set on one value of its `within` label, and of its `spread_by`.
+cdef struct ValueCounts:
+    int64_t within_total, within_room  # the pods that all the value's nodes could take, and those not yet filled
+    int64_t spread_nodes, spread_room, spread_pods  # its nodes, the room on those not yet filled, and its pods so far
+
+
 # A caller's compiled scorer. It returns 1 and writes the score, or returns 0 if it failed.
 ctypedef int32_t (*Scorer)(
     const int64_t* available, const int64_t* capacity, const int64_t* requested, double* score

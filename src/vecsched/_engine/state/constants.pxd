@@ -21,6 +21,7 @@ cdef enum:
     MAX_POD_SETS = 64
     MAX_REQUESTS = 69  # axes on which one pod can request something
     MAX_PODS = 1000000
+    SEARCH_STEP_LIMIT = 20000  # the ways of filling a node that a search for a packing tries, beyond one for each node
     MAX_TENANT_DEPTH = 8
     WAIT_BUCKETS = 12
     LANES = 16  # in a block of the index of clusters

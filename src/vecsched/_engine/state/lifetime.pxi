@@ -116,6 +116,8 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.packer.trial, sizeof(PodAssignment))
     _open_slab(s, &s.packer.candidates, sizeof(NodeCandidate))
     _open_slab(s, &s.packer.label_counts, sizeof(int64_t))
+    _open_slab(s, &s.packer.value_counts, sizeof(ValueCounts))
+    _open_slab(s, &s.packer.domains, sizeof(NodeCandidate))
     s.packer.failed_cluster = NONE
 
     _open_heap(s, &s.projection.frontier)
@@ -149,11 +151,12 @@ cdef int bind_matrices(Core* s, object layout) except -1:
 
 
 cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
-    """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next two."""
+    """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next three."""
     slab_ensure(&s.packer.candidates, s.tables.nodes.used)
     slab_ensure(&s.projection.changed_nodes, s.tables.nodes.used)
     heap_ensure(&s.scratch.nodes_by_amount, s.tables.nodes.used)
     slab_ensure(&s.packer.label_counts, group_count)
+    slab_ensure(&s.packer.domains, group_count)
     return slab_ensure(&s.projection.pod_counts, <int64_t>s.tables.clusters.used * MAX_POD_SETS)
 
 
@@ -168,6 +171,11 @@ cdef int size_buffers_for_demand(Core* s, int64_t pod_count) except -1:
     slab_ensure(&s.scratch.placed_pods, pod_count)
     slab_ensure(&s.scratch.lending_pods, pod_count)
     return slab_ensure(&s.scratch.planned_pods, pod_count)
+
+
+cdef int size_buffers_for_search(Core* s, int64_t assignment_count, int64_t counter_count) except -1:
+    slab_ensure(&s.packer.trial, assignment_count)
+    return slab_ensure(&s.packer.value_counts, counter_count)
 
 
 cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept:

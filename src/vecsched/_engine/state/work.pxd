@@ -21,6 +21,7 @@ cdef struct FitPredicate:
     int64_t overcommit  # added to the request on every other axis: 0, or OVERCOMMIT
     # Item k is NONE if the demand cannot fit the nodes of clusters of kind k. Otherwise it is the position in this
     # same array of the demand's choices there: for each GPU pod set a count, followed by that many model axes.
+    # With several pod sets there follows a count, and that many choices of models with which they do not fit together.
     const int32_t* table
 
 
@@ -34,6 +35,14 @@ cdef struct PodSetPlan:
     const uint8_t* match  # its `GroupMatch` bits
     const int32_t* within  # the number of its value of that label, or NONE; NULL if the pod set names no label
     const int32_t* spread_by  # likewise
+    int64_t spread_limit  # the most pods on one value of `spread_by`, or 0 for any number
+
+
+# Where a node group's nodes are in `ClusterState.nodes`, and which other groups have its value of some label.
+cdef struct GroupSpan:
+    int32_t first_node, node_count
+    int32_t to_next  # how many groups further on the cluster's next one with that value is, or 0
+    int32_t is_first  # it has the label, and no earlier group of its cluster has that value
 
 
 # A demand together with the options that bear on the gate. Equal ones share one item.
@@ -49,6 +58,7 @@ cdef struct InternedDemand:
     int32_t plan_count
     int32_t first_plan  # the plan that has the demand's first pod
     const PodSetPlan* plans  # GPU pod sets come first; NULL unless the fleet has tracked nodes
+    const GroupSpan* within  # for each node group of the catalog, if the whole demand names a label; else NULL
     int64_t total[FIXED_AXES]
     const AxisAmount* custom
     const int64_t* gpus  # the total of each GPU pod set, in the order in which they choose their models
