@@ -4,7 +4,7 @@ from collections import Counter
 
 import attrs
 
-from promises.fleets import MODELS, amounts, held, nodes_of, total
+from promises.fleets import MODELS, amounts, held, nodes_of, racks_of, total
 from vecsched import Scheduler
 
 
@@ -31,6 +31,7 @@ class Books:
         self.queues = {queue.name: queue for queue in fleet.queues}
         self.clusters = {cluster.name: cluster for cluster in fleet.clusters}
         self.nodes = {cluster.name: nodes_of(cluster) for cluster in fleet.clusters}
+        self.racks = {cluster.name: racks_of(cluster) for cluster in fleet.clusters}
         self.sizes = {name: total(nodes.values()) for name, nodes in self.nodes.items()}
         for size in self.sizes.values():
             size["slots"] = fleet.slots or 10**6
@@ -141,7 +142,10 @@ class Books:
         for other in beside:
             for node, taken in other.pods if other.placement.cluster == cluster else ():
                 free[node].subtract(taken)
-        return sum(_copies(pod, node) for node in free.values()) >= job.demand.pod_count
+        (pod_set,) = job.demand.pod_sets
+        by_rack = total({self.racks[cluster][name]: _copies(pod, node)} for name, node in free.items())
+        room = [min(pods, pod_set.spread_limit or pods) for pods in by_rack.values()]
+        return (max(room) if job.demand.within or pod_set.within else sum(room)) >= pod_set.count
 
     def is_feasible(self, job):
         """Tell whether a job could start with nothing in flight.

@@ -41,6 +41,8 @@ class NothingOvershoots(Check):
             is_whole = len(placement.nodes) == job.demand.pod_count * is_tracked
             self.require(is_whole and placement.demand == job.demand, f"{job.id} did not start whole")
             self.seen["1: a gang started"] += job.demand.pod_count > 1
+            if is_tracked:
+                self._check_racks(job, [books.racks[cluster][node] for node in placement.nodes])
 
             neighbors = [other for other in books.flying if other.placement.cluster == cluster]
             used = total(other.holds for other in neighbors)
@@ -52,6 +54,16 @@ class NothingOvershoots(Check):
                 if books.caps[owner]:
                     kind = ("queue", "tenant", "higher tenant")[min(depth, 2)]
                     self._within(job, kind, owner, books.used(owner, books.flying), books.caps[owner])
+
+    def _check_racks(self, job, racks):
+        self.require(not job.demand.within or len(set(racks)) == 1, f"{job.id} is on several racks")
+        self.seen["1: a gang kept to one rack"] += bool(job.demand.within) and len(racks) > 1
+        for pod_set in job.demand.pod_sets:
+            own, racks = racks[: pod_set.count], racks[pod_set.count :]
+            self.require(not pod_set.within or len(set(own)) == 1, f"{job.id} has a pod set on several racks")
+            if limit := pod_set.spread_limit:
+                self.require(max(map(own.count, own)) <= limit, f"{job.id} passed its spread_limit")
+                self.seen["1: a gang had to spread"] += pod_set.count > limit
 
     def _within(self, job, kind, name, used, limits):
         for resource, limit in limits.items():

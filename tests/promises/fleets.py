@@ -1,6 +1,6 @@
 """Random fleets and demands. They are small, so that queues contend and a seed is cheap."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 
 import attrs
@@ -46,6 +46,14 @@ def held(resources, model):
 def nodes_of(cluster):
     return {
         f"{group.name}-{index}": held(group.resources, *group.resources.gpu_models or [None])
+        for group in cluster.nodes
+        for index in range(group.count)
+    }
+
+
+def racks_of(cluster):
+    return {
+        f"{group.name}-{index}": group.labels["rack"]
         for group in cluster.nodes
         for index in range(group.count)
     }
@@ -105,9 +113,11 @@ def _cluster(rng, name, models, is_alone):
             "gpu": f"{model}:{pick([4, 4, 8])}",
             "custom": {CUSTOM: pick([2, 4])},
         }
-        groups.append(NodeGroup(model.lower(), pick([1, 2, 3] if is_alone else [1, 2]), resources))
+        racks = Counter(pick("ab") for _ in range(pick([1, 2, 3] if is_alone else [1, 2])))
+        for rack, count in racks.items():
+            groups.append(NodeGroup(f"{model.lower()}-{rack}", count, resources, labels={"rack": rack}))
     if rng.random() < 0.15:
-        groups.append(NodeGroup("plain", 1, {"cpu": 8, "memory": 32 * GIB}))
+        groups.append(NodeGroup("plain", 1, {"cpu": 8, "memory": 32 * GIB}, labels={"rack": "a"}))
     return Cluster(name, groups, placement=pick(["cluster", "nodes"]))
 
 
@@ -153,8 +163,18 @@ def _quota(rng, size, fractions, by_model=True):
 def random_demand(rng, models):
     pick = rng.choice
     if rng.random() < 0.1:
-        return Demand(PodSet(1, {"cpu": 2}, name="driver"), PodSet(pick([1, 2]), _pod(rng, models)))
-    return Demand(PodSet(pick([1, 1, 1, 1, 2, 3]), _pod(rng, models)))
+        driver = PodSet(1, {"cpu": 2}, name="driver")
+        return Demand(driver, PodSet(pick([1, 2]), _pod(rng, models)), within=pick([None, "rack"]))
+    return _gang(rng, pick([1, 1, 1, 1, 2, 3]), _pod(rng, models))
+
+
+def _gang(rng, count, pod):
+    """Return one pod set, which may have to share a rack or to spread over both."""
+    spread = {"spread_by": "rack", "spread_limit": (count + 1) // 2}
+    options, within = rng.choice(
+        [({}, None)] * 4 + [({}, "rack"), ({"within": "rack"}, None), (spread, None)]
+    )
+    return Demand(PodSet(count, pod, **options), within=within)
 
 
 def _pod(rng, models):
@@ -173,13 +193,16 @@ def _pod(rng, models):
 
 
 def large_gang(rng, fleet):
-    """Return a gang that takes all of one resource on all the nodes of one group."""
-    group = rng.choice(rng.choice(fleet.clusters).nodes)
+    """Return a gang that takes all of one resource on all of a cluster's like nodes, or those of one rack."""
+    groups = rng.choice(fleet.clusters).nodes
+    group = rng.choice(groups)
     node = group.resources
     choices = [{"cpu": node.cpu_milli // 1000}]
     if node.gpus:
         choices += [{"gpu": f"{node.gpu_models[0]}:{node.gpus}"}] * 2 + [{"gpu": node.gpus, "cpu": 4}]
-    return Demand(PodSet(group.count, rng.choice(choices)))
+    if rng.random() < 0.25:
+        return Demand(PodSet(group.count, rng.choice(choices)), within="rack")
+    return Demand(PodSet(sum(each.count for each in groups if each.resources == node), rng.choice(choices)))
 
 
 def demand_within(rng, guarantee):

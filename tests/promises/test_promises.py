@@ -12,6 +12,8 @@ SEEDS = seeds(USUAL_SEEDS)
 BATCHES = [SEEDS[start : start + USUAL_SEEDS] for start in range(0, len(SEEDS), USUAL_SEEDS)]
 PREMISES = [
     "1: a gang started",
+    "1: a gang kept to one rack",
+    "1: a gang had to spread",
     "1: a cluster was filled",
     "1: a node was filled",
     "1: a queue was filled",

@@ -172,12 +172,11 @@ class Audit:
         assert len(new.nodes) == new.demand.pod_count * (cluster.placement == "nodes"), f"{new} is not whole"
         charged = [p for p in self.flying if not self._environment(p)] + self.replicas
         pods = [pod for p in charged if p.cluster == new.cluster for pod in pods_of(p)]
+        _check_topology(new, [{**cluster.labels, **nodes[node].labels} for node in new.nodes])
         for node, pod_set in pods_of(new):
             labels = {**cluster.labels, **nodes[node].labels}
             assert pod_set.selector.items() <= labels.items(), f"{new} is off its selector"
             assert (new.cluster, node) not in self.unhealthy_nodes, f"{new} is on an unhealthy node"
-            values = {nodes[n].labels.get(pod_set.within) for n, each in pods_of(new) if each is pod_set}
-            assert len(values) == 1, f"{new} is not within one {pod_set.within}"
             for name in +Counter(quantities(pod_set.resources)):
                 used = sum(quantities(each.resources).get(name, 0) for n, each in pods if n == node)
                 most = quantities(nodes[node].resources).get(name, None if name in UNTRACKED else 0)
@@ -234,6 +233,21 @@ class Audit:
                 return False  # Its node has gone, so it cannot be connected again.
             alone.connect_worker(id, cluster, slots, node=node)
         return len(alone.tick().placed) == 1
+
+
+def _check_topology(new, labels):
+    """Check `within` and `spread_limit`, given the labels of each pod's node."""
+
+    def check_shared(label, pods):
+        values = {each.get(label) for each in pods}
+        assert label is None or (len(values) <= 1 and None not in values), f"{new} is not within one {label}"
+
+    check_shared(new.demand.within, labels)
+    for pod_set in new.demand.pod_sets:
+        own, labels = labels[: pod_set.count], labels[pod_set.count :]
+        check_shared(pod_set.within, own)
+        for value, pods in Counter(each[pod_set.spread_by] for each in own if pod_set.spread_by).items():
+            _within(new, f"the spread_limit on {value}", pods, pod_set.spread_limit)
 
 
 def _check_quota(new, owner, charged):

@@ -1,7 +1,7 @@
 """The engine agrees with the reference model on the rules that random scenarios seldom reach."""
 
 from properties.pair import Pair
-from vecsched import Cluster, Demand, NodeGroup, Queue, Retry, Tenant
+from vecsched import Cluster, Demand, NodeGroup, PodSet, Queue, Retry, Tenant
 
 
 def pair_of(cluster, *queues, tenants=()):
@@ -57,3 +57,11 @@ def test_an_action_evicts_once_between_outside_events():
         pair.call("wait", seconds)
         pair.call("tick")
     assert pair.world.fired["has evicted since the last outside event"]
+
+
+def test_the_search_places_pod_sets_that_must_share_nodes():
+    pair = pair_of(Cluster("east", [NodeGroup("n", 2, {"cpu": 10})], placement="nodes"), Queue("q"))
+    for id in ("first", "blocked"):
+        pair.call("submit", id, Demand(PodSet(2, {"cpu": 4}), PodSet(4, {"cpu": 3})), queue="q")
+        pair.call("tick")
+    assert pair.world.fired["the search places a gang"]

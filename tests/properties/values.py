@@ -27,6 +27,14 @@ FEATURES = [
     "past use",
 ]
 GUARANTEES = [{"gpu": 4}, {"gpu": 8}, {"cpu": 8}, {"gpu": "H100:4"}, {"gpu": 2, "cpu": 6}, {"gpu": 0}]
+TOPOLOGIES = [
+    {"within": "rack"},
+    {"spread_by": "rack"},
+    {"spread_by": "rack", "spread_limit": 1},
+    {"spread_by": "rack", "spread_limit": 2},
+    {"within": "rack"},
+    {"within": "zone", "spread_by": "rack", "spread_limit": 1},
+]
 
 
 def sometimes(pick, one_in, values, otherwise=None):
@@ -156,7 +164,7 @@ def environment(pick, name, replica):
 
 
 def pod_set(pick, rich, nodes):
-    topology = sometimes(pick, 4, [{"within": "rack"}, {"spread_by": "rack"}], {}) if nodes else {}
+    topology = sometimes(pick, 4, TOPOLOGIES, {}) if nodes else {}
     if not rich:
         each = Resources(cpu=pick([1, 2, 4, None]), gpu=pick([None, 1, 2, 4]))
         return PodSet(pick([1, 1, 1, 2, 3]), each, **topology)
@@ -174,7 +182,8 @@ def pod_set(pick, rich, nodes):
 
 def demand(pick, rich, nodes=False):
     count = pick([1] * 10 + [2, 2, 2, 3, 0]) if rich or nodes else 1
-    return Demand(*(pod_set(pick, rich, nodes) for _ in range(count)))
+    within = sometimes(pick, 6, ["rack", "rack", "zone"]) if nodes else None
+    return Demand(*(pod_set(pick, rich, nodes) for _ in range(count)), within=within)
 
 
 def external_usage(pick):

@@ -32,13 +32,15 @@ def most_free_first(models, available):
 
 
 def model_choices(demand, hardware, available):
-    """Yield every choice of models with which each pod set fits the cluster's node shapes, best first."""
+    """Yield every choice of models with which the pod sets fit the cluster's node shapes, best first."""
     if not all(hardware.has_nodes_for(pods, None) for pods in demand.pod_sets if not gpus_of(pods)):
         return
 
     def extend(chosen, waiting, available):
         if not waiting:
-            yield tuple(chosen.get(index) for index in range(len(demand.pod_sets)))
+            models = tuple(chosen.get(index) for index in range(len(demand.pod_sets)))
+            if hardware.has_nodes_for_all(demand, models):
+                yield models
             return
         pods = demand.pod_sets[waiting[0]]
         for model in most_free_first(hardware.models(pods), available):
@@ -72,7 +74,8 @@ def forced_models(demand, hardware, available):
 def gang(environment):
     """Return the demand that starts a pool: the environment's minimum of replicas, and at least one."""
     size = max(environment.replicas[0], 1)
-    return Demand(*(attrs.evolve(pods, count=pods.count * size) for pods in environment.demand.pod_sets))
+    pod_sets = (attrs.evolve(pods, count=pods.count * size) for pods in environment.demand.pod_sets)
+    return Demand(*pod_sets, within=environment.demand.within)
 
 
 class Gate:

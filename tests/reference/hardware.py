@@ -37,6 +37,7 @@ class Hardware:
             if count
         ]
         self.capacity = Amounts(rest=PLENTY) if self.unknown else self._capacity(cluster.capacity)
+        self._together = {}
         self.tracks = cluster.placement == "nodes"
         groups = [group for group in cluster.nodes if group.count] if self.tracks else []
         self.tracked = {
@@ -90,3 +91,30 @@ class Hardware:
                     (nodes.each[name] // need[name] for name in need), default=PLENTY
                 )
         return fitting >= pods.count
+
+    def has_nodes_for_all(self, demand, models):
+        """Whether pod sets fit the empty cluster together. Other rules cover one node, and tracked ones."""
+        pod_sets = [(pods, model) for pods, model in zip(demand.pod_sets, models, strict=True) if pods.count]
+        nodes = [group for group in self.nodes for _ in range(group.count)]
+        if self.tracks or len(nodes) < 2 or len(pod_sets) < 2:
+            return True
+        each_pod = [(pods, model) for pods, model in pod_sets for _ in range(pods.count)]
+
+        def place(at, free, first):
+            if at == len(each_pod):
+                return True
+            pods, model = each_pod[at]
+            need = asked(pods.resources)
+            for i in range(first if at and each_pod[at - 1] == each_pod[at] else 0, len(nodes)):
+                suits = nodes[i] in self.carrying(pods) and model in (None, nodes[i].model)
+                if (
+                    suits
+                    and free[i].covers(need)
+                    and place(at + 1, [*free[:i], free[i].less(need), *free[i + 1 :]], i)
+                ):
+                    return True
+            return False
+
+        if (demand, models) not in self._together:
+            self._together[demand, models] = place(0, [group.each for group in nodes], 0)
+        return self._together[demand, models]

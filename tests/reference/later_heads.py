@@ -2,7 +2,7 @@
 
 from reference import parents
 from reference.amounts import Amounts, asked, gpus_of, total
-from reference.gate import Gate
+from reference.gate import Gate, model_choices
 from reference.reservations import BACKFILLS
 
 
@@ -18,13 +18,9 @@ def shortage(gate, cluster, is_blocked):
     If that is nothing and it `is_blocked` all the same, it is short of its models or else of all it asks for.
     """
     hardware, asks = cluster.hardware, asked(gate.demand.total)
-    models = total(
-        {f"model:{model}": gpus_of(pods)}
-        for pods in gate.demand.pod_sets
-        if gpus_of(pods)
-        for model in hardware.models(pods)
-        if hardware.has_nodes_for(pods, model)
-    )
+    choices = model_choices(gate.demand, hardware, Amounts())
+    could_get = {(index, model) for choice in choices for index, model in enumerate(choice) if model}
+    models = total({f"model:{model}": gpus_of(gate.demand.pod_sets[index])} for index, model in could_get)
     short = gate.world.available(cluster).lacks(Amounts({**asks, **models}))
     if "gpu" in short:
         short = short - {"gpu"} | set(models)
