@@ -135,10 +135,10 @@ class Place:
             best = [each for each in self.candidates() if not self.is_harmful(each)][:1]
             assert best == victims or not self.allows(best), f"evicting {best[0].id} would have been enough"
 
-    def nominate(self, end):
+    def nominate(self, end, way=None):
         world, gate = self.world, self.gate
         self.stopping = world.in_flight(state="stopping")
-        way = self.way([], end)
+        way = self.way([], end) if way is None else way
         awaited = [(action, action.attempt) for action in self.stopping]
         lifecycle.nominate(
             world, Nomination(gate.action, gate.queue.name, self.cluster.name, gate.demand, way, awaited)
@@ -159,7 +159,7 @@ class Place:
             right = self.right_against(action, way, None)
             if right and (right != "priority" or is_preemptible(action)):
                 world.fired["nominated without a victim"] += 1
-                self.nominate(self.end_after([action]))
+                self.nominate(self.end_after([action]), way)
                 return True
         return False
 
