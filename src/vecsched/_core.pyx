@@ -44,6 +44,8 @@ from vecsched._engine.explain.why cimport *
 import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
+from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -82,6 +84,7 @@ include "_engine/fit/pod_views.pxi"
 include "_engine/fit/pod_counts.pxi"
 include "_engine/fit/soonest_pods.pxi"
 include "_engine/fit/candidates.pxi"
+include "_engine/fit/packing_search.pxi"
 include "_engine/fit/packing.pxi"
 include "_engine/fit/lending.pxi"
 include "_engine/fit/unlent_nodes.pxi"
@@ -142,6 +145,7 @@ include "_engine/api/arguments.pxi"
 include "_engine/api/submit_options.pxi"
 include "_engine/api/journal.pxi"
 include "_engine/api/history.pxi"
+include "_engine/api/joint_matching.pxi"
 include "_engine/api/demand_matching.pxi"
 include "_engine/api/fleet_tables.pxi"
 include "_engine/api/demand_table.pxi"

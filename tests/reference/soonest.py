@@ -54,13 +54,19 @@ class Soonest:
             assignments = [*assignments, (min(times, key=times.get), index)]
         return time, assignments
 
-    def nodes_for(self, index, model):
-        """Return the nodes that a pod set may use: with `within`, those of the value that is ready first."""
-        pods, by_value = self.pod_sets[index], {}
-        for node, nodes in self.cluster.hardware.tracked.items():
+    def nodes_for(self, index, model, beside=None):
+        """Return the nodes that a pod set may use: with `within`, those of the value that is ready first.
+
+        With `beside`, it is the value of that node, which the pod set must be able to use.
+        """
+        pods, by_value, tracked = self.pod_sets[index], {}, self.cluster.hardware.tracked
+        label = pods.within or self.gate.demand.within
+        for node, nodes in tracked.items():
             if self.packer.has_shape(node, pods, model):
                 usable = [node] if self.gate.world.in_service(self.cluster, node) else []
-                by_value.setdefault(nodes.labels.get(pods.within), []).extend(usable)
+                by_value.setdefault(nodes.labels.get(label), []).extend(usable)
+        if beside:
+            return by_value[tracked[beside].labels[label]] if self.packer.has_shape(beside, pods, model) else []
         return min(by_value.values(), key=lambda nodes: self.take(nodes, index, [])[0], default=[])
 
     def lower_bound(self, models):
@@ -69,7 +75,8 @@ class Soonest:
     def together(self, models):
         latest, assignments = NOW, []
         for index in self.order:
-            time, assignments = self.take(self.nodes_for(index, models[index]), index, assignments)
+            beside = assignments[0][0] if assignments and self.gate.demand.within else None
+            time, assignments = self.take(self.nodes_for(index, models[index], beside), index, assignments)
             latest = max(latest, time)
         return latest, Way(models, sorted(assignments, key=lambda assignment: assignment[1]))
 
@@ -93,7 +100,9 @@ def soonest_place(gate, clusters, predicts):
         for models in every_model_choice(gate.demand, soonest.cluster.hardware)
     ]
     bound, soonest, models = min(options, key=lambda option: option[0])
-    if bound in (NOW, inf) or any(pods.count and pods.spread_by for pods in gate.demand.pod_sets):
+    label, pod_sets = gate.demand.within, [pods for pods in gate.demand.pod_sets if pods.count]
+    has_two_labels = label and any(pods.within not in (None, label) for pods in pod_sets)
+    if bound in (NOW, inf) or has_two_labels or any(pods.spread_by for pods in pod_sets):
         return None
     (time, way), cluster, shadow = soonest.together(models), soonest.cluster, max(bound, world.now)
     gone = [action for action, end in ends.items() if end <= shadow]

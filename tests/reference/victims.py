@@ -158,6 +158,8 @@ class Place:
         for action in sorted(self.stopping, key=lambda action: -action.stop_order):
             right = self.right_against(action, way, None)
             if right and (right != "priority" or is_preemptible(action)):
+                if self.way([], self.end_after([action])) is None:
+                    return False
                 world.fired["nominated without a victim"] += 1
                 self.nominate(self.end_after([action]))
                 return True

@@ -127,11 +127,21 @@ cdef void _list_within(Core* s, const Packing* p, PodView* view) noexcept nogil:
         project_counts(s, view, p.plan, False)
 
 
+cdef bint is_ruled_out(Core* s, const Packing* p) noexcept nogil:
+    """Tell whether a view shows that a pod set does not fit even alone."""
+    if p.view.rank != NULL or not p.view.state & COUNTS_WORK:
+        return False
+    cdef PodView* view = counts_view(s, p.plan, p.cluster_id, p.model, FREE_PODS, 0)
+    return not has_enough(s, view, p.plan, p.view.state & PROJECTED)
+
+
 cdef inline bint list_from_indexes(Core* s, const Packing* p) noexcept nogil:
     """List the candidates for a pod set, or return False if that takes a scan."""
     cdef PodView* view = NULL
-    if p.view.rank != NULL or p.plan.spread_by != NULL or not p.view.state & COUNTS_WORK:
+    if p.view.rank != NULL or p.domain != NULL or not p.view.state & COUNTS_WORK:
         return False
+    if p.plan.spread_by:
+        return is_ruled_out(s, p)
     # The index finds out at once that no node takes one pod now, so such a pod set needs no view.
     if p.plan.within != NULL or p.plan.count > 1 or p.view.state & PROJECTED:
         view = counts_view(s, p.plan, p.cluster_id, p.model, FREE_PODS, 0)

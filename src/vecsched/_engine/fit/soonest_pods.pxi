@@ -158,7 +158,10 @@ cdef int64_t soonest_alone(Core* s, PodView* view, const PodSetPlan* plan) noexc
 cdef int64_t pack_soonest(
     Core* s, const InternedDemand* demand, const Choice* choice, bint by_prediction
 ) except? -1 nogil:
-    """Give each pod set in turn its soonest nodes, and return when all of them are free, or NEVER."""
+    """Give each pod set in turn its soonest nodes, and return when all of them are free, or NEVER.
+
+    If they must share a value of a label, the first pod set chooses it.
+    """
     cdef const PodView* view
     cdef int64_t time_us = NO_TIME
     cdef Slab* found = choice.assignments
@@ -170,6 +173,11 @@ cdef int64_t pack_soonest(
         view = times_view(s, &demand.plans[i], choice.cluster, model_of_plan(demand, choice.models, i), by_prediction)
         add_found_pods(s, s.packer.node_taken, demand, found, 1)
         value = _descend(view, 1, NULL) if demand.plans[i].within else NONE
+        if i and demand.within:
+            value = value_of_node(s, view, assignments_in(found)[0].node) if time_us != NEVER else NONE
+            if value == NONE:
+                time_us = NEVER
+                break
         time_us = max(time_us, _take_soonest(s, view, &demand.plans[i], value, i, found))
     add_found_pods(s, s.packer.node_taken, demand, found, -1)
     return time_us

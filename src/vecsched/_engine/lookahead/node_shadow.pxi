@@ -46,7 +46,7 @@ cdef bint has_soonest_nodes(
     """Choose each pod's soonest node, and tell whether all of those are free by a time."""
     cdef int32_t i
     for i in range(demand.plan_count):
-        if demand.plans[i].spread_by:
+        if demand.plans[i].spread_by != NULL or (demand.within != NULL and not demand.plans[i].shares_domain):
             return False
     return pack_soonest(s, demand, choice, by_prediction) <= time_us
 
@@ -74,6 +74,7 @@ cdef void totals_beside_soonest_nodes(const Core* s, int32_t cluster, int64_t* o
 
     The work that frees those nodes also frees a worker slot.
     """
+    cdef bint is_sum = is_sum_of_nodes(cluster_at(s, cluster))
     cdef int32_t axis
     for axis in range(s.axes.count):
-        out[axis] = UNLIMITED if axis == SLOTS or is_sum_of_nodes(cluster_at(s, cluster)) else projected_on(s, cluster)[axis]
+        out[axis] = UNLIMITED if is_sum or axis == SLOTS else projected_on(s, cluster)[axis]

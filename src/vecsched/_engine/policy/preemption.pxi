@@ -61,13 +61,17 @@ cdef int _nominate(Core* s, Preemptor* p, int64_t grace_us) except -1 nogil:
 cdef bint _nominate_for_stopping(Core* s, Preemptor* p, const AxisSet* short_on_nodes) except -1 nogil:
     """Nominate an action that fits once what is stopping has ended, if it is entitled or could have evicted that."""
     cdef const Action* stopping
+    cdef int64_t grace_us
     cdef int32_t action_id = s.timeline.stopping.last
     while action_id != NONE:
         stopping = action_at(s, action_id)
         if is_entitled(p, level_of(s, p, stopping), short_on_nodes) or (
             demand_of(s, stopping).preemptible and has_lower_priority(s, stopping, p)
         ):
-            _nominate(s, p, queue_at(s, stopping.queue).config.grace_us)
+            grace_us = queue_at(s, stopping.queue).config.grace_us
+            if not fits_after_evictions(s, p, grace_us):
+                return False  # starting that late, it would delay a head of its queue
+            _nominate(s, p, grace_us)
             return True
         action_id = stopping.previous
     return False

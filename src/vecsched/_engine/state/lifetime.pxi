@@ -118,6 +118,8 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.packer.candidates, sizeof(NodeCandidate))
     _open_slab(s, &s.packer.label_counts, sizeof(int64_t))
     _open_slab(s, &s.packer.value_numbers, sizeof(int64_t))
+    _open_slab(s, &s.packer.value_counts, sizeof(ValueCounts))
+    _open_slab(s, &s.packer.domains, sizeof(NodeCandidate))
     s.packer.failed_cluster = NONE
 
     _open_slab(s, &s.node_log.ring, sizeof(int32_t))
@@ -167,6 +169,7 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
     while s.node_log.mask < max(s.tables.nodes.used, 1023):
         s.node_log.mask = 2 * s.node_log.mask + 1
     slab_ensure(&s.node_log.ring, s.node_log.mask + 1)
+    slab_ensure(&s.packer.domains, group_count)
     return slab_ensure(&s.projection.pod_counts, <int64_t>s.tables.clusters.used * MAX_POD_SETS)
 
 
@@ -184,6 +187,11 @@ cdef int size_buffers_for_demand(Core* s, int64_t pod_count) except -1:
     slab_ensure(&s.scratch.placed_pods, pod_count)
     slab_ensure(&s.scratch.lending_pods, pod_count)
     return slab_ensure(&s.scratch.planned_pods, pod_count)
+
+
+cdef int size_buffers_for_search(Core* s, int64_t assignment_count, int64_t counter_count) except -1:
+    slab_ensure(&s.packer.trial, assignment_count)
+    return slab_ensure(&s.packer.value_counts, counter_count)
 
 
 cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept:
