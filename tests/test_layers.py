@@ -138,7 +138,11 @@ def test_each_scratch_buffer_is_named_in_one_file(sources):
         ("s.tick.number += 1", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
         ("heap_pop(&s.tick.by_priority)", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
         ("cdef Tick* tick = &s.tick", foreign_writes, ["fit/fit.pxi changes tick, which tick owns"]),
-        ("s.scratch.best_victims", shared_scratch, {"best_victims": ["fit/fit.pxi", "policy/preemption.pxi"]}),
+        (
+            "s.scratch.best_victims",
+            shared_scratch,
+            {"best_victims": ["fit/fit.pxi", "policy/preemption.pxi"]},
+        ),
     ],
 )
 def test_a_violation_is_found(sources, line, check, expected):

@@ -291,6 +291,7 @@ cdef bint find_models(
     const int64_t* supply, FitView view, int16_t* models,
 ) noexcept nogil
 cdef bint is_feasible_on(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil
+cdef bint awaits_nodes(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept nogil
 cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t queue) noexcept nogil
 
 # pending
@@ -327,6 +328,8 @@ cdef int32_t start_pool(Core* s, int32_t demand_id, int32_t queue, const Choice*
 cdef int count_in_pool(Core* s, int32_t pool_id, int32_t change, int64_t now_us) except -1 nogil
 cdef int keep_models(Action* action, const InternedDemand* demand, const int16_t* models) except -1 nogil
 cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil
+cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) except -1 nogil
+cdef int assign_nodes_to_grant(Core* s, int32_t pool_id, int32_t grant_id, const Slab* found) except -1 nogil
 cdef int report_stop(Core* s, int32_t action_id) except -1 nogil
 cdef int schedule_update(Core* s, int32_t action_id, int32_t demand_id, int32_t queue) except -1 nogil
 cdef void add_to_ended(Core* s, int32_t action_id) noexcept nogil

@@ -96,6 +96,7 @@ include "_engine/accounting/timers.pxi"
 include "_engine/accounting/parents.pxi"
 include "_engine/accounting/warm_pools.pxi"
 include "_engine/accounting/attempts.pxi"
+include "_engine/accounting/late_assignment.pxi"
 include "_engine/accounting/lifecycle.pxi"
 
 include "_engine/lookahead/projection.pxi"

@@ -182,8 +182,6 @@ def test_nodes_are_named_only_where_they_are_tracked():
         world.do("set_health", "east", False, node="n-4")
     with world.refuses(InvalidInput, 'placement="nodes"'):
         world.do("set_external_usage", "west", {"gpu": 1}, node="node-0")
-    with world.refuses(Conflict, "cannot change"):
-        world.cluster("west", gpu=64, placement="nodes")
 
 
 def test_the_limit_on_tracked_nodes_is_for_the_whole_fleet():
@@ -193,5 +191,3 @@ def test_the_limit_on_tracked_nodes_is_for_the_whole_fleet():
     scheduler = Scheduler([cluster("a", 99_999), cluster("b", 1)])
     with pytest.raises(InvalidInput, match="100,001 tracked nodes"):
         scheduler.set_cluster(cluster("b", 2))
-    with pytest.raises(InvalidInput, match="needs nodes"):
-        Cluster("c", capacity={"cpu": 1}, placement="nodes")

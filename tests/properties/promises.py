@@ -4,6 +4,7 @@ from collections import Counter
 
 import attrs
 
+from reference.hardware import tolerates
 from vecsched import Cluster, Scheduler, Tenant
 from vecsched.model.accelerators import allows
 from vecsched.model.tenant_tree import ancestors
@@ -175,6 +176,7 @@ class Audit:
         for node, pod_set in pods_of(new):
             labels = {**cluster.labels, **nodes[node].labels}
             assert pod_set.selector.items() <= labels.items(), f"{new} is off its selector"
+            assert all(tolerates(pod_set, taint) for taint in nodes[node].taints), f"{new} ignores a taint"
             assert (new.cluster, node) not in self.unhealthy_nodes, f"{new} is on an unhealthy node"
             values = {nodes[n].labels.get(pod_set.within) for n, each in pods_of(new) if each is pod_set}
             assert len(values) == 1, f"{new} is not within one {pod_set.within}"

@@ -38,6 +38,7 @@ RULES = [
         for reason in (*COUNTS, "environment_full", "queue_resources", "cluster_capacity")
     ),
     "shadow time",
+    "work in flight is given nodes",
     "no shadow time",
     "ends by the shadow time",
     "ends by another's shadow time",

@@ -14,6 +14,8 @@ RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
 RETRIES = [Retry(1), Retry(2, backoff=10), Retry(3, backoff=5, factor=3, cap=20), Retry(0)]
 QUOTAS = [{"gpu": 8}, {"cpu": 12}, {"gpu": 4, "memory": 32}, {"custom": {"licence": 1}}, {"gpu": 0}]
 CAPS = [{"H100": 4}, {"H100": 8}, {"A100": 4}, {"NVIDIA": 6, "H100": 2}, {"H100": 0}, {"A100-80GB": 2}]
+TAINTS = [["spot"], ["team=a"], ["spot", "team=b"]]
+TOLERATIONS = [["spot"], ["team"], ["spot", "team"], ["team=a"], ["spot=", "team=b"]]
 # A scenario has only some of these, so that each is met often, and also undisturbed by the others.
 FEATURES = [
     "limits",
@@ -53,8 +55,9 @@ def tracked_cluster(pick, name, rich):
             pick([2, 1, 1, 2, 0] if index else [2, 1, 3]),
             pick([each, each, node(pick, rich), Resources(cpu=8)]) if index else each,
             labels=pick([{"rack": "a"}, {"rack": "b"}, {"rack": "c", "fast": "yes"}, {"rack": "a"}, None]),
+            taints=sometimes(pick, 4 if index else 12, TAINTS),
         )
-        for index in range(pick([1, 2, 3]))
+        for index in range(pick([1, 2, 3] * 6 + [0]))
     ]
     capacity = sometimes(pick, 8, [{"cpu": 10}, {"gpu": 6}])
     return Cluster(
@@ -91,6 +94,7 @@ def cluster(pick, name, rich, nodes=False):
             pick([2, 1, 1, 2, 3, 0] if rich else [2, 1]),
             node(pick, rich),
             labels=sometimes(pick, 3, [{"fast": "yes"}, {"zone": "b"}]),
+            taints=sometimes(pick, 6, TAINTS) if rich else None,
         )
         for index in range(pick([1, 2, 2, 3]) if rich else 1)
     ]
@@ -157,9 +161,10 @@ def environment(pick, name, replica):
 
 def pod_set(pick, rich, nodes):
     topology = sometimes(pick, 4, [{"within": "rack"}, {"spread_by": "rack"}], {}) if nodes else {}
+    tolerates = sometimes(pick, 3, TOLERATIONS) if rich or nodes else None
     if not rich:
         each = Resources(cpu=pick([1, 2, 4, None]), gpu=pick([None, 1, 2, 4]))
-        return PodSet(pick([1, 1, 1, 2, 3]), each, **topology)
+        return PodSet(pick([1, 1, 1, 2, 3]), each, tolerates=tolerates, **topology)
     gpu = pick([None, None, 1, 2, 4, "H100:1", "H100:2", "H100:4", "A100:2", "H100|A100:2", "A100|H100:1"])
     each = Resources(
         cpu=pick([1, 2, 4, None, "500m"]),
@@ -169,7 +174,7 @@ def pod_set(pick, rich, nodes):
         custom=sometimes(pick, 8, [{"licence": 1}, {"nic": 1}]),
     )
     selector = sometimes(pick, 8, [{"zone": "a"}, {"zone": "b"}, {"fast": "yes"}])
-    return PodSet(pick([1, 1, 1, 1, 2, 2, 3, 4, 0]), each, selector=selector, **topology)
+    return PodSet(pick([1, 1, 1, 1, 2, 2, 3, 4, 0]), each, selector=selector, tolerates=tolerates, **topology)
 
 
 def demand(pick, rich, nodes=False):

@@ -105,6 +105,11 @@ def asked(resources):
     return {name: amount for name, amount in stated(resources).items() if amount}
 
 
+def pod_need(pods):
+    """Return what one pod takes of its node. That includes a slot, which only a node's own worker limits."""
+    return {**asked(pods.resources), "slot": 1}
+
+
 def gpus_of(pods):
     return pods.count * (pods.resources.gpus or 0)
 
@@ -122,6 +127,6 @@ def charge(demand, models):
 
 def on_nodes(demand, assignments):
     return total(
-        {on_node(node, name): amount for name, amount in asked(demand.pod_sets[index].resources).items()}
+        {on_node(node, name): amount for name, amount in pod_need(demand.pod_sets[index]).items()}
         for node, index in assignments
     )

@@ -194,7 +194,8 @@ class Gate:
         """Return the clusters where the action would fit if they were empty and wholly healthy."""
         if 0 in (self.queue.run_concurrency, self.queue.per_run_concurrency):
             return []
-        return [c for c in self.world.allowed(self.action) if self.fits_when_empty(c, "built")]
+        allowed = self.world.allowed(self.action)
+        return [c for c in allowed if c.hardware.awaits_nodes or self.fits_when_empty(c, "built")]
 
     def usable(self):
         """Return the clusters that the action could use: feasible, healthy enough, and with workers."""

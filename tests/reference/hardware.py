@@ -13,6 +13,7 @@ class Nodes(NamedTuple):
     each: Amounts
     model: str | None
     labels: dict
+    taints: tuple
 
 
 def model_of(resources):
@@ -24,20 +25,34 @@ def named_models(pods):
     return pods.resources.gpu_models or ("NVIDIA",)
 
 
+def tolerates(pods, taint):
+    """A toleration without a value stands for every value, and a taint without one has the empty value."""
+    key, _, value = taint.partition("=")
+    parts = (toleration.partition("=") for toleration in pods.tolerates)
+    return any(own_key == key and (not equals or own_value == value) for own_key, equals, own_value in parts)
+
+
 class Hardware:
     def __init__(self, cluster):
         self.cluster, self.labels = cluster, dict(cluster.labels)
-        self.unknown = not cluster.nodes and cluster.capacity is None
-        groups = [(group.count, group.resources, group.labels) for group in cluster.nodes]
-        if not groups and not self.unknown:
-            groups = [(1, cluster.capacity, {})]
+        self.tracks = cluster.placement == "nodes"
+        self.unknown = not cluster.nodes and cluster.capacity is None and not self.tracks
+        groups = [(group.count, group.resources, group.labels, group.taints) for group in cluster.nodes]
+        if not groups and not self.unknown and not self.tracks:
+            groups = [(1, cluster.capacity, {}, ())]
         self.nodes = [
-            Nodes(count, Amounts({**UNTRACKED, **stated(each)}), model_of(each), {**self.labels, **labels})
-            for count, each, labels in groups
+            Nodes(
+                count,
+                Amounts({**UNTRACKED, **stated(each)}),
+                model_of(each),
+                self.labels | dict(labels),
+                taints,
+            )
+            for count, each, labels, taints in groups
             if count
         ]
         self.capacity = Amounts(rest=PLENTY) if self.unknown else self._capacity(cluster.capacity)
-        self.tracks = cluster.placement == "nodes"
+        self.awaits_nodes = self.tracks and not self.nodes
         groups = [group for group in cluster.nodes if group.count] if self.tracks else []
         self.tracked = {
             name: nodes
@@ -61,11 +76,12 @@ class Hardware:
         return Amounts({name: min(amount, limits.get(name, PLENTY)) for name, amount in sums.items()})
 
     def carrying(self, pods):
-        """Return the node groups whose labels match the pod set's selector."""
-        return [nodes for nodes in self.nodes if pods.selector.items() <= nodes.labels.items()]
+        """Return the node groups whose labels match the pod set's selector, and whose taints it tolerates."""
+        selected = [nodes for nodes in self.nodes if pods.selector.items() <= nodes.labels.items()]
+        return [nodes for nodes in selected if all(tolerates(pods, taint) for taint in nodes.taints)]
 
     def has_labels(self, pods):
-        if pods.count == 0 or not pods.selector:
+        if pods.count == 0 or not (pods.selector or self.nodes):
             return True
         if self.unknown:
             return all(self.labels.get(key, value) == value for key, value in pods.selector.items())

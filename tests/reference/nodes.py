@@ -3,7 +3,7 @@
 from collections import Counter
 from fractions import Fraction
 
-from reference.amounts import Amounts, asked, gpus_of, on_node, on_nodes
+from reference.amounts import Amounts, gpus_of, on_node, on_nodes, pod_need
 
 
 class Packer:
@@ -36,7 +36,7 @@ class Packer:
         )
 
     def pods_that_fit(self, node, pods):
-        each = asked(pods.resources)
+        each = pod_need(pods)
         return max(min([10**6, *(self.has(node, name) // amount for name, amount in each.items())]), 0)
 
     def rank(self, node, pods):
@@ -107,7 +107,5 @@ class ClosestPacker(Packer):
 
     def rank(self, node, pods):
         available = self.world.available(self.cluster).less(self.taken).at_least_zero()
-        lacking = [
-            Fraction(n - available[on_node(node, name)], n) for name, n in asked(pods.resources).items()
-        ]
+        lacking = [Fraction(n - available[on_node(node, name)], n) for name, n in pod_need(pods).items()]
         return (max([0, *lacking]),)

@@ -438,7 +438,7 @@ def _available_on_its_nodes(world, cluster, need):
     for key, amount in need.items():
         node, name = node_and_name(key)
         if node:
-            parts.append({key: amount, name: min(amount, available[key])})
+            parts.append({key: amount, name: 0 if name == "slot" else min(amount, available[key])})
             if name == "gpu":
                 parts.append({f"model:{cluster.hardware.tracked[node].model}": min(amount, available[key])})
     return total(parts)

@@ -2,7 +2,7 @@
 
 from functools import wraps
 
-from reference import lifecycle, shares
+from reference import late_assignment, lifecycle, shares
 from reference.admission import refill
 from reference.hardware import Hardware
 from reference.things import ClusterState, QueueState, TenantState, Worker
@@ -87,13 +87,12 @@ class Settings:
     def set_cluster(self, cluster):
         hardware = Hardware(cluster)
         state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, hardware))
-        if hardware.tracks and not state.hardware.tracks and self.world.on_cluster(state.name):
-            raise Conflict(state.name)
         if state.hardware.cluster != cluster:
             lifecycle.expire_on(self.world, cluster.name)
         state.hardware = hardware
         state.unhealthy_nodes &= hardware.tracked.keys()
         state.node_external = {node: r for node, r in state.node_external.items() if node in hardware.tracked}
+        late_assignment.assign_nodes(self.world, state)
 
     def _cluster_state(self, cluster, node):
         state = known(self.world.clusters, cluster)

@@ -178,7 +178,10 @@ class World:
 
     def available_when_empty(self, cluster, kind="empty"):
         capacity = cluster.hardware.capacity
-        return Amounts({**capacity, **cluster.hardware.on_nodes, "slot": PLENTY}, capacity.rest, Scene(kind))
+        slots = {node: self.workers[name].slots for node, name in self.node_workers(cluster).items()}
+        limits = {on_node(node, "slot"): slots.get(node) or PLENTY for node in cluster.hardware.tracked}
+        amounts = {**capacity, **cluster.hardware.on_nodes, **limits, "slot": PLENTY}
+        return Amounts(amounts, capacity.rest, Scene(kind))
 
     def used_outside(self, cluster):
         """Return the external usage of a cluster's nodes, both by node and added to the cluster's totals."""

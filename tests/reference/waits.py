@@ -2,7 +2,7 @@
 
 import copy
 
-from reference.amounts import PLENTY, Amounts, Scene, node_and_name
+from reference.amounts import PLENTY, Amounts, Scene, node_and_name, on_node
 from reference.gate import Gate
 from reference.parents import deadlocked
 from reference.reservations import NEVER, ends_of
@@ -92,6 +92,7 @@ def _why_ordinary(tick, action, gate):
 def _fits_with_a_slot(gate, cluster):
     remaining = gate.world.quota_remaining(gate.queue)
     capacity = gate.world.available(cluster).less({"slot": -1})
+    capacity.update({on_node(node, "slot"): PLENTY for node in cluster.hardware.tracked})
     capacity.scene = Scene("now, slots aside")
     return gate.fits(cluster, [remaining], [capacity])
 
@@ -104,6 +105,7 @@ def _totals_in_service(world, cluster):
         node, name = node_and_name(key)
         if (
             node in cluster.hardware.tracked
+            and name != "slot"
             and not world.in_service(cluster, node)
             and cluster.hardware.capacity[name] < PLENTY
         ):

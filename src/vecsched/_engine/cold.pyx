@@ -30,11 +30,13 @@ from vecsched._engine.gate.request cimport *
 from vecsched._engine.explain.why cimport *
 
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 
 from vecsched._core import BUCKET_TOPS
 from vecsched._engine.arrays.axes import keys_of_cluster, keys_of_quota, taken_by
+from vecsched._engine.arrays.late_assignment import NodeChooser, largest_first
 from vecsched._engine.arrays.lending import guarantee_of
 from vecsched._engine.arrays.plain import is_plain_queue
 from vecsched._engine.queries.facts import (
@@ -54,6 +56,7 @@ from vecsched.model.tenant_tree import check_tenant_tree
 include "config/quotas.pxi"
 include "config/nodes.pxi"
 include "config/workers.pxi"
+include "config/untracked_work.pxi"
 include "config/clusters.pxi"
 
 include "queries/status.pxi"

@@ -60,7 +60,7 @@ def command(path: str, fleet_path: str | None, as_json: bool) -> None:
                 out.print()
             _show(out, workload, fit, with_queues=bool(fleet and fleet.queues))
     for cluster in fleet.clusters if fleet else ():
-        if not cluster.nodes:
+        if not cluster.nodes and cluster.placement != "nodes":
             unchecked = "the size of a pod is" if cluster.capacity is not None else "room is"
             lacks = "no nodes" if cluster.capacity is not None else "neither nodes nor capacity"
             click.echo(f"Cluster {cluster.name} lists {lacks}, so {unchecked} not checked there.", err=True)
@@ -87,6 +87,7 @@ def _entry(workload: Workload, fit: Fit | None) -> dict[str, Any]:
             "gpu_models": list(pods.resources.gpu_models),
             "custom": dict(pods.resources.custom),
             "selector": dict(pods.selector),
+            **({"tolerates": list(pods.tolerates)} if pods.tolerates else {}),
         }
         for pods in demand.pod_sets
     ]
@@ -156,6 +157,8 @@ def _details(workload: Workload) -> Iterator[str]:
         if pods.selector:
             labels = ", ".join(f"{key}={value}" for key, value in pods.selector.items())
             yield f"{_label(pods, number)} needs nodes with {labels}"
+        if pods.tolerates:
+            yield f"{_label(pods, number)} tolerates {', '.join(pods.tolerates)}"
 
 
 def _notes(demand: Demand) -> Iterator[str]:

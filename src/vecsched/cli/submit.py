@@ -13,6 +13,7 @@ from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput, PodSet, Resources, Retry
 from vecsched.model.errors import printable
+from vecsched.model.taints import parse_tolerations
 
 if TYPE_CHECKING:
     from vecsched.client import Client
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
 _TIMED_OUT: Final = 124
 _NO_CODE: Final = 125
 _INTERRUPTED: Final = 130
-_OF_A_POD: Final = ("pods", "cpu", "memory", "disk", "gpu", "custom", "selector", "spread_by", "within")
+_OF_A_POD: Final = (
+    *("pods", "cpu", "memory", "disk", "gpu", "custom"),
+    *("selector", "tolerates", "spread_by", "spread_limit", "within"),
+)
 
 
 @click.command(
@@ -42,7 +46,13 @@ _OF_A_POD: Final = ("pods", "cpu", "memory", "disk", "gpu", "custom", "selector"
 @click.option("--gpu", metavar="[MODEL:]N", help="For each pod.")
 @click.option("--custom", multiple=True, metavar="NAME=N", help="A custom resource, for each pod.")
 @click.option("--selector", multiple=True, metavar="KEY=VALUE", help="A label that the nodes must carry.")
+@click.option(
+    "--tolerate", "tolerates", multiple=True, metavar="KEY[=VALUE]", help="A taint that the nodes may have."
+)
 @click.option("--spread-by", metavar="LABEL", help="Spread the pods over this label's values.")
+@click.option(
+    "--spread-limit", type=click.IntRange(1), metavar="N", help="The most pods on each of those values."
+)
 @click.option("--within", metavar="LABEL", help="Keep the pods on one value of this label.")
 @click.option("--image", help="A container image, for Kubernetes.")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable of the command's environment.")
@@ -100,6 +110,8 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
         return {**given, "workload": _workload(path)}
     if not words and "image" not in given and not dry_run:
         raise click.UsageError("there is nothing to run. Write: vecsched submit -- echo hello")
+    if "spread_limit" in pod and "spread_by" not in pod:
+        raise click.UsageError("--spread-limit is for the values of a label. Give --spread-by too.")
     custom = remote.pairs(pod.get("custom", ()), "--custom", "licenses=2")
     pods = PodSet(
         pod.get("pods", 1),
@@ -107,6 +119,8 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
         selector=remote.pairs(pod.get("selector", ()), "--selector", "rack=a"),
         spread_by=pod.get("spread_by"),
         within=pod.get("within"),
+        spread_limit=pod.get("spread_limit"),
+        tolerates=parse_tolerations(pod.get("tolerates"), "--tolerate"),
     )
     input_warnings.about_memory(pods.resources, "--memory")
     return {**given, "demand": Demand(pods), "command": list(words) or None}

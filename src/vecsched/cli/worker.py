@@ -13,6 +13,7 @@ from vecsched.cli import remote
 from vecsched.model import Resources
 from vecsched.model.names import parse_labels, parse_name
 from vecsched.model.quantities import parse_duration
+from vecsched.model.taints import parse_taints
 
 
 @click.command("worker", short_help="Run the actions that the service places here.")
@@ -33,8 +34,13 @@ from vecsched.model.quantities import parse_duration
 @click.option("--custom", multiple=True, metavar="NAME=N", help="A custom resource to offer.")
 @click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="A label of the node.")
 @click.option(
-    "--slots", type=click.IntRange(1, 10**6), metavar="N", help="Actions at once.  [default: 8 a CPU]"
+    "--taint",
+    "taints",
+    multiple=True,
+    metavar="KEY[=VALUE]",
+    help="A taint of the node. Kubernetes: the key of a taint whose nodes take pods that tolerate it.",
 )
+@click.option("--slots", type=click.IntRange(1, 10**6), metavar="N", help="Pods at once.  [default: 8 a CPU]")
 @click.option(
     "--address", metavar="HOST", help="Where a gang's other nodes reach this one.  [default: detected]"
 )
@@ -47,6 +53,7 @@ def command(
     name: str | None,
     custom: tuple[str, ...],
     labels: tuple[str, ...],
+    taints: tuple[str, ...],
     slots: int | None,
     address: str | None,
     namespace: str | None,
@@ -80,6 +87,7 @@ def command(
         namespace=namespace,
         start_timeout=None if start_timeout is None else parse_duration(start_timeout, "--start-timeout"),
         tolerate=tolerate,
+        taints=parse_taints(taints, "--taint"),
     )
 
     async def work() -> None:

@@ -63,6 +63,7 @@ class Cluster:
     """A place where actions run. Its room is the sum of its nodes, lowered by what `capacity` sets.
 
     Without nodes its room is `capacity`; with neither, its room is unknown. Nodes inherit `labels`.
+    With `placement="nodes"` it has no room until it has nodes.
     """
 
     name: str
@@ -91,10 +92,6 @@ class Cluster:
                 _set(self, "labels", parse_labels(labels, "labels"))
             with inside("placement"):
                 _set(self, "placement", PlacementMode.parse(placement, "placement"))
-                if self.placement is PlacementMode.NODES and not self.nodes:
-                    raise InvalidInput(
-                        'placement "nodes" needs nodes. List node groups, or leave placement out.'
-                    )
                 check_tracked(tracked_nodes(self))
 
 

@@ -10,14 +10,14 @@ from vecsched.model.errors import invalid, quote
 from vecsched.model.names import parse_names
 
 
-def parse_taints(values: object) -> tuple[str, ...]:
+def parse_taints(values: object, what: str = "taints") -> tuple[str, ...]:
     """Return taints in sorted order, each once. `key=` is the same taint as `key`."""
-    return tuple(sorted({each.removesuffix("=") for each in _parse(values, "taints")}))
+    return tuple(sorted({each.removesuffix("=") for each in _parse(values, what)}))
 
 
-def parse_tolerations(values: object) -> tuple[str, ...]:
+def parse_tolerations(values: object, what: str = "tolerates") -> tuple[str, ...]:
     """Return tolerations in sorted order, each once."""
-    return tuple(sorted(set(_parse(values, "tolerates"))))
+    return tuple(sorted(set(_parse(values, what))))
 
 
 def untolerated(taints: Iterable[str], tolerations: Collection[str]) -> list[str]:

@@ -129,6 +129,8 @@ class Agent:
             }
             if (cluster_report := self._cluster_report()) is not None:
                 body["survey"] = cluster_report
+            elif self._options.taints:
+                body["taints"] = list(self._options.taints)
             try:
                 answer: Joined = await self._link.call("PUT", self._path, body, _JOIN_SECONDS)
                 break

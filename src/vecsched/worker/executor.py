@@ -26,6 +26,7 @@ class Options:
     namespace: str | None = None
     start_timeout: float | None = None
     tolerate: tuple[str, ...] = ()
+    taints: tuple[str, ...] = ()
 
 
 class Events(Protocol):

@@ -77,6 +77,7 @@ class AssignedPodSet(TypedDict):
     selector: dict[str, str]
     model: str | None
     model_selectors: list[dict[str, str]]
+    tolerates: NotRequired[list[str]]
 
 
 class ClusterAssignment(Assignment):
@@ -100,12 +101,13 @@ class ClusterAssignment(Assignment):
 
 
 class NodeSet(TypedDict):
-    """Nodes with the same resources and labels. `fault` says why they take no work."""
+    """Nodes with the same resources, labels and taints. `fault` says why they take no work."""
 
     names: list[str]
     resources: dict[str, Any]
     labels: dict[str, str]
     fault: str | None
+    taints: NotRequired[list[str]]
 
 
 class ClusterReport(TypedDict, total=False):
@@ -116,7 +118,7 @@ class ClusterReport(TypedDict, total=False):
     others: dict[str, dict[str, Any]]
     # By node: what vecsched's own pods use of the nodes that have a fault.
     held: dict[str, dict[str, Any]]
-    # How many pods the nodes can take.
+    # How many pods the nodes can take, less those beyond the first of each attempt in flight.
     slots: int
     # The nodes that were chosen for pods which then ran elsewhere.
     left: list[str]
@@ -154,6 +156,7 @@ class Join(TypedDict):
     labels: dict[str, str]
     slots: int
     address: str
+    taints: NotRequired[list[str]]
     survey: NotRequired[ClusterReport]
 
 
@@ -177,7 +180,8 @@ class HeartbeatReply(TypedDict):
     """The worker's lease is renewed for `lease` seconds from when it sent the request.
 
     If `whole` is true, `orders` has all of its open assignments, and any other has closed. Otherwise `orders`
-    has those that changed since the cursor, and `closed` has the keys of those that closed.
+    has those that changed since the cursor, and `closed` has the keys of those that closed. `tracks_nodes`
+    tells a cluster worker whether the service picks the nodes of its cluster.
     """
 
     epoch: int
@@ -186,6 +190,7 @@ class HeartbeatReply(TypedDict):
     whole: bool
     orders: Sequence[Assignment]
     closed: list[str]
+    tracks_nodes: NotRequired[bool]
 
 
 class Reports(TypedDict):

@@ -34,9 +34,9 @@ cdef class _MatchedPods:
     cdef tuple named_models
 
     def __cinit__(self, NodeGroups groups, plan):
-        self.count, selector, models, requests, self.named_models, _, _ = plan
+        self.count, selector, models, requests, self.named_models = plan[:5]
         self.needs_gpu, self.has_selector = models is not None, len(selector) > 0
-        self.matches = groups.catalog.match(selector, models)
+        self.matches = groups.catalog.match(selector, models, plan.tolerates)
         for axis, amount in requests:
             self.requests[self.request_count] = AxisAmount(axis, amount)
             self.request_count += 1
@@ -90,7 +90,7 @@ cdef bint _has_labels(NodeGroups groups, _MatchedPods pods, int32_t kind) noexce
     for group in range(groups.first[kind], groups.first[kind + 1]):
         if pods.match(group) & HAS_LABELS:
             return True
-    return not pods.has_selector
+    return not pods.has_selector and groups.first[kind] == groups.first[kind + 1]
 
 
 cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, bint any_shape):

@@ -41,9 +41,14 @@ def size_of(node: Resources) -> dict[Key, int]:
     return size
 
 
+def lists_nodes(cluster: Cluster) -> bool:
+    """Tell whether a cluster's room is that of its nodes. A tracked cluster's is, even while it has none."""
+    return bool(cluster.nodes) or cluster.placement == "nodes"
+
+
 def capacity_of(cluster: Cluster) -> dict[Key, int] | None:
     """Return a cluster's capacity, with 0 meant for a key left out; None if it is unknown."""
-    if not cluster.nodes:
+    if not lists_nodes(cluster):
         return None if cluster.capacity is None else size_of(cluster.capacity)
     amounts: dict[Key, int] = {}
     for group in cluster.nodes:

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vecsched._engine.arrays.axes import Key, named_in
+from vecsched._engine.arrays.axes import SLOTS, Key, named_in
 from vecsched.model import Demand, PodSet
 from vecsched.model.accelerators import DEFAULT_FAMILY, FAMILIES
 
@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     named: tuple[int, ...]
     within: str | None
     spread_by: str | None
+    tolerates: tuple[str, ...]
 
 
 class Blueprint(NamedTuple):
@@ -56,7 +57,8 @@ def planned_pod_sets(demand: Demand) -> list[PodSet]:
     return [demand.pod_sets[index] for index in planned_order(demand)]
 
 
-def blueprint_of(demand: Demand, axis: Mapping[Key, int]) -> Blueprint:
+def blueprint_of(demand: Demand, axis: Mapping[Key, int], counts_pods: bool) -> Blueprint:
+    """With `counts_pods`, each pod also requests one of the slots of its node."""
     total = demand.total
     numbers = [total.cpu_milli or 0, total.memory_bytes or 0, total.disk_bytes or 0, total.gpus or 0, 1]
     customs = [(axis["custom", name], amount) for name, amount in total.custom.items() if amount]
@@ -66,13 +68,24 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int]) -> Blueprint:
     for pods in planned_pod_sets(demand):
         each = pods.resources
         requests = tuple((axis[key], amount) for key, amount in named_in(each).items() if amount)
+        if counts_pods:
+            requests += ((SLOTS, 1),)
+        models, named = None, tuple[int, ...]()
         if each.gpus:
+            models = each.gpu_models
             numbers.append(pods.count * each.gpus)
             named = tuple(axis["model", name] for name in each.gpu_models or (DEFAULT_FAMILY,))
-            plans.append(
-                Plan(pods.count, pods.selector, each.gpu_models, requests, named, pods.within, pods.spread_by)
+        plans.append(
+            Plan(
+                pods.count,
+                pods.selector,
+                models,
+                requests,
+                named,
+                pods.within,
+                pods.spread_by,
+                pods.tolerates,
             )
-        else:
-            plans.append(Plan(pods.count, pods.selector, None, requests, (), pods.within, pods.spread_by))
+        )
     gpu_sets = len(numbers) - 5 - 2 * len(customs)
     return Blueprint(array("q", numbers).tobytes(), len(customs), gpu_sets, tuple(plans))

@@ -1,4 +1,4 @@
-"""The fleet's node shapes as arrays. Clusters with equal nodes and labels are one *kind*."""
+"""The fleet's node shapes as arrays. Clusters with equal nodes, labels and taints are one *kind*."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Final, NamedTuple
@@ -6,10 +6,12 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched._engine.arrays.axes import Key, model_of, size_of
+from vecsched._engine.arrays.axes import SLOTS, UNLIMITED, Key, lists_nodes, model_of, size_of
 from vecsched.model import Cluster, Resources
 from vecsched.model.accelerators import allows
+from vecsched.model.taints import untolerated
 
+SUITS: Final = 3  # both bits of a match
 _NO_MODEL: Final = -1
 _UNKNOWN_NODES: Final = -2
 _REMEMBERED_MATCHES: Final = 4096
@@ -19,6 +21,7 @@ class _Group(NamedTuple):
     nodes: int
     resources: Resources | None  # None stands for the nodes of an unknown cluster
     labels: frozenset[tuple[str, str]]
+    taints: tuple[str, ...] = ()
 
 
 class Catalog:
@@ -43,6 +46,7 @@ class Catalog:
         self.count = np.array([group.nodes for group in self._groups], np.int64)
         self.model = np.full(len(self._groups), _UNKNOWN_NODES, np.int32)
         self.size = np.zeros((len(self._groups), width), np.int64)
+        self.size[:, SLOTS] = UNLIMITED  # only a node's worker limits its pods
         for index, group in enumerate(self._groups):
             if group.resources is not None:
                 model = model_of(group.resources)
@@ -62,29 +66,42 @@ class Catalog:
             )
         return self._values[label]
 
-    def match(self, selector: Mapping[str, str], models: tuple[str, ...] | None) -> bytes:
-        """Return a byte a group: 1 if it has the labels, plus 2 if its model suits or none is needed."""
-        key = (selector or None, models)
+    def match(
+        self, selector: Mapping[str, str], models: tuple[str, ...] | None, tolerates: tuple[str, ...]
+    ) -> bytes:
+        """Return a byte for each group.
+
+        It is 1 if the group has the labels and all its taints are tolerated, plus 2 if its model suits or
+        none is needed.
+        """
+        key = (selector or None, models, tolerates)
         if (found := self._matches.get(key)) is None:
             if len(self._matches) >= _REMEMBERED_MATCHES:
                 self._matches.clear()
-            found = self._matches[key] = bytes(_match(group, selector, models) for group in self._groups)
+            found = self._matches[key] = bytes(
+                _match(group, selector, models, tolerates) for group in self._groups
+            )
         return found
 
 
 def _groups_of(cluster: Cluster) -> tuple[_Group, ...]:
-    if not cluster.nodes:
+    if not lists_nodes(cluster):
         return (_Group(1, cluster.capacity, frozenset(cluster.labels.items())),)
     return tuple(
-        _Group(group.count, group.resources, frozenset({**cluster.labels, **group.labels}.items()))
+        _Group(
+            group.count, group.resources, frozenset({**cluster.labels, **group.labels}.items()), group.taints
+        )
         for group in cluster.nodes
         if group.count
     )
 
 
-def _match(group: _Group, selector: Mapping[str, str], models: tuple[str, ...] | None) -> int:
+def _match(
+    group: _Group, selector: Mapping[str, str], models: tuple[str, ...] | None, tolerates: tuple[str, ...]
+) -> int:
     if group.resources is None:
         return 2 + all(selector.get(name, value) == value for name, value in group.labels)
     model = model_of(group.resources)
     has_model = models is None or (model is not None and allows(models, model))
-    return 2 * has_model + group.labels.issuperset(selector.items())
+    is_tolerated = not (group.taints and untolerated(group.taints, tolerates))
+    return 2 * has_model + (is_tolerated and group.labels.issuperset(selector.items()))

@@ -199,9 +199,17 @@ class Layout:
         moved = self._grow(0, 0, max(rows, default=0) + 1)
         size = self._vector(_without_models(axes.size_of(each)) if each else {}, 0)
         change = size - self.node_capacity[rows]
+        # A node keeps the limit on pods that its worker has set, and a new one has none.
+        change[:, SLOTS] = UNLIMITED * (self.node_capacity[rows, SLOTS] == 0)
         for matrix in self.node_capacity, self.node_allocatable, self.node_available:
             matrix[rows] += change
         return moved
+
+    def put_pod_limit(self, row: int, slots: int) -> None:
+        """Let a node take a pod for each slot of its worker. One with none is only out of service."""
+        change = (slots or UNLIMITED) - self.node_capacity[row, SLOTS]
+        for matrix in self.node_capacity, self.node_allocatable, self.node_available:
+            matrix[row, SLOTS] += change
 
     def put_node_external(
         self, cluster: str, node: str, row: int, model: int, used: Resources | None
@@ -247,7 +255,7 @@ class Layout:
         return Catalog(self.clusters.values(), self.axis, len(self.axes))
 
     def blueprint(self, demand: Demand) -> Blueprint:
-        return blueprint_of(demand, self.axis)
+        return blueprint_of(demand, self.axis, self.use_workers)
 
     def _vector(self, amounts: Mapping[Key, int], default: int) -> Matrix:
         vector = np.full(self.quota.shape[1], default, np.int64)

@@ -24,22 +24,11 @@ cdef int32_t _add_cluster(Engine e, str name) except -1:
     return cluster
 
 
-cdef int _check_can_track_nodes(const ClusterState* c, str name) except -1:
-    if not c.tracks_nodes and (c.charges > c.releases or c.pools):
-        raise Conflict(
-            f"cluster {quote(name)} has work on nodes that vecsched does not know, so it cannot "
-            'change to placement "nodes" yet. Drain its queues, and let that end first.'
-        )
-    return 0
-
-
 def put_cluster(Engine e, config):
     enter(e)
     e.fleet.layout.check_totals(config)
     cdef bint tracks_nodes = config.placement == "nodes"
     cdef int32_t cluster = e.fleet.cluster_ids.get(config.name, NONE)
-    if cluster != NONE and tracks_nodes:
-        _check_can_track_nodes(cluster_at(e.s, cluster), config.name)
     e.demands.need_axes(keys_of_cluster(config))
     if cluster == NONE:
         cluster = _add_cluster(e, config.name)
@@ -50,9 +39,10 @@ def put_cluster(Engine e, config):
     if e.fleet.layout.put_cluster(cluster, config):
         e.fleet.bind()
     e.fleet.clusters_changed()
-    cluster_at(e.s, cluster).is_known = len(config.nodes) > 0 or config.capacity is not None
+    cluster_at(e.s, cluster).is_known = tracks_nodes or len(config.nodes) > 0 or config.capacity is not None
     cluster_at(e.s, cluster).tracks_nodes = tracks_nodes
     put_nodes(e, cluster, config.nodes if tracks_nodes else ())
+    assign_nodes_to_untracked_work(e, cluster)
     e.journal.mark_dirty("cluster", config.name)
 
 

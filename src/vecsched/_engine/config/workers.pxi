@@ -24,6 +24,7 @@ cdef int set_slots(Engine e, int32_t worker_id, int64_t slots, bint connected) e
     if worker.node != NONE and (connected or is_connected(worker)):
         c.node_workers += connected - is_connected(worker)
         node_at(s, worker.node).worker = worker_id if connected else NONE
+        e.fleet.layout.put_pod_limit(worker.node, slots)
         fleet_changed(s)
     heap_discard(&c.workers, &worker.heap_position)
     if connected:

@@ -25,11 +25,23 @@ cdef bint _is_closed_by_strict_head(Core* s, int32_t queue, ClusterList usable) 
     return True
 
 
+cdef void _lift_pod_limit(
+    const Core* s, const void* context, int32_t node_id, const PodSetPlan* plan, int64_t* amounts
+) noexcept nogil:
+    """A `NodeAdjuster` that lets a node take any number of pods."""
+    cdef int32_t i
+    for i in range(plan.request_count):
+        if plan.requests[i].axis == SLOTS:
+            amounts[i] = UNLIMITED
+
+
 cdef bint _fits_with_a_slot(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil:
     cdef int64_t available[MAX_AXES]
     memcpy(available, available_on(s, cluster), s.axes.count * sizeof(int64_t))
     available[SLOTS] += 1
-    return _fits_remaining_quota(s, demand, queue, cluster, available, view_of(NOW_WITH_SLOTS, queue))
+    cdef FitView view = view_of(NOW_WITH_SLOTS, queue)
+    view.adjust = _lift_pod_limit
+    return _fits_remaining_quota(s, demand, queue, cluster, available, view)
 
 
 cdef void available_in_service(const Core* s, int32_t cluster, int64_t* out) noexcept nogil:

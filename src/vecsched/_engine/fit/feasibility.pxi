@@ -15,6 +15,12 @@ cdef bint could_use(Core* s, const InternedDemand* demand, int32_t queue, int32_
     return fits(s, demand, cluster, capacity_of(s, cluster), effective_quota(s, queue, buffer), view_of(EMPTY, queue))
 
 
+cdef inline bint awaits_nodes(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept nogil:
+    """Tell whether a demand may use a tracked cluster that has no nodes yet, and so might fit those that come."""
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    return c.tracks_nodes and c.node_count == 0 and not is_barred_from(demand, cluster)
+
+
 cdef inline bint _lacks_workers(const Core* s, const ClusterState* c) noexcept nogil:
     """Tell whether missing workers are the reason that a feasible demand cannot use a cluster."""
     return c.healthy and (not is_open(s, c) or (c.node_workers > 0 and c.unhealthy_nodes == 0))
@@ -35,7 +41,7 @@ cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t 
         if could_use(s, demand, queue, cluster):
             return NO_REASON
     for cluster in config.route.items[:config.route.count]:
-        if is_feasible_on(s, demand, queue, cluster):
+        if awaits_nodes(s, demand, cluster) or is_feasible_on(s, demand, queue, cluster):
             if _lacks_workers(s, cluster_at(s, cluster)):
                 reason = NO_WORKER
             elif reason == INFEASIBLE:

@@ -105,6 +105,8 @@ class WaitFacts:
     unhealthy_nodes: dict[str, int] = attrs.Factory(dict)  # of each healthy one of those
     # For an infeasible action whose totals fit: the queue that does not lend, or True for the nodes.
     obstacles: dict[str, str | bool] = attrs.Factory(dict)
+    # For such an action: the pods that a cluster's nodes can take, where their workers limit that.
+    pod_limits: dict[str, int] = attrs.Factory(dict)
 
     cluster: str = ""  # the one that it is closest to fitting, which the next five fields are about
     slots: int = 0

@@ -9,8 +9,10 @@ from vecsched._engine.arrays.axes import FIXED_AXES, GPU, SLOTS, UNLIMITED, Key,
 from vecsched._engine.arrays.blueprint import planned_pod_sets
 from vecsched._engine.arrays.layout import Layout, Matrix
 from vecsched._engine.queries.facts import Blocker, PodSetMatch, WaitFacts
-from vecsched.model import Demand, Lend, PodSet, Queue, Tenant
+from vecsched._engine.queries.taint_messages import taints_in_the_way
+from vecsched.model import Cluster, Demand, Lend, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
+from vecsched.model.cluster import tracked_nodes
 from vecsched.model.quantities import counted as _counted
 from vecsched.model.quantities import format_bytes, format_cpu, format_duration
 from vecsched.model.results import Eviction, Reason, Wait
@@ -34,6 +36,8 @@ def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> W
         message = _infeasible(facts, layout, pods_that_fit)
     else:
         message = _MESSAGES[reason](facts, layout)
+        if reason in (Reason.FRAGMENTED, Reason.CLUSTER_CAPACITY, Reason.WORKER_SLOTS) and facts.cluster:
+            message = _with_taints(message, facts, layout, facts.cluster)
     if facts.is_deadlock and facts.reason:
         message = f"deadlock ({reason}): {message}, and only parents that wait for their children hold it"
         reason = Reason.DEADLOCK
@@ -44,6 +48,11 @@ def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> W
         )
     blocker = facts.blocker.action if facts.reason and facts.blocker else None
     return Wait(reason, message, blocker, facts.since, facts.start)
+
+
+def _with_taints(message: str, facts: WaitFacts, layout: Layout, cluster: str) -> str:
+    taints = taints_in_the_way(layout.clusters[cluster], planned_pod_sets(facts.demand))
+    return message if taints is None else f"{message}, and {taints}"
 
 
 def _right(eviction: Eviction) -> str:
@@ -191,7 +200,11 @@ def _no_cluster(facts: WaitFacts, layout: Layout) -> str:
         return f"queue {facts.queue} has no cluster"
     for name, nodes in facts.unhealthy_nodes.items():
         if nodes:
-            return f"it cannot fit {name} without its {_counted(nodes, 'unhealthy node')}"
+            message = f"it cannot fit {name} without its {_counted(nodes, 'unhealthy node')}"
+            return _with_taints(message, facts, layout, name)
+    for name in facts.unhealthy_nodes:
+        if layout.clusters[name].placement == "nodes" and not tracked_nodes(layout.clusters[name]):
+            return f"{name} has no nodes yet"
     if healthy := list(facts.unhealthy_nodes):
         return f"with some clusters unhealthy, unlent guarantees leave too little of {healthy[0]}"
     return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
@@ -209,6 +222,8 @@ def _fragmented(facts: WaitFacts, layout: Layout) -> str:
 def _together(pod_sets: Sequence[PodSet]) -> str:
     if labels := [pods.within for pods in pod_sets if pods.within]:
         return f"no one {labels[0]} has room for the pods that must share it"
+    if len(pod_sets) == 1 and not pod_sets[0].spread_by:
+        return "the pods do not fit its nodes"
     if len(pod_sets) == 1:
         return f"too few of its nodes have the label {pod_sets[0].spread_by}"
     return "the pod sets do not fit its nodes together"
@@ -361,7 +376,10 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
     answers = list(zip(planned_pod_sets(demand), pods_that_fit(demand, cluster), strict=True))
     for pods, (has_labels, has_model, _) in answers:
         labels = ", ".join(f"{name}={value}" for name, value in pods.selector.items())
-        if not has_labels:
+        # Where some node has the labels and the model, only its taints can have ruled it out.
+        if not has_model and (taints := taints_in_the_way(layout.clusters[cluster], [pods])):
+            return 2, taints
+        if not has_labels and not _carries(layout.clusters[cluster], pods):
             return 0, f"{cluster} has no node labelled {labels}"
         if not has_model and pods.resources.gpus:
             models = "|".join(pods.resources.gpu_models) or "NVIDIA GPU"
@@ -372,9 +390,20 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
             return 2, f"needs {_amount(key, amount)}; {cluster} has {_number(key, whole)} in all"
     for pods, (_, _, fitting) in answers:
         if fitting == 0:
-            return 3, f"one pod needs {pods.resources}, and no node of {cluster} has that much"
+            taints = taints_in_the_way(layout.clusters[cluster], [pods])
+            place = f"no node of {cluster}" if taints is None else f"{taints}, and no other node"
+            return (
+                3,
+                f"one pod needs {pods.resources}{', and' if taints is None else ';'} {place} has that much",
+            )
         if fitting < pods.count:
-            return 3, f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
+            message = f"{fitting:,} of {_pods(pods)} fit the nodes of {cluster}, even when it is empty"
+            return 3, _with_taints(message, facts, layout, cluster)
+    if (slots := facts.pod_limits.get(cluster, UNLIMITED)) < demand.pod_count:
+        return (
+            4,
+            f"needs {demand.pod_count:,} slots, one for each pod; the workers of {cluster} have {slots:,}",
+        )
     if isinstance(obstacle := facts.obstacles[cluster], str):
         return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
     groups = layout.clusters[cluster].nodes
@@ -383,7 +412,10 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
         if label and label not in carried:
             return 0, f"{cluster} has no node with the label {label}"
     if obstacle:
-        return 5, f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
+        message = f"even when {cluster} is empty, {_together([pods for pods, _ in answers])}"
+        if cluster in facts.pod_limits:
+            message += ", with no more pods on a node than its worker has slots"
+        return 5, _with_taints(message, facts, layout, cluster)
     requested = [pods.resources.gpu_models for pods, _ in answers if pods.resources.gpus]
     for title, owner, _ in _owners(facts, layout):
         caps = [
@@ -396,6 +428,12 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
         if caps:
             return 4, f"needs {_total(demand)}; {title} may use {_joined(caps)} (max_accelerators)"
     return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
+
+
+def _carries(cluster: Cluster, pods: PodSet) -> bool:
+    """Tell whether any node has the labels that a pod set selects, whatever its taints."""
+    labels = ({**cluster.labels, **group.labels} for group in cluster.nodes if group.count)
+    return any(pods.selector.items() <= each.items() for each in labels)
 
 
 def _pods(pods: PodSet) -> str:

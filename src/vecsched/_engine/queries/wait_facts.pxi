@@ -44,14 +44,17 @@ cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, fa
     for cluster in route.items[:route.count]:
         if is_barred_from(demand_of(s, action), cluster):
             continue
-        if not (is_infeasible or is_feasible_on(s, demand_of(s, action), action.queue, cluster)):
-            continue
+        if not (is_infeasible or awaits_nodes(s, demand_of(s, action), cluster)):
+            if not is_feasible_on(s, demand_of(s, action), action.queue, cluster):
+                continue
         name = e.fleet.names.clusters[cluster]
         facts.clusters.append(name)
         if cluster_at(s, cluster).healthy:
             facts.unhealthy_nodes[name] = cluster_at(s, cluster).unhealthy_nodes
         if is_infeasible and len(facts.obstacles) < _CLUSTERS_COMPARED:
             facts.obstacles[name] = _obstacle(e, action, cluster, AS_BUILT)
+            if cluster_at(s, cluster).tracks_nodes and cluster_at(s, cluster).node_workers:
+                facts.pod_limits[name] = sum(e.fleet.layout.node_capacity[e.fleet.node_lists[cluster], SLOTS].tolist())
     return 0
 
 

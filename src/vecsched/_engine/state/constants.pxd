@@ -19,7 +19,7 @@ cdef enum:
     MAX_AXES = 640
     AXIS_WORDS = 10  # 64-bit words in a bit set of axes
     MAX_POD_SETS = 64
-    MAX_REQUESTS = 69  # axes on which one pod can request something
+    MAX_REQUESTS = 70  # axes on which one pod can request something
     MAX_PODS = 1000000
     MAX_TENANT_DEPTH = 8
     WAIT_BUCKETS = 12
@@ -186,6 +186,6 @@ cdef enum Honor:
 
 # The bits that `Catalog.match` gives a node group for a pod set.
 cdef enum GroupMatch:
-    HAS_LABELS = 1
+    HAS_LABELS = 1  # and no taint that the pods do not tolerate
     HAS_MODEL = 2
     SUITS = HAS_LABELS | HAS_MODEL

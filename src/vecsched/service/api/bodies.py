@@ -27,7 +27,7 @@ class Body(Struct, forbid_unknown_fields=True):
 
 
 class DemandBody(Body):
-    """Like pods, with the resources of each; or `pod_sets`, as in a fleet file."""
+    """Like pods, with the resources of each; or `pod_sets`, as in a fleet file. All share one `within`."""
 
     pods: int | None = None
     cpu: Quantity = None
@@ -36,6 +36,7 @@ class DemandBody(Body):
     gpu: Quantity = None
     custom: dict[str, Any] | None = None
     pod_sets: list[dict[str, Any]] | None = None
+    within: str | None = None
 
 
 class Submit(Body):
@@ -97,6 +98,7 @@ class Join(FromWorker):
     labels: dict[str, str]
     slots: Annotated[int, Meta(ge=1, le=1_000_000)]
     address: Text
+    taints: list[str] = []
     survey: ClusterReport | None = None
 
 

@@ -27,6 +27,7 @@ from vecsched.scheduler import Scheduler
 from vecsched.service.api import action_views
 from vecsched.service.api.scope import is_under
 from vecsched.service.fleet.configuration import version_of
+from vecsched.service.fleet.node_discovery import taints_of
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import ClusterReport, Worker
 from vecsched.service.workers.registry import WorkerRegistry, WorkerSummary
@@ -46,6 +47,7 @@ class WorkerView(Struct):
     slots: int
     address: str
     in_flight: int
+    taints: list[str]
 
 
 def queue_view(
@@ -170,4 +172,5 @@ def worker_view(registry: WorkerRegistry, each: Worker) -> WorkerView:
         each.slots,
         each.address,
         registry.in_flight(each.name),
+        taints_of(each),
     )

@@ -130,12 +130,13 @@ def _demand(body: DemandBody) -> Demand:
     try:
         if body.pod_sets is None:
             pods = 1 if body.pods is None else body.pods
-            return Demand.pods(
+            demand = Demand.pods(
                 pods, cpu=body.cpu, memory=body.memory, disk=body.disk, gpu=body.gpu, custom=body.custom
             )
-        if body != DemandBody(pod_sets=body.pod_sets):
+            return demand if body.within is None else Demand(*demand.pod_sets, within=body.within)
+        if body != DemandBody(pod_sets=body.pod_sets, within=body.within):
             raise InvalidInput("pod_sets stands alone. Move the other fields into a pod set.")
-        return from_plain(Demand, {"pod_sets": body.pod_sets})
+        return from_plain(Demand, {"pod_sets": body.pod_sets, "within": body.within})
     except InvalidInput as error:
         raise InvalidInput(f"demand: {error}") from None
 

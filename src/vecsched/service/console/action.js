@@ -33,10 +33,23 @@ function Waiting({ action: { wait, queue } }) {
   return html`<div class="blocked"><${Card} title="Why it waits"><${Wait} wait=${wait} /><${Facts} facts=${facts} /><//></div>`;
 }
 
+function constraintsOf(pods) {
+  const labels = Object.entries(pods.selector).map(([key, value]) => `${key}=${value}`);
+  return [
+    labels.length && `on nodes with ${labels.join(" and ")}`,
+    pods.tolerates && `tolerating ${pods.tolerates.join(" and ")}`,
+    pods.spread_by && (pods.spread_limit ? `at most ${pods.spread_limit} on each ${pods.spread_by}` : `spread by ${pods.spread_by}`),
+    pods.within && `within one ${pods.within}`,
+  ]
+    .filter(Boolean)
+    .map((text) => `, ${text}`);
+}
+
 function About({ action }) {
   const pods = action.demand.pod_sets.map(
-    (each) => html`<div>${counted(each.count, "pod")}${each.name && ` (${each.name})`} of ${resources(each.resources)}</div>`,
+    (each) => html`<div>${counted(each.count, "pod")}${each.name && ` (${each.name})`} of ${resources(each.resources)}${constraintsOf(each)}</div>`,
   );
+  if (action.demand.within) pods.push(html`<div>All within one ${action.demand.within}</div>`);
   const words = action.command?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
   const facts = [
     ["Needs", pods],

@@ -33,6 +33,7 @@ function Cluster({ cluster }) {
     ["In flight", number(cluster.in_flight)],
     ["Workers", number(cluster.workers)],
     ["Nodes", cluster.nodes.length ? number(nodes) : null],
+    ["Taints", [...new Set(cluster.nodes.flatMap((group) => group.taints ?? []))].join(", ") || null],
     ["Idle nodes", isTracked && number(cluster.idle_nodes)],
     ["Fragmented", isTracked && html`<span title="Free, on nodes that are partly used">${counted(cluster.fragmentation, "GPU")}</span>`],
     ["Admitted to unknown room", (!cluster.room || cluster.unknown_admissions > 0) && number(cluster.unknown_admissions)],

@@ -38,20 +38,36 @@ def with_discovered_nodes(declared: Cluster, workers: Iterable[Worker]) -> Clust
 
 
 def _workers_as_nodes(declared: Cluster, workers: list[Worker]) -> list[NodeGroup]:
-    """A declared node gives its namesake labels."""
-    listed = (group for group in declared.nodes if group.labels and group.count <= 100_000)
-    given = {name: group.labels for group in listed for name in names_of_nodes(group)}
+    """A declared node gives its namesake labels and taints."""
+    listed = (group for group in declared.nodes if (group.labels or group.taints) and group.count <= 100_000)
+    given = {name: group for group in listed for name in names_of_nodes(group)}
     alike: dict[bytes, NodeSet] = {}
     for worker in sorted(workers, key=lambda each: each.name):
-        labels = {**worker.labels, **given.get(worker.name, {})}
-        shape = msgspec.json.encode((worker.resources, labels), order="sorted")
-        alike.setdefault(shape, NodeSet([], worker.resources, labels)).names.append(worker.name)
+        labels, taints = worker.labels, taints_of(worker)
+        if (namesake := given.get(worker.name)) is not None:
+            labels, taints = {**labels, **namesake.labels}, sorted({*taints, *namesake.taints})
+        shape = msgspec.json.encode((worker.resources, labels, taints), order="sorted")
+        alike.setdefault(shape, NodeSet([], worker.resources, labels, taints=taints)).names.append(
+            worker.name
+        )
     return [_group(each) for each in alike.values()]
+
+
+def taints_of(worker: Worker) -> list[str]:
+    """Return the taints that a worker gave its own node."""
+    return (worker.taints or []) if isinstance(worker, NodeWorker) else []
 
 
 def _group(nodes: NodeSet) -> NodeGroup:
     names = nodes.names
-    return NodeGroup("".join(names[:1]), len(names), nodes.resources, labels=nodes.labels, node_names=names)
+    return NodeGroup(
+        "".join(names[:1]),
+        len(names),
+        nodes.resources,
+        labels=nodes.labels,
+        node_names=names,
+        taints=nodes.taints or (),
+    )
 
 
 def is_declared(group: NodeGroup) -> bool:
@@ -77,7 +93,12 @@ def _placeholders(declared: Cluster, found: list[NodeGroup], left: list[str]) ->
             names = [*names, *islice(free, missing)]
         if names or missing:
             yield NodeGroup(
-                name, len(names) or missing, wanted.resources, labels=wanted.labels, node_names=names
+                name,
+                len(names) or missing,
+                wanted.resources,
+                labels=wanted.labels,
+                node_names=names,
+                taints=wanted.taints,
             )
 
 

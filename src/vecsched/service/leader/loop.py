@@ -89,6 +89,11 @@ class LeaderLoop:
         self._has_work.set()
         return future
 
+    def tracks_nodes(self, cluster: str) -> bool:
+        """Tell whether a cluster's nodes are tracked. A heartbeat asks this, and cannot wait for a commit."""
+        found = self._state.scheduler.clusters.get(cluster)
+        return found is not None and found.placement == "nodes"
+
     def reconcile_worker(self, worker: str) -> None:
         """Note that a worker which the engine may not use has spoken."""
         if self.is_ready:

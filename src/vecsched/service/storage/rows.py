@@ -100,6 +100,7 @@ class NodeSet(Struct):
     resources: dict[str, Any]
     labels: dict[str, str]
     fault: str | None = None
+    taints: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
 class ClusterReport(Struct):
@@ -140,6 +141,7 @@ class NodeWorker(_WorkerRow, kw_only=True):
 
     # The stored row has this key, and its being null is what tells the two kinds of worker apart.
     survey: None = None
+    taints: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
 class ClusterWorker(_WorkerRow, kw_only=True):

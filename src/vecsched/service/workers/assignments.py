@@ -76,6 +76,9 @@ class AssignmentBuilder:
             }
             for each, model in zip(common.demand.pod_sets, attempt.gpu_models, strict=True)
         ]
+        for assigned, each in zip(pod_sets, common.demand.pod_sets, strict=True):
+            if each.tolerates:
+                assigned["tolerates"] = list(each.tolerates)
         return {
             **common.fields,
             "epoch": attempt.epoch,

@@ -47,6 +47,8 @@ def _on_cluster(cluster: Cluster) -> Iterator[str]:
             f"Cluster {quote(cluster.name)} has neither nodes nor capacity, so its room is unlimited. "
             "Give it one of them."
         )
+    elif cluster.placement == "nodes" and not cluster.nodes:
+        yield f"Cluster {quote(cluster.name)} tracks its nodes and lists none, so it has no room. List them."
     elif cluster.nodes and cluster.capacity is not None:
         models = _models_of(cluster)
         for name in cluster.capacity.gpu_models:

@@ -79,6 +79,7 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
     """Return an action that ran and has ended as a line of a JSON Lines trace, with like pods."""
     total, pods = action.demand.total, action.demand.pod_count
     gpus, models = -(-(total.gpus or 0) // pods), "|".join(total.gpu_models)
+    tolerates = sorted({each for pod_set in action.demand.pod_sets for each in pod_set.tolerates})
     job = {
         "id": action.id,
         "submit": action.submit,
@@ -87,6 +88,7 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
         "cpu": f"{(total.cpu_milli or 0) // pods}m",
         "memory": (total.memory_bytes or 0) // pods,
         "gpu": f"{models}:{gpus}" if models else gpus,
+        "tolerates": " ".join(tolerates) or None,
         "queue": action.queue,
         "max_runtime": action.max_runtime,
         "task": action.task,
@@ -99,7 +101,7 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
 def loses_detail(demand: Demand) -> bool:
     """Return whether a demand says more than `as_json_object` can write."""
     first, total = demand.pod_sets[0], demand.total
-    has_constraints = first.selector or first.spread_by or first.within
+    has_constraints = first.selector or first.spread_by or first.within or demand.within
     return bool(len(demand.pod_sets) > 1 or has_constraints or total.custom or total.disk_bytes)
 
 

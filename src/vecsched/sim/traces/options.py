@@ -13,7 +13,7 @@ from vecsched.model.names import parse_mapping, parse_names
 TIME_COLUMNS: Final = ("submit", "runtime", "max_runtime")
 COLUMNS: Final = (
     *("id", *TIME_COLUMNS, "queue", "task", "run", "preemptible"),
-    *("pods", "cpu", "memory", "gpu", "total_gpus"),
+    *("pods", "cpu", "memory", "gpu", "total_gpus", "tolerates"),
 )
 _NAMES_BY_MICROSECONDS: Final = {
     0.001: "ns nanos nanoseconds",

@@ -73,9 +73,16 @@ class AttemptController:
         except InvalidInput as error:
             self._unusable = Diagnosis(Precedence.UNUSABLE, "failed", None, str(error))
         self.tracker = PodTracker(assignment, self._is_expendable)
-        objects.observer = self.tracker.observe
+        objects.observer = self._observe
         for pod in list(objects.pods.values()):
             objects.put_pod(pod)
+
+    def _observe(self, pod: Object, is_gone: bool) -> bool:
+        """Take note of a pod, and tell whether it is where the engine has charged it."""
+        is_charged = self.tracker.observe(pod, is_gone)
+        # For a pod that was placed before its cluster's nodes were tracked, the engine only assumes a node.
+        has_node = self.tracker.node_of(pod["metadata"]["uid"]) is not None
+        return is_charged and (has_node or not self._node_cache.is_tracked)
 
     def _is_expendable(self, pod_set: str | None) -> bool:
         with suppress(Exception):

@@ -48,8 +48,9 @@ class KubernetesExecutor:
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.has_changed = False  # since the last cluster report
         self._events, self._api, self._kinds = events, Api(options.namespace), Kinds()
-        tolerated = list(dict.fromkeys((*manifests.tolerated_by_default(), *options.tolerate)))
-        self._node_cache = NodeCache(tolerated, self._mark_changed)
+        keys = dict.fromkeys((*manifests.tolerated_by_default(), *options.tolerate))
+        tolerated = [key for key in keys if key not in options.taints]
+        self._node_cache = NodeCache(tolerated, self._mark_changed, options.taints)
         limit = options.start_timeout or _START_TIMEOUT
         self._context = AttemptContext(
             self._api, self._node_cache, self._kinds, LogReader(self._api), events, tolerated, limit
@@ -142,6 +143,14 @@ class KubernetesExecutor:
             for objects in list(self._objects_by_name.values()):
                 self._sweep(objects)
 
+    def set_tracks_nodes(self, tracks_nodes: bool) -> None:
+        """Take note of whether the service picks nodes, which decides where it has charged earlier pods."""
+        if self._node_cache.is_tracked != tracks_nodes:
+            self._node_cache.is_tracked = tracks_nodes
+            for objects in self._objects_by_name.values():
+                for pod in list(objects.pods.values()):
+                    objects.put_pod(pod)
+
     def renew(self, seconds: float, since: float) -> None:
         # The service lets another worker take over after half a lease of silence.
         self._api.allow_writes(since + seconds / 2)
@@ -153,12 +162,15 @@ class KubernetesExecutor:
         )
         if controller.kind is not None and controller.kind.name in self._informers:
             self._informers[controller.kind.name].retry_now()
+        if controller.tracker.pod_count > 1:
+            self._mark_changed()
         self._claimed.add(objects.name)
         self._spawn(self._reconcile(assignment["key"], objects))
 
     async def _reconcile(self, key: str, objects: AttemptObjects) -> None:
         await self._controllers[key].reconcile()
-        if self._controllers.pop(key).tracker.left:
+        tracker = self._controllers.pop(key).tracker
+        if tracker.left or tracker.pod_count > 1:
             self._mark_changed()
         self._release(objects)
 
@@ -187,6 +199,10 @@ class KubernetesExecutor:
             cluster_report = (
                 self._node_cache.cluster_report() if self._node_cache.is_enabled else ClusterReport()
             )
+            if "slots" in cluster_report:
+                # The engine takes one slot for an attempt, so its other pods are taken off here.
+                others = sum(max(each.tracker.pod_count - 1, 0) for each in self._controllers.values())
+                cluster_report["slots"] = max(cluster_report["slots"] - others, 0)
             left = {node for controller in self._controllers.values() for node in controller.tracker.left}
             cluster_report |= {"left": sorted(left), "place": self._place, "problem": self._problem()}
             if cluster_report != self._cluster_report:
@@ -303,8 +319,13 @@ def _check(options: Options) -> None:
         raise InvalidInput(f"--namespace {quote(options.namespace)} is not a name. Use a-z, 0-9 and hyphens.")
     if options.start_timeout is not None and options.start_timeout < 1:
         raise InvalidInput("--start-timeout is too short for any pod to start. Give 1s or more.")
-    for key in options.tolerate:
-        if not re.fullmatch(_TAINT_KEY, key, re.ASCII):
-            raise InvalidInput(
-                f"--tolerate {quote(key)} is not a taint's key. Leave out its value and effect."
-            )
+    for flag, keys in ("--tolerate", options.tolerate), ("--taint", options.taints):
+        for key in keys:
+            if not re.fullmatch(_TAINT_KEY, key, re.ASCII):
+                raise InvalidInput(
+                    f"{flag} {quote(key)} is not a taint's key. Leave out its value and effect."
+                )
+    if both := set(options.tolerate) & set(options.taints):
+        raise InvalidInput(
+            f"{quote(min(both))} is given to both --tolerate, for every pod, and --taint, for some. Keep one."
+        )

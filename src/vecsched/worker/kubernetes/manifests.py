@@ -69,6 +69,8 @@ class Attempt:
             added = ({"key": key, "operator": "Exists"} for key in self._tolerated)
             spec["tolerations"] = [*(spec.get("tolerations") or ()), *added]
         if pod_set < len(self.pod_sets):
+            if own := self._assignment["pod_sets"][pod_set].get("tolerates"):
+                spec["tolerations"] = [*(spec.get("tolerations") or ()), *map(_toleration, own)]
             # The fleet file gives a cluster's labels to its nodes, and Kubernetes knows nothing of that.
             for key, _ in (
                 self._assignment["cluster_labels"].items() & (spec.get("nodeSelector") or {}).items()
@@ -77,6 +79,11 @@ class Attempt:
             _select_model(spec, self._assignment["pod_sets"][pod_set]["model_selectors"])
             if self._assignment["nodes"]:
                 spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": GATE}]
+
+
+def _toleration(text: str) -> Object:
+    key, equals, value = text.partition("=")
+    return {"key": key, "operator": "Equal", "value": value} if equals else {"key": key, "operator": "Exists"}
 
 
 def tolerated_by_default() -> list[str]:

@@ -13,6 +13,7 @@ from vecsched.demand._requests import CPU, DISK, MEMORY, Amounts, read_amount
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical, family_of
 from vecsched.model.names import parse_labels
+from vecsched.model.taints import parse_taints
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.protocol import ClusterReport, NodeSet
 
@@ -28,6 +29,7 @@ class Node(NamedTuple):
     pods: int
     labels: dict[str, str]
     fault: str | None
+    taints: tuple[str, ...] = ()
 
 
 def has_ended(pod: Object) -> bool:
@@ -35,12 +37,20 @@ def has_ended(pod: Object) -> bool:
 
 
 class NodeCache:
-    """`on_change` is called whenever the cluster report would differ."""
+    """`on_change` is called whenever the cluster report would differ.
 
-    def __init__(self, tolerated: Iterable[str], on_change: Callable[[], None]) -> None:
+    A taint whose key is `tolerated` is ignored, and one whose key is `reported` is passed on to the service.
+    Any other takes its node out of service.
+    """
+
+    def __init__(
+        self, tolerated: Iterable[str], on_change: Callable[[], None], reported: Iterable[str] = ()
+    ) -> None:
         self.nodes: dict[str, Node] = {}
         self.is_enabled = False  # for the worker may not be allowed to read nodes
+        self.is_tracked = False  # the service picks the node of each new pod
         self._tolerated, self._on_change = frozenset(tolerated), on_change
+        self._reported = frozenset(reported)
         self._names: dict[str, str] = {}  # by uid
         self._groups: list[NodeSet] | None = None
         self._pods: dict[str, tuple[str, bool, object, Amounts]] = {}  # by uid
@@ -51,7 +61,7 @@ class NodeCache:
 
     def put_node(self, obj: Object) -> bool:
         """Tell whether that was news."""
-        name, node = obj["metadata"]["name"], _node(obj, self._tolerated)
+        name, node = obj["metadata"]["name"], _node(obj, self._tolerated, self._reported)
         self._names[obj["metadata"]["uid"]] = name
         if has_changed := self.nodes.get(name) != node:
             self.nodes[name], self._groups = node, None
@@ -114,7 +124,7 @@ class NodeCache:
         return {"groups": self._groups, "others": dict(self._others), "held": held, "slots": slots}
 
 
-def _node(obj: Object, tolerated: frozenset[str]) -> Node:
+def _node(obj: Object, tolerated: frozenset[str], reported: frozenset[str]) -> Node:
     labels: dict[str, str] = {}
     whole: Amounts = {}
     for key, value in obj["metadata"].get("labels", {}).items():
@@ -133,7 +143,18 @@ def _node(obj: Object, tolerated: frozenset[str]) -> Node:
     }
     gpu = None if device is None else f"{_model(device, labels)}:{whole[device]}"
     resources = Resources(f"{whole.get(CPU, 0)}m", whole.get(MEMORY, 0), whole.get(DISK), gpu, custom)
-    return Node(resources, device, whole.get("pods", 0), labels, _fault(obj, tolerated))
+    taints = parse_taints(
+        [
+            f"{each['key']}={each.get('value') or ''}"
+            for each in _binding_taints(obj)
+            if each["key"] in reported
+        ]
+    )
+    return Node(resources, device, whole.get("pods", 0), labels, _fault(obj, tolerated | reported), taints)
+
+
+def _binding_taints(obj: Object) -> list[Object]:
+    return [each for each in obj.get("spec", {}).get("taints") or () if each["effect"] != "PreferNoSchedule"]
 
 
 def _model(device: str, labels: dict[str, str]) -> str:
@@ -154,8 +175,8 @@ def _fault(obj: Object, tolerated: frozenset[str]) -> str | None:
         return NOT_READY
     if spec.get("unschedulable"):
         return "cordoned"
-    for taint in spec.get("taints") or ():
-        if taint["effect"] != "PreferNoSchedule" and taint["key"] not in tolerated:
+    for taint in _binding_taints(obj):
+        if taint["key"] not in tolerated:
             return f"tainted {taint['key']}"
     return None
 
@@ -195,8 +216,10 @@ def _grouped(nodes: dict[str, Node]) -> list[NodeSet]:
     groups: dict[object, NodeSet] = {}
     for name, node in sorted(nodes.items()):
         labels = {key: value for key, value in node.labels.items() if key not in unique}
-        if (shape := (node.resources, frozenset(labels.items()), node.fault)) not in groups:
+        if (shape := (node.resources, frozenset(labels.items()), node.fault, node.taints)) not in groups:
             plain = to_plain(node.resources)
             groups[shape] = {"names": [], "resources": plain, "labels": labels, "fault": node.fault}
+            if node.taints:
+                groups[shape]["taints"] = list(node.taints)
         groups[shape]["names"].append(name)
     return list(groups.values())

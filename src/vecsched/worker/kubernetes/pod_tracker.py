@@ -30,6 +30,7 @@ class PodTracker:
             is_expendable,
         )
         self._firsts = [0, *itertools.accumulate(each["count"] for each in self._sets)]
+        self.pod_count = self._firsts[-1]
         self._marked = {mark.partition(" ")[0]: int(rank) for rank, mark in assignment["marks"].items()}
         self._uid_by_rank: dict[int, str] = {}
 

@@ -4,6 +4,7 @@ from typing import Final, TypeVar
 
 from litestar import delete, get, post, put
 from litestar.params import FromPath, FromQuery
+from msgspec import UNSET
 
 from vecsched._boottime import boottime
 from vecsched.config import to_plain
@@ -50,7 +51,7 @@ async def _from_worker(request: HttpRequest, kind: type[B]) -> B:
 async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
     """Begin a session, as a node of a cluster or as all of it."""
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Join)
-    node = NodeGroup(name, 1, body.resources, labels=body.labels)
+    node = NodeGroup(name, 1, body.resources, labels=body.labels, taints=body.taints)
     row = (
         name,
         body.session,
@@ -62,7 +63,11 @@ async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
         parse_name(body.address, "address"),
         elector_of(request).options.heartbeat,
     )
-    worker = NodeWorker(*row) if body.survey is None else ClusterWorker(*row, report=body.survey)
+    worker = (
+        NodeWorker(*row, taints=list(node.taints) or UNSET)
+        if body.survey is None
+        else ClusterWorker(*row, report=body.survey)
+    )
     pending = await leader.mutate(lambda state: state.worker_manager.join(worker, token))
     if pending.error is not None:
         raise pending.error
@@ -91,9 +96,12 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply
             epoch=leader.epoch, lease=lease, cursor=body.cursor, whole=False, orders=[], closed=[]
         )
     whole, assignments, closed = session.changes_since(body.cursor)
-    return HeartbeatReply(
+    reply = HeartbeatReply(
         epoch=leader.epoch, lease=lease, cursor=session.cursor, whole=whole, orders=assignments, closed=closed
     )
+    if isinstance(worker, ClusterWorker):
+        reply["tracks_nodes"] = leader.tracks_nodes(worker.cluster)
+    return reply
 
 
 @post("/workers/{name:str}/reports", status_code=200, rules=Rules(WORKERS, body=Reports, body_bytes=32 * MIB))

@@ -13,6 +13,7 @@ from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count, small_memory_warning
 from vecsched.model.resources import Resources
+from vecsched.model.taints import parse_tolerations
 from vecsched.sim.traces.formats.pod_split import divided
 from vecsched.sim.traces.options import COLUMNS, TIME_COLUMNS, UNITS, Options
 from vecsched.sim.traces.source import Source
@@ -206,4 +207,6 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
         demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
     if warning and not any("bytes" in note for note in builder.notes):
         builder.notes.append(f"Line {line} asks for {warning}")
+    if tolerates := parse_tolerations(asked[5].replace(",", " ").split()):
+        demand = Demand(*(attrs.evolve(each, tolerates=tolerates) for each in demand.pod_sets))
     return demand

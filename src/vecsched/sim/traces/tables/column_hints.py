@@ -49,6 +49,8 @@ def foreign_header(source: Source) -> Header | None:
 def check_columns(source: Source, table: Columns) -> None:
     """Refuse a header that lacks a column, or has one that it would mislead to leave out."""
     absent = [name for name in COLUMNS if name not in table.positions and name not in source.options.map]
+    # A column such as `tolerance` is far likelier to mean something else.
+    absent = [name for name in absent if name != "tolerates"]
     if {"gpu", "total_gpus"} - set(absent):
         absent = [name for name in absent if name not in ("gpu", "total_gpus")]
     guessed = guesses(table.ignored, absent)

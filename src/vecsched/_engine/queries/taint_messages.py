@@ -1,0 +1,30 @@
+"""Says which taints keep a demand's pods off nodes that they could otherwise use."""
+
+from vecsched._engine.arrays.axes import model_of
+from vecsched.model import Cluster, NodeGroup, PodSet
+from vecsched.model.accelerators import allows
+from vecsched.model.quantities import counted
+from vecsched.model.taints import untolerated
+
+
+def taints_in_the_way(cluster: Cluster, pod_sets: list[PodSet]) -> str | None:
+    """Return a clause that names the taints, or None if there are none."""
+    taints: dict[str, None] = {}
+    nodes = 0
+    for group in cluster.nodes:
+        wanting = (pods for pods in pod_sets if group.taints and _suits(cluster, group, pods))
+        if found := [taint for pods in wanting for taint in untolerated(group.taints, pods.tolerates)]:
+            taints.update(dict.fromkeys(found))
+            nodes += group.count
+    if not nodes:
+        return None
+    names = ", ".join(list(taints)[:3]) + (f" and {len(taints) - 3:,} more" if len(taints) > 3 else "")
+    noun = "taint" if len(taints) == 1 else "taints"
+    return f"it does not tolerate the {noun} {names} on {counted(nodes, 'node')} of {cluster.name}"
+
+
+def _suits(cluster: Cluster, group: NodeGroup, pods: PodSet) -> bool:
+    model = model_of(group.resources)
+    has_model = not pods.resources.gpus or (model is not None and allows(pods.resources.gpu_models, model))
+    has_labels = pods.selector.items() <= {**cluster.labels, **group.labels}.items()
+    return group.count > 0 and has_model and has_labels
