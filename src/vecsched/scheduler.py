@@ -260,6 +260,7 @@ class Scheduler(Engine):
         """Add a worker that runs `slots` actions at once, or change its slots. Its work stays counted.
 
         With `node` it is that tracked node's own, and gets the actions whose first pod goes there.
+        The node then takes at most `slots` pods.
         """
         if not self._layout.use_workers:
             raise InvalidInput("this scheduler has no workers. Make it with use_workers=True.")

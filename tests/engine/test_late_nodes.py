@@ -33,7 +33,7 @@ def test_work_in_flight_is_charged_to_nodes_largest_pods_first(restarts):
     world.running("large", pods=2, gpu=6)
     world.do("changes")
     world.cluster("east", group("n", 3, gpu=8), placement="nodes")
-    assert {"small", "large"} <= {each.key.partition("/")[2] for each in world.do("changes")}
+    assert {"small", "large"} <= {each["key"].partition("/")[2] for each in world.do("changes")}
     if restarts:
         restored(world)
     world.submit("a", "b", gpu=6)

@@ -50,7 +50,9 @@ def test_taints_hold_from_the_worker_to_the_export(sqlite_site):
     assert site.run("export", "history").returncode == 0
     assert json.loads((site.folder / "history/jobs.jsonl").read_text())["tolerates"] == "spot team"
     assert "team=a" in (site.folder / "history/fleet.yaml").read_text()
-    replay = site.run("simulate", "history/jobs.jsonl", "--fleet", "history/fleet.yaml", "--jobs", "jobs.csv")
+    replay = site.run(
+        "simulate", "history/jobs.jsonl", "--fleet", "history/fleet.yaml", "--jobs-out", "jobs.csv"
+    )
     assert replay.returncode == 0, replay.stderr
     assert "succeeded" in (site.folder / "jobs.csv").read_text()
 

@@ -10,8 +10,14 @@ cdef bint is_feasible_on(Core* s, const InternedDemand* demand, int32_t queue, i
 cdef bint could_use(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil:
     """Tell whether a cluster takes work, and a demand would fit it if it were empty."""
     cdef int64_t buffer[MAX_AXES]
-    if not is_open(s, cluster_at(s, cluster)):
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    if not is_open(s, c):
         return False
+    # With a node out of service, the pods might go to others that suit a lender or the packer better. Whether a
+    # demand is feasible must not depend on that.
+    if (c.unhealthy_nodes or c.node_workers) and (s.tables.lending_groups.used or demand.plan_count > 1):
+        if not is_feasible_on(s, demand, queue, cluster):
+            return False
     return fits(s, demand, cluster, capacity_of(s, cluster), effective_quota(s, queue, buffer), view_of(EMPTY, queue))
 
 

@@ -1,6 +1,7 @@
-"""A node's own worker has a slot for each pod that the node may take."""
+"""What a node's worker and its health allow: a pod for each slot, and no change in what is feasible."""
 
 from engine.world import World, group
+from vecsched import Demand
 
 
 def fleet(*slots):
@@ -39,3 +40,18 @@ def test_a_node_out_of_service_does_not_make_a_gang_infeasible():
     world.do("set_health", "east", True, node="n-1")
     world.do("disconnect_worker", "w1")
     assert (world.tick(), world.waits()) == ([], {"gang": "no_worker"})
+
+
+def test_whether_a_demand_is_infeasible_does_not_depend_on_the_health_of_nodes():
+    world = World()
+    world.cluster("east", group("gpu", 2, cpu=4, gpu=4), group("cpu", cpu=8), placement="nodes")
+    world.queue("lender", guaranteed={"cpu": 8}, lend="none")
+
+    def is_infeasible():
+        wait = world.do("why_not", Demand.pods(1, cpu=1))
+        return wait is not None and wait.reason == "infeasible"
+
+    before = is_infeasible()
+    for node in ("cpu-0", "gpu-0", "gpu-1"):
+        world.do("set_health", "east", False, node=node)
+        assert is_infeasible() == before

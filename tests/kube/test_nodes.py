@@ -1,0 +1,46 @@
+"""Taints, limits on pods, and a change to tracked nodes, against a real control plane."""
+
+from kube.cluster import open_site, pods_of, submit, waits_as
+from service.rig import until
+from vecsched import Demand, PodSet
+
+TRACKED = {"clusters": [{"name": "east", "placement": "nodes"}]}
+
+
+def test_a_reported_taint_admits_only_the_pods_that_tolerate_it(site, plane):
+    plane.add_node("theirs", taints=[{"key": "team", "value": "x", "effect": "NoSchedule"}])
+    client = open_site(site, plane, "--taint", "team", fleet=TRACKED)
+    submit(client, "gang", pods=2)
+    assert "the taint team=x on 1 node" in waits_as(client, "gang", "infeasible")["message"]
+    demand = Demand(PodSet(2, {"gpu": 8}, tolerates=["team=x"]))
+    client.submit("ours", demand, image="trainer", command=["train"])
+    assert {pod["spec"]["nodeName"] for pod in pods_of(plane, "ours", count=2)} == {"n0", "theirs"}
+
+
+def test_every_pod_of_a_gang_counts_against_what_the_nodes_take(site, plane):
+    plane.add_node("small", pods=3)
+    client = open_site(site, plane, nodes=0)
+    submit(client, "gang", pods=3, gpu=1)
+    pods_of(plane, "gang", count=3)
+    until(lambda: (client.dry_run({"gpu": 1})["wait"] or {}).get("reason") == "worker_slots")
+    client.cancel("gang")
+    until(lambda: client.dry_run({"gpu": 1})["wait"] is None)
+
+
+def test_after_a_change_to_tracked_nodes_no_pod_is_sent_to_a_node_that_earlier_work_has(site, plane):
+    plane.add_node("n2", labels={"last": "yes"})
+    client = open_site(site, plane, nodes=2)
+    work = {"image": "trainer", "command": ["train"]}
+    client.submit("old", Demand(PodSet(1, {"gpu": 8}, selector={"last": "yes"})), **work)
+    pods_of(plane, "old")
+    # Without the label, the engine assumes that the pod is on the first node.
+    plane.patch("/api/v1/nodes/n2", {"metadata": {"labels": {"last": None}}})
+    until(lambda: not any("last" in each["labels"] for each in client.get("clusters", "east")["nodes"]))
+    client.apply(TRACKED)
+    until(lambda: client.get("clusters", "east")["external"]["gpus"] == 8)
+    submit(client, "a")
+    submit(client, "b")
+    assert pods_of(plane, "a")[0]["spec"]["nodeName"] == "n1"
+    waits_as(client, "b", "cluster_capacity")
+    client.cancel("old")
+    pods_of(plane, "b")
