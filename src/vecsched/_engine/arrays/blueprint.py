@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     named: tuple[int, ...]
     within: str | None
     spread_by: str | None
+    spread_limit: int | None
     tolerates: tuple[str, ...]
 
 
@@ -68,6 +69,7 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int], counts_pods: bool) -> 
     for pods in planned_pod_sets(demand):
         each = pods.resources
         requests = tuple((axis[key], amount) for key, amount in named_in(each).items() if amount)
+        topology = pods.within, pods.spread_by, pods.spread_limit
         if counts_pods:
             requests += ((SLOTS, 1),)
         models, named = None, tuple[int, ...]()
@@ -75,17 +77,6 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int], counts_pods: bool) -> 
             models = each.gpu_models
             numbers.append(pods.count * each.gpus)
             named = tuple(axis["model", name] for name in each.gpu_models or (DEFAULT_FAMILY,))
-        plans.append(
-            Plan(
-                pods.count,
-                pods.selector,
-                models,
-                requests,
-                named,
-                pods.within,
-                pods.spread_by,
-                pods.tolerates,
-            )
-        )
+        plans.append(Plan(pods.count, pods.selector, models, requests, named, *topology, pods.tolerates))
     gpu_sets = len(numbers) - 5 - 2 * len(customs)
     return Blueprint(array("q", numbers).tobytes(), len(customs), gpu_sets, tuple(plans))
