@@ -10,9 +10,21 @@ cdef bint is_feasible_on(Core* s, const InternedDemand* demand, int32_t queue, i
 cdef bint could_use(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil:
     """Tell whether a cluster takes work, and a demand would fit it if it were empty."""
     cdef int64_t buffer[MAX_AXES]
-    if not is_open(s, cluster_at(s, cluster)):
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    if not is_open(s, c):
         return False
+    # With a node out of service, the pods might go to others that suit a lender or the packer better. Whether a
+    # demand is feasible must not depend on that.
+    if (c.unhealthy_nodes or c.node_workers) and (s.tables.lending_groups.used or demand.plan_count > 1):
+        if not is_feasible_on(s, demand, queue, cluster):
+            return False
     return fits(s, demand, cluster, capacity_of(s, cluster), effective_quota(s, queue, buffer), view_of(EMPTY, queue))
+
+
+cdef inline bint awaits_nodes(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept nogil:
+    """Tell whether a demand may use a tracked cluster that has no nodes yet, and so might fit those that come."""
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    return c.tracks_nodes and c.node_count == 0 and not is_barred_from(demand, cluster)
 
 
 cdef inline bint _lacks_workers(const Core* s, const ClusterState* c) noexcept nogil:
@@ -35,7 +47,7 @@ cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t 
         if could_use(s, demand, queue, cluster):
             return NO_REASON
     for cluster in config.route.items[:config.route.count]:
-        if is_feasible_on(s, demand, queue, cluster):
+        if awaits_nodes(s, demand, cluster) or is_feasible_on(s, demand, queue, cluster):
             if _lacks_workers(s, cluster_at(s, cluster)):
                 reason = NO_WORKER
             elif reason == INFEASIBLE:

@@ -107,6 +107,8 @@ class WaitFacts:
     obstacles: dict[str, str | bool] = attrs.Factory(dict)
     # The clusters on which the search for a packing gave up, each with the number of steps that it may take.
     gave_up: dict[str, int] = attrs.Factory(dict)
+    # For such an action: the pods that a cluster's nodes can take, where their workers limit that.
+    pod_limits: dict[str, int] = attrs.Factory(dict)
 
     cluster: str = ""  # the one that it is closest to fitting, which the next five fields are about
     slots: int = 0
