@@ -56,13 +56,12 @@ cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
     if listed:
         list_append(s, listed, action_id)
         count_if_evictable(s, action, 1)
-    if action.assignments != NONE:
-        expect_end_on_nodes(s, action_id)
     if action.extra != NONE:
         if pool_of(s, action) != NONE:
             count_in_pool(s, pool_of(s, action), 1, s.clock.now_us)
         set_pinned(s, action, extra_at(s, action.extra).children > 0)
-    return _count_attempt(s, action_id, action, queue_at(s, action.queue), cluster_at(s, action.cluster))
+    _count_attempt(s, action_id, action, queue_at(s, action.queue), cluster_at(s, action.cluster))
+    return 0 if action.assignments == NONE else expect_end_on_nodes(s, action_id)
 
 
 cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:

@@ -19,6 +19,7 @@ cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) 
     cdef Action* action = action_at(s, action_id)
     cdef Charge charge = charge_of_attempt(s, action)
     _add_assignments(s, &charge, &action.assignments, found, action.flags & PINNED)
+    expect_end_on_nodes(s, action_id)
     if charge.demand.preemptible:
         count_preemptible_pods(s, &charge, 1)
     return mark_action_dirty(s, action_id)

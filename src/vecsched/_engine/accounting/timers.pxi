@@ -34,22 +34,18 @@ cdef inline int action_changed(Core* s, int32_t action_id) except -1 nogil:
     return 0
 
 
-cdef inline bint prediction_stands(const Core* s, const Action* action) noexcept nogil:
-    return action.expected_us < action.max_runtime_us and action.placed_us + action.expected_us > s.clock.now_us
-
-
 cdef int expect_end_on_nodes(Core* s, int32_t action_id) except -1 nogil:
+    """Call this after `expect_end`."""
     cdef const Action* action = action_at(s, action_id)
     cdef int64_t limit_us = limit_end_of(action)
-    return add_node_work(
-        s, action_id, limit_us, action.placed_us + action.expected_us if prediction_stands(s, action) else limit_us
-    )
+    cdef int64_t predicted_us = limit_us if action.predicted_position == NONE else action.placed_us + action.expected_us
+    return add_node_work(s, action_id, limit_us, predicted_us)
 
 
 cdef inline int expect_end(Core* s, int32_t action_id) except -1 nogil:
     cdef const Action* action = action_at(s, action_id)
     cdef Heap* limits = &s.timeline.limits
-    if prediction_stands(s, action):
+    if action.expected_us < action.max_runtime_us and action.placed_us + action.expected_us > s.clock.now_us:
         heap_push(&s.timeline.predicted_ends, action.placed_us + action.expected_us, action.seq, action_id)
         limits = &s.timeline.limits_of_predicted
     if action.max_runtime_us != NEVER:
