@@ -31,7 +31,8 @@ cdef int32_t require_node(Engine e, str cluster_name, str name) except -1:
         )
     if node_id == NONE:
         names = [each for each in e.fleet.node_ids.get(cluster, ()) if find_node(e, cluster, each) != NONE]
-        hint = nearest(name, names[:1000]) or (f" Its first is {quote(names[0])}." if names else " Add it with set_cluster.")
+        hint = f" Its first is {quote(names[0])}." if names else " Add it with set_cluster."
+        hint = nearest(name, names[:1000]) or hint
         raise InvalidInput(f"cluster {quote(cluster_name)} has no node {quote(name)}.{hint}")
     return node_id
 
