@@ -291,7 +291,7 @@ cdef int32_t refusing_lender(
 ) noexcept nogil
 cdef int32_t fragmented_lender(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const Slab* pods,
-    const FitView* view,
+    const FitView* view, AxisSet* broken,
 ) noexcept nogil
 cdef bint fits_cluster(
     Core* s, const InternedDemand* demand, const FitPredicate* predicate, int32_t cluster, const int64_t* available,

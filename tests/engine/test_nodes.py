@@ -191,3 +191,35 @@ def test_the_limit_on_tracked_nodes_is_for_the_whole_fleet():
     scheduler = Scheduler([cluster("a", 99_999), cluster("b", 1)])
     with pytest.raises(InvalidInput, match="100,001 tracked nodes"):
         scheduler.set_cluster(cluster("b", 2))
+
+
+def test_a_head_without_gpus_leaves_gpu_nodes_alone(world):
+    world.cluster("east", group("gpu", cpu=8, gpu=8), group("cpu", 2, cpu=8), placement="nodes")
+    world.queue(policy="easy_backfill")
+    world.running("a", "b", cpu=8, max_runtime=100)
+    world.submit("etl", pods=2, cpu=8)
+    world.submit("train", cpu=8, gpu=8, max_runtime=1000)
+    assert world.tick() == ["train"]
+
+    world.finish("a", "b")
+    assert world.place("nodes", at=100) == {"etl": ("cpu-0", "cpu-1")}
+
+
+def test_a_head_without_gpus_reserves_gpu_nodes_if_it_needs_them(world):
+    world.cluster("east", group("gpu", cpu=8, gpu=8), group("cpu", cpu=8), placement="nodes")
+    world.queue(policy="easy_backfill")
+    world.running("a", cpu=8, max_runtime=100)
+    world.submit("etl", pods=2, cpu=8)
+    world.submit("train", cpu=8, gpu=8, max_runtime=1000)
+    assert world.tick() == []
+    assert world.waits()["train"] == "would_delay_head"
+
+
+def test_a_pod_avoids_the_only_node_that_can_hold_what_is_not_lent(world):
+    world.cluster("east", group("gpu", 2, cpu=4, gpu=1), group("cpu", cpu=8), placement="nodes")
+    world.queue("owner", guaranteed={"cpu": 8}, lend="none")
+    world.submit("guest", cpu=1)
+    assert world.place("nodes") == {"guest": ("gpu-0",)}
+
+    world.submit("own", cpu=8, queue="owner")
+    assert world.place("nodes") == {"own": ("cpu-0",)}

@@ -82,6 +82,7 @@ RULES = [
     "spread_limit refuses",
     "gang packs in another order",
     "head reserves the soonest nodes",
+    "head reserves nodes without GPUs",
     "the soonest nodes do not suffice",
     "head reserves the closest nodes",
     "overdue head reserves every node",

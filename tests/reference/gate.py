@@ -8,7 +8,7 @@ import attrs
 from reference import lending
 from reference.amounts import Amounts, Way, charge, gpus_of
 from reference.hardware import named_models
-from reference.nodes import Packer
+from reference.nodes import LeastPacker, Packer
 from reference.state import quota_need
 from vecsched.model import Demand
 from vecsched.model.accelerators import FAMILIES
@@ -164,8 +164,16 @@ class Gate:
         if assignments is None:
             return
         way = Way(models, assignments)
-        if not (assignments and self.honors_lenders) or lending.leaves_usable(self, cluster, way, scene):
+        broken = lending.broken_up(self, cluster, way, scene) if assignments and self.honors_lenders else []
+        if not broken:
             yield way
+        for resource in broken:
+            packer = LeastPacker(self.world, cluster, self.demand, capacities, resource)
+            assignments = packer.pack(choosing_order(self.demand), models)
+            if assignments and lending.leaves_usable(self, cluster, Way(models, assignments), scene):
+                self.world.fired["other nodes keep what is not lent whole"] += 1
+                yield Way(models, assignments)
+                return
 
     def way(self, cluster, quotas, capacities, available=None):
         """The best of `ways`, or None."""

@@ -137,8 +137,12 @@ def _breaks_up(gate, place, clusters, lenders, name, scene, counts_preemptible):
 
 
 def leaves_usable(gate, cluster, way, scene):
-    """Tell whether an action's pods leave what is not lent in pieces that its owners can use."""
-    world = gate.world
+    return not broken_up(gate, cluster, way, scene)
+
+
+def broken_up(gate, cluster, way, scene):
+    """Return the resources that an action's pods would leave in pieces that their owners cannot use."""
+    world, resources = gate.world, set()
     for clusters, lenders in _groups(gate, cluster):
         for name in {name for lender in lenders for name in guarantee(lender)}:
             resource = "gpu" if name.startswith("cap:") else name
@@ -153,5 +157,6 @@ def leaves_usable(gate, cluster, way, scene):
                 checks.append((owners, True))
             if any(_breaks_up(gate, (cluster, way), clusters, qs, name, scene, p) for qs, p in checks):
                 world.fired["what is not lent would be broken up"] += 1
-                return False
-    return True
+                resources.add(resource)
+    fixed = [name for name in ("cpu", "memory", "disk", "gpu") if name in resources]
+    return fixed + sorted(resources.difference(fixed))

@@ -191,3 +191,18 @@ class ClosestPacker(Packer):
         available = self.world.available(self.cluster).less(self.taken).at_least_zero()
         lacking = [Fraction(n - available[on_node(node, name)], n) for name, n in pod_need(pods).items()]
         return (max([0, *lacking]),)
+
+
+class LeastPacker(Packer):
+    """Prefers the node that has the least of one resource, and never searches."""
+
+    def __init__(self, world, cluster, demand, capacities, resource):
+        super().__init__(world, cluster, demand, capacities)
+        self.resource = resource
+
+    def rank(self, node, pods):
+        key = on_node(node, self.resource)
+        return (self.capacities[0][key] - self.taken[key],)
+
+    def pack_by_search(self, domain, order, models):
+        return None

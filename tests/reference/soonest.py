@@ -24,7 +24,8 @@ NOW = -inf  # The time of a node that can take a pod already.
 class Soonest:
     """One head on one cluster. `ends` has the expected end of each action in flight that has one."""
 
-    def __init__(self, gate, cluster, ends):
+    def __init__(self, gate, cluster, ends, spares_gpu_nodes):
+        self.spares_gpu_nodes = spares_gpu_nodes
         self.gate, self.cluster, self.pod_sets = gate, cluster, gate.demand.pod_sets
         self.available = gate.world.available(cluster)
         self.packer = Packer(gate.world, cluster, gate.demand, [gate.world.available(cluster, [])])
@@ -54,6 +55,10 @@ class Soonest:
             assignments = [*assignments, (min(times, key=times.get), index)]
         return time, assignments
 
+    def may_use(self, node, pods, model):
+        is_spared = self.spares_gpu_nodes and self.cluster.hardware.tracked[node].model
+        return not is_spared and self.packer.has_shape(node, pods, model)
+
     def nodes_for(self, index, model, beside=None):
         """Return the nodes that a pod set may use: with `within`, those of the value that is ready first.
 
@@ -62,11 +67,11 @@ class Soonest:
         pods, by_value, tracked = self.pod_sets[index], {}, self.cluster.hardware.tracked
         label = pods.within or self.gate.demand.within
         for node, nodes in tracked.items():
-            if self.packer.has_shape(node, pods, model):
+            if self.may_use(node, pods, model):
                 usable = [node] if self.gate.world.in_service(self.cluster, node) else []
                 by_value.setdefault(nodes.labels.get(label), []).extend(usable)
         if beside:
-            return by_value[tracked[beside].labels[label]] if self.packer.has_shape(beside, pods, model) else []
+            return by_value[tracked[beside].labels[label]] if self.may_use(beside, pods, model) else []
         return min(by_value.values(), key=lambda nodes: self.take(nodes, index, [])[0], default=[])
 
     def lower_bound(self, models):
@@ -90,13 +95,19 @@ def beside_soonest_nodes(cluster, available):
 
 def soonest_place(gate, clusters, predicts):
     """Return a head's shadow time, what has ended by then, its cluster and its `Way`; or None."""
+    found = None if choosing_order(gate.demand) else _soonest_among(gate, clusters, predicts, True)
+    gate.world.fired["head reserves nodes without GPUs"] += found is not None
+    return found or _soonest_among(gate, clusters, predicts, False)
+
+
+def _soonest_among(gate, clusters, predicts, spares_gpu_nodes):
     world = gate.world
     ends = {a: end for a in world.in_flight() if (end := a.due_end(world.now, predicts)) is not None}
     if gate.mode != "enforce" or not all(cluster.hardware.tracks for cluster in clusters):
         return None
     options = [
         (soonest.lower_bound(models), soonest, models)
-        for soonest in (Soonest(gate, cluster, ends) for cluster in clusters)
+        for soonest in (Soonest(gate, cluster, ends, spares_gpu_nodes) for cluster in clusters)
         for models in every_model_choice(gate.demand, soonest.cluster.hardware)
     ]
     bound, soonest, models = min(options, key=lambda option: option[0])

@@ -32,27 +32,13 @@ cdef inline bint _has_model(
     return available[model] - (taken[model] if taken else 0) >= amount
 
 
-cdef bint _packs_beside_lenders(
-    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
-) noexcept nogil:
-    cdef FitView own = view[0]
-    own.out = &s.scratch.lending_pods
-    if not pack(s, demand, cluster, models, &own):
-        return False
-    if fragmented_lender(s, demand, cluster, models, own.out, view) != NONE:
-        return False
-    if view.out:
-        view.out[0], own.out[0] = own.out[0], view.out[0]
-    return True
-
-
 cdef inline bint _work_out_detail(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
 ) noexcept nogil:
     if s.tables.lending_groups.used and view.queue != NONE:
         if refusing_lender(s, demand, cluster, models, view, NULL) != NONE:
             return False
-        return not cluster_at(s, cluster).tracks_nodes or _packs_beside_lenders(s, demand, cluster, models, view)
+        return not cluster_at(s, cluster).tracks_nodes or pack_beside_lenders(s, demand, cluster, models, view)
     return not cluster_at(s, cluster).tracks_nodes or pack(s, demand, cluster, models, view)
 
 
@@ -231,4 +217,4 @@ cdef bint fits_as_chosen(
         return False
     if refusing_lender(s, demand, choice.cluster, choice.models, view, NULL) != NONE:
         return False
-    return fragmented_lender(s, demand, choice.cluster, choice.models, choice.assignments, view) == NONE
+    return fragmented_lender(s, demand, choice.cluster, choice.models, choice.assignments, view, NULL) == NONE

@@ -155,13 +155,25 @@ cdef int64_t soonest_alone(Core* s, PodView* view, const PodSetPlan* plan) noexc
     return view.answer
 
 
-cdef int64_t pack_soonest(
-    Core* s, const InternedDemand* demand, const Choice* choice, bint by_prediction
-) except? -1 nogil:
+cdef struct SoonestQuery:
+    const InternedDemand* demand
+    bint by_prediction
+    bint spares_gpu_nodes  # the demand needs no GPUs, and is to use only nodes that have none
+
+
+cdef inline PodView* times_view_of_set(
+    Core* s, const SoonestQuery* query, int32_t plan, int32_t cluster, const int16_t* models
+) except NULL nogil:
+    cdef int32_t model = WITHOUT_GPUS if query.spares_gpu_nodes else model_of_plan(query.demand, models, plan)
+    return times_view(s, &query.demand.plans[plan], cluster, model, query.by_prediction)
+
+
+cdef int64_t pack_soonest(Core* s, const SoonestQuery* query, const Choice* choice) except? -1 nogil:
     """Give each pod set in turn its soonest nodes, and return when all of them are free, or NEVER.
 
     If they must share a value of a label, the first pod set chooses it.
     """
+    cdef const InternedDemand* demand = query.demand
     cdef const PodView* view
     cdef int64_t time_us = NO_TIME
     cdef Slab* found = choice.assignments
@@ -170,7 +182,7 @@ cdef int64_t pack_soonest(
     for i in range(demand.plan_count):
         # A view is brought up to date without the pods that have been placed so far.
         add_found_pods(s, s.packer.node_taken, demand, found, -1)
-        view = times_view(s, &demand.plans[i], choice.cluster, model_of_plan(demand, choice.models, i), by_prediction)
+        view = times_view_of_set(s, query, i, choice.cluster, choice.models)
         add_found_pods(s, s.packer.node_taken, demand, found, 1)
         value = _descend(view, 1, NULL) if demand.plans[i].within else NONE
         if i and demand.within:

@@ -2,6 +2,7 @@
 #
 # Each lender's idle guarantee is cut into pieces of one whole node and one remainder. The pieces are placed largest
 # first, each on the node that has the most left. A placement may not lower the amount that finds a place.
+# If best fit's nodes would, the pods try the nodes that have the least of the resource in question.
 
 
 cdef inline bint _counts_on_axis(const Core* s, const Node* node, int64_t axis) noexcept nogil:
@@ -93,13 +94,27 @@ cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t ax
     return True
 
 
+cdef int32_t _lender_broken_on(
+    Core* s, const LendingGroup* group, const InternedDemand* demand, const Slab* pods, const FitView* view,
+    int32_t axis,
+) noexcept nogil:
+    cdef int32_t lender = first_lender(s, group, view, axis, LEND_NONE)
+    if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, False):
+        return lender
+    lender = NONE if demand.preemptible else first_lender(s, group, view, axis, LEND_PREEMPTIBLE)
+    return lender if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, True) else NONE
+
+
 cdef int32_t fragmented_lender(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const Slab* pods,
-    const FitView* view,
+    const FitView* view, AxisSet* broken,
 ) noexcept nogil:
-    """Return a queue whose idle guarantee a demand's pods would break into unusable pieces, or NONE."""
+    """Return a queue whose idle guarantee a demand's pods would break into unusable pieces, or NONE.
+
+    Unless `broken` is NULL, every axis of the nodes on which that is so is added to it.
+    """
     cdef const LendingGroup* group
-    cdef int32_t at, column, axis, keeper, lender
+    cdef int32_t at, column, axis, lender, first = NONE
     cdef int64_t need, lent
     for at in range(s.tables.lending_groups.used):
         group = lending_group_at(s, at)
@@ -112,10 +127,55 @@ cdef int32_t fragmented_lender(
                 continue
             if not lending_total_at(s, column).must_visit_lenders and not kept_from(s, column, demand, view, &lent):
                 continue
-            keeper = first_lender(s, group, view, axis, LEND_NONE)
-            if keeper != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, False):
-                return keeper
-            lender = NONE if demand.preemptible else first_lender(s, group, view, axis, LEND_PREEMPTIBLE)
-            if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, True):
-                return lender
-    return NONE
+            lender = _lender_broken_on(s, group, demand, pods, view, axis)
+            if lender != NONE:
+                if broken == NULL:
+                    return lender
+                first = lender if first == NONE else first
+                add_axis(broken, GPU if s.axes.is_cap[axis] else axis)
+    return first
+
+
+cdef struct _LeastOf:
+    const FitView* view
+    Packing packing
+    int32_t axis
+
+
+cdef void _adjust_as_before(
+    const Core* s, const void* context, int32_t node_id, const PodSetPlan* plan, int64_t* amounts
+) noexcept nogil:
+    cdef const FitView* view = (<const _LeastOf*>context).view
+    view.adjust(s, view.context, node_id, plan, amounts)
+
+
+cdef bint _rank_by_least(Core* s, const void* context, const PodSetPlan* plan, NodeCandidate* candidate) noexcept nogil:
+    cdef const _LeastOf* least = <const _LeastOf*>context
+    cdef int64_t taken = row_of(s, s.packer.node_taken, candidate.node)[least.axis]
+    candidate.key = amount_on_node(s, &least.packing, candidate.node, least.axis) - taken
+    return True
+
+
+cdef bint pack_beside_lenders(
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+) noexcept nogil:
+    """Do as `pack` does, but only on nodes that leave what is not lent usable."""
+    cdef FitView own = view[0]
+    cdef _LeastOf least
+    cdef AxisSet broken
+    own.out = &s.scratch.lending_pods
+    if not pack(s, demand, cluster, models, &own):
+        return False
+    clear_axes(&broken)
+    cdef bint found = fragmented_lender(s, demand, cluster, models, own.out, view, &broken) == NONE
+    least.view, least.axis, own.context, own.rank = view, 0, &least, _rank_by_least
+    if view.adjust:
+        own.adjust = _adjust_as_before
+    begin_packing(s, &least.packing, cluster, view)
+    while not found and view.rank == NULL and least.axis < s.axes.count:
+        if has_axis(&broken, least.axis) and pack(s, demand, cluster, models, &own):
+            found = fragmented_lender(s, demand, cluster, models, own.out, view, NULL) == NONE
+        least.axis += 1
+    if found and view.out:
+        view.out[0], own.out[0] = own.out[0], view.out[0]
+    return found

@@ -3,26 +3,30 @@
 # No pod set fits before it would alone, so the latest of those times is a lower bound. If the pod sets' soonest nodes
 # can all be had together, and the quota, the totals and lending allow it then, that bound is the shadow time.
 # Otherwise `shadow_time.pxi` searches on from it.
+#
+# A head that needs no GPUs first tries this among the nodes that have none. Draining a GPU node for it would leave
+# GPUs idle both before it starts and while it runs.
 
 cdef int64_t _lower_bound_with(
-    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, bint by_prediction
+    Core* s, const SoonestQuery* query, int32_t cluster, const int16_t* models
 ) except? -1 nogil:
     cdef int64_t time_us = NO_TIME
     cdef PodView* view
     cdef int32_t i
-    for i in range(demand.plan_count):
-        view = times_view(s, &demand.plans[i], cluster, model_of_plan(demand, models, i), by_prediction)
-        time_us = max(time_us, soonest_alone(s, view, &demand.plans[i]))
+    for i in range(query.demand.plan_count):
+        view = times_view_of_set(s, query, i, cluster, models)
+        time_us = max(time_us, soonest_alone(s, view, &query.demand.plans[i]))
     return time_us
 
 
 cdef int64_t soonest_place(
-    Core* s, const InternedDemand* demand, ClusterList clusters, int32_t favorite, bint by_prediction, Choice* choice
+    Core* s, const SoonestQuery* query, ClusterList clusters, int32_t favorite, Choice* choice
 ) except? -1 nogil:
     """Return a time before which a demand fits no cluster's nodes, and write where that is reached to `choice`.
 
     The result is NO_TIME if the views cannot tell, or if the nodes are not what the demand waits for.
     """
+    cdef const InternedDemand* demand = query.demand
     cdef ModelChoices choices
     cdef int64_t time_us, soonest_us = NEVER
     cdef int32_t cluster
@@ -31,7 +35,7 @@ cdef int64_t soonest_place(
             return NO_TIME
         begin_model_choices(s, demand, cluster, &choices)
         while next_model_choice(&choices):
-            time_us = _lower_bound_with(s, demand, cluster, choices.models, by_prediction)
+            time_us = _lower_bound_with(s, query, cluster, choices.models)
             if time_us == NO_TIME or is_at_limit(&choices):
                 return NO_TIME
             if time_us < soonest_us or (time_us == soonest_us and cluster == favorite != choice.cluster):
@@ -40,15 +44,14 @@ cdef int64_t soonest_place(
     return soonest_us
 
 
-cdef bint has_soonest_nodes(
-    Core* s, const InternedDemand* demand, const Choice* choice, int64_t time_us, bint by_prediction
-) except -1 nogil:
+cdef bint has_soonest_nodes(Core* s, const SoonestQuery* query, const Choice* choice, int64_t time_us) except -1 nogil:
     """Choose each pod's soonest node, and tell whether all of those are free by a time."""
+    cdef const InternedDemand* demand = query.demand
     cdef int32_t i
     for i in range(demand.plan_count):
         if demand.plans[i].spread_by != NULL or (demand.within != NULL and not demand.plans[i].shares_domain):
             return False
-    return pack_soonest(s, demand, choice, by_prediction) <= time_us
+    return pack_soonest(s, query, choice) <= time_us
 
 
 cdef inline bint is_sum_of_nodes(const ClusterState* c) noexcept nogil:

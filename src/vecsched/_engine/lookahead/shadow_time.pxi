@@ -115,32 +115,45 @@ cdef int64_t _end_work_until_it_fits(
     return s.projection.time_us
 
 
-cdef int64_t _shadow_on_nodes(
-    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, int32_t favorite, int64_t soonest_us,
-    Choice* choice,
-) except? -1 nogil:
-    """Find the shadow time of a demand that `soonest_place` has given a lower bound and a place."""
+cdef bint _fits_soonest_nodes(
+    Core* s, const SoonestQuery* query, int32_t queue, int64_t soonest_us, Choice* choice
+) except -1 nogil:
+    """Tell whether a demand starts at the lower bound that `soonest_place` gave. If not, the projection is left there."""
     cdef int64_t available[MAX_AXES]
     cdef int64_t buffer[MAX_AXES]
-    cdef bint by_prediction = queue_at(s, queue).config.policy.uses_predictions
-    cdef bint has_nodes = soonest_us != NO_TIME and has_soonest_nodes(s, demand, choice, soonest_us, by_prediction)
-    cdef int64_t time_us = max(soonest_us, s.clock.now_us)
+    cdef bint has_nodes = soonest_us != NO_TIME and has_soonest_nodes(s, query, choice, soonest_us)
     cdef FitView view = view_of(FUTURE, queue)
     # 1. Where nodes are all that the demand can lack, nothing need be projected.
-    if has_nodes and only_nodes_matter(s, demand, queue, choice):
+    if has_nodes and only_nodes_matter(s, query.demand, queue, choice):
         totals_beside_soonest_nodes(s, choice.cluster, available)
         _keep_shadow_amounts(s, available, effective_remaining(s, queue, buffer))
         s.projection.soonest_plans += 1
-        return time_us
+        return True
     # 2. Otherwise the quota, the totals and lending are checked at that time.
-    begin_projection(s, queue, by_prediction)
-    _skip_to(s, time_us)
-    if has_nodes:
-        totals_beside_soonest_nodes(s, choice.cluster, available)
-        if fits_as_chosen(s, demand, choice, available, s.projection.quota_remaining, &view):
-            _keep_shadow_amounts(s, available, s.projection.quota_remaining)
-            return time_us
-    # 3. The search goes on from there, with the nodes that fit best.
+    begin_projection(s, queue, query.by_prediction)
+    _skip_to(s, max(soonest_us, s.clock.now_us))
+    if not has_nodes:
+        return False
+    totals_beside_soonest_nodes(s, choice.cluster, available)
+    _keep_shadow_amounts(s, available, s.projection.quota_remaining)
+    return fits_as_chosen(s, query.demand, choice, available, s.projection.quota_remaining, &view)
+
+
+cdef int64_t _shadow_on_nodes(
+    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, int32_t favorite, Choice* choice
+) except? -1 nogil:
+    cdef SoonestQuery query = SoonestQuery(demand, queue_at(s, queue).config.policy.uses_predictions, True)
+    # 1. A demand without GPUs takes the soonest nodes that have none, if those will do.
+    cdef int64_t time_us = NEVER if demand.gpu_set_count else soonest_place(s, &query, clusters, favorite, choice)
+    if time_us not in (NO_TIME, NEVER) and _fits_soonest_nodes(s, &query, queue, time_us, choice):
+        return max(time_us, s.clock.now_us)
+    # 2. Otherwise it takes the soonest of all nodes.
+    query.spares_gpu_nodes = False
+    time_us = soonest_place(s, &query, clusters, favorite, choice)
+    if time_us == NEVER or _fits_soonest_nodes(s, &query, queue, time_us, choice):
+        return max(time_us, s.clock.now_us)
+    # 3. If those will not do either, the search goes on from their time, with the nodes that fit best.
+    time_us = max(time_us, s.clock.now_us)
     if not choose_then(s, demand, clusters, favorite, choice):
         time_us = _end_work_until_it_fits(s, demand, clusters, favorite, choice)
     if time_us != NEVER:
@@ -160,10 +173,7 @@ cdef int64_t shadow_time(
     cdef bint has_short_cuts = are_all_usable and s.tables.lending_groups.used == 0
     cdef int64_t time_us
     if s.tables.nodes.used:
-        time_us = soonest_place(s, demand, clusters, head.state.cluster, by_prediction, choice)
-        if time_us == NEVER:
-            return NEVER
-        return _shadow_on_nodes(s, demand, queue, clusters, head.state.cluster, time_us, choice)
+        return _shadow_on_nodes(s, demand, queue, clusters, head.state.cluster, choice)
     if has_short_cuts and _use_cache(s, demand, head, choice):
         return head.cached_shadow.time_us
     begin_projection(s, queue, by_prediction)

@@ -34,7 +34,7 @@ cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t s
     if lender == NONE and cluster_at(s, cluster).tracks_nodes:
         begin_planned_choice(s, &choice)
         find_models(s, demand, cluster, amounts, quota, amounts, view_of(state, NONE, choice.assignments), models)
-        lender = fragmented_lender(s, demand, cluster, models, choice.assignments, &view)
+        lender = fragmented_lender(s, demand, cluster, models, choice.assignments, &view, NULL)
     return False if lender == NONE else e.fleet.names.queues[lender]
 
 

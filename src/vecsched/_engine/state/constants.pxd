@@ -144,6 +144,7 @@ cdef enum ActionFlag:
 
 cdef enum:
     KEPT_RUN = -2  # stands in for the run of an action that has the flag KEEPS_RUN
+    WITHOUT_GPUS = -2  # stands in for the GPU model of a pod set that is to use only nodes that have no GPUs
 
 # A queue's treaps of equivalence classes.
 cdef enum:
