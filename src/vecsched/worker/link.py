@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from vecsched._plugins import summary
 from vecsched.client._errors import error_of, problem_in
 from vecsched.client._target import http_options
 from vecsched.model import VecschedError
@@ -59,6 +60,11 @@ class Link:
                     raise CallFailed(message, code, error_of(response))
         except (httpx.HTTPError, OSError, ValueError, KeyError, TypeError) as error:
             code, message = "", str(error) or "no answer"
+        except CallFailed:
+            raise
+        except Exception as error:
+            # Under uvloop, the HTTP stack can raise AttributeError for a connection that was reset.
+            code, message = "", f"no usable answer ({summary(error)})"
         self._leader = None
         raise CallFailed(f"{url}: {message}", code)
 
@@ -78,7 +84,7 @@ class Link:
         raise CallFailed(f"none of {', '.join(self._urls)} answers as the leader")
 
     async def _leads(self, url: str) -> str | None:
-        with suppress(httpx.HTTPError, OSError):
+        with suppress(Exception):
             if (await self._http.get(f"{url}/healthz?leader=true")).is_success:
                 return url
         return None

@@ -17,6 +17,7 @@ from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedR
 from lightkube.types import CascadeType, PatchType
 
 from vecsched._boottime import boottime
+from vecsched._plugins import summary
 from vecsched.model import InvalidInput
 
 Object: TypeAlias = dict[str, Any]
@@ -53,6 +54,7 @@ class KubeApiError(Exception):
 
 @contextmanager
 def _as_api_error() -> Iterator[None]:
+    """Turn any failure of a call into a `KubeApiError`. Another exception would end the worker."""
     try:
         yield
     except ApiError as error:
@@ -66,6 +68,10 @@ def _as_api_error() -> Iterator[None]:
         raise KubeApiError(str(error) or "no answer", was_sent=False) from None
     except (httpx2.HTTPError, OSError, ValueError) as error:
         raise KubeApiError(str(error) or "no answer") from None
+    except Exception as error:
+        # The HTTP stack does not map every failure to an error of its own. Under uvloop, a connection that
+        # is reset just as it opens raises AttributeError, and lightkube has errors for an incomplete answer.
+        raise KubeApiError(f"no usable answer ({summary(error)})") from None
 
 
 def _credentials() -> SingleConfig:
@@ -118,7 +124,8 @@ class Api:
 
     async def close(self) -> None:
         for client in (self._calls, self._watches, self._logs):
-            await client.close()
+            with suppress(KubeApiError), _as_api_error():
+                await client.close()
 
     def allow_writes(self, until: float) -> None:
         self._writable_until = until
