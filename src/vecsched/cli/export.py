@@ -16,7 +16,7 @@ from vecsched.model import InvalidInput
 from vecsched.model.quantities import counted
 from vecsched.sim.traces.history import PastAction, as_json_object, loses_detail
 
-_REDUCED = "Reduced to like pods with CPU, memory, GPUs and tolerations, which is all that a trace holds"
+_REDUCED = "Reduced to like pods with no selector, disk or custom resource, which is all that a trace holds"
 
 
 @click.command("export", short_help="Write the history as a trace and a fleet, for simulate.")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from vecsched._engine.arrays.axes import capacity_of, model_of
 from vecsched.model.accelerators import allows
 from vecsched.model.cluster import Cluster
+from vecsched.model.demand import Demand
 from vecsched.model.enums import Policy
 from vecsched.model.errors import quote
 from vecsched.model.quota_warnings import quota_warnings, unmatched_model
@@ -23,6 +24,13 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
             "Describe your nodes for figures that you can act on."
         )
     notes += _on_quotas(scenario)
+    if not any(each.placement == "nodes" for each in scenario.clusters) and any(
+        map(_has_label_rules, trace.demands)
+    ):
+        notes.append(
+            "No cluster tracks its nodes, so within and spread_by have no effect. "
+            "Give a --fleet whose clusters have placement: nodes."
+        )
     used = set(scenario.routes)
     backfills = any(queue.policy == Policy.EASY_BACKFILL for queue in scenario.queues if queue.name in used)
     if backfills and (trace.max_runtime_us == ABSENT).all():
@@ -39,6 +47,10 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
     if scenario.preemptible and not any(queue.preempt for queue in scenario.queues):
         notes.append("No queue has preempt: true, so nothing is evicted.")
     return tuple(notes)
+
+
+def _has_label_rules(demand: Demand) -> bool:
+    return bool(demand.within or any(pods.within or pods.spread_by for pods in demand.pod_sets))
 
 
 def _on_cluster(cluster: Cluster) -> Iterator[str]:

@@ -89,6 +89,7 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
         "memory": (total.memory_bytes or 0) // pods,
         "gpu": f"{models}:{gpus}" if models else gpus,
         "tolerates": " ".join(tolerates) or None,
+        **_label_rules(action.demand),
         "queue": action.queue,
         "max_runtime": action.max_runtime,
         "task": action.task,
@@ -98,11 +99,25 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
     return {key: value for key, value in job.items() if value is not None}
 
 
+def _label_rules(demand: Demand) -> dict[str, Any]:
+    """Return the rules about labels that cover all the pods. One pod set's rule would bind the others too."""
+    if len(demand.pod_sets) > 1:
+        return {"within": demand.within}
+    (pods,) = demand.pod_sets
+    return {
+        "within": pods.within or demand.within,
+        "spread_by": pods.spread_by,
+        "spread_limit": pods.spread_limit,
+    }
+
+
 def loses_detail(demand: Demand) -> bool:
     """Return whether a demand says more than `as_json_object` can write."""
     first, total = demand.pod_sets[0], demand.total
-    has_constraints = first.selector or first.spread_by or first.within or demand.within
-    return bool(len(demand.pod_sets) > 1 or has_constraints or total.custom or total.disk_bytes)
+    is_within_two = len({first.within, demand.within} - {None}) > 1
+    return bool(
+        len(demand.pod_sets) > 1 or first.selector or is_within_two or total.custom or total.disk_bytes
+    )
 
 
 def trace_of(actions: Sequence[PastAction], queues: Collection[str]) -> tuple[Trace, Counter[str]]:

@@ -11,9 +11,10 @@ from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_mapping, parse_names
 
 TIME_COLUMNS: Final = ("submit", "runtime", "max_runtime")
+PLACEMENT_COLUMNS: Final = ("tolerates", "within", "spread_by", "spread_limit")
 COLUMNS: Final = (
     *("id", *TIME_COLUMNS, "queue", "task", "run", "preemptible"),
-    *("pods", "cpu", "memory", "gpu", "total_gpus", "tolerates"),
+    *("pods", "cpu", "memory", "gpu", "total_gpus", *PLACEMENT_COLUMNS),
 )
 _NAMES_BY_MICROSECONDS: Final = {
     0.001: "ns nanos nanoseconds",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from operator import itemgetter
+from typing import Any
 
 import attrs
 
@@ -207,6 +208,23 @@ def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cel
         demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
     if warning and not any("bytes" in note for note in builder.notes):
         builder.notes.append(f"Line {line} asks for {warning}")
-    if tolerates := parse_tolerations(asked[5].replace(",", " ").split()):
-        demand = Demand(*(attrs.evolve(each, tolerates=tolerates) for each in demand.pod_sets))
-    return demand
+    return _with_placement(demand, asked[5:], cells) if any(asked[5:]) else demand
+
+
+def _with_placement(demand: Demand, row: tuple[str, ...], cells: Cells) -> Demand:
+    """Return the demand with a row's rules about nodes. `row` has the cells of `PLACEMENT_COLUMNS`."""
+    tolerates, within, spread_by, limit = row
+    rules: dict[str, Any] = {
+        "tolerates": parse_tolerations(tolerates.replace(",", " ").split()),
+        "spread_by": spread_by or None,
+        "spread_limit": cells.number(limit, "spread_limit") if limit else None,
+    }
+    if len(demand.pod_sets) == 1:
+        return Demand(attrs.evolve(demand.pod_sets[0], within=within or None, **rules))
+    # GPUs that do not divide evenly make two pod sets, and a limit would count each of them separately.
+    if limit:
+        raise InvalidInput(
+            "spread_limit needs like pods, but total_gpus does not divide evenly among them.\n"
+            "Give each pod's GPUs in the column gpu."
+        )
+    return Demand(*(attrs.evolve(each, **rules) for each in demand.pod_sets), within=within or None)
