@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from vecsched import Cluster, Conflict, InvalidInput, Queue, Scheduler, Tenant
+from vecsched import Cluster, Conflict, InvalidInput, NodeGroup, Queue, Scheduler, Tenant
 from vecsched._internal import fleet_warnings, queue_warnings
 from vecsched.model.quota_warnings import QuotaTotals
 
@@ -137,3 +137,10 @@ def test_running_totals_agree_with_a_fresh_count(seed):
         for each in s.queues:
             fresh = Scheduler(s.clusters.values(), s.queues.values(), s.tenants.values())
             assert queue_warnings(s, each) == queue_warnings(fresh, each)
+
+
+def test_a_cluster_that_awaits_its_nodes_is_not_yet_too_small():
+    scheduler = Scheduler([Cluster("lab", placement="nodes")], [queue("a", "H100:8")])
+    assert fleet_warnings(scheduler) == []
+    scheduler.set_cluster(Cluster("lab", [NodeGroup("n", 1, {"gpu": "H100:4"})], placement="nodes"))
+    assert "but the fleet has 4" in fleet_warnings(scheduler)[0]

@@ -80,8 +80,9 @@ class QuotaTotals:
 
     def count_cluster(self, capacity: Amounts | None, sign: int) -> None:
         """Add a cluster's capacity or, with a `sign` of -1, take it away."""
-        self._unknown_clusters += sign * (capacity is None)
-        self._known_clusters += sign * (capacity is not None)
+        # An empty capacity is that of a cluster whose nodes are still to be reported.
+        self._unknown_clusters += sign * (not capacity)
+        self._known_clusters += sign * bool(capacity)
         self._capacity.update({key: sign * amount for key, amount in (capacity or {}).items()})
 
     def replace(self, before: Owner | None, after: Owner | None) -> None:
