@@ -70,6 +70,15 @@ class Additions(Fleet):
         """Left to the one who adds it, and knows the other."""
 
 
+# Keys that belong to a neighbouring value, for which the most similar key would be a wrong hint.
+_MISPLACED_KEYS: dict[tuple[type, str], str] = {
+    (Queue, "parent"): 'Name the tenant above a queue with "tenant".',
+    (Tenant, "tenant"): 'Name the tenant above a tenant with "parent".',
+    (Tenant, "children"): 'Give each tenant under it "parent", and each queue "tenant".',
+    (Tenant, "queues"): 'Give each of its queues "tenant".',
+    (Tenant, "preempt"): "Set it on the queues under the tenant.",
+    (Cluster, "taints"): 'Set it on the groups in "nodes".',
+}
 _NOUNS: dict[type, str] = {
     Additions: "fleet",
     Cluster: "cluster",
@@ -285,6 +294,8 @@ def _reader(cls: type) -> Callable[[object], Any]:
         with inside(owner=f"{noun} {quote(data['name'])}" if data.get("name") else ""):
             for key in data:
                 if key not in parameters:
+                    if hint := _MISPLACED_KEYS.get((cls, key)):
+                        raise invalid(f"unknown key {quote(key)}. {hint}", key, key=True)
                     raise unknown_key(key, parameters)
             for key in required:
                 if key not in data:

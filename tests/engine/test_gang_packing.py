@@ -120,7 +120,7 @@ def test_a_demand_that_fits_no_rack_is_infeasible():
     world.submit("typo", demand=Demand(PodSet(1, {"gpu": 1}), within="row"))
     assert (world.tick(), world.waits()) == ([], {"job": "infeasible", "typo": "infeasible"})
     assert world.explain("job").message == "even when east is empty, no one rack has room for all of its pods"
-    assert world.explain("typo").message == "east has no node with the label row"
+    assert world.explain("typo").message == "east has no node with the label row; its nodes have rack"
 
 
 @pytest.mark.parametrize("policy", RESERVING)

@@ -61,6 +61,11 @@ def canonical(name: str) -> str:
     return _canonical(parse_name(name, "accelerator model"))
 
 
+def known_model(name: str) -> str | None:
+    """Return the listed model that `name` spells, if any."""
+    return _MODEL_BY_SPELLING.get(name.upper().replace("-", ""))
+
+
 def family_of(model: str) -> str:
     """Return the family of a canonical model. A family is its own."""
     parent = _slice_of(model)[0] or model

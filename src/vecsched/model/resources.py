@@ -6,7 +6,7 @@ from typing import Any, Never, SupportsFloat, TypeAlias
 
 import attrs
 
-from vecsched.model.accelerators import canonical
+from vecsched.model.accelerators import canonical, known_model
 from vecsched.model.errors import InvalidInput, inside, invalid, quote, relocate, unknown_key
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS
 from vecsched.model.names import EMPTY, FrozenMap, parse_mapping, parse_name
@@ -136,11 +136,14 @@ def amounts_of(resources: Resources) -> dict[str, int]:
 
 
 def _unknown_resource(key: object) -> InvalidInput:
-    if key in ("selector", "name"):
+    if key in ("selector", "name", "within", "spread_by", "spread_limit", "tolerates"):
         return invalid(f"{quote(key)} is not a resource. Give it to a PodSet.", str(key), key=True)
     meant = {"ram": "memory", "cores": "cpu", "storage": "disk", "ephemeral-storage": "disk"}
     if isinstance(key, str) and key.lower() in meant:
         message = f'unknown resource {quote(key)}. Did you mean "{meant[key.lower()]}"?'
+        return invalid(message, key, key=True)
+    if isinstance(key, str) and (model := known_model(key)):
+        message = f'{quote(key)} is a GPU model, not a resource. Give it in gpu, as in "{model}:8".'
         return invalid(message, key, key=True)
     return unknown_key(key, RESOURCE_NAMES, "resource")
 

@@ -4,7 +4,7 @@ The rule is that of Kubernetes for the effect NoSchedule. The toleration `key` i
 `key=value` is its operator Equal. A taint without a value has the empty value.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from vecsched.model.errors import invalid, quote
 from vecsched.model.names import parse_names
@@ -31,6 +31,10 @@ def untolerated(taints: Iterable[str], tolerations: Collection[str]) -> list[str
 
 
 def _parse(values: object, what: str) -> tuple[str, ...]:
+    # Labels are a mapping, and so is each taint of a Kubernetes manifest.
+    for each in values if isinstance(values, list | tuple) else [values]:
+        if isinstance(each, Mapping):
+            raise invalid(f'{what} cannot hold a mapping. Write a list such as ["spot", "team=vision"].')
     texts = () if values is None else parse_names(values, what)
     for index, text in enumerate(texts):
         if fault := _fault(text):

@@ -431,7 +431,8 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
     is_tracked = layout.clusters[cluster].placement == "nodes"
     for label in (demand.within, *(label for pods, _ in answers for label in (pods.within, pods.spread_by))):
         if obstacle and is_tracked and label and label not in carried:
-            return 0, f"{cluster} has no node with the label {label}"
+            others = f"; its nodes have {_listed(sorted(carried))}" if carried else ""
+            return 0, f"{cluster} has no node with the label {label}{others}"
     if obstacle:
         message = f"even when {cluster} is empty, {_together(facts, cluster, is_tracked)}"
         if cluster in facts.pod_limits:
