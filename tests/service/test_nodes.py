@@ -20,6 +20,7 @@ def test_workers_report_the_nodes_and_a_gang_keeps_to_their_slots(sqlite_site):
     assert site.run("apply", "fleet.yaml").returncode == 0
     client.submit("first", {"cpu": 1}, command=["true"])
     assert wait_of(client, "first")["reason"] == "no_worker"
+    assert "no nodes" in site.run("get", "clusters").stdout
     site.worker("one", "--slots", 2)
     reaches(client, "first", "succeeded")
     site.worker("two", "--slots", 2)
@@ -38,6 +39,8 @@ def test_taints_hold_from_the_worker_to_the_export(sqlite_site):
     assert site.run("apply", "fleet.yaml").returncode == 0
     site.worker("one", "--taint", "spot", "--label", "rack=a")
     assert client.get("workers", "one")["taints"] == ["spot"]
+    assert site.run("get", "workers").stdout.split()[-2:] == ["rack=a", "spot"]
+    assert "give --selector" in site.run("submit", "--within", "rack=a", "--", "true").stderr
     assert client.get("clusters", "east")["nodes"][0]["taints"] == ["spot", "team=a"]
 
     client.submit("kept off", Demand(PodSet(1, {"cpu": 1}, tolerates=["spot"])), command=["true"])
@@ -48,7 +51,8 @@ def test_taints_hold_from_the_worker_to_the_export(sqlite_site):
     assert (pods["tolerates"], pods["spread_limit"]) == (["spot", "team"], 1)
 
     assert site.run("export", "history").returncode == 0
-    assert json.loads((site.folder / "history/jobs.jsonl").read_text())["tolerates"] == "spot team"
+    job = json.loads((site.folder / "history/jobs.jsonl").read_text())
+    assert (job["tolerates"], job["spread_by"], job["spread_limit"]) == ("spot team", "rack", 1)
     assert "team=a" in (site.folder / "history/fleet.yaml").read_text()
     replay = site.run(
         "simulate", "history/jobs.jsonl", "--fleet", "history/fleet.yaml", "--jobs-out", "jobs.csv"

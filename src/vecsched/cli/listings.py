@@ -52,6 +52,8 @@ def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
 
 
 def _capacity(cluster: Item) -> str:
+    if not cluster["nodes"] and cluster["placement"] == "nodes":
+        return "no nodes"
     if not cluster["nodes"]:
         return str(Resources(**cluster["capacity"])) if cluster["capacity"] else "unknown"
     nodes = [(group["count"], Resources(**group["resources"])) for group in cluster["nodes"]]
@@ -139,6 +141,8 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "In flight": _field("in_flight"),
         "Slots": _field("slots"),
         "Resources": lambda worker: Resources(**worker["resources"]) if worker["resources"] else None,
+        "Labels": lambda worker: ", ".join(f"{key}={value}" for key, value in worker["labels"].items()),
+        "Taints": lambda worker: ", ".join(worker.get("taints", ())),
     },
     "tokens": {
         "Name": _field("name"),

@@ -112,6 +112,11 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
         raise click.UsageError("there is nothing to run. Write: vecsched submit -- echo hello")
     if "spread_limit" in pod and "spread_by" not in pod:
         raise click.UsageError("--spread-limit is for the values of a label. Give --spread-by too.")
+    for flag, label in ("--within", pod.get("within", "")), ("--spread-by", pod.get("spread_by", "")):
+        if "=" in label:
+            raise click.UsageError(
+                f"{flag} takes a label's key, such as rack. To ask for one value, give --selector KEY=VALUE."
+            )
     custom = remote.pairs(pod.get("custom", ()), "--custom", "licenses=2")
     pods = PodSet(
         pod.get("pods", 1),
