@@ -95,9 +95,9 @@ def model_of(scenario, node):
 
 
 @cache
-def models_present(scenario):
-    """Return the models that have nodes. A small fleet may have fewer batches than there are models."""
-    return sorted({model_of(scenario, node) for node in range(scenario.gpu_nodes)})
+def batch_models(scenario):
+    """Return the GPU model of each batch. A small fleet may have fewer batches than there are models."""
+    return [model_of(scenario, node) for node in range(0, scenario.gpu_nodes, BATCH)]
 
 
 def cluster_of(scenario, name="east"):
@@ -142,8 +142,11 @@ def queues_of(scenario):
 
 
 def gpu_demand(scenario, rng, pods, gpus, tolerates):
-    models = models_present(scenario)
-    named = rng.sample(models, min(rng.choice(scenario.models_named), len(models)))
+    # A model is named as often as it has nodes, or the rarer ones would be overloaded.
+    models, named = batch_models(scenario), set()
+    wanted = min(rng.choice(scenario.models_named), len(set(models)))
+    while len(named) < wanted:
+        named.add(rng.choice(models))
     gpu = f"{'|'.join(sorted(named))}:{gpus}" if named else gpus
     resources = {"cpu": 12 * gpus, "memory": f"{96 * gpus}Gi", "gpu": gpu}
     if pods == 1:
