@@ -31,6 +31,12 @@ def test_a_gang_with_more_pods_than_slots_is_infeasible_until_there_are_more():
     assert world.place("nodes") == {"gang": ("n-0",) * 2 + ("n-1",) * 3}
 
 
+def test_a_gang_that_lacks_only_the_slots_of_nodes_waits_for_worker_slots():
+    world = fleet(2, 2)
+    world.submit("first", "second", pods=3, cpu=1)
+    assert (world.tick(), world.waits()) == (["first"], {"second": "worker_slots"})
+
+
 def test_a_node_out_of_service_does_not_make_a_gang_infeasible():
     world = fleet(2, 2)
     world.queue(on_infeasible="fail")

@@ -3,7 +3,7 @@
 They need the structs, but not inlining, so they are an extension of their own, compiled with less optimisation.
 """
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memset
 

@@ -20,7 +20,8 @@ cdef int check_node_work(Core* s) except -1:
             if action.predicted_position != NONE:
                 predicted_us = action.placed_us + action.expected_us
             expected[
-                assignment.node, i, action.queue, action.demand, assignment.plan, assignment.pods, limit_us, predicted_us
+                assignment.node, i, action.queue, action.demand, assignment.plan, assignment.pods, limit_us,
+                predicted_us,
             ] += 1
     return expect(listed == expected, "the work that is listed on nodes")
 

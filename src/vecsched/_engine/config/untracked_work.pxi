@@ -42,7 +42,7 @@ cdef int assign_nodes_to_untracked_work(Engine e, int32_t cluster) except -1:
         return 0
     e.demands.rematch()  # a demand has no plans for the packer until the fleet has tracked nodes
     name = e.fleet.names.clusters[cluster]
-    chooser = NodeChooser(e.fleet.layout, e.fleet.groups.catalog, name, e.fleet.node_lists[cluster])
+    chooser = NodeChooser(e.fleet.layout, e.fleet.groups.catalog, name, e.fleet.node_lists[cluster][:c.node_count])
     for _, demand_id, pool_id, index in sorted(work, key=itemgetter(0)):
         models = models_of(action_at(s, index)) if pool_id == NONE else &grant_at(s, index).models[0]
         plans = (<DemandStorage>e.demands.storage[demand_id]).blueprint.pod_sets

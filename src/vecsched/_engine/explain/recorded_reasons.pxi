@@ -21,13 +21,15 @@ cdef int _record_heads(Core* s) except -1 nogil:
     cdef Action* action
     cdef Why why
     cdef int32_t queue, action_id
+    cdef bint is_ordinary
     refused.used = 0
     for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
         action_id = queue_at(s, queue).head.action
         if action_id == NONE:
             continue
         action = action_at(s, action_id)
-        if skip_reason(s, action) == NO_REASON and not is_warm(s, demand_of(s, action), queue) and is_refused(s, action):
+        is_ordinary = skip_reason(s, action) == NO_REASON and not is_warm(s, demand_of(s, action), queue)
+        if is_ordinary and is_refused(s, action):
             append_int(refused, action_id)
         else:
             _record_reason(s, action)

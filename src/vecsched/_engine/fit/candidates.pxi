@@ -127,12 +127,22 @@ cdef void _list_within(Core* s, const Packing* p, PodView* view) noexcept nogil:
         project_counts(s, view, p.plan, False)
 
 
+cdef inline PodView* _view_of_free_pods(Core* s, const Packing* p) noexcept nogil:
+    """Return a view whose counts are upper bounds for the question, or NULL."""
+    cdef int32_t last = p.plan.request_count - 1
+    cdef uint64_t ignored = 0
+    if p.view.state == NOW_WITH_SLOTS and last >= 0 and p.plan.requests[last].axis == SLOTS:
+        if last >= 64:
+            return NULL
+        ignored = <uint64_t>1 << last
+    return counts_view(s, p.plan, p.cluster_id, p.model, FREE_PODS, ignored)
+
+
 cdef bint is_ruled_out(Core* s, const Packing* p) noexcept nogil:
     """Tell whether a view shows that a pod set does not fit even alone."""
     if p.view.rank != NULL or not p.view.state & COUNTS_WORK:
         return False
-    cdef PodView* view = counts_view(s, p.plan, p.cluster_id, p.model, FREE_PODS, 0)
-    return not has_enough(s, view, p.plan, p.view.state & PROJECTED)
+    return not has_enough(s, _view_of_free_pods(s, p), p.plan, p.view.state & PROJECTED)
 
 
 cdef inline bint list_from_indexes(Core* s, const Packing* p) noexcept nogil:
@@ -144,7 +154,7 @@ cdef inline bint list_from_indexes(Core* s, const Packing* p) noexcept nogil:
         return is_ruled_out(s, p)
     # The index finds out at once that no node takes one pod now, so such a pod set needs no view.
     if p.plan.within != NULL or p.plan.count > 1 or p.view.state & PROJECTED:
-        view = counts_view(s, p.plan, p.cluster_id, p.model, FREE_PODS, 0)
+        view = _view_of_free_pods(s, p)
         if view == NULL:
             return False
         if not has_enough(s, view, p.plan, p.view.state & PROJECTED):

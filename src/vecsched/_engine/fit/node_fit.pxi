@@ -31,7 +31,7 @@ cdef inline int64_t amount_on_node(const Core* s, const Packing* p, int32_t node
 
 
 cdef inline bint group_suits(const PodSetPlan* plan, int32_t group, int32_t model, int32_t wanted) noexcept nogil:
-    """Tell whether a pod set may use a node group of the catalog. It wants one model, WITHOUT_GPUS, or with NONE any."""
+    """Tell whether a pod set may use a node group of the catalog. `wanted` is a model, WITHOUT_GPUS or NONE."""
     if plan.match[group] != SUITS or (wanted != NONE and model != (NONE if wanted == WITHOUT_GPUS else wanted)):
         return False
     return not ((plan.within and plan.within[group] == NONE) or (plan.spread_by and plan.spread_by[group] == NONE))

@@ -88,7 +88,9 @@ cdef PodView* _new_view(Core* s, const ViewKey* key, const PodSetPlan* plan) noe
 cdef PodView* find_view(Core* s, const ViewKey* key, const PodSetPlan* plan) noexcept nogil:
     """Return a view, which may be behind the log, or NULL if there is no memory for it."""
     cdef FitCaches* caches = &s.caches
-    cdef uint32_t at = mix(key.shape + mix(key.ignored + key.count) * 64 + mix(key.cluster * 1024 + key.model) + key.kind)
+    cdef uint32_t at = mix(
+        key.shape + mix(key.ignored + key.count) * 64 + mix(key.cluster * 1024 + key.model) + key.kind
+    )
     cdef bint is_full = 2 * caches.view_count > VIEW_BUCKETS or caches.view_bytes > _MAX_VIEW_BYTES
     if caches.views_epoch != s.timeline.fleet_epoch or is_full:
         drop_views(s)

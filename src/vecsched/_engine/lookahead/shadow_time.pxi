@@ -118,7 +118,7 @@ cdef int64_t _end_work_until_it_fits(
 cdef bint _fits_soonest_nodes(
     Core* s, const SoonestQuery* query, int32_t queue, int64_t soonest_us, Choice* choice
 ) except -1 nogil:
-    """Tell whether a demand starts at the lower bound that `soonest_place` gave. If not, the projection is left there."""
+    """Tell whether a demand starts at the lower bound from `soonest_place`. If not, the projection is left there."""
     cdef int64_t available[MAX_AXES]
     cdef int64_t buffer[MAX_AXES]
     cdef bint has_nodes = soonest_us != NO_TIME and has_soonest_nodes(s, query, choice, soonest_us)

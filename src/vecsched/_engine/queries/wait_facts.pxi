@@ -65,7 +65,8 @@ cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, fa
         if is_infeasible and len(facts.obstacles) < _CLUSTERS_COMPARED:
             facts.obstacles[name] = _note_obstacle(e, action, cluster, AS_BUILT, facts)
             if cluster_at(s, cluster).tracks_nodes and cluster_at(s, cluster).node_workers:
-                facts.pod_limits[name] = sum(e.fleet.layout.node_capacity[e.fleet.node_lists[cluster], SLOTS].tolist())
+                rows = e.fleet.node_lists[cluster][:cluster_at(s, cluster).node_count]
+                facts.pod_limits[name] = sum(e.fleet.layout.node_capacity[rows, SLOTS].tolist())
     return 0
 
 
