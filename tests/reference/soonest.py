@@ -37,7 +37,7 @@ class Soonest:
     def time_for(self, node, index, assignments):
         """Return when a node can take one more pod of a set, beyond those that it has been given."""
         need = on_nodes(self.gate.demand, [*assignments, (node, index)])
-        keys = [on_node(node, name) for name in asked(self.pod_sets[index].resources)]
+        keys = [on_node(node, name) for name in (*asked(self.pod_sets[index].resources), "slot")]
         lacking = [need[key] - self.available[key] for key in keys]
         for time, freed in self.freed:
             lacking = [amount - freed[key] for amount, key in zip(lacking, keys, strict=True)]
