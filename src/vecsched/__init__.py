@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from vecsched._core import Decisions, Placement
+from vecsched._orders import register_order
 from vecsched.config import Fleet, load_fleet
 from vecsched.model import (
     Cluster,
@@ -25,6 +26,7 @@ from vecsched.model import (
     VecschedError,
     Workload,
 )
+from vecsched.model.order import SubmittedAction
 from vecsched.model.results import (
     Ended,
     Eviction,
@@ -90,6 +92,7 @@ __all__ = [
     "Status",
     "Stop",
     "StopCause",
+    "SubmittedAction",
     "Tenant",
     "UnknownAction",
     "Usage",
@@ -97,4 +100,5 @@ __all__ = [
     "Wait",
     "Workload",
     "load_fleet",
+    "register_order",
 ]

@@ -4,7 +4,7 @@
 # the file of `_engine/api/` that has its name. `clear` starts it over, as a restore needs.
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.explain.why cimport Why
@@ -36,9 +36,10 @@ cdef dict STATES, REASONS, CAUSES  # by code
 cdef class SubmitOptions:
     cdef public str parent, task
     cdef public object environment, retry
-    cdef public tuple clusters, prefer
-    cdef public int64_t max_queued_us, deadline_us
-    cdef public bint finalize, preemptible
+    cdef public tuple clusters, prefer, after
+    cdef public int64_t max_queued_us, deadline_us, expected_runtime_us, not_before_us
+    cdef public int32_t priority
+    cdef public bint finalize, preemptible, hold
     cdef object first_demand, first_queue  # as they were submitted, once `update` has changed either
 
 
@@ -59,7 +60,7 @@ cdef class Runtimes:
     cdef int64_t recent[RUNTIMES_KEPT]  # oldest first
     cdef int32_t count
     cdef int64_t order  # of its last addition
-    cdef int64_t predicted_us, spread_us
+    cdef int64_t predicted_us, spread_us, typical_us
 
     cdef void add(self, int64_t runtime_us) noexcept
 
@@ -126,7 +127,7 @@ cdef class FleetTables:
 
     cdef int clear(self, Core* s, Journal journal) except -1
     cdef int bind(self) except -1
-    cdef int set_route(self, int32_t queue, cluster_names) except -1
+    cdef int set_route(self, int32_t index, queue) except -1
     cdef int clusters_changed(self) except -1
     cdef int rebuild(self) except -1
     cdef int rebuild_lending_groups(self) except -1
@@ -242,7 +243,8 @@ cdef class Engine:
     cdef Journal journal
     cdef readonly object _clock
     cdef bint uses_system_clock
-    cdef bint is_in_tick  # a tick is running without the GIL
+    cdef bint is_in_tick  # a tick is running without the GIL, or an order plugin is running
+    cdef bint is_in_order_plugin
     cdef int64_t remember  # how many ended actions are kept
     cdef int64_t arrivals  # submits since the last tick
     cdef int64_t unknown_queue_rejections
@@ -315,6 +317,8 @@ cdef Head* find_head(const Core* s, int32_t queue, int32_t action_id) noexcept n
 cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil
 cdef Head* add_later_head(Core* s, int32_t action_id, HeadState state) except NULL nogil
 cdef int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil
+cdef bint is_indexed(const Action* action) noexcept nogil
+cdef void set_aside(Core* s, Action* action) noexcept nogil
 cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil
 cdef int64_t unfinished_under(const Core* s, int32_t first, int32_t tenant, bint* live) noexcept nogil
 cdef void count_in_run(Core* s, int32_t run_id, int32_t in_flight, int64_t placements) noexcept nogil
@@ -341,6 +345,7 @@ cdef int keep_models(Action* action, const InternedDemand* demand, const int16_t
 cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil
 cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) except -1 nogil
 cdef int assign_nodes_to_grant(Core* s, int32_t pool_id, int32_t grant_id, const Slab* found) except -1 nogil
+cdef int add_dependency(Core* s, int32_t action_id, int32_t prerequisite_id) except -1 nogil
 cdef int report_stop(Core* s, int32_t action_id) except -1 nogil
 cdef int schedule_update(Core* s, int32_t action_id, int32_t demand_id, int32_t queue) except -1 nogil
 cdef void add_to_ended(Core* s, int32_t action_id) noexcept nogil
@@ -376,12 +381,13 @@ cdef int restore_reservations(Core* s, int32_t queue) except -1 nogil
 cdef void available_in_service(const Core* s, int32_t cluster, int64_t* out) noexcept nogil
 cdef int list_explained_clusters(Core* s, const Action* action, UsableClusters* usable) except -1 nogil
 cdef int why_waits(Core* s, const Action* action, int32_t extra_honor, Why* why) except -1 nogil
-cdef int64_t estimate_start(Core* s, const Action* action, int32_t extra_honor) except? -1
+cdef int64_t estimate_start(Core* s, const Action* action, bint is_submitted) except? -1 nogil
 
 # api
 cdef object to_seconds(int64_t time_us)
 cdef str key_from(object value, str what)
 cdef int64_t duration_from(object value, str what) except -1
+cdef int32_t priority_from(object value) except? -1
 cdef object demand_from(object value)
 cdef int put_item(list column, Py_ssize_t index, object value) except -1
 cdef SubmitOptions options_or_defaults(SubmitOptions options)
@@ -391,7 +397,9 @@ cdef SubmitOptions options_from_record(dict record)
 cdef int set_limits(Core* s, Action* action, SubmitOptions options) except -1
 cdef int64_t next_order(Core* s) noexcept
 cdef tuple match_on_kind(NodeGroups groups, plan, int32_t kind)
-cdef void init_action(const Core* s, Action* action, uint16_t flags) noexcept
+cdef int draft_action(
+    Engine e, Action* draft, int32_t queue, str id, demand, run, int64_t max_runtime_us, SubmitOptions options, data
+) except -1
 cdef int enter(Engine e) except -1
 cdef int read_clock(Engine e) except -1
 cdef int prepare(Engine e) except -1

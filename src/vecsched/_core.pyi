@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias, TypeVar, final, overload
 
 import numpy as np
@@ -79,6 +79,11 @@ class Engine:
         retry: Retry | None = None,
         preemptible: bool = False,
         finalize: bool = False,
+        priority: int = 0,
+        expected_runtime: _Duration = None,
+        after: Iterable[str] | None = None,
+        not_before: float | datetime | None = None,
+        hold: bool = False,
         data: object = None,
     ) -> bool: ...
     def submit_many(
@@ -99,6 +104,11 @@ class Engine:
         retry: _Each[Retry | None] = None,
         preemptible: _Each[bool] = False,
         finalize: _Each[bool] = False,
+        priority: _Each[int] = 0,
+        expected_runtime: _Each[_Duration] = None,
+        after: _Each[Iterable[str] | None] = None,
+        not_before: _Each[float | datetime | None] = None,
+        hold: _Each[bool] = False,
         data: object = None,
     ) -> NDArray[np.bool_]: ...
     def tick(self) -> Decisions: ...
@@ -122,8 +132,15 @@ class Engine:
     def rollback(self, id: str, *, attempt: int | None = None) -> bool: ...
     def finalized(self, id: str, *, attempt: int | None = None) -> bool: ...
     def update(
-        self, id: str, *, demand: Demand | Workload | None = None, queue: str | None = None
+        self,
+        id: str,
+        *,
+        demand: Demand | Workload | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
     ) -> bool: ...
+    def hold(self, id: str) -> bool: ...
+    def release(self, id: str) -> bool: ...
     def open_run(self, run: str, *, queue: str = "default") -> bool: ...
     def close_run(self, run: str) -> bool: ...
     def cancel_run(self, run: str) -> int: ...

@@ -10,7 +10,7 @@ from cpython.ref cimport Py_INCREF, Py_REFCNT, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_GET_ITEM
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
-from libc.math cimport pow
+from libc.math cimport exp, log as natural_log, pow
 from libc.stdint cimport (
     INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -29,6 +29,7 @@ from vecsched._engine.state.clusters cimport *
 from vecsched._engine.state.constants cimport *
 from vecsched._engine.state.core cimport *
 from vecsched._engine.state.dirty cimport *
+from vecsched._engine.state.forecast cimport *
 from vecsched._engine.state.node_views cimport *
 from vecsched._engine.state.queues cimport *
 from vecsched._engine.state.work cimport *
@@ -44,6 +45,7 @@ from vecsched._engine.explain.why cimport *
 import time
 from collections import OrderedDict, deque
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import product
 from math import prod
 
@@ -56,12 +58,14 @@ from vecsched._engine.arrays.lending import lending_groups_of
 from vecsched._engine.arrays.plain import is_plain_cluster
 from vecsched._engine.records import Checksums, key_of, text_of, value_of
 from vecsched._log import log
+from vecsched._orders import rank_by_plugin
 from vecsched.model import (
     Conflict, Demand, Environment, InvalidInput, Rejected, Retry, UnknownAction, VecschedError, Workload,
 )
 from vecsched.model.errors import nearest, quote
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
+from vecsched.model.order import SubmittedAction
 from vecsched.model.quantities import parse_count, parse_duration
 from vecsched.model.results import Ended, Eviction, Finalizer, Gate, Outcome, Reason, Released, State, Stop, StopCause
 
@@ -93,11 +97,13 @@ include "_engine/fit/empty_fits.pxi"
 include "_engine/fit/fit.pxi"
 include "_engine/fit/feasibility.pxi"
 
+include "_engine/pending/order_heap.pxi"
+include "_engine/pending/sparse_index.pxi"
 include "_engine/pending/treap.pxi"
 include "_engine/pending/classes.pxi"
 include "_engine/pending/head_list.pxi"
-include "_engine/pending/backlog.pxi"
 include "_engine/pending/runs.pxi"
+include "_engine/pending/backlog.pxi"
 
 include "_engine/accounting/outbox.pxi"
 include "_engine/accounting/ledger.pxi"
@@ -108,6 +114,7 @@ include "_engine/accounting/parents.pxi"
 include "_engine/accounting/warm_pools.pxi"
 include "_engine/accounting/attempts.pxi"
 include "_engine/accounting/late_assignment.pxi"
+include "_engine/accounting/deferral.pxi"
 include "_engine/accounting/lifecycle.pxi"
 
 include "_engine/lookahead/projection.pxi"
@@ -136,6 +143,7 @@ include "_engine/policy/warm_lane.pxi"
 include "_engine/explain/reasons.pxi"
 include "_engine/explain/recorded_reasons.pxi"
 include "_engine/explain/forecast.pxi"
+include "_engine/explain/estimates.pxi"
 
 include "_engine/tick/turns.pxi"
 include "_engine/tick/express.pxi"
@@ -156,6 +164,7 @@ include "_engine/api/action_table.pxi"
 include "_engine/api/finalizers.pxi"
 include "_engine/api/entry.pxi"
 include "_engine/api/submit_limits.pxi"
+include "_engine/api/ranks.pxi"
 include "_engine/api/submit.pxi"
 include "_engine/api/reports.pxi"
 include "_engine/api/decide.pxi"

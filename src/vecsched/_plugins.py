@@ -59,7 +59,8 @@ TRACES: Final = Group(
     functions=("recognises", "read"),
     ignores_case=True,
 )
-GROUPS: Final = (DEMAND, KUBERNETES, EXECUTORS, TRACES)
+ORDERS: Final = Group("vecsched.orders", "orders within a queue", 'the order "{}"', ignores_case=True)
+GROUPS: Final = (DEMAND, KUBERNETES, EXECUTORS, TRACES, ORDERS)
 
 
 class Loaded(NamedTuple):

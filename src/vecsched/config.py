@@ -215,11 +215,12 @@ def _cycle_above(name: str, tenants: Mapping[str, Tenant]) -> list[str]:
 
 def _check_routes(queues: tuple[Queue, ...], known: Mapping[str, None]) -> None:
     for index, queue in enumerate(queues):
-        for position, name in enumerate(queue.clusters or ()):
-            if name not in known:
-                hint = nearest(name, known) or " Add it under clusters, or take it off this queue."
-                message = f"queue {quote(queue.name)}: there is no cluster {quote(name)}.{hint}"
-                raise invalid(message, "queues", index, "clusters", position)
+        for field in "clusters", "prefer":
+            for position, name in enumerate(getattr(queue, field) or ()):
+                if name not in known:
+                    hint = nearest(name, known) or " Add it under clusters, or take it off this queue."
+                    message = f"queue {quote(queue.name)}: there is no cluster {quote(name)}.{hint}"
+                    raise invalid(message, "queues", index, field, position)
 
 
 def _check_tenants(queues: tuple[Queue, ...], known: Mapping[str, Tenant]) -> None:

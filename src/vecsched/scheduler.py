@@ -25,10 +25,11 @@ from vecsched._engine.queries.tallies import (
     tenant_usage,
 )
 from vecsched._log import log
+from vecsched._orders import check_order_exists
 from vecsched._quota_log import QuotaLog
 from vecsched.config import Fleet
 from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
-from vecsched.model.errors import invalid, nearest, quote
+from vecsched.model.errors import inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_CLUSTERS, MAX_MODELS, MAX_QUEUES
 from vecsched.model.names import parse_flag, parse_list, parse_name
 from vecsched.model.quantities import parse_count
@@ -85,7 +86,7 @@ class Scheduler(Engine):
             check_tenant_tree({tenant.name: tenant for tenant in all_tenants})
             cold.put_tenants(self, all_tenants)
         for queue in all_queues:
-            self._check_route(queue)
+            self._check_references(queue)
             cold.put_queue(self, queue)
         self._start_quota_log()
 
@@ -163,7 +164,7 @@ class Scheduler(Engine):
     def set_queue(self, queue: Queue) -> None:
         """Add a queue or change one. Work in flight goes on, even above a lowered limit."""
         _check_room_for(queue, Queue, self._layout.queues, MAX_QUEUES)
-        self._check_route(queue)
+        self._check_references(queue)
         before = self._layout.queues.get(queue.name)
         cold.put_queue(self, queue)
         self._quota_log.owner_changed(before, queue)
@@ -291,9 +292,11 @@ class Scheduler(Engine):
         *,
         queue: str = "default",
         max_runtime: float | timedelta | None = None,
+        priority: int = 0,
+        expected_runtime: float | timedelta | None = None,
     ) -> Wait | None:
         """Say why an action submitted now would wait, or return None if it would start."""
-        facts = cold.facts_of_demand(self, demand, queue, max_runtime)
+        facts = cold.facts_of_demand(self, demand, queue, max_runtime, priority, expected_runtime)
         return (
             None
             if facts.reason is None
@@ -337,7 +340,7 @@ class Scheduler(Engine):
         layout = self._layout
         self._quota_log = QuotaLog(layout.capacities, layout.queues, layout.tenants)
 
-    def _check_route(self, queue: Queue) -> None:
+    def _check_references(self, queue: Queue) -> None:
         if queue.tenant is not None and queue.tenant not in self._layout.tenants:
             raise invalid(
                 f"queue {quote(queue.name)} names tenant {quote(queue.tenant)}, which does not exist."
@@ -345,13 +348,18 @@ class Scheduler(Engine):
                 "tenant",
             )
         before = self._layout.queues.get(queue.name)
-        for name in queue.clusters or ():
-            if name not in self._layout.clusters and name not in ((before and before.clusters) or ()):
-                raise invalid(
-                    f"queue {quote(queue.name)} names cluster {quote(name)}, which does not exist."
-                    f"{nearest(name, self._layout.clusters) or ' Add it first.'}",
-                    "clusters",
-                )
+        for field in "clusters", "prefer":
+            for name in getattr(queue, field) or ():
+                if name not in self._layout.clusters and name not in (getattr(before, field, None) or ()):
+                    raise invalid(
+                        f"queue {quote(queue.name)} names cluster {quote(name)}, which does not exist."
+                        f"{nearest(name, self._layout.clusters) or ' Add it first.'}",
+                        field,
+                    )
+        # A restored queue keeps its order even where the plugin is missing.
+        if before is None or before.order != queue.order:
+            with inside("order", owner=f"queue {quote(queue.name)}"):
+                check_order_exists(queue.order)
 
     def _queues_of(self, tenant: str) -> list[str]:
         return [name for name, queue in self._layout.queues.items() if queue.tenant == tenant]

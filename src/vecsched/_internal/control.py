@@ -41,4 +41,4 @@ def deferred_warnings(scheduler: Scheduler) -> AbstractContextManager[None]:
 
 def check_queue_references(scheduler: Scheduler, queue: Queue) -> None:
     """Raise `InvalidInput` if a queue names a tenant or a cluster that `set_queue` would not find."""
-    scheduler._check_route(queue)
+    scheduler._check_references(queue)

@@ -13,6 +13,7 @@ import attrs
 from vecsched.model.enums import Lend, OnInfeasible, Policy
 from vecsched.model.errors import store_field
 from vecsched.model.names import parse_name
+from vecsched.model.order import parse_order
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue_parsers import (
     parse_clusters,
@@ -78,6 +79,8 @@ class Queue:
     on_infeasible: OnInfeasible = _field(OnInfeasible.parse, "wait or fail.", "WHAT")
     tenant: str | None = _field(parse_optional_name, "The tenant it belongs to.", "NAME")
     half_life: float | None = _field(parse_half_life, "After which past use counts half as much.", "TIME")
+    order: str = _field(parse_order, "Within the queue: oldest, shortest, deadline or a plugin.", "NAME")
+    prefer: tuple[str, ...] | None = _field(parse_clusters, "A cluster that it takes first.", "NAME")
 
     def __init__(
         self,
@@ -102,6 +105,8 @@ class Queue:
         on_infeasible: OnInfeasible | str = "wait",
         tenant: str | None = None,
         half_life: float | timedelta | str | None = None,
+        order: str = "oldest",
+        prefer: Iterable[str] | None = None,
     ) -> None:
         _store_fields(self, Queue, locals())
 

@@ -10,8 +10,6 @@ from vecsched.model.enums import Choice
 from vecsched.model.environment import Environment
 from vecsched.model.resources import Resources
 
-# The engine numbers the members of State, Outcome, Reason and Gate in the order written here.
-
 
 class State(Choice):
     """Where an action is in its life."""
@@ -56,6 +54,9 @@ class Reason(Choice):
     BACKOFF = "backoff"
     PREEMPTING = "preempting"
     DEADLOCK = "deadlock"
+    DEPENDENCY = "dependency"
+    NOT_BEFORE = "not_before"
+    HELD = "held"
 
 
 class Gate(Choice):
@@ -162,6 +163,8 @@ class Status:
     ended_at: float | None
     reason: str | None
     data: Any = attrs.field(default=None, eq=False)
+    priority: int = 0
+    held: bool = False
 
 
 @attrs.frozen(kw_only=True)

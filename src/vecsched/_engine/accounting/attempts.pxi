@@ -53,6 +53,7 @@ cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
     if charge.demand.preemptible:
         count_preemptible(s, queue_at(s, action.queue), 1)
         count_preemptible_pods(s, &charge, 1)
+        note_victim_priority(s, action)
     if listed:
         list_append(s, listed, action_id)
         count_if_evictable(s, action, 1)

@@ -97,6 +97,8 @@ cdef inline int end_action(Core* s, int32_t action_id, uint8_t state) except -1 
     """End an action that is neither queued nor charged."""
     cdef Action* action = action_at(s, action_id)
     cdef QueueStats* stats = &queue_at(s, action.queue).stats
+    if action.extra != NONE:
+        resolve_dependents(s, action, state == SUCCEEDED)  # first, so that a run that goes on stays in flight
     uncount_action(s, action)
     action.state, action.ended_us, action.ended_seq = state, s.clock.now_us, s.timeline.next_ended_seq
     stats.succeeded += state == SUCCEEDED
@@ -134,14 +136,13 @@ cdef int requeue(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     if action.cluster != NONE:
         cluster_at(s, action.cluster).actions -= 1
-    action.state, action.reason, action.cause = PENDING, BACKOFF if action.flags & IN_BACKOFF else NEW, NO_CAUSE
-    action.flags |= UNSEEN
+    action.state, action.cause = PENDING, NO_CAUSE
+    s.timeline.changes += 1
     if action.extra != NONE:
         extra_at(s, action.extra).as_head.since_us = NO_TIME
     action.cluster = action.worker = action.model = NONE
     action.placed_us = action.started_us = NO_TIME
-    enqueue(s, action_id, False)
-    return action_changed(s, action_id)
+    return enqueue_or_defer(s, action_id)
 
 
 cdef int _next_attempt(Core* s, Action* action, int64_t backoff_us) except -1 nogil:
@@ -199,6 +200,10 @@ cdef int _fire_timer(Core* s, int32_t action_id) except -1 nogil:
         return stop_action(s, action_id, BY_DEADLINE if past_deadline else BY_MAX_RUNTIME)
     if past_deadline:
         return _end_pending(s, action_id, TIMED_OUT, BY_DEADLINE)
+    if action.flags & DEPENDENCY_FAILED:
+        return _end_pending(s, action_id, CANCELLED, BY_DEPENDENCY)
+    if action.flags & DEFERRED:
+        return reconsider(s, action_id)
     if action.flags & IN_BACKOFF:
         dequeue(s, action_id)
         requeue(s, action_id)
@@ -240,13 +245,14 @@ cdef int _list_infeasible(Core* s, int32_t queue, Heap* out) except -1 nogil:
 
 
 cdef inline int fail_infeasible(Core* s) except -1 nogil:
-    """End, oldest first, the actions that can never start in queues that have `on_infeasible="fail"`."""
+    """End, oldest first, the actions that can never start in queues that have `on_infeasible="fail"`. Count them."""
     cdef Heap* actions = &s.scratch.actions_to_fail
     cdef int32_t queue
     actions.size = 0
     for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]:
         if queue_at(s, queue).config.fails_infeasible:
             _list_infeasible(s, queue, actions)
+    cdef int count = actions.size
     while actions.size:
         _end_pending(s, heap_pop(actions), FAILED, BY_INFEASIBLE)
-    return 0
+    return count

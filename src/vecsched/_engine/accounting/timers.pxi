@@ -11,7 +11,11 @@ cdef inline int64_t due_time(const Core* s, const Action* action) noexcept nogil
     if action.extra == NONE or has_ended(action):
         return due_us
     cdef const ActionExtra* extra = extra_at(s, action.extra)
-    if action.state == PENDING:
+    if action.flags & DEPENDENCY_FAILED:
+        return action.submitted_us
+    if action.flags & DEFERRED:
+        due_us = extra.not_before_us if action.reason == NOT_BEFORE else NEVER
+    elif action.state == PENDING:
         due_us = extra.ready_us if action.flags & IN_BACKOFF else later_by(extra.ready_us, extra.max_queued_us)
     return due_us if action.cause in (BY_DEADLINE, BY_CANCEL) else min(due_us, extra.deadline_us)
 

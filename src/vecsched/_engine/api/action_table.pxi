@@ -9,6 +9,7 @@ cdef inline void init_action(const Core* s, Action* action, uint16_t flags) noex
     action.state, action.reason, action.cause, action.flags = PENDING, NEW, NO_CAUSE, flags
     action.attempt, action.models, action.seq, action.submitted_us = 1, NULL, s.clock.next_seq, s.clock.now_us
     action.placed_us = action.started_us = action.ended_us = NO_TIME
+    action.priority, action.rank_us = 0, s.clock.now_us
 
 
 @cython.final

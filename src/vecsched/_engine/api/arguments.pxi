@@ -61,6 +61,21 @@ cdef inline double time_from(object reading) except? -1:
     return seconds
 
 
+cdef int64_t clock_time_from(object value, str what) except? -1:
+    """Return a time on the scheduler's clock in microseconds."""
+    seconds = value.timestamp() if isinstance(value, datetime) else value
+    if isinstance(seconds, (int, float, np.integer, np.floating)) and not isinstance(seconds, bool):
+        if abs(seconds) <= MAX_SECONDS:
+            return to_us(seconds)
+    raise InvalidInput(
+        f"{what} must be a datetime or a time on the scheduler's clock, such as time.time() + 60, not {quote(value)}."
+    )
+
+
+cdef inline int32_t priority_from(object value) except? -1:
+    return parse_count(value, "priority", most=2**31 - 1, least=-(2**31))
+
+
 cdef inline int64_t attempt_from(object value) except -1:
     """Return an attempt's number, or 0 for whichever is current."""
     return 0 if value is None else parse_count(value, "attempt", least=1)
@@ -86,7 +101,7 @@ cdef object demand_from(object value):
     )
 
 
-cdef object clusters_from(object value, str what):
+cdef object names_from(object value, str what):
     return None if value is None else tuple(dict.fromkeys(parse_names(value, what)))
 
 
@@ -115,7 +130,7 @@ cdef list names_each(object value, Py_ssize_t count, str what):
         value = value.tolist()
     if isinstance(value, (list, tuple)) and not all([isinstance(name, str) for name in value]):
         return one_each(value, count, what)
-    return [clusters_from(value, what)] * count
+    return [names_from(value, what)] * count
 
 
 cdef inline int put_item(list column, Py_ssize_t index, object value) except -1:

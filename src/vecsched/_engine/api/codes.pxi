@@ -24,11 +24,15 @@ REASONS = {
     BACKOFF: Reason.BACKOFF,
     PREEMPTING: Reason.PREEMPTING,
     DEADLOCK: Reason.DEADLOCK,
+    DEPENDENCY: Reason.DEPENDENCY,
+    NOT_BEFORE: Reason.NOT_BEFORE,
+    HELD: Reason.HELD,
 }
 
 CAUSES = {
     NO_CAUSE: None, BY_PREEMPTION: "preemption", BY_MAX_RUNTIME: "max_runtime", BY_DEADLINE: "deadline",
     BY_CANCEL: "cancel", BY_MAX_QUEUED_TIME: "max_queued_time", BY_INFEASIBLE: "infeasible",
+    BY_DEPENDENCY: "dependency_failed",
 }
 
 cdef dict OUTCOME_CODES = {"succeeded": DID_SUCCEED, "failed": DID_FAIL, "stopped": DID_STOP, "lost": WAS_LOST}

@@ -160,7 +160,7 @@ cdef int measure_demand(InternedDemand* demand, DemandStorage storage) except -1
     storage.numbers = blueprint.numbers
     demand.refcount, demand.custom_count, demand.gpu_set_count = 0, blueprint.customs, blueprint.gpu_sets
     demand.plan_count, demand.plans, demand.tried_in = len(blueprint.pod_sets), NULL, 0
-    demand.within = NULL
+    demand.within, demand.forecast_index = NULL, 0
     cdef const int64_t* numbers = <const int64_t*>PyBytes_AS_STRING(storage.numbers)
     memcpy(demand.total, numbers, FIXED_AXES * sizeof(int64_t))
     demand.custom = <const AxisAmount*>(numbers + FIXED_AXES)

@@ -33,7 +33,7 @@ cdef class Engine:
     def submit(
         self, id, demand=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
-        preemptible=False, finalize=False,
+        preemptible=False, finalize=False, priority=0, expected_runtime=None, after=None, not_before=None, hold=False,
     ):
         """Add an action to a queue. Return False, changing nothing, if the very same one is known.
 
@@ -43,7 +43,8 @@ cdef class Engine:
         cdef (PyObject*)[OPTION_COUNT] values = [
             <PyObject*>parent, <PyObject*>task, <PyObject*>environment, <PyObject*>clusters, <PyObject*>prefer,
             <PyObject*>max_queued_time, <PyObject*>deadline, <PyObject*>retry, <PyObject*>finalize,
-            <PyObject*>preemptible,
+            <PyObject*>preemptible, <PyObject*>priority, <PyObject*>expected_runtime, <PyObject*>after,
+            <PyObject*>not_before, <PyObject*>hold,
         ]
         cdef SubmitOptions options = None if all_defaults(values) else parse_options(values)
         read_clock(self)
@@ -56,11 +57,12 @@ cdef class Engine:
     def submit_many(
         self, ids, demands=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
-        preemptible=False, finalize=False,
+        preemptible=False, finalize=False, priority=0, expected_runtime=None, after=None, not_before=None, hold=False,
     ):
         """Submit in bulk, all or none. Each argument is one value, or a list with one for each id."""
         cdef tuple values = (
-            parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible
+            parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible,
+            priority, expected_runtime, after, not_before, hold,
         )
         return submit_batch(self, ids, demands, queue, run, max_runtime, values, data)
 
@@ -124,12 +126,29 @@ cdef class Engine:
         forget_old_actions(self)
         return True
 
-    def update(self, id, *, demand=None, queue=None):
-        """Give an action another demand or queue from its next placement on. Return False if nothing changes."""
+    def update(self, id, *, demand=None, queue=None, priority=None):
+        """Give an action another priority now, or another demand or queue from its next placement on.
+
+        Return False if nothing changes.
+        """
         read_clock(self)
         cdef int32_t action_id = self.actions.require(id)
         demand = None if demand is None else demand_from(demand)
-        return update_action(self, action_id, demand, None if queue is None else key_from(queue, "queue"))
+        priority = None if priority is None else priority_from(priority)
+        return update_action(self, action_id, demand, None if queue is None else key_from(queue, "queue"), priority)
+
+    def hold(self, id):
+        """Keep an action from starting until `release`. Return False if it is held already, or has ended.
+
+        An attempt in flight goes on, and the hold applies if the action returns to its queue.
+        """
+        read_clock(self)
+        return set_hold(self.s, self.actions.require(id), True)
+
+    def release(self, id):
+        """Undo a hold. Return False if the action is not held, or has ended."""
+        read_clock(self)
+        return set_hold(self.s, self.actions.require(id), False)
 
     def cancel(self, id):
         """End a pending action now, or have the next tick stop one in flight.

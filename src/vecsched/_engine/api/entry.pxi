@@ -3,6 +3,8 @@
 
 cdef inline int enter(Engine e) except -1:
     if e.is_in_tick:
+        if e.is_in_order_plugin:
+            raise VecschedError("an order plugin may not call the scheduler. Use only the action that it is given.")
         raise VecschedError("the scheduler is in a tick on another thread. Call it from one thread only.")
     if e.actions is None:
         raise VecschedError("this scheduler was never set up. A subclass must call Scheduler.__init__.")

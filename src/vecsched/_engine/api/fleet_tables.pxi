@@ -46,11 +46,15 @@ cdef class FleetTables:
             s.axes.is_model[axis], s.axes.is_cap[axis] = kind == "model", kind == "cap"
         return 0
 
-    cdef int set_route(self, int32_t queue, cluster_names) except -1:
-        route = self.routes.get(cluster_names)
-        if route is None:
-            route = self.routes[cluster_names] = self.layout.route(cluster_names)
-        queue_at(self.s, queue).config.route = ClusterList(<int32_t*>address_of(route), len(route))
+    cdef int set_route(self, int32_t index, queue) except -1:
+        cdef QueueConfig* config = &queue_at(self.s, index).config
+        key = queue.clusters, queue.prefer
+        if key not in self.routes:
+            preference = self.layout.routing(None, queue.prefer) if queue.prefer else None
+            self.routes[key] = self.layout.route(queue.clusters), preference
+        route, preference = self.routes[key]
+        config.route = ClusterList(<int32_t*>address_of(route), len(route))
+        config.preference = <int16_t*>(NULL if preference is None else address_of(preference))
         return 0
 
     cdef int clusters_changed(self) except -1:
@@ -83,7 +87,7 @@ cdef class FleetTables:
         drop_cluster_index(s)
         self.routes = {}
         for name, i in self.queue_ids.items():
-            self.set_route(i, self.layout.queues[name].clusters)
+            self.set_route(i, self.layout.queues[name])
         self.lenders_changed = self.has_lenders
         return self.decide_if_plain()
 

@@ -11,6 +11,15 @@ cdef inline int64_t _padded(int64_t runtime_us, int64_t margin_us) noexcept:
     return min(runtime_us + margin_us, to_us(LONGEST_SECONDS))
 
 
+cdef int64_t _geometric_mean(const int64_t* runtimes_us, int32_t count) noexcept:
+    """A runtime of less than a microsecond counts as one."""
+    cdef double total = 0
+    cdef int64_t runtime_us, longest_us = 0
+    for runtime_us in runtimes_us[:count]:
+        total, longest_us = total + natural_log(max(runtime_us, 1)), max(longest_us, runtime_us)
+    return min(<int64_t>(exp(total / count) + 0.5), longest_us)
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Runtimes:
@@ -30,6 +39,7 @@ cdef class Runtimes:
                 at -= 1
             ranked[at] = self.recent[i]
         self.predicted_us, self.spread_us = ranked[9 * self.count // 10], ranked[self.count - 1] - ranked[0]
+        self.typical_us = _geometric_mean(self.recent, self.count)
         if self.count < _RUNTIMES_TRUSTED:
             self.predicted_us = _padded(_padded(self.predicted_us, self.spread_us), self.spread_us)
 
@@ -59,7 +69,10 @@ cdef class RuntimeHistory:
         cdef Runtimes runtimes = (<dict>self.runtimes).get((task, demand))
         if runtimes is None or runtimes.count < _RUNTIMES_NEEDED:
             runtimes = (<dict>self.runtimes).get((task, None))
-        if runtimes is not None and runtimes.count >= _RUNTIMES_NEEDED:
+        if runtimes is None:
+            return 0
+        action.typical_us = min(runtimes.typical_us, action.max_runtime_us)
+        if runtimes.count >= _RUNTIMES_NEEDED:
             action.predicted_us = min(runtimes.predicted_us, action.max_runtime_us)
             action.expected_us = min(_padded(runtimes.predicted_us, runtimes.spread_us), action.max_runtime_us)
         return 0

@@ -111,21 +111,33 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
     if state != PENDING:
         return end_action(s, action_id, state)
     _return_to_queue(e, action_id)
-    return resume_as_head(s, action_id, as_head)
+    return 0 if action.flags & DEFERRED else resume_as_head(s, action_id, as_head)
 
 
-cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) except -1:
-    """Give an action another demand or queue, where None leaves that as it is. Tell whether anything changed."""
+cdef bint _update_priority(Core* s, int32_t action_id, int32_t priority) except -1:
+    cdef Action* action = action_at(s, action_id)
+    if priority == action.priority:
+        return False
+    if action.state == PENDING:
+        change_priority(s, action_id, priority)
+    else:
+        action.priority = priority
+        note_victim_priority(s, action)
+    note_outside_event(s)
+    mark_action_dirty(s, action_id)
+    return True
+
+
+cdef bint _update_demand_and_queue(Engine e, int32_t action_id, demand, str queue_name) except -1:
     cdef Core* s = e.s
     cdef Action* action = action_at(s, action_id)
-    if has_ended(action):
-        return False
     cdef SubmitOptions options = options_or_defaults(e.actions.options_of(action_id))
     if demand is not None and options.environment is not None:
         raise InvalidInput(
             f"action {quote(e.actions.get(action_id, ID))} runs in an environment, so its own demand is not charged. "
             "Submit a new action, with another environment."
         )
+    # 1. Check the change, and rank the action in the queue that it moves to.
     cdef int32_t demand_before = action.demand, queue_before = action.queue
     if action.extra != NONE and extra_at(s, action.extra).next_demand != NONE:
         demand_before, queue_before = extra_at(s, action.extra).next_demand, extra_at(s, action.extra).next_queue
@@ -135,6 +147,13 @@ cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) exc
         accepting_queue(e, queue_name, e.runs.name_of(action), action)
     if demand_id == demand_before and queue == queue_before:
         return False
+    cdef int64_t rank_us = 0
+    if queue != queue_before:
+        rank_us = rank_in(
+            e, queue, action, e.actions.get(action_id, ID), demand or e.actions.get(action_id, DEMAND),
+            e.runs.name_of(action), options, e.actions.get(action_id, DATA),
+        )
+    # 2. Make it. A pending action leaves its queue and comes back, and one in flight takes it on when it returns.
     if options.first_queue is None:
         options.first_demand, options.first_queue = e.actions.get(action_id, DEMAND), e.fleet.names.queues[action.queue]
         e.actions.put(action_id, OPTIONS, options)
@@ -143,6 +162,17 @@ cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name) exc
     cdef uint16_t in_backoff = action.flags & IN_BACKOFF
     if action.state == PENDING:
         dequeue(s, action_id)
+    if queue != queue_before:
+        set_rank(s, action, queue, options, rank_us)
+    if action.state == PENDING:
         action.flags |= in_backoff
         _return_to_queue(e, action_id)
     return True
+
+
+cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name, priority) except -1:
+    """Change what is not None of an action's demand, queue and priority. Tell whether anything changed."""
+    if has_ended(action_at(e.s, action_id)):
+        return False
+    cdef bint has_changed = _update_demand_and_queue(e, action_id, demand, queue_name)
+    return (priority is not None and _update_priority(e.s, action_id, priority)) or has_changed

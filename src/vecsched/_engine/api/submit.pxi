@@ -33,17 +33,33 @@ cdef int _check_clusters(Engine e, str what, tuple names) except -1:
     return 0
 
 
+cdef int _check_prerequisites(Engine e, tuple ids) except -1:
+    for id in ids or ():
+        if e.actions.find(id) == NONE:
+            raise InvalidInput(
+                f"after names action {quote(id)}, which was never submitted, or ended long ago. "
+                "Submit it first, or leave it out."
+            )
+    return 0
+
+
 cdef int _apply_options(Engine e, int32_t action_id, SubmitOptions options) except -1:
+    """Give a new action, which is not yet in its queue, what the tick needs to know of its options."""
     cdef Core* s = e.s
     cdef Action* action = action_at(s, action_id)
     cdef int32_t parent_id = NONE if options.parent is None else e.actions.find(options.parent)
-    if options.task is not None:
-        e.history.predict(action, options.task, e.actions.get(action_id, DEMAND))
+    cdef bint has_conditions = options.hold or options.after or options.not_before_us != NEVER
     if parent_id != NONE and parent_id != action_id and is_unfinished(action_at(s, parent_id)):
         set_parent(s, action, parent_id)
-    if options.retry is not None or options.max_queued_us != NEVER or options.deadline_us != NEVER:
+    if has_conditions or options.retry is not None or options.max_queued_us != NEVER or options.deadline_us != NEVER:
         set_limits(s, action, options)
         action_changed(s, action_id)
+    if has_conditions:
+        for id in options.after or ():
+            add_dependency(s, action_id, e.actions.find(id))
+        action.flags |= NEVER_ELIGIBLE | (ON_HOLD if options.hold else 0)
+        if reason_to_defer(s, action) == NO_REASON:
+            action.flags &= ~NEVER_ELIGIBLE
     return 0
 
 
@@ -68,25 +84,37 @@ cdef inline int32_t submit_action(
     if options is not None:
         _check_clusters(e, "clusters", options.clusters)
         _check_clusters(e, "prefer", options.prefer)
+        _check_prerequisites(e, options.after)
     cdef int32_t demand_id = e.demands.intern(demand, options)
-    # 2. Check the limits of the queue and its tenants. Taking tokens is the last step that can refuse.
+    # 2. Check the limits of the queue and its tenants, and rank the action. Taking tokens is the last that can refuse.
     cdef int32_t queue = accepting_queue(e, queue_key, run_name, NULL)
+    cdef bint needs_draft = options is not None or queue_at(s, queue).config.order != OLDEST_FIRST
+    cdef Action draft
+    if needs_draft:
+        draft_action(e, &draft, queue, name, demand, run_name, max_runtime_us, options, data)
     if tenant_of(s, queue) != NONE:
         take_tokens(e, tenant_of(s, queue))
     # 3. Add the action. Equal demands share one object, but with an environment the interned one is the pool's.
     cdef bint has_environment = demand_at(s, demand_id).environment != NONE
     action_id = e.actions.add(name, demand if has_environment else e.demands.value_of(demand_id), options, data)
     cdef Action* action = action_at(s, action_id)
-    action.max_runtime_us = action.predicted_us = action.expected_us = max_runtime_us
+    action.max_runtime_us = action.predicted_us = action.expected_us = action.typical_us = max_runtime_us
+    if needs_draft:
+        action.predicted_us, action.expected_us = draft.predicted_us, draft.expected_us
+        action.typical_us, action.rank_us = draft.typical_us, draft.rank_us
+        action.priority, action.flags = draft.priority, action.flags | draft.flags
     action.demand = demand_id
     demand_at(s, demand_id).refcount += 1
     e.runs.attach(action, queue, run_name)
     count_unfinished(s, action, 1)
     # 4. Put it in its queue.
-    enqueue(s, action_id, not has_environment)
-    mark_action_dirty(s, action_id)
     if options is not None:
         _apply_options(e, action_id, options)
+    if action.flags & NEVER_ELIGIBLE:
+        enqueue_or_defer(s, action_id)
+    else:
+        enqueue(s, action_id, not has_environment and keeps_fresh_list_in_order(s, action))
+    mark_action_dirty(s, action_id)
     queue_at(s, queue).stats.submitted += 1
     s.clock.next_seq += 1
     note_outside_event(s)
@@ -100,6 +128,8 @@ cdef int _withdraw(Engine e, int32_t action_id) except -1:
     queue_at(e.s, action.queue).stats.submitted -= 1
     return_tokens(e.s, tenant_of(e.s, action.queue))
     cancel_timer(e.s, action)
+    if action.extra != NONE:
+        resolve_dependents(e.s, action, False)  # they have been withdrawn already, so this only frees the list
     dequeue(e.s, action_id)
     uncount_action(e.s, action)
     return e.actions.remove(action_id)

@@ -5,8 +5,10 @@
 
 cdef enum _OptionKind:
     _NAME
-    _CLUSTER_NAMES
+    _NAMES
     _DURATION  # kept in microseconds, and NEVER if it is not given
+    _CLOCK_TIME  # likewise
+    _PRIORITY
     _FLAG
     _INSTANCE  # of one of the model's classes
 
@@ -22,16 +24,20 @@ cdef class _Option:
 
     def __init__(self, name, kind, *, field=None, is_in_workload=False, cls=None, example=None):
         self.name, self.kind, self.field, self.is_in_workload = name, kind, field or name, is_in_workload
-        self.default, self.cls, self.example = False if kind == _FLAG else None, cls, example
+        self.default, self.cls, self.example = {_FLAG: False, _PRIORITY: 0}.get(kind), cls, example
 
     cdef object parse(self, value):
         """Check a value other than the default, and return it as it is kept."""
         if self.kind == _NAME:
             return name_from(value, self.name)
-        if self.kind == _CLUSTER_NAMES:
-            return clusters_from(value, self.name)
+        if self.kind == _NAMES:
+            return names_from(value, self.name)
         if self.kind == _DURATION:
             return duration_from(value, self.name)
+        if self.kind == _CLOCK_TIME:
+            return clock_time_from(value, self.name)
+        if self.kind == _PRIORITY:
+            return priority_from(value)
         if self.kind == _FLAG:
             return value if value is True else parse_flag(value, self.name)
         if not isinstance(value, self.cls):
@@ -41,7 +47,7 @@ cdef class _Option:
     cdef object given_in(self, SubmitOptions options):
         """Return the option's value as a caller would write it."""
         value = getattr(options, self.field)
-        return to_seconds(value) if self.kind == _DURATION else value
+        return to_seconds(value) if self.kind in (_DURATION, _CLOCK_TIME) else value
 
 
 # In the order in which `Engine.submit` and `Engine.submit_many` pass the values.
@@ -52,19 +58,25 @@ cdef tuple _OPTIONS = (
         "environment", _INSTANCE, is_in_workload=True, cls=Environment,
         example='an Environment, such as Environment("name", demand)',
     ),
-    _Option("clusters", _CLUSTER_NAMES),
-    _Option("prefer", _CLUSTER_NAMES),
+    _Option("clusters", _NAMES),
+    _Option("prefer", _NAMES),
     _Option("max_queued_time", _DURATION, field="max_queued_us", is_in_workload=True),
     _Option("deadline", _DURATION, field="deadline_us", is_in_workload=True),
     _Option("retry", _INSTANCE, is_in_workload=True, cls=Retry, example="a Retry, such as Retry(3)"),
     _Option("finalize", _FLAG),
     _Option("preemptible", _FLAG),
+    _Option("priority", _PRIORITY),
+    _Option("expected_runtime", _DURATION, field="expected_runtime_us"),
+    _Option("after", _NAMES),
+    _Option("not_before", _CLOCK_TIME, field="not_before_us"),
+    _Option("hold", _FLAG),
 )
 
 cdef enum:
-    OPTION_COUNT = 10
+    OPTION_COUNT = 15
 
 assert len(_OPTIONS) == OPTION_COUNT
+cdef tuple _DEFAULTS = tuple([(<_Option>option).default for option in _OPTIONS])
 
 
 @cython.final
@@ -72,7 +84,7 @@ assert len(_OPTIONS) == OPTION_COUNT
 @cython.auto_pickle(False)
 cdef class SubmitOptions:
     def __cinit__(self):
-        self.max_queued_us = self.deadline_us = NEVER
+        self.max_queued_us = self.deadline_us = self.expected_runtime_us = self.not_before_us = NEVER
 
 
 cdef inline SubmitOptions options_or_defaults(SubmitOptions options):
@@ -88,11 +100,7 @@ cdef inline bint bears_on_gate(SubmitOptions options) noexcept:
 
 
 cdef inline bint all_defaults(PyObject** values) noexcept:
-    cdef Py_ssize_t i
-    for i in range(OPTION_COUNT):
-        if values[i] != <PyObject*>(<_Option>PyTuple_GET_ITEM(_OPTIONS, i)).default:
-            return False
-    return True
+    return memcmp(values, PySequence_Fast_ITEMS(_DEFAULTS), OPTION_COUNT * sizeof(PyObject*)) == 0
 
 
 cdef SubmitOptions parse_options(PyObject** values):
@@ -114,7 +122,7 @@ cdef list parse_option_columns(tuple values, Py_ssize_t count):
     if all_defaults(PySequence_Fast_ITEMS(values)):
         return [None] * count
     for option, value in zip(_OPTIONS, values):
-        if option.kind == _CLUSTER_NAMES:
+        if option.kind == _NAMES:
             columns.append(names_each(value, count, option.name))
         else:
             columns.append(one_each(value, count, option.name))
@@ -150,7 +158,7 @@ cdef dict options_to_record(SubmitOptions options):
         value = getattr(options, option.field)
         if option.kind == _INSTANCE:
             value = text_of(value)
-        record[option.name] = list(value) if option.kind == _CLUSTER_NAMES else value
+        record[option.name] = list(value) if option.kind == _NAMES else value
     if options.first_queue is not None:
         record["first_demand"], record["first_queue"] = text_of(options.first_demand), options.first_queue
     return record
@@ -165,7 +173,7 @@ cdef SubmitOptions options_from_record(dict record):
             continue
         if option.kind == _INSTANCE:
             value = value_of(option.cls, value)
-        setattr(options, option.field, value if option.kind == _DURATION else option.parse(value))
+        setattr(options, option.field, value if option.kind in (_DURATION, _CLOCK_TIME) else option.parse(value))
     options.first_demand, options.first_queue = value_of(Demand, record.get("first_demand")), record.get("first_queue")
     return options
 
@@ -174,6 +182,7 @@ cdef int set_limits(Core* s, Action* action, SubmitOptions options) except -1:
     """Copy the limits on time and on retries to where the tick can read them."""
     cdef ActionExtra* extra = ensure_extra(s, action)
     extra.deadline_us, extra.max_queued_us = later_by(action.submitted_us, options.deadline_us), options.max_queued_us
+    extra.not_before_us = NO_TIME if options.not_before_us == NEVER else options.not_before_us
     if options.retry is not None:
         extra.retry_limit, extra.backoff_factor = options.retry.count, options.retry.factor
         extra.backoff_us, extra.backoff_cap_us = to_us(options.retry.backoff), to_us(options.retry.cap)

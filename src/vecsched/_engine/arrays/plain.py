@@ -27,6 +27,7 @@ _QUEUE_SETTINGS: Final = frozenset(
         "on_infeasible",
         "preempt",
         "grace",
+        "order",
     }
 )
 _CLUSTER_SETTINGS: Final = frozenset({"name", "nodes", "capacity", "labels"})

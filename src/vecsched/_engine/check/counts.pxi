@@ -6,7 +6,7 @@ cdef int _count_actions(Engine e, counts) except -1:
     cdef Core* s = e.s
     cdef const Action* action
     cdef const ActionExtra* extra
-    cdef int32_t i
+    cdef int32_t i, at
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
         if action.state == UNUSED:
@@ -24,6 +24,9 @@ cdef int _count_actions(Engine e, counts) except -1:
                 keys.append(("runs", action.queue))
         if action.state == PENDING:
             keys.append(("pending", action.queue))
+            expect((action.flags & DEFERRED != 0) == (action.reason in (HELD, DEPENDENCY, NOT_BEFORE)), "a deferral")
+            if action.flags & DEFERRED:
+                keys += (REASONS[action.reason], action.queue), ("run's deferred", action.run)
         else:
             keys += ("run's in flight", action.run), ("busy", pool_of(s, action))
         if action.flags & PINNED:
@@ -32,6 +35,10 @@ cdef int _count_actions(Engine e, counts) except -1:
             extra = extra_at(s, action.extra)
             keys.append(("children", parent_of(s, action)))
             keys += ("demand's refcount", extra.next_demand), ("refcount", extra.next_queue)
+            at = extra.last_dependent
+            while at != NONE:
+                keys.append(("unmet", dependency_at(s, at).dependent_seq))
+                at = dependency_at(s, at).next
         counts.update(keys)
     return 0
 
@@ -61,10 +68,10 @@ cdef int _check_runs(Engine e, counts) except -1:
     cdef int32_t i
     for (_, name), i in e.runs.ids.items():
         run = run_at(e.s, i)
-        found = [counts[f"run's {what}", i] for what in ("actions", "unfinished", "in flight", "parents")]
-        expect([run.actions, run.unfinished, run.in_flight, run.parents] == found, "a run")
+        found = [counts[f"run's {what}", i] for what in ("actions", "unfinished", "deferred", "in flight", "parents")]
+        expect([run.actions, run.unfinished, run.deferred, run.in_flight, run.parents] == found, "a run")
         expect((run.actions or run.is_open) and e.runs.names[run.sibling] == name, "which runs there are")
-        expect(is_live(run) if run.placements else not run.in_flight, "whether a run is in flight")
+        expect(may_stay_in_flight(run) if run.placements else not run.in_flight, "whether a run is in flight")
         counts["runs", run.queue] += run.placements > 0
         counts["refcount", run.queue] += run.is_open
     return 0
@@ -89,6 +96,8 @@ cdef int check_counts(Engine e) except -1:
             children = 0 if action.extra == NONE else extra_at(s, action.extra).children
             expect(children == counts["children", i], "a parent's children")
             expect((action.flags & PINNED != 0) == (is_in_flight(action) and children > 0), "who is a parent")
+            unmet = 0 if action.extra == NONE else extra_at(s, action.extra).unmet_dependencies
+            expect(unmet == counts["unmet", action.seq], "an action's dependencies")
     for i in e.demands.ids.values():
         expect(demand_at(s, i).refcount == counts["demand's refcount", i], "what refers to a demand")
     for i in range(s.tables.clusters.used):
@@ -97,8 +106,9 @@ cdef int check_counts(Engine e) except -1:
     for i in e.fleet.queue_ids.values():
         q = queue_at(s, i)
         kept = {
-            "queue's actions": q.counts.actions, "pending": q.backlog.size, "unfinished": q.counts.unfinished,
+            "queue's actions": q.counts.actions, "pending": pending_in(q), "unfinished": q.counts.unfinished,
             "runless": q.counts.runless, "runs": q.counts.runs, "refcount": q.counts.refcount,
+            "held": q.counts.held, "dependency": q.counts.dependent, "not_before": q.counts.not_before,
         }
         expect(kept == {what: counts[what, i] for what in kept}, "a queue's counts")
     for i in e.fleet.tenant_ids.values():

@@ -65,7 +65,9 @@ cdef int check_preemption(Core* s) except -1:
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
         stopping += action.state == STOPPING
-        preemptible += action.state in (ASSIGNED, RUNNING) and demand_of(s, action).preemptible
+        if action.state in (ASSIGNED, RUNNING) and demand_of(s, action).preemptible:
+            preemptible += 1
+            expect(queue_at(s, action.queue).counts.lowest_victim_priority <= action.priority, "the lowest victim")
         nominated += action.flags & NOMINATED != 0
     for i in range(s.tables.clusters.used):
         preemptible -= checked_length(s, cluster_at(s, i).preemptible, False)
@@ -94,6 +96,13 @@ cdef int check_cluster_index(Core* s) except -1:
     return 0
 
 
+cdef list _indexed_actions(const Core* s, int32_t entry):
+    if entry == NONE:
+        return []
+    cdef const IndexEntry* found = index_entry_at(s, entry)
+    return [*_indexed_actions(s, found.left), found.action, *_indexed_actions(s, found.right)]
+
+
 cdef int64_t _check_class(Core* s, int32_t queue, int32_t node_id, int32_t tree) except -1:
     """Check a class and its node in one treap, and return its length."""
     cdef TreapNode node = treap_node_at(s, node_id)[0]
@@ -104,19 +113,22 @@ cdef int64_t _check_class(Core* s, int32_t queue, int32_t node_id, int32_t tree)
     expect(0 < checked_length(s, group.actions, True) == group.length, "a class's length")
     cdef OrderKey order = key_in_tree(s, action_at(s, action_id), tree)
     expect(group.treap_nodes[tree] == node_id, "a class's node")
-    expect((node.key.rank, node.key.seq) == (order.rank, order.seq), "a class's key")
+    expect(memcmp(&node.key, &order, sizeof(OrderKey)) == 0, "a class's key")
     expect(group.inadmissible_reason == inadmissible_reason(s, demand_at(s, group.demand), queue), "a class's reason")
     expect(group.is_warm == is_warm(s, demand_at(s, group.demand), queue), "a class's lane")
     expect(node.measures[ELIGIBILITY] == eligibility_of(s, group, tree), "a class's eligibility")
     update_extremes(s, &node)
     expect(memcmp(node.least, treap_node_at(s, node_id).least, sizeof(node.least)) == 0, "a treap's minima")
     expect(memcmp(node.most, treap_node_at(s, node_id).most, sizeof(node.most)) == 0, "a treap's maxima")
+    indexed = []
     while action_id != NONE:
         action = action_at(s, action_id)
+        indexed += [action_id] * is_indexed(action)
         class_key_of(s, action, &key)
         expect(action.state == PENDING and action.queue == queue and action.class_id == node.class_id, "a class")
         expect(has_class_key(group, &key), "a class's actions")
         action_id = action.next
+    expect(indexed == _indexed_actions(s, group.index_root), "a class's index")
     return group.length
 
 
@@ -145,6 +157,7 @@ cdef int check_backlogs(Core* s) except -1:
     unlisted = Counter([
         action_at(s, i).queue for i in range(s.tables.actions.used)
         if action_at(s, i).state == PENDING and action_at(s, i).flags & (IN_BACKOFF | NOMINATED)
+        and not action_at(s, i).flags & DEFERRED
     ])
     for queue in range(s.tables.queues.used):
         q = queue_at(s, queue)
@@ -160,7 +173,7 @@ cdef int check_backlogs(Core* s) except -1:
         classes += len(lengths)
         expect(fresh + sum(lengths) + unlisted[queue] == q.backlog.size, "where a queue's actions wait")
         by_estimate = _check_treap(s, queue, BY_ESTIMATE)
-        expect(sum(by_estimate) == (sum(lengths) if q.backlog.by_estimate else 0), "the classes by estimate")
+        expect(sum(by_estimate) == (sum(lengths) if q.backlog.estimate_kind else 0), "the classes by estimate")
         _check_treap(s, queue, WARM)
     expect(active == s.pending.active_queues.used, "the active queues")
     return expect(classes == s.pending.class_index.size, "the index of classes")

@@ -8,6 +8,7 @@ cdef dict _POLICIES = {
     Policy.PREDICTIVE_BACKFILL: ({"head_mode": BACKFILL, "uses_predictions": True}, 3600),
 }
 
+cdef dict _ORDER_CODES = {"oldest": OLDEST_FIRST, "shortest": SHORTEST_FIRST, "deadline": BY_DEADLINES}
 cdef dict _LENDING_CODES = {Lend.ANY: LEND_ANY, Lend.PREEMPTIBLE: LEND_PREEMPTIBLE, Lend.NONE: LEND_NONE}
 
 
@@ -39,6 +40,8 @@ cdef int32_t _add_quota_node(Engine e, str name) except -1:
     memset(quota, 0, sizeof(QuotaNode))
     q.backlog.fresh, q.backlog.is_active = ActionList(NONE, NONE), is_active
     q.backlog.trees[IN_ORDER] = q.backlog.trees[BY_ESTIMATE] = q.backlog.trees[WARM] = NONE
+    q.backfill.next_in_class, q.estimates.starts = empty_slab(sizeof(OrderedAction)), empty_slab(sizeof(StartEstimate))
+    q.counts.lowest_victim_priority = NEVER
     q.head.action, q.head.state.cluster, q.head.mode, q.head.next = NONE, NONE, GREEDY, later_heads
     quota.parent, quota.reserved_by, quota.is_dirty, quota.order = NONE, NONE, is_dirty, next_order(s)
     quota.limits.rate, quota.limits.tokens_at_us, quota.past.at_us = -1, NO_TIME, NO_TIME
@@ -175,6 +178,10 @@ cdef int _put_config(QueueConfig* config, queue) except -1:
     hold_after = auto_hold_after if queue.hold_after == "auto" else queue.hold_after
     config.hold_after_us = duration_from(hold_after, "hold_after")
     config.priority, config.is_plain = queue.priority, is_plain_queue(queue)
+    config.order = _ORDER_CODES.get(queue.order, BY_PLUGIN)
+    config.estimate_kind = PREDICTED_RUNTIME if config.policy.uses_predictions else NO_ESTIMATE
+    if config.order == SHORTEST_FIRST and config.policy.head_mode == BACKFILL:
+        config.estimate_kind = TYPICAL_RUNTIME
     config.depth, config.backfill_depth = _limit_from(queue.depth), _limit_from(queue.backfill_depth)
     config.run_concurrency = _limit_from(queue.run_concurrency)
     config.per_run_concurrency = _limit_from(queue.per_run_concurrency)
@@ -199,7 +206,7 @@ def put_queue(Engine e, queue):
     if len(e.fleet.routes) > 2 * len(e.fleet.queue_ids) + 64:
         e.fleet.is_outdated = True  # which drops the routes that no queue has any longer
     if not e.fleet.is_outdated:
-        e.fleet.set_route(index, queue.clusters)
+        e.fleet.set_route(index, queue)
 
 
 def remove_queue(Engine e, str name):

@@ -1,149 +1,273 @@
-# Start estimates. The actions that go before one are started in the projection, one after another, and then it is.
+# Plays a queue's policy forward, as a discrete-event simulation in which everything takes its typical runtime.
+#
+# The policy decides by what it would know: limits, or predictions. Work ends when it typically does. No work arrives,
+# and other queues start only the heads whose reservations bind this one.
+#
+# The simulation charges the ledger itself, since the indexes of nodes then answer each question at the cost of what has
+# changed. Invariant: `undo_forecast` leaves the ledger as it was, and nothing else is touched.
 
 cdef enum:
-    _MOST_AHEAD = 1000
+    _MOST_BACKFILL_STEPS = 200000  # after which the rest of the queue is started in order
 
 
-cdef struct _SimulatedStart:
-    const Action* action
-    Choice choice
-    int32_t assignments
+cdef inline ForecastWork* work_at(const Forecast* f, int32_t index) noexcept nogil:
+    return <ForecastWork*>f.work.data + index
 
 
-cdef int _add_start(Slab* starts, const Action* action) except -1 nogil:
-    cdef int32_t at = slab_extend(starts, 1)
-    cdef _SimulatedStart* start = <_SimulatedStart*>starts.data + at
-    start.action, start.assignments = action, NONE
+cdef inline ForecastDemand* forecast_demand_at(const Forecast* f, int32_t index) noexcept nogil:
+    return <ForecastDemand*>f.demands.data + index
+
+
+cdef inline void _set_running(Core* s, ForecastWork* work, bint is_running) noexcept nogil:
+    if work.is_running != is_running:
+        work.is_running = is_running
+        apply_charge(s, &work.charge, 1 if is_running else -1, NO_TIME)
+
+
+cdef int expect_work_to_end(Forecast* f, int32_t index, int64_t end_us, int64_t assumed_end_us) except -1 nogil:
+    """Say when running work ends, and when the policy assumes that it does."""
+    work_at(f, index).ends_as_assumed = end_us == assumed_end_us
+    if end_us != NEVER:
+        heap_push(&f.ends, end_us, index, index)
+    if assumed_end_us != NEVER and f.policy.head_mode == BACKFILL:
+        heap_push(&f.assumed_ends, assumed_end_us, index, index)
     return 0
 
 
-cdef int _add_binding_heads(Core* s, const Action* action, int32_t extra_honor, Slab* starts) except -1 nogil:
-    cdef const SharedReservation* reservation
-    cdef const Head* holder
-    cdef bint is_blamed
-    cdef const Action* head
-    cdef const Action* last = NULL
-    cdef PlacementRequest request = request_for(s, action, HONOR_OTHERS | HONOR_IN_ORDER)
-    cdef Why why
+cdef void _leave_heads_nodes(
+    const Core* s, const void* context, int32_t node_id, const PodSetPlan* plan, int64_t* amounts
+) noexcept nogil:
+    """A `NodeAdjuster` that keeps a pod from what the head needs on its nodes."""
     cdef int32_t i
-    why_waits(s, action, extra_honor, &why)
-    for i in range(s.reservations.shared.used):
-        reservation = reservation_at(s, i)
-        holder = head_of_shared(s, reservation)
-        if holder.mode == GREEDY:
-            continue
-        is_blamed = reservation.queue == why.blocker != action.queue
-        if not (is_blamed or honors_head(s, &request, reservation.queue, holder)):
-            continue
-        head = action_at(s, holder.action)
-        if head != last and routes_to(s, action.queue, reservation.cluster):
-            if could_use(s, request.demand, action.queue, reservation.cluster):
-                _add_start(starts, head)
-                last = head
-    return 0
+    for i in range(plan.request_count):
+        if needed_on(s, node_id)[plan.requests[i].axis]:
+            amounts[i] = 0
 
 
-cdef int _add_actions_ahead(Core* s, const Action* action, Heap* next_in_class, Slab* starts) except -1 nogil:
-    """Add the eligible actions of the same queue that are ahead of one, by merging its classes, up to the limit."""
-    cdef const QueueState* q = queue_at(s, action.queue)
-    cdef const Action* ahead
-    cdef int32_t next_first = first_eligible(s, q, IN_ORDER, before_all())
-    while starts.used <= _MOST_AHEAD:
-        if next_first != NONE and goes_before(queue_order(action_at(s, next_first)), first_in_order(next_in_class)):
-            ahead = action_at(s, next_first)
-            next_first = first_eligible(s, q, IN_ORDER, queue_order(ahead))
-        elif next_in_class.size:
-            ahead = action_at(s, heap_pop(next_in_class))
-        else:
-            break
-        if not is_ahead_of(ahead, action):
-            break
-        _add_start(starts, ahead)
-        if ahead.next != NONE:
-            push_in_order(next_in_class, queue_order(action_at(s, ahead.next)), ahead.next)
-    return 0
+cdef bint _is_closed(Core* s, const Forecast* f, int32_t cluster, const ForecastWork* strict_head) noexcept nogil:
+    cdef const SharedReservation* reservation
+    cdef int32_t i
+    for i in range(f.next_other, f.first_own):
+        reservation = reservation_at(s, work_at(f, i).reservation)
+        if reservation.cluster == cluster:
+            return True
+    return strict_head != NULL and could_use(s, strict_head.charge.demand, f.queue, cluster)
 
 
-cdef bint _choose_in_projection(Core* s, _SimulatedStart* start) noexcept nogil:
-    cdef int64_t buffer[MAX_AXES]
-    cdef const InternedDemand* demand = demand_of(s, start.action)
-    cdef int32_t cluster, queue = start.action.queue
+cdef bint _find_place(
+    Core* s, Forecast* f, const ForecastWork* work, const ForecastWork* strict_head, bint uses_spare, Choice* choice
+) noexcept nogil:
+    """Tell whether work fits at this moment, and write where. Another queue's head is not held to its quota."""
+    cdef int64_t quota_buffer[MAX_AXES]
+    cdef int64_t spare[MAX_AXES]
+    cdef const InternedDemand* demand = work.charge.demand
+    cdef int32_t cluster, queue = work.charge.queue
     cdef ClusterList route = queue_at(s, queue).config.route
-    cdef const int64_t* quota = s.projection.quota_remaining
+    cdef const int64_t* quota
     cdef const int64_t* available
     cdef ClusterRank rank, best_rank = lowest_rank()
-    begin_planned_choice(s, &start.choice)
-    cdef FitView view = view_of(FUTURE, queue, start.choice.assignments)
-    if queue != s.projection.queue:
-        quota = effective_quota(s, queue, buffer)
+    cdef FitView view = view_of(NOW_WITH_SLOTS, queue, choice.assignments)
+    if queue != f.queue:
+        quota = effective_quota(s, queue, quota_buffer)
+    else:
+        quota = effective_remaining(s, queue, quota_buffer)
+    if uses_spare:
+        memmove(quota_buffer, quota, s.axes.count * sizeof(int64_t))
+        lower_to(quota_buffer, f.spare_quota, s.axes.count)
+        quota, view.adjust = quota_buffer, _leave_heads_nodes
+    choice.cluster, f.steps = NONE, f.steps + 1
     for cluster in route.items[:route.count]:
-        available = projected_on(s, cluster)
-        rank = rank_in_tier(tier_of(s, demand.routing, cluster), available)
-        if outranks(rank, best_rank) and cluster_at(s, cluster).healthy:
-            if find_models(s, demand, cluster, available, quota, available, view, start.choice.models):
-                start.choice.cluster, best_rank = cluster, rank
-    return start.choice.cluster != NONE
-
-
-cdef inline void _project_start(Core* s, const _SimulatedStart* start, int64_t sign) noexcept nogil:
-    cdef Charge charge = Charge(
-        demand_of(s, start.action), &start.choice.models[0], start.action.queue, start.choice.cluster,
-        start.assignments, True,
-    )
-    project_charge(s, &charge, sign)
-
-
-cdef int64_t _simulate(Core* s, _SimulatedStart* starts, int32_t count, Heap* ends) except? -1 nogil:
-    """Start the actions in order, each as soon as it fits. Return when the last one starts, or NEVER."""
-    cdef _SimulatedStart* start
-    cdef int64_t runtime_us
-    cdef int32_t i = 0, queue = starts[count - 1].action.queue
-    cdef PolicyTraits policy = queue_at(s, queue).config.policy
-    # Backfill by limits alone gives its head a shadow time by limits, and the estimate must agree with that.
-    cdef bint by_prediction = policy.uses_predictions or policy.head_mode != BACKFILL
-    begin_projection(s, queue, by_prediction)
-    while i < count and s.projection.time_us != NEVER:
-        while next_end_us(s) <= s.projection.time_us:
-            end_next_action(s)
-        while first_key(ends) <= s.projection.time_us:
-            _project_start(s, &starts[heap_pop(ends)], 1)
-        start = &starts[i]
-        if not _choose_in_projection(s, start):
-            advance_projection(s, min(next_end_us(s), first_key(ends)))
+        available = available_on(s, cluster)
+        rank = rank_in_tier(tier_for(s, demand, queue, cluster), available)
+        if not (outranks(rank, best_rank) and cluster_at(s, cluster).healthy):
             continue
-        if assigns_nodes(s, start.choice.cluster):
-            start.assignments = keep_assignments(s, start.choice.assignments)
-        _project_start(s, start, -1)
-        # The check on the time keeps a long chain of the longest limits from overflowing.
-        if s.projection.time_us < UNLIMITED and demand_of(s, start.action).environment == NONE:
-            runtime_us = start.action.expected_us if by_prediction else start.action.max_runtime_us
-            heap_push(ends, later_by(s.projection.time_us, runtime_us), 0, i)
-        i += 1
-    return s.projection.time_us
+        if queue == f.queue and _is_closed(s, f, cluster, strict_head):
+            continue
+        if uses_spare and cluster == f.reserved_cluster:
+            memcpy(spare, available, s.axes.count * sizeof(int64_t))
+            lower_to(spare, f.spare, s.axes.count)
+            available = spare
+        if find_models(s, demand, cluster, available, quota, available_on(s, cluster), view, choice.models):
+            choice.cluster, best_rank = cluster, rank
+    if choice.cluster == NONE or not assigns_nodes(s, choice.cluster):
+        choice.assignments.used = 0
+    return choice.cluster != NONE
 
 
-cdef int64_t estimate_start(Core* s, const Action* action, int32_t extra_honor) except? -1:
-    """Return when a pending action is expected to start, or NEVER if that is unknown."""
-    cdef Slab starts = empty_slab(sizeof(_SimulatedStart))
-    cdef Heap next_in_class = Heap(NULL, 0, 0, NULL, 0), ends = Heap(NULL, 0, 0, NULL, 0)
-    cdef int32_t i
-    if action.flags & IN_BACKOFF:
-        return max(extra_at(s, action.extra).ready_us, s.clock.now_us)
-    if action.flags & NOMINATED:
-        return max(nomination_of(s, id_of(s, action)).due_us, s.clock.now_us)
-    if skip_reason(s, action) != NO_REASON or is_warm(s, demand_of(s, action), action.queue):
+cdef inline int64_t _end_if_started(const Forecast* f, const ForecastWork* work, bint as_assumed) noexcept nogil:
+    # An environment's replicas outlive their action. The check on the time keeps a long chain from overflowing.
+    if work.charge.demand.environment != NONE or f.time_us >= UNLIMITED:
         return NEVER
+    if not as_assumed:
+        return later_by(f.time_us, work.action.typical_us)
+    return later_by(f.time_us, work.action.expected_us if f.policy.uses_predictions else work.action.max_runtime_us)
+
+
+cdef bint _try_starting(
+    Core* s, Forecast* f, int32_t index, const ForecastWork* strict_head, bint uses_spare
+) except -1 nogil:
+    cdef ForecastWork* work = work_at(f, index)
+    cdef Choice choice
+    begin_planned_choice(s, &choice)
+    if not _find_place(s, f, work, strict_head, uses_spare, &choice):
+        return False
+    cdef int16_t* models = <int16_t*>f.models.data + <size_t>index * MAX_POD_SETS
+    memcpy(models, choice.models, work.charge.demand.gpu_set_count * sizeof(int16_t))
+    work.charge.models, work.charge.cluster, work.start_us = models, choice.cluster, f.time_us
+    work.charge.assignments = keep_assignments(s, choice.assignments)
+    _set_running(s, work, True)
+    expect_work_to_end(f, index, _end_if_started(f, work, False), _end_if_started(f, work, True))
+    if work.demand != NONE:
+        forecast_demand_at(f, work.demand).waiting -= 1
+    if uses_spare:
+        add_to_quota(s, f.spare_quota, work.charge.demand, models, -1)
+        if choice.cluster == f.reserved_cluster:
+            add_to_cluster(f.spare, work.charge.demand, models, -1)
+    return True
+
+
+cdef void _set_forecast_spares(Core* s, Forecast* f, const Choice* place) noexcept nogil:
+    cdef int64_t requested[MAX_AXES]
+    cdef const int64_t* quota = effective_remaining(s, f.queue, f.spare_quota)
+    cdef int32_t axis
+    requested_by(s, work_at(f, f.head).charge.demand, place.cluster, place.models, requested)
+    for axis in range(s.axes.count):
+        f.spare_quota[axis] = max(quota[axis] - requested[axis], 0)
+        f.spare[axis] = max(available_on(s, place.cluster)[axis] - requested[axis], 0)
+
+
+cdef int _reserve(Core* s, Forecast* f, Choice* place) except -1 nogil:
+    """Find the head's shadow time and spares, by ending work as the policy assumes and then putting it back."""
+    cdef Entry entry
+    cdef int32_t i, first_other = f.next_other
+    cdef int64_t time_us = f.time_us
+    f.assumed_ended.used, f.next_other = 0, f.first_own  # a shadow time ignores other queues' reservations
+    slab_ensure(&f.assumed_ended, f.assumed_ends.size)
+    begin_choice(s, place, NONE)
+    while not _find_place(s, f, work_at(f, f.head), NULL, False, place) and f.assumed_ends.size:
+        time_us = max(time_us, first_key(&f.assumed_ends))
+        while first_key(&f.assumed_ends) <= time_us:
+            entry = f.assumed_ends.entries[0]
+            if work_at(f, heap_pop(&f.assumed_ends)).is_running:
+                _set_running(s, work_at(f, entry.id), False)
+                (<Entry*>f.assumed_ended.data)[f.assumed_ended.used] = entry
+                f.assumed_ended.used += 1
+    f.reserved_cluster, f.shadow_us, f.next_other = place.cluster, time_us, first_other
+    if place.cluster != NONE:
+        _set_forecast_spares(s, f, place)
+    for i in range(f.assumed_ended.used):
+        entry = (<Entry*>f.assumed_ended.data)[i]
+        _set_running(s, work_at(f, entry.id), True)
+        heap_insert(&f.assumed_ends, entry)
+    f.steps, f.has_reservation = f.steps + f.assumed_ended.used, True
+    return 0
+
+
+cdef bint _mark_demands_that_fit(Core* s, Forecast* f, const ForecastWork* strict_head) noexcept nogil:
+    """Find out once for each distinct demand whether it fits now, and tell whether any does."""
+    cdef ForecastDemand* demand
+    cdef Choice choice
+    cdef bint any_fits = False
+    cdef int32_t i
+    for i in range(f.demands.used):
+        demand = forecast_demand_at(f, i)
+        demand.may_fit = demand.may_fit_spare = False
+        if demand.waiting and i != work_at(f, f.head).demand:
+            begin_planned_choice(s, &choice)
+            demand.may_fit = _find_place(s, f, work_at(f, demand.example), strict_head, False, &choice)
+            demand.may_fit_spare, any_fits = demand.may_fit, any_fits or demand.may_fit
+    return any_fits
+
+
+cdef int _start_candidates(Core* s, Forecast* f, int32_t mode, const ForecastWork* strict_head) except -1 nogil:
+    cdef ForecastDemand* demand
+    cdef const ForecastWork* work
+    cdef int64_t runtime_us, tried = 0
+    cdef int32_t index
+    cdef bint uses_spare = False
+    f.steps += f.candidates.used // 16  # passing over a candidate costs far less than a test of fit
+    for index in ints(&f.candidates)[:f.candidates.used]:
+        work = work_at(f, index)
+        demand = forecast_demand_at(f, work.demand)
+        if not demand.may_fit or work.start_us != NEVER:
+            continue
+        if mode == BACKFILL:
+            runtime_us = work.action.predicted_us if f.policy.uses_predictions else work.action.max_runtime_us
+            uses_spare = work.charge.demand.environment != NONE or runtime_us > f.shadow_us - f.time_us
+            tried += 1
+            if tried > queue_at(s, f.queue).config.backfill_depth:
+                break
+            if uses_spare and not demand.may_fit_spare:
+                continue
+        if not _try_starting(s, f, index, strict_head, uses_spare):
+            demand.may_fit_spare, demand.may_fit = False, uses_spare
+    return 0
+
+
+cdef int _serve_behind_head(Core* s, Forecast* f, Choice* heads_place) except -1 nogil:
+    cdef const QueueConfig* config = &queue_at(s, f.queue).config
+    cdef const ForecastWork* head = work_at(f, f.head)
+    cdef int32_t mode = f.policy.head_mode
+    if mode == GREEDY and f.time_us - f.head_since_us >= config.hold_after_us:
+        mode = STRICT
+    if mode == STRICT and (config.route.count == 1 or is_short_of_quota(s, head.charge.demand, f.queue, config.route)):
+        return 0
+    cdef const ForecastWork* strict_head = head if mode == STRICT else <const ForecastWork*>NULL
+    if not _mark_demands_that_fit(s, f, strict_head):
+        return 0
+    if mode != BACKFILL:
+        return _start_candidates(s, f, mode, strict_head)
+    if not f.has_reservation:
+        _reserve(s, f, heads_place)
+    if f.reserved_cluster == NONE:  # with no shadow time, nothing is known to leave the head its room
+        return _start_candidates(s, f, STRICT, head)
+    add_needed(s, head.charge.demand, heads_place, 1)
     try:
-        _add_binding_heads(s, action, extra_honor, &starts)
-        if queue_at(s, action.queue).head.mode != GREEDY:
-            _add_actions_ahead(s, action, &next_in_class, &starts)
-        if starts.used > _MOST_AHEAD:
-            return NEVER
-        _add_start(&starts, action)
-        return _simulate(s, <_SimulatedStart*>starts.data, starts.used, &ends)
+        _start_candidates(s, f, mode, NULL)
     finally:
-        for i in range(starts.used):
-            free_assignments(s, &(<_SimulatedStart*>starts.data)[i].assignments)
-        slab_close(&starts)
-        free(next_in_class.entries)
-        free(ends.entries)
+        add_needed(s, head.charge.demand, heads_place, -1)
+    return 0
+
+
+cdef int _start_other_heads(Core* s, Forecast* f) except -1 nogil:
+    """Start other queues' heads in the order of their reservations. One that reserves several clusters has several."""
+    while f.next_other < f.first_own:
+        if f.next_other == 0 or work_at(f, f.next_other - 1).action != work_at(f, f.next_other).action:
+            if not _try_starting(s, f, f.next_other, NULL, False):
+                break
+        f.next_other, f.has_reservation = f.next_other + 1, False
+    return 0
+
+
+cdef int play_forward(Core* s, Forecast* f) except -1 nogil:
+    """Give each waiting action its `start_us`, which stays NEVER if an end that it depends on is unknown."""
+    cdef ForecastWork* work
+    cdef Choice heads_place
+    while f.time_us != NEVER:
+        # 1. End what is due. An early end may move the head's shadow time.
+        while first_key(&f.ends) <= f.time_us:
+            work = work_at(f, heap_pop(&f.ends))
+            _set_running(s, work, False)
+            f.has_reservation &= work.ends_as_assumed
+        # 2. Start the heads that go first, and then the front of the queue.
+        _start_other_heads(s, f)
+        while f.head < f.first_in_flight:
+            if work_at(f, f.head).start_us == NEVER and not _try_starting(s, f, f.head, NULL, False):
+                break
+            f.head, f.head_since_us, f.has_reservation = f.head + 1, f.time_us, False
+        if f.head == f.first_in_flight:
+            break
+        # 3. Start what the policy lets overtake the head, and go on to the next end.
+        if f.steps < _MOST_BACKFILL_STEPS:
+            _serve_behind_head(s, f, &heads_place)
+        f.time_us = first_key(&f.ends)
+    return 0
+
+
+cdef void undo_forecast(Core* s, Forecast* f) noexcept nogil:
+    cdef int32_t i
+    for i in range(f.first_in_flight):
+        _set_running(s, work_at(f, i), False)
+        free_assignments(s, &work_at(f, i).charge.assignments)
+    for i in range(f.first_in_flight, f.work.used):
+        _set_running(s, work_at(f, i), True)

@@ -58,6 +58,8 @@ cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t 
 cdef uint8_t skip_reason(Core* s, const Action* action) noexcept nogil:
     """Return why a pending action is skipped, so that it neither starts nor blocks its queue, or NO_REASON."""
     cdef const QueueState* q = queue_at(s, action.queue)
+    if action.flags & DEFERRED:
+        return action.reason
     if action.flags & IN_BACKOFF:
         return BACKOFF
     cdef uint8_t reason = inadmissible_reason(s, demand_of(s, action), action.queue)

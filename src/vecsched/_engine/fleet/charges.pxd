@@ -13,16 +13,7 @@ from vecsched._engine.state.actions cimport demand_of, models_of, pool_of
 from vecsched._engine.state.constants cimport SLOTS
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.queues cimport Nomination
-from vecsched._engine.state.work cimport Action, InternedDemand, PodAssignment, ReplicaGrant
-
-
-cdef struct Charge:
-    const InternedDemand* demand
-    const int16_t* models
-    int32_t queue  # NONE if no quota is charged
-    int32_t cluster
-    int32_t assignments
-    bint takes_slot
+from vecsched._engine.state.work cimport Action, Charge, InternedDemand, PodAssignment, ReplicaGrant
 
 
 # Three matrices to add charges to.

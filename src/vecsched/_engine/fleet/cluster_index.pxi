@@ -28,7 +28,7 @@ cdef inline int64_t* lane_above(const Core* s, int32_t level, int32_t leaf) noex
 
 cdef inline int64_t cluster_key(const Core* s, int32_t cluster, bint upper) noexcept nogil:
     """Pack a cluster's rank into a key. If an amount does not fit its field, return an upper or a lower bound."""
-    cdef ClusterRank rank = rank_in_tier(tier_of(s, NULL, cluster), available_on(s, cluster))
+    cdef ClusterRank rank = rank_in_tier(tier_of(s, cluster), available_on(s, cluster))
     cdef int64_t gpus = rank.major, cpu = rank.minor
     cdef int64_t most_gpus = (1 << GPU_BITS) - 1, most_cpu = (1LL << CPU_BITS) - 2, half = 1 << CPU_BITS - 1
     cdef bint exact = 0 <= gpus < most_gpus and (0 <= cpu < half or UNLIMITED - half + 3 <= cpu <= UNLIMITED)

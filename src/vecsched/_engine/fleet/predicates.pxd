@@ -80,6 +80,10 @@ cdef inline bint is_live(const RunInQueue* run) noexcept nogil:
     return run.is_open or run.unfinished > 0
 
 
+cdef inline bint may_stay_in_flight(const RunInQueue* run) noexcept nogil:
+    return run.is_open or run.unfinished > run.deferred
+
+
 cdef inline bint is_run_in_flight(const Core* s, int32_t run_id) noexcept nogil:
     return run_id == KEPT_RUN or (run_id != NONE and run_at(s, run_id).placements > 0)
 

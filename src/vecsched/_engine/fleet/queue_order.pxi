@@ -28,20 +28,20 @@ cdef inline int64_t _key_by_share(const Core* s, int32_t quota_id, int group) no
     return _group_base(group) + bits
 
 
-cdef inline Entry serving_key(const Core* s, int32_t quota_id, int32_t queue, int64_t seq) noexcept nogil:
+cdef inline Entry serving_key(const Core* s, int32_t quota_id, int32_t queue, int64_t age) noexcept nogil:
     """Return the place among its equals of a queue, or of a tenant under which that queue would be served next.
 
-    `seq` is that of the action that the queue would start next.
+    `age` is that of the action that the queue would start next.
     """
     cdef const QueueState* q = queue_at(s, queue)
     cdef int64_t waited_us, half_life_us
-    if q.head.action != NONE and seq <= action_at(s, q.head.action).seq:
+    if q.head.action != NONE and age <= age_of(s, action_at(s, q.head.action)):
         waited_us, half_life_us = s.clock.now_us - q.head.state.since_us, quota_at(s, quota_id).past.half_life_us
         if is_overdue(s, q) and (waited_us - q.config.hold_after_us) // _HALF_LIVES_UNTIL_FIRST >= half_life_us:
-            return Entry(_group_base(2) - 1 - min(waited_us, UNLIMITED >> 1), seq, quota_id)
+            return Entry(_group_base(2) - 1 - min(waited_us, UNLIMITED >> 1), age, quota_id)
         if half_life_us and (is_overdue(s, q) or (waited_us and s.tick.any_overdue_with_half_life)):
-            return Entry(_key_by_share(s, quota_id, 2), seq, quota_id)
-    return Entry(_key_by_share(s, quota_id, 3 if is_below_guarantee(s, quota_id) else 4), seq, quota_id)
+            return Entry(_key_by_share(s, quota_id, 2), age, quota_id)
+    return Entry(_key_by_share(s, quota_id, 3 if is_below_guarantee(s, quota_id) else 4), age, quota_id)
 
 
 cdef inline int32_t ordering_parent(const Core* s, int32_t quota_id) noexcept nogil:
@@ -57,7 +57,8 @@ cdef Entry _key_against(const Core* s, int32_t queue, int32_t other) noexcept no
     cdef int32_t quota_id = queue
     while ordering_parent(s, quota_id) != NONE and not is_under(s, other, ordering_parent(s, quota_id)):
         quota_id = ordering_parent(s, quota_id)
-    return serving_key(s, quota_id, queue, s.clock.next_seq if head.action == NONE else action_at(s, head.action).seq)
+    cdef int64_t age = s.clock.next_seq if head.action == NONE else age_of(s, action_at(s, head.action))
+    return serving_key(s, quota_id, queue, age)
 
 
 cdef bint is_served_before(const Core* s, int32_t queue, int32_t other) noexcept nogil:

@@ -1,9 +1,11 @@
 # The gate: may an action start now, and where? It filters the queue's clusters with `admits`, and takes the one
 # that ranks highest. It changes nothing but its own buffers.
 
-cdef inline bint _is_worth_indexing(const Core* s, const InternedDemand* demand, int32_t route_size) noexcept nogil:
+cdef inline bint _is_worth_indexing(const Core* s, const PlacementRequest* request, int32_t route_size) noexcept nogil:
     """Tell whether the index, which knows nothing of routes or preferences, is faster than a scan of the route."""
-    return route_size >= INDEXED_FROM and 8 * route_size >= s.cluster_index.by_ordinal.used and demand.routing == NULL
+    if route_size < INDEXED_FROM or 8 * route_size < s.cluster_index.by_ordinal.used:
+        return False
+    return request.demand.routing == NULL and queue_at(s, request.queue).config.preference == NULL
 
 
 cdef inline int32_t _best_cluster_beside_reservations(
@@ -21,10 +23,10 @@ cdef inline int32_t _best_cluster_beside_reservations(
         return NONE
     if request.only_cluster != NONE:
         route = ClusterList(&request.only_cluster, 1)
-    elif _is_worth_indexing(s, demand, route.count):
+    elif _is_worth_indexing(s, request, route.count):
         return best_cluster_by_index(s, request, predicate, quota, &view, models)
     for cluster in route.items[:route.count]:
-        rank = rank_in_tier(tier_of(s, demand.routing, cluster), available_on(s, cluster))
+        rank = rank_in_tier(tier_for(s, demand, request.queue, cluster), available_on(s, cluster))
         if outranks(rank, best_rank) and admits(s, request, predicate, cluster, quota, &view, models):
             best, best_rank = cluster, rank
     return best
@@ -47,7 +49,7 @@ cdef int32_t _best_cluster_by_guarantee(
     if request.only_cluster != NONE:
         route = ClusterList(&request.only_cluster, 1)
     for cluster in route.items[:route.count]:
-        rank = rank_in_tier(tier_of(s, request.demand.routing, cluster), available_on(s, cluster))
+        rank = rank_in_tier(tier_for(s, request.demand, request.queue, cluster), available_on(s, cluster))
         if not (cluster_at(s, cluster).healthy and outranks(rank, best_rank)):
             continue
         begin_model_choices(s, request.demand, cluster, &choices)
@@ -97,7 +99,7 @@ cdef int32_t _best_cluster_by_score(
         single.only_cluster = cluster
         if _best_cluster(s, &single, predicate_kind, choice.models, NULL) == NONE:
             continue
-        rank = ClusterRank(tier_of(s, request.demand.routing, cluster), 0, 0)
+        rank = ClusterRank(tier_for(s, request.demand, request.queue, cluster), 0, 0)
         if cluster_at(s, cluster).is_known and not score_cluster(s, request.demand, cluster, &rank.major):
             return NONE
         if outranks(rank, best_rank):

@@ -21,8 +21,8 @@ cdef struct _ClusterSearch:
 
 
 cdef inline bint _beats_best(const Core* s, int32_t cluster, int32_t best) noexcept nogil:
-    cdef ClusterRank ours = rank_in_tier(tier_of(s, NULL, cluster), available_on(s, cluster))
-    cdef ClusterRank theirs = rank_in_tier(tier_of(s, NULL, best), available_on(s, best))
+    cdef ClusterRank ours = rank_in_tier(tier_of(s, cluster), available_on(s, cluster))
+    cdef ClusterRank theirs = rank_in_tier(tier_of(s, best), available_on(s, best))
     if outranks(ours, theirs):
         return True
     return not outranks(theirs, ours) and cluster_at(s, cluster).ordinal < cluster_at(s, best).ordinal

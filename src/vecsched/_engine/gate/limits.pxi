@@ -15,6 +15,7 @@ cdef inline PlacementRequest request_for(const Core* s, const Action* action, in
     cdef PlacementRequest request
     request.demand, request.queue, request.order = demand_of(s, action), action.queue, queue_order(action)
     request.only_cluster, request.is_exempt, request.models = NONE, is_exempt(s, action), NULL
+    request.is_self_predicted = action.flags & SELF_PREDICTED != 0
     set_honor(&request, honor)
     # An environment's replicas outlive the action that brings them.
     if request.demand.environment == NONE:
@@ -26,7 +27,8 @@ cdef inline PlacementRequest request_for(const Core* s, const Action* action, in
 
 
 cdef inline bint outlasts(const PlacementRequest* request, const BackfillWindow* window) noexcept nogil:
-    return (request.predicted_end_us if window.by_prediction else request.end_us) > window.until_us
+    cdef bint by_prediction = window.by_prediction and (window.queue == request.queue or not request.is_self_predicted)
+    return (request.predicted_end_us if by_prediction else request.end_us) > window.until_us
 
 
 cdef inline bint honors_head(
@@ -78,7 +80,8 @@ cdef inline bint _passes_by_guarantee(
         tenant = common_tenant(s, request.queue, holder)
     elif quota_at(s, request.queue).lend == LEND_ANY:
         return False
-    borrowed_axes(s, request.demand, request.models, request.queue, tenant, IF_STARTED, borrowed)
+    cdef int32_t basis = IF_STARTED_LATER if request.honor & AFTER_EVICTIONS else IF_STARTED
+    borrowed_axes(s, request.demand, request.models, request.queue, tenant, basis, borrowed)
     return True
 
 
@@ -229,6 +232,37 @@ cdef inline const int64_t* quota_available_to(
             _lower_for_tenant(s, request, tenant, out)
         tenant = tenant_of(s, tenant)
     return remaining
+
+
+cdef inline void _lower_where_needed(
+    const Core* s, const Head* head, const int64_t* limits, bint is_quota, int64_t* vector
+) noexcept nogil:
+    """Lower a vector on the axes that a head needs. On a cluster, its models stand for the GPU total."""
+    cdef int32_t axis
+    for axis in range(s.reservations.axis_count):
+        if spare_at(s, head.requested)[axis] and (is_quota or axis != GPU):
+            vector[axis] = min(vector[axis], limits[axis])
+
+
+cdef void lower_to_others_spares(
+    const Core* s, const PlacementRequest* request, int32_t cluster, int64_t* available, int64_t* quota
+) noexcept nogil:
+    """Leave a request that is to evict only the spare of what other queues' heads need, whatever its victims free."""
+    cdef int64_t limits[MAX_AXES]
+    cdef const SharedReservation* shared
+    cdef int32_t at = cluster_at(s, cluster).last_reservation, tenant = tenant_of(s, request.queue)
+    while at != NONE:
+        shared, at = reservation_at(s, at), reservation_at(s, at).earlier
+        if shared.queue != request.queue and binds(s, shared, request):
+            memcpy(limits, available, s.axes.count * sizeof(int64_t))
+            _lower_for_head(s, request, shared.queue, head_of_shared(s, shared), spare_at(s, shared.spare), limits)
+            _lower_where_needed(s, head_of_shared(s, shared), limits, False, available)
+    while tenant != NONE:
+        if _tenant_binds(s, request, tenant):
+            memcpy(limits, quota, s.axes.count * sizeof(int64_t))
+            _lower_for_tenant(s, request, tenant, limits)
+            _lower_where_needed(s, &queue_at(s, quota_at(s, tenant).reserved_by).head, limits, True, quota)
+        tenant = tenant_of(s, tenant)
 
 
 cdef inline int32_t next_on_node(const Core* s, int32_t node_id, int32_t queue, int32_t after) noexcept nogil:

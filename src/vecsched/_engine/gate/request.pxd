@@ -14,3 +14,4 @@ cdef struct PlacementRequest:
     const int16_t* models  # NULL, or the models with which it tries to pass reservations by right of a guarantee
     OrderKey order  # its place in its queue
     int64_t end_us, predicted_end_us  # when it would end if it started now, by its limit and by its prediction
+    bint is_self_predicted  # the prediction is its submitter's, so it counts only within its own queue

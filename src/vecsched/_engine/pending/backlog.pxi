@@ -4,10 +4,16 @@
 # *classified*: it joins the equivalence class of its queue, demand and capped run. A tick then considers classes
 # and not actions, and the treaps spare it most of the classes.
 #
-# Actions that come back, and those of environments, are *returning* until `update_backlogs` classifies them.
+# Actions that come back, those of environments, and those that would put the fresh list out of order are *returning*
+# until `update_backlogs` classifies them.
 #
-# Invariant: a pending action is in exactly one of these places, unless it is in backoff or nominated. Then it
-# is in none, until its timer or the end of its nomination brings it back.
+# Invariant: a pending action is in exactly one of these places, unless it is in backoff, nominated or deferred.
+# Then it is in none, until that ends.
+
+cdef inline bint keeps_fresh_list_in_order(const Core* s, const Action* action) noexcept nogil:
+    cdef int32_t last = queue_at(s, action.queue).backlog.fresh.last
+    return last == NONE or is_ahead_of(action_at(s, last), action)
+
 
 cdef inline int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
@@ -32,17 +38,41 @@ cdef inline void dequeue_fresh(Core* s, QueueState* q, const Action* action) noe
 cdef inline int dequeue(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
-    if action.class_id == NONE and not action.flags & (RETURNING | IN_BACKOFF | NOMINATED):
+    if action.class_id == NONE and not action.flags & (RETURNING | IN_BACKOFF | NOMINATED | DEFERRED):
         dequeue_fresh(s, q, action)
         return 0
-    q.backlog.size -= 1
+    if action.flags & DEFERRED:
+        count_deferred(s, action, -1)
+    else:
+        q.backlog.size -= 1
     if action.class_id != NONE:
         remove_from_class(s, action_id)
     elif action.flags & RETURNING:
         list_remove(s, &s.pending.returning, action)
-    action.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN | NOMINATED)
+    action.flags &= ~(RETURNING | IN_BACKOFF | UNSEEN | NOMINATED | DEFERRED)
     cdef Head* head = find_head(s, action.queue, action_id)
     return clear_head(s, action.queue, head) if head else 0
+
+
+cdef void set_aside(Core* s, Action* action) noexcept nogil:
+    """Make an action that is in no list deferred. Its `reason` must say why."""
+    action.flags |= DEFERRED
+    count_deferred(s, action, 1)
+
+
+cdef int change_priority(Core* s, int32_t action_id, int32_t priority) except -1 nogil:
+    """Move a pending action to the place that a priority gives it. A first head keeps its waiting time."""
+    cdef Action* action = action_at(s, action_id)
+    cdef const Head* head = &queue_at(s, action.queue).head
+    cdef HeadState as_head = head.state if head.action == action_id else HeadState(NO_TIME, NO_TIME, NONE)
+    cdef uint16_t unseen = action.flags & UNSEEN
+    if action.flags & (IN_BACKOFF | NOMINATED | DEFERRED):
+        action.priority = priority
+        return 0
+    dequeue(s, action_id)
+    action.priority, action.flags = priority, action.flags | unseen
+    enqueue(s, action_id, False)
+    return resume_as_head(s, action_id, as_head)
 
 
 cdef int classify(Core* s, int32_t action_id) except -1 nogil:
@@ -63,48 +93,34 @@ cdef inline void clear_newly_classified(Core* s) noexcept nogil:
     s.pending.newly_classified.used = 0
 
 
-cdef inline int push_in_order(Heap* heap, OrderKey key, int32_t action_id) except -1 nogil:
-    """Add an action to a heap that gives actions back in the order of their keys."""
-    return heap_push(heap, key.rank, key.seq, action_id)
-
-
-cdef inline OrderKey first_in_order(const Heap* heap) noexcept nogil:
-    return OrderKey(heap.entries[0].key, heap.entries[0].tiebreak) if heap.size else after_all()
-
-
 cdef inline bint _has_current_class_keys(const QueueState* q) noexcept nogil:
-    return q.backlog.by_run == q.config.has_run_caps and q.backlog.by_estimate == q.config.policy.uses_predictions
+    return q.backlog.by_run == q.config.has_run_caps and q.backlog.estimate_kind == q.config.estimate_kind
 
 
 cdef int _reclassify(Core* s, QueueState* q) except -1 nogil:
     """Sort a queue's actions into new classes, after a change in what tells classes apart."""
-    cdef Heap* actions = &s.scratch.actions_to_classify
+    cdef Slab* actions = &s.scratch.actions_to_classify
     cdef int32_t action_id
-    actions.size = 0
+    actions.used = 0
     while q.backlog.trees[IN_ORDER] != NONE:
         action_id = class_at(s, treap_node_at(s, q.backlog.trees[IN_ORDER]).class_id).actions.last
         push_in_order(actions, queue_order(action_at(s, action_id)), action_id)
         remove_from_class(s, action_id)
-    q.backlog.by_run, q.backlog.by_estimate = q.config.has_run_caps, q.config.policy.uses_predictions
-    while actions.size:
-        add_to_class(s, heap_pop(actions))
+    q.backlog.by_run, q.backlog.estimate_kind = q.config.has_run_caps, q.config.estimate_kind
+    while actions.used:
+        add_to_class(s, pop_in_order(actions))
     return 0
 
 
 cdef int _classify_returning(Core* s) except -1 nogil:
-    cdef Heap* actions = &s.scratch.actions_to_classify
-    cdef int32_t action_id = s.pending.returning.first
-    actions.size = 0
-    while action_id != NONE:
-        push_in_order(actions, queue_order(action_at(s, action_id)), action_id)
-        action_id = action_at(s, action_id).next
+    cdef int32_t next, action_id = s.pending.returning.first
     s.pending.returning = ActionList(NONE, NONE)
-    # Taken in order, each finds its place in a class from where the last one joined.
-    while actions.size:
-        action_id = heap_pop(actions)
+    while action_id != NONE:
+        next = action_at(s, action_id).next
         action_at(s, action_id).flags &= ~RETURNING
         append_int(&s.pending.newly_classified, action_id)
         add_to_class(s, action_id)
+        action_id = next
     return 0
 
 

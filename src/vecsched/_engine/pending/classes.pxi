@@ -26,7 +26,7 @@ cdef inline int32_t* _first_in_list(const Core* s, const PendingClass* group, in
 
 cdef inline bint _belongs_in(const Core* s, const PendingClass* group, int32_t tree) noexcept nogil:
     if tree == BY_ESTIMATE:
-        return queue_at(s, group.queue).backlog.by_estimate
+        return queue_at(s, group.queue).backlog.estimate_kind != NO_ESTIMATE
     return tree == IN_ORDER or demand_at(s, group.demand).environment != NONE
 
 
@@ -37,7 +37,7 @@ cdef int32_t _open_class(Core* s, const PendingClass* key) except -1 nogil:
     cdef TreapNode* node
     group[0] = key[0]
     index_add(&s.pending.class_index, group.hash, class_id)
-    group.actions, group.finger = ActionList(NONE, NONE), NONE
+    group.actions, group.index_root = ActionList(NONE, NONE), NONE
     group.reason_tick = group.length = 0
     _assess_class(s, group)
     for which in range(CLASS_LIST_COUNT):
@@ -130,15 +130,9 @@ cdef int add_to_class(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     action.class_id = _class_for(s, action)
     cdef PendingClass* group = class_at(s, action.class_id)
-    cdef int32_t after, before = group.actions.last
-    if before != NONE and is_ahead_of(action, action_at(s, before)):
-        # It joins out of order. Such actions come in sorted batches, so the search begins where the last one ended.
-        before = group.finger if group.finger != NONE and is_ahead_of(action_at(s, group.finger), action) else NONE
-        after = group.actions.first if before == NONE else action_at(s, before).next
-        while is_ahead_of(action_at(s, after), action):
-            before, after = after, action_at(s, after).next
-        group.finger = action_id
-    list_insert(s, &group.actions, before, action_id)
+    list_insert(s, &group.actions, last_ahead_of(s, group, action), action_id)
+    if is_indexed(action):
+        add_to_index(s, group, action_id)
     group.length += 1
     if group.actions.first == action_id:
         _rekey_class(s, group, action.next != NONE)
@@ -150,8 +144,8 @@ cdef void remove_from_class(Core* s, int32_t action_id) noexcept nogil:
     cdef PendingClass* group = class_at(s, action.class_id)
     list_remove(s, &group.actions, action)
     group.length -= 1
-    if group.finger == action_id:
-        group.finger = action.previous
+    if is_indexed(action):
+        remove_from_index(s, group, action_id)
     if action.previous == NONE:
         _rekey_class(s, group, True)
     if group.actions.first == NONE:

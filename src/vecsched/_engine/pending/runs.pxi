@@ -47,8 +47,26 @@ cdef void change_run(Core* s, int32_t run_id, int32_t unfinished, bint is_open) 
     run.unfinished += unfinished
     run.is_open = is_open
     _count_run_in_tenants(s, run_id, 1)
-    if not is_live(run):
+    if not may_stay_in_flight(run):
         count_in_run(s, run_id, 0, -run.placements)
+
+
+cdef inline void _stop_keeping_run(Core* s, Action* action) noexcept nogil:
+    if action.flags & KEEPS_RUN:
+        action.flags &= ~KEEPS_RUN
+        queue_at(s, action.queue).counts.runs -= 1
+
+
+cdef void count_deferred(Core* s, Action* action, int32_t change) noexcept nogil:
+    """Count an action among the deferred ones, which keep no run in flight, by its `reason`."""
+    cdef QueueCounts* counts = &queue_at(s, action.queue).counts
+    counts.held += change * (action.reason == HELD)
+    counts.dependent += change * (action.reason == DEPENDENCY)
+    counts.not_before += change * (action.reason == NOT_BEFORE)
+    _stop_keeping_run(s, action)
+    if action.run != NONE:
+        run_at(s, action.run).deferred += change
+        change_run(s, action.run, 0, run_at(s, action.run).is_open)
 
 
 cdef inline void count_unfinished(Core* s, Action* action, int32_t change) noexcept nogil:
@@ -57,9 +75,8 @@ cdef inline void count_unfinished(Core* s, Action* action, int32_t change) noexc
     counts.unfinished += change
     if action.run == NONE:
         counts.runless += change
-        if change < 0 and action.flags & KEEPS_RUN:
-            action.flags &= ~KEEPS_RUN
-            counts.runs -= 1
+        if change < 0:
+            _stop_keeping_run(s, action)
     else:
         change_run(s, action.run, change, run_at(s, action.run).is_open)
     while tenant != NONE:

@@ -140,6 +140,12 @@ cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pool_ids) exc
     extra.since_us, extra.ready_us = value["since"], value["ready"]
     extra.parent_seq, extra.stop_order = value.get("parent_order", NONE), value.get("stop_order", 0)
     extra.evicted_in_round = value.get("evicted_in_round", NONE)
+    extra.age, extra.deferred_us = value.get("age", action.seq), value.get("deferred", 0)
+    # Actions load in the order of submission, so an id that is found now is the one that `after` named.
+    for id in (options.after or ()) if action.flags & NEVER_ELIGIBLE else ():
+        if e.actions.find(id) not in (NONE, action_id):
+            add_dependency(s, action_id, e.actions.find(id))
+    extra = extra_at(s, action.extra)
     if "pool" in value:
         extra.pool = pool_ids[value["pool"]]
     if "as_head" in value:
@@ -185,6 +191,8 @@ def load_action(Engine e, dict value, dict pool_ids):
     action.max_runtime_us = _time_or(value.get("max_runtime"), NEVER)
     action.predicted_us = _time_or(value.get("predicted"), NEVER)
     action.expected_us = _time_or(value.get("expected"), NEVER)
+    action.typical_us, action.priority = value.get("typical", action.predicted_us), value.get("priority", 0)
+    action.rank_us = value.get("rank", action.submitted_us)
     action.placed_us = _time_or(value.get("placed"), NO_TIME)
     action.started_us = _time_or(value.get("started"), NO_TIME)
     if "cluster" in value or is_in_flight(action):
@@ -208,7 +216,10 @@ def load_action(Engine e, dict value, dict pool_ids):
         _load_extra(e, action_id, value["extra"], pool_ids)
     if action.state == PENDING:
         action.reason = _REASON_CODES[value["wait"]]
-        enqueue(s, action_id, False)
+        if action.reason in (HELD, DEPENDENCY, NOT_BEFORE):
+            set_aside(s, action)
+        else:
+            enqueue(s, action_id, False)
         action_changed(s, action_id)
     else:
         _load_attempt(e, action_id, value)

@@ -6,7 +6,8 @@
 
 cdef dict SAVED_FLAGS = {
     "unseen": UNSEEN, "in_backoff": IN_BACKOFF, "stop_due": STOP_DUE, "keeps_run": KEEPS_RUN,
-    "started_pool": STARTED_POOL, "grew_pool": GREW_POOL,
+    "started_pool": STARTED_POOL, "grew_pool": GREW_POOL, "on_hold": ON_HOLD, "never_eligible": NEVER_ELIGIBLE,
+    "dependency_failed": DEPENDENCY_FAILED, "self_predicted": SELF_PREDICTED, "rank_is_deadline": RANK_IS_DEADLINE,
 }
 
 
@@ -181,13 +182,15 @@ cdef dict _nomination_value(Engine e, const Nomination* nomination):
     }
 
 
-cdef dict _extra_value(Engine e, const ActionExtra* extra):
+cdef dict _extra_value(Engine e, const Action* action):
+    cdef const ActionExtra* extra = extra_at(e.s, action.extra)
     cdef dict value = {
         "retries": extra.retries, "losses": extra.losses, "since": extra.since_us, "ready": extra.ready_us,
         "parent_order": None if extra.parent_seq == NONE else extra.parent_seq,
         "pool": None if extra.pool == NONE else pool_at(e.s, extra.pool).order,
         "as_head": _head_value(e, &extra.as_head), "stop_order": extra.stop_order or None,
         "evicted_in_round": None if extra.evicted_in_round == NONE else extra.evicted_in_round,
+        "age": None if extra.age == action.seq else extra.age, "deferred": extra.deferred_us or None,
     }
     if extra.next_demand != NONE:
         value["next_demand"] = text_of(e.demands.value_of(extra.next_demand))
@@ -206,20 +209,24 @@ cdef dict action_value(Engine e, int32_t action_id):
         "placed": saved_time(action.placed_us), "started": saved_time(action.started_us),
         "ended": saved_time(action.ended_us),
         "cluster": None if action.cluster == NONE else e.fleet.names.clusters[action.cluster],
-        "data": e.actions.get(action_id, DATA),
+        "data": e.actions.get(action_id, DATA), "priority": action.priority or None,
     }
     if e.actions.options_of(action_id) is not None:
         value["request"] = options_to_record(e.actions.options_of(action_id))
     if has_ended(action):
         value["ended_order"], value["reason"] = action.ended_seq, e.actions.end_reasons.get(action_id)
         return without_nulls(value)
+    if action.rank_us != action.submitted_us:
+        value["rank"] = action.rank_us
+    if action.typical_us != action.predicted_us:
+        value["typical"] = action.typical_us
     if action_id in e.actions.evictions:
         attempt, eviction = e.actions.evictions[action_id]
         value["eviction"] = [attempt, eviction.action, eviction.queue, eviction.right, eviction.guarantor]
     if action.flags & ~DIRTY:
         value["flags"] = [name for name, flag in SAVED_FLAGS.items() if action.flags & <int>flag]
     if action.extra != NONE:
-        value["extra"] = _extra_value(e, extra_at(e.s, action.extra))
+        value["extra"] = _extra_value(e, action)
     if action.state == PENDING:
         value["wait"] = REASONS[action.reason].value
         if action.flags & NOMINATED:

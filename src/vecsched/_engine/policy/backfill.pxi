@@ -18,7 +18,7 @@ cdef void _update_bound(Core* s, int32_t queue) noexcept nogil:
     cdef QueueState* q = queue_at(s, queue)
     cdef int64_t* bound = q.backfill.bound
     cdef PlacementRequest request = PlacementRequest(
-        NULL, queue, HONOR_ALL, NONE, False, NULL, before_all(), s.clock.now_us, s.clock.now_us
+        NULL, queue, HONOR_ALL, NONE, False, NULL, before_all(), s.clock.now_us, s.clock.now_us, False
     )
     cdef const int64_t* amounts
     cdef int32_t cluster, axis
@@ -55,9 +55,9 @@ cdef int begin_backfill(Core* s, int32_t queue) except -1 nogil:
     cdef QueueState* q = queue_at(s, queue)
     cdef const Action* head = action_at(s, q.head.action)
     q.turn.phase = BACKFILLING
-    q.backfill.cursor = before_all() if q.backlog.by_estimate else queue_order(head)
+    q.backfill.cursor = queue_order(head) if q.backlog.estimate_kind == NO_ESTIMATE else before_all()
     q.backfill.cutoff = after_all() if q.config.backfill_depth else q.backfill.cursor
-    q.backfill.tried = q.backfill.next_in_class.size = 0
+    q.backfill.tried = q.backfill.next_in_class.used = 0
     _update_bound(s, queue)
     return _queue_next_of_class(s, q, head)
 
@@ -70,7 +70,7 @@ cdef inline bint is_cut_off(const Core* s, const Action* action) noexcept nogil:
 cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
     """Return the next action in candidate order that is within the bound, or NONE."""
     cdef BackfillSearch* search = &q.backfill
-    cdef int32_t tree = BY_ESTIMATE if q.backlog.by_estimate else IN_ORDER
+    cdef int32_t tree = IN_ORDER if q.backlog.estimate_kind == NO_ESTIMATE else BY_ESTIMATE
     cdef int32_t queued, next = NONE
     cdef OrderKey key = after_all()
     search.bound[ELIGIBILITY] = eligibility_limit(q)
@@ -79,7 +79,7 @@ cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
         next = class_at(s, class_id).actions.first
         key = candidate_order(s, action_at(s, next))
     while goes_before(first_in_order(&search.next_in_class), key):
-        queued = heap_pop(&search.next_in_class)
+        queued = pop_in_order(&search.next_in_class)
         class_id = action_at(s, queued).class_id
         if is_within(treap_node_at(s, class_at(s, class_id).treap_nodes[tree]).measures, search.bound):
             next, key = queued, candidate_order(s, action_at(s, queued))

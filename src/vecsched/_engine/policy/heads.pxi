@@ -52,7 +52,7 @@ cdef inline int consider_action(Core* s, int32_t action_id) except -1 nogil:
         classify(s, action_id)
     if class_at(s, action.class_id).inadmissible_reason != NO_REASON:
         return 0
-    if might_preempt(s, action.queue) and preempt_for(s, action_id, False):
+    if might_preempt(s, action) and preempt_for(s, action_id, False):
         return 0
     return _make_head(s, action_id)
 

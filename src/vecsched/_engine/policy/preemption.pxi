@@ -4,31 +4,37 @@
 # model. The place whose victims cost least wins. A nominee leaves its queue, so the actions behind it evict in the same
 # tick, and a guarantee comes back in one grace period.
 #
+# An action that finds no victims in other queues looks for some of lower priority in its own. It then honors other
+# queues' reservations, so that a priority gains nothing on another queue.
+#
 # Invariant: an action evicts at most once between outside events, so evictions stop when nothing arrives or finishes.
 
 cdef enum:
     _MAX_TRIED_BEHIND_HEAD = 1000  # actions of one queue, in one tick, for which no victims are found
 
 
-cdef bint might_preempt(Core* s, int32_t queue) noexcept nogil:
-    """Tell whether any action of a queue could have a right to evict. This is far cheaper than a search."""
+cdef bint might_preempt(Core* s, const Action* action) noexcept nogil:
+    """Tell whether an action, or any behind it, could have a right to evict. This is far cheaper than a search."""
+    cdef int32_t queue = action.queue
     if not (queue_at(s, queue).config.preempts and s.settings.gate == GATE_ENFORCE):
         return False
     # What is stopping may be kept for it, and its own work that is stopping will leave its guarantee free.
-    if s.timeline.stopping.first != NONE:
+    if s.timeline.stopping.first != NONE or may_outrank_own_work(s, action):
         return True
     cdef int64_t lowest = lowest_preemptible_priority(s)
     return lowest < queue_at(s, queue).config.priority or (lowest != NEVER and has_idle_guarantee(s, queue, IF_STARTED))
 
 
 cdef bint _is_possible_place(Core* s, const Preemptor* p, int32_t cluster, const int16_t* models) noexcept nogil:
-    """Tell whether the action would fit a cluster that was empty, with what its own queue has left of its quota."""
+    """Tell whether the action would fit a cluster that was empty, with the quota that evictions could leave it."""
     cdef int64_t quota[MAX_AXES]
+    cdef int64_t left
     cdef int32_t axis, queue = p.action.queue
     cdef const int64_t* whole = effective_quota(s, queue, quota)
     cdef FitView view = view_of(EMPTY, queue)
     for axis in range(s.axes.count):
-        quota[axis] = min(whole[axis], remaining_of(s, queue)[axis] + row_of(s, s.projection.leaving, queue)[axis])
+        left = remaining_of(s, queue)[axis] + row_of(s, s.projection.leaving, queue)[axis]
+        quota[axis] = whole[axis] if p.is_within_queue else min(whole[axis], left)
     return fits_with_models(s, p.demand, cluster, capacity_of(s, cluster), quota, &view, models)
 
 
@@ -133,7 +139,7 @@ cdef bint preempt_for(Core* s, int32_t action_id, bint is_behind_head) except -1
     cdef int64_t grace_us = 0
     cdef int32_t position = NONE
     cdef bint needs_no_victim = False
-    p.action, p.is_behind_head = action_at(s, action_id), is_behind_head
+    p.action, p.is_behind_head, p.is_within_queue = action_at(s, action_id), is_behind_head, False
     p.demand = demand_of(s, p.action)
     project_stopping(s, p.action.queue, NEVER)
     # 1. Nobody is evicted for an action that lacks only what is stopping. Where it lacks nothing, a reservation is in
@@ -149,9 +155,11 @@ cdef bint preempt_for(Core* s, int32_t action_id, bint is_behind_head) except -1
                 return True
     if needs_no_victim or has_evicted_since_event(s, p.action):
         return False
-    # 2. Find the victims.
+    # 2. Find the victims, in other queues or else in its own.
     if not _find_cheapest_place(s, &search, victims):
-        return False
+        p.is_within_queue = True
+        if not (may_outrank_own_work(s, p.action) and _find_cheapest_place(s, &search, victims)):
+            return False
     # 3. Stop them, and keep what they free for the action.
     for victim in (<Victim*>victims.data)[:victims.used]:
         evict(s, victim.action, action_id, victim.guarantor)
@@ -162,7 +170,7 @@ cdef bint preempt_for(Core* s, int32_t action_id, bint is_behind_head) except -1
     return True
 
 
-cdef int _pass_over(Core* s, const Action* action, Heap* next_in_class) except -1 nogil:
+cdef int _pass_over(Core* s, const Action* action, Slab* next_in_class) except -1 nogil:
     """Go past an action that was not nominated. Its equals do not try, unless it failed by having evicted already."""
     if not has_evicted_since_event(s, action):
         demand_at(s, action.demand).tried_in = s.reservations.reclaim_passes
@@ -185,19 +193,19 @@ cdef bint _may_any_pass_head(Core* s, int32_t queue) noexcept nogil:
 cdef int reclaim_behind_head(Core* s, int32_t queue) except -1 nogil:
     """Evict for the actions behind a queue's head, in order, where the policy would let them start ahead of it."""
     cdef QueueState* q = queue_at(s, queue)
-    cdef Heap* next_in_class = &q.backfill.next_in_class
+    cdef Slab* next_in_class = &q.backfill.next_in_class
     cdef const Action* action = action_at(s, q.head.action)
     cdef int32_t next, action_id, failures = 0
-    if not (might_preempt(s, queue) and _may_any_pass_head(s, queue)):
+    if not (might_preempt(s, action) and _may_any_pass_head(s, queue)):
         return 0
     s.reservations.reclaim_passes += 1
-    next_in_class.size = 0
+    next_in_class.used = 0
     _pass_over(s, action, next_in_class)
     while failures < _MAX_TRIED_BEHIND_HEAD:
         # 1. Take the next action in the queue's order.
         action_id = first_eligible(s, q, IN_ORDER, queue_order(action))
         if action_id == NONE or goes_before(first_in_order(next_in_class), queue_order(action_at(s, action_id))):
-            action_id = heap_pop(next_in_class) if next_in_class.size else NONE
+            action_id = pop_in_order(next_in_class) if next_in_class.used else NONE
         if action_id == NONE:
             break
         action = action_at(s, action_id)

@@ -8,10 +8,12 @@ cdef struct Preemptor:
     const Action* action
     const InternedDemand* demand
     bint is_behind_head  # so it must honor its own queue's reservations
+    bint is_within_queue  # its victims are of its own queue, so it must honor other queues' reservations
     Choice choice
     int64_t requested[MAX_AXES]
     AxisSet short_on_cluster  # in the cluster's totals, or because of what is not lent
     AxisSet short_anywhere  # those, and under the quota of any tenant
+    AxisSet short_of_quota  # its own queue's, or that of any tenant
     # The next three have an item for each tenant above its queue, from the nearest, and a last one for NONE. Each
     # applies to the victims for whose queue that tenant is the lowest that is above both.
     int32_t tenants[MAX_TENANT_DEPTH + 1]
@@ -61,7 +63,10 @@ cdef void find_shortages(Core* s, Preemptor* p, int32_t state) noexcept nogil:
         for axis in range(s.axes.count):
             if quota_lacking(s, p, p.tenants[level], axis, state) > 0:
                 add_axis(&p.short_under_tenant[level], axis)
-    p.short_anywhere = p.short_under_tenant[0]
+    p.short_anywhere = p.short_of_quota = p.short_under_tenant[0]
+    for axis in range(s.axes.count if p.is_within_queue else 0):
+        if quota_lacking(s, p, p.action.queue, axis, state) > 0:
+            add_axis(&p.short_of_quota, axis)
     add_axes(&p.short_anywhere, &p.short_on_cluster)
 
 
@@ -109,16 +114,28 @@ cdef inline bint has_lower_priority(const Core* s, const Action* victim, const P
     return queue_at(s, victim.queue).config.priority < queue_at(s, p.action.queue).config.priority
 
 
+cdef inline int32_t _lowest_above_both(const Core* s, const Preemptor* p, const Action* victim) noexcept nogil:
+    """Return the queue or tenant from which on no guarantee protects a victim from the action, or NONE."""
+    return victim.queue if p.is_within_queue else p.tenants[level_of(s, p, victim)]
+
+
+cdef inline void find_unprotected(const Core* s, const Preemptor* p, const Action* victim, AxisSet* out) noexcept nogil:
+    """Write what a victim borrows. Within its own queue, that is all that it holds."""
+    borrowed_axes(
+        s, demand_of(s, victim), models_of(victim), victim.queue, _lowest_above_both(s, p, victim), IN_FLIGHT, out
+    )
+
+
 cdef bint may_evict(
     const Core* s, const Preemptor* p, const Action* victim, const AxisSet* short_on_nodes
 ) noexcept nogil:
     """Tell whether a victim borrows something that the action is short of, and the action has a right to it."""
     cdef AxisSet borrowed
     cdef int32_t level = level_of(s, p, victim)
-    if not (has_lower_priority(s, victim, p) or is_entitled(p, level, short_on_nodes)):
+    if not (p.is_within_queue or has_lower_priority(s, victim, p) or is_entitled(p, level, short_on_nodes)):
         return False
-    borrowed_axes(s, demand_of(s, victim), models_of(victim), victim.queue, p.tenants[level], IN_FLIGHT, &borrowed)
-    if share_an_axis(&borrowed, &p.short_under_tenant[level]):
+    find_unprotected(s, p, victim, &borrowed)
+    if share_an_axis(&borrowed, &p.short_of_quota if p.is_within_queue else &p.short_under_tenant[level]):
         return True
     return victim.cluster == p.choice.cluster and (
         share_an_axis(&borrowed, &p.short_on_cluster) or share_an_axis(&borrowed, short_on_nodes)
@@ -127,7 +144,7 @@ cdef bint may_evict(
 
 cdef inline bint is_harmless(const Core* s, const Preemptor* p, const Action* victim) noexcept nogil:
     """Tell whether losing a victim leaves its queue, and its tenants, their guarantees."""
-    return not loss_breaks_guarantee(s, victim, p.tenants[level_of(s, p, victim)])
+    return not loss_breaks_guarantee(s, victim, _lowest_above_both(s, p, victim))
 
 
 cdef int32_t guarantor_against(
@@ -135,6 +152,8 @@ cdef int32_t guarantor_against(
 ) noexcept nogil:
     """Return the queue or the lowest tenant whose guarantee entitles the action to evict a victim, or NONE."""
     cdef int32_t level
+    if p.is_within_queue:
+        return NONE
     for level in range(level_of(s, p, victim) + 1):
         if is_entitled(p, level, short_on_nodes):
             return p.tenants[level - 1] if level else p.action.queue
@@ -168,6 +187,9 @@ cdef bint _lower_to_own_spares(
 
 cdef inline PlacementRequest delayed_request(const Core* s, const Preemptor* p, int64_t grace_us) noexcept nogil:
     cdef PlacementRequest request = request_for(s, p.action, HONOR_OWN if p.is_behind_head else HONOR_NONE)
+    if p.is_within_queue:
+        set_honor(&request, request.honor | HONOR_OTHERS | AFTER_EVICTIONS)
+        request.models = &p.choice.models[0]
     request.end_us = later_by(grace_us, request.end_us)
     request.predicted_end_us = later_by(grace_us, request.predicted_end_us)
     return request
@@ -184,4 +206,6 @@ cdef bint fits_after_evictions(Core* s, Preemptor* p, int64_t grace_us) noexcept
     memcpy(quota, s.projection.quota_remaining, s.axes.count * sizeof(int64_t))
     if request.honor and not _lower_to_own_spares(s, &request, p.choice.cluster, available, quota):
         return False
+    if request.honor & HONOR_OTHERS:
+        lower_to_others_spares(s, &request, p.choice.cluster, available, quota)
     return fits_with_models(s, p.demand, p.choice.cluster, available, quota, &view, p.choice.models)

@@ -214,7 +214,7 @@ cdef int _set_backfill_window(Core* s, int32_t queue, Head* head, int32_t cluste
         state.first_shadow_us = until_us
     # Predictions can be wrong. Once they have made the head late, only `max_runtime` is trusted.
     head.window = BackfillWindow(
-        until_us, q.config.policy.uses_predictions and s.clock.now_us <= state.first_shadow_us
+        until_us, q.config.policy.uses_predictions and s.clock.now_us <= state.first_shadow_us, queue
     )
     return 0
 

@@ -39,7 +39,7 @@ cdef inline bint _is_younger(const Victim* a, const Victim* b) noexcept nogil:
 
 
 cdef int _by_preference(const void* first, const void* second) noexcept nogil:
-    """Order victims by their queue's priority, lowest first, and then youngest first."""
+    """Order victims by priority, lowest first, and then youngest first."""
     cdef const Victim* a = <const Victim*>first
     cdef const Victim* b = <const Victim*>second
     if a.priority != b.priority:
@@ -105,6 +105,29 @@ cdef int _rank_on_nodes(Core* s, const Slab* nodes, Slab* ranked) except -1 nogi
     return 0
 
 
+cdef int _rank_in_own_queue(Core* s, const Preemptor* p, Slab* ranked) except -1 nogil:
+    """Sort the preemptible actions of the action's own queue that have a lower priority, and could help it."""
+    cdef QueueCounts* counts = &queue_at(s, p.action.queue).counts
+    cdef const Action* action
+    cdef int32_t cluster, action_id
+    s.reservations.ranked_victims.tick = ranked.used = 0
+    counts.lowest_victim_priority = NEVER  # this pass makes it exact
+    for cluster in range(s.tables.clusters.used):
+        action_id = cluster_at(s, cluster).preemptible.last
+        while action_id != NONE:
+            action = action_at(s, action_id)
+            if action.queue == p.action.queue:
+                note_victim_priority(s, action)
+                if action.priority < p.action.priority and (
+                    cluster == p.choice.cluster or has_any_axis(&p.short_of_quota)
+                ):
+                    _add_victim(s, action_id, ranked)
+                    (<Victim*>ranked.data)[ranked.used - 1].priority = action.priority
+            action_id = action.previous
+    _sort(ranked)
+    return 0
+
+
 cdef inline bint _lacks_only_nodes(const Core* s, const Preemptor* p) noexcept nogil:
     """Tell whether victims are of use only on the action's own nodes, and there are too many to try them all."""
     cdef const ClusterState* c = cluster_at(s, p.choice.cluster)
@@ -123,10 +146,12 @@ cdef int32_t list_victims(Core* s, const Preemptor* p) except -1 nogil:
     cdef Slab* ranked = &s.scratch.ranked_victims
     cdef Slab* nodes = &s.scratch.hopeful_nodes
     cdef int32_t i, count = 0, queue = p.action.queue, priority = queue_at(s, queue).config.priority
-    cdef bint only_lower_priority = not could_be_entitled(s, p)
+    cdef bint only_lower_priority = not (p.is_within_queue or could_be_entitled(s, p))
     if only_lower_priority and lowest_preemptible_priority(s) >= priority:
         return 0
-    if _lacks_only_nodes(s, p):
+    if p.is_within_queue:
+        _rank_in_own_queue(s, p, ranked)
+    elif _lacks_only_nodes(s, p):
         list_hopeful_nodes(s, p, only_lower_priority, nodes)
         _rank_on_nodes(s, nodes, ranked)
     else:
@@ -137,7 +162,7 @@ cdef int32_t list_victims(Core* s, const Preemptor* p) except -1 nogil:
     for i in range(ranked.used):
         if only_lower_priority and victim[i].priority >= priority:
             break
-        if victim[i].queue != queue and action_at(s, victim[i].action).state != STOPPING:
+        if (victim[i].queue == queue) == p.is_within_queue and action_at(s, victim[i].action).state != STOPPING:
             if i == 0 or victim[i].action != victim[i - 1].action:
                 victim_at(s, count)[0] = victim[i]
                 count += 1
@@ -147,14 +172,9 @@ cdef int32_t list_victims(Core* s, const Preemptor* p) except -1 nogil:
 cdef int32_t keep_evictable(Core* s, const Preemptor* p, int32_t count) noexcept nogil:
     """Drop the candidates that the action could not evict whatever it lacked on its nodes, and return the new count."""
     cdef AxisSet borrowed
-    cdef const Action* victim
     cdef int32_t i, axis, kept = 0
     for i in range(count):
-        victim = action_of_victim(s, i)
-        borrowed_axes(
-            s, demand_of(s, victim), models_of(victim), victim.queue, p.tenants[level_of(s, p, victim)], IN_FLIGHT,
-            &borrowed,
-        )
+        find_unprotected(s, p, action_of_victim(s, i), &borrowed)
         for axis in range(s.axes.count):
             if p.requested[axis] and has_axis(&borrowed, axis):
                 victim_at(s, kept)[0] = victim_at(s, i)[0]
@@ -259,7 +279,7 @@ cdef void add_victims_back(
             for i in range(plan.request_count):
                 if plan.requests[i].axis == held.axis:
                     amounts[i] += assignment_at(s, entry.assignment).pods * held.amount
-    if p.is_behind_head and node_at(s, node_id).last_reservation != NONE:
+    if (p.is_behind_head or p.is_within_queue) and node_at(s, node_id).last_reservation != NONE:
         request = delayed_request(s, p, 0)
         lower_to_node_spares(s, &request, node_id, plan, amounts)
 

@@ -87,7 +87,7 @@ cdef bint _frees_a_needed_node(const Core* s, const Action* action) noexcept nog
 
 
 cdef bint _frees_a_needed_total(const Core* s, const Preemptor* p, const Action* victim) noexcept nogil:
-    """Tell whether a victim holds what the cluster or a tenant still lacks. With NULL, tell whether any is lacking."""
+    """Tell whether a victim holds what the cluster or a quota still lacks. With NULL, tell whether any is lacking."""
     cdef const int64_t* available = projected_on(s, p.choice.cluster)
     cdef int32_t axis, level
     for axis in range(s.axes.count):
@@ -96,6 +96,8 @@ cdef bint _frees_a_needed_total(const Core* s, const Preemptor* p, const Action*
         if p.requested[axis] > available[axis] and not s.axes.is_cap[axis]:
             if victim == NULL or victim.cluster == p.choice.cluster:
                 return True
+        if p.is_within_queue and quota_lacking(s, p, p.action.queue, axis, FUTURE) > 0:
+            return True
         for level in range(level_of(s, p, victim) if victim else 0, p.level_count - 1):
             if quota_lacking(s, p, p.tenants[level], axis, FUTURE) > 0:
                 return True
@@ -184,7 +186,7 @@ cdef void _reprieve(Core* s, VictimSearch* search, bint harmful) noexcept nogil:
     for i in range(search.count - 1, -1, -1):
         if victim_at(s, i).is_chosen and victim_at(s, i).is_harmful == harmful:
             spare_victim(s, i)
-            if not fits_after_evictions(s, p, longest_grace(s) if p.is_behind_head else 0):
+            if not fits_after_evictions(s, p, longest_grace(s) if p.is_behind_head or p.is_within_queue else 0):
                 choose_victim(s, i)
 
 

@@ -22,11 +22,13 @@ cdef bint _uses_quota_of(const Core* s, const WarmPool* pool, int32_t queue) noe
 cdef int32_t pool_drains_for(const Core* s, const Action* action, const WarmPool* pool) noexcept nogil:
     """Return the queue whose overdue head keeps an action out of a pool, its own before any other, or NONE."""
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
+    cdef const Action* head
     cdef int32_t holder, found = NONE
     for holder in ints(&s.reservations.overdue_queues)[:s.reservations.overdue_queues.used]:
         if not honors_first_head(s, &request, holder):
             continue
-        if action.seq < action_at(s, queue_at(s, holder).head.action).seq:
+        head = action_at(s, queue_at(s, holder).head.action)
+        if is_ahead_of(action, head) if holder == action.queue else age_of(s, action) < age_of(s, head):
             continue
         if holder == action.queue:
             return holder

@@ -1,6 +1,10 @@
 # What is counted for each queue, tenant and cluster. A name must be of one that exists.
 
 
+cdef inline int64_t pending_in(const QueueState* q) noexcept:
+    return q.backlog.size + q.counts.held + q.counts.dependent + q.counts.not_before
+
+
 def engine_counters(Engine e):
     """Return the ticks so far, and the submits that named no queue that exists."""
     enter(e)
@@ -16,7 +20,7 @@ def queue_facts(Engine e, str name):
         "cancelled": q.stats.cancelled, "timed_out": q.stats.timed_out, "preempted": q.stats.preempted,
     }
     in_flight = q.counts.charges - q.counts.releases
-    return QueueFacts(q.backlog.size, in_flight, q.counts.runs, q.counts.refcount, q.config.draining, counters)
+    return QueueFacts(pending_in(q), in_flight, q.counts.runs, q.counts.refcount, q.config.draining, counters)
 
 
 def cluster_facts(Engine e, str name):
@@ -93,7 +97,7 @@ cdef int _count_waits(Core* s, int32_t root, int64_t* counts, int32_t* classes_l
 
 
 def waiting_by_reason(Engine e, str name, int32_t max_classes):
-    """Count a queue's pending actions by why they wait, over its oldest `max_classes` equivalence classes."""
+    """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes."""
     cdef int64_t counts[REASON_COUNT]
     memset(counts, 0, sizeof(counts))
     prepare(e)
@@ -109,6 +113,9 @@ def waiting_by_reason(Engine e, str name, int32_t max_classes):
         charge_nominations(e.s, -1)
     if max_classes > 0 and backlog.fresh.first == NONE and e.s.pending.returning.first == NONE:
         counts[<int>BACKOFF] += backlog.size - sum(counts)  # no other action can be outside every class
+    cdef const QueueCounts* deferred = &queue_at(e.s, queue).counts
+    counts[<int>HELD], counts[<int>DEPENDENCY] = deferred.held, deferred.dependent
+    counts[<int>NOT_BEFORE] = deferred.not_before
     return {reason: counts[code] for code, reason in REASONS.items() if counts[code]}
 
 
@@ -132,9 +139,9 @@ def pending_for_cluster(Engine e, str name):
     e.demands.sync()
     cdef int32_t queue, cluster = e.fleet.cluster_ids[name]
     cdef int64_t pending = 0
-    for queue in ints(&e.s.pending.active_queues)[:e.s.pending.active_queues.used]:
-        if routes_to(e.s, queue, cluster):
-            pending += queue_at(e.s, queue).backlog.size
+    for queue in e.fleet.queue_ids.values():
+        if pending_in(queue_at(e.s, queue)) and routes_to(e.s, queue, cluster):
+            pending += pending_in(queue_at(e.s, queue))
     return pending
 
 

@@ -122,5 +122,7 @@ class WaitFacts:
         None  # the queue whose idle guarantee it would need, or a bool if none is known
     )
     pool: PoolFacts | None = None
+    prerequisites: list[str] = attrs.Factory(list)  # the first few that have not succeeded
+    unmet_dependencies: int = 0  # or 0 if one has failed
     evicts: Eviction | None = None  # one of the evictions that it waits for
     evicted: Eviction | None = None  # what ended its last attempt

@@ -47,6 +47,7 @@ def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> W
             f"{_right(evicted)}"
         )
     blocker = facts.blocker.action if facts.reason and facts.blocker else None
+    blocker = facts.prerequisites[0] if facts.prerequisites else blocker
     return Wait(reason, message, blocker, facts.since, facts.start)
 
 
@@ -268,6 +269,22 @@ def _backoff(facts: WaitFacts, layout: Layout) -> str:
     return f"attempt {facts.attempt} may start in {_until(facts, facts.start)}, after its backoff"
 
 
+def _dependency(facts: WaitFacts, layout: Layout) -> str:
+    names = facts.prerequisites
+    if not facts.unmet_dependencies:
+        return f"{names[0] if names else 'an action that it waits for'} did not succeed, so the next tick cancels it"
+    more = facts.unmet_dependencies - len(names)
+    return f"waits for {_joined([*names, f'{more:,} more'] if more else names)} to succeed"
+
+
+def _not_before(facts: WaitFacts, layout: Layout) -> str:
+    return f"may not start for another {_until(facts, facts.start)} (not_before)"
+
+
+def _held(facts: WaitFacts, layout: Layout) -> str:
+    return "it is held; release it to let it start"
+
+
 def _environment_full(facts: WaitFacts, layout: Layout) -> str:
     pool = facts.pool
     assert pool is not None
@@ -364,6 +381,9 @@ _MESSAGES: Final[dict[Reason, Callable[[WaitFacts, Layout], str]]] = {
     Reason.BACKOFF: _backoff,
     Reason.FRAGMENTED: _fragmented,
     Reason.PREEMPTING: _preempting,
+    Reason.DEPENDENCY: _dependency,
+    Reason.NOT_BEFORE: _not_before,
+    Reason.HELD: _held,
 }
 
 

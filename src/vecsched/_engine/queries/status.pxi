@@ -3,7 +3,7 @@
 
 cdef object _status_of(Engine e, int32_t action_id):
     cdef const Action* action = action_at(e.s, action_id)
-    cause = CAUSES[action.cause] if action.state in (FAILED, TIMED_OUT) else None
+    cause = CAUSES[action.cause] if action.state in (FAILED, TIMED_OUT) or action.cause == BY_DEPENDENCY else None
     return Status(
         action=e.actions.get(action_id, ID), state=STATES[action.state], attempt=action.attempt,
         queue=e.fleet.names.queues[action.queue],
@@ -12,6 +12,7 @@ cdef object _status_of(Engine e, int32_t action_id):
         submitted_at=to_seconds(action.submitted_us), placed_at=to_seconds(action.placed_us),
         started_at=to_seconds(action.started_us), ended_at=to_seconds(action.ended_us),
         reason=e.actions.end_reasons.get(action_id, cause), data=e.actions.get(action_id, DATA),
+        priority=action.priority, held=is_unfinished(action) and action.flags & ON_HOLD != 0,
     )
 
 

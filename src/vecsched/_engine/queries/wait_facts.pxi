@@ -2,6 +2,7 @@
 
 cdef enum:
     _CLUSTERS_COMPARED = 100  # for an infeasible action
+    _PREREQUISITES_NAMED = 3
 
 
 cdef list _stopping_on(Engine e, int32_t cluster):
@@ -114,7 +115,7 @@ cdef object _blocker_of(Engine e, const Action* action, const Why* why):
         return Blocker(action=id, queue=queue, demand=demand)
     return Blocker(
         action=id, queue=queue, demand=demand, shadow_time=to_seconds(head.window.until_us),
-        by_prediction=head.window.by_prediction,
+        by_prediction=head.window.by_prediction and (is_own or not request.is_self_predicted),
         tenant=_reserved_tenant(e, &request, why.blocker) if shares_quota else None,
         short_of_quota=head.short_of_quota, past_depth=is_own and head.mode == BACKFILL and is_cut_off(e.s, action),
         last_run_place=is_own and takes_heads_place(e.s, action),
@@ -166,14 +167,30 @@ cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, fa
     return 0
 
 
-cdef object _facts_of(Engine e, const Action* action, int32_t extra_honor):
+cdef int _add_prerequisites(Engine e, const Action* action, facts) except -1:
+    """Add the first actions that another still waits for, or if one has failed, that one unless it is forgotten."""
+    cdef bint has_failed = action.flags & DEPENDENCY_FAILED
+    cdef const Action* other
+    cdef int32_t other_id
+    facts.unmet_dependencies = 0 if has_failed else extra_at(e.s, action.extra).unmet_dependencies
+    for id in e.actions.options_of(id_of(e.s, action)).after:
+        other_id = e.actions.find(id)
+        other = NULL if other_id == NONE else action_at(e.s, other_id)
+        if other and other.seq < action.seq and other.state != SUCCEEDED and has_ended(other) == has_failed:
+            facts.prerequisites.append(id)
+            if len(facts.prerequisites) == _PREREQUISITES_NAMED:
+                break
+    return 0
+
+
+cdef object _facts_of(Engine e, const Action* action, bint is_submitted):
     cdef Core* s = e.s
     cdef Why why
     drop_expired_nominations(s)
     charge_nominations(s, 1)
     try:
-        start = to_seconds(estimate_start(s, action, extra_honor))
-        why_waits(s, action, extra_honor, &why)
+        start = to_seconds(estimate_start(s, action, is_submitted))
+        why_waits(s, action, HONOR_NONE if is_submitted else HONOR_IN_ORDER, &why)
     finally:
         charge_nominations(s, -1)
     cdef DemandStorage storage = e.demands.storage[action.demand]
@@ -186,7 +203,9 @@ cdef object _facts_of(Engine e, const Action* action, int32_t extra_honor):
         max_runtime=to_seconds(action.max_runtime_us), predicted=to_seconds(action.predicted_us),
         named_clusters=storage.clusters,
     )
-    if why.reason in (NO_REASON, BACKOFF, RUN_CONCURRENCY, PER_RUN_CONCURRENCY):
+    if why.reason == DEPENDENCY:
+        _add_prerequisites(e, action, facts)
+    if action.flags & DEFERRED or why.reason in (NO_REASON, BACKOFF, RUN_CONCURRENCY, PER_RUN_CONCURRENCY):
         return facts
     if why.blocker != NONE:
         facts.blocker = _blocker_of(e, action, &why)
@@ -207,30 +226,30 @@ def facts_of_action(Engine e, id):
     cdef const Action* action = action_at(e.s, e.actions.require(id))
     if action.state != PENDING:
         return None
-    facts = _facts_of(e, action, HONOR_NONE)
+    facts = _facts_of(e, action, True)
     facts.evicted = e.actions.eviction_of(id_of(e.s, action), action.attempt - 1)
-    if (action.seq >= e.s.tick.seen_seq or action.flags & UNSEEN) and not action.flags & IN_BACKOFF:
+    if (action.seq >= e.s.tick.seen_seq or action.flags & UNSEEN) and not action.flags & (IN_BACKOFF | DEFERRED):
         facts.reason = None
     return facts
 
 
-def facts_of_demand(Engine e, demand, queue, max_runtime):
+def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_runtime):
     """Return the facts of the wait that an action would have if it were submitted now."""
     cdef Action action
     cdef str queue_name = key_from(queue, "queue")
-    cdef SubmitOptions options = None
+    cdef SubmitOptions options = SubmitOptions()
+    options.priority = priority_from(priority)
+    options.expected_runtime_us = duration_from(expected_runtime, "expected_runtime")
     if isinstance(demand, Workload):
         max_runtime = demand.max_runtime if max_runtime is None else max_runtime
-        options = with_workload(None, demand)
+        options = with_workload(options, demand)
     demand = demand_from(demand)
-    action.max_runtime_us = action.predicted_us = action.expected_us = duration_from(max_runtime, "max_runtime")
+    cdef int64_t max_runtime_us = duration_from(max_runtime, "max_runtime")
     prepare(e)
-    init_action(e.s, &action, 0)
-    action.demand = e.demands.intern(demand, options)
-    if options is not None and options.task is not None:
-        e.history.predict(&action, options.task, demand)
-    action.queue, action.run = accepting_queue(e, queue_name, None, NULL), NONE
-    return _facts_of(e, &action, HONOR_IN_ORDER)
+    cdef int32_t demand_id = e.demands.intern(demand, options), queue_id = accepting_queue(e, queue_name, None, NULL)
+    draft_action(e, &action, queue_id, "", demand, None, max_runtime_us, options, None)
+    action.demand, action.queue, action.run = demand_id, queue_id, NONE
+    return _facts_of(e, &action, False)
 
 
 def match_pod_sets(Engine e, demand, str cluster):

@@ -9,8 +9,8 @@ from vecsched._engine.state.queues cimport (
     ClusterList, Head, LendingGroup, NodeReservation, Nomination, QueueState, QuotaNode, SharedReservation,
 )
 from vecsched._engine.state.work cimport (
-    Action, ActionExtra, InternedDemand, InternedEnvironment, PendingClass, PodAssignment, ReplicaGrant, RunInQueue,
-    TreapNode, WarmPool,
+    Action, ActionExtra, Dependency, IndexEntry, InternedDemand, InternedEnvironment, PendingClass, PodAssignment,
+    ReplicaGrant, RunInQueue, TreapNode, WarmPool,
 )
 
 
@@ -36,6 +36,14 @@ cdef inline PendingClass* class_at(const Core* s, int32_t index) noexcept nogil:
 
 cdef inline TreapNode* treap_node_at(const Core* s, int32_t index) noexcept nogil:
     return <TreapNode*>s.tables.treap_nodes.data + index
+
+
+cdef inline IndexEntry* index_entry_at(const Core* s, int32_t index) noexcept nogil:
+    return <IndexEntry*>s.tables.index_entries.data + index
+
+
+cdef inline Dependency* dependency_at(const Core* s, int32_t index) noexcept nogil:
+    return <Dependency*>s.tables.dependencies.data + index
 
 
 cdef inline PodAssignment* assignment_at(const Core* s, int32_t index) noexcept nogil:

@@ -6,7 +6,8 @@ from vecsched._engine.containers.basics cimport NEVER, NO_TIME, NONE
 from vecsched._engine.containers.slab cimport slab_alloc
 from vecsched._engine.state.access cimport action_at, demand_at, extra_at, queue_at
 from vecsched._engine.state.constants cimport (
-    ASSIGNED, CANCELLED, FAILED, KEEPS_RUN, KEPT_RUN, PENDING, RUNNING, STOPPING, SUCCEEDED, TIMED_OUT,
+    ASSIGNED, CANCELLED, FAILED, KEEPS_RUN, KEPT_RUN, NO_ESTIMATE, PENDING, RANK_IS_DEADLINE, RUNNING, STOPPING,
+    SUCCEEDED, TIMED_OUT, TYPICAL_RUNTIME,
 )
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.work cimport Action, ActionExtra, ActionList, HeadState, InternedDemand, OrderKey
@@ -60,26 +61,48 @@ cdef inline ActionExtra* ensure_extra(Core* s, Action* action) except NULL nogil
             nomination=NONE, evicted_for=NONE, guarantor=NONE, evicted_in_round=NONE,
             parent_seq=NONE, placed_tick=NONE, stop_order=0, backoff_us=0, backoff_cap_us=0, backoff_factor=1,
             deadline_us=NEVER, max_queued_us=NEVER, since_us=action.submitted_us, ready_us=action.submitted_us,
-            as_head=HeadState(NO_TIME, NO_TIME, NONE),
+            as_head=HeadState(NO_TIME, NO_TIME, NONE), last_dependent=NONE, unmet_dependencies=0,
+            not_before_us=NO_TIME, deferred_us=0, age=action.seq,
         )
     return extra_at(s, action.extra)
 
 
 cdef inline bint goes_before(OrderKey a, OrderKey b) noexcept nogil:
-    return (a.rank < b.rank) | ((a.rank == b.rank) & (a.seq < b.seq))
+    if a.priority != b.priority:
+        return a.priority > b.priority
+    if a.estimate_us != b.estimate_us:
+        return a.estimate_us < b.estimate_us
+    return (a.rank_us < b.rank_us) | ((a.rank_us == b.rank_us) & (a.seq < b.seq))
 
 
 cdef inline OrderKey before_all() noexcept nogil:
-    return OrderKey(NO_TIME, NO_TIME)
+    return OrderKey(NEVER, 0, 0, 0)
 
 
 cdef inline OrderKey after_all() noexcept nogil:
-    return OrderKey(NEVER, NEVER)
+    return OrderKey(NO_TIME, 0, 0, 0)
 
 
 cdef inline OrderKey queue_order(const Action* action) noexcept nogil:
-    """Return an action's place in its queue, which is the order of submission."""
-    return OrderKey(0, action.seq)
+    """Return an action's place in its queue."""
+    return OrderKey(action.priority, 0, action.rank_us, action.seq)
+
+
+cdef inline int64_t age_of(const Core* s, const Action* action) noexcept nogil:
+    """Return an action's place among those of all queues, the oldest lowest. Its submitter cannot lower this."""
+    return action.seq if action.extra == NONE else extra_at(s, action.extra).age
+
+
+cdef inline int64_t take_seq(Core* s) noexcept nogil:
+    s.clock.next_seq += 1
+    return s.clock.next_seq - 1
+
+
+cdef inline int64_t rank_after_deferral(const Core* s, const Action* action, int64_t rank_us) noexcept nogil:
+    """Move a rank on by the time for which the action was deferred at first, unless the rank is a deadline."""
+    if action.extra == NONE or action.flags & RANK_IS_DEADLINE:
+        return rank_us
+    return min(rank_us, NEVER - extra_at(s, action.extra).deferred_us) + extra_at(s, action.extra).deferred_us
 
 
 cdef inline bint is_ahead_of(const Action* action, const Action* other) noexcept nogil:
@@ -88,15 +111,18 @@ cdef inline bint is_ahead_of(const Action* action, const Action* other) noexcept
 
 cdef inline int64_t estimate_of(const Core* s, const Action* action) noexcept nogil:
     """Return the runtime by which backfill candidates are sorted, or 0 if the queue does not sort them."""
-    if not queue_at(s, action.queue).backlog.by_estimate:
+    cdef int32_t kind = queue_at(s, action.queue).backlog.estimate_kind
+    if kind == NO_ESTIMATE:
         return 0
     # An environment's replicas outlive the action that brings them.
-    return action.predicted_us if demand_of(s, action).environment == NONE else NEVER
+    if demand_of(s, action).environment != NONE:
+        return NEVER
+    return action.typical_us if kind == TYPICAL_RUNTIME else action.predicted_us
 
 
 cdef inline OrderKey candidate_order(const Core* s, const Action* action) noexcept nogil:
     """Return an action's place among its queue's backfill candidates."""
-    return OrderKey(estimate_of(s, action), action.seq)
+    return OrderKey(action.priority, estimate_of(s, action), action.rank_us, action.seq)
 
 
 cdef inline void list_insert(Core* s, ActionList* actions, int32_t after, int32_t action_id) noexcept nogil:

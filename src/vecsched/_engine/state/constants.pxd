@@ -73,6 +73,9 @@ cdef enum WaitReason:
     BACKOFF
     PREEMPTING
     DEADLOCK
+    DEPENDENCY
+    NOT_BEFORE
+    HELD
     REASON_COUNT
     NO_REASON = 255
 
@@ -85,6 +88,7 @@ cdef enum Cause:
     BY_CANCEL
     BY_MAX_QUEUED_TIME
     BY_INFEASIBLE
+    BY_DEPENDENCY
 
 cdef enum GateMode:
     GATE_ENFORCE
@@ -96,6 +100,19 @@ cdef enum HeadMode:
     STRICT  # they may use only clusters that the head cannot
     GREEDY  # they start if they fit, and the head reserves nothing
     BACKFILL  # they start if that does not delay the head
+
+# How a queue ranks its actions.
+cdef enum QueueOrder:
+    OLDEST_FIRST
+    SHORTEST_FIRST
+    BY_DEADLINES
+    BY_PLUGIN
+
+# The runtime by which a queue's backfill candidates are sorted.
+cdef enum EstimateKind:
+    NO_ESTIMATE = 0
+    PREDICTED_RUNTIME
+    TYPICAL_RUNTIME
 
 # How far a pass over the queues has come with the ordinary lane of one.
 cdef enum Phase:
@@ -141,6 +158,12 @@ cdef enum ActionFlag:
     GREW_POOL = 128
     DIRTY = 256  # its index is in `DirtyMarks.actions`, even if the item has been reused since
     NOMINATED = 512  # room is being freed for it, and it has a `Nomination`
+    DEFERRED = 1024  # it is pending, but not eligible
+    ON_HOLD = 2048
+    NEVER_ELIGIBLE = 4096  # it has been deferred ever since it was submitted
+    DEPENDENCY_FAILED = 8192  # the next tick cancels it
+    SELF_PREDICTED = 16384  # its prediction is the caller's `expected_runtime`
+    RANK_IS_DEADLINE = 32768  # so its rank does not move while it is deferred
 
 cdef enum:
     KEPT_RUN = -2  # stands in for the run of an action that has the flag KEEPS_RUN
@@ -149,7 +172,7 @@ cdef enum:
 # A queue's treaps of equivalence classes.
 cdef enum:
     IN_ORDER  # every class, in the queue's order
-    BY_ESTIMATE  # every class, shortest first, if the queue uses predictions
+    BY_ESTIMATE  # every class, shortest first, if the queue sorts its backfill candidates
     WARM  # the classes that belong to an environment
     TREE_COUNT
 
@@ -185,6 +208,7 @@ cdef enum Honor:
     HONOR_ALL = HONOR_OWN | HONOR_OTHERS
     HONOR_IN_ORDER = 4  # but not those of queues that a tick would serve later; for questions between ticks
     AS_LATER_HEAD = 8  # a strict head of its own queue leaves it a spare, and does not close the cluster
+    AFTER_EVICTIONS = 16  # against a guarantee, what has ended in the projection is not counted
 
 # The bits that `Catalog.match` gives a node group for a pod set.
 cdef enum GroupMatch:

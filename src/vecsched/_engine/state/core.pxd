@@ -12,6 +12,7 @@ from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.containers.tournament cimport LoserTree
 from vecsched._engine.state.clusters cimport Scorer
 from vecsched._engine.state.constants cimport MAX_AXES, PREDICATE_COUNT
+from vecsched._engine.state.forecast cimport Forecast
 from vecsched._engine.state.node_views cimport FitCaches, Lending, NodeLog
 from vecsched._engine.state.queues cimport Borrowers, RankedVictims
 from vecsched._engine.state.work cimport ActionList, InternedDemand
@@ -56,7 +57,7 @@ cdef struct DemandAlias:
 
 # The items themselves. Any layer may allocate from these slabs.
 cdef struct Tables:
-    Slab actions, extras, demands, aliases, runs, classes, treap_nodes, assignments
+    Slab actions, extras, demands, aliases, runs, classes, treap_nodes, index_entries, assignments, dependencies
     Slab queues, quotas, lending_groups, histograms
     Slab clusters, workers, nodes, node_indexes
     Slab environments, pools, grants
@@ -104,6 +105,7 @@ cdef struct Timeline:
     int64_t ended_count
     int64_t next_ended_seq, last_stop_order, last_pool_order
     int64_t parents  # in flight
+    int64_t changes  # grows with each outside event, and each return to a queue
     int64_t eviction_round  # an action evicts at most once in each
     bint round_has_evictions  # so the next outside event begins another
     int64_t lowest_preemptible_priority  # NO_TIME if it must be worked out again
@@ -218,12 +220,14 @@ cdef struct Scratch:
     Slab ruled_out_nodes  # on which a search for victims has failed
     Slab lending_pods  # the pod assignments that are being checked against what is not lent
     Heap nodes_by_amount, guarantee_remainders
-    Heap actions_to_classify, actions_to_fail
+    Slab actions_to_classify, forecast_order  # heaps of `OrderedAction`
+    Slab forecast_actions
+    Heap actions_to_fail
     int64_t* node_needed  # a matrix of what a planned action needs of each node; zero between uses
 
 
 cdef enum:
-    MAX_BUFFERS = 100
+    MAX_BUFFERS = 128
 
 
 # The slabs and heaps of all sections, so that they can be freed without being listed a second time.
@@ -234,7 +238,7 @@ cdef struct Buffers:
 
 
 cdef struct Core:
-    Clock clock  # owner: api
+    Clock clock  # owner: any
     Settings settings  # owner: api
     Tables tables  # owner: any
     Ledger ledger  # owner: accounting
@@ -251,5 +255,6 @@ cdef struct Core:
     FitCaches caches  # owner: fit
     Axes axes  # owner: api
     Projection projection  # owner: lookahead
+    Forecast forecast  # owner: explain
     Scratch scratch  # owner: any
     Buffers buffers  # owner: state

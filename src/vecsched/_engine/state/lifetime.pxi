@@ -24,6 +24,8 @@ cdef int _open_tables(Core* s) except -1:
     _open_slab(s, &s.tables.runs, sizeof(RunInQueue))
     _open_slab(s, &s.tables.classes, sizeof(PendingClass))
     _open_slab(s, &s.tables.treap_nodes, sizeof(TreapNode))
+    _open_slab(s, &s.tables.index_entries, sizeof(IndexEntry))
+    _open_slab(s, &s.tables.dependencies, sizeof(Dependency))
     _open_slab(s, &s.tables.assignments, sizeof(PodAssignment))
     _open_slab(s, &s.tables.queues, sizeof(QueueState))
     _open_slab(s, &s.tables.quotas, sizeof(QuotaNode))
@@ -76,8 +78,20 @@ cdef int _open_scratch(Core* s) except -1:
     _open_heap(s, &s.scratch.guarantee_remainders)
     _open_slab(s, &s.scratch.victims_on_nodes, sizeof(VictimOnNode))
     _open_slab(s, &s.scratch.best_victims, sizeof(Victim))
-    _open_heap(s, &s.scratch.actions_to_classify)
+    _open_slab(s, &s.scratch.actions_to_classify, sizeof(OrderedAction))
+    _open_slab(s, &s.scratch.forecast_order, sizeof(OrderedAction))
+    _open_slab(s, &s.scratch.forecast_actions, sizeof(int32_t))
     return _open_heap(s, &s.scratch.actions_to_fail)
+
+
+cdef int _open_forecast(Core* s) except -1:
+    _open_slab(s, &s.forecast.work, sizeof(ForecastWork))
+    _open_slab(s, &s.forecast.models, sizeof(int16_t))
+    _open_slab(s, &s.forecast.demands, sizeof(ForecastDemand))
+    _open_slab(s, &s.forecast.candidates, sizeof(int32_t))
+    _open_slab(s, &s.forecast.assumed_ended, sizeof(Entry))
+    _open_heap(s, &s.forecast.ends)
+    return _open_heap(s, &s.forecast.assumed_ends)
 
 
 cdef int open_core(Core* s) except -1:
@@ -85,6 +99,7 @@ cdef int open_core(Core* s) except -1:
     _open_tables(s)
     _open_timeline(s)
     _open_scratch(s)
+    _open_forecast(s)
     s.clock.now_us = NO_TIME
 
     _open_slab(s, &s.pending.active_queues, sizeof(int32_t))
@@ -197,7 +212,8 @@ cdef int size_buffers_for_search(Core* s, int64_t assignment_count, int64_t coun
 cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept:
     """Free what a queue or a tenant owns, except its later heads, to which reservations may still point."""
     free(quota.entrants.entries)
-    free(q.backfill.next_in_class.entries)
+    slab_close(&q.backfill.next_in_class)
+    slab_close(&q.estimates.starts)
     free(q.head.cached_shadow)
 
 

@@ -3,6 +3,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 
 from vecsched._engine.containers.heap cimport Heap
+from vecsched._engine.containers.slab cimport Slab
 from vecsched._engine.state.constants cimport (
     AXIS_WORDS, MAX_POD_SETS, MEASURE_COUNT, REASON_COUNT, TREE_COUNT, WAIT_BUCKETS,
 )
@@ -67,6 +68,9 @@ cdef struct QueueConfig:
     int32_t priority
     bint is_plain  # the express path can serve it
     ClusterList route  # the clusters that it may use, in the order in which they were added
+    const int16_t* preference  # NULL, or for each cluster a number that grows with the queue's preference for it
+    int32_t order  # a `QueueOrder`
+    int32_t estimate_kind  # an `EstimateKind`
     bint has_run_caps
     bint fails_infeasible, draining, preempts
     PolicyTraits policy
@@ -77,17 +81,20 @@ cdef struct QueueConfig:
 cdef struct Backlog:
     ActionList fresh  # submitted, and not yet refused by any tick
     int32_t trees[TREE_COUNT]  # the root of each treap of classes
-    bint by_run, by_estimate  # whether these tell its classes apart
+    bint by_run  # whether runs tell its classes apart
+    int32_t estimate_kind  # the runtime that does, if any
     bint is_stale  # the configuration has changed, so its classes must be looked at again
     bint has_infeasible
     bint is_active  # it is in `Pending.active_queues`
-    int64_t size
+    int64_t size  # deferred actions aside
 
 
 cdef struct QueueCounts:
     int64_t charges, releases  # of attempts, so the difference is the number in flight
     int64_t runs  # in flight
     int64_t preemptible  # actions in flight, stopping or not
+    int64_t lowest_victim_priority  # none of those that is not stopping has a lower priority
+    int64_t held, dependent, not_before  # deferred actions, by their reason
     int64_t actions  # all that refer to it, ended or not
     int64_t unfinished
     int64_t runless  # unfinished actions that are runs of their own
@@ -108,6 +115,7 @@ cdef struct QueueTurn:
 cdef struct BackfillWindow:
     int64_t until_us  # the head's shadow time, or NO_TIME if nothing may start on those terms
     bint by_prediction  # an action's end is judged by its prediction, and not by its `max_runtime`
+    int32_t queue  # the head's
 
 
 # A head's last shadow time. In memory it is followed by two vectors of `axis_count` items: what its cluster has
@@ -144,7 +152,7 @@ cdef struct BackfillSearch:
     OrderKey cutoff  # the last candidate that `backfill_depth` allowed
     int64_t bound[MEASURE_COUNT]  # no class that requests more than this can start
     int64_t bound_placements  # how many placements the tick had made when `bound` was worked out
-    Heap next_in_class  # candidates that are not the first of their class
+    Slab next_in_class  # a heap of the candidates that are not the first of their class
 
 
 # The waits that had one reason.
@@ -160,6 +168,16 @@ cdef struct QueueStats:
     int64_t submitted, rejected, succeeded, failed, cancelled, timed_out, preempted
 
 
+cdef struct StartEstimate:
+    int64_t action, start_us
+
+
+# The start estimates of a queue's first actions. `explain/estimates.pxi` explains them.
+cdef struct Estimates:
+    Slab starts  # in the queue's order
+    int64_t version, until_us  # the state that they are for, and the time until which they hold
+
+
 cdef struct QueueState:
     QueueTurn turn
     Backlog backlog
@@ -170,6 +188,7 @@ cdef struct QueueState:
     int32_t first_node_reservation  # none of its own comes before this in `Reservations.on_nodes`
     QueueStats stats
     BackfillSearch backfill
+    Estimates estimates
 
 
 # A copy of a head's reservation, listed on its cluster, that binds the queues that are served later.
@@ -208,7 +227,8 @@ cdef struct LendingGroup:
 
 # An action that might be evicted.
 cdef struct Victim:
-    int32_t action, queue, priority
+    int32_t action, queue
+    int32_t priority  # its queue's, or its own if an action of the same queue would evict it
     int32_t guarantor  # as in `ActionExtra`
     bint is_chosen  # it has ended in the projection
     bint is_harmful  # when it was chosen, that took its queue or a tenant below a guarantee

@@ -67,6 +67,7 @@ cdef struct InternedDemand:
     FitPredicate predicates[PREDICATE_COUNT]
     int64_t serial  # a number that no other demand has had
     int64_t tried_in  # the last of `Reservations.reclaim_passes` in which no victims were found for it
+    int32_t forecast_index  # in `Forecast.demands`, if the item there refers back to it
 
 
 cdef struct Action:
@@ -87,22 +88,42 @@ cdef struct Action:
     uint8_t cause
     uint16_t flags
     int16_t model  # the axis of the model that it is charged, if it has one GPU pod set
+    int32_t priority  # within its queue
     int64_t seq, ended_seq  # its place in the order of submission, and in the order of ending
     int64_t submitted_us, placed_us, started_us, ended_us
     int64_t max_runtime_us
     int64_t predicted_us  # the runtime that is assumed when it is a backfill candidate
     int64_t expected_us  # the more cautious runtime that is assumed while it is in flight
     int16_t* models  # allocated, and used in place of `model`, if it has several GPU pod sets
+    int64_t typical_us  # the runtime that ranks and start estimates go by
+    int64_t rank_us
 
 
 cdef struct ActionList:
     int32_t first, last
 
 
-# An action's place in an order. `goes_before` compares two of them.
+# An action's place in an order. `goes_before` compares two of them, field by field.
 cdef struct OrderKey:
-    int64_t rank
+    int64_t priority  # the highest goes first, and of the rest the lowest
+    int64_t estimate_us  # 0, except among backfill candidates
+    int64_t rank_us
     int64_t seq
+
+
+cdef struct OrderedAction:
+    OrderKey key
+    int32_t action
+
+
+# What running work takes. `fleet/charges.pxd` explains it.
+cdef struct Charge:
+    const InternedDemand* demand
+    const int16_t* models
+    int32_t queue  # NONE if no quota is charged
+    int32_t cluster
+    int32_t assignments
+    bint takes_slot
 
 
 # What a queue remembers about its head from one tick to the next.
@@ -112,7 +133,7 @@ cdef struct HeadState:
     int32_t cluster  # the cluster that it reserved last
 
 
-# The fields that few actions need, kept apart so that an `Action` fills only two and a half cache lines.
+# The fields that few actions need, kept apart so that an `Action` fills less than three cache lines.
 cdef struct ActionExtra:
     int32_t parent, children
     int32_t retries, retry_limit, losses
@@ -131,6 +152,17 @@ cdef struct ActionExtra:
     int64_t max_queued_us
     int64_t since_us, ready_us  # when this attempt began to wait, and when its backoff ends
     HeadState as_head  # kept for a rollback; its `since_us` is NO_TIME if the action was not a head
+    int32_t last_dependent  # a `Dependency`
+    int32_t unmet_dependencies
+    int64_t not_before_us
+    int64_t deferred_us  # from its submission until it first became eligible
+    int64_t age  # its `seq`, or if it was deferred at first, a number that it took when it became eligible
+
+
+# That one action waits for another, in whose list this is.
+cdef struct Dependency:
+    int32_t next, dependent
+    int64_t dependent_seq  # tells whether `dependent` has been reused for another action
 
 
 # Some pods of one pod set on one node.
@@ -143,7 +175,7 @@ cdef struct RunInQueue:
     int32_t sibling  # the same run's parts form a ring
     int32_t queue
     int32_t actions  # all that refer to it, ended or not
-    int32_t unfinished, in_flight, parents
+    int32_t unfinished, deferred, in_flight, parents
     int32_t first_class
     bint is_open
     int64_t placements  # not counting those rolled back; the run is in flight while this is above zero
@@ -157,11 +189,11 @@ cdef struct ClassLinks:
 cdef struct PendingClass:
     ActionList actions
     int32_t length
-    int32_t finger  # the last action that joined out of order, from which the search for the next one begins
+    int32_t index_root  # an `IndexEntry`
     int32_t queue, demand
     int32_t run  # NONE unless the queue has run caps
     int64_t parent_seq
-    int64_t estimate_us  # 0 unless the queue uses predictions
+    int64_t estimate_us  # 0 unless the queue sorts its backfill candidates
     int32_t treap_nodes[TREE_COUNT]
     ClassLinks links[CLASS_LIST_COUNT]
     uint32_t hash
@@ -169,6 +201,11 @@ cdef struct PendingClass:
     uint8_t is_warm  # its environment has a pool that it can enter
     uint8_t reason  # the wait reason that was worked out for one of its actions in tick `reason_tick`
     int64_t reason_tick
+
+
+# An action in the treap of its class. `pending/sparse_index.pxi` explains it.
+cdef struct IndexEntry:
+    int32_t left, right, action
 
 
 # A class's place in one of its queue's treaps.

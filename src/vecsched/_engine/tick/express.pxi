@@ -50,7 +50,7 @@ cdef inline bint _take_express_turn(Core* s, int32_t queue) except -1 nogil:
     q.turn.next, q.turn.ordinary_left = action.next, action.next != NONE
     if action.next == NONE:
         end_turn(s, queue)
-    elif s.tick.turns.remaining > 1:
+    elif s.tick.turns.remaining > 1:  # a fresh action was never deferred, so its age is its `seq`
         loser_tree_replay(&s.tick.turns, serving_key(s, queue, queue, action_at(s, action.next).seq))
     return True
 

@@ -67,7 +67,7 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     clear_outbox(s)
     clear_scorer_failure(s)
     stop_exempting_children(s)
-    # 2. Act on the time that has passed: limits, backoffs and idle pools.
+    # 2. Act on the time that has passed: limits, backoffs, `not_before` and idle pools. Failed dependencies are due too.
     run_timers(s)
     release_idle_pools(s)
     record_stale_shares(s)
@@ -75,7 +75,8 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     if s.reservations.nominations.used:
         expire_inadmissible_nominations(s)
     update_backlogs(s)
-    fail_infeasible(s)
+    if fail_infeasible(s):
+        run_timers(s)  # which cancels the dependents of what has failed
     # 4. Start the actions whose victims have stopped. From here on, the other nominations are charged.
     if s.reservations.nominations.used:
         start_nominees(s)

@@ -14,9 +14,9 @@ cdef inline void _find_next(const Core* s, QueueState* q) noexcept nogil:
 
 cdef inline Entry _queue_key(const Core* s, int32_t queue) noexcept nogil:
     cdef const QueueState* q = queue_at(s, queue)
-    cdef int64_t seq = NEVER if q.turn.next == NONE else action_at(s, q.turn.next).seq
+    cdef int64_t age = NEVER if q.turn.next == NONE else age_of(s, action_at(s, q.turn.next))
     cdef int32_t warm = first_eligible(s, q, WARM, before_all())
-    return serving_key(s, queue, queue, seq if warm == NONE else min(seq, action_at(s, warm).seq))
+    return serving_key(s, queue, queue, age if warm == NONE else min(age, age_of(s, action_at(s, warm))))
 
 
 cdef inline int32_t next_queue_under(const Core* s, int32_t quota_id) noexcept nogil:
