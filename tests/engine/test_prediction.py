@@ -1,4 +1,4 @@
-"""Runtime history, and backfill and estimates that go by it."""
+"""Runtime history, and backfill that goes by it."""
 
 import pytest
 
@@ -26,12 +26,10 @@ def ran(world, id, seconds, outcome="succeeded", **options):
 
 
 def predicted(world, **options):
-    """Return how long an action is expected to run, as the wait of one that needs its capacity."""
+    """Return how long an action is expected to run, as its stored record has it."""
     world.running("probe", **{"gpu": 1} | options)
-    world.submit("waiter", gpu=8)
-    world.tick()
-    estimate = world.explain("waiter").start_estimate
-    return estimate and estimate - world.now
+    (record,) = [each for each in world.scheduler.snapshot() if each["key"] == "action/probe"]
+    return record["value"]["expected"] / 1e6 if "expected" in record["value"] else None
 
 
 @pytest.mark.parametrize(
@@ -136,13 +134,6 @@ def test_once_the_first_shadow_time_has_passed_only_declared_limits_count(world)
     world.submit("certain", gpu=1, max_runtime=400)
     assert world.tick() == ["certain"]
     assert world.waits() == {"head": "cluster_capacity", "hopeful": "would_delay_head"}
-
-
-@pytest.mark.parametrize(("policy", "expected"), [("strict_fifo", 10), ("easy_backfill", 500)])
-def test_estimates_go_by_history_except_under_easy_backfill(world, policy, expected):
-    world.queue(policy=policy)
-    record(world, "t", 10, 10)
-    assert predicted(world, task="t", max_runtime=500) == expected
 
 
 @pytest.mark.parametrize(("others", "expected"), [(65_535, 10), (65_536, None)])

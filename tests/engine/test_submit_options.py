@@ -15,6 +15,9 @@ OPTIONS = {  # two values of each
     "deadline": (10, 20),
     "retry": (Retry(1), Retry(1, backoff=1)),
     "finalize": (True, False),
+    "priority": (1, -1),
+    "expected_runtime": (10, 20),
+    "not_before": (-10, -20),
 }
 
 

@@ -11,6 +11,7 @@ RESERVING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
 SUBMIT_OPTIONS = (
     *("queue", "run", "parent", "task", "environment", "clusters", "prefer"),
     *("max_runtime", "max_queued_time", "deadline", "retry", "preemptible", "finalize", "data"),
+    *("priority", "expected_runtime", "after", "not_before", "hold"),
 )
 
 
@@ -126,3 +127,19 @@ class World:
             yield caught
         self.scheduler.validate()
         assert self.picture() == before
+
+
+def one_by_one(world):
+    """Return the order in which the pending actions start, where each needs the whole cluster."""
+    order = []
+    while placed := world.tick():
+        order += placed
+        world.finish(*placed)
+    return order
+
+
+def restarted(world):
+    other = World()
+    other.now = world.now
+    other.do("restore", world.scheduler.snapshot())
+    return other

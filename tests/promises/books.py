@@ -15,6 +15,11 @@ class Job:
     demand: object
     preemptible: bool
     runtime: int
+    priority: int = 0
+    rank: float = 0
+    held: bool = False
+    after: tuple = ()
+    not_before: float = 0
     placement: object = None
     placed_at: float | None = None
     holds: dict | None = None  # Everything that it holds, with its worker slot.
@@ -65,6 +70,13 @@ class Books:
         self.jobs[job.id] = job
         self.outside_event()
 
+    def age_deferred_jobs(self, seconds):
+        """Let time pass, which moves on the rank of each job that has never been eligible."""
+        for job in self.jobs.values():
+            if not self.is_eligible(job):
+                job.rank += seconds
+        self.now += seconds
+
     def left(self, job, outcome):
         """Record that a job's attempt has ended. An evicted job waits again."""
         self.flying.remove(job)
@@ -93,7 +105,12 @@ class Books:
                 self.jobs[stop.eviction.action].is_claimant = True
 
     def pending(self):
-        return [job for job in self.jobs.values() if job.placement is None]
+        """Return the eligible jobs that wait, each queue's in its order."""
+        waiting = [job for job in self.jobs.values() if job.placement is None and self.is_eligible(job)]
+        return sorted(waiting, key=lambda job: (-job.priority, job.rank))
+
+    def is_eligible(self, job):
+        return not (job.held or job.not_before > self.now or any(id in self.jobs for id in job.after))
 
     def used(self, owner, jobs):
         """Return what those of `jobs` hold that are under a queue or a tenant."""

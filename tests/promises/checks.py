@@ -33,6 +33,7 @@ class NothingOvershoots(Check):
         for placement in decisions.placed:
             job, cluster = books.jobs[placement.action], placement.cluster
             self.require(books.flying.count(job) == 1, f"{job.id} was placed twice")
+            self.require(books.is_eligible(job), f"{job.id} started before it was eligible")
             self.require(cluster in (books.queues[job.queue].clusters or [cluster]), f"{job.id} is off route")
             for pod_set, model in zip(job.demand.pod_sets, placement.gpu_models, strict=True):
                 allowed = pod_set.resources.gpu_models or [model]
@@ -125,7 +126,7 @@ class GuaranteesComeBack(Check):
     """Promise 4: an entitled action starts within one grace period if only borrowers are in its way.
 
     The premise is a sufficient condition, which must hold before and after every tick of that period. The
-    action is the oldest that waits in its queue, no other queue has a claim or an unlent guarantee that could
+    action is the first that waits in its queue, no other queue has a claim or an unlent guarantee that could
     compete, and a search through sets of preemptible borrowers finds one whose room is enough.
     """
 
@@ -278,10 +279,15 @@ class OnlyBorrowersAreEvicted(Check):
                 continue
             victim, evictor = books.jobs[stop.action], books.queues[eviction.queue]
             self.require(books.jobs[eviction.action].queue == evictor.name, f"{eviction} names another queue")
-            is_allowed = victim.preemptible and evictor.preempt and evictor.name != victim.queue
+            is_allowed = victim.preemptible and evictor.preempt
             self.require(is_allowed, f"{victim.id} may not be evicted by {evictor.name}")
             self.require(stop.grace == books.queues[victim.queue].grace, f"{victim.id} got the wrong grace")
-            if eviction.right == "priority":
+            if evictor.name == victim.queue:
+                has_right = (
+                    eviction.right == "priority" and books.jobs[eviction.action].priority > victim.priority
+                )
+                self.seen["a victim of the same queue"] += 1
+            elif eviction.right == "priority":
                 has_right = evictor.priority > books.queues[victim.queue].priority
             else:
                 guarantor = eviction.guarantor

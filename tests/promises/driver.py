@@ -2,10 +2,11 @@
 
 import random
 from collections import Counter
+from math import inf
 
 from promises.books import Books, Job
 from promises.checks import CHECKS, EvictionsStop, HeadsStart
-from promises.fleets import demand_within, large_gang, random_demand, random_fleet
+from promises.fleets import demand_within, large_gang, random_demand, random_fleet, with_orders
 from vecsched import Demand, Scheduler
 
 STEP = 10
@@ -24,6 +25,10 @@ class Driver:
     def __init__(self, seed, seen=None, *, build=honest, checks=CHECKS):
         self.rng = rng = random.Random(seed)
         self.fleet = random_fleet(rng)
+        # Every other seed has orders, priorities and deferred jobs, which come from a generator of their own.
+        self.ordering_rng = random.Random(-seed) if seed % 2 else None
+        if self.ordering_rng:
+            self.fleet = with_orders(self.ordering_rng, self.fleet)
         self.books = Books(self.fleet)
         self.seen = Counter() if seen is None else seen
         self.checks = {check: check(self.books, self.seen) for check in checks}
@@ -46,6 +51,7 @@ class Driver:
         for queue in self.fleet.queues:
             self.submit(queue.name, self._demand(queue.name, 1), 200)
         self.stay_quiet()
+        self.release_all()
         self.stream()
         self.drain()
 
@@ -72,13 +78,39 @@ class Driver:
         self.seen["a restart"] += 1
         self.seen["a restart during an eviction"] += any(job.is_evicted for job in self.books.flying)
 
-    def submit(self, queue, demand, runtime):
+    def submit(self, queue, demand, runtime, *, is_plain=False):
         job = Job(f"a{self.submits}", queue, demand, self.rng.random() < 0.85, runtime)
         self.submits += 1
         limit = self.rng.choice([None, runtime + 2 * STEP, runtime + 200])
-        self.scheduler.submit(job.id, demand, queue=queue, preemptible=job.preemptible, max_runtime=limit)
+        options = self._ordering_options(job, is_plain) if self.ordering_rng else {}
+        job.rank = self.books.now
+        if self.books.queues[queue].order == "shortest":
+            job.rank += 10 * min(options["expected_runtime"], limit or inf)
+        self.scheduler.submit(
+            job.id, demand, queue=queue, preemptible=job.preemptible, max_runtime=limit, **options
+        )
         self.books.submitted(job)
         return job
+
+    def _ordering_options(self, job, is_plain):
+        pick = self.ordering_rng.choice
+        if not is_plain:
+            job.priority, job.held = pick([0, 0, 0, 1, 2, -1]), pick([False] * 9 + [True])
+            job.after = pick([()] * 5 + [(pick(list(self.books.jobs)),)]) if self.books.jobs else ()
+            job.not_before = pick([0] * 5 + [self.books.now + 2 * STEP])
+        return {
+            "priority": job.priority,
+            "hold": job.held,
+            "after": job.after,
+            "not_before": job.not_before,
+            "expected_runtime": pick([5, 20, 50]),
+        }
+
+    def release_all(self):
+        for job in self.books.jobs.values():
+            if job.held:
+                job.held = not self.scheduler.release(job.id)
+                self.books.outside_event()
 
     def tick(self):
         books = self.books
@@ -95,7 +127,7 @@ class Driver:
     def step(self, seconds=STEP, *, work_ends=True):
         """Let time pass, end what is due, and tick. A victim takes the whole of its grace to stop."""
         books = self.books
-        books.now += seconds
+        books.age_deferred_jobs(seconds)
         for job in list(books.flying):
             if work_ends and job.placed_at + job.runtime <= books.now:
                 self.end(job, "succeeded")
@@ -131,7 +163,7 @@ class Driver:
             return
         for job in books.jobs.values():
             job.runtime = min(job.runtime, pick([10, 20, 30]))
-        gang = self.submit(pick(holding).name, large_gang(self.rng, self.fleet), STEP)
+        gang = self.submit(pick(holding).name, large_gang(self.rng, self.fleet), STEP, is_plain=True)
         if not books.is_feasible(gang):
             return
         streams = [
@@ -147,7 +179,7 @@ class Driver:
             waiting = {(job.queue, job.demand) for job in books.pending()}
             for stream in streams:
                 if stream not in waiting:
-                    self.submit(*stream, pick([20, 30, 50]))
+                    self.submit(*stream, pick([20, 30, 50]), is_plain=True)
             self.step()
             steps += 1
             if (left := [id for id in older if id in books.jobs]) != older:

@@ -160,6 +160,13 @@ def _quota(rng, size, fractions, by_model=True):
     return {name: choices[name] for name in names}
 
 
+def with_orders(rng, fleet):
+    queues = [
+        attrs.evolve(queue, order=rng.choice(["oldest", "shortest", "deadline"])) for queue in fleet.queues
+    ]
+    return attrs.evolve(fleet, queues=tuple(queues))
+
+
 def random_demand(rng, models):
     pick = rng.choice
     if rng.random() < 0.1:

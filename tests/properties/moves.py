@@ -26,7 +26,9 @@ class Scenario:
         self.rich = pick([False, True, True])
         one_in = pick([4, 3, 2, 12])
         self.features = [name for name in FEATURES if sometimes(pick, one_in, [True])]
-        self.features += [name for name in ("nodes", "preemption", "guarantees") if pick([False, True])]
+        self.features += [
+            name for name in ("nodes", "preemption", "guarantees", "priorities") if pick([False, True])
+        ]
         if pick([False, False, True]):
             # Evictions need several features at once, and would otherwise be rare.
             self.features += ["preemption", "guarantees", *sometimes(pick, 2, [["tenants"]], [])]
@@ -80,6 +82,9 @@ class Scenario:
         flying = self.world.in_flight()
         return self.pick(flying).id if flying else self.any_id()
 
+    def unfinished_id(self):
+        return self.pick([*(action.id for action in self.world.unfinished), self.any_id()])
+
     def new_id(self):
         self.submitted += 1
         return f"a{self.submitted}"
@@ -108,6 +113,15 @@ class Scenario:
         if "routes" in self.features:
             options["clusters"] = sometimes(pick, 3, [self.some_clusters()])
             options["prefer"] = sometimes(pick, 2, [self.some_clusters()])
+        if "priorities" in self.features:
+            options["priority"] = pick([0, 0, 1, 2, -1])
+        if {"orders", "tasks"} & set(self.features):
+            options["expected_runtime"] = sometimes(pick, 3, [5, 10, 40, 0])
+        if "deferral" in self.features:
+            known = [self.flying_id, self.flying_id, self.unfinished_id, self.unfinished_id, self.any_id]
+            options["after"] = sometimes(pick, 3, [tuple({pick(known)(): 0 for _ in range(pick([1, 1, 2]))})])
+            options["not_before"] = sometimes(pick, 4, [self.world.now + delay for delay in (10, 25, -5)])
+            options["hold"] = sometimes(pick, 8, [True], False)
         return options
 
     def submit(self):
@@ -128,7 +142,9 @@ class Scenario:
         else:
             # A tuple of names could be read as one name for each id.
             options |= {
-                name: [options[name]] * len(ids) for name in ("clusters", "prefer") if name in options
+                name: [options[name]] * len(ids)
+                for name in ("clusters", "prefer", "after")
+                if name in options
             }
         self.call("submit_many", ids, demands, **options)
 
@@ -189,9 +205,21 @@ class Scenario:
             self.call("finalized", finalizer.action.id, attempt=self.pick([None, finalizer.attempt]))
 
     def update(self):
-        id = self.pick([*(action.id for action in self.world.unfinished), self.any_id()])
         demand, queue = {"demand": self.pick(self.demands)}, {"queue": self.queue_name()}
-        self.call("update", id, **self.pick([demand, queue, demand | queue]))
+        changes = [demand, queue, demand | queue]
+        if "priorities" in self.features:
+            priority = {"priority": self.pick([0, 1, 3, -1])}
+            changes += [priority] * 4 + [priority | queue]
+        self.call("update", self.unfinished_id(), **self.pick(changes))
+
+    def hold_or_release(self):
+        if "deferral" not in self.features:
+            return self.tick()
+        held = [action.id for action in self.world.unfinished if action.held]
+        self.call(
+            self.pick(["release", "release", "hold"]) if held else "hold",
+            self.pick([*held, self.unfinished_id()]),
+        )
 
     def change_run(self):
         kind, run = self.pick(["open_run"] * 3 + ["close_run", "cancel_run"]), self.pick(["x", "y", "z"])
@@ -293,6 +321,7 @@ WEIGHTS = {
     "lose_worker": 1,
     "finalized": 3,
     "update": 4,
+    "hold_or_release": 4,
     "change_run": 2,
     "record_runtime": 1,
     "change_tenant": 2,

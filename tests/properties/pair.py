@@ -154,12 +154,16 @@ class Pair:
                 (status.state, status.attempt, status.queue, status.cluster, status.placed_at, status.demand),
                 (action.state, action.attempt, action.queue, action.cluster, action.placed_at, action.demand),
             )
+            same(f"the priority of {action.id}", status.priority, action.priority)
             # Between ticks the model knows no other reason, but the engine must still have one.
             wait = self.engine.explain(action.id)
             same(
                 f"whether {action.id} waits, and is in backoff or new",
                 wait and (wait.reason == "backoff", wait.reason == "new"),
-                (action.in_backoff, not (action.seen or action.in_backoff))
+                (
+                    action.in_backoff and not action.deferred,
+                    not (action.seen or action.in_backoff or action.deferred),
+                )
                 if action.state == "pending"
                 else None,
             )

@@ -202,12 +202,22 @@ class Audit:
 
         A run that has begun counts against `run_concurrency` even if none of its remaining work can start.
         """
-        return self.engine.explain(status.action).reason in ("run_concurrency", "backoff")
+        return self.engine.explain(status.action).reason in (
+            "run_concurrency",
+            "backoff",
+            "held",
+            "dependency",
+            "not_before",
+        )
 
     def starts_alone(self, status):
         engine, queue, options = self.engine, status.queue, self.options.get(status.action, {})
         routed = {
-            *(name for each in engine.queues.values() for name in each.clusters or ()),
+            *(
+                name
+                for each in engine.queues.values()
+                for name in (*(each.clusters or ()), *(each.prefer or ()))
+            ),
             *(options.get("clusters") or ()),
         }
         missing = [Cluster(name) for name in routed if name not in engine.clusters]

@@ -30,7 +30,11 @@ RULES = [
     *(f"overdue {policy} head" for policy in POLICIES),
     *("Conflict", "InvalidInput", "UnknownAction", "released", "finalizer"),
     *(f"stop for {cause}" for cause in StopCause),
-    *(f"ended for {reason}" for reason in ("infeasible", "deadline", "max_queued_time")),
+    *(f"ended for {reason}" for reason in ("infeasible", "deadline", "max_queued_time", "dependency_failed")),
+    *(f"eligible after {reason}" for reason in ("held", "dependency", "not_before")),
+    "a younger action is the head",
+    "eviction within a queue",
+    "eviction for a queue's own quota",
     *(f"refused by {limit}" for limit in ("max_actions", "max_runs", "max_actions_per_run")),
     *(f"warm and {reason}" for reason in (*COUNTS, "environment_full", "behind_head", "reserved")),
     *(

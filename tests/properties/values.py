@@ -4,11 +4,14 @@ A value is repeated in a list to make it likelier. The plainest comes first, sin
 toward it.
 """
 
+from reference.ranks import most_pods_first
+from vecsched import register_order
 from vecsched.model import Cluster, Demand, Environment, NodeGroup, PodSet, Queue, Resources, Retry, Tenant
 
 CLUSTERS = ["east", "west", "north"]
 QUEUES = ["p", "q", "r", "s"]
 POLICIES = ["strict_fifo", "easy_backfill", "greedy_capacity", "predictive_backfill"]
+ORDERS = ["oldest", "shortest", "shortest", "deadline", "most_pods_first"]
 TENANTS = ["acme", "zenith", "lab"]
 RUNTIMES = [None, None, 10, 10, 20, 30, 60, 200, 0]
 RETRIES = [Retry(1), Retry(2, backoff=10), Retry(3, backoff=5, factor=3, cap=20), Retry(0)]
@@ -27,6 +30,9 @@ FEATURES = [
     "tasks",
     "routes",
     "past use",
+    "orders",
+    "priorities",
+    "deferral",
 ]
 GUARANTEES = [{"gpu": 4}, {"gpu": 8}, {"cpu": 8}, {"gpu": "H100:4"}, {"gpu": 2, "cpu": 6}, {"gpu": 0}]
 TOPOLOGIES = [
@@ -37,6 +43,8 @@ TOPOLOGIES = [
     {"within": "rack"},
     {"within": "zone", "spread_by": "rack", "spread_limit": 1},
 ]
+
+register_order("most_pods_first", most_pods_first)
 
 
 def sometimes(pick, one_in, values, otherwise=None):
@@ -74,8 +82,10 @@ def tracked_cluster(pick, name, rich):
 
 
 def sharing(pick, features):
-    """The fields of a queue that shares the fleet by guarantees and preemption."""
+    """The fields of a queue that depend on the scenario's features."""
     fields = {"preempt": pick([True, True, False])} if "preemption" in features else {}
+    if "orders" in features:
+        fields["order"] = pick(ORDERS)
     if "past use" in features:
         fields["half_life"] = pick([None, 10, 100, 1])
     if "guarantees" in features:
@@ -115,6 +125,7 @@ def queue(pick, name, clusters, **fixed):
         "priority": pick([50, 50, 50, 100, 1]),
         "policy": pick([*POLICIES, "easy_backfill"]),
         "clusters": sometimes(pick, 4, [clusters[:1], clusters[-1:], clusters[::-1][:2]] * 3 + [[]]),
+        "prefer": sometimes(pick, 4, [clusters[-1:], clusters[::-1]]),
         "max_resources": sometimes(pick, 4, QUOTAS),
         "max_accelerators": sometimes(pick, 4, CAPS),
         "depth": sometimes(pick, 10, [6, 3, 0]),

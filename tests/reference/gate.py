@@ -260,11 +260,11 @@ class Gate:
 
 
 def best_cluster(gate, clusters):
-    """Return the first cluster in `prefer`, or else the one with the most free GPUs, then CPU.
+    """Return the first cluster in the action's `prefer`, then in its queue's, or else the one with the most free GPUs, then CPU.
 
     Ties go to the first added, and clusters of unknown capacity come last.
     """
-    prefer = gate.action.options.prefer or ()
+    prefer = *(gate.action.options.prefer or ()), *(gate.queue.prefer or ())
 
     def rank(cluster):
         available = gate.world.available(cluster)

@@ -1,6 +1,7 @@
 """Past runtimes, and predictions. No test makes enough histories for one to be dropped."""
 
 from collections import defaultdict
+from statistics import geometric_mean
 
 
 class History:
@@ -11,6 +12,13 @@ class History:
     def record(self, seconds, task, demand=None):
         for key in {(task, None), (task, demand)}:
             self.runtimes[key].append(seconds)
+
+    def typical(self, task, demand, limit):
+        last = self.runtimes[task, demand][-16:]
+        if not (last := last if len(last) >= 2 else self.runtimes[task, None][-16:]):
+            return limit
+        mean = min(round(geometric_mean([max(seconds, 1e-6) for seconds in last]), 6), max(last))
+        return mean if limit is None else min(mean, limit)
 
     def predict(self, task, demand, limit):
         """Return two runtimes: the one assumed for a candidate, and the one expected once it is in flight."""

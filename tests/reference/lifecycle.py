@@ -1,6 +1,6 @@
 """How attempts start and end, time limits and finalizers."""
 
-from reference import shares
+from reference import ranks, shares
 from reference.amounts import assignments_of
 from reference.things import NOTHING, Finalizer, Pool, Replicas
 
@@ -52,7 +52,7 @@ def expire_on(world, cluster):
 
 
 def _resume_as_head(queue_state, head):
-    if head and (queue_state.head is None or queue_state.head.action.number > head.action.number):
+    if head and (queue_state.head is None or queue_state.head.action.place > head.action.place):
         queue_state.head = head
 
 
@@ -102,9 +102,9 @@ def _give_back(world, action):
 
 
 def settle_run(world, queue, run_key):
-    """Stop counting a run as in flight in a queue once it is closed and has nothing unfinished there."""
+    """Stop counting a run as in flight in a queue once it is closed and has only deferred actions there."""
     queue_state = world.queue_states[queue]
-    unfinished = any((a.queue, a.run_key) == (queue, run_key) for a in world.unfinished)
+    unfinished = any((a.queue, a.run_key) == (queue, run_key) and not a.deferred for a in world.unfinished)
     if not unfinished and run_key not in queue_state.open_runs:
         queue_state.runs.pop(run_key, None)
 
@@ -114,9 +114,33 @@ def end(world, action, state):
     world.have_evicted.clear()
     world.fired[f"ends {state}"] += 1
     world.unfinished.remove(action)
+    for dependent in world.pending():
+        if action in dependent.prerequisites and all(
+            each.state == "succeeded" for each in dependent.prerequisites
+        ):
+            reconsider(world, dependent)
     settle_run(world, action.queue, action.run_key)
     _stop_being_head(world.queue_states[action.queue], action)
     _give_back(world, action)
+
+
+def reconsider(world, action):
+    """Take a pending action out of its queue, and put it back if it is eligible."""
+    _stop_being_head(world.queue_states[action.queue], action)
+    drop_nomination(world, action)
+    action.seen = False
+    ranks.settle_deferral(world, action)
+    settle_run(world, action.queue, action.run_key)
+
+
+def set_hold(world, action, is_held):
+    if action not in world.unfinished or action.held == is_held:
+        return False
+    action.held, action.was_head = is_held, None
+    world.have_evicted.clear()
+    if action.state == "pending":
+        reconsider(world, action)
+    return True
 
 
 def requeue(world, action):
@@ -128,6 +152,7 @@ def requeue(world, action):
     action.state, action.seen, action.started, action.stop_sent = "pending", False, False, False
     action.cluster = action.worker = action.placed_at = action.cause = action.eviction = None
     action.next_demand = action.next_queue = action.was_head = None
+    ranks.settle_deferral(world, action)
     settle_run(world, old_queue, action.run_key)
     _give_back(world, action)
 
@@ -204,7 +229,7 @@ def roll_back(world, action):
     else:
         updated = (action.next_demand, action.next_queue) != (None, None)
         requeue(world, action)
-        _resume_as_head(queue_state, None if updated else head)
+        _resume_as_head(queue_state, None if updated or action.deferred else head)
         world.fired["head again after a rollback"] += head is not None and queue_state.head is head
     shares.record_for_queue(world, queue_state.queue.name)
 
@@ -225,7 +250,11 @@ def timers(action):
     options, due = action.options, {}
     if options.deadline is not None and action.cause in (None, "preemption", "max_runtime"):
         due["deadline"] = action.submitted_at + options.deadline
-    if action.in_backoff:
+    if ranks.has_failed_dependency(action):
+        due["dependency_failed"] = action.submitted_at
+    elif action.deferred:
+        due |= {"not_before": options.not_before} if action.deferred == "not_before" else {}
+    elif action.in_backoff:
         due["backoff"] = action.waits_from
     elif action.state == "pending" and options.max_queued_time is not None:
         due["max_queued_time"] = action.waits_from + options.max_queued_time
@@ -235,24 +264,25 @@ def timers(action):
 
 
 def apply_limits(world):
-    """Apply every time limit that is due. Return the actions that ended, each with its reason.
-
-    One action's limits never affect another's, so the order of the actions does not matter.
-    """
+    """Act on every timer that is due, the earliest first. Return the actions that ended, with the reasons."""
     ended = []
-    for action in list(world.unfinished):
-        while limit := next((name for name, due in timers(action).items() if due <= world.now), None):
-            if limit == "backoff":
-                action.in_backoff = False
-            elif action.state != "pending":
-                stop(world, action, limit)
-            elif limit == "deadline":
-                end(world, action, "timed_out")
-            else:
-                _retry_or_end(world, action, "timed_out")
-            if action.state == "timed_out":
-                ended.append((action, limit))
-                break
+    while due := [(min(t.values()), a.number, a) for a in world.unfinished if (t := timers(a))]:
+        moment, _, action = min(due)
+        if moment > world.now:
+            break
+        limit = next(name for name, moment in timers(action).items() if moment <= world.now)
+        if limit == "backoff":
+            action.in_backoff = False
+        elif limit == "not_before":
+            reconsider(world, action)
+        elif action.state != "pending":
+            stop(world, action, limit)
+        elif limit == "max_queued_time":
+            _retry_or_end(world, action, "timed_out")
+        else:
+            end(world, action, "timed_out" if limit == "deadline" else "cancelled")
+        if action not in world.unfinished:
+            ended.append((action, limit))
     return ended
 
 

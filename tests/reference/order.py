@@ -63,7 +63,7 @@ class Order:
 
     def _key(self, owner, turn):
         world, state, age = self.world, turn.queue_state, self._age(turn)
-        if state.head and age <= state.head.action.number:
+        if state.head and age <= state.head.action.age:
             half_life = shares.half_life(world, owner)
             if state.is_overdue(state.head, world.now - HALF_LIVES_UNTIL_FIRST * half_life):
                 return 1, state.head.since, age
@@ -74,7 +74,8 @@ class Order:
         return 3 if guarantees.is_below(world, owner) else 4, shares.weighted_share(world, owner), age
 
     def _age(self, turn):
-        """Return the submission number that stands for a queue when its age breaks a tie."""
+        """Return the age that stands for a queue when that breaks a tie."""
         waiting = [a for a in turn.all_warm if a.state == "pending" and not Gate(self.world, a).run_cap()]
+        waiting = waiting[:1]
         waiting += [turn.head] if turn.head else turn.unseen[:1]
-        return min((action.number for action in waiting), default=inf)
+        return min((action.age for action in waiting), default=inf)

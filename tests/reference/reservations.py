@@ -37,6 +37,7 @@ class Ends(NamedTuple):
 
     declared: float
     predicted: float
+    only_in: str | None = None  # The one queue whose heads trust the prediction, if the submitter made it.
 
 
 NEVER = Ends(inf, inf)
@@ -46,7 +47,8 @@ def ends_of(action, now):
     if action.options.environment:
         return NEVER  # The replicas that it starts stay up after it has ended.
     return Ends(
-        *(inf if time is None else now + time for time in (action.options.max_runtime, action.prediction))
+        *(inf if time is None else now + time for time in (action.options.max_runtime, action.prediction)),
+        None if action.options.expected_runtime is None else action.queue,
     )
 
 
@@ -75,9 +77,8 @@ class Reservation:
 
     def outlasted_by(self, end):
         """Tell whether an action that ends at `end` must fit the spare, as it misses the shadow time."""
-        return (
-            self.shadow is None or (end.predicted if self.trusts_predictions else end.declared) > self.shadow
-        )
+        is_trusted = self.trusts_predictions and end.only_in in (None, self.head.queue)
+        return self.shadow is None or (end.predicted if is_trusted else end.declared) > self.shadow
 
     def shared_spares(self, cluster):
         spares = [self.draining[cluster]] if cluster in self.draining else []
@@ -94,6 +95,17 @@ class Reservation:
 def _limited_to(spare, binds):
     """Return a spare that limits only the resources for which `binds(node, name)` is true."""
     return Amounts({key: n for key, n in spare.items() if binds(*node_and_name(key))}, PLENTY)
+
+
+def _where_needed(reservation, cluster, spare):
+    """Return a spare that limits only a head's nodes, and the totals that it needs. Models stand for GPUs."""
+    return _limited_to(
+        spare,
+        lambda node, name: (
+            node in reservation.nodes.get(cluster, ())
+            or (not node and name != "gpu" and reservation.capacity_need[name])
+        ),
+    )
 
 
 class Reservations:
@@ -117,7 +129,7 @@ class Reservations:
         return [
             each
             for each in heads
-            if each.head.number < action.number or not (each.is_later or each.head is action)
+            if each.head.place < action.place or not (each.is_later or each.head is action)
         ]
 
     def on_tenants(self, action):
@@ -136,7 +148,7 @@ class Reservations:
             if each.head.queue != gate.action.queue and cluster in each.shared and each.outlasted_by(end)
         ]
 
-    def _less_what_is_guaranteed(self, gate, reservation, spare):
+    def _less_what_is_guaranteed(self, gate, reservation, spare, gone=()):
         """Return another queue's spare as it binds an action that may pass it by right of a guarantee."""
         world = self.world
         head_would_borrow = reservation.guarantor in (None, *world.owners(gate.queue))
@@ -144,7 +156,7 @@ class Reservations:
         if gate.only_models is None or (gate.queue.lend == "any" and not reclaims):
             return spare
         owners = protectors(world, gate.queue, world.queue_of(reservation.head)) if reclaims else [gate.queue]
-        borrowed = Borrowed(world, owners, gate.demand, gate.only_models)
+        borrowed = Borrowed(world, owners, gate.demand, gate.only_models, gone)
         return _limited_to(spare, lambda _, name: name in borrowed)
 
     def capacities(self, gate, cluster, end):
@@ -157,10 +169,10 @@ class Reservations:
         ]
         return [self.world.available(cluster), *spares]
 
-    def _tenant_spares(self, gate):
+    def _tenant_spares(self, gate, gone=()):
         return [
             self._less_what_is_guaranteed(
-                gate, each, self.world.remaining_of(tenant).less(each.quota_need).at_least_zero()
+                gate, each, self.world.remaining_of(tenant).less(each.quota_need).at_least_zero(), gone
             )
             for tenant, each in self.on_tenants(gate.action)
         ]
@@ -189,16 +201,22 @@ class Reservations:
         quotas, capacities = [], []
         for own, quota, on_cluster in spares:
             quotas.append(_limited_to(quota, lambda _, name, own=own: own.quota_need[name]))
-            capacities += [
-                _limited_to(
-                    each,
-                    lambda node, name, own=own: (
-                        node in own.nodes.get(cluster, ())
-                        or (not node and name != "gpu" and own.capacity_need[name])
-                    ),
-                )
-                for each in on_cluster
-            ]
+            capacities += [_where_needed(own, cluster, each) for each in on_cluster]
+        return quotas, capacities
+
+    def others_spares_for_preemptor(self, gate, cluster, end, gone):
+        """Return what other queues' heads leave of what they need, to an action that evicts in its own queue."""
+        quotas = [
+            _limited_to(spare, lambda _, name, each=each: each.quota_need[name])
+            for (_, each), spare in zip(
+                self.on_tenants(gate.action), self._tenant_spares(gate, gone), strict=True
+            )
+        ]
+        capacities = [
+            _where_needed(each, cluster, self._less_what_is_guaranteed(gate, each, spare, gone))
+            for each in self.shared_on(gate, cluster, end)
+            for spare in each.shared_spares(cluster)
+        ]
         return quotas, capacities
 
     def constraints(self, gate, end, *, honor_shared=True):

@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from reference import admission, lifecycle
+from reference import admission, lifecycle, ranks
 from reference.amounts import asked, by_model, total
 from reference.settings import Settings, known
 from reference.state import World
@@ -51,12 +51,17 @@ class ReferenceScheduler(Settings):
             return False
         for name in (*(submitted.clusters or ()), *(submitted.prefer or ())):
             known(world.clusters, name)
+        prerequisites = [known(world.actions, name) for name in submitted.after or ()]
         admission.check_action(world, submitted.queue, submitted.run)
         admission.take_token(world, submitted.queue)
         prediction, expectation = world.history.predict(
             submitted.task, submitted.demand, submitted.max_runtime
         )
-        world.actions[id] = Action(
+        typical = world.history.typical(submitted.task, submitted.demand, submitted.max_runtime)
+        if (given := submitted.expected_runtime) is not None:
+            limit = submitted.max_runtime
+            prediction = expectation = typical = given if limit is None else min(given, limit)
+        world.actions[id] = action = Action(
             id,
             len(world.actions),
             submitted,
@@ -68,8 +73,16 @@ class ReferenceScheduler(Settings):
             expectation=expectation,
             submitted_at=world.now,
             waits_from=world.now,
+            typical=typical,
+            age=world.next_age(),
+            prerequisites=prerequisites,
+            priority=submitted.priority,
+            held=submitted.hold,
         )
-        world.unfinished.append(world.actions[id])
+        ranks.give_rank(action, world.queue_of(action), action.demand)
+        ranks.settle_deferral(world, action)
+        action.was_eligible = not action.deferred
+        world.unfinished.append(action)
         world.have_evicted.clear()
         return True
 
@@ -133,12 +146,28 @@ class ReferenceScheduler(Settings):
             return True
         return action.state in IN_FLIGHT and lifecycle.stop(self.world, action, "cancel")
 
-    def update(self, id, *, demand=None, queue=None):
+    def hold(self, id):
+        return lifecycle.set_hold(self.world, self._action(id), True)
+
+    def release(self, id):
+        return lifecycle.set_hold(self.world, self._action(id), False)
+
+    def update(self, id, *, demand=None, queue=None, priority=None):
         action = self._action(id)
         if action not in self.world.unfinished:
             return False
+        has_changed = self._update_demand_and_queue(action, demand, queue)
+        if priority in (None, action.priority):
+            return has_changed
+        self.world.have_evicted.clear()
+        action.priority, state = priority, self.world.queue_states[action.queue]
+        state.later_heads = [head for head in state.later_heads if head.action is not action]
+        return True
+
+    def _update_demand_and_queue(self, action, demand, queue):
         if demand is not None and action.options.environment:
-            raise InvalidInput(id)
+            raise InvalidInput(action.id)
+        ranked_demand = demand or action.demand
         before = action.next_demand or action.demand, action.next_queue or action.queue
         demand, queue = demand or before[0], queue or before[1]
         if (demand, queue) == before:
@@ -146,6 +175,8 @@ class ReferenceScheduler(Settings):
         if queue not in (action.queue, before[1]):
             admission.check_action(self.world, queue, action.run, moving=action)
         self.world.have_evicted.clear()
+        if queue != before[1]:
+            ranks.give_rank(action, self.world.queue_states[queue].queue, ranked_demand)
         action.next_demand = None if demand == action.demand else demand
         action.next_queue = None if queue == action.queue else queue
         if action.state == "pending":

@@ -60,9 +60,10 @@ class Settings:
     @changes_fleet
     def set_queue(self, queue):
         queue_state = self.world.queue_states.get(queue.name)
-        for name in queue.clusters or ():
-            if not (queue_state and name in (queue_state.queue.clusters or ())):
-                known(self.world.clusters, name)
+        for field in "clusters", "prefer":
+            for name in getattr(queue, field) or ():
+                if not (queue_state and name in (getattr(queue_state.queue, field) or ())):
+                    known(self.world.clusters, name)
         if queue.tenant is not None:
             known(self.world.tenant_states, queue.tenant)
         self.world.queue_states.setdefault(queue.name, QueueState(queue)).queue = queue

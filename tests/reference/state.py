@@ -70,7 +70,7 @@ class World:
         self.nominations = []
         self.charged_nominations = []  # The nominations that count as consumers in this tick.
         self.have_evicted = set()  # The actions that have evicted since the last outside event.
-        self.stops = 0
+        self.stops = self.ages = 0
         self.fits_when_empty = {}  # The answers of `Gate.fits_when_empty`, until the fleet next changes.
         # How often each rule decided something, so that tests can tell that they reach it.
         self.fired = Counter()
@@ -80,7 +80,12 @@ class World:
         return [a for a in self.unfinished if a.state == "pending" and queue in (None, a.queue)]
 
     def ready(self):
-        return [action for action in self.pending() if not action.in_backoff]
+        ready = [action for action in self.pending() if not (action.in_backoff or action.deferred)]
+        return sorted(ready, key=lambda action: action.place)
+
+    def next_age(self):
+        self.ages += 1
+        return self.ages
 
     def nomination_of(self, action):
         return next((nomination for nomination in self.nominations if nomination.action is action), None)

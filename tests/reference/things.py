@@ -28,6 +28,11 @@ class SubmitOptions(NamedTuple):
     retry: Retry | None = None
     finalize: bool = False
     preemptible: bool = False
+    priority: int = 0
+    expected_runtime: float | None = None
+    after: tuple | None = None
+    not_before: float | None = None
+    hold: bool = False
 
 
 @dataclass(eq=False)
@@ -43,6 +48,16 @@ class Action:
     expectation: float | None
     submitted_at: float
     waits_from: float
+    typical: float | None
+    age: int  # Its place among the actions of all queues.
+    prerequisites: list
+    priority: int
+    held: bool
+    rank: float = 0
+    rank_is_deadline: bool = False
+    deferred: str | None = None  # Why it is not eligible.
+    was_eligible: bool = False
+    deferred_for: float = 0  # Until it first became eligible.
     state: str = "pending"
     seen: bool = False  # Whether a tick has looked at it since it became pending.
     in_backoff: bool = False
@@ -65,6 +80,11 @@ class Action:
     was_head: "HeadState | None" = None
     next_demand: Demand | None = None
     next_queue: str | None = None
+
+    @property
+    def place(self):
+        """Its place in its queue, the lowest first. Times are compared in whole microseconds."""
+        return -self.priority, round(self.rank * 1e6), self.number
 
     @property
     def run(self):

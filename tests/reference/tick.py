@@ -37,6 +37,7 @@ class Tick:
             if fails and gate.skip_reason() == "infeasible":
                 lifecycle.end(world, action, "failed")
                 self.ended.append((action, "infeasible"))
+        self.ended += lifecycle.apply_limits(world)
         self.ended.sort(key=lambda pair: pair[0].number)
         # 2. Nominees go before any queue is served.
         self.start_nominees()
@@ -131,7 +132,7 @@ class Tick:
 
     def growth_gives_way(self, turn):
         """Tell whether the next warm action would grow a pool ahead of an older ordinary action."""
-        if turn.head or not (turn.unseen and turn.warm) or turn.unseen[0].number > turn.warm[0].number:
+        if turn.head or not (turn.unseen and turn.warm) or turn.unseen[0].place > turn.warm[0].place:
             return False
         way_in = warm.enter(self.reservations, turn.warm[0])
         return bool(way_in) and way_in[0].grows
@@ -171,7 +172,9 @@ class Tick:
             world.fired[f"{gate.queue.policy} candidate starts"] += turn.head is not None
             world.fired["child overtakes a stuck head"] += turn.head is not None and not counted
             self.start_ordinary(gate, *found)
-        elif turn.head is None and not victims.preempt(gate, self.chosen_victims[action.id]):
+        elif turn.head is None and not victims.preempt(
+            gate, self.chosen_victims[action.id], self.reservations
+        ):
             self.make_head(turn, gate)
 
     def start_ordinary(self, gate, cluster, models, *, restarts=True):
@@ -198,6 +201,7 @@ class Tick:
         state.later_heads = [head for head in state.later_heads if head is not state.head]
         overdue = state.is_overdue(state.head, world.now)
         world.fired[f"overdue {gate.queue.policy} head"] += overdue
+        world.fired["a younger action is the head"] += any(a.age < turn.head.age for a in turn.unseen)
         turn.head_is_short_of_quota = gate.short_of_quota()
         if not overdue and gate.queue.policy == "greedy_capacity":
             return
@@ -214,7 +218,7 @@ class Tick:
         world, state = self.world, turn.queue_state
         if later_heads.allows_later_heads(world, state):
             remembered = [head for head in state.later_heads if head not in turn.later_heads]
-            for head in sorted(remembered, key=lambda head: head.action.number):
+            for head in sorted(remembered, key=lambda head: head.action.place):
                 gate, end = Gate(world, head.action), ends_of(head.action, world.now)
                 is_eligible = head.action in turn.unseen and not gate.skip_reason()
                 if is_eligible and (place := self.reservations.place(gate.as_later_head(), end)):
@@ -230,8 +234,10 @@ class Tick:
                 if not gate.skip_reason() and self.establish(turn, gate, head, is_remembered=False):
                     state.later_heads.append(head)
         turn.phase = "behind"
-        if state.queue.policy == "predictive_backfill":
-            turn.unseen.sort(key=lambda action: ends_of(action, 0).predicted)
+        if state.queue.order == "shortest" and state.queue.policy in BACKFILLS:
+            turn.unseen.sort(key=lambda action: (-action.priority, _typical_runtime(action)))
+        elif state.queue.policy == "predictive_backfill":
+            turn.unseen.sort(key=lambda action: (-action.priority, ends_of(action, 0).predicted))
 
     def establish(self, turn, gate, head, *, is_remembered):
         """Make an action a later head if it qualifies, and tell whether it does."""
@@ -255,14 +261,18 @@ class Tick:
         failed = [] if turn.head in world.have_evicted else [_likeness(turn.head)]
         for action in world.ready():
             gate = Gate(world, action)
-            if action.queue != queue.name or action.number <= turn.head.number or _likeness(action) in failed:
+            if action.queue != queue.name or action.place <= turn.head.place or _likeness(action) in failed:
                 continue
             if world.nomination_of(action) or world.pools_for(action) or gate.skip_reason():
                 continue
             if self.reservations.keeps_last_place_from(gate):
                 continue
-            if not victims.preempt(gate, self.chosen_victims[action.id], self.reservations):
+            if not victims.preempt(gate, self.chosen_victims[action.id], self.reservations, is_behind=True):
                 failed += [] if action in world.have_evicted else [_likeness(action)]
+
+
+def _typical_runtime(action):
+    return inf if action.typical is None or action.options.environment else action.typical
 
 
 def _likeness(action):

@@ -42,6 +42,9 @@ class Place:
         grace = max((self.world.queue_of(victim).grace for victim in victims), default=0)
         return ends_of(self.gate.action, self.world.now + grace)
 
+    def others_spares(self, end, gone):
+        return [], []
+
     def way(self, victims, end=None):
         world, gone = self.world, [*self.stopping, *victims]
         quotas, capacities = (
@@ -54,7 +57,8 @@ class Place:
             )
             if spares is None:
                 return None
-            quotas, capacities = quotas + spares[0], capacities + spares[1]
+            others = self.others_spares(end or self.end_after(victims), gone)
+            quotas, capacities = quotas + spares[0] + others[0], capacities + spares[1] + others[1]
         return self.gate.way(self.cluster, quotas, capacities)
 
     def short_on_cluster(self, way, gone):
@@ -120,7 +124,7 @@ class Place:
 
     def any_allowed_set(self):
         candidates = self.candidates()
-        if len(candidates) > MOST_SEARCHED or self.way(candidates, self.end_after([])) is None:
+        if not 0 < len(candidates) <= MOST_SEARCHED or self.way(candidates, self.end_after([])) is None:
             return None
         self.world.fired["no set of victims is allowed"] += 1
         subsets = (each for size in range(len(candidates)) for each in combinations(candidates, size + 1))
@@ -146,7 +150,9 @@ class Place:
         if self.reservations:
             self.reservations.shrink(gate, self.cluster, way, end)
         world.fired["nominated on nodes"] += bool(assignments_of(way))
-        world.fired["nominated behind a head"] += bool(self.reservations)
+        world.fired["nominated behind a head"] += bool(
+            self.reservations and self.reservations.own(gate.action)
+        )
 
     def lacks_only_what_is_stopping(self):
         way, tenants = self.way([]), self.world.owners(self.gate.queue)[1:]
@@ -180,11 +186,57 @@ class Place:
         self.nominate(self.end_after(victims))
 
 
+class OwnPlace(Place):
+    """The same for victims of the action's own queue, whom no guarantee protects. It honors all reservations."""
+
+    def is_possible(self):
+        world = self.world
+        quotas = [world.full_quota(self.gate.queue)]
+        return bool(self._outranked()) and self.gate.fits(
+            self.cluster, quotas, [world.available_when_empty(self.cluster)]
+        )
+
+    def others_spares(self, end, gone):
+        return self.reservations.others_spares_for_preemptor(self.gate, self.cluster, end, gone)
+
+    def right_against(self, victim, way, gone):
+        return "priority"
+
+    def _short_of_quota(self):
+        short = self.short_under(self.world.owners(self.gate.queue), self.stopping)
+        return {"slot" if name == "action" else name for name in short}
+
+    def borrows_what_is_short(self, victim, way, earlier):
+        short = self._short_of_quota()
+        if victim.cluster == self.cluster.name:
+            short |= self.short_on_cluster(way, self.stopping)
+        return Borrowed(self.world, [], victim.charged, victim.models).any_of(short)
+
+    def is_harmful(self, victim, earlier=()):
+        return False
+
+    def _outranked(self):
+        action = self.gate.action
+        flying = self.world.in_flight(queue=action.queue)
+        return [
+            a for a in flying if is_preemptible(a) and a.state != "stopping" and a.priority < action.priority
+        ]
+
+    def candidates(self):
+        near = [a for a in self._outranked() if a.cluster == self.cluster.name or self._short_of_quota()]
+        return sorted(youngest_first(near), key=lambda action: action.priority)
+
+    def evict(self, victims):
+        self.world.fired["eviction within a queue"] += 1
+        self.world.fired["eviction for a queue's own quota"] += bool(self._short_of_quota())
+        super().evict(victims)
+
+
 def youngest_first(actions):
     return sorted(actions, key=lambda action: (-action.placed_at, -action.number))
 
 
-def preempt(gate, chosen, reservations=None):
+def preempt(gate, chosen, reservations, is_behind=False):
     """Nominate an action, evicting if need be, and tell whether that was done.
 
     `chosen` has the ids of the victims that the engine chose for it in this tick.
@@ -192,18 +244,29 @@ def preempt(gate, chosen, reservations=None):
     world = gate.world
     if not (gate.queue.preempt and world.gate == "enforce"):
         return False
-    places = [
-        Place(gate, cluster, models, reservations)
-        for cluster in gate.usable()
-        for models in every_model_choice(gate.demand, cluster.hardware)
-    ]
-    places = [place for place in places if place.is_possible()]
+    places = _possible_places(Place, gate, reservations if is_behind else None)
     if without_victims := [place for place in places if place.lacks_only_what_is_stopping()]:
         return any(place.nominate_for_stopping() for place in without_victims)
     if gate.action in world.have_evicted:
         world.fired["has evicted since the last outside event"] += 1
         return False
     victims = [world.actions[id] for id in chosen]
+    return _evict(gate, victims, places) or _evict(
+        gate, victims, _possible_places(OwnPlace, gate, reservations)
+    )
+
+
+def _possible_places(kind, gate, reservations):
+    places = [
+        kind(gate, cluster, models, reservations)
+        for cluster in gate.usable()
+        for models in every_model_choice(gate.demand, cluster.hardware)
+    ]
+    return [place for place in places if place.is_possible()]
+
+
+def _evict(gate, victims, places):
+    """Evict the engine's victims if some place allows them. Otherwise check that no place allows any."""
     places = [place for place in places if place.way([]) is None]
     for place in places if victims else ():
         if set(victims) <= set(place.candidates()) and place.allows(victims):

@@ -20,6 +20,8 @@ def why(tick, action):
 
 def _why(tick, action):
     world = tick.world
+    if action.deferred:
+        return action.deferred, {None, *(each.id for each in action.prerequisites)}
     if action.in_backoff:
         return "backoff", {None}
     if not action.seen:
@@ -61,7 +63,7 @@ def _why_ordinary(tick, action, gate):
     if reason := gate.skip_reason():
         return reason, {None}
     usable, turn, reservations = gate.usable(), tick.turns[action.queue], tick.reservations
-    heads = [each for each in reservations.own(action) if each.head.number < action.number]
+    heads = [each for each in reservations.own(action) if each.head.place < action.place]
     own = next((each for each in heads if not each.is_later), None)
     if own and own.strict and (own.short_of_quota or all(cluster in own.usable for cluster in usable)):
         return "behind_head", {own.head.id}

@@ -40,10 +40,13 @@ def draining_for(reservations, gate):
             or payers & set(queues)
         )
 
+    def is_before(head):
+        return head.place < action.place if head.queue == action.queue else head.age < action.age
+
     older = [
         reservation
         for reservation in reservations.binding(action)
-        if reservation.head.number < action.number and not reservation.is_later
+        if is_before(reservation.head) and not reservation.is_later
     ]
     return [reservation.head for reservation in older if reservation.overdue and drains(reservation)]
 

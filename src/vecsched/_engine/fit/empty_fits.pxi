@@ -32,5 +32,5 @@ cdef inline EmptyFit* find_empty_fit(
             break
     else:
         entry = first + hash % _PROBES
-    entry[0], is_known[0] = EmptyFit(demand.serial, epoch, packed, cluster, queue, state, False), False
+    entry[0], is_known[0] = EmptyFit(demand.serial, epoch, packed, cluster, queue, state, False, False), False
     return entry

@@ -53,8 +53,12 @@ cdef inline bint fits_in_detail(
         known = find_empty_fit(s, demand, cluster, models, queue, view.state, &is_known)
     if known == NULL:
         return _work_out_detail(s, demand, cluster, models, view)
-    if not is_known:
+    cdef int64_t given_up = s.packer.searches_given_up
+    if is_known:
+        s.packer.searches_given_up += known.gave_up
+    else:
         known.fits = _work_out_detail(s, demand, cluster, models, view)
+        known.gave_up = s.packer.searches_given_up != given_up
     return known.fits
 
 

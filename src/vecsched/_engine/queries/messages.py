@@ -272,7 +272,8 @@ def _backoff(facts: WaitFacts, layout: Layout) -> str:
 def _dependency(facts: WaitFacts, layout: Layout) -> str:
     names = facts.prerequisites
     if not facts.unmet_dependencies:
-        return f"{names[0] if names else 'an action that it waits for'} did not succeed, so the next tick cancels it"
+        failed = names[0] if names else "an action that it waits for"
+        return f"{failed} did not succeed, so the next tick cancels it"
     more = facts.unmet_dependencies - len(names)
     return f"waits for {_joined([*names, f'{more:,} more'] if more else names)} to succeed"
 

@@ -51,6 +51,7 @@ cdef struct EmptyFit:
     uint64_t models
     int32_t cluster, queue, state
     bint fits
+    bint gave_up  # the search for a packing did
 
 
 cdef enum:

@@ -53,7 +53,7 @@ cdef inline int begin_turns(Core* s, Heap* by_priority) except -1 nogil:
         queue = heap_pop(by_priority)
         q = queue_at(s, queue)
         q.turn.warm_left, q.turn.warm_cursor = q.backlog.trees[WARM] != NONE, before_all()
-        if q.turn.warm_left or ordering_parent(s, queue) != NONE:
+        if q.backlog.trees[IN_ORDER] != NONE or ordering_parent(s, queue) != NONE:
             classify_fresh(s, q)  # so that no queue or tenant gets its age from an action that will be skipped
         _find_next(s, q)
         if q.turn.ordinary_left or q.turn.warm_left:
