@@ -121,6 +121,7 @@ def test_an_action_that_outlives_its_prediction_is_expected_at_its_limit(world):
     record(world, "t", 10, 10)
     assert predicted(world, task="t", max_runtime=500) == 10
     world.tick(at=10)
+    world.submit("waiter", gpu=8)
     assert (world.explain("waiter").start_estimate, world.stops()) == (500, {})
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from engine import full_fleet, sharing_fleet
-from engine.world import World
+from engine.world import World, one_by_one
+from vecsched import Queue
+from vecsched.config import from_plain
 
 FLEETS = {1: (full_fleet, "full_fleet_v1.json"), 2: (sharing_fleet, "sharing_fleet_v2.json")}
 each_version = pytest.mark.parametrize("version", FLEETS)
@@ -24,8 +26,19 @@ def restored(records):
 
 
 def as_text(records):
-    """Return each record by key as a store would write it, so that the order of its fields counts too."""
-    return {record["key"]: json.dumps(record) for record in records}
+    """Return each record by key as a store would write it, so that the order of its fields counts too.
+
+    A queue may gain settings, which changes its text and the checksums, so those are compared by value.
+    """
+    texts = {}
+    for record in records:
+        value = {
+            name: item for name, item in record["value"].items() if (record["key"], name) != ("meta", "sum")
+        }
+        if record["key"].startswith("queue/"):
+            value["config"] = repr(from_plain(Queue, json.loads(value["config"])))
+        texts[record["key"]] = json.dumps([record["version"], value])
+    return texts
 
 
 def visible(world, version):
@@ -70,3 +83,19 @@ def test_the_present_version_is_saved_again_as_the_same_records():
 
 def test_the_same_calls_still_write_the_same_records():
     assert as_text(sharing_fleet.build().scheduler.snapshot()) == as_text(stored(2)["records"])
+
+
+def test_stored_priorities_ranks_and_deferrals_restore():
+    world = World()
+    world.now = 100
+    world.do("restore", json.loads(Path(__file__).with_name("ordered_queue_v2.json").read_text()))
+    assert (world.tick(), world.ended()) == ([], [("doomed", "cancelled", "dependency_failed")])
+    assert [world.explain(id).reason for id in ("held", "timed", "dependent")] == [
+        "held",
+        "not_before",
+        "dependency",
+    ]
+    world.now = 200
+    world.do("release", "held")
+    world.finish("running")
+    assert one_by_one(world) == ["urgent", "short", "released", "timed", "held", "dependent", "long"]

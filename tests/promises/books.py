@@ -52,6 +52,7 @@ class Books:
             if queue.action_concurrency is not None:
                 self.caps[queue.name]["slots"] = queue.action_concurrency
         self.jobs = {}  # Unfinished jobs, in order of submission.
+        self.succeeded = set()
         self.flying = []  # Jobs in flight, in order of placement.
         self.evictors = set()  # Who has evicted since the last outside event, before the present tick.
         self._starts_alone = {}
@@ -80,12 +81,16 @@ class Books:
     def left(self, job, outcome):
         """Record that a job's attempt has ended. An evicted job waits again."""
         self.flying.remove(job)
+        self.succeeded |= {job.id} if outcome == "succeeded" else set()
         if outcome == "succeeded" or not job.is_evicted:
             del self.jobs[job.id]
             self.outside_event()
         job.placement, job.stops_at, job.is_evicted = None, None, False
 
     def decided(self, decisions):
+        for ended in decisions.ended:  # Their prerequisites were stopped at their limits.
+            del self.jobs[ended.action]
+            self.outside_event()
         for placement in decisions.placed:
             job = self.jobs[placement.action]
             pods = [
@@ -110,7 +115,9 @@ class Books:
         return sorted(waiting, key=lambda job: (-job.priority, job.rank))
 
     def is_eligible(self, job):
-        return not (job.held or job.not_before > self.now or any(id in self.jobs for id in job.after))
+        return not (
+            job.held or job.not_before > self.now or any(id not in self.succeeded for id in job.after)
+        )
 
     def used(self, owner, jobs):
         """Return what those of `jobs` hold that are under a queue or a tenant."""

@@ -11,8 +11,8 @@ def taints_in_the_way(cluster: Cluster, pod_sets: list[PodSet]) -> str | None:
     """Return a clause that names the taints, or None if there are none."""
     taints: dict[str, None] = {}
     nodes = 0
-    for group in cluster.nodes:
-        wanting = (pods for pods in pod_sets if group.taints and _suits(cluster, group, pods))
+    for group in [group for group in cluster.nodes if group.taints]:
+        wanting = (pods for pods in pod_sets if _suits(cluster, group, pods))
         if found := [taint for pods in wanting for taint in untolerated(group.taints, pods.tolerates)]:
             taints.update(dict.fromkeys(found))
             nodes += group.count

@@ -169,7 +169,7 @@ cdef int _add_closest_cluster(Engine e, const Action* action, const Why* why, fa
 
 cdef int _add_prerequisites(Engine e, const Action* action, facts) except -1:
     """Add the first actions that another still waits for, or if one has failed, that one unless it is forgotten."""
-    cdef bint has_failed = action.flags & DEPENDENCY_FAILED
+    cdef bint has_failed = action.flags & DEPENDENCY_FAILED != 0
     cdef const Action* other
     cdef int32_t other_id
     facts.unmet_dependencies = 0 if has_failed else extra_at(e.s, action.extra).unmet_dependencies
