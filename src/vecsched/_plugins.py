@@ -14,6 +14,7 @@ from typing import Any, Final, Literal, NamedTuple
 import attrs
 
 from vecsched.model.errors import InvalidInput
+from vecsched.model.order import BUILT_IN_ORDERS
 
 OWN_PACKAGE: Final = "vecsched"
 # The extra that installs the dependencies of the shipped plugins under each module.
@@ -34,6 +35,8 @@ class Group:
     ignores_case: bool = False
     # Shipped plugins that work even where vecsched's own metadata is not installed, as `module:name` by key.
     built_in: Mapping[str, str] = attrs.Factory(dict)
+    # Keys that the engine serves itself, and that no plugin can replace.
+    reserved: tuple[str, ...] = ()
 
 
 DEMAND: Final = Group(
@@ -59,8 +62,17 @@ TRACES: Final = Group(
     functions=("recognises", "read"),
     ignores_case=True,
 )
-ORDERS: Final = Group("vecsched.orders", "orders within a queue", 'the order "{}"', ignores_case=True)
-GROUPS: Final = (DEMAND, KUBERNETES, EXECUTORS, TRACES, ORDERS)
+ORDERS: Final = Group(
+    "vecsched.orders", "orders within a queue", 'the order "{}"', ignores_case=True, reserved=BUILT_IN_ORDERS
+)
+SCORERS: Final = Group(
+    "vecsched.scorers",
+    "rankings of nodes and clusters",
+    'the scorer "{}"',
+    ignores_case=True,
+    built_in={name: f"vecsched.kernels:{name}" for name in ("least_fragmentation", "pack", "spread")},
+)
+GROUPS: Final = (DEMAND, KUBERNETES, EXECUTORS, TRACES, ORDERS, SCORERS)
 
 
 class Loaded(NamedTuple):
@@ -113,6 +125,8 @@ class Plugins:
 
     def load(self, key: str) -> Loaded:
         """Return the plugin for a key that is among `names()`, or raise `InvalidInput` with its fault."""
+        if key in self._group.reserved:
+            raise self.broken(key, "has a name that is built in, so it is never used")
         if key not in self._loaded:
             candidates = self._candidates(key)
             if len({each.entry.value for each in candidates}) > 1:
@@ -132,7 +146,7 @@ class Plugins:
 
     def statuses(self) -> list[PluginStatus]:
         """Import every plugin that is in use, and return a row for each key and package."""
-        rows = []
+        rows = [PluginStatus(key, OWN_PACKAGE, "ok") for key in self._group.reserved]
         for key in self.names():
             status = PluginStatus(key, "", "ok")
             try:

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from vecsched.cli import terminal
 from vecsched.model.quantities import counted, rough_duration
-from vecsched.sim.replay.result import Result
+from vecsched.sim.replay.result import Result, names_of
 from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
 
@@ -36,10 +36,15 @@ def show(
 def _table(results: Sequence[Result]) -> Table:
     resource = next((name for result in results for name in result.utilization_by_resource), None)
     use = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}[resource]
-    table = terminal.table(["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use])
+    labels, figures = ["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use]
+    if has_orders := any(result.order != "oldest" for result in results):
+        # Headings of two lines make room for the order within 80 columns.
+        labels, figures = ["Policy", "Order"], [heading.replace(" ", "\n") for heading in figures]
+    table = terminal.table(labels, figures)
     for result in results:
         table.add_row(
             result.policy,
+            *([result.order] if has_orders else []),
             f"{result.started:,}",
             *map(rough_duration, (result.mean_wait, result.p95_wait, result.max_wait)),
             terminal.ratio(result.mean_bounded_slowdown),
@@ -49,9 +54,9 @@ def _table(results: Sequence[Result]) -> Table:
 
 
 def remarks_on(results: Sequence[Result]) -> list[str]:
-    """Say what became of the jobs that did not run to their end, once if it holds under every policy."""
-    policies_by_remark: dict[str, list[str]] = {}
-    for result in results:
+    """Say what became of the jobs that did not run to their end, once if it holds in every replay."""
+    names_by_remark: dict[str, list[str]] = {}
+    for result, name in zip(results, names_of(results), strict=True):
         remarks = [
             f"{counted(count, 'job')} never started ({reason}). "
             f"The first is {result.never_started_examples[reason]}"
@@ -59,14 +64,16 @@ def remarks_on(results: Sequence[Result]) -> list[str]:
         ]
         if result.timed_out:
             remarks.append(f"{counted(result.timed_out, 'job')} timed out at max_runtime.")
+        if stopped := result.missed_deadlines - result.never_started.get("deadline", 0):
+            remarks.append(f"{counted(stopped, 'job')} timed out at the deadline while running.")
         if result.preemptions:
             lost = rough_duration(result.lost_seconds)
             remarks.append(f"{counted(result.preemptions, 'preemption')} lost {lost} of running time.")
         for remark in remarks:
-            policies_by_remark.setdefault(remark, []).append(result.policy)
+            names_by_remark.setdefault(remark, []).append(name)
     return [
-        remark if len(policies) == len(results) else f"{', '.join(policies)}: {remark}"
-        for remark, policies in policies_by_remark.items()
+        remark if len(names) == len(results) else f"{', '.join(names)}: {remark}"
+        for remark, names in names_by_remark.items()
     ]
 
 

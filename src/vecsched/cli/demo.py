@@ -1,4 +1,4 @@
-"""`vecsched demo`: a synthetic week under each policy, and a few of its waits explained."""
+"""`vecsched demo`: a synthetic week under each policy and the best order, and a few of its waits explained."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ import sys
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+import attrs
 import click
 import numpy as np
 from numpy.typing import NDArray
@@ -34,11 +36,23 @@ _SEED = 1
 _LARGE_GPUS = 64
 _WAITS_SHOWN = 3
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_GLOSSES = {
-    Policy.STRICT_FIFO: "nothing passes the oldest waiting job",
-    Policy.GREEDY_CAPACITY: "anything that fits passes it",
-    Policy.EASY_BACKFILL: "a job passes it only if that cannot delay it",
-}
+
+
+class _Rule(NamedTuple):
+    policy: Policy
+    order: str
+    gloss: str
+
+    @property
+    def name(self) -> str:
+        return str(self.policy) if self.order == "oldest" else f"{self.policy}/{self.order}"
+
+
+_STRICT = _Rule(Policy.STRICT_FIFO, "oldest", "nothing passes the oldest waiting job")
+_GREEDY = _Rule(Policy.GREEDY_CAPACITY, "oldest", "anything that fits passes it")
+_EASY = _Rule(Policy.EASY_BACKFILL, "oldest", "a job passes it only if that cannot delay it")
+_SHORTEST = _Rule(Policy.EASY_BACKFILL, "shortest", "the same, with short jobs moved up the queue")
+_RULES = (_STRICT, _GREEDY, _EASY, _SHORTEST)
 
 
 @click.command("demo")
@@ -48,7 +62,7 @@ _GLOSSES = {
 @click.option("--serve", is_flag=True, help="Instead, serve the console on a live synthetic fleet.")
 @click.option("--port", type=click.IntRange(0, 65535), help="For --serve.  [default: a free one]")
 def command(report: str | None, serve: bool, port: int | None) -> None:
-    """Compare the policies on a synthetic week of GPU jobs."""
+    """Compare policies and orders on a synthetic week of GPU jobs."""
     if serve and report is not None:
         raise click.UsageError("--serve writes no report. Give one or the other.")
     if port is not None and not serve:
@@ -63,15 +77,15 @@ def command(report: str | None, serve: bool, port: int | None) -> None:
     trace, fleet = synthetic.week(_SEED), synthetic.fleet()
     large = np.array([demand.total.gpus or 0 for demand in trace.demands])[trace.demand] >= _LARGE_GPUS
     _introduce(out, trace, fleet)
-    results = {policy: simulate(trace, fleet, policy=policy) for policy in _GLOSSES}
+    results = {rule: simulate(trace, fleet, policy=rule.policy, order=rule.order) for rule in _RULES}
     _compare(out, results, large)
-    _explain(out, trace, fleet, results[Policy.EASY_BACKFILL])
+    _explain(out, trace, fleet, results[_EASY])
     if report is not None:
         with replacing(report, []) as page:
             write_review(
                 page,
                 trace,
-                [prepare(trace, fleet, policy) for policy in _GLOSSES],
+                [prepare(trace, fleet, rule.policy, order=rule.order) for rule in _RULES],
                 ["The jobs are synthetic."],
             )
         out.print(f"\nThe full review, to open in a browser: {report}", style="bold", soft_wrap=True)
@@ -107,32 +121,32 @@ def _introduce(out: Console, trace: Trace, fleet: Fleet) -> None:
     out.print(f"  The queue {first.name} goes first; {others} share what is left.")
 
 
-def _compare(out: Console, results: Mapping[Policy, Result], large: NDArray[np.bool_]) -> None:
-    out.print("\nThe same week under each policy", style="bold")
-    for policy, gloss in _GLOSSES.items():
-        out.print(f"  {policy:<16} {gloss}")
+def _compare(out: Console, results: Mapping[_Rule, Result], large: NDArray[np.bool_]) -> None:
+    out.print("\nThe same week under each policy, and with the best order", style="bold")
+    for rule in _RULES:
+        out.print(f"  {rule.name:<23} {rule.gloss}")
     rows = [
         (result.mean_wait, result.p95_wait, float(_waits(result)[large].mean()), result.max_wait)
         for result in results.values()
     ]
     best = [min(filter(None, column), default=None) for column in zip(*rows, strict=True)]
     table = terminal.table(["Policy"], ["Mean wait", "p95 wait", "Large jobs' mean", "Max wait"])
-    for result, row in zip(results.values(), rows, strict=True):
+    for rule, row in zip(results, rows, strict=True):
         waits = [
             Text(rough_duration(wait), style="green" if wait == least else "")
             for wait, least in zip(row, best, strict=True)
         ]
-        table.add_row(result.policy, *waits)
+        table.add_row(rule.name, *waits)
     out.print()
     out.print(Padding.indent(table, 2))
     out.print(
         f"\n  A large job needs {_LARGE_GPUS} GPUs or more at once. Compared with {Policy.STRICT_FIFO}:"
     )
-    strict = _waits(results[Policy.STRICT_FIFO])
-    for policy in (Policy.GREEDY_CAPACITY, Policy.EASY_BACKFILL):
-        other = _waits(results[policy])
+    strict = _waits(results[_STRICT])
+    for rule in _RULES[1:]:
+        other = _waits(results[rule])
         overall, of_large = _change(other, strict), _change(other[large], strict[large])
-        out.print(f"  {policy:<16} jobs wait {overall}; large jobs wait {of_large}")
+        out.print(f"  {rule.name:<23} jobs wait {overall}; large jobs wait {of_large}")
 
 
 def _change(waits: NDArray[np.float64], baseline: NDArray[np.float64]) -> str:
@@ -143,7 +157,8 @@ def _change(waits: NDArray[np.float64], baseline: NDArray[np.float64]) -> str:
 def _explain(out: Console, trace: Trace, fleet: Fleet, result: Result) -> None:
     """Stop the week every ten minutes to ask why jobs wait, and show the stop with most kinds of answer."""
     submit, start = result.columns["submit"], result.columns["start"]
-    replay = Replay(trace, prepare(trace, fleet, result.policy))
+    # The history of each task changes no decision under this policy, but start estimates go by it.
+    replay = Replay(trace, attrs.evolve(prepare(trace, fleet, result.policy), keeps_history=True))
     stops = {now: _longest_waits(replay, now) for now in range(0, int(submit[-1]), 600)}
     now = max(
         stops, key=lambda now: (len(stops[now]), min((now - submit[row] for row in stops[now]), default=0))

@@ -7,6 +7,7 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+import attrs
 import click
 
 from vecsched.cli import remote
@@ -33,7 +34,7 @@ def command(folder: Path, force: bool) -> None:
     for path in (trace_path, fleet_path):
         if path.exists() and not force:
             raise InvalidInput(f"{path}: the file is there already. Give another folder, or --force.")
-    counts, queues = Counter[str](), set[str]()
+    counts, queues, written = Counter[str](), set[str](), set[str]()
     with remote.connected() as client:
         fleet = client.fleet()
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +49,10 @@ def command(folder: Path, force: bool) -> None:
                     if loses_detail(action.demand):
                         counts[_REDUCED] += 1
                     queues.add(action.queue)
-                    trace.write(f"{json.dumps(as_json_object(action))}\n")
+                    # An action ran, so what it waited for had succeeded, even if that is no longer kept.
+                    after = tuple(id for id in action.after if id in written)
+                    trace.write(f"{json.dumps(as_json_object(attrs.evolve(action, after=after)))}\n")
+                    written.add(action.id)
             deleted = sorted(queues - {queue["name"] for queue in fleet["queues"]})
             fleet["queues"] += [{"name": name} for name in deleted]
             fleet_file.write(as_yaml(fleet))

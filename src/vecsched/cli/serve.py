@@ -9,6 +9,7 @@ import click
 
 from vecsched._local import default_state
 from vecsched._log import log_to_stderr
+from vecsched.cli.scorer_options import scorer_options
 from vecsched.config import load_fleet
 from vecsched.model import InvalidInput
 from vecsched.model.quantities import parse_duration
@@ -40,6 +41,7 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pat
     "--tls-cert", metavar="FILE", type=_FILE, help="Serve HTTPS, with this certificate chain (PEM)."
 )
 @click.option("--tls-key", metavar="FILE", type=_FILE, help="Its key, unless that is in the same file.")
+@scorer_options
 @click.option("--reset-admin-token", is_flag=True, help="Replace the token named admin, and write it anew.")
 def command(state: Path | None, fleet: str | None, heartbeat: str, retention: str, **others: Any) -> None:
     """Keep queues in a database, and hand their actions to workers.

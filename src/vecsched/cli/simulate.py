@@ -1,4 +1,4 @@
-"""`vecsched simulate`: replay a job log, and compare policies and fleets."""
+"""`vecsched simulate`: replay a job log, and compare policies, orders and fleets."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from typing import Any, TextIO
 import attrs
 import click
 
+from vecsched._orders import check_order_exists
 from vecsched.cli import comparison, terminal
 from vecsched.cli.output_file import replacing
+from vecsched.cli.scorer_options import scorer_options
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, quote
+from vecsched.model.order import BUILT_IN_ORDERS, parse_order
 from vecsched.model.quantities import parse_duration, parse_number
 from vecsched.sim.replay.driver import Replay
 from vecsched.sim.replay.jobs_file import write_jobs
 from vecsched.sim.replay.notes import notes_on
-from vecsched.sim.replay.result import Result, summarise
+from vecsched.sim.replay.result import Result, names_of, summarise
 from vecsched.sim.replay.scenario import Scenario, prepare
 from vecsched.sim.replay.why import periods_of, row_of
 from vecsched.sim.traces.options import TIME_COLUMNS
@@ -30,7 +33,7 @@ from vecsched.sim.traces.trace import Trace, at_load
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
 
 
-@click.command("simulate", short_help="Replay a job log, and compare policies and fleets.")
+@click.command("simulate", short_help="Replay a job log, and compare policies, orders and fleets.")
 @click.argument("path", metavar="TRACE", type=click.Path(readable=False))
 @click.option(
     "--fleet",
@@ -47,6 +50,14 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=T
     metavar="NAME",
     help=f"Give every queue this policy: {', '.join(Policy)}. Repeat to compare.",
 )
+@click.option(
+    "--order",
+    "orders",
+    multiple=True,
+    metavar="NAME",
+    help=f"Give every queue this order: {', '.join(BUILT_IN_ORDERS)} or a plugin's. Repeat to compare.",
+)
+@scorer_options
 @click.option("--load", default="1", metavar="FACTOR", help="Have jobs arrive this many times as fast.")
 @click.option("--preemptible", is_flag=True, help="Let any job be evicted, whatever the trace says.")
 @click.option(
@@ -82,6 +93,9 @@ def command(
     path: str,
     fleets: tuple[str, ...],
     policies: tuple[str, ...],
+    orders: tuple[str, ...],
+    node_scorer: str | None,
+    cluster_scorer: str | None,
     load: str,
     preemptible: bool,
     checkpoint: str | None,
@@ -95,9 +109,10 @@ def command(
 
     TRACE is Slurm's sacct output, an SWF log, one of Alibaba's pod lists, or a table in CSV or JSON Lines,
     gzipped or not. A table has the columns id, submit and runtime, and may have queue, pods, cpu, memory,
-    gpu, total_gpus, max_runtime, task, run and preemptible.
+    gpu, total_gpus, max_runtime, task, run, preemptible, priority, expected_runtime, deadline and after.
     """
     chosen: list[str | None] = list(dict.fromkeys(map(_policy, policies)))
+    ordered: list[str | None] = list(dict.fromkeys(map(_order, orders)))
     named: list[str | None] = list(dict.fromkeys(fleets))
     interval = None if checkpoint is None else parse_duration(checkpoint, "--checkpoint")
     factor = parse_number(load, "--load", 0.001, 1000)
@@ -111,9 +126,19 @@ def command(
         trace = at_load(_read(path, **reading), factor)
         row = None if why is None else row_of(trace, why)
         scenarios = [
-            prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=interval)
+            prepare(
+                trace,
+                fleet,
+                policy,
+                order=order,
+                preemptible=preemptible,
+                checkpoint=interval,
+                node_scorer=node_scorer,
+                cluster_scorer=cluster_scorer,
+            )
             for fleet in named or [None]
             for policy in chosen or [None]
+            for order in ordered or [None]
         ]
         notes = _notes(trace, scenarios, several_fleets=len(named) > 1)
         if page is None:
@@ -121,7 +146,7 @@ def command(
         else:
             results = write_review(page, trace, scenarios, notes)
         if jobs_file is not None:
-            write_jobs(jobs_file, results)
+            write_jobs(jobs_file, results, with_order=bool(orders))
     periods = [] if row is None else [periods_of(trace, scenario, row) for scenario in scenarios]
     if as_json:
         for note in notes:
@@ -133,9 +158,9 @@ def command(
         return
     out = terminal.console(stderr="-" in (jobs_out, report))
     comparison.show(out, trace, results, notes, several_fleets=len(named) > 1)
-    for result, own in zip(results, periods, strict=False):
+    for result, name, own in zip(results, names_of(results), periods, strict=False):
         fleet = f" on {result.fleet}" if len(named) > 1 else ""
-        comparison.show_periods(out, f"{why} under {result.policy}{fleet}", own)
+        comparison.show_periods(out, f"{why} under {name}{fleet}", own)
     if report not in (None, "-"):
         out.print(f"\nThe report is in {report}", soft_wrap=True)
 
@@ -183,11 +208,25 @@ def _pairs(values: Sequence[str], flag: str, example: str) -> dict[str, str]:
     return pairs
 
 
-def _policy(name: str) -> Policy:
+def _check_one_name(name: str, flag: str) -> None:
     if len(parts := name.replace(",", " ").split()) > 1 and "," in name:
-        repeated = " ".join(f"--policy {part}" for part in parts)
-        raise InvalidInput(f"--policy takes one name, not {quote(name)}.\nRepeat the option: {repeated}")
+        repeated = " ".join(f"{flag} {part}" for part in parts)
+        raise InvalidInput(f"{flag} takes one name, not {quote(name)}.\nRepeat the option: {repeated}")
+
+
+def _policy(name: str) -> Policy:
+    _check_one_name(name, "--policy")
     return Policy.parse(name, "--policy")
+
+
+def _order(name: str) -> str:
+    _check_one_name(name, "--order")
+    order = parse_order(name, "--order")
+    try:
+        check_order_exists(order)
+    except InvalidInput as error:
+        raise InvalidInput(f"--order: {error}") from None
+    return order
 
 
 def _notes(trace: Trace, scenarios: Sequence[Scenario], *, several_fleets: bool) -> list[str]:

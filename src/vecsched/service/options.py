@@ -20,4 +20,6 @@ class ServerOptions:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     reset_admin_token: bool = False
+    node_scorer: str | None = None
+    cluster_scorer: str | None = None
     is_demo: bool = False

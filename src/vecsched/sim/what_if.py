@@ -35,7 +35,8 @@ def compare(question: dict[str, Any]) -> dict[str, Any]:
     if not clusters:
         raise InvalidInput("there is no cluster to replay on. Start a worker, or apply a fleet.")
     after = {**{queue.name: queue for queue in queues}, edited.name: edited}.values()
-    results = [simulate(trace, Fleet(clusters, _routed(each, clusters), tenants)) for each in (queues, after)]
+    fleets = [Fleet(clusters, _routed(each, clusters), tenants) for each in (queues, after)]
+    results = [simulate(trace, fleet, **question.get("scorers", {})) for fleet in fleets]
     return {
         "jobs": len(trace),
         "clusters": len(clusters),

@@ -103,7 +103,7 @@ class LeaderLoop:
     async def run(self, begin: Callable[[LeaderState], None], began: Callable[[], None]) -> None:
         """Load, and run passes until cancelled or until one raises. `begin` is the first change."""
         try:
-            loaded = await self._in_thread(load, self._store)
+            loaded = await self._in_thread(load, self._store, self._options)
             self._state = LeaderState(self.registry, self.tokens, self.epoch, *loaded)
             self._state.worker_manager.to_reconcile.update(self.registry.sessions)
             # A tick on part of the fleet would let small actions past the gangs that wait for the rest.

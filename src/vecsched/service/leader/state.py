@@ -6,10 +6,12 @@ from typing import Any, Final, TypeVar, cast
 
 from vecsched._boottime import boottime
 from vecsched._internal import Decisions, restore_and_track, take_changes
+from vecsched._scorers import scorer_arguments
 from vecsched.config import Fleet
 from vecsched.model import Queue
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.configuration import Configuration
+from vecsched.service.options import ServerOptions
 from vecsched.service.storage import schema
 from vecsched.service.storage.rows import Attempt
 from vecsched.service.storage.store import ChangeSet, Store
@@ -24,10 +26,11 @@ _SLOW_SECONDS: Final = 0.005
 _SHARE_OF_LOOP: Final = 0.02
 
 
-def load(store: Store) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
+def load(store: Store, options: ServerOptions) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
     """Return the stored engine, declared clusters and attempts in flight. This blocks, for seconds."""
+    scorers = scorer_arguments(options.node_scorer, options.cluster_scorer)
     # The service has the engine forget, and only after a commit, so that every end reaches the store.
-    scheduler = Scheduler(use_workers=True, remember=None)
+    scheduler = Scheduler(use_workers=True, remember=None, **scorers)
     if not store.is_empty:
         gc.disable()  # it would walk a million new records again and again
         try:

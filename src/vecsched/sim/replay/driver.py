@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from vecsched._scorers import scorer_arguments
 from vecsched.model import InvalidInput, Rejected
+from vecsched.model.quantities import rough_duration
 from vecsched.model.results import Ended
 from vecsched.scheduler import Scheduler
 from vecsched.sim._compiled import EventLoop
 from vecsched.sim.replay.scenario import Scenario
+from vecsched.sim.traces.ordering import Ordering
 from vecsched.sim.traces.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace
 
 _NEVER = 2**63 - 1
@@ -52,11 +56,19 @@ class Replay(EventLoop):
         self.ended_at_us = np.full(len(trace), ABSENT, np.int64)
         self.cluster_code = np.full(len(trace), ABSENT, np.int32)
         self.hit_limit = np.zeros(len(trace), np.bool_)
+        self.hit_deadline = np.zeros(len(trace), np.bool_)  # while it ran
+        self._never_submitted: set[str] = set()
         self.evictions: list[Eviction] = []
         self.refusals: dict[int, Refusal] = {}
         self._begin(trace, scenario, 2 * MAX_SECONDS * US_PER_SECOND)
         self.scheduler = Scheduler(
-            scenario.clusters, scenario.queues, scenario.tenants, clock=self._clock, remember=0
+            scenario.clusters,
+            scenario.queues,
+            scenario.tenants,
+            clock=self._clock,
+            # A job may wait for one that ended any time ago, and the scheduler must know how that went.
+            remember=None if trace.has_dependencies else 0,
+            **scorer_arguments(scenario.node_scorer, scenario.cluster_scorer),
         )
 
     @property
@@ -91,7 +103,23 @@ class Replay(EventLoop):
         for status in self.scheduler.actions(state="pending"):
             wait = self.scheduler.explain(status.action)
             assert wait is not None, "a pending job has a reason"
-            self.refusals[status.data] = Refusal("pending", str(wait.reason), wait.message)
+            self.refusals[self._row_of(status)] = Refusal("pending", str(wait.reason), wait.message)
+
+    def _submit_with(self, job: int, ordering: Ordering) -> Callable[..., bool] | None:
+        """Return `submit` with a job's ordering filled in, or None if it waits for a job that was turned away."""
+        for id in ordering.after:
+            if id in self._never_submitted:
+                self._never_submitted.add(self.trace.ids[job])
+                self.refusals[job] = Refusal("cancelled", "dependency_failed", f"{id} was not admitted")
+                return None
+        priority, expected, deadline, after = ordering
+        return partial(
+            self.scheduler.submit,
+            priority=priority,
+            expected_runtime=expected,
+            deadline=deadline,
+            after=after or None,
+        )
 
     def _record_eviction(self, job: int, kept_us: int) -> None:
         placed_us, cluster = self.placed_at_us.item(job), self.cluster_code.item(job)
@@ -100,11 +128,22 @@ class Replay(EventLoop):
     def _record_refusal(self, job: int, error: Rejected | InvalidInput) -> None:
         if isinstance(error, InvalidInput):
             raise InvalidInput(f"{self.trace.name}: job {self.trace.ids[job]}: {error}") from None
+        self._never_submitted.add(self.trace.ids[job])
         self.refusals[job] = Refusal("rejected", str(error.reason), str(error))
 
     def _record_ended(self, ended: Ended) -> None:
-        row = ended.data
-        message = f"needs {self.trace.demands[self.trace.demand[row]]}; its queue ended it"
+        row = self._row_of(ended)
+        ordering = self.trace.orderings.get(ended.action, Ordering())
+        if ended.reason == "deadline":
+            if self.hit_deadline[row]:
+                return  # It ran until its deadline while it was being evicted, so the scheduler requeued it.
+            message = f"it still waited at its deadline, {rough_duration(ordering.deadline)} after its submit"
+        elif ended.reason == "dependency_failed":
+            states = ((id, self.scheduler.status(id).state) for id in ordering.after)
+            id, state = next(each for each in states if each[1] in ("failed", "cancelled", "timed_out"))
+            message = f"{id} {'was cancelled' if state == 'cancelled' else 'did not succeed'}"
+        else:
+            message = f"needs {self.trace.demands[self.trace.demand[row]]}; its queue ended it"
         self.refusals[row] = Refusal(str(ended.state), str(ended.reason), message)
 
     def _too_long(self, id: str) -> InvalidInput:

@@ -22,6 +22,9 @@ cdef class EventLoop:
     cdef tuple demands, routes, runs, tasks
     cdef dict cluster_codes
     cdef dict evicted  # For each job that is being evicted, the runtime it will have left once it has stopped.
+    cdef dict orderings  # By id, or None if no job has one.
+    # By id. It is None unless an order is a plugin, which must not be given the row as an action's `data`.
+    cdef dict rows
     cdef object submit, tick, finish
 
     cdef const int64_t* submit_us
@@ -36,6 +39,7 @@ cdef class EventLoop:
     cdef int64_t* end_us
     cdef int32_t* cluster
     cdef uint8_t* timed_out
+    cdef uint8_t* past_deadline
     cdef uint8_t* in_flight
 
     def __dealloc__(self):
@@ -51,8 +55,11 @@ cdef class EventLoop:
         """Call this before making the scheduler, which may read the clock."""
         self.arrays, self.ids, self.jobs, self.evicted = [], trace.ids.tolist(), len(trace), {}
         self.demands, self.routes, self.runs, self.tasks = trace.demands, scenario.routes, trace.runs, trace.tasks
-        if not any([queue.policy == "predictive_backfill" for queue in scenario.queues]):
-            self.tasks = (None,) * len(self.tasks)  # Only predictive backfill reads a task's history.
+        if not scenario.keeps_history:
+            self.tasks = (None,) * len(self.tasks)
+        self.orderings = dict(trace.orderings) or None
+        if scenario.has_order_plugin:
+            self.rows = {id: row for row, id in enumerate(self.ids)}
         self.cluster_codes = {cluster.name: code for code, cluster in enumerate(scenario.clusters)}
         self.wakeup_us, self.last_us = NEVER, last_us
         self.checkpoint_us = NEVER if scenario.checkpoint is None else round(scenario.checkpoint * 1e6)
@@ -68,11 +75,16 @@ cdef class EventLoop:
         self.end_us = <int64_t*>self.column(self.ended_at_us, np.int64)
         self.cluster = <int32_t*>self.column(self.cluster_code, np.int32)
         self.timed_out = <uint8_t*>self.column(self.hit_limit, bool)
+        self.past_deadline = <uint8_t*>self.column(self.hit_deadline, bool)
         self.in_flight = <uint8_t*>self.column(np.zeros(self.jobs, bool), bool)
         self.now_us = self.submit_us[0]
 
     def _clock(self):
         return self.now_us / 1e6
+
+    cpdef int32_t _row_of(self, event) except -1:
+        """Return the job that a placement, a stop, an end or a status is about."""
+        return event.data if self.rows is None else self.rows[event.action]
 
     cpdef int64_t _next_instant_us(self):
         cdef Entry* first = self.running.entries
@@ -107,10 +119,10 @@ cdef class EventLoop:
             if self.evicted and job in self.evicted:
                 left_us = self.evicted.pop(job)
                 self._record_eviction(job, self.left_us[job] - left_us)
-                self.left_us[job], self.timed_out[job] = left_us, False
+                self.left_us[job], self.timed_out[job], self.past_deadline[job] = left_us, False, False
                 self.finish(self.ids[job], "stopped")
             else:
-                self.finish(self.ids[job], "failed" if self.timed_out[job] else "succeeded")
+                self.finish(self.ids[job], "failed" if self.timed_out[job] or self.past_deadline[job] else "succeeded")
         return 0
 
     cdef int submit_arrivals(self) except -1:
@@ -118,11 +130,15 @@ cdef class EventLoop:
         while self.arrived < self.jobs and self.submit_us[self.arrived] == self.now_us:
             job, self.arrived = self.arrived, self.arrived + 1
             limit = None if self.max_runtime_us[job] < 0 else self.max_runtime_us[job] / 1e6
+            ordering = None if self.orderings is None else self.orderings.get(self.ids[job])
+            submit = self.submit if ordering is None else self._submit_with(job, ordering)
+            if submit is None:
+                continue
             try:
-                self.submit(
+                submit(
                     self.ids[job], self.demands[self.demand[job]], queue=self.routes[self.queue[job]],
-                    run=self.runs[self.run[job]], max_runtime=limit, task=self.tasks[self.task[job]], data=job,
-                    preemptible=self.preemptible[job] != 0,
+                    run=self.runs[self.run[job]], max_runtime=limit, task=self.tasks[self.task[job]],
+                    data=job if self.rows is None else None, preemptible=self.preemptible[job] != 0,
                 )
             except (Rejected, InvalidInput) as error:
                 self._record_refusal(job, error)
@@ -131,19 +147,30 @@ cdef class EventLoop:
     cdef int act_on(self, decisions) except -1:
         cdef int32_t job
         for placement in decisions.placed:
-            job = placement.data
+            job = EventLoop._row_of(self, placement)
             self.started += self.cluster[job] == NONE
             self.placed_us[job], self.cluster[job] = self.now_us, self.cluster_codes[placement.cluster]
-            self.in_flight[job], self.timed_out[job] = True, 0 <= self.max_runtime_us[job] < self.left_us[job]
-            self.end_at(job, self.now_us + (self.max_runtime_us[job] if self.timed_out[job] else self.left_us[job]))
+            self.start(job)
         for stop in decisions.stops:
-            self.evict(stop.data, round(stop.grace * 1e6))
+            self.evict(EventLoop._row_of(self, stop), round(stop.grace * 1e6))
         for ended in decisions.ended:
             self._record_ended(ended)
         wakeup = decisions.next_wakeup
         # Time must move, even if float seconds round the wake-up down to this very microsecond.
         self.wakeup_us = NEVER if wakeup is None else max(<int64_t>(<double>wakeup * 1e6 + 0.5), self.now_us + 1)
         return 0
+
+    cdef int start(self, int32_t job) except -1:
+        """Run a job until its work is done, or until exactly its `max_runtime` or its deadline if that is sooner."""
+        cdef int64_t deadline_us, end_us
+        self.in_flight[job], self.timed_out[job] = True, 0 <= self.max_runtime_us[job] < self.left_us[job]
+        end_us = self.now_us + (self.max_runtime_us[job] if self.timed_out[job] else self.left_us[job])
+        ordering = None if self.orderings is None else self.orderings.get(self.ids[job])
+        if ordering is not None and ordering.deadline is not None:
+            deadline_us = self.submit_us[job] + <int64_t>round(ordering.deadline * 1e6)
+            if deadline_us < end_us:
+                end_us, self.timed_out[job], self.past_deadline[job] = max(deadline_us, self.now_us), False, True
+        return self.end_at(job, end_us)
 
     cdef int end_at(self, int32_t job, int64_t end_us) except -1:
         if end_us > self.last_us:

@@ -14,12 +14,16 @@ _TIMES = ("submit", "start", "end")
 _ROWS_PER_BATCH = 8192
 
 
-def write_jobs(file: TextIO, results: Iterable[Result]) -> None:
+def write_jobs(file: TextIO, results: Iterable[Result], *, with_order: bool = False) -> None:
     """Write each result's jobs under one header. A job that never started has empty times."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow((*_NAMES, *_TIMES, "state", "policy", "fleet"))
+    writer.writerow((*_NAMES, *_TIMES, "state", "policy", "fleet", *(["order"] if with_order else [])))
     for result in results:
-        tail = (result.policy, _as_text(result.fleet or ""))
+        tail = (
+            result.policy,
+            _as_text(result.fleet or ""),
+            *([_as_text(result.order)] if with_order else []),
+        )
         for first in range(0, result.jobs, _ROWS_PER_BATCH):
             batch = {name: column[first : first + _ROWS_PER_BATCH] for name, column in result.columns.items()}
             names = [map(_as_text, batch[name]) for name in _NAMES]

@@ -38,6 +38,12 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
             f"No job has a max_runtime, so {Policy.EASY_BACKFILL} cannot tell when room comes free. "
             "Give the jobs' time limits in a max_runtime column (in SWF, field 9)."
         )
+    notes += _on_order(trace, scenario)
+    if scenario.node_scorer and not any(each.placement == "nodes" for each in scenario.clusters):
+        notes.append(
+            "No cluster tracks its nodes, so --node-scorer has no effect. "
+            "Give a --fleet whose clusters have placement: nodes."
+        )
     if any(queue.preempt for queue in scenario.queues) and not (
         scenario.preemptible or trace.preemptible.any()
     ):
@@ -47,6 +53,25 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
     if scenario.preemptible and not any(queue.preempt for queue in scenario.queues):
         notes.append("No queue has preempt: true, so nothing is evicted.")
     return tuple(notes)
+
+
+def _on_order(trace: Trace, scenario: Scenario) -> Iterator[str]:
+    used, orderings = set(scenario.routes), trace.orderings.values()
+    orders = {queue.order for queue in scenario.queues if queue.name in used}
+    if "deadline" in orders and all(each.deadline is None for each in orderings):
+        yield "No job has a deadline, so the order deadline goes by submit time. Add a deadline column."
+    if (
+        "shortest" in orders
+        and not any(trace.tasks)
+        and (trace.max_runtime_us == ABSENT).all()
+        and all(each.expected_runtime is None for each in orderings)
+    ):
+        yield (
+            "Nothing tells how long a job will run, so the order shortest goes by submit time. "
+            "Add a column expected_runtime, task or max_runtime."
+        )
+    if trace.has_dependencies:
+        yield "A wait counts from the submit, so it includes the time until the jobs in after have succeeded."
 
 
 def _has_label_rules(demand: Demand) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -25,14 +25,16 @@ RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("
 class Result:
     """One replay. Times are the trace's seconds; a figure is None when there is nothing to measure.
 
-    `columns` maps id, queue, cluster, submit, start, end, state, wait and preemptions to arrays.
+    `columns` maps id, queue, cluster, submit, eligible, start, end, state, wait and preemptions to arrays.
     """
 
     policy: str
+    order: str = "oldest"
     fleet: str | None
     jobs: int
     started: int
     timed_out: int
+    missed_deadlines: int = 0
     preemptions: int
     lost_seconds: float
     mean_wait: float | None
@@ -50,6 +52,13 @@ class Result:
     def figures(self) -> dict[str, Any]:
         """Return everything but `columns`, as plain data."""
         return attrs.asdict(self, filter=lambda field, _: field.name != "columns")
+
+
+def names_of(results: Sequence[Result]) -> list[str]:
+    """Name each replay by its policy, and by its order too unless all of them go by `oldest`."""
+    if all(result.order == "oldest" for result in results):
+        return [result.policy for result in results]
+    return [f"{result.policy}/{result.order}" for result in results]
 
 
 def summarise(replay: Replay) -> Result:
@@ -74,12 +83,15 @@ def summarise(replay: Replay) -> Result:
     for row, refusal in sorted(replay.refusals.items()):
         if refusal.reason not in examples:
             examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
+    never_started = Counter(refusal.reason for refusal in replay.refusals.values())
     return Result(
         policy=replay.scenario.policy,
+        order=replay.scenario.order,
         fleet=replay.scenario.fleet,
         jobs=len(trace),
         started=int(ran.sum()),
         timed_out=int(replay.hit_limit.sum()),
+        missed_deadlines=int(replay.hit_deadline.sum()) + never_started["deadline"],
         preemptions=len(evicted),
         lost_seconds=float((ended_us - placed_us - kept_us).sum() / US_PER_SECOND),
         mean_wait=float(wait.mean()) if some else None,
@@ -89,7 +101,7 @@ def summarise(replay: Replay) -> Result:
         makespan=makespan,
         utilization=next(iter(by_resource.values()), None),
         utilization_by_resource=by_resource,
-        never_started=dict(Counter(refusal.reason for refusal in replay.refusals.values())),
+        never_started=dict(never_started),
         never_started_examples=examples,
         skipped=dict(trace.skipped),
         columns={
@@ -102,7 +114,8 @@ def summarise(replay: Replay) -> Result:
 
 def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
     trace, scenario = replay.trace, replay.scenario
-    state = np.array(["succeeded", "timed_out"], dtype=object)[replay.hit_limit.astype(np.intp)]
+    was_cut_off = replay.hit_limit | replay.hit_deadline
+    state = np.array(["succeeded", "timed_out"], dtype=object)[was_cut_off.astype(np.intp)]
     for row, refusal in replay.refusals.items():
         state[row] = refusal.state
     # ABSENT, which is -1, picks the last name.
@@ -112,10 +125,25 @@ def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         "queue": np.array(scenario.routes, dtype=object)[trace.queue],
         "cluster": clusters[replay.cluster_code],
         "submit": trace.submit_us / US_PER_SECOND,
+        "eligible": _eligible(replay, ran & ~was_cut_off),
         "start": np.where(ran, replay.start_us / US_PER_SECOND, np.nan),
         "end": np.where(ran, replay.ended_at_us / US_PER_SECOND, np.nan),
         "state": state,
     }
+
+
+def _eligible(replay: Replay, succeeded: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return when each job had been submitted and all that it waits for had succeeded, or NaN for never."""
+    trace = replay.trace
+    eligible = trace.submit_us / US_PER_SECOND
+    if trace.has_dependencies:
+        row_of = {id: row for row, id in enumerate(trace.ids)}
+        ends = np.where(succeeded, replay.ended_at_us / US_PER_SECOND, np.nan)
+        pairs = [(row_of[id], row_of[other]) for id, each in trace.orderings.items() for other in each.after]
+        dependents, prerequisites = np.array(pairs).T
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(eligible, dependents, ends[prerequisites])
+    return eligible
 
 
 def _utilization(

@@ -7,11 +7,13 @@ from datetime import timedelta
 
 import attrs
 
+from vecsched._orders import check_order_exists
 from vecsched.config import Fleet, load_fleet
 from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_flag
+from vecsched.model.order import BUILT_IN_ORDERS, parse_order
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
 from vecsched.sim.traces.formats.alibaba import node_list
@@ -26,7 +28,10 @@ _QUEUES_LISTED = 8
 
 @attrs.frozen
 class Scenario:
-    """A fleet and a policy made ready for one trace. `routes` names the queue for each of `trace.queues`."""
+    """A fleet, a policy and an order made ready for one trace.
+
+    `routes` names the queue for each of `trace.queues`.
+    """
 
     fleet: str | None
     clusters: tuple[Cluster, ...]
@@ -35,13 +40,29 @@ class Scenario:
     routes: tuple[str, ...]
     preemptible: bool  # every job is
     checkpoint: float | None
+    # Whether jobs are submitted with their tasks. That costs time, so it is left out where it decides nothing.
+    keeps_history: bool
+    node_scorer: str | None
+    cluster_scorer: str | None
 
     @property
     def policy(self) -> str:
         """The policy of the queues that get jobs, or "mixed"."""
+        return self._common("policy")
+
+    @property
+    def order(self) -> str:
+        """The order of the queues that get jobs, or "mixed"."""
+        return self._common("order")
+
+    @property
+    def has_order_plugin(self) -> bool:
+        return any(queue.order not in BUILT_IN_ORDERS for queue in self.queues)
+
+    def _common(self, field: str) -> str:
         used = set(self.routes)
-        policies = {str(queue.policy) for queue in self.queues if queue.name in used}
-        return policies.pop() if len(policies) == 1 else "mixed"
+        values = {str(getattr(queue, field)) for queue in self.queues if queue.name in used}
+        return values.pop() if len(values) == 1 else "mixed"
 
 
 def prepare(
@@ -49,10 +70,13 @@ def prepare(
     fleet: FleetLike,
     policy: str | None,
     *,
+    order: str | None = None,
     preemptible: bool = False,
     checkpoint: Duration | None = None,
+    node_scorer: str | None = None,
+    cluster_scorer: str | None = None,
 ) -> Scenario:
-    """Check that the fleet suits the trace, and give every queue `policy` if there is one."""
+    """Check that the fleet suits the trace, and give every queue `policy` and `order` if they are given."""
     name = None
     if isinstance(fleet, (str, os.PathLike)):
         name = os.fspath(fleet)
@@ -77,6 +101,14 @@ def prepare(
     if policy is not None:
         chosen = Policy.parse(policy, "policy")
         queues = tuple(attrs.evolve(queue, policy=chosen) for queue in queues)
+    if order is not None:
+        check_order_exists(order := parse_order(order, "order"))
+        queues = tuple(attrs.evolve(queue, order=order) for queue in queues)
+    for queue in queues:
+        try:
+            check_order_exists(queue.order)
+        except InvalidInput as error:
+            raise InvalidInput(f"{name or 'the fleet'}: queue {quote(queue.name)}: {error}") from None
     return Scenario(
         name,
         clusters,
@@ -85,6 +117,9 @@ def prepare(
         routes,
         parse_flag(preemptible, "preemptible"),
         None if checkpoint is None else parse_duration(checkpoint, "checkpoint"),
+        any(queue.policy == Policy.PREDICTIVE_BACKFILL or queue.order != "oldest" for queue in queues),
+        node_scorer,
+        cluster_scorer,
     )
 
 

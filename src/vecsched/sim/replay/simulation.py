@@ -16,20 +16,33 @@ def simulate(
     fleet: FleetLike = None,
     *,
     policy: str | None = None,
+    order: str | None = None,
     preemptible: bool = False,
     checkpoint: Duration | None = None,
     load: float = 1,
+    node_scorer: str | None = None,
+    cluster_scorer: str | None = None,
 ) -> Result:
     """Replay a job log through the scheduler, on a virtual clock.
 
     `trace` is a path or what `read_trace` returned, `fleet` a path or what `load_fleet` returned.
-    `policy` replaces every queue's own, and `preemptible` makes every job so. An evicted job keeps the
-    work up to its last `checkpoint`: none without one, all with an interval of 0. Jobs arrive
-    `load` times as fast as they did.
+    `policy` and `order` replace every queue's own, and `preemptible` makes every job so. An evicted job
+    keeps the work up to its last `checkpoint`: none without one, all with an interval of 0. Jobs arrive
+    `load` times as fast as they did. Scorers are given by name.
     """
     if not isinstance(trace, Trace):
         trace = read_trace(trace)
     trace = at_load(trace, load)
-    replay = Replay(trace, prepare(trace, fleet, policy, preemptible=preemptible, checkpoint=checkpoint))
+    scenario = prepare(
+        trace,
+        fleet,
+        policy,
+        order=order,
+        preemptible=preemptible,
+        checkpoint=checkpoint,
+        node_scorer=node_scorer,
+        cluster_scorer=cluster_scorer,
+    )
+    replay = Replay(trace, scenario)
     replay.run()
     return summarise(replay)

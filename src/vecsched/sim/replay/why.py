@@ -42,9 +42,9 @@ def periods_of(trace: Trace, scenario: Scenario, row: int) -> list[Period]:
             periods[-1] = attrs.evolve(periods[-1], end=now)
         if state is None:
             refusal = replay.refusals.get(row)
-            return periods or [
-                Period(now, now, refusal.reason, None, refusal.message) if refusal else _ran(replay, row)
-            ]
+            if refusal is not None:
+                return [*periods, Period(now, now, refusal.reason, None, refusal.message)]
+            return periods or [_ran(replay, row)]
         if not periods or periods[-1].end is not None:
             periods.append(Period(now, None, *state))
         if not replay.step():
@@ -62,6 +62,8 @@ def _state(replay: Replay, row: int) -> tuple[str, str | None, str] | None:
     try:
         wait, status = replay.scheduler.explain(id), replay.scheduler.status(id)
     except LookupError:
+        return None
+    if status.ended_at is not None:
         return None
     if wait is not None:
         return str(wait.reason), wait.blocked_by, wait.message

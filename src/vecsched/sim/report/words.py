@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Final
 
 from vecsched.model.quantities import rough_duration
+from vecsched.sim.replay.result import names_of
 from vecsched.sim.report.sections import Sections
 
 MEANINGS: Final = {
-    "behind_head": "An older job in its queue goes first",
-    "would_delay_head": "It fits, but would delay an older job",
+    "behind_head": "A job ahead of it in its queue goes first",
+    "would_delay_head": "It fits, but would delay a job ahead of it",
     "cluster_capacity": "No cluster has enough free",
     "fragmented": "Enough is free, but not on the right nodes",
     "reserved": "The free room is kept for another queue",
@@ -19,6 +20,9 @@ MEANINGS: Final = {
     "run_concurrency": "Its queue has as many runs as it may",
     "per_run_concurrency": "Its run has as many jobs running as it may",
     "preempting": "The jobs that it evicted are still stopping",
+    "dependency": "A job that it depends on has not yet succeeded",
+    "not_before": "The time before which it may not start has not come",
+    "held": "It is on hold until someone releases it",
 }
 _ALIKE: Final = 0.02
 
@@ -27,13 +31,17 @@ def labels_of(sections: Sections) -> list[str]:
     """Name each replay by what sets it apart."""
     results = [review.result for review in sections.reviews]
     fleets = {result.fleet for result in results}
+    rules = names_of(results)
     if len(fleets) == 1:
-        return [result.policy for result in results]
+        return rules
     names = {fleet: (fleet or "").rpartition("/")[2] for fleet in fleets}
     if len(set(names.values())) < len(fleets):
         names = {fleet: fleet or "" for fleet in fleets}
-    one_each = len(results) == len(fleets) and len({result.policy for result in results}) == 1
-    return [names[each.fleet] if one_each else f"{each.policy} on {names[each.fleet]}" for each in results]
+    one_each = len(results) == len(fleets) and len(set(rules)) == 1
+    return [
+        names[each.fleet] if one_each else f"{rule} on {names[each.fleet]}"
+        for each, rule in zip(results, rules, strict=True)
+    ]
 
 
 def verdict(sections: Sections, labels: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ import attrs
 from vecsched._engine.records import value_of
 from vecsched.config import from_plain
 from vecsched.model import Demand
-from vecsched.sim.traces.trace import US_PER_SECOND, Trace, TraceBuilder
+from vecsched.sim.traces.trace import MAX_SECONDS, US_PER_SECOND, Trace, TraceBuilder
 
 _SECONDS_WITH_NO_HISTORY: Final = 600
 
@@ -37,6 +37,12 @@ class PastAction:
     task: str | None
     run: str | None
     preemptible: bool
+    priority: int = 0
+    expected_runtime: float | None = None
+    deadline: float | None = None
+    after: tuple[str, ...] = ()
+    # What the `after` of other actions calls it. The service may give one name to several actions over time.
+    name: str = attrs.Factory(lambda self: self.id, takes_self=True)
 
     @classmethod
     def from_api(cls, action: Mapping[str, Any]) -> PastAction:
@@ -49,12 +55,17 @@ class PastAction:
             has_ended=has_ended,
             runtime=started[-1]["ended_at"] - started[-1]["placed_at"] if has_ended and started else None,
             **{key: action[key] for key in ("id", "queue", "max_runtime", "task", "run", "preemptible")},
+            # An earlier release of the service does not give these.
+            priority=action.get("priority") or 0,
+            expected_runtime=action.get("expected_runtime"),
+            deadline=action.get("deadline"),
+            after=tuple(action.get("after") or ()),
         )
 
     @classmethod
     def from_record(cls, value: Mapping[str, Any], now: float) -> PastAction:
         """Read the value of an action's record. Its id is its place in the order of submission."""
-        request, limit_us = value.get("request", {}), value.get("max_runtime")
+        request = value.get("request", {})
         was_placed = "placed" in value and value["state"] != "pending"
         end_us = value.get("ended", now * US_PER_SECOND)
         return cls(
@@ -64,15 +75,24 @@ class PastAction:
             submit=value["submitted"] / US_PER_SECOND,
             has_ended="ended" in value,
             runtime=(end_us - value["placed"]) / US_PER_SECOND if was_placed else None,
-            max_runtime=limit_us and limit_us / US_PER_SECOND,
+            max_runtime=_seconds(value.get("max_runtime")),
             task=request.get("task"),
             run=value.get("run"),
             preemptible=request.get("preemptible", False),
+            priority=value.get("priority", 0),
+            expected_runtime=_seconds(request.get("expected_runtime")),
+            deadline=_seconds(request.get("deadline")),
+            after=tuple(request.get("after", ())),
+            name=value["id"],
         )
 
     @property
     def never_ran(self) -> bool:
         return self.has_ended and self.runtime is None
+
+
+def _seconds(microseconds: int | None) -> float | None:
+    return None if microseconds is None else microseconds / US_PER_SECOND
 
 
 def as_json_object(action: PastAction) -> dict[str, Any]:
@@ -95,6 +115,10 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
         "task": action.task,
         "run": action.run,
         "preemptible": action.preemptible,
+        "priority": action.priority or None,
+        "expected_runtime": action.expected_runtime,
+        "deadline": action.deadline,
+        "after": list(action.after) or None,
     }
     return {key: value for key, value in job.items() if value is not None}
 
@@ -121,12 +145,17 @@ def loses_detail(demand: Demand) -> bool:
 
 
 def trace_of(actions: Sequence[PastAction], queues: Collection[str]) -> tuple[Trace, Counter[str]]:
-    """Return a trace of the actions in `queues`, and how many were `left_out` or had a runtime `guessed`."""
+    """Return a trace of the actions in `queues`, and how many were `left_out` or had a runtime `guessed`.
+
+    The actions are in order of submission. A dependency on one that is not in the trace counts as met.
+    """
     medians = _median_runtimes(actions)
     builder, counts = TraceBuilder("recent history"), Counter[str]()
+    id_by_name: dict[str, str] = {}
     for number, action in enumerate(actions, 1):
         if action.queue not in queues or action.never_ran:
             counts["left_out"] += 1
+            id_by_name.pop(action.name, None)
             continue
         runtime = action.runtime or 0
         if not action.has_ended:
@@ -143,8 +172,18 @@ def trace_of(actions: Sequence[PastAction], queues: Collection[str]) -> tuple[Tr
             task=action.task,
             run=action.run,
             preemptible=action.preemptible,
+            priority=action.priority,
+            expected_runtime=_capped(action.expected_runtime),
+            deadline=_capped(action.deadline),
+            after=[id_by_name[name] for name in action.after if name in id_by_name],
         )
+        id_by_name[action.name] = action.id
     return builder.build(), counts
+
+
+def _capped(seconds: float | None) -> float | None:
+    """The scheduler takes longer durations than a trace does."""
+    return None if seconds is None else min(seconds, MAX_SECONDS)
 
 
 def _median_runtimes(actions: Sequence[PastAction]) -> dict[tuple[str, str | None], float]:
@@ -158,7 +197,8 @@ def _median_runtimes(actions: Sequence[PastAction]) -> dict[tuple[str, str | Non
 
 
 def _expected_runtime(action: PastAction, medians: Mapping[tuple[str, str | None], float]) -> float:
-    """Return the median of the action's task, or else its limit, or else the median of its queue."""
+    """Return the first that is known of: its own prediction, its task's median, its limit, its queue's median."""
     of_task = None if action.task is None else medians.get((action.queue, action.task))
-    guess = of_task or action.max_runtime or medians.get((action.queue, None), _SECONDS_WITH_NO_HISTORY)
+    guess = _capped(action.expected_runtime) or of_task
+    guess = guess or action.max_runtime or medians.get((action.queue, None), _SECONDS_WITH_NO_HISTORY)
     return min(guess, action.max_runtime or guess)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from vecsched.model.cluster import Cluster
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, quote
-from vecsched.model.names import parse_flag, parse_name
-from vecsched.model.quantities import parse_number
+from vecsched.model.names import parse_flag, parse_name, parse_names
+from vecsched.model.quantities import parse_count, parse_number
 from vecsched.sim._compiled import JobColumns
+from vecsched.sim.traces.ordering import Ordering, submission_order, without_unknown_jobs
 
 US_PER_SECOND = 1_000_000
 # Up to here (136 years) a clock that reads in float seconds still tells every microsecond apart.
 MAX_SECONDS = 2**32
 MAX_JOBS = 20_000_000
+MAX_PRIORITY = 2**31 - 1
 ABSENT = -1
 
 
@@ -56,9 +58,15 @@ class Trace:
     tasks: tuple[str | None, ...]
     # The line on which each of `queues` first appears, for errors.
     queue_lines: tuple[int, ...]
+    # By id, for the jobs that have one. Each job comes later in the trace than those in its `after`.
+    orderings: Mapping[str, Ordering] = attrs.Factory(dict)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def has_dependencies(self) -> bool:
+        return any(ordering.after for ordering in self.orderings.values())
 
     def with_note(self, note: str) -> Trace:
         """Return the trace with one more note."""
@@ -90,6 +98,7 @@ class TraceBuilder:
         self._queue_lines: list[int] = []
         self._runs: dict[str | None, int] = {}
         self._tasks: dict[str | None, int] = {}
+        self._orderings: dict[str, Ordering] = {}
 
     def __contains__(self, id: str) -> bool:
         return id in self._line_of
@@ -112,14 +121,30 @@ class TraceBuilder:
         task: str | None = None,
         run: str | None = None,
         preemptible: bool = False,
+        priority: int = 0,
+        expected_runtime: float | None = None,
+        deadline: float | None = None,
+        after: Iterable[str] | None = None,
     ) -> None:
-        """Add one job, with its times in seconds."""
+        """Add one job, with its times in seconds. `deadline` counts from `submit`, and `after` has ids."""
         if not isinstance(demand, Demand):
             raise InvalidInput(f"demand must be a Demand, not {quote(demand)}.")
         submit_us, runtime_us = _microseconds(submit, "submit"), _microseconds(runtime, "runtime")
         limit_us = ABSENT if max_runtime is None else _microseconds(max_runtime, "max_runtime")
         code, evictable = self.intern(demand), parse_flag(preemptible, "preemptible")
+        ordering = Ordering(
+            parse_count(priority, "priority", MAX_PRIORITY, -MAX_PRIORITY - 1),
+            _optional_seconds(expected_runtime, "expected_runtime"),
+            _optional_seconds(deadline, "deadline"),
+            () if after is None else parse_names(after, "after"),
+        )
         self.add(line, id, submit_us, runtime_us, limit_us, code, task, queue, run, evictable)
+        self.set_ordering(id, ordering)
+
+    def set_ordering(self, id: str, ordering: Ordering) -> None:
+        """Give a job that has been added its ordering, whose values the caller has checked."""
+        if ordering != Ordering():
+            self._orderings[id] = ordering
 
     def intern(self, demand: Demand) -> int:
         """Return the code that `add` takes for a demand. Equal demands share one code and one object."""
@@ -179,11 +204,20 @@ class TraceBuilder:
         return self._tasks[task]
 
     def build(self) -> Trace:
-        """Return the trace. Jobs submitted at the same instant keep the order in which they were added."""
+        """Return the trace. Jobs submitted at the same instant keep the order in which they were added.
+
+        The exception is that a job goes before those that wait for it.
+        """
+        columns = self.columns.in_submit_order()
+        orderings, notes = without_unknown_jobs(self._orderings, self._line_of)
+        if any(ordering.after for ordering in orderings.values()):
+            ids, submit_us = columns["ids"].tolist(), columns["submit_us"].tolist()
+            rows = np.array(submission_order(self.name, ids, submit_us, orderings, self._line_of))
+            columns = {name: column[rows] for name, column in columns.items()}
         return Trace(
             name=self.name,
             skipped=dict(self.skipped),
-            notes=tuple(self.notes),
+            notes=(*self.notes, *notes),
             clusters=self.clusters,
             clusters_note=self.clusters_note,
             demands=tuple(self._demands),
@@ -191,12 +225,17 @@ class TraceBuilder:
             runs=tuple(self._runs),
             tasks=tuple(self._tasks),
             queue_lines=tuple(self._queue_lines),
-            **self.columns.in_submit_order(),
+            orderings=orderings,
+            **columns,
         )
 
 
 def _microseconds(seconds: float, what: str) -> int:
     return round(parse_number(seconds, what, 0, MAX_SECONDS) * US_PER_SECOND)
+
+
+def _optional_seconds(seconds: float | None, what: str) -> float | None:
+    return None if seconds is None else parse_number(seconds, what, 0, MAX_SECONDS)
 
 
 def at_load(trace: Trace, load: float) -> Trace:

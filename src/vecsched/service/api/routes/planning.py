@@ -93,6 +93,8 @@ async def what_if(request: HttpRequest) -> dict[str, Any]:
     async with replay_lock:
         records = await from_database(request, history.newest_records, MAX_REPLAYED)
         question |= {"now": time.time(), "hours": body.hours, "most": MAX_REPLAYED, "records": records}
+        options = elector_of(request).options
+        question["scorers"] = {"node_scorer": options.node_scorer, "cluster_scorer": options.cluster_scorer}
         answer = await _replay(await asyncio.to_thread(_encoded, question))
     if "error" in answer:
         raise InvalidInput(answer["error"])

@@ -15,8 +15,9 @@ from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count, small_memory_warning
 from vecsched.model.resources import Resources
 from vecsched.model.taints import parse_tolerations
+from vecsched.sim.traces.formats.order_columns import OrderColumns, ignore_named_priorities
 from vecsched.sim.traces.formats.pod_split import divided
-from vecsched.sim.traces.options import COLUMNS, TIME_COLUMNS, UNITS, Options
+from vecsched.sim.traces.options import COLUMNS, JOB_COLUMNS, TIME_COLUMNS, UNITS, Options
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.tables.cells import Cells, are_day_numbers, is_compact_date, parse_flag
 from vecsched.sim.traces.tables.column_hints import check_columns, foreign_header
@@ -64,6 +65,7 @@ def read_rows(
 ) -> Trace:
     """Read rows whose columns have been checked, wherever they come from. `sample` is the first few."""
     builder = TraceBuilder(source.name)
+    ignore_named_priorities(table, sample, options)
     if table.ignored:
         builder.notes.append(f"Columns not used: {', '.join(map(quote, table.ignored))}.")
     options = attrs.evolve(options, units=_units(table, options, builder))
@@ -76,7 +78,8 @@ def read_rows(
         options=options,
     )
     # A column that the file lacks reads from an empty cell added to each row.
-    pick = itemgetter(*(table.positions.get(name, -1) for name in COLUMNS))
+    pick = itemgetter(*(table.positions.get(name, -1) for name in JOB_COLUMNS))
+    order_columns, id_at = OrderColumns(builder, table, cells), table.positions["id"]
     demands: dict[tuple[str, ...], int] = {}
     submit_at, all_dates = table.positions["submit"], "submit" not in options.units
     first_date: tuple[int, str] | None = None
@@ -86,7 +89,9 @@ def read_rows(
         try:
             if _is_summary(builder, line, row, table, cells, runtimes):
                 continue
-            _add_job(builder, line, pick(row), cells, demands, runtimes)
+            submit_us = _add_job(builder, line, pick(row), cells, demands, runtimes)
+            if order_columns.are_present and submit_us is not None:
+                order_columns.read(row[id_at], submit_us, row)
         except InvalidInput as error:
             raise source.error(line, str(error), "") from None
         if all_dates and (submit := row[submit_at]):
@@ -100,6 +105,7 @@ def read_rows(
             "submit could be seconds, or a spreadsheet's day numbers.",
             "Give --time-unit submit=s or --time-unit submit=d.",
         )
+    order_columns.finish()
     return _note_zero_limits(builder.build())
 
 
@@ -158,11 +164,12 @@ def _add_job(
     cells: Cells,
     demands: dict[tuple[str, ...], int],
     runtimes: Runtimes,
-) -> None:
+) -> int | None:
+    """Return the job's submit time, or None if the row is skipped."""
     id, submit, runtime, limit, queue, task, run, preemptible = row[:8]
     if not submit or not runtime:
         builder.skipped["no runtime" if submit else "no submit time"] += 1
-        return
+        return None
     asked = row[8:]
     if asked not in demands:
         demands[asked] = builder.intern(_demand(builder, line, asked, cells))
@@ -180,6 +187,7 @@ def _add_job(
         run or None,
         parse_flag(preemptible, "preemptible"),
     )
+    return submit_us
 
 
 def _limit_us(text: str, cells: Cells) -> int:

@@ -52,13 +52,15 @@ def read(source: Source) -> Trace:
                     place_of[key] = places.get(key_of(key))
                 if (place := place_of.get(key)) is None:
                     late_keys.update({key: None} if len(late_keys) < 10 else {})
+                elif place == after_at and _is_list_of_ids(value):
+                    row[place] = json.dumps(value) if value else ""
                 elif place in used:
                     row[place] = _text(source, number, key, value)
             yield number, row
 
     check_columns(source, table)
     table.positions |= {name: places[key_of(name)] for name in later}
-    used = set(table.positions.values())
+    used, after_at = set(table.positions.values()), table.positions.get("after")
     table.header = Header(1, ",", (*seen, *later))
     options = attrs.evolve(source.options, decimal=".")
     trace = read_rows(source, table, [row for _, row in rows(source.head)], rows(source.lines()), options)
@@ -83,6 +85,10 @@ def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
         if len(job := dict(pairs)) < len(pairs):
             raise source.error(number, "a key appears twice.", "Remove one of them.")
         yield number, job
+
+
+def _is_list_of_ids(value: object) -> bool:
+    return type(value) is list and all(isinstance(each, str) for each in value)
 
 
 def _text(source: Source, line: int, key: str, value: object) -> str:

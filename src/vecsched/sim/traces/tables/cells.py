@@ -121,6 +121,19 @@ class Cells:
             )
         return value_us
 
+    def since_us(self, text: str, what: str, submit_us: int) -> int:
+        """Read a duration that counts from a job's submit time, or the date at which it ends."""
+        if (date := None if text.isdecimal() else _match_date(text)) is None:
+            return self.duration_us(text, what)
+        if not self._dated:
+            raise InvalidInput(
+                f"{what} {quote(text)} is a date, but submit is in seconds.\n"
+                "Write it as a duration from the submit, such as 4h."
+            )
+        if (end_us := self._date_us(date, what)) < submit_us:
+            raise InvalidInput(f"{what} {quote(text)} is before the job's submit time.\nCorrect one of them.")
+        return end_us - submit_us
+
     def _date_us(self, date: re.Match[str], what: str) -> int:
         text = date[0]
         year, month, day = date[1], date[3], date[4]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from vecsched.model.errors import InvalidInput, quote
-from vecsched.sim.traces.options import COLUMNS, PLACEMENT_COLUMNS
+from vecsched.sim.traces.options import COLUMNS, ORDER_COLUMNS, PLACEMENT_COLUMNS
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.tables.table import Columns, Header, key_of, split_lines
 
@@ -49,8 +49,8 @@ def foreign_header(source: Source) -> Header | None:
 def check_columns(source: Source, table: Columns) -> None:
     """Refuse a header that lacks a column, or has one that it would mislead to leave out."""
     absent = [name for name in COLUMNS if name not in table.positions and name not in source.options.map]
-    # A column such as `tolerance` or `width` is far likelier to mean something else.
-    absent = [name for name in absent if name not in PLACEMENT_COLUMNS]
+    # A column such as `tolerance`, `width` or `priority_class` is far likelier to mean something else.
+    absent = [name for name in absent if name not in (*PLACEMENT_COLUMNS, *ORDER_COLUMNS)]
     if {"gpu", "total_gpus"} - set(absent):
         absent = [name for name in absent if name not in ("gpu", "total_gpus")]
     guessed = guesses(table.ignored, absent)
