@@ -110,3 +110,28 @@ class Backfill:
 
     def track_mean_bounded_slowdown(self, log, policy):
         return simulate(self.path, policy=policy).mean_bounded_slowdown
+
+
+class Order:
+    """Shortest first, beside EASY. A wide job needs a quarter of the machine or more."""
+
+    params = [["KTH-SP2", "CTC-SP2", "SDSC-BLUE"], ["easy_backfill/oldest", "predictive_backfill/shortest"]]
+    param_names = ["log", "rule"]
+
+    def setup(self, log, rule):
+        trace, (policy, order) = read_trace(shared(f"swf/{log}.swf.gz")), rule.split("/")
+        pods = np.array([demand.pod_count for demand in trace.demands])[trace.demand]
+        self.is_wide = 4 * 1000 * pods >= trace.clusters[0].capacity.cpu_milli
+        self.result = simulate(trace, policy=policy, order=order)
+
+    def track_mean_bounded_slowdown(self, log, rule):
+        return self.result.mean_bounded_slowdown
+
+    def track_wide_jobs_mean_wait(self, log, rule):
+        return float(np.nanmean(self.result.columns["wait"][self.is_wide]))
+
+    def track_longest_wait(self, log, rule):
+        return self.result.max_wait
+
+    track_mean_bounded_slowdown.unit = "slowdown"
+    track_wide_jobs_mean_wait.unit = track_longest_wait.unit = "seconds"

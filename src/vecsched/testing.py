@@ -1,4 +1,4 @@
-"""A conformance check for the authors of demand plugins. It needs no test framework."""
+"""Conformance checks for the authors of demand plugins and orders. They need no test framework."""
 
 from __future__ import annotations
 
@@ -6,19 +6,84 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+import attrs
+
+from vecsched._orders import OrderFunction, checked_rank
 from vecsched._plugins import summary
 from vecsched.demand import Context
 from vecsched.demand._fields import Path, described
 from vecsched.demand._files import _by_kind_and_name
 from vecsched.model import Demand, InvalidInput, Workload
 from vecsched.model.errors import quote
+from vecsched.model.order import SubmittedAction
 
-__all__ = ["check_plugin"]
+__all__ = ["check_order", "check_plugin"]
 
 _Reader: TypeAlias = Callable[[Any], Any]
 
 _REMOVED = object()
 _WRONG_VALUES = ("not valid", ["not valid"], -1)
+_OPTIONAL_FIELDS = tuple(field.name for field in attrs.fields(SubmittedAction) if field.default is None)
+_FULL_ACTION = SubmittedAction(
+    id="sample",
+    demand=Demand.pods(2, cpu=8, memory="64Gi", gpu="H100:8"),
+    run="run",
+    task="task",
+    submitted_at=1_700_000_000.0,
+    not_before=1_700_000_060.0,
+    deadline=86_400.0,
+    max_queued_time=43_200.0,
+    max_runtime=7200.0,
+    typical_runtime=3600.0,
+    data={},
+)
+
+
+def check_order(order: OrderFunction, sample: SubmittedAction | None = None) -> float:
+    """Raise `AssertionError` unless `order` behaves well on `sample`, and return the sample's rank.
+
+    It must give a finite rank, give the same one twice, and leave `data` as it was. It must also do so with
+    each optional field set to None, with all of them None, and with a demand for nothing. The default sample
+    has every field set.
+    """
+    __tracebackhide__ = True
+    sample = _FULL_ACTION if sample is None else sample
+    if not isinstance(sample, SubmittedAction):
+        raise InvalidInput(f"the sample must be a SubmittedAction, not {quote(sample)}.")
+    rank = _check_rank(order, sample, "the order")
+    cases: dict[str, dict[str, Any]] = {f"{name}=None": {name: None} for name in _OPTIONAL_FIELDS}
+    cases["every optional field None"] = dict.fromkeys(_OPTIONAL_FIELDS)
+    cases["a demand for nothing"] = {"demand": Demand()}
+    for case, changes in cases.items():
+        _check_rank(order, attrs.evolve(sample, **changes), f"with {case}, the order")
+    return rank
+
+
+def _check_rank(order: OrderFunction, action: SubmittedAction, subject: str) -> float:
+    ranks = []
+    for _ in range(2):
+        given = attrs.evolve(action, data=copy.deepcopy(action.data))
+        comparable = _are_equal(given.data, action.data)
+        try:
+            ranks.append(checked_rank(order, given, subject))
+        except InvalidInput as error:
+            raise AssertionError(str(error)) from error.__cause__
+        if comparable and not _are_equal(given.data, action.data):
+            raise AssertionError(f"{subject} changed the action's data, which is the caller's. Only read it.")
+    if ranks[0] != ranks[1]:
+        raise AssertionError(
+            f"{subject} gave two ranks for one action: {ranks[0]!r}, then {ranks[1]!r}. "
+            "Work from the action alone, without a clock, a counter or random numbers."
+        )
+    return ranks[0]
+
+
+def _are_equal(first: object, second: object) -> bool:
+    """An array has no single answer, and so counts as unequal even to its copy."""
+    try:
+        return bool(first == second)
+    except ValueError:
+        return False
 
 
 def check_plugin(

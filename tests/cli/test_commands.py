@@ -135,6 +135,7 @@ def test_the_progress_bar_goes_to_a_terminal_and_not_into_the_json():
 def test_the_demo_compares_and_explains_in_80_columns_and_repeats():
     output = run("demo").stdout
     assert len(re.findall(r"(?m)^ +(strict_fifo|greedy_capacity|easy_backfill) +\d", output)) == 3
+    assert re.search(r"(?m)^ +easy_backfill/shortest +\d", output)
     assert len(set(re.findall(r"waiting \w+: (\w+)", output))) >= 2
     assert max(map(len, output.splitlines())) <= 80
     assert run("demo").stdout == output

@@ -34,6 +34,7 @@ SAMPLES = {
     "csv": "id,submit,runtime,pods,cpu,memory,gpu,max_runtime\n"
     "a,2024-01-31 10:00,1:30:00,2,0.5,1Gi,H100:1,2h\n",
     "totals": "id;submit;runtime;pods;total_gpus;preemptible\na;1,5;20;2;3;yes\nb;2;30;;4;no\n",
+    "order": "id,submit,runtime,priority,expected_runtime,deadline,after\na,0,9,1,5,1h,\nb,0,5,-2,,20,a\n",
     "jsonl": '{"id": "a", "submit": 0, "runtime": "2h", "gpu": 1, "preemptible": true}\n',
     "swf": "; MaxProcs: 8\n" + "".join(f"{n} 0 1 50 2 -1 -1 2 60 -1 1 7 1 1 1 1 -1 -1\n" for n in range(3)),
     "sacct": SACCT,

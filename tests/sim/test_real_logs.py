@@ -58,3 +58,22 @@ def test_prediction_cuts_the_slowdown_at_little_cost_to_wide_jobs(shared):
         )
         ratios.append(predictive / easy)
     assert np.exp(np.log(ratios).mean(axis=0)).round(2).tolist() == [0.55, 1.08]
+
+
+def test_shortest_first_cuts_the_slowdown_further_and_wide_jobs_gain_too(shared):
+    ratios = []
+    for log, cpus in ("KTH-SP2", 100), ("CTC-SP2", 338), ("SDSC-BLUE", 1152):
+        trace = read_once(shared / f"traces/swf/{log}.swf.gz")
+        wide = 4 * np.array([demand.pod_count for demand in trace.demands])[trace.demand] >= cpus
+        easy, shortest = (
+            np.array([r.mean_bounded_slowdown, r.columns["wait"][wide].mean(), r.max_wait])
+            for r in (
+                simulate(trace, policy="easy_backfill"),
+                simulate(trace, policy="predictive_backfill", order="shortest"),
+            )
+        )
+        ratios.append(shortest / easy)
+    slowdown, wide_wait, longest_wait = np.exp(np.log(ratios).mean(axis=0))
+    assert slowdown <= 0.43
+    assert wide_wait <= 0.97
+    assert longest_wait <= 1.4

@@ -1,4 +1,4 @@
-"""`vecsched demo`: a synthetic week under each policy and the best order, and a few of its waits explained."""
+"""`vecsched demo`: a synthetic week under each policy and the best order, with a few waits explained."""
 
 from __future__ import annotations
 

@@ -106,7 +106,7 @@ class Replay(EventLoop):
             self.refusals[self._row_of(status)] = Refusal("pending", str(wait.reason), wait.message)
 
     def _submit_with(self, job: int, ordering: Ordering) -> Callable[..., bool] | None:
-        """Return `submit` with a job's ordering filled in, or None if it waits for a job that was turned away."""
+        """Return `submit` with a job's ordering filled in, or None if it waits for a rejected job."""
         for id in ordering.after:
             if id in self._never_submitted:
                 self._never_submitted.add(self.trace.ids[job])

@@ -40,7 +40,7 @@ class Scenario:
     routes: tuple[str, ...]
     preemptible: bool  # every job is
     checkpoint: float | None
-    # Whether jobs are submitted with their tasks. That costs time, so it is left out where it decides nothing.
+    # Whether jobs are submitted with their tasks. That costs time, and often decides nothing.
     keeps_history: bool
     node_scorer: str | None
     cluster_scorer: str | None

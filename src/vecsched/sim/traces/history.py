@@ -197,7 +197,7 @@ def _median_runtimes(actions: Sequence[PastAction]) -> dict[tuple[str, str | Non
 
 
 def _expected_runtime(action: PastAction, medians: Mapping[tuple[str, str | None], float]) -> float:
-    """Return the first that is known of: its own prediction, its task's median, its limit, its queue's median."""
+    """Return the action's own prediction, or else its task's median, its limit, or its queue's median."""
     of_task = None if action.task is None else medians.get((action.queue, action.task))
     guess = _capped(action.expected_runtime) or of_task
     guess = guess or action.max_runtime or medians.get((action.queue, None), _SECONDS_WITH_NO_HISTORY)

@@ -1,4 +1,4 @@
-"""What a trace says about a job's place in its queue, and the checks that its dependencies can be replayed."""
+"""What a trace says about a job's place in its queue, and the checks on its dependencies."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def submission_order(
                 raise InvalidInput(
                     f"{name}:{line_of[ids[row]]}: job {quote(ids[row])} is after {quote(ids[other])} "
                     f"(line {line_of[ids[other]]}), which is submitted later.\n"
-                    "A job can wait only for one that exists. Correct a submit time, or remove the dependency."
+                    "A job can wait only for one that exists. Correct a submit time, or the after cell."
                 )
             else:
                 path[other] = iter(orderings.get(ids[other], Ordering()).after)

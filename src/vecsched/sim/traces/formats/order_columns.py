@@ -62,7 +62,7 @@ class OrderColumns:
             self._builder.set_ordering(
                 id, ordering._replace(after=self._ids_in(after)) if after else ordering
             )
-        if len({ordering.priority for _, ordering, _ in self._jobs} - {0}):
+        if any(ordering.priority for _, ordering, _ in self._jobs):
             self._builder.notes.append(
                 "Within a queue, jobs of higher priority go first. To do without, give --map priority="
             )
