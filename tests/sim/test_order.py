@@ -131,6 +131,11 @@ def test_spellings_of_after(cell):
     )
 
 
+@pytest.mark.parametrize(("deadline", "note"), [(0, "A deadline of 0"), (1_700_003_600, "like Unix times")])
+def test_a_deadline_that_is_likely_a_mistake_gets_a_note(deadline, note):
+    assert note in trace_from(f"id,submit,runtime,deadline\na,1700000000,1,{deadline}\n").notes[0]
+
+
 def test_an_id_with_a_space_and_a_deadline_as_a_date():
     trace = trace_from(
         "id,submit,runtime,after,deadline\nget data,2024-01-31 10:00,1,,\n"
@@ -159,7 +164,7 @@ def test_a_mistake_has_its_line(rows, message):
 @pytest.mark.parametrize(
     "text",
     [
-        "id,submit,runtime,Priority\na,0,1,normal\n",
+        "id,submit,runtime,Priority,Deadline\na,0,1,normal,Unknown\n",
         "id,submit,runtime,priority_class,retry_after,deadlines\na,0,1,5,6,7\n",
         "JobID|Submit|Elapsed|NCPUS|Priority|State\n1|2024-01-31T10:00:00|00:01:00|4|4294901759|COMPLETED\n",
     ],

@@ -15,7 +15,7 @@ from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count, small_memory_warning
 from vecsched.model.resources import Resources
 from vecsched.model.taints import parse_tolerations
-from vecsched.sim.traces.formats.order_columns import OrderColumns, ignore_named_priorities
+from vecsched.sim.traces.formats.order_columns import OrderColumns, ignore_columns_of_words
 from vecsched.sim.traces.formats.pod_split import divided
 from vecsched.sim.traces.options import COLUMNS, JOB_COLUMNS, TIME_COLUMNS, UNITS, Options
 from vecsched.sim.traces.source import Source
@@ -65,7 +65,7 @@ def read_rows(
 ) -> Trace:
     """Read rows whose columns have been checked, wherever they come from. `sample` is the first few."""
     builder = TraceBuilder(source.name)
-    ignore_named_priorities(table, sample, options)
+    ignore_columns_of_words(table, sample, options)
     if table.ignored:
         builder.notes.append(f"Columns not used: {', '.join(map(quote, table.ignored))}.")
     options = attrs.evolve(options, units=_units(table, options, builder))

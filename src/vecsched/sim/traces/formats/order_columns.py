@@ -16,15 +16,18 @@ from vecsched.sim.traces.tables.table import Columns
 from vecsched.sim.traces.trace import MAX_PRIORITY, US_PER_SECOND, TraceBuilder
 
 _SEPARATORS = re.compile(r"""[\s,;|\[\]'"]+""")
+_UNIX_TIMES_FROM_US = 10**9 * US_PER_SECOND  # the year 2001
 
 
-def ignore_named_priorities(table: Columns, sample: list[list[str]], options: Options) -> None:
-    """Leave out a priority column that holds names, such as `normal`, whose order is not known."""
-    if (place := table.positions.get("priority")) is None or "priority" in options.map:
-        return
-    values = [row[place] for row in sample if row[place] and row[place] != table.header.cells[place]]
-    if values and all(value[0].isalpha() for value in values):
-        table.ignored.append(table.header.cells[table.positions.pop("priority")])
+def ignore_columns_of_words(table: Columns, sample: list[list[str]], options: Options) -> None:
+    """Leave out a priority or a deadline that is only ever a word, such as `normal` or `Unknown`."""
+    for name in ("priority", "deadline"):
+        if (place := table.positions.get(name)) is None or name in options.map:
+            continue
+        values = [row[place] for row in sample if row[place] and row[place] != table.header.cells[place]]
+        # A duration such as PT2H also begins with a letter, and a priority such as P1 has a digit.
+        if values and all((value[0] if name == "priority" else value).isalpha() for value in values):
+            table.ignored.append(table.header.cells[table.positions.pop(name)])
 
 
 class OrderColumns:
@@ -34,6 +37,7 @@ class OrderColumns:
         self._builder, self._cells = builder, cells
         self._pick = itemgetter(*(table.positions.get(name, -1) for name in ORDER_COLUMNS))
         self._jobs: list[tuple[str, Ordering, str]] = []
+        self._with_unix_deadline: list[str] = []
         self.are_present = any(name in table.positions for name in ORDER_COLUMNS)
 
     def read(self, id: str, submit_us: int, row: list[str]) -> None:
@@ -54,6 +58,11 @@ class OrderColumns:
             )
         except InvalidInput as error:
             raise InvalidInput(f"{error}\nTo do without the column, give --map {column}=") from None
+        if (
+            deadline_seconds is not None
+            and deadline_seconds * US_PER_SECOND >= submit_us >= _UNIX_TIMES_FROM_US
+        ):
+            self._with_unix_deadline.append(id)
         self._jobs.append((id, Ordering(number, expected_seconds, deadline_seconds), after))
 
     def finish(self) -> None:
@@ -65,6 +74,11 @@ class OrderColumns:
         if any(ordering.priority for _, ordering, _ in self._jobs):
             self._builder.notes.append(
                 "Within a queue, jobs of higher priority go first. To do without, give --map priority="
+            )
+        if late := self._with_unix_deadline:
+            self._builder.notes.append(
+                f"A deadline counts from the submit, but some look like Unix times; jobs that have one: "
+                f"{len(late):,}, the first {quote(late[0])}. Write durations, or dates in both columns."
             )
         if zero := [id for id, ordering, _ in self._jobs if ordering.deadline == 0]:
             self._builder.notes.append(
@@ -80,8 +94,10 @@ class OrderColumns:
         if cell.startswith("["):
             with suppress(ValueError, RecursionError):
                 names = [str(each) for each in json.loads(cell, parse_int=str, parse_float=str)]
-        # pandas writes the id 12 as 12.0 in a column that has empty cells.
-        return tuple(
-            name[:-2] if name.endswith(".0") and name not in self._builder and name[:-2].isdecimal() else name
-            for name in names
-        )
+        return tuple(map(self._spelled_as_id, names))
+
+    def _spelled_as_id(self, name: str) -> str:
+        """pandas writes the id 12 as 12.0 in a column that has empty cells, which either column may have."""
+        whole = name.removesuffix(".0")
+        spellings = (name, whole, f"{whole}.0") if whole.isdecimal() else ()
+        return next((each for each in spellings if each in self._builder), name)
