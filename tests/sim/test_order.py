@@ -87,6 +87,12 @@ def test_a_deadline_during_or_after_an_eviction_counts_once(deadline, started, p
     assert (result.missed_deadlines, result.started, result.preemptions) == (1, started, preemptions)
 
 
+def test_a_job_that_reaches_its_max_runtime_while_it_is_evicted_does_not_run_again():
+    text = "id,submit,runtime,gpu,max_runtime,priority\nlow,0,100,1,20,0\nhigh,10,5,1,,1\n"
+    result = replay(text, Queue("default", preempt=True, grace=30), preemptible=True)
+    assert (column(result, "end"), result.timed_out) == ({"low": 20, "high": 25}, 1)
+
+
 def test_a_job_waits_for_others_in_any_row_and_however_long_ago_they_ended():
     result = replay("id,submit,runtime,after\nc,0,5,a b\nb,0,20,a\na,0,10,\nlate,9999,1,a\n")
     assert column(result, "start") == column(result, "eligible") == {"a": 0, "b": 10, "c": 30, "late": 9999}

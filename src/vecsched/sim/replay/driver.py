@@ -135,13 +135,11 @@ class Replay(EventLoop):
         row = self._row_of(ended)
         ordering = self.trace.orderings.get(ended.action, Ordering())
         if ended.reason == "deadline":
-            if self.hit_deadline[row]:
-                return  # It ran until its deadline while it was being evicted, so the scheduler requeued it.
             message = f"it still waited at its deadline, {rough_duration(ordering.deadline)} after its submit"
         elif ended.reason == "dependency_failed":
-            states = ((id, self.scheduler.status(id).state) for id in ordering.after)
-            id, state = next(each for each in states if each[1] in ("failed", "cancelled", "timed_out"))
-            message = f"{id} {'was cancelled' if state == 'cancelled' else 'did not succeed'}"
+            unsuccessful = ("failed", "cancelled", "timed_out")
+            id = next(id for id in ordering.after if self.scheduler.status(id).state in unsuccessful)
+            message = f"{id} did not succeed"
         else:
             message = f"needs {self.trace.demands[self.trace.demand[row]]}; its queue ended it"
         self.refusals[row] = Refusal(str(ended.state), str(ended.reason), message)

@@ -22,6 +22,7 @@ cdef class EventLoop:
     cdef tuple demands, routes, runs, tasks
     cdef dict cluster_codes
     cdef dict evicted  # For each job that is being evicted, the runtime it will have left once it has stopped.
+    cdef set cut_off_in_grace  # Jobs that are being evicted, but that reach a limit before their grace ends.
     cdef dict orderings  # By id, or None if no job has one.
     # By id. It is None unless an order is a plugin, which must not be given the row as an action's `data`.
     cdef dict rows
@@ -57,7 +58,7 @@ cdef class EventLoop:
         self.demands, self.routes, self.runs, self.tasks = trace.demands, scenario.routes, trace.runs, trace.tasks
         if not scenario.keeps_history:
             self.tasks = (None,) * len(self.tasks)
-        self.orderings = dict(trace.orderings) or None
+        self.orderings, self.cut_off_in_grace = dict(trace.orderings) or None, set()
         if scenario.has_order_plugin:
             self.rows = {id: row for row, id in enumerate(self.ids)}
         self.cluster_codes = {cluster.name: code for code, cluster in enumerate(scenario.clusters)}
@@ -122,6 +123,10 @@ cdef class EventLoop:
                 self.left_us[job], self.timed_out[job], self.past_deadline[job] = left_us, False, False
                 self.finish(self.ids[job], "stopped")
             else:
+                if self.cut_off_in_grace and job in self.cut_off_in_grace:
+                    # No tick has seen it reach its limit, so the scheduler would requeue it as an evicted job.
+                    self.cut_off_in_grace.remove(job)
+                    self.scheduler.cancel(self.ids[job])
                 self.finish(self.ids[job], "failed" if self.timed_out[job] or self.past_deadline[job] else "succeeded")
         return 0
 
@@ -182,6 +187,8 @@ cdef class EventLoop:
         """Stop a job after its grace period, unless it ends first. It keeps its work up to the last checkpoint."""
         cdef int64_t done_us = self.now_us - self.placed_us[job]
         if self.end_us[job] - self.now_us <= grace_us:
+            if self.timed_out[job] or self.past_deadline[job]:
+                self.cut_off_in_grace.add(job)
             return 0
         self.evicted[job] = self.left_us[job] - done_us + (done_us % self.checkpoint_us if self.checkpoint_us else 0)
         return self.end_at(job, self.now_us + grace_us)
