@@ -1,6 +1,7 @@
 """Order plugins: functions that give a submitted action its rank within its queue."""
 
 import numbers
+import typing
 from collections.abc import Callable
 from functools import cache
 from typing import TypeAlias
@@ -69,7 +70,11 @@ def checked_rank(function: OrderFunction, action: SubmittedAction, subject: str)
             f"{subject} failed on action {quote(action.id)}: {summary(error)}. "
             "Fix the plugin, or give the action what it needs."
         ) from error
-    if isinstance(rank, numbers.Real) and not isinstance(rank, bool) and abs(rank) <= MAX_SECONDS:
+    if (
+        isinstance(rank, numbers.Real)
+        and not isinstance(rank, bool)
+        and -MAX_SECONDS <= typing.cast(float, rank) <= MAX_SECONDS
+    ):
         return float(rank)
     raise InvalidInput(
         f"{subject} returned {quote(rank)} for action {quote(action.id)}. "
