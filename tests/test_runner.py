@@ -72,6 +72,29 @@ def test_a_runner_has_every_call_of_the_scheduler_but_tick(kind):
     assert inspect.signature(kind.set_health) == inspect.signature(Scheduler.set_health)
 
 
+def test_a_release_a_priority_and_a_start_time_each_wake_the_loop(seen):
+    with seen.runner(scheduler(3)) as runner:
+        runner.submit("held", GPU, hold=True)
+        runner.submit("later", GPU, not_before=time.time() + 0.2)
+        assert seen.next() == ["dispatch later"]
+        assert runner.release("held")
+        assert seen.next() == ["dispatch held"]
+        runner.submit_many(["wide", "urgent", "last"], [Demand.pods(1, gpu=3), GPU, GPU])
+        assert runner.update("urgent", priority=1)
+        assert seen.next() == ["dispatch urgent"]
+        runner.finish("urgent")
+        assert runner.hold("wide")
+        assert seen.next() == ["dispatch last"]
+
+
+def test_a_failed_dependency_reaches_on_tick(seen):
+    with seen.runner(on_tick=lambda ended, _: [seen.calls.put(each.reason) for each in ended]) as runner:
+        runner.submit_many(["a", "b"], GPU, after=[None, ["a"]])
+        assert seen.next() == ["dispatch a"]
+        runner.finish("a", "failed")
+        assert seen.next() == ["dependency_failed"]
+
+
 def test_importing_vecsched_leaves_asyncio_alone():
     code = "import sys, vecsched; print('asyncio' in sys.modules, hasattr(vecsched, 'Walker'))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"

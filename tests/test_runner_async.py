@@ -47,6 +47,18 @@ async def test_handlers_call_the_runner_and_no_more_than_the_pool_run_at_once():
 
 
 @in_a_loop
+async def test_a_release_wakes_the_loop():
+    placed = asyncio.Queue()
+    async with runner_of(dispatch=placed.put) as runner:
+        await runner.submit_many(["a", "b"], GPU, after=[None, ["a"]])
+        assert await runner.hold("b")
+        await runner.finish((await placed.get()).action)
+        assert (await runner.explain("b")).reason == "held"
+        assert await runner.release("b")
+        assert (await placed.get()).action == "b"
+
+
+@in_a_loop
 async def test_a_timer_brings_a_stop_and_then_a_finalizer():
     leases = asyncio.Queue()
 

@@ -1,9 +1,13 @@
 """Order plugins: functions that give a submitted action its rank within its queue."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import attrs
 
 from vecsched._plugins import ORDERS, Plugins, summary
 from vecsched.model.errors import InvalidInput, nearest, quote
@@ -13,6 +17,7 @@ from vecsched.model.order import BUILT_IN_ORDERS, SubmittedAction, parse_order
 OrderFunction: TypeAlias = Callable[[SubmittedAction], float]
 
 _registered: dict[str, OrderFunction] = {}
+_unwrap: ContextVar[Callable[[Any], Any] | None] = ContextVar("unwrap", default=None)
 
 
 def register_order(name: str, function: OrderFunction) -> None:
@@ -54,7 +59,19 @@ def _function_named(name: str) -> OrderFunction:
     return function
 
 
+@contextmanager
+def unwrapping_data(unwrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Have order plugins see `unwrap(data)`. The service keeps a submitter's data inside its own."""
+    token = _unwrap.set(unwrap)
+    try:
+        yield
+    finally:
+        _unwrap.reset(token)
+
+
 def rank_by_plugin(name: str, action: SubmittedAction) -> float:
+    if (unwrap := _unwrap.get()) is not None:
+        action = attrs.evolve(action, data=unwrap(action.data))
     return checked_rank(
         _function_named(name), action, f"the order {quote(name)} of queue {quote(action.queue)}"
     )

@@ -11,7 +11,8 @@ from vecsched.client import Forbidden, Unavailable
 from vecsched.service.api.app import build
 
 A, S, R, W = "admin", "submit", "read", "worker"
-OWN, FILTERED, NONE = "own", "filtered", "none"
+# HIDDEN is OWN, except that what is another's is answered as if it did not exist.
+OWN, HIDDEN, FILTERED, NONE = "own", "hidden", "filtered", "none"
 # Written out, not read from the routes: the roles let in, and what a tenant's token gets.
 EXPECTED = {
     "GET /v1/openapi.json": ({A, S, R}, FILTERED),
@@ -22,6 +23,9 @@ EXPECTED = {
     "GET /v1/actions/{id}": ({A, S, R}, OWN),
     "GET /v1/actions/{id}/log": ({A, S, R}, OWN),
     "POST /v1/actions/{id}/cancel": ({A, S}, OWN),
+    "PATCH /v1/actions/{id}": ({A, S}, HIDDEN),
+    "POST /v1/holds": ({A, S}, HIDDEN),
+    "POST /v1/releases": ({A, S}, HIDDEN),
     "GET /v1/watch": ({A, S, R}, FILTERED),
     "GET /metrics": ({A, S, R}, NONE),
     "GET /v1/me": ({A, S, R}, FILTERED),
@@ -94,10 +98,14 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
     def as_tenant(name):
         action = {"queue": name, "command": ["true"]}
         body = {"actions": [action]} if route.endswith("batches") else action
+        if for_tenants == HIDDEN:
+            body = {"priority": 1} if route.startswith("PATCH") else {"ids": [name]}
         return status_of(running.http(tokens["ours"]), route, name, body)
 
     if for_tenants == FILTERED:
         assert as_tenant("east") == 200
+    elif for_tenants == HIDDEN:
+        assert (as_tenant("theirs"), as_tenant("ours")) == (404, 200)
     else:
         assert as_tenant("theirs") == 403
         assert as_tenant("ours") in ((200, 201) if for_tenants == OWN else (403,))
@@ -134,6 +142,45 @@ def test_a_tenant_sees_only_its_own(running, tokens):
     ids = [admin.submit(queue=queue, command=["true"]) for queue in ("theirs", "ours")]
     assert next(event for event in events if event["kind"] == "action")["name"] == ids[1]
     events.close()
+
+
+def test_a_tenant_cannot_tell_anothers_action_from_none(running, tokens):
+    http, admin = running.http(tokens["ours"]), running.client()
+
+    def answers(id):
+        action = {"id": "asking", "queue": "ours", "command": ["true"], "after": [id]}
+        return [
+            (answer.status_code, answer.text)
+            for answer in (
+                http.post("/v1/actions", json=action),
+                http.post("/v1/batches", json={"actions": [action]}),
+                http.post("/v1/dry-runs", json=action),
+                http.post("/v1/holds", json={"ids": ["ours", id]}),
+                http.post("/v1/releases", json={"ids": [id]}),
+                http.patch(f"/v1/actions/{id}", json={"priority": 1}),
+            )
+        ]
+
+    before = answers("secret")
+    assert [status for status, _ in before] == [400, 400, 400, 404, 404, 404]
+    admin.submit("secret", queue="theirs", command=["true"], hold=True)
+    assert answers("secret") == before
+    assert admin.status("secret")["held"] and not admin.status("ours")["held"]
+
+
+def test_a_prerequisite_that_an_admin_chose_from_another_tenant_is_not_named(running, tokens):
+    http, admin = running.http(tokens["ours"]), running.client()
+    admin.submit("private", queue="theirs", command=["true"])
+    action = {"queue": "ours", "command": ["true"]}
+    for id, after in ("only", ["private"]), ("mixed", ["ours", "private"]):
+        admin.submit(id, after=after, **action)
+        assert "private" not in http.post("/v1/actions", json={"id": id, **action}).text
+    assert http.get("/v1/actions/only").json()["wait"]["message"] == "waits for another tenant's action"
+    assert http.get("/v1/actions/mixed").json()["after"] == ["ours"]
+    assert "private" not in http.get("/v1/actions").text
+    admin.cancel("private")
+    assert admin.wait("only")["failed_dependency"] == "private"
+    assert "private" not in http.get("/v1/actions").text
 
 
 def test_a_deleted_token_stops_working_and_its_stream_ends(running):

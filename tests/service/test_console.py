@@ -146,6 +146,39 @@ def test_a_change_by_someone_else_is_shown_and_not_overwritten(site, page):
     assert (saved["depth"], saved["hold_after"], saved["half_life"]) == (77, None, 7 * 86_400)
 
 
+def test_the_form_keeps_and_edits_a_queues_order_and_preferred_clusters(site, page):
+    client = site.client()
+    client.apply({"clusters": [{"name": "west"}]})
+    client.update_queue("default", order="shortest", prefer=["west", "east"])
+    sign_in(page, site, at="#/queue?name=default")
+    expect(page.get_by_label("Preferred clusters")).to_have_value("west, east")
+
+    def saved(label, value):
+        before = client.get("queues", "default")["version"]
+        page.get_by_label(label, exact=True).fill(value)
+        button(page, "Save").click()
+        expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
+        queue = client.get("queues", "default")
+        assert queue["version"] != before
+        return queue["order"], queue["prefer"]
+
+    assert saved("Depth", "5") == ("shortest", ["west", "east"])
+    assert saved("Order of actions", "deadline") == ("deadline", ["west", "east"])
+    assert saved("Preferred clusters", "east, west") == ("deadline", ["east", "west"])
+    assert saved("Preferred clusters", "") == ("deadline", None)
+
+
+def test_an_action_shows_what_it_comes_after(site, page):
+    client = site.client()
+    client.submit("first", command=["false"], hold=True)
+    client.submit("second", command=["true"], after=["first"], priority=3)
+    sign_in(page, site, at="#/action?name=second")
+    expect(card(page, "Why it waits")).to_contain_text("first to succeed")
+    expect(card(page, "About")).to_contain_text("Priority3Afterfirst")
+    client.release("first")
+    expect(page.get_by_text("It was cancelled because first did not succeed.")).to_be_visible()
+
+
 def test_a_lost_connection_is_shown_and_an_edit_outlasts_it(site, page):
     sign_in(page, site, at="#/queue?name=default")
     page.get_by_label("Weight").fill("2")

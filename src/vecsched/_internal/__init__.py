@@ -42,6 +42,7 @@ from vecsched._internal.records import (
     read_action,
     take_changes,
 )
+from vecsched._orders import unwrapping_data
 
 __all__ = [
     "ActionChange",
@@ -81,5 +82,6 @@ __all__ = [
     "tenant_counts",
     "tenant_gpus_by_model",
     "tick_up_to",
+    "unwrapping_data",
     "waiting_by_reason",
 ]

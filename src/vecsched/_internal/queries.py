@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+import attrs
+
 from vecsched._engine import cold
 from vecsched._engine.arrays.axes import FIXED_AXES, SLOTS, UNLIMITED, model_of
 from vecsched._engine.queries.messages import wait_from
@@ -36,14 +38,18 @@ def queue_warnings(scheduler: Scheduler, queue: str) -> list[str]:
 
 
 def explain_within(scheduler: Scheduler, id: str, can_see: Callable[[str], bool]) -> Wait | None:
-    """Explain a wait, but name no party to an eviction whose queue fails `can_see`."""
+    """Explain a wait, but name no prerequisite and no party to an eviction whose queue fails `can_see`."""
     if (facts := cold.facts_of_action(scheduler, id)) is None:
         return None
     if facts.evicted is not None and not can_see(facts.evicted.queue):
         facts.evicted = None
     shown = [victim for victim in facts.stopping if can_see(scheduler.status(victim).queue)]
     facts.stopping = shown if shown == facts.stopping else [*shown, "another tenant's work"]
-    return wait_from(facts, scheduler._layout, partial(cold.match_pod_sets, scheduler))
+    shown = [other for other in facts.prerequisites if can_see(scheduler.status(other).queue)]
+    is_all_hidden = facts.prerequisites and not shown
+    facts.prerequisites = shown
+    wait = wait_from(facts, scheduler._layout, partial(cold.match_pod_sets, scheduler))
+    return attrs.evolve(wait, message="waits for another tenant's action") if is_all_hidden else wait
 
 
 def submitted_count(scheduler: Scheduler, queue: str) -> int:

@@ -43,6 +43,9 @@ class ActionRecord(NamedTuple):
     ended_at: float | None
     end_reason: str | None
     data: Any
+    priority: int
+    held: bool
+    expected_runtime: float | None
 
 
 class ActionChange(NamedTuple):
@@ -124,7 +127,9 @@ def read_action(record: Record) -> ActionRecord:
     value = record["value"]
     request = value.get("request", {})
     # A record holds a reason only if the caller gave one. Otherwise a failure is explained by its cause.
-    cause = value.get("cause") if value["state"] in ("failed", "timed_out") else None
+    cause = value.get("cause")
+    if value["state"] not in ("failed", "timed_out") and cause != "dependency_failed":
+        cause = None
     return ActionRecord(
         id=value["id"],
         seq=value["order"],
@@ -144,6 +149,9 @@ def read_action(record: Record) -> ActionRecord:
         ended_at=_seconds(value, "ended"),
         end_reason=value.get("reason", cause),
         data=value.get("data"),
+        priority=value.get("priority", 0),
+        held="on_hold" in value.get("flags", ()),
+        expected_runtime=_seconds(request, "expected_runtime"),
     )
 
 

@@ -10,7 +10,10 @@ import click
 from vecsched.model.errors import VecschedError, nearest
 
 _LOCAL = ("demand", "demo", "plugins", "simulate")
-_REMOTE = ("apply", "cancel", "create", "delete", "export", "get", "logs", "submit", "update", "why")
+_REMOTE = (
+    *("apply", "cancel", "create", "delete", "export", "get"),
+    *("hold", "logs", "release", "submit", "update", "why"),
+)
 _COMMANDS = tuple(sorted((*_LOCAL, *_REMOTE, "serve", "worker")))
 _EXTRAS = {"httpx": "client"} | dict.fromkeys(
     ("alembic", "httptools", "litestar", "msgspec", "prometheus_client", "sqlalchemy", "uvicorn", "uvloop"),

@@ -112,6 +112,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Id": _field("id"),
         "State": _field("state"),
         "Queue": _field("queue"),
+        "Priority": lambda action: action.get("priority", 0),
         "Cluster": _field("cluster"),
         "Age": lambda action: _ago(action["submitted_at"]),
         "Reason": lambda action: action["wait"]["reason"] if action["wait"] else _short(action["reason"], 60),
@@ -121,10 +122,12 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         **_NAMED,
         "Priority": _field("priority"),
         "Policy": _field("policy"),
+        "Order": lambda queue: queue.get("order"),
         **_BUSY,
         "Limit": _limit,
         **_SHARING,
         "Tenant": _field("tenant"),
+        "Prefers": lambda queue: ", ".join(queue.get("prefer") or ()),
     },
     "clusters": {
         **_NAMED,
@@ -167,7 +170,7 @@ def print_table(kind: str, items: Sequence[Item]) -> None:
 
 def waiting(wait: Item) -> Iterator[str]:
     yield f"{wait['reason']}: {wait['message']}"
-    if wait["blocked_by"] is not None:
+    if wait["blocked_by"] is not None and wait["reason"] != "dependency":
         yield f"Blocked by {wait['blocked_by']}."
     if wait["start_estimate"] is not None:
         yield f"May start in {rough_duration(round(max(wait['start_estimate'] - time.time(), 0)))}."
@@ -175,7 +178,10 @@ def waiting(wait: Item) -> Iterator[str]:
 
 def ending(action: Item) -> str:
     state = {"cancelled": "was cancelled", "timed_out": "timed out"}.get(action["state"], action["state"])
-    return f"{action['id']} {state}{': ' + action['reason'].rstrip('.') if action['reason'] else ''}."
+    reason = (action.get("reason") or "").rstrip(".")
+    if other := action.get("failed_dependency"):
+        reason += f", since {other} did not succeed"
+    return f"{action['id']} {state}{': ' + reason if reason else ''}."
 
 
 def _evicted(eviction: Item) -> str:
@@ -194,10 +200,15 @@ def story(action: Item) -> Iterator[str]:
     id, state = action["id"], action["state"]
     if state == "pending":
         demand = from_plain(Demand, action["demand"])
-        yield f"{id} has waited {_ago(action['submitted_at'])} in queue {action['queue']}, for {demand}."
+        queue = action["queue"] + (f" at priority {action['priority']}" if action.get("priority") else "")
+        yield f"{id} has waited {_ago(action['submitted_at'])} in queue {queue}, for {demand}."
         yield from waiting(action["wait"]) if action["wait"] else ()
+        if action.get("held"):
+            yield f"To release it: vecsched release {shlex.quote(id)}"
     elif action["ended_at"] is None:
         yield f"{id} is {state} on cluster {action['cluster']}, placed {_ago(action['placed_at'])} ago."
+        if action.get("held"):
+            yield "It is held if it returns to its queue."
     else:
         yield ending(action)
     for each in action["attempts"]:

@@ -18,8 +18,12 @@ from vecsched.model.accelerators import canonical
 from vecsched.model.enums import Choice
 
 _NONE: Final = ("none", "null", "unlimited")
+_CLUSTER_LISTS: Final = ("clusters", "prefer")
 _FIELDS: Final = {field.name: field for field in attrs.fields(Queue) if field.name != "name"}
-EPILOG: Final = "For no limit write none, as in --depth none, --max-resources gpu=none or --cluster none."
+EPILOG: Final = (
+    "For no limit write none, as in --depth none, --max-resources gpu=none or --cluster none. "
+    "To prefer no cluster write --prefer none."
+)
 
 
 def options(command: remote.F) -> remote.F:
@@ -34,7 +38,7 @@ def _option(key: str) -> Callable[[Any], Any]:
     field, flag = _FIELDS[key], _flag(key)
     if field.type is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.metadata["help"])
-    repeats = key == "clusters" or _takes_pairs(key)
+    repeats = key in _CLUSTER_LISTS or _takes_pairs(key)
     return click.option(
         flag, key, multiple=repeats, metavar=field.metadata["metavar"], help=field.metadata["help"]
     )
@@ -47,7 +51,7 @@ def changed(before: Queue, given: Mapping[str, Any]) -> Queue:
         value = given[key]
         if value in (None, ()):
             continue
-        if key == "clusters":
+        if key in _CLUSTER_LISTS:
             fields[key] = None if value == ("none",) else list(value)
         elif _takes_pairs(key):
             fields[key] = _merged(key, fields[key] or {}, value)

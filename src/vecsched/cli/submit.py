@@ -12,7 +12,8 @@ from vecsched.cli import input_warnings, listings, remote
 from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
 from vecsched.model import Demand, InvalidInput, PodSet, Resources, Retry
-from vecsched.model.errors import printable
+from vecsched.model.errors import printable, quote
+from vecsched.model.not_before import parse_not_before
 from vecsched.model.taints import parse_tolerations
 
 if TYPE_CHECKING:
@@ -62,6 +63,15 @@ _OF_A_POD: Final = (
 @click.option("--max-runtime", metavar="TIME", help="For each attempt.")
 @click.option("--max-queued-time", metavar="TIME", help="For each attempt.")
 @click.option("--deadline", metavar="TIME", help="From now, over all attempts.")
+@click.option("--priority", type=int, metavar="N", help="Within its queue; higher goes first.  [default: 0]")
+@click.option(
+    "--expected-runtime", metavar="TIME", help="Your own prediction, in place of its task's history."
+)
+@click.option("--after", multiple=True, metavar="ID", help="An action that must succeed first. Repeatable.")
+@click.option(
+    "--not-before", metavar="DATE|DURATION", help="Its earliest start, such as 2031-03-01T18:00 or 90m."
+)
+@click.option("--hold", is_flag=True, default=None, help="Keep it from starting until `vecsched release`.")
 @click.option("--run", metavar="NAME", help="The run it belongs to.")
 @click.option("--parent", metavar="ID", help="The action that waits for it.")
 @click.option("--task", metavar="NAME", help="Under which its runtime is remembered.")
@@ -84,6 +94,10 @@ def command(
         raise click.UsageError(
             f"{min(late)} comes after the command, and might be its own. Write the options, then --, then it."
         )
+    if given["after"] and 0 < words.count("--") == sys.argv.count("--"):
+        raise click.UsageError(
+            f"{quote(words[0])} comes before --, and might be an id. Write --after before each id."
+        )
     given = {key: value for key, value in given.items() if value not in (None, ())}
     fields = _fields(words, path, given, dry_run)
     with remote.connected() as client:
@@ -102,6 +116,8 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
         given["retry"] = Retry(given.pop("retries"), backoff=given.pop("backoff", 0))
     elif "backoff" in given:
         raise click.UsageError("--backoff is the wait before a retry. Give --retries too.")
+    if "not_before" in given:
+        given["not_before"] = parse_not_before(given["not_before"], "--not-before")
     if "env" in given:
         given["env"] = remote.pairs(given["env"], "--env", "NAME=value", commas=False)
     if path is not None:
@@ -154,6 +170,8 @@ def _show_dry_run(answer: dict[str, Any], as_json: bool) -> None:
     click.echo(f"{demand} would {'wait' if wait else 'start now'}.")
     for line in listings.waiting(wait) if wait else ():
         click.echo(line)
+    if (later := answer.get("wait_if_eligible")) and later["reason"] != wait["reason"]:
+        click.echo(f"Even without that it would wait now. {next(listings.waiting(later))}")
 
 
 def _wait(client: Client, id: str, as_json: bool) -> int:

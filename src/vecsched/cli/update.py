@@ -1,4 +1,4 @@
-"""`vecsched update queue`."""
+"""`vecsched update queue` and `vecsched update action`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,35 @@ from typing import Any
 import attrs
 import click
 
-from vecsched.cli import input_warnings, queue_fields, remote
+from vecsched.cli import input_warnings, listings, queue_fields, remote
 from vecsched.config import from_plain, to_plain
 from vecsched.model import Queue
+from vecsched.model.errors import printable
 
 
-@click.group("update", short_help="Change, drain or resume a queue.")
+@click.group("update", short_help="Change a queue, or an action's priority.")
 def command() -> None:
-    """Change a queue. Work in flight is never stopped by a change."""
+    """Change a queue or an action."""
+
+
+@command.command()
+@click.argument("id")
+@click.option("--priority", type=int, metavar="N", help="Within its queue; higher goes first.")
+@remote.json_option
+def action(id: str, priority: int | None, as_json: bool) -> None:
+    """Change an action that has not ended."""
+    if priority is None:
+        raise click.UsageError("nothing to change was given. Give an option, such as --priority 10.")
+    with remote.connected() as client:
+        has_changed, status = client.update(id, priority=priority), client.status(id)
+    if as_json:
+        remote.print_json(status)
+    elif has_changed:
+        click.echo(f"Updated action {printable(id)}; its priority is {priority}.")
+    elif status["ended_at"] is None:
+        click.echo(f"Nothing to update: {printable(id)} has priority {priority} already.")
+    else:
+        click.echo(f"Nothing to update: {printable(listings.ending(status))}")
 
 
 @command.command(epilog=queue_fields.EPILOG)
@@ -23,7 +44,7 @@ def command() -> None:
 @click.option("--drain", is_flag=True, help="Take only new actions of runs that are in flight.")
 @click.option("--resume", is_flag=True, help="Undo --drain.")
 def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> None:
-    """Change what is given of a queue, and leave the rest."""
+    """Change what is given of a queue, and leave the rest. That stops no work in flight."""
     if drain and resume:
         raise click.UsageError("--drain and --resume contradict each other. Give one.")
     if not (

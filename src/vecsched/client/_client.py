@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from datetime import datetime, timedelta
 from typing import Any, Final, NamedTuple, Self, TypeAlias
 
 import httpx
@@ -15,6 +16,8 @@ from vecsched.client._target import find_target, segment
 from vecsched.config import Fleet
 from vecsched.model import Demand, InvalidInput, Queue
 from vecsched.model.errors import nearest, quote
+from vecsched.model.names import parse_names
+from vecsched.model.not_before import seconds_since_1970
 from vecsched.model.quantities import parse_duration
 
 Fields: TypeAlias = dict[str, Any]
@@ -72,7 +75,7 @@ class Client:
 
     def dry_run(self, demand: Demand | Mapping[str, Any] | None = None, **fields: Any) -> Fields:
         """Return the `demand`, `total` and `wait` that an action submitted now would have."""
-        return dict(self._call("POST", "/dry-runs", {"demand": demand, **fields}))
+        return dict(self._call("POST", "/dry-runs", _plain({"demand": demand, **fields})))
 
     def status(self, id: str) -> Fields:
         return self.get("actions", id)
@@ -91,6 +94,26 @@ class Client:
     def cancel(self, id: str) -> bool:
         """Cancel an action. Return False if it had ended, or was cancelled already."""
         return bool(self._call("POST", f"{_path('actions', id)}/cancel")["cancelled"])
+
+    def update(self, id: str, **fields: Any) -> bool:
+        """Change an action's `priority`. Return False if it had that already, or had ended."""
+        return bool(self._call("PATCH", _path("actions", id), fields)["changed"])
+
+    def hold(self, id: str) -> bool:
+        """Keep an action from starting until `release`. Return False if it was held already, or had ended."""
+        return bool(self.hold_many([id])[0]["changed"])
+
+    def release(self, id: str) -> bool:
+        """Undo a hold. Return False if the action was not held."""
+        return bool(self.release_many([id])[0]["changed"])
+
+    def hold_many(self, ids: Iterable[str]) -> list[Fields]:
+        """Hold actions, all or none. Return each one's `id`, `changed`, `state` and `held`."""
+        return list(self._call("POST", "/holds", {"ids": parse_names(ids, "ids")})["items"])
+
+    def release_many(self, ids: Iterable[str]) -> list[Fields]:
+        """Release actions together, all or none. Return what `hold_many` does."""
+        return list(self._call("POST", "/releases", {"ids": parse_names(ids, "ids")})["items"])
 
     def logs(self, id: str, *, attempt: int | None = None, follow: bool = False) -> Iterator[Output]:
         """Yield the output of an attempt, by default the latest. `follow` goes on until the action ends."""
@@ -170,8 +193,21 @@ def _with_id(fields: Mapping[str, Any]) -> Fields:
     """Give an action its id here, so that sending it twice is harmless."""
     if not isinstance(fields, Mapping):
         raise InvalidInput(f"an action must be a mapping of submit's arguments, not {quote(fields)}.")
-    plain = {key: value for key, value in fields.items() if value is not None}
+    plain = _plain(fields)
     return plain if "id" in plain else {"id": secrets.token_hex(6), **plain}
+
+
+def _plain(fields: Mapping[str, Any]) -> Fields:
+    """Leave out what is None, and write `after` and `not_before` as the API takes them."""
+    plain = {key: value for key, value in fields.items() if value is not None}
+    if "after" in plain:
+        plain["after"] = parse_names(plain["after"], "after")
+    if isinstance(when := plain.get("not_before"), datetime):
+        plain["not_before"] = seconds_since_1970(when, "not_before")
+    elif isinstance(when, timedelta):
+        # As a number it would be a time in 1970.
+        plain["not_before"] = f"{max(when.total_seconds(), 0):f}s"
+    return plain
 
 
 def _path(kind: str, *name: str) -> str:

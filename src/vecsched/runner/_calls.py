@@ -49,6 +49,8 @@ class Calls:
     rollback = _Call(Scheduler.rollback)
     finalized = _Call(Scheduler.finalized)
     update = _Call(Scheduler.update)
+    hold = _Call(Scheduler.hold)
+    release = _Call(Scheduler.release)
     cancel = _Call(Scheduler.cancel, Effect.STOP)
     open_run = _Call(Scheduler.open_run)
     close_run = _Call(Scheduler.close_run)

@@ -42,5 +42,9 @@ def not_found(noun: str, name: str, hint: str = "") -> Refused:
     return Refused(404, "not_found", f"there is no {noun} {quote(name)}.{hint}")
 
 
+def no_such_action(id: str) -> Refused:
+    return not_found("action", id, " It was never submitted, or ended longer ago than the retention.")
+
+
 def forbidden(message: str) -> Refused:
     return Refused(403, "forbidden", message)

@@ -1,7 +1,8 @@
 """Who may call a route, and the reading of what they send."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import unquote
 
@@ -12,9 +13,12 @@ from litestar.handlers import BaseRouteHandler
 from vecsched.model.errors import InvalidInput, unknown_key
 from vecsched.model.names import parse_name
 from vecsched.service.api import bodies
+from vecsched.service.api.conditions import NeedsHistory, Past
 from vecsched.service.errors import Refused, forbidden, not_leader
 from vecsched.service.leader.election import LeaderElector
 from vecsched.service.leader.loop import LeaderLoop
+from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage import history
 from vecsched.service.storage.rows import Token
 from vecsched.service.tokens import Role, digest_of
 
@@ -115,3 +119,20 @@ async def from_database(
     request: HttpRequest, read: Callable[..., T], *arguments: object, **options: object
 ) -> T:
     return await asyncio.to_thread(read, elector_of(request).database, *arguments, **options)
+
+
+async def with_history(
+    request: HttpRequest,
+    ask: Callable[[Callable[[LeaderState], T]], Awaitable[T]],
+    call: Callable[[Past, LeaderState], T],
+) -> T:
+    """Give `call` to the leader's `mutate` or `query`, and again with any forgotten actions that it needs.
+
+    The database is read here, so that the scheduling thread never waits for it.
+    """
+    past: Past = {}
+    while True:
+        try:
+            return await ask(partial(call, past))
+        except NeedsHistory as needed:
+            past = {**past, **await from_database(request, history.summaries, needed.ids)}

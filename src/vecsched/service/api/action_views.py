@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 import msgspec
@@ -12,8 +12,8 @@ from vecsched._internal import parse_demand
 from vecsched.model import Demand
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
-from vecsched.service.storage.history import StoredAction
-from vecsched.service.storage.rows import Attempt, LaunchSpec
+from vecsched.service.storage.history import StoredAction, Summary
+from vecsched.service.storage.rows import Attempt, Conditions, LaunchSpec
 
 FAILURES: Final = {"failed": "application", "lost": "infrastructure"}
 
@@ -74,12 +74,21 @@ class ActionView(Struct):
     exit_code: int | None
     data: Any
     attempts: list[AttemptView]
+    priority: int
+    held: bool
+    expected_runtime: float | None
+    not_before: float | None
+    after: list[str]
+    failed_dependency: str | None = None  # the action in `after` whose end cancelled this one
     wait: WaitView | None = None
 
 
-def action_view(stored: StoredAction) -> ActionView:
+def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionView:
+    """Show an action, without the names of others whose queues the caller may not see."""
     record, attempts = stored.record, [_attempt_view(each) for each in stored.attempts]
     launch = msgspec.json.decode(record.data, type=LaunchSpec)
+    conditions = launch.conditions or Conditions()
+    _hide_evictors(attempts, can_see)
     # An action that ended while it waited for a retry has no exit code of its own.
     has_exit_code = record.ended_at is not None and attempts and attempts[-1].attempt == record.attempt
     # While an attempt is in flight, the reason shown is its worker's latest note.
@@ -108,6 +117,11 @@ def action_view(stored: StoredAction) -> ActionView:
         exit_code=attempts[-1].exit_code if has_exit_code else None,
         data=launch.data,
         attempts=attempts,
+        priority=record.priority,
+        held=record.held,
+        expected_runtime=record.expected_runtime,
+        not_before=conditions.not_before,
+        after=[id for id, queue in conditions.after.items() if can_see(queue)],
     )
 
 
@@ -142,11 +156,21 @@ def _attempt_view(each: Attempt) -> AttemptView:
     )
 
 
-def hide_others(view: ActionView, can_see: Callable[[str], bool]) -> None:
+def _hide_evictors(attempts: list[AttemptView], can_see: Callable[[str], bool]) -> None:
     """Take the names out of each eviction for a queue that the caller may not see."""
-    for attempt in view.attempts:
+    for attempt in attempts:
         if (eviction := attempt.eviction) and eviction.queue is not None and not can_see(eviction.queue):
             attempt.eviction = EvictionView(None, None, eviction.right, None)
+
+
+def failed_dependency(view: ActionView, seq: int, others: Mapping[str, Summary | None]) -> str | None:
+    """Return the prerequisite that first ended badly. An action later than `seq` only reuses its id."""
+    ends = (
+        (other.ended_at, other.seq, id)
+        for id in view.after
+        if (other := others[id]) and other.seq < seq and other.ended_at and other.state != "succeeded"
+    )
+    return min(ends, default=(0, 0, None))[2]
 
 
 def wait_view(scheduler: Scheduler, wait: Wait | None, can_see: Callable[[str], bool]) -> WaitView | None:

@@ -19,7 +19,17 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
 from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard
-from vecsched.service.api.routes import actions, console, fleet, metrics, planning, tokens, watch, workers
+from vecsched.service.api.routes import (
+    actions,
+    changes,
+    console,
+    fleet,
+    metrics,
+    planning,
+    tokens,
+    watch,
+    workers,
+)
 from vecsched.service.errors import Refused, StoreDown, StoreFull
 from vecsched.service.leader.election import LeaderElector
 
@@ -69,7 +79,11 @@ async def describe() -> dict[str, Any]:
 def build(openapi: OpenAPIConfig | None = None) -> Litestar:
     routes = [
         describe,
-        *(route for each in (actions, fleet, planning, tokens, watch, workers) for route in each.ROUTES),
+        *(
+            route
+            for each in (actions, changes, fleet, planning, tokens, watch, workers)
+            for route in each.ROUTES
+        ),
     ]
     return Litestar(
         [health, metrics.scrape, *console.ROUTES, Router("/v1", route_handlers=routes)],

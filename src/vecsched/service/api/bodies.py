@@ -62,10 +62,29 @@ class Submit(Body):
     preemptible: bool = False
     finalize: bool = False
     data: Any = None
+    priority: int = 0
+    expected_runtime: Quantity = None
+    after: list[str] | None = None
+    not_before: Annotated[
+        Quantity, Meta(description="Seconds since 1970, a date with its zone, or a duration such as 90m.")
+    ] = None
+    hold: bool = False
 
 
 class Batch(Body):
     actions: Annotated[list[Submit], Meta(max_length=MAX_BATCH)]
+
+
+class ActionUpdate(Body):
+    """The fields of an action that are to change."""
+
+    priority: int | None = None
+
+
+class Selection(Body):
+    """The actions that a change is for."""
+
+    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)]
 
 
 class WhatIf(Body):

@@ -9,8 +9,8 @@ from typing import Any, Final, NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from vecsched._internal import head_of
-from vecsched.model.results import Usage
+from vecsched._internal import head_of, waiting_by_reason
+from vecsched.model.results import Reason, Usage
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.service.api.action_views import FAILURES
 from vecsched.service.api.fleet_views import amounts_view, borrowed_view, capacity_view
@@ -22,6 +22,7 @@ MAX_NAMED: Final = 200
 OTHERS: Final = "(others)"
 _RESOURCES: Final = {"cpu_milli": "cpu", "memory_bytes": "memory", "disk_bytes": "disk"}
 _ENDS: Final = ("succeeded", "failed", "cancelled", "timed_out")
+_DEFERRALS: Final = (Reason.HELD, Reason.DEPENDENCY, Reason.NOT_BEFORE)
 
 
 class Sample(NamedTuple):
@@ -32,6 +33,7 @@ class Sample(NamedTuple):
     amounts: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]]  # room and use, by cluster
     unhealthy: set[str]
     workers: Counter[tuple[str, str]]  # by cluster and state
+    deferred: dict[str, dict[Reason, int]]  # by queue; only the counts of `_DEFERRALS` are complete
 
 
 def read(state: LeaderState) -> Sample:
@@ -44,6 +46,7 @@ def read(state: LeaderState) -> Sample:
         {name: (capacity_view(s, name), amounts_view(usage)) for name, usage in usages.items()},
         {name for name, usage in usages.items() if usage.state != "healthy"},
         Counter((worker.cluster, registry.state_of(worker)) for worker in registry.rows),
+        {name: waiting_by_reason(s, name, 0) for name, tally in stats.queues.items() if tally.pending},
     )
 
 
@@ -112,6 +115,12 @@ def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str
         yield _family(
             f"{name}_total", text, "queue", ((queue, each.counters[counter]) for queue, each in queues)
         )
+    deferred = (
+        (labels.of(queue), reason.value, sample.deferred.get(queue, {}).get(reason, 0))
+        for queue in sample.stats.queues
+        for reason in _DEFERRALS
+    )
+    yield _family("queue_deferred", "Pending actions that are not yet eligible.", "queue reason", deferred)
     oldest = dict.fromkeys(labels.tallies, now)
     for queue, since in sample.head_since.items():
         oldest[labels.of(queue)] = min(oldest[labels.of(queue)], since)

@@ -6,23 +6,29 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
-from vecsched._internal import known_actions
+from vecsched._internal import known_actions, unwrapping_data
 from vecsched._yaml import Document, Given
 from vecsched.config import from_plain
 from vecsched.demand._files import workloads_among
 from vecsched.model import Conflict, Demand, InvalidInput, Retry, Workload
 from vecsched.model.errors import inside, quote
 from vecsched.model.names import parse_name
+from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
+from vecsched.service.api import conditions
 from vecsched.service.api.bodies import DemandBody, Submit
+from vecsched.service.api.conditions import Past, Requested
 from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
-from vecsched.service.storage.rows import LaunchSpec, Token, to_json
+from vecsched.service.storage.rows import Conditions, LaunchSpec, Token, to_json
 
 MAX_LAUNCH_BYTES: Final = 2**20
 MAX_DATA_DEPTH: Final = 64
-_PLAIN: Final = ("queue", "run", "parent", "task", "clusters", "prefer", "preemptible", "finalize")
-_DURATIONS: Final = ("max_runtime", "max_queued_time", "deadline")
+_PLAIN: Final = (
+    *("queue", "run", "parent", "task", "clusters", "prefer"),
+    *("preemptible", "finalize", "priority", "hold"),
+)
+_DURATIONS: Final = ("max_runtime", "max_queued_time", "deadline", "expected_runtime")
 _ONE_POD: Final = Demand.pods(1)
 
 
@@ -32,6 +38,8 @@ class Prepared(NamedTuple):
     retry: Retry | None
     launch: str
     body: Submit
+    requested: Requested | None
+    resolved: Conditions | None = None
 
 
 def prepare(body: Submit) -> Prepared:
@@ -54,7 +62,8 @@ def prepare(body: Submit) -> Prepared:
     )
     if len(launch) > MAX_LAUNCH_BYTES:
         raise InvalidInput("the command, env, workload and data are above the limit of 1 MiB. Shorten them.")
-    return Prepared(id, demand, None if body.retry is None else _retry(body.retry), launch, body)
+    retry = None if body.retry is None else _retry(body.retry)
+    return Prepared(id, demand, retry, launch, body, conditions.requested_in(body))
 
 
 def prepare_all(bodies: Iterable[Submit]) -> list[Prepared]:
@@ -66,26 +75,48 @@ def prepare_all(bodies: Iterable[Submit]) -> list[Prepared]:
     return items
 
 
-def submit(scheduler: Scheduler, token: Token, item: Prepared) -> bool:
-    _check(scheduler, token, [item])
+def submit(scheduler: Scheduler, token: Token, item: Prepared, past: Past) -> bool:
+    (item,) = _checked(scheduler, token, [item], past)
     options = {name: getattr(item.body, name) for name in (*_PLAIN, *_DURATIONS)}
-    return scheduler.submit(item.id, item.demand, retry=item.retry, data=item.launch, **options)
+    if (resolved := item.resolved) is not None:
+        options |= {"after": conditions.remembered(resolved), "not_before": resolved.not_before}
+    with unwrapping_data(_submitters_data):
+        return scheduler.submit(item.id, item.demand, retry=item.retry, data=item.launch, **options)
 
 
-def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> list[bool]:
+def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared], past: Past) -> list[bool]:
     if not items:
         return []
-    _check(scheduler, token, items)
-    ids, demands, retries, launches, bodies = map(list, zip(*items, strict=True))
+    items = _checked(scheduler, token, items, past)
+    ids, demands, retries, launches, bodies, _, resolved = map(list, zip(*items, strict=True))
     options: dict[str, Any] = {"retry": retries, "data": launches}
     for name in (*_PLAIN, *_DURATIONS):
         options[name] = [getattr(body, name) for body in bodies]
+    if any(resolved):
+        options["after"] = list(map(conditions.remembered, resolved))
+        options["not_before"] = [each and each.not_before for each in resolved]
     # The engine has less to do for one value than for a list of equal ones.
     for name, values in options.items():
         if values.count(values[0]) == len(values):
             options[name] = values[0]
-    created: list[bool] = scheduler.submit_many(ids, demands, **options).tolist()
+    with unwrapping_data(_submitters_data):
+        created: list[bool] = scheduler.submit_many(ids, demands, **options).tolist()
     return created
+
+
+def dry_run(
+    scheduler: Scheduler, token: Token, item: Prepared, past: Past
+) -> tuple[Wait | None, Wait | None]:
+    """Return why an action would not be eligible, and why it would wait if it were."""
+    body, resolved = item.body, None
+    check_queue(scheduler, token, body.queue)
+    if item.requested is not None:
+        resolver = conditions.Resolver(scheduler, can_see(scheduler, token), past, {}, item.requested.after)
+        resolved = resolver.resolve(item.id, item.requested)
+    options = {name: getattr(body, name) for name in ("queue", "max_runtime", "priority", "expected_runtime")}
+    with unwrapping_data(lambda _: body.data):
+        wait = scheduler.why_not(item.demand, **options)
+    return conditions.first_wait(scheduler, body.hold, resolved), wait
 
 
 def can_see(scheduler: Scheduler, token: Token) -> Callable[[str], bool]:
@@ -102,8 +133,11 @@ def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:
         )
 
 
-def _check(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> None:
-    """Refuse what is out of scope, and a known id with another command: the engine never compares that."""
+def _checked(scheduler: Scheduler, token: Token, items: Sequence[Prepared], past: Past) -> list[Prepared]:
+    """Return the items with their conditions resolved.
+
+    Refuse what is out of scope, and a known id with another command: the engine never compares that.
+    """
     is_own = can_see(scheduler, token)
     if token.tenant is not None:
         for queue in {item.body.queue for item in items}:
@@ -115,15 +149,40 @@ def _check(scheduler: Scheduler, token: Token, items: Sequence[Prepared]) -> Non
             raise forbidden("the parent is another tenant's action. Name one of your own.")
     # An id may also be repeated within the batch, so each item joins the known ones as it is checked.
     known: dict[str, tuple[str, str]] = dict(known_actions(scheduler, [item.id for item in items]))
-    for id, _, _, launch, body in items:
-        queue, first = known.setdefault(id, (body.queue, launch))
-        if first is not launch and not (is_own(queue) and _without_data(first) == _without_data(launch)):
-            cause = "was submitted with another command" if is_own(queue) else "is another tenant's"
-            raise Conflict(f"action {quote(id)} {cause}. Give another action another id.")
+    new = [item for item in items if item.id not in known]
+    after = [id for item in new if item.requested for id in item.requested.after]
+    queues = {item.id: item.body.queue for item in reversed(new)}
+    resolver, checked = conditions.Resolver(scheduler, is_own, past, queues, after), []
+    for item in items:
+        if item.id in known:
+            item = _as_repeat(item, *known[item.id], is_own)
+        else:
+            if item.requested is not None:
+                resolved = resolver.resolve(item.id, item.requested)
+                launch = to_json(msgspec.structs.replace(_decoded(item.launch), conditions=resolved))
+                item = item._replace(launch=launch, resolved=resolved)
+            known[item.id] = item.body.queue, item.launch
+            resolver.add(item.id)
+        checked.append(item)
+    return checked
 
 
-def _without_data(launch: str) -> LaunchSpec:
-    return msgspec.structs.replace(msgspec.json.decode(launch, type=LaunchSpec), data=None)
+def _as_repeat(item: Prepared, queue: str, launch: str, is_own: Callable[[str], bool]) -> Prepared:
+    """Give an item the conditions of the known action with its id, which has this `queue` and `launch`."""
+    first, again = _decoded(launch), _decoded(item.launch)
+    if not is_own(queue) or msgspec.structs.replace(first, data=again.data, conditions=None) != again:
+        cause = "was submitted with another command" if is_own(queue) else "is another tenant's"
+        raise Conflict(f"action {quote(item.id)} {cause}. Give another action another id.")
+    conditions.check_repeat(item.id, first.conditions, item.requested)
+    return item._replace(resolved=first.conditions)
+
+
+def _decoded(launch: str) -> LaunchSpec:
+    return msgspec.json.decode(launch, type=LaunchSpec)
+
+
+def _submitters_data(launch: str) -> Any:
+    return _decoded(launch).data
 
 
 def _demand(body: DemandBody) -> Demand:

@@ -5,6 +5,7 @@ import { html, useLayoutEffect, useRef, useState } from "./view.js";
 import { clock, counted, duration, resources, sentence } from "./words.js";
 
 const LOG_KEPT = 200_000;
+const PREREQUISITES_SHOWN = 20;
 
 function evicted({ action, queue, right, guarantor }) {
   const taker = action === null ? "another tenant's action" : `${action} of queue ${queue}`;
@@ -45,6 +46,17 @@ function constraintsOf(pods) {
     .map((text) => `, ${text}`);
 }
 
+function prerequisites(ids) {
+  const links = ids.slice(0, PREREQUISITES_SHOWN).map((id) => html`<div><${Link} page="action" name=${id} /></div>`);
+  return ids.length > links.length ? [...links, `and ${ids.length - links.length} more`] : links;
+}
+
+function endOf({ reason, failed_dependency: id }) {
+  if (reason !== "dependency_failed") return sentence(reason);
+  const other = id === null ? "an action that it waited for" : html`<${Link} page="action" name=${id} />`;
+  return html`It was cancelled because ${other} did not succeed.`;
+}
+
 function About({ action }) {
   const pods = action.demand.pod_sets.map(
     (each) => html`<div>${counted(each.count, "pod")}${each.name && ` (${each.name})`} of ${resources(each.resources)}${constraintsOf(each)}</div>`,
@@ -58,6 +70,11 @@ function About({ action }) {
     ["Submitted", clock(action.submitted_at)],
     ["Ended", action.ended_at && clock(action.ended_at)],
     ["Time limit", action.max_runtime && duration(action.max_runtime)],
+    ["Expected runtime", action.expected_runtime && duration(action.expected_runtime)],
+    ["Priority", action.priority !== 0 && String(action.priority)],
+    ["Held", action.held && (action.state === "pending" ? "yes" : "if it returns to its queue")],
+    ["Not before", action.not_before && clock(action.not_before)],
+    ["After", action.after.length > 0 && prerequisites(action.after)],
     ["Run", action.run && html`<a href=${toActions({ run: action.run })}>${action.run}</a>`],
     ["Parent", action.parent && html`<${Link} page="action" name=${action.parent} />`],
     ["Task", action.task],
@@ -152,7 +169,7 @@ export function ActionPage({ me, given: { name: id = "" } }) {
     <${Problem} error=${error} />
     <${Loaded} live=${live}>${(action) => html`
       ${action.wait && html`<${Waiting} action=${action} />`}
-      ${action.reason && html`<p class="notice ${action.state === "failed" ? "bad" : ""}">${sentence(action.reason)}</p>`}
+      ${action.reason && html`<p class="notice ${action.state === "failed" ? "bad" : ""}">${endOf(action)}</p>`}
       <${About} action=${action} />
       ${action.attempts.length > 0 && html`<${Attempts} key="attempts" action=${action} />`}`}<//>`;
 }

@@ -19,6 +19,8 @@ export const FIELDS = [
   ...quota,
   { key: "priority", title: "Priority", group: "Order", hint: "N, low, medium or high" },
   { key: "policy", title: "Policy", group: "Order", choices: POLICIES },
+  { key: "order", title: "Order of actions", group: "Order", hint: "oldest, shortest, deadline or a plugin" },
+  { key: "prefer", title: "Preferred clusters", group: "Order", empty: "none", hint: "Taken first, with commas between", isList: true },
   { key: "weight", title: "Weight", group: "Order", hint: "Among equal priorities" },
   { key: "half_life", title: "Half-life", group: "Order", empty: "inherited", hint: "Of past use, such as 7d", isTime: true },
   { key: "hold_after", title: "Hold after", group: "Order", empty: "never", hint: "When its head is overdue: a time, or auto", isTime: true },
@@ -31,19 +33,20 @@ export const FIELDS = [
   count("run_concurrency", "Runs in flight"),
   count("per_run_concurrency", "In flight for a run"),
   count("backfill_depth", "Backfill depth", "Candidates tried in a tick"),
-  { key: "preempt", title: "Evict preemptible work", group: "Stopping", choices: ["false", "true"], hint: "Of other queues, for its head" },
+  { key: "preempt", title: "Evict preemptible work", group: "Stopping", choices: ["false", "true"], hint: "Of other queues, or of lower priority in this one" },
   { key: "grace", title: "Grace", group: "Stopping", hint: "From a stop's signal to the kill", isTime: true },
 ];
 
 // What the form of a new queue shows. Only what is changed is sent, so the server's defaults rule.
 export const NEW = {
-  name: "", clusters: null, priority: 50, policy: "strict_fifo", weight: 1, hold_after: "auto",
+  name: "", clusters: null, priority: 50, policy: "strict_fifo", order: "oldest", weight: 1, hold_after: "auto",
   on_infeasible: "wait", lend: "any", backfill_depth: 1000, preempt: false, grace: 30,
 };
 
 export function draftOf(queue) {
-  const texts = FIELDS.map(({ key, pairs, isTime }) => {
+  const texts = FIELDS.map(({ key, pairs, isTime, isList }) => {
     const value = key.split(".").reduce((outer, part) => outer?.[part], queue);
+    if (isList) return [key, (value ?? []).join(", ")];
     if (isTime && typeof value === "number") {
       const [size, unit] = [[3600, "h"], [60, "m"]].find(([size]) => value && value % size === 0) ?? [1, "s"];
       return [key, `${value / size}${unit}`];
@@ -56,8 +59,9 @@ export function draftOf(queue) {
 export const differing = (one, other) =>
   Object.keys(one).filter((key) => JSON.stringify(one[key]) !== JSON.stringify(other[key]));
 
-function valueOf({ key, pairs, empty }, text) {
+function valueOf({ key, pairs, empty, isList }, text) {
   if (empty && /^(|none|null|no limit|unlimited|never)$/i.test(text.trim())) return null;
+  if (isList) return text.split(",").map((name) => name.trim()).filter(Boolean);
   if (!pairs) return key === "guaranteed.gpu" ? text.trim().replace("=", ":") : text.trim();
   const found = text.split(",").filter((part) => part.trim()).map((part) => part.split(/[=:]/).map((each) => each.trim()));
   if (found.some((pair) => pair.length !== 2) || new Set(found.map(([name]) => name)).size < found.length) {

@@ -21,7 +21,7 @@ const COLUMNS = [
   [
     "Queue",
     (queue) => html`<b><${Link} page="queue" name=${queue.name} /></b> <${Badge} state=${queue.state} />
-      <div class="soft">${queue.policy} · priority ${queue.priority}</div>`,
+      <div class="soft">${queue.policy}${queue.order !== "oldest" && ` · ${queue.order}`} · priority ${queue.priority}</div>`,
   ],
   ["Use", usage, "wide"],
   ["In flight", (queue) => number(queue.in_flight), "figure"],

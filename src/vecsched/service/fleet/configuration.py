@@ -24,9 +24,10 @@ from vecsched.service.storage.rows import (
 
 def version_of(queue: Queue) -> str:
     fields = to_plain(queue)
-    # A queue that sets no half-life has the version that releases without that field gave it.
-    if queue.half_life is None:
-        del fields["half_life"]
+    # A queue that sets none of the later fields has the version that releases without them gave it.
+    for key, default in ("half_life", None), ("order", "oldest"), ("prefer", None):
+        if fields[key] == default:
+            del fields[key]
     return short_digest(to_json(fields))
 
 
@@ -118,6 +119,10 @@ class Configuration:
             if name in (queue.clusters or ()):
                 raise Conflict(
                     f"cluster {quote(name)} is named by queue {quote(queue.name)}. Change that first."
+                )
+            if name in (queue.prefer or ()):
+                raise Conflict(
+                    f"cluster {quote(name)} is preferred by queue {quote(queue.name)}. Change that first."
                 )
         if any(isinstance(worker, ClusterWorker) for worker in workers):
             raise Conflict(f"cluster {quote(name)} has worker {quote(workers[0].name)}. Delete that first.")

@@ -13,6 +13,7 @@ from vecsched.service.storage.schema import actions, attempts, logs
 
 _CHUNKS_A_PAGE: Final = 32
 _IDS_SEARCHED: Final = 5000
+_IDS_A_QUERY: Final = 500
 _LAST_CHARACTER: Final = "\U0010ffff"
 
 
@@ -28,6 +29,27 @@ def action(database: Database, id: str) -> StoredAction | None:
     # Asked for in order, the planner may prefer a walk over every row to the index of ids.
     found = _read(database, sa.select(actions.c.seq, actions.c.record).where(actions.c.id == id))
     return max(found, key=lambda each: each.record.seq, default=None)
+
+
+class Summary(NamedTuple):
+    """The indexed columns of an action."""
+
+    seq: int
+    state: str
+    queue: str
+    ended_at: float | None
+
+
+def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | None]:
+    """Return the latest action of each id, or None if there is none."""
+    found: dict[str, Summary | None] = dict.fromkeys(ids)
+    query = sa.select(actions.c.id, actions.c.seq, actions.c.state, actions.c.queue, actions.c.ended_at)
+    with database.begin() as connection:
+        for start in range(0, len(ids), _IDS_A_QUERY):
+            rows = connection.execute(query.where(actions.c.id.in_(ids[start : start + _IDS_A_QUERY])))
+            for id, *columns in sorted(rows, key=lambda row: row.seq):
+                found[id] = Summary(*columns)
+    return found
 
 
 class Filters(NamedTuple):

@@ -10,6 +10,19 @@ from msgspec import Meta, Struct
 T = TypeVar("T")
 
 
+class Conditions(Struct, omit_defaults=True):
+    """What an action was submitted to wait for.
+
+    `after` has each prerequisite's queue. Those in `forgotten` had succeeded and left the engine, which was
+    not told of them. If `not_before` was given as a duration, that is `delay`.
+    """
+
+    after: dict[str, str] = {}
+    forgotten: list[str] = []
+    not_before: float | None = None
+    delay: float | None = None
+
+
 class LaunchSpec(Struct, omit_defaults=True):
     """What to run. As JSON text it is the action's `data` in the engine."""
 
@@ -20,6 +33,7 @@ class LaunchSpec(Struct, omit_defaults=True):
     workload: Any = None
     data: Any = None
     title: str | None = None  # of the workload
+    conditions: Conditions | None = None
 
 
 class Part(Struct, omit_defaults=True):

@@ -25,10 +25,12 @@ from vecsched.service.api.access import (
     caller_of,
     from_database,
     name_in,
+    with_history,
 )
 from vecsched.service.api.action_views import ActionView, WaitView
 from vecsched.service.api.bodies import Batch, Submit
-from vecsched.service.errors import forbidden, not_found
+from vecsched.service.api.conditions import Past
+from vecsched.service.errors import forbidden, no_such_action
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
@@ -56,9 +58,12 @@ class SubmittedMany(Struct):
 
 
 class DryRun(Struct):
+    """`wait_if_eligible` is what `wait` would be without `hold`, `after` and `not_before`."""
+
     demand: dict[str, Any]
     total: dict[str, int]
     wait: WaitView | None
+    wait_if_eligible: WaitView | None
 
 
 class ActionPage(Struct):
@@ -94,7 +99,9 @@ async def submit(request: HttpRequest) -> Response[Submitted]:
     """Submit an action. The same submit again answers 200, and changes nothing."""
     leader, token = caller_of(request)
     item = submits.prepare(await body_of(request, Submit))
-    created = await leader.mutate(lambda state: submits.submit(state.scheduler, token, item))
+    created = await with_history(
+        request, leader.mutate, lambda past, state: submits.submit(state.scheduler, token, item, past)
+    )
     return Response(Submitted(item.id, created), status_code=201 if created else 200)
 
 
@@ -103,13 +110,15 @@ async def submit_many(request: HttpRequest) -> SubmittedMany:
     """Submit actions in bulk, all or none."""
     leader, token = caller_of(request)
     items = submits.prepare_all((await body_of(request, Batch)).actions)
-    created = await leader.mutate(lambda state: submits.submit_all(state.scheduler, token, items))
+    created = await with_history(
+        request, leader.mutate, lambda past, state: submits.submit_all(state.scheduler, token, items, past)
+    )
     return SubmittedMany([item.id for item in items], created)
 
 
 @post("/dry-runs", status_code=200, rules=Rules(READERS, True, Submit, 2 * MIB))
 async def dry_run(request: HttpRequest) -> DryRun:
-    """Say why an action submitted now would wait, going by its demand, queue and max_runtime."""
+    """Say why an action submitted now would wait, going by its demand, queue, priority and times."""
     leader, token = caller_of(request)
     body = await body_of(request, Submit)
     if body.workload is None and not body.command:
@@ -118,14 +127,13 @@ async def dry_run(request: HttpRequest) -> DryRun:
     if item.body.clusters is not None:
         raise InvalidInput("a dry run looks at all of the queue's clusters. Do not name any.")
 
-    def query(state: LeaderState) -> WaitView | None:
-        s, limit = state.scheduler, item.body.max_runtime
-        submits.check_queue(s, token, item.body.queue)
-        wait = s.why_not(item.demand, queue=item.body.queue, max_runtime=limit)  # type: ignore[arg-type]
-        return action_views.wait_view(s, wait, submits.can_see(s, token))
+    def query(past: Past, state: LeaderState) -> list[WaitView | None]:
+        s, can_see = state.scheduler, submits.can_see(state.scheduler, token)
+        return [action_views.wait_view(s, wait, can_see) for wait in submits.dry_run(s, token, item, past)]
 
+    deferral, wait = await with_history(request, leader.query, query)
     demand = item.demand.demand if isinstance(item.demand, Workload) else item.demand
-    return DryRun(to_plain(demand), action_views.total_view(demand), await leader.query(query))
+    return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait)
 
 
 @get(
@@ -161,22 +169,20 @@ async def list_actions(
     if prefix:
         read = partial(history.search, prefix=parse_name(prefix, "prefix"))
     found, following = await from_database(request, read, filters, after, limit)
-    items = [action_views.action_view(each) for each in found]
-    await leader.query(lambda state: _explain(state, token, items))
-    return ActionPage(items, following)
+    return ActionPage(await _views(request, found), following)
 
 
 @get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
 async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0) -> ActionView:
     """Show an action, with its attempts and why it waits. With `wait`, the answer is held until it ends."""
-    (leader, token), id, until = caller_of(request), name_in(id), boottime() + wait
+    leader, id, until = caller_of(request).leader, name_in(id), boottime() + wait
     with leader.feed.watching(id) as change:
         while True:
-            view = action_views.action_view(await _stored(request, id))
-            if view.ended_at is None and boottime() < until:
+            stored = await _stored(request, id)
+            if stored.record.ended_at is None and boottime() < until:
                 await until_set(change, until - boottime())
                 continue
-            await leader.query(lambda state: _explain(state, token, [view]))  # noqa: B023
+            (view,) = await _views(request, [stored])
             # If it was placed between the two questions, ask again.
             if view.state != "pending" or view.wait is not None or not change.is_set():
                 return view
@@ -249,7 +255,7 @@ async def _log_page(
 async def _stored(request: HttpRequest, id: str) -> StoredAction:
     leader, token = caller_of(request)
     if (stored := await from_database(request, history.action, id)) is None:
-        raise not_found("action", id, " It was never submitted, or ended longer ago than the retention.")
+        raise no_such_action(id)
     await leader.query(lambda state: _check_scope(state, token, stored.record.queue))
     return stored
 
@@ -261,14 +267,30 @@ def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
         )
 
 
-def _explain(state: LeaderState, token: Token, items: list[ActionView]) -> None:
-    """Add why each pending action waits, and hide what is outside the token's scope."""
+async def _views(request: HttpRequest, found: list[StoredAction]) -> list[ActionView]:
+    """Show actions, with why each waits or which prerequisite failed it, within the token's scope."""
+    leader, token = caller_of(request)
+    items = await leader.query(lambda state: _explained(state, token, found))
+    failed = [
+        (item, stored.record.seq)
+        for item, stored in zip(items, found, strict=True)
+        if item.reason == "dependency_failed"
+    ]
+    if ids := list({id for item, _ in failed for id in item.after}):
+        others = await from_database(request, history.summaries, ids)
+        for item, seq in failed:
+            item.failed_dependency = action_views.failed_dependency(item, seq, others)
+    return items
+
+
+def _explained(state: LeaderState, token: Token, found: list[StoredAction]) -> list[ActionView]:
     s, can_see = state.scheduler, submits.can_see(state.scheduler, token)
+    items = [action_views.action_view(each, can_see) for each in found]
     known = known_actions(s, [item.id for item in items if item.state == "pending"])
     for item in items:
-        action_views.hide_others(item, can_see)
         if item.state == "pending" and item.id in known:
             item.wait = action_views.wait_view(s, explain_within(s, item.id, can_see), can_see)
+    return items
 
 
 ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel, get_log)
