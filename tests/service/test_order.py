@@ -44,7 +44,7 @@ def test_actions_that_are_released_together_start_by_priority_and_order(running)
         client.release_many([*own, "typo"])
     assert client.get("queues", "serial")["waiting"] == {"held": 4}
     assert 'vecsched_queue_deferred{queue="serial",reason="held"} 4.0' in running.http().get("/metrics").text
-    assert all(each["changed"] for each in client.release_many(own))
+    assert all(each["changed"] for each in client.release_many(list(own)))
     assert in_order_of_start(client, own) == ["raised", "high", "short", "long"]
     assert not any([client.hold("high"), client.release("high"), client.update("high", priority=9)])
     assert (client.status("raised")["priority"], client.status("long")["expected_runtime"]) == (2, 3600)
