@@ -123,11 +123,11 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Priority": _field("priority"),
         "Policy": _field("policy"),
         "Order": lambda queue: queue.get("order"),
+        "Prefers": lambda queue: ", ".join(queue.get("prefer") or ()),
         **_BUSY,
         "Limit": _limit,
         **_SHARING,
         "Tenant": _field("tenant"),
-        "Prefers": lambda queue: ", ".join(queue.get("prefer") or ()),
     },
     "clusters": {
         **_NAMED,
