@@ -28,7 +28,7 @@ def test_a_deferred_action_is_pending_with_its_reason_and_blocks_nobody(world):
         assert each.waits("message") == {
             "held": "it is held; release it to let it start",
             "dependent": "waits for first to succeed",
-            "later": "may not start for another 50s (not_before)",
+            "later": "may not start for another 50s",
         }
         assert each.waits("start_estimate") == {"held": None, "dependent": None, "later": 50}
         assert each.explain("dependent").blocked_by == "first"

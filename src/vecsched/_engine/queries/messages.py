@@ -279,7 +279,7 @@ def _dependency(facts: WaitFacts, layout: Layout) -> str:
 
 
 def _not_before(facts: WaitFacts, layout: Layout) -> str:
-    return f"may not start for another {_until(facts, facts.start)} (not_before)"
+    return f"may not start for another {_until(facts, facts.start)}"
 
 
 def _held(facts: WaitFacts, layout: Layout) -> str:
