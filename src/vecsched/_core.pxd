@@ -189,6 +189,7 @@ cdef class ActionTable:
     cdef Journal journal
     cdef list objects  # OBJECT_COUNT for each action
     cdef dict end_reasons  # that the caller gave, by index
+    cdef dict retry_reasons  # an attempt's number and why the one before it ended, by index
     cdef dict evictions  # the last (attempt, `Eviction`) of each action that has been evicted, by index
     cdef list borrowers  # the `Placed` that borrow `objects`, oldest first
     cdef int64_t borrowed_from  # the first one's `ended_seq`
@@ -400,6 +401,7 @@ cdef tuple match_on_kind(NodeGroups groups, plan, int32_t kind)
 cdef int draft_action(
     Engine e, Action* draft, int32_t queue, str id, demand, run, int64_t max_runtime_us, SubmitOptions options, data
 ) except -1
+cdef object placement_of(Engine e, int32_t action_id)
 cdef int enter(Engine e) except -1
 cdef int read_clock(Engine e) except -1
 cdef int prepare(Engine e) except -1

@@ -120,6 +120,7 @@ class Engine:
         *,
         reason: str | None = None,
         attempt: int | None = None,
+        retry: bool = True,
     ) -> bool: ...
     def finish_many(
         self,
@@ -127,6 +128,7 @@ class Engine:
         outcomes: _Each[Outcome | str] = "succeeded",
         *,
         attempts: _Each[int | None] = None,
+        retry: _Each[bool] = True,
     ) -> NDArray[np.bool_]: ...
     def cancel(self, id: str) -> bool: ...
     def rollback(self, id: str, *, attempt: int | None = None) -> bool: ...

@@ -111,11 +111,11 @@ class Scheduler(Engine):
         return MappingProxyType(self._layout.tenants)
 
     def snapshot(self) -> list[dict[str, Any]]:
-        """Return records of the whole state, for `restore`."""
+        """Return records of the whole state, for `restore`. It takes none away from `changes`."""
         return cold.snapshot(self)
 
     def changes(self) -> list[dict[str, Any]]:
-        """Return the records that have changed since the last `snapshot` or `changes`; at first, all."""
+        """Return the records that have changed since the last call of this; the first time, all."""
         return cold.changes(self)
 
     def validate(self) -> None:

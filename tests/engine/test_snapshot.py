@@ -288,6 +288,7 @@ def test_changes_give_everything_first_and_then_only_what_changed():
     for n in range(200):
         world.now += 1
         world.submit(f"more-{n}", gpu=8)
+    assert len(world.scheduler.changes()) > 200
     world.scheduler.snapshot()
     world.do("cancel", "more-7")
     assert 0 < len(world.scheduler.changes()) < 10

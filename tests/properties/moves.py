@@ -162,7 +162,9 @@ class Scenario:
         self.call("wait", self.pick([10, 5, 10, 20, 0.5, 40, 10, 3600]))
 
     def finish(self):
-        self.call("finish", self.flying_id(), self.pick(OUTCOMES))
+        self.call(
+            "finish", self.flying_id(), self.pick(OUTCOMES), **sometimes(self.pick, 8, [{"retry": False}], {})
+        )
 
     def confirm_stop(self):
         if stopping := self.world.in_flight(state="stopping"):
@@ -242,7 +244,7 @@ class Scenario:
             self.call("set_queue", attrs.evolve(queue_state.queue, tenant=self.pick([name, name, None])))
 
     def save(self):
-        self.call("save", self.pick(["changes", "changes", "changes", "snapshot"]))
+        self.call("save", self.pick(["changes", "changes", "changes", "snapshot", "unstored snapshot"]))
 
     def restart(self):
         self.save()

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from properties.promises import Audit, Clock
+from properties.promises import IN_FLIGHT, Audit, Clock
 from reference import ReferenceScheduler
 from reference.amounts import asked, assignments_of
 from vecsched import Scheduler, VecschedError
@@ -32,7 +32,8 @@ class Pair:
         self.engine = Scheduler(**fleet, clock=self.clock)
         self.model = ReferenceScheduler(**fleet, now=self.clock.now)
         self.world = self.model.world
-        self.stored = {}
+        self.stored, self.saved_by = {}, None
+        self.placements = {}  # The last of each action.
         self.audit = Audit(self.engine, fleet["use_workers"], fleet["gate"])
 
     def call(self, name, *args, **kwargs):
@@ -68,6 +69,10 @@ class Pair:
 
     def _save(self, how):
         """Keep records as a host would: as JSON, the latest under each key."""
+        if how == "unstored snapshot":
+            if self.saved_by == "changes":
+                self.engine.snapshot()
+            return
         if how == "snapshot":
             self.stored = {}
         self.stored |= {r["key"]: json.dumps(r, allow_nan=False) for r in getattr(self.engine, how)()}
@@ -75,7 +80,7 @@ class Pair:
 
     def _restart(self):
         """Swap the engine for one restored from the records, while the model carries on."""
-        if len(self.calls) < 2 or self.calls[-2][0] != "save":
+        if len(self.calls) < 2 or self.calls[-2][:2] not in (("save", ("changes",)), ("save", ("snapshot",))):
             self._save("changes")
         options = {name: self.fleet[name] for name in ("use_workers", "gate")}
         self.engine = self.audit.engine = Scheduler(**options, clock=self.clock)
@@ -144,6 +149,8 @@ class Pair:
         )
         self.world.fired.update(f"stop for {stop.cause}" for stop in real.stops)
         self.world.fired.update(f"ended for {ended.reason}" for ended in real.ended)
+        for placement in real.placed:
+            self.placements[placement.action] = placement
         self.audit.check(real)
 
     def _compare_state(self, actions):
@@ -155,6 +162,9 @@ class Pair:
                 (action.state, action.attempt, action.queue, action.cluster, action.placed_at, action.demand),
             )
             same(f"the priority of {action.id}", status.priority, action.priority)
+            placement = self.placements[action.id] if action.state in IN_FLIGHT else None
+            if placement is None or placement.nodes or not status.placement.nodes:  # It may get nodes late.
+                same(f"the placement of {action.id}", status.placement, placement)
             # Between ticks the model knows no other reason, but the engine must still have one.
             wait = self.engine.explain(action.id)
             same(

@@ -173,7 +173,7 @@ def _retry_or_end(world, action, state):
     world.fired[f"retry instead of {state}"] += 1
 
 
-def finish(world, action, outcome):
+def finish(world, action, outcome, retry):
     options, ran = action.options, world.now - action.placed_at
     if options.task is not None:
         if outcome == "succeeded":
@@ -184,7 +184,7 @@ def finish(world, action, outcome):
         world.finalizers.append(Finalizer(action, action.attempt, action.cluster, action.worker))
     queue = action.queue
     _note_end_of_attempt(world, action)
-    _conclude(world, action, outcome)
+    _conclude(world, action, outcome, retry)
     shares.record_for_queue(world, queue)
 
 
@@ -193,7 +193,7 @@ def _note_end_of_attempt(world, action):
         world.have_evicted.clear()
 
 
-def _conclude(world, action, outcome):
+def _conclude(world, action, outcome, retry=True):
     if action.cause == "cancel" or (outcome, action.cause) == ("stopped", None):
         end(world, action, "cancelled")
     elif outcome == "succeeded":
@@ -201,6 +201,8 @@ def _conclude(world, action, outcome):
         end(world, action, "succeeded")
     elif action.cause == "deadline":
         end(world, action, "timed_out")
+    elif not retry:
+        end(world, action, "timed_out" if action.cause == "max_runtime" else "failed")
     elif action.cause == "max_runtime":
         _retry_or_end(world, action, "timed_out")
     elif action.cause == "preemption":

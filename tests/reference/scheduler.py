@@ -116,9 +116,9 @@ class ReferenceScheduler(Settings):
         action.state, action.started = "running", True
         return True
 
-    def finish(self, id, outcome="succeeded", *, attempt=None):
+    def finish(self, id, outcome="succeeded", *, attempt=None, retry=True):
         if action := self._reported(id, attempt):
-            lifecycle.finish(self.world, action, outcome)
+            lifecycle.finish(self.world, action, outcome, retry)
         return action is not None
 
     def finish_many(self, ids, outcomes="succeeded"):

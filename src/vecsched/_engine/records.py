@@ -69,30 +69,56 @@ def _sealed(key: str, value: Value | None) -> Record:
 
 
 class Checksums:
-    """The checksum of each record that the caller's store holds."""
+    """The checksum of each record that the caller's store holds.
+
+    A caller may store a snapshot, or only look at it. The next changes must be right on top of either, so they
+    repeat whatever the snapshot was the first to report.
+    """
 
     def __init__(self) -> None:
         self.by_key: dict[str, int] = {}
         self.replaced: dict[str, int] = {}  # by the last `write`
+        self.has_reader = False  # the caller has asked for changes before
+        self._owed: dict[str, Record] = {}  # to the next changes
+        # The first changes are whole, so until then only the deletions of restored records are owed.
+        self._restored: set[str] | None = None
         self._sum = 0
         self._counters: Value = {}
 
     def write(
-        self, values: Mapping[str, Value | None], counters: Value, now_us: int | None, whole: bool
+        self,
+        values: Mapping[str, Value | None],
+        counters: Value,
+        now_us: int | None,
+        whole: bool,
+        is_snapshot: bool,
     ) -> list[Record]:
         """Return records for those of `values` that have changed. If they are the `whole` state, for all."""
         if whole:
             values = {**dict.fromkeys(self.by_key), **values}
-        records, self.replaced = [], {}
+        if self._restored is None:
+            self._restored = set(self.by_key if is_snapshot and not self.has_reader else ())
+        records, self.replaced, restored = [], {}, self._restored
         for key, value in values.items():
             record = _sealed(key, value)
             check = None if value is None else int(record["check"], 16)
             if not whole and key in self.by_key:
                 self.replaced[key] = self.by_key[key]
-            if self._enter(key, check) or (whole and value is not None):
+            has_changed = self._enter(key, check)
+            if has_changed or (whole and value is not None):
                 records.append(record)
-        if records or whole or counters != self._counters:
-            self._counters = counters
+            if has_changed and is_snapshot and (self.has_reader or (value is None and key in restored)):
+                self._owed[key] = record
+        is_owed = not is_snapshot and bool(self._owed)
+        has_changed = bool(records and not is_snapshot) or counters != self._counters
+        if is_owed:
+            records = list(({**self._owed, **{record["key"]: record for record in records}}).values())
+            self._owed = {}
+        if not is_snapshot:
+            self._counters, self.has_reader = counters, True
+        elif has_changed:
+            self._counters = {}
+        if has_changed or is_owed or whole:
             records.append(_sealed(META, {**counters, "now": now_us, **self._totals()}))
         return records
 

@@ -1,7 +1,7 @@
 """What the scheduler reports: states, reasons, and the answers to questions."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -9,6 +9,9 @@ from vecsched.model.demand import Demand
 from vecsched.model.enums import Choice
 from vecsched.model.environment import Environment
 from vecsched.model.resources import Resources
+
+if TYPE_CHECKING:
+    from vecsched._core import Placement
 
 
 class State(Choice):
@@ -148,7 +151,11 @@ class Wait:
 
 @attrs.frozen(kw_only=True)
 class Status:
-    """An action as it stands. A time is None until it has come."""
+    """An action as it stands. A time is None until it has come.
+
+    `reason` says why it ended or, while it waits to be retried, why its last attempt did. `placement` is set
+    while it is in flight.
+    """
 
     action: str
     state: State
@@ -165,6 +172,7 @@ class Status:
     data: Any = attrs.field(default=None, eq=False)
     priority: int = 0
     held: bool = False
+    placement: "Placement | None" = attrs.field(default=None, eq=False)
 
 
 @attrs.frozen(kw_only=True)

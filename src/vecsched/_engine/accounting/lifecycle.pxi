@@ -193,6 +193,15 @@ cdef inline int state_after(Core* s, Action* action, int outcome) except -1 nogi
     return PENDING
 
 
+cdef inline int final_state_after(Core* s, Action* action, int outcome) except -1 nogil:
+    """Do what `state_after` does for an attempt after which the caller wants no other."""
+    if outcome == DID_SUCCEED or action.cause in (BY_CANCEL, BY_DEADLINE):
+        return state_after(s, action, outcome)
+    if action.cause == NO_CAUSE and outcome == DID_STOP:
+        return CANCELLED
+    return TIMED_OUT if action.cause == BY_MAX_RUNTIME else FAILED
+
+
 cdef int _fire_timer(Core* s, int32_t action_id) except -1 nogil:
     cdef Action* action = action_at(s, action_id)
     cdef bint past_deadline = action.extra != NONE and extra_at(s, action.extra).deadline_us <= s.clock.now_us

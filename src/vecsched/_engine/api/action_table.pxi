@@ -17,7 +17,7 @@ cdef inline void init_action(const Core* s, Action* action, uint16_t flags) noex
 cdef class ActionTable:
     cdef int clear(self, Core* s, RunTable runs, Journal journal) except -1:
         self.s, self.runs, self.journal = s, runs, journal
-        self.objects, self.end_reasons, self.evictions = [], {}, {}
+        self.objects, self.end_reasons, self.retry_reasons, self.evictions = [], {}, {}, {}
         self.borrowers, self.borrowed_from = [], NEVER
         return 0
 
@@ -70,6 +70,8 @@ cdef class ActionTable:
             slab_free(&s.tables.extras, action.extra)
         if self.end_reasons:
             self.end_reasons.pop(action_id, None)
+        if self.retry_reasons:
+            self.retry_reasons.pop(action_id, None)
         if self.evictions:
             self.evictions.pop(action_id, None)
         self.journal.mark_deleted("action", self.get(action_id, ID))

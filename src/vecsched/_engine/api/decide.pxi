@@ -75,6 +75,31 @@ cdef Placed _take_placements(Engine e):
     return placed
 
 
+cdef object placement_of(Engine e, int32_t action_id):
+    """Return the `Placement` of an action in flight. What it brought to a pool is read from the pool's replicas."""
+    cdef Core* s = e.s
+    cdef const Action* action = action_at(s, action_id)
+    cdef Charge charge = charge_of_attempt(s, action)
+    cdef int32_t i, demand_id = action.demand, grant_id = NONE
+    if pool_of(s, action) != NONE:
+        demand_id = _demand_brought(s, action)
+        grant_id = pool_at(s, pool_of(s, action)).last_grant if action.flags & (STARTED_POOL | GREW_POOL) else NONE
+    while grant_id != NONE and grant_at(s, grant_id).brought_by != action.seq:
+        grant_id = grant_at(s, grant_id).earlier
+    if grant_id != NONE:
+        charge = charge_of_grant(s, grant_at(s, grant_id), action.cluster)
+    cdef Placement placement = Placement.__new__(Placement)
+    placement.action, placement.data = e.actions.get(action_id, ID), e.actions.get(action_id, DATA)
+    placement.demand, placement.names = e.demands.value_of(demand_id), e.fleet.names
+    placement.several_models = [charge.models[i] for i in range(charge.demand.gpu_set_count)]
+    placement.record = PlacementRecord(
+        0, action.attempt, action.queue, action.cluster, action.worker, NONE, charge.assignments
+    )
+    if charge.assignments != NONE:
+        placement.assignments = _copy_assignments(s, &placement.record, 1)
+    return placement
+
+
 cdef list _listed_oldest_first(Engine e, const Slab* action_ids):
     cdef int32_t i
     return e.actions.oldest_first([i for i in ints(action_ids)[:action_ids.used]])

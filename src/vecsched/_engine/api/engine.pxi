@@ -86,8 +86,12 @@ cdef class Engine:
         mark_action_dirty(self.s, action_id)
         return True
 
-    def finish(self, id, outcome="succeeded", *, reason=None, attempt=None):
-        """Report how an attempt ended, and free what it was charged. Return False if it was not in flight."""
+    def finish(self, id, outcome="succeeded", *, reason=None, attempt=None, retry=True):
+        """Report how an attempt ended, and free what it was charged. Return False if it was not in flight.
+
+        With `retry=False` the action ends, even if it has retries left.
+        """
+        cdef bint may_retry = retry is True or parse_flag(retry, "retry")
         cdef str name = key_from(id, "an action's id")
         cdef int code = outcome_from(outcome)
         cdef int64_t number = attempt_from(attempt)
@@ -97,15 +101,13 @@ cdef class Engine:
         cdef int32_t action_id = reported_action(self, name, number)
         if action_id == NONE:
             return False
-        finish_attempt(self, action_id, code)
-        if reason is not None and action_at(self.s, action_id).state != PENDING:
-            self.actions.end_reasons[action_id] = str.__str__(reason)
+        finish_attempt(self, action_id, code, may_retry, None if reason is None else str.__str__(reason))
         forget_old_actions(self)
         return True
 
-    def finish_many(self, ids, outcomes="succeeded", *, attempts=None):
+    def finish_many(self, ids, outcomes="succeeded", *, attempts=None, retry=True):
         """Finish in bulk. Each argument is one value, or a list with one for each id."""
-        return finish_batch(self, ids, outcomes, attempts)
+        return finish_batch(self, ids, outcomes, attempts, retry)
 
     def finalized(self, id, *, attempt=None):
         """Report that the clean-up after an attempt is done. Return False if none was handed out."""

@@ -49,7 +49,7 @@ cdef int _apply_options_at_finish(Engine e, int32_t action_id, SubmitOptions opt
     return 0
 
 
-cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome) except -1:
+cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome, bint may_retry, str reason) except -1:
     cdef Action* action = action_at(e.s, action_id)
     cdef SubmitOptions options = e.actions.options_of(action_id)
     if options is not None:
@@ -58,23 +58,29 @@ cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome) except 
     e.fleet.forget_worker_if_done(action.worker)
     if action.cause != BY_PREEMPTION:
         note_outside_event(e.s)
-    cdef int state = state_after(e.s, action, outcome)
+    cdef int state = state_after(e.s, action, outcome) if may_retry else final_state_after(e.s, action, outcome)
     if state != PENDING:
+        if reason is not None:
+            e.actions.end_reasons[action_id] = reason
         return end_action(e.s, action_id, state)
+    if reason is not None or action.cause == BY_MAX_RUNTIME:
+        e.actions.retry_reasons[action_id] = action.attempt, CAUSES[action.cause] if reason is None else reason
     keep_run(e.s, action)
     return _return_to_queue(e, action_id)
 
 
-cdef object finish_batch(Engine e, ids, outcomes, attempts):
+cdef object finish_batch(Engine e, ids, outcomes, attempts, retry):
     """Finish attempts, and return which of the reports were about one that was in flight."""
     cdef list names = ids_from(ids)
     cdef Py_ssize_t i = 0, count = len(names)
     cdef list codes = one_each(outcomes, count, "outcomes"), numbers = one_each(attempts, count, "attempts")
+    cdef list retries = one_each(retry, count, "retry")
     cdef int32_t action_id
     try:
         for i in range(count):
             names[i] = key_from(names[i], "an action's id")
             codes[i], numbers[i] = outcome_from(codes[i]), attempt_from(numbers[i])
+            retries[i] = retries[i] is True or parse_flag(retries[i], "retry")
     except InvalidInput as error:
         raise InvalidInput(f"item {i} of the batch: {error}") from None
     results = np.zeros(count, bool)
@@ -84,7 +90,7 @@ cdef object finish_batch(Engine e, ids, outcomes, attempts):
         action_id = reported_action(e, names[i], numbers[i])
         if action_id != NONE:
             was_in_flight[i] = True
-            finish_attempt(e, action_id, codes[i])
+            finish_attempt(e, action_id, codes[i], retries[i], None)
     forget_old_actions(e)
     return results
 

@@ -210,6 +210,8 @@ def load_action(Engine e, dict value, dict pool_ids):
         if name == "keeps_run":
             keep_run(s, action)
         action.flags |= <int>SAVED_FLAGS[name]
+    if "retry_reason" in value:
+        e.actions.retry_reasons[action_id] = action.attempt, value["retry_reason"]
     if "eviction" in value:
         e.actions.evictions[action_id] = value["eviction"][0], Eviction(*value["eviction"][1:])
     if "extra" in value:

@@ -61,9 +61,9 @@ cdef dict _changed_values(Engine e):
     return values
 
 
-cdef list _write_records(Engine e, bint whole):
+cdef list _write_records(Engine e, bint whole, bint is_snapshot):
     cdef dict values = _all_values(e) if whole else _changed_values(e)
-    records = e.journal.checksums.write(values, counters_value(e.s), saved_time(e.s.clock.now_us), whole)
+    records = e.journal.checksums.write(values, counters_value(e.s), saved_time(e.s.clock.now_us), whole, is_snapshot)
     restart_dirty_marks(e.s)
     e.journal.dirty = {}
     return records
@@ -71,12 +71,12 @@ cdef list _write_records(Engine e, bint whole):
 
 def snapshot(Engine e):
     enter(e)
-    return _write_records(e, True)
+    return _write_records(e, True, True)
 
 
 def changes(Engine e):
     enter(e)
-    return _write_records(e, not e.s.dirty.enabled)
+    return _write_records(e, not (e.s.dirty.enabled and e.journal.checksums.has_reader), False)
 
 
 def checksums_of(Engine e):
@@ -94,6 +94,7 @@ def track_changes(Engine e):
     """Straight after a restore, have the first `changes` leave out what the restored records hold."""
     enter(e)
     restart_dirty_marks(e.s)
+    e.journal.checksums.has_reader = True
     mark_pools_dirty(e.s)
     e.journal.saved_pools = set()
     _pool_values(e)

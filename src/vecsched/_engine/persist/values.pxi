@@ -216,6 +216,7 @@ cdef dict action_value(Engine e, int32_t action_id):
     if has_ended(action):
         value["ended_order"], value["reason"] = action.ended_seq, e.actions.end_reasons.get(action_id)
         return without_nulls(value)
+    value["retry_reason"] = retry_reason_of(e, action_id)
     if action.rank_us != action.submitted_us:
         value["rank"] = action.rank_us
     if action.typical_us != action.predicted_us:

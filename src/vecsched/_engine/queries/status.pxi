@@ -1,9 +1,23 @@
 # The status of actions.
 
 
+cdef object retry_reason_of(Engine e, int32_t action_id):
+    """Return the reason that was recorded for the attempt before an action's present one, or None."""
+    attempt, reason = e.actions.retry_reasons.get(action_id, (0, None))
+    return reason if attempt == action_at(e.s, action_id).attempt else None
+
+
+cdef object _reason_of(Engine e, int32_t action_id):
+    cdef const Action* action = action_at(e.s, action_id)
+    if action.state == PENDING:
+        was_evicted = e.actions.eviction_of(action_id, action.attempt - 1) is not None
+        return retry_reason_of(e, action_id) or (CAUSES[BY_PREEMPTION] if was_evicted else None)
+    cause = CAUSES[action.cause] if action.state in (FAILED, TIMED_OUT) or action.cause == BY_DEPENDENCY else None
+    return e.actions.end_reasons.get(action_id, cause)
+
+
 cdef object _status_of(Engine e, int32_t action_id):
     cdef const Action* action = action_at(e.s, action_id)
-    cause = CAUSES[action.cause] if action.state in (FAILED, TIMED_OUT) or action.cause == BY_DEPENDENCY else None
     return Status(
         action=e.actions.get(action_id, ID), state=STATES[action.state], attempt=action.attempt,
         queue=e.fleet.names.queues[action.queue],
@@ -11,8 +25,9 @@ cdef object _status_of(Engine e, int32_t action_id):
         run=e.runs.name_of(action), demand=e.actions.get(action_id, DEMAND),
         submitted_at=to_seconds(action.submitted_us), placed_at=to_seconds(action.placed_us),
         started_at=to_seconds(action.started_us), ended_at=to_seconds(action.ended_us),
-        reason=e.actions.end_reasons.get(action_id, cause), data=e.actions.get(action_id, DATA),
+        reason=_reason_of(e, action_id), data=e.actions.get(action_id, DATA),
         priority=action.priority, held=is_unfinished(action) and action.flags & ON_HOLD != 0,
+        placement=placement_of(e, action_id) if is_in_flight(action) else None,
     )
 
 
