@@ -46,6 +46,7 @@ class ActionRecord(NamedTuple):
     priority: int
     held: bool
     expected_runtime: float | None
+    deadline: float | None
 
 
 class ActionChange(NamedTuple):
@@ -152,6 +153,7 @@ def read_action(record: Record) -> ActionRecord:
         priority=value.get("priority", 0),
         held="on_hold" in value.get("flags", ()),
         expected_runtime=_seconds(request, "expected_runtime"),
+        deadline=_seconds(request, "deadline"),
     )
 
 

@@ -77,6 +77,7 @@ class ActionView(Struct):
     priority: int
     held: bool
     expected_runtime: float | None
+    deadline: float | None
     not_before: float | None
     after: list[str]
     failed_dependency: str | None = None  # the action in `after` whose end cancelled this one
@@ -120,6 +121,7 @@ def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionV
         priority=record.priority,
         held=record.held,
         expected_runtime=record.expected_runtime,
+        deadline=record.deadline,
         not_before=conditions.not_before,
         after=[id for id, queue in conditions.after.items() if can_see(queue)],
     )
