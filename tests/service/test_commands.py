@@ -167,14 +167,14 @@ def test_a_manifest_is_submitted_with_its_demand(site, tmp_path):
 
 def test_an_export_keeps_what_orders_an_action(sqlite_site):
     site = sqlite_site
-    site.worker()
+    site.server(), site.worker("a")
     site.run("submit", "--id", "a", "--", "true")
     options = ["--priority", "3", "--expected-runtime", "5s", "--deadline", "1h", "--after", "a"]
     assert site.run("submit", "--id", "b", *options, "--wait", "--", "true").returncode == 0
-    site.run("export", str(site.folder / "out"))
+    site.run("export", "out")
     job = json.loads((site.folder / "out/jobs.jsonl").read_text().splitlines()[-1])
     assert [job[name] for name in ("priority", "expected_runtime", "deadline")] == [3, 5, 3600]
-    assert job["after"] in ("a", ["a"])
+    assert job["after"] == ["a"]
 
 
 def test_simulate_replays_an_export(sqlite_site):
