@@ -93,6 +93,7 @@ class Gate:
         self.queue = self.queue_state.queue
         self.mode = world.gate
         self.honors_lenders = True
+        self.is_borrower = False  # Its own guarantee gives it no right to what others do not lend.
         self.only_models = None
         self.is_later_head = False
         environment = action.options.environment
@@ -164,16 +165,23 @@ class Gate:
         if assignments is None:
             return
         way = Way(models, assignments)
-        broken = lending.broken_up(self, cluster, way, scene) if assignments and self.honors_lenders else []
-        if not broken:
+        if assignments and self.honors_lenders:
+            way = self.beside_lenders(cluster, way, capacities)
+        if way is not None:
             yield way
+
+    def beside_lenders(self, cluster, way, capacities):
+        """Return best fit's way if it leaves what is not lent usable, or else another that does, or None."""
+        scene, models = capacities[0].scene, tuple(way)
+        if not (broken := lending.broken_up(self, cluster, way, scene)):
+            return way
         for resource in broken:
             packer = LeastPacker(self.world, cluster, self.demand, capacities, resource)
             assignments = packer.pack(choosing_order(self.demand), models)
             if assignments and lending.leaves_usable(self, cluster, Way(models, assignments), scene):
                 self.world.fired["other nodes keep what is not lent whole"] += 1
-                yield Way(models, assignments)
-                return
+                return Way(models, assignments)
+        return None
 
     def way(self, cluster, quotas, capacities, available=None):
         """The best of `ways`, or None."""

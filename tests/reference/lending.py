@@ -44,6 +44,11 @@ def _idle(world, queue, scene):
     return Amounts(unused | gpus).at_least_zero()
 
 
+def _own_idle(gate, scene):
+    """Return what an action may take by its own queue's guarantee, whatever others do not lend."""
+    return Amounts() if gate.is_borrower else _idle(gate.world, gate.queue, scene)
+
+
 def _available(world, cluster, scene):
     is_empty = scene.kind in ("built", "empty")
     return world.available_when_empty(cluster) if is_empty else world.available(cluster, scene.gone)
@@ -94,7 +99,7 @@ def not_lent(gate, cluster, models, scene):
             need, available = takes(name, gate.demand, models), _total_available(world, clusters, name, scene)
             if scene.kind.startswith("now"):
                 available += min(recoverable[name], _evictable(gate, clusters, name, need))
-            if kept and need > max(available - kept, _idle(world, gate.queue, scene)[name]):
+            if kept and need > max(available - kept, _own_idle(gate, scene)[name]):
                 names.add(name)
     return names
 
@@ -146,7 +151,7 @@ def broken_up(gate, cluster, way, scene):
     for clusters, lenders in _groups(gate, cluster):
         for name in {name for lender in lenders for name in guarantee(lender)}:
             resource = "gpu" if name.startswith("cap:") else name
-            if takes(name, gate.demand, way) <= _idle(world, gate.queue, scene)[name]:
+            if takes(name, gate.demand, way) <= _own_idle(gate, scene)[name]:
                 continue
             if any(each.hardware.capacity[resource] and not each.hardware.tracks for each in clusters):
                 continue

@@ -289,7 +289,17 @@ def _reserve_beside_lenders(gate, reservation, chosen):
     world, ignoring_lenders = gate.world, gate.only(reservation.models)
     ignoring_lenders.honors_lenders = False
     short = lending.not_lent(gate, chosen, reservation.models, Scene("now"))
-    if short and ignoring_lenders.fits_now(chosen):
+    quotas, capacities = [world.quota_remaining(gate.queue)], [world.available(chosen)]
+    if (way := ignoring_lenders.way(chosen, quotas, capacities)) is None:
+        return
+    if assignments_of(way) and gate.beside_lenders(chosen, way, capacities) is None:
+        short |= set(lending.broken_up(gate, chosen, way, Scene("now")))
+    if short:
+        borrower = gate.only(reservation.models)
+        borrower.is_borrower = True
+        if not list(borrower.in_detail(chosen, reservation.models, [world.available_when_empty(chosen)])):
+            spare = reservation.spare_quota
+            reservation.spare_quota = Amounts({**spare, **dict.fromkeys(short, 0)}, spare.rest)
         for cluster in lending.sharing_a_lender(gate, chosen):
             world.fired["a lender's clusters drain"] += 1
             models = [f"model:{nodes.model}" for nodes in cluster.hardware.nodes if nodes.model]

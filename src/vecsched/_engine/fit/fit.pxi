@@ -38,7 +38,7 @@ cdef inline bint _work_out_detail(
     if s.tables.lending_groups.used and view.queue != NONE:
         if refusing_lender(s, demand, cluster, models, view, NULL) != NONE:
             return False
-        return not cluster_at(s, cluster).tracks_nodes or pack_beside_lenders(s, demand, cluster, models, view)
+        return not cluster_at(s, cluster).tracks_nodes or pack_beside_lenders(s, demand, cluster, models, view, NULL)
     return not cluster_at(s, cluster).tracks_nodes or pack(s, demand, cluster, models, view)
 
 
@@ -49,7 +49,7 @@ cdef inline bint fits_in_detail(
     cdef int32_t queue = view.queue if s.tables.lending_groups.used else NONE
     cdef EmptyFit* known = NULL
     cdef bint is_known = False
-    if view.state in (AS_BUILT, EMPTY) and view.out == NULL and view.rank == NULL:
+    if view.state in (AS_BUILT, EMPTY, EMPTY | AS_BORROWER) and view.out == NULL and view.rank == NULL:
         known = find_empty_fit(s, demand, cluster, models, queue, view.state, &is_known)
     if known == NULL:
         return _work_out_detail(s, demand, cluster, models, view)

@@ -18,6 +18,11 @@ cdef int64_t idle_guarantee(const Core* s, int32_t queue, int64_t axis, int32_t 
     return max(guarantee.amount - used, 0)
 
 
+cdef inline bint is_within_own_guarantee(const Core* s, const FitView* view, int64_t axis, int64_t need) noexcept nogil:
+    """Tell whether an amount fits the idle guarantee of the queue that asks, so that no lender can refuse it."""
+    return need <= (0 if view.state & AS_BORROWER else idle_guarantee(s, view.queue, axis, view.state))
+
+
 cdef int64_t _amount_on_cluster(const Core* s, int32_t cluster, int64_t axis, int32_t state) noexcept nogil:
     cdef int64_t amount = capacity_of(s, cluster)[axis]
     if state & PROJECTED:
@@ -97,7 +102,7 @@ cdef inline bint _leaves_too_little(
     cdef const LendingTotal* total = lending_total_at(s, column)
     cdef int64_t recoverable
     cdef int64_t kept = kept_from(s, column, demand, view, &recoverable)
-    if kept == 0 or need <= idle_guarantee(s, view.queue, total.axis, view.state):
+    if kept == 0 or is_within_own_guarantee(s, view, total.axis, need):
         return False
     cdef int64_t short = kept + need - _amount_in_group(s, lending_group_at(s, total.group), total.axis, view.state)
     if 0 < short <= recoverable and view.state & AT_PRESENT:

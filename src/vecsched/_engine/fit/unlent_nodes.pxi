@@ -123,7 +123,7 @@ cdef int32_t fragmented_lender(
         for column in range(group.first_total, group.first_total + group.total_count):
             axis = lending_total_at(s, column).axis
             need = charge_on(s, demand, models, axis)
-            if need <= idle_guarantee(s, view.queue, axis, view.state) or not _is_only_on_nodes(s, group, axis):
+            if is_within_own_guarantee(s, view, axis, need) or not _is_only_on_nodes(s, group, axis):
                 continue
             if not lending_total_at(s, column).must_visit_lenders and not kept_from(s, column, demand, view, &lent):
                 continue
@@ -157,9 +157,12 @@ cdef bint _rank_by_least(Core* s, const void* context, const PodSetPlan* plan, N
 
 
 cdef bint pack_beside_lenders(
-    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view, AxisSet* short
 ) noexcept nogil:
-    """Do as `pack` does, but only on nodes that leave what is not lent usable."""
+    """Do as `pack` does, but only on nodes that leave what is not lent usable.
+
+    If there are none, the axes that best fit's nodes would break up are added to `short`, unless that is NULL.
+    """
     cdef FitView own = view[0]
     cdef _LeastOf least
     cdef AxisSet broken
@@ -178,4 +181,6 @@ cdef bint pack_beside_lenders(
         least.axis += 1
     if found and view.out:
         view.out[0], own.out[0] = own.out[0], view.out[0]
+    if short and not found:
+        add_axes(short, &broken)
     return found

@@ -141,7 +141,10 @@ cdef bint _share_reservation(
 cdef int _reserve_beside_lenders(
     Core* s, const PlacementRequest* request, const Head* head, const Choice* choice
 ) except -1 nogil:
-    """If only a guarantee that is not lent stops a head, have all the lender's clusters drain of that resource."""
+    """If only a guarantee that is not lent stops a head, have all the lender's clusters drain of that resource.
+
+    The head may need the amount that is kept, or the nodes on which it is kept whole.
+    """
     cdef int64_t buffer[MAX_AXES]
     cdef const int64_t* quota = effective_remaining(s, request.queue, buffer)
     cdef const int64_t* available = available_on(s, choice.cluster)
@@ -153,8 +156,17 @@ cdef int _reserve_beside_lenders(
     if not fits_with_models(s, request.demand, choice.cluster, available, quota, &view, choice.models):
         return 0
     view.queue = request.queue
-    if refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short) == NONE:
+    refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short)
+    if assigns_nodes(s, choice.cluster):
+        pack_beside_lenders(s, request.demand, choice.cluster, choice.models, &view, &short)
+    if not has_any_axis(&short):
         return 0
+    # If it can start only within its own guarantee, its queue must stop using that, on whichever cluster.
+    view.state = EMPTY | AS_BORROWER
+    if not fits_in_detail(s, request.demand, choice.cluster, choice.models, &view):
+        for axis in range(s.axes.count):
+            if has_axis(&short, axis):
+                spare_at(s, head.spare_quota)[axis] = 0
     for cluster in range(s.tables.clusters.used):
         if share_a_lender(s, cluster, choice.cluster):
             new = _next_shared(s, request.queue, head, cluster)

@@ -118,6 +118,7 @@ cdef enum FleetAspect:
     AT_PRESENT = 32  # the question is whether something can start at this moment
     COUNTS_NODE_SLOTS = 64  # a node whose own worker is full takes no work
     IGNORES_DETAIL = 128  # only totals are compared, and nodes and lending are ignored
+    AS_BORROWER = 256  # the queue's own idle guarantee gives it no right to what others do not lend
 
 # The states of the fleet that a question can be about.
 cdef enum FleetState:
