@@ -94,6 +94,7 @@ class Gate:
         self.mode = world.gate
         self.honors_lenders = True
         self.is_borrower = False  # Its own guarantee gives it no right to what others do not lend.
+        self.lending_if_empty = False  # What others do not lend is checked only against the empty fleet.
         self.only_models = None
         self.is_later_head = False
         environment = action.options.environment
@@ -107,6 +108,11 @@ class Gate:
     def as_later_head(self):
         gate = copy.copy(self)
         gate.is_later_head = True
+        return gate
+
+    def leaving_out_lending(self):
+        gate = copy.copy(self)
+        gate.lending_if_empty = True
         return gate
 
     def only(self, models):
@@ -153,6 +159,13 @@ class Gate:
         scene = capacities[0].scene
         if self.mode != "enforce" or scene is None:
             yield models
+            return
+        if self.lending_if_empty:
+            gate = copy.copy(self)
+            gate.lending_if_empty = False
+            if list(gate.in_detail(cluster, models, [self.world.available_when_empty(cluster)])):
+                gate.honors_lenders = False
+                yield from gate.in_detail(cluster, models, capacities)
             return
         if scene.kind.startswith("now") and not list(
             self.in_detail(cluster, models, [self.world.available_when_empty(cluster)])

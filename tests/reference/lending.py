@@ -1,5 +1,7 @@
 """The capacity that is kept idle for queues that do not lend their guarantees."""
 
+from collections import Counter
+
 from reference.amounts import PLENTY, Amounts, Scene, assignments_of, on_node, on_nodes, total
 from reference.guarantees import guarantee, takes, unused_guarantee
 from vecsched.model.accelerators import allows
@@ -72,11 +74,18 @@ def _total_available(world, clusters, name, scene):
     return amount
 
 
+def has_lenders(world):
+    return bool(_lenders(world))
+
+
+def _lenders(world):
+    queues = [queue_state.queue for queue_state in world.queue_states.values()]
+    return [queue for queue in queues if queue.lend != "any" and guarantee(queue) and world.routes(queue)]
+
+
 def _groups(gate, cluster):
     """Yield each lender's clusters that include this one, and the other lenders that are confined to them."""
-    world = gate.world
-    queues = [queue_state.queue for queue_state in world.queue_states.values()]
-    lenders = [queue for queue in queues if queue.lend != "any" and guarantee(queue) and world.routes(queue)]
+    world, lenders = gate.world, _lenders(gate.world)
     for clusters in [world.routes(lender) for lender in lenders if cluster in world.routes(lender)]:
         yield clusters, [q for q in lenders if q is not gate.queue and set(world.routes(q)) <= set(clusters)]
 
@@ -104,9 +113,16 @@ def not_lent(gate, cluster, models, scene):
     return names
 
 
-def _usable(amounts, largest, idle_guarantees):
-    """Return how much of some idle guarantees finds a place on nodes, in whole nodes and remainders."""
-    pieces = [size for idle in idle_guarantees for size in [largest] * (idle // largest) + [idle % largest]]
+def _pieces(idle, resource, sizes):
+    """Cut an idle guarantee into one piece of the largest node's size, then whole nodes, and a remainder."""
+    largest, counts = max(sizes), Counter(sizes)
+    usual = largest if resource == "gpu" else max(counts, key=lambda size: (size * counts[size], size))
+    whole, remainder = divmod(max(idle - largest, 0), usual)
+    return [min(idle, largest), *[usual] * whole, remainder]
+
+
+def _usable(amounts, pieces):
+    """Return how much of some pieces finds a place on nodes."""
     amounts, usable = [0, *amounts], 0
     for piece in sorted(pieces, reverse=True):
         amounts.sort()
@@ -136,9 +152,10 @@ def _breaks_up(gate, place, clusters, lenders, name, scene, counts_preemptible):
                 key = on_node(node, resource)
                 before.append(available[key] + evictable[key])
                 after.append(before[-1] - taken[key])
-    idle = [_idle(world, queue, scene)[name] for queue in lenders]
-    largest = max(sizes, default=0)
-    return 0 < largest < PLENTY and _usable(after, largest, idle) < _usable(before, largest, idle)
+    if not 0 < max(sizes, default=0) < PLENTY:
+        return False
+    pieces = [size for q in lenders for size in _pieces(_idle(world, q, scene)[name], resource, sizes)]
+    return _usable(after, pieces) < _usable(before, pieces)
 
 
 def leaves_usable(gate, cluster, way, scene):

@@ -25,11 +25,12 @@ from reference.amounts import (
 from reference.gate import Gate, best_cluster, choose, choosing_order, every_model_choice
 from reference.guarantees import Borrowed, has_idle_guarantee, lowest_guarantor, protectors
 from reference.nodes import ClosestPacker, Packer
-from reference.soonest import beside_soonest_nodes, soonest_place
+from reference.soonest import soonest_place
 from reference.things import Action
 from vecsched.model.accelerators import allows
 
 BACKFILLS = ("easy_backfill", "predictive_backfill")
+FIRST_EXTRA_NODES, WAIT_FOR_EACH_EXTRA_NODE = 16, 900
 
 
 class Ends(NamedTuple):
@@ -335,11 +336,8 @@ def _reserve(gate, reservation, head_state, among):
     clusters = [cluster for cluster in usable if not gate.fits_now(cluster)] or usable
     world.fired["head leaves out a reserved cluster"] += len(clusters) < len(usable)
     quota = world.full_quota(gate.queue) if reservation.short_of_quota else world.quota_remaining(gate.queue)
-    soonest = soonest_place(gate, clusters, gate.queue.policy == "predictive_backfill")
-    shadow, gone, cluster, models = (
-        soonest
-        or _shadow(gate, clusters)
-        or ((None, None, *(_closest(gate, clusters, quota) or _closest(gate, usable, quota))))
+    shadow, gone, cluster, models, then = _shadow(gate, clusters) or (
+        (None, None, *(_closest(gate, clusters, quota) or _closest(gate, usable, quota)), None)
     )
     world.fired["no shadow time" if shadow is None else "shadow time"] += 1
     if shadow is None and assignments_of(models):
@@ -359,8 +357,6 @@ def _reserve(gate, reservation, head_state, among):
             reservation.trusts_predictions = world.now <= head_state.first_shadow
             world.fired["first shadow time has passed"] += not reservation.trusts_predictions
         reservation.spare_quota = world.quota_remaining(gate.queue, gone).less(gate.quota_need(models))
-        then = world.available(cluster, gone)
-        then = beside_soonest_nodes(cluster, then) if soonest else then
         reservation.spare_capacity[cluster] = then.less(needs[cluster])
         return needs
     kept = (
@@ -370,7 +366,11 @@ def _reserve(gate, reservation, head_state, among):
     )
     if shadow is None and reservation.overdue:
         reservation.everywhere = True
-        kept = needs = {cluster: _need_on_every_model(gate, cluster) for cluster in among}
+        wanted = FIRST_EXTRA_NODES + int((world.now - head_state.since) // WAIT_FOR_EACH_EXTRA_NODE)
+        closest = {cluster: [node for node, _ in assignments_of(models)]}
+        kept = needs = {
+            each: _need_on_every_model(gate, each, wanted, closest.get(each, ())) for each in among
+        }
         world.fired["overdue head reserves several clusters"] += len(needs) > 1
     reservation.spare_quota = world.quota_remaining(gate.queue).less(gate.quota_need(models)).at_least_zero()
     reservation.spare_capacity = {
@@ -381,9 +381,16 @@ def _reserve(gate, reservation, head_state, among):
 
 
 def _shadow(gate, clusters):
-    """Return the shadow time, the actions that have ended by then, the cluster and the models, or None."""
+    """Return the shadow time, what has ended by then, the cluster, the models and its amounts; or None."""
     world = gate.world
-    predicts = gate.queue.policy == "predictive_backfill"
+    predicts, searching = gate.queue.policy == "predictive_backfill", gate
+    if lending.has_lenders(world) and all(_reserves_nodes(gate, cluster) for cluster in clusters):
+        searching = gate.leaving_out_lending()
+        if any(searching.fits_now(cluster) and not gate.fits_now(cluster) for cluster in clusters):
+            world.fired["only lenders refuse a head on nodes"] += 1
+            return None
+    if soonest := soonest_place(gate, clusters, predicts):
+        return soonest
     ends = {
         a: max(end, world.now)
         for a in world.in_flight()
@@ -392,11 +399,11 @@ def _shadow(gate, clusters):
     for moment in sorted({world.now, *ends.values()}):
         gone = [action for action, end in ends.items() if end <= moment]
         for cluster in clusters:
-            models = gate.way(
+            models = searching.way(
                 cluster, [world.quota_remaining(gate.queue, gone)], [world.available(cluster, gone)]
             )
             if models is not None:
-                return moment, gone, cluster, models
+                return moment, gone, cluster, models, world.available(cluster, gone)
     return None
 
 
@@ -415,20 +422,30 @@ def _closest(gate, clusters, quota):
     return min(options, key=lambda option: option[0])[1:] if options else None
 
 
-def _need_on_every_model(gate, cluster):
-    """The head's need, with each pod set's GPUs counted on every model that it could get."""
+def _need_on_every_model(gate, cluster, wanted=0, closest=()):
+    """The head's need, with each pod set's GPUs counted on every model that it could get.
+
+    It includes all that the head could use of its `closest` nodes, and of each pod set's first `wanted`.
+    """
     pod_sets = gate.demand.pod_sets
     full_quota, empty = [gate.world.full_quota(gate.queue)], gate.world.available_when_empty(cluster)
     ways = list(gate.ways(cluster, full_quota, [Amounts(empty, empty.rest)]))
     could_get = {(index, model) for models in ways for index, model in enumerate(models) if model}
     gpus = total({f"model:{model}": gpus_of(pod_sets[index])} for index, model in could_get)
-    assignments, packer = [], Packer(gate.world, cluster, gate.demand, [empty])
-    for node in cluster.hardware.tracked if _reserves_nodes(gate, cluster) else ():
-        for index, pods in enumerate(pod_sets):
-            assignments += [(node, index)] * min(
-                pods.count, packer.suits(node, pods, None) and packer.pods_that_fit(node, pods)
-            )
-    gate.world.fired["overdue head reserves every node"] += bool(assignments)
+    packer, nodes = Packer(gate.world, cluster, gate.demand, [empty]), set(closest)
+
+    def room(node, pods):
+        return min(pods.count, packer.suits(node, pods, None) and packer.pods_that_fit(node, pods))
+
+    for pods in pod_sets if _reserves_nodes(gate, cluster) else ():
+        nodes.update([node for node in cluster.hardware.tracked if room(node, pods)][:wanted])
+    assignments = [
+        (node, index)
+        for node in sorted(nodes)
+        for index, pods in enumerate(pod_sets)
+        for _ in range(room(node, pods))
+    ]
+    gate.world.fired["overdue head reserves extra nodes"] += bool(assignments)
     return Amounts({**gate.capacity_need(ways[0]), **gpus, **on_nodes(gate.demand, assignments)})
 
 

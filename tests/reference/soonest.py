@@ -6,7 +6,6 @@ from reference import lending
 from reference.amounts import (
     PLENTY,
     Amounts,
-    Scene,
     Way,
     asked,
     charge,
@@ -25,7 +24,7 @@ class Soonest:
     """One head on one cluster. `ends` has the expected end of each action in flight that has one."""
 
     def __init__(self, gate, cluster, ends, spares_gpu_nodes):
-        self.spares_gpu_nodes = spares_gpu_nodes
+        self.ends, self.spares_gpu_nodes = ends, spares_gpu_nodes
         self.gate, self.cluster, self.pod_sets = gate, cluster, gate.demand.pod_sets
         self.available = gate.world.available(cluster)
         self.packer = Packer(gate.world, cluster, gate.demand, [gate.world.available(cluster, [])])
@@ -75,7 +74,18 @@ class Soonest:
         return min(by_value.values(), key=lambda nodes: self.take(nodes, index, [])[0], default=[])
 
     def lower_bound(self, models):
-        return max((self.take(self.nodes_for(i, models[i]), i, [])[0] for i in self.order), default=NOW)
+        """Return the first time at which each pod set would fit alone, and the quota would allow them all."""
+        gate, world = self.gate, self.gate.world
+        empty = [world.available_when_empty(self.cluster)]
+        if lending.has_lenders(world) and not list(gate.in_detail(self.cluster, models, empty)):
+            return inf
+        start = max((self.take(self.nodes_for(i, models[i]), i, [])[0] for i in self.order), default=NOW)
+        for time in sorted({start, *(end for end in self.ends.values() if end > start)}):
+            gone = [action for action, end in self.ends.items() if end <= time]
+            if world.quota_remaining(gate.queue, gone).covers(gate.quota_need(models)):
+                world.fired["the quota is later than the soonest nodes"] += time > start
+                return time
+        return inf
 
     def together(self, models):
         latest, assignments = NOW, []
@@ -86,15 +96,22 @@ class Soonest:
         return latest, Way(models, sorted(assignments, key=lambda assignment: assignment[1]))
 
 
-def beside_soonest_nodes(cluster, available):
-    """Return a cluster's amounts with no limit on the totals that its nodes imply, or on worker slots."""
+def _beside_soonest_nodes(world, cluster, gone, are_free):
+    """Return a cluster's amounts with no limit on the totals that its nodes imply.
+
+    Work that frees the nodes also frees a worker slot. If they are free already, the present slots count.
+    """
+    available = world.available(cluster, gone)
     is_sum = cluster.hardware.cluster.capacity is None and not (cluster.external and asked(cluster.external))
     unlimited = [key for key in available if key == "slot" or (is_sum and not node_and_name(key)[0])]
-    return Amounts({**available, **dict.fromkeys(unlimited, PLENTY)}, available.rest, available.scene)
+    slots = {"slot": world.available(cluster)["slot"]} if are_free else {}
+    return Amounts(
+        {**available, **dict.fromkeys(unlimited, PLENTY), **slots}, available.rest, available.scene
+    )
 
 
 def soonest_place(gate, clusters, predicts):
-    """Return a head's shadow time, what has ended by then, its cluster and its `Way`; or None."""
+    """Return a head's shadow time, what has ended by then, its cluster, its `Way` and the amounts then."""
     found = None if choosing_order(gate.demand) else _soonest_among(gate, clusters, predicts, True)
     gate.world.fired["head reserves nodes without GPUs"] += found is not None
     return found or _soonest_among(gate, clusters, predicts, False)
@@ -117,13 +134,7 @@ def _soonest_among(gate, clusters, predicts, spares_gpu_nodes):
         return None
     (time, way), cluster, shadow = soonest.together(models), soonest.cluster, max(bound, world.now)
     gone = [action for action, end in ends.items() if end <= shadow]
-    scene = Scene("later", tuple(gone))
-    fits = (
-        time == bound
-        and world.quota_remaining(gate.queue, gone).covers(gate.quota_need(way))
-        and beside_soonest_nodes(cluster, world.available(cluster, gone)).covers(gate.capacity_need(way))
-        and not lending.not_lent(gate, cluster, way, scene)
-        and lending.leaves_usable(gate, cluster, way, scene)
-    )
+    then = _beside_soonest_nodes(world, cluster, gone, time == NOW)
+    fits = time <= bound and then.covers(gate.capacity_need(way))
     world.fired["head reserves the soonest nodes" if fits else "the soonest nodes do not suffice"] += 1
-    return (shadow, gone, cluster, way) if fits else None
+    return (shadow, gone, cluster, way, then) if fits else None

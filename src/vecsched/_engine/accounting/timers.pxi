@@ -45,6 +45,7 @@ cdef int expect_end_on_nodes(Core* s, int32_t action_id) except -1 nogil:
 cdef inline int expect_end(Core* s, int32_t action_id) except -1 nogil:
     cdef const Action* action = action_at(s, action_id)
     cdef Heap* limits = &s.timeline.limits
+    drop_queue_ends(s, action.queue)
     if action.expected_us < action.max_runtime_us and action.placed_us + action.expected_us > s.clock.now_us:
         heap_push(&s.timeline.predicted_ends, action.placed_us + action.expected_us, action.seq, action_id)
         limits = &s.timeline.limits_of_predicted
@@ -55,6 +56,7 @@ cdef inline int expect_end(Core* s, int32_t action_id) except -1 nogil:
 
 cdef inline void forget_end(Core* s, Action* action) noexcept nogil:
     cdef Heap* limits = &s.timeline.limits if action.predicted_position == NONE else &s.timeline.limits_of_predicted
+    drop_queue_ends(s, action.queue)
     heap_discard(limits, &action.end_position)
     heap_discard(&s.timeline.predicted_ends, &action.predicted_position)
 

@@ -61,7 +61,13 @@ cdef inline bint fits_in_detail(
 cdef bint _accepts_models(
     Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
 ) noexcept nogil:
-    cdef FitView empty = view_of(EMPTY, view.queue)
+    cdef FitView without_lenders, empty = view_of(EMPTY, view.queue)
+    if view.state & LENDING_IF_EMPTY:
+        without_lenders = view[0]
+        without_lenders.state, without_lenders.queue = view.state & ~LENDING_IF_EMPTY, NONE
+        return fits_in_detail(s, demand, cluster, models, &empty) and _accepts_models(
+            s, demand, cluster, models, &without_lenders
+        )
     # The search for a packing is bounded, so it might place a gang on a busy cluster and give up on the empty one.
     # Such a gang counts as infeasible, and must therefore not start.
     if view.state & AT_PRESENT and (s.tables.lending_groups.used or demand.plan_count > 1):
@@ -183,7 +189,7 @@ cdef inline bint fits(
     return find_models(s, demand, cluster, available, quota, available, view, models)
 
 
-cdef bint _has_totals_with(
+cdef bint has_totals_with(
     const Core* s, const InternedDemand* demand, const int16_t* models, const int64_t* available, const int64_t* quota
 ) noexcept nogil:
     cdef int64_t requested[MAX_AXES]
@@ -203,7 +209,7 @@ cdef bint fits_with_models(
     """Tell whether a demand fits with one of its `ModelChoices` on the cluster. The gate must be enforcing."""
     if is_excluded_choice(s, demand, cluster, models):
         return False
-    return _has_totals_with(s, demand, models, available, quota) and _accepts_models(s, demand, cluster, models, view)
+    return has_totals_with(s, demand, models, available, quota) and _accepts_models(s, demand, cluster, models, view)
 
 
 cdef bint fits_as_chosen(
@@ -211,10 +217,12 @@ cdef bint fits_as_chosen(
     const FitView* view,
 ) noexcept nogil:
     """Tell whether a demand fits with the very models and nodes that were chosen for it earlier."""
-    if not _has_totals_with(s, demand, choice.models, available, quota):
+    if not has_totals_with(s, demand, choice.models, available, quota):
         return False
     if not pods_fit_as_chosen(s, demand, choice, view):
         return False
+    if view.queue == NONE:
+        return True
     if refusing_lender(s, demand, choice.cluster, choice.models, view, NULL) != NONE:
         return False
     return fragmented_lender(s, demand, choice.cluster, choice.models, choice.assignments, view, NULL) == NONE

@@ -157,6 +157,7 @@ cdef int64_t soonest_alone(Core* s, PodView* view, const PodSetPlan* plan) noexc
 
 cdef struct SoonestQuery:
     const InternedDemand* demand
+    int32_t queue
     bint by_prediction
     bint spares_gpu_nodes  # the demand needs no GPUs, and is to use only nodes that have none
 

@@ -2,87 +2,105 @@
 #
 # Each lender's idle guarantee is cut into pieces of one whole node and one remainder. The pieces are placed largest
 # first, each on the node that has the most left. A placement may not lower the amount that finds a place.
+# A piece of GPUs is as large as the largest node. Of other resources only a lender's first piece is, and the rest are
+# of the usual size of node. Otherwise a guarantee of CPUs could keep every GPU node empty, since those have the most.
+#
 # If best fit's nodes would, the pods try the nodes that have the least of the resource in question.
 
 
-cdef inline bint _counts_on_axis(const Core* s, const Node* node, int64_t axis) noexcept nogil:
-    return not s.axes.is_cap[axis] or (node.model != NONE and cap_covers(s, axis, node.model))
-
-
-cdef int64_t _list_node_amounts(
-    Core* s, const LendingGroup* group, int64_t axis, int32_t state, bint counts_preemptible, Heap* out
+cdef void _cut_into_pieces(
+    const Core* s, int32_t column, const FitView* view, bint counts_preemptible, NodeSizes sizes, Heap* out
 ) noexcept nogil:
-    """Fill a heap with what each node has, the most first, and return the most that a node has when it is empty."""
-    cdef FitView view = view_of(state, NONE)
-    cdef Packing p
-    cdef int64_t amount, largest = 0, on_node = GPU if s.axes.is_cap[axis] else axis
-    cdef int32_t cluster, node_id
-    out.size = 0
-    for cluster in group.clusters.items[:group.clusters.count]:
-        if state & COUNTS_HEALTH and not cluster_at(s, cluster).healthy:
-            continue
-        begin_packing(s, &p, cluster, &view)
-        for node_id in p.cluster.nodes[:p.cluster.node_count]:
-            if not _counts_on_axis(s, node_at(s, node_id), axis):
-                continue
-            largest = max(largest, row_of(s, s.ledger.node_capacity, node_id)[on_node])
-            amount = amount_on_node(s, &p, node_id, on_node) - row_of(s, s.packer.node_taken, node_id)[on_node]
-            if counts_preemptible:
-                amount += row_of(s, s.ledger.node_preemptible, node_id)[on_node]
-            if amount > 0 and (not state & COUNTS_HEALTH or is_in_service(s, p.cluster, node_at(s, node_id))):
-                heap_insert(out, Entry(-amount, 0, node_id))
-    return largest
+    """Fill a heap with the other lenders' pieces. An entry's key is minus their size, and its tiebreak their number.
 
-
-cdef inline int64_t _place_piece(Heap* nodes, int64_t size) noexcept nogil:
-    if nodes.size == 0 or -first_key(nodes) < size:
-        return 0
-    heap_replace(nodes, 0, Entry(first_key(nodes) + size, 0, NONE))
-    return size
-
-
-cdef int64_t _usable_amount(
-    Core* s, const LendingGroup* group, const FitView* view, int64_t axis, bint counts_preemptible
-) noexcept nogil:
-    """Return how much of the idle guarantees on an axis finds a place.
-
-    With `counts_preemptible`, preemptible work counts as gone, and those who lend to it are included.
+    With `counts_preemptible`, the queues that lend to preemptible work are included.
     """
-    cdef Heap* nodes = &s.scratch.nodes_by_amount
-    cdef Heap* remainders = &s.scratch.guarantee_remainders
-    cdef int64_t largest = _list_node_amounts(
-        s, group, axis, view.state, counts_preemptible and view.state & AT_PRESENT, nodes
-    )
-    cdef int64_t idle, usable = 0
-    cdef int32_t lender
-    if not 0 < largest < UNLIMITED:
-        return 0
-    remainders.size = 0
+    cdef const LendingGroup* group = lending_group_at(s, lending_total_at(s, column).group)
+    cdef int64_t idle, largest_pieces = 0, usual_pieces = 0
+    cdef int64_t usual = sizes.largest if axis_on_nodes(s, column) == GPU else sizes.usual
+    cdef int32_t lender, axis = lending_total_at(s, column).axis
+    out.size = 0
     for lender in group.lenders[:group.lender_count]:
         if lender == view.queue or (quota_at(s, lender).lend == LEND_PREEMPTIBLE and not counts_preemptible):
             continue
         idle = idle_guarantee(s, lender, axis, view.state)
-        if idle and guarantee_on(s, lender, axis).axis == axis:
-            heap_insert(remainders, Entry(-(idle % largest), 0, lender))
-            while idle >= largest and _place_piece(nodes, largest):
-                idle, usable = idle - largest, usable + largest
-    while remainders.size:
-        usable += _place_piece(nodes, -first_key(remainders))
-        heap_pop(remainders)
-    return usable
+        if idle == 0 or guarantee_on(s, lender, axis).axis != axis:
+            continue
+        if idle >= sizes.largest:
+            idle, largest_pieces = idle - sizes.largest, largest_pieces + 1
+            idle, usual_pieces = idle % usual, min(usual_pieces + idle // usual, UNLIMITED >> 1)
+        if idle:
+            heap_insert(out, Entry(-idle, 1, lender))
+    heap_insert(out, Entry(-sizes.largest, largest_pieces, NONE))
+    heap_insert(out, Entry(-usual, usual_pieces, NONE))
+
+
+cdef bint _all_find_a_place(const Slab* amounts, const Heap* pieces, int64_t largest) noexcept nogil:
+    """Tell cheaply whether there is a wholly free node of the largest size for every piece."""
+    cdef int64_t count = 0
+    cdef Entry piece
+    if amounts.used == 0 or counts_in(amounts)[amounts.used - 1].amount < largest:
+        return False
+    for piece in pieces.entries[:pieces.size]:
+        count += piece.tiebreak
+    return count <= counts_in(amounts)[amounts.used - 1].nodes
+
+
+cdef int128_t _amount_without_a_place(Core* s, const Slab* amounts, const Heap* all_pieces) noexcept nogil:
+    """Place the pieces on the nodes of a histogram, and return how much is left over."""
+    cdef Slab* left = &s.scratch.amounts_left
+    cdef Heap* pieces = &s.scratch.pieces_left
+    cdef AmountCount most
+    cdef int64_t size, count
+    cdef int128_t unplaced = 0
+    copy_histogram(left, amounts)
+    pieces.size = all_pieces.size
+    memcpy(pieces.entries, all_pieces.entries, pieces.size * sizeof(Entry))
+    while pieces.size:
+        size, count = -first_key(pieces), pieces.entries[0].tiebreak
+        heap_pop(pieces)
+        while count and left.used and counts_in(left)[left.used - 1].amount >= size:
+            most = counts_in(left)[left.used - 1]
+            most.nodes = min(most.nodes, count)
+            count_amount(left, most.amount, -most.nodes)
+            count_amount(left, most.amount - size, most.nodes)
+            count -= most.nodes
+        unplaced += <int128_t>size * count
+    return unplaced
+
+
+cdef void _count_pods_in(
+    Core* s, Slab* amounts, const AmountQuery* query, const InternedDemand* demand, const Slab* pods, int64_t sign
+) noexcept nogil:
+    """Add pods to `node_taken` and take them off a histogram, or with `sign` -1 undo both."""
+    cdef PodAssignment assignment
+    cdef const int64_t* taken
+    cdef int64_t amount, before
+    for assignment in assignments_in(pods)[:pods.used]:
+        taken = &row_of(s, s.packer.node_taken, assignment.node)[axis_on_nodes(s, query.column)]
+        amount, before = counted_amount(s, query, assignment.node), taken[0]
+        add_assignment(s, s.packer.node_taken, demand, &assignment, sign)
+        change_amount(amounts, amount - before, amount - taken[0])
 
 
 cdef bint _lowers_usable_amount(
-    Core* s, const LendingGroup* group, const InternedDemand* demand, const Slab* pods, const FitView* view,
-    int64_t axis, bint counts_preemptible,
+    Core* s, int32_t column, const InternedDemand* demand, const Slab* pods, const FitView* view,
+    bint counts_preemptible,
 ) noexcept nogil:
-    cdef int64_t before = _usable_amount(s, group, view, axis, counts_preemptible)
-    if before == 0:
+    """With `counts_preemptible`, preemptible work counts as gone, and those who lend to it are included."""
+    cdef AmountQuery query = AmountQuery(column, view.state, counts_preemptible and view.state & AT_PRESENT != 0)
+    cdef Slab* amounts = &s.scratch.node_amounts
+    cdef Heap* pieces = &s.scratch.unlent_pieces
+    cdef NodeSizes sizes = list_amounts(s, &query, amounts)
+    if not 0 < sizes.largest < UNLIMITED:
         return False
-    add_found_pods(s, s.packer.node_taken, demand, pods, 1)
-    cdef int64_t after = _usable_amount(s, group, view, axis, counts_preemptible)
-    add_found_pods(s, s.packer.node_taken, demand, pods, -1)
-    return after < before
+    _cut_into_pieces(s, column, view, counts_preemptible, sizes, pieces)
+    _count_pods_in(s, amounts, &query, demand, pods, 1)
+    cdef int128_t after = 0
+    if not _all_find_a_place(amounts, pieces, sizes.largest):
+        after = _amount_without_a_place(s, amounts, pieces)
+    _count_pods_in(s, amounts, &query, demand, pods, -1)
+    return after > 0 and after > _amount_without_a_place(s, amounts, pieces)
 
 
 cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t axis) noexcept nogil:
@@ -95,14 +113,15 @@ cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t ax
 
 
 cdef int32_t _lender_broken_on(
-    Core* s, const LendingGroup* group, const InternedDemand* demand, const Slab* pods, const FitView* view,
-    int32_t axis,
+    Core* s, int32_t column, const InternedDemand* demand, const Slab* pods, const FitView* view
 ) noexcept nogil:
+    cdef const LendingGroup* group = lending_group_at(s, lending_total_at(s, column).group)
+    cdef int32_t axis = lending_total_at(s, column).axis
     cdef int32_t lender = first_lender(s, group, view, axis, LEND_NONE)
-    if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, False):
+    if lender != NONE and _lowers_usable_amount(s, column, demand, pods, view, False):
         return lender
     lender = NONE if demand.preemptible else first_lender(s, group, view, axis, LEND_PREEMPTIBLE)
-    return lender if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, True) else NONE
+    return lender if lender != NONE and _lowers_usable_amount(s, column, demand, pods, view, True) else NONE
 
 
 cdef int32_t fragmented_lender(
@@ -127,7 +146,7 @@ cdef int32_t fragmented_lender(
                 continue
             if not lending_total_at(s, column).must_visit_lenders and not kept_from(s, column, demand, view, &lent):
                 continue
-            lender = _lender_broken_on(s, group, demand, pods, view, axis)
+            lender = _lender_broken_on(s, column, demand, pods, view)
             if lender != NONE:
                 if broken == NULL:
                     return lender

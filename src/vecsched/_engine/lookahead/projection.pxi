@@ -28,9 +28,10 @@ cdef void clear_projection(Core* s) noexcept nogil:
     s.projection.changed_nodes.used = s.projection.changed_quotas.used = 0
     s.projection.stopping_tick, s.projection.version = 0, s.projection.version + 1
     s.projection.counted_demand, s.projection.epoch = NULL, s.projection.epoch + 1
+    s.projection.fleet_state = FUTURE
 
 
-cdef void _update_projected_quota(Core* s) noexcept nogil:
+cdef void update_projected_quota(Core* s) noexcept nogil:
     cdef int64_t* least = s.projection.quota_remaining
     cdef int32_t axis, quota_id = s.projection.queue
     for axis in range(s.axes.count):
@@ -48,12 +49,11 @@ cdef int begin_projection(Core* s, int32_t queue, bint by_prediction) except -1 
     cdef Projection* projection = &s.projection
     clear_projection(s)
     projection.queue, projection.root, projection.time_us = queue, root_of(s, queue), s.clock.now_us
-    projection.ends[0] = &s.timeline.limits
-    projection.ends[1] = &s.timeline.predicted_ends if by_prediction else &s.timeline.limits_of_predicted
+    projection.ends[0], projection.ends[1] = heap_of_ends(s, 0, by_prediction), heap_of_ends(s, 1, by_prediction)
     projection.available.used = projection.frontier.size = 0
     slab_extend(&projection.available, <int64_t>s.tables.clusters.used * s.axes.stride)
     memcpy(projection.available.data, s.ledger.available, projection.available.used * sizeof(int64_t))
-    _update_projected_quota(s)
+    update_projected_quota(s)
     visit_end(s, 0, 0)
     return visit_end(s, 1, 0)
 
@@ -61,6 +61,11 @@ cdef int begin_projection(Core* s, int32_t queue, bint by_prediction) except -1 
 cdef inline void keep_pod_counts(Core* s, const InternedDemand* demand) noexcept nogil:
     """Count, as work ends, how many of a demand's pods the nodes could take. That spares a packing at most ends."""
     s.projection.counted_demand = demand
+
+
+cdef inline void leave_out_lending(Core* s) noexcept nogil:
+    """Until the projection starts over, check what is not lent only against the empty fleet."""
+    s.projection.fleet_state = FUTURE | LENDING_IF_EMPTY
 
 
 cdef inline int64_t* _pod_counts_of(const Core* s, int32_t cluster) noexcept nogil:
@@ -134,7 +139,7 @@ cdef inline void project_charge(Core* s, const Charge* charge, int64_t sign) noe
     # What leaves any other queue matters only to a search for victims, or if that queue has a guarantee.
     if shares_projected_quota(s, charge.queue):
         add_leaving(s, charge, sign)
-        _update_projected_quota(s)
+        update_projected_quota(s)
     elif s.projection.stopping_tick or quota_at(s, charge.queue).guarantee_count:
         add_leaving(s, charge, sign)
 
@@ -163,7 +168,7 @@ cdef void _follow_ledger(Core* s, int32_t queue) noexcept nogil:
     for i in range(s.projection.available.used):
         available[i], base[i] = available[i] + (s.ledger.available[i] - base[i]), s.ledger.available[i]
     s.projection.queue, s.projection.root = queue, root_of(s, queue)
-    _update_projected_quota(s)
+    update_projected_quota(s)
 
 
 cdef bint project_stopping(Core* s, int32_t queue, int64_t stop_order) except -1 nogil:
@@ -224,7 +229,7 @@ cdef bint _find_models_then(
             return False
     return find_models(
         s, demand, cluster, available, s.projection.quota_remaining, available,
-        view_of(FUTURE, s.projection.queue, out), models,
+        view_of(s.projection.fleet_state, s.projection.queue, out), models,
     )
 
 

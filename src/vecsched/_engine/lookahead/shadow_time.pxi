@@ -103,7 +103,7 @@ cdef int64_t _end_work_until_it_fits(
             # Trying every cluster after every end would cost their product. Unless the end matters to a quota or to
             # lending, only its own cluster can have changed.
             may_fit = (
-                may_fit or s.tables.lending_groups.used
+                may_fit or (s.tables.lending_groups.used and not s.projection.fleet_state & LENDING_IF_EMPTY)
                 or (shares_projected_quota(s, ended.queue) and (caps_models or not had_quota))
                 or fits_then(s, demand, ended.cluster)
             )
@@ -115,26 +115,30 @@ cdef int64_t _end_work_until_it_fits(
     return s.projection.time_us
 
 
-cdef bint _fits_soonest_nodes(
-    Core* s, const SoonestQuery* query, int32_t queue, int64_t soonest_us, Choice* choice
-) except -1 nogil:
+cdef bint _fits_soonest_nodes(Core* s, const SoonestQuery* query, int64_t soonest_us, Choice* choice) except -1 nogil:
     """Tell whether a demand starts at the lower bound from `soonest_place`. If not, the projection is left there."""
     cdef int64_t available[MAX_AXES]
     cdef int64_t buffer[MAX_AXES]
-    cdef bint has_nodes = soonest_us != NO_TIME and has_soonest_nodes(s, query, choice, soonest_us)
-    cdef FitView view = view_of(FUTURE, queue)
-    # 1. Where nodes are all that the demand can lack, nothing need be projected.
-    if has_nodes and only_nodes_matter(s, query.demand, queue, choice):
-        totals_beside_soonest_nodes(s, choice.cluster, available)
-        _keep_shadow_amounts(s, available, effective_remaining(s, queue, buffer))
-        s.projection.soonest_plans += 1
-        return True
-    # 2. Otherwise the quota, the totals and lending are checked at that time.
-    begin_projection(s, queue, query.by_prediction)
-    _skip_to(s, max(soonest_us, s.clock.now_us))
-    if not has_nodes:
+    cdef const int64_t* quota = effective_remaining(s, query.queue, buffer)
+    cdef int64_t time_us = max(soonest_us, s.clock.now_us)
+    cdef int64_t nodes_us = NEVER if soonest_us == NO_TIME else choose_soonest_nodes(s, query, choice)
+    cdef FitView view = view_of(FUTURE, NONE)
+    # 1. Where nodes and quota are all that the demand can lack, other queues' work need not be projected.
+    if nodes_us <= soonest_us and is_sum_of_nodes(cluster_at(s, choice.cluster)):
+        totals_beside_soonest_nodes(s, choice.cluster, nodes_us == NO_TIME, available)
+        if available[SLOTS] > 0:
+            if has_limited_quota(s, query.demand, query.queue, choice.models):
+                project_quota(s, query.demand, query.queue, choice.models, query.by_prediction, time_us)
+                quota = s.projection.quota_remaining
+            _keep_shadow_amounts(s, available, quota)
+            s.projection.soonest_plans += 1
+            return True
+    # 2. Otherwise the totals are checked at that time.
+    begin_projection(s, query.queue, query.by_prediction)
+    _skip_to(s, time_us)
+    if nodes_us > soonest_us:
         return False
-    totals_beside_soonest_nodes(s, choice.cluster, available)
+    totals_beside_soonest_nodes(s, choice.cluster, nodes_us == NO_TIME, available)
     _keep_shadow_amounts(s, available, s.projection.quota_remaining)
     return fits_as_chosen(s, query.demand, choice, available, s.projection.quota_remaining, &view)
 
@@ -142,18 +146,23 @@ cdef bint _fits_soonest_nodes(
 cdef int64_t _shadow_on_nodes(
     Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, int32_t favorite, Choice* choice
 ) except? -1 nogil:
-    cdef SoonestQuery query = SoonestQuery(demand, queue_at(s, queue).config.policy.uses_predictions, True)
+    cdef SoonestQuery query = SoonestQuery(demand, queue, queue_at(s, queue).config.policy.uses_predictions, True)
+    cdef bint leaves_out_lending = s.tables.lending_groups.used and all_assign_nodes(s, clusters)
+    if leaves_out_lending and only_lenders_refuse(s, demand, queue, clusters):
+        return NEVER
     # 1. A demand without GPUs takes the soonest nodes that have none, if those will do.
     cdef int64_t time_us = NEVER if demand.gpu_set_count else soonest_place(s, &query, clusters, favorite, choice)
-    if time_us not in (NO_TIME, NEVER) and _fits_soonest_nodes(s, &query, queue, time_us, choice):
+    if time_us not in (NO_TIME, NEVER) and _fits_soonest_nodes(s, &query, time_us, choice):
         return max(time_us, s.clock.now_us)
     # 2. Otherwise it takes the soonest of all nodes.
     query.spares_gpu_nodes = False
     time_us = soonest_place(s, &query, clusters, favorite, choice)
-    if time_us == NEVER or _fits_soonest_nodes(s, &query, queue, time_us, choice):
+    if time_us == NEVER or _fits_soonest_nodes(s, &query, time_us, choice):
         return max(time_us, s.clock.now_us)
     # 3. If those will not do either, the search goes on from their time, with the nodes that fit best.
     time_us = max(time_us, s.clock.now_us)
+    if leaves_out_lending:
+        leave_out_lending(s)
     if not choose_then(s, demand, clusters, favorite, choice):
         time_us = _end_work_until_it_fits(s, demand, clusters, favorite, choice)
     if time_us != NEVER:

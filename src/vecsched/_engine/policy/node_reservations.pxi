@@ -1,5 +1,12 @@
 # The part of a head's reservation that is on tracked nodes.
 
+# An overdue head without a shadow time also reserves the first nodes that it could use, and more as it waits, so that
+# endless work on its closest nodes cannot starve it. All such heads take the same ones, which leaves the rest open.
+cdef enum:
+    _FIRST_EXTRA_NODES = 16
+    _WAIT_FOR_EACH_EXTRA_NODE_US = 900_000_000
+
+
 cdef inline void add_needed(Core* s, const InternedDemand* demand, const Choice* choice, int64_t sign) noexcept nogil:
     """Add what a planned action needs of each node to `node_needed`, which the caller must bring back to zero."""
     add_found_pods(s, s.scratch.node_needed, demand, choice.assignments, sign)
@@ -95,23 +102,42 @@ cdef int reserve_chosen_nodes(
     return 0
 
 
-cdef int reserve_every_node(
-    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, AxisSet* short_of
+cdef int _reserve_whole_node(
+    Core* s, const PlacementRequest* request, const Head* head, int32_t node_id, int32_t first, AxisSet* short_of
 ) except -1 nogil:
-    """Reserve on each node as many of the head's pods as the node could take if it were empty."""
+    """Reserve as many of the head's pods as a node could take if it were empty, unless that was done since `first`."""
+    cdef const PodSetPlan* plan
+    cdef int32_t i
+    if node_at(s, node_id).last_reservation >= first:
+        return 0
+    for i in range(request.demand.plan_count):
+        plan = &request.demand.plans[i]
+        add_pods(needed_on(s, node_id), plan, pods_of_set_on(s, plan, node_id, EMPTY))
+    return _reserve_node(s, request.queue, head, node_id, short_of)
+
+
+cdef int reserve_extra_nodes(
+    Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, const Choice* closest,
+    AxisSet* short_of,
+) except -1 nogil:
+    """Reserve an overdue head's closest nodes, if they are on this cluster, and the first that suit each pod set."""
     cdef const ClusterState* c = cluster_at(s, cluster)
     cdef const PodSetPlan* plan
-    cdef int64_t pods, in_all
-    cdef int32_t node_id, i
-    for node_id in c.nodes[:c.node_count]:
-        in_all = 0
-        for i in range(request.demand.plan_count):
-            plan = &request.demand.plans[i]
-            pods = pods_of_set_on(s, plan, node_id, EMPTY)
-            add_pods(needed_on(s, node_id), plan, pods)
-            in_all += pods
-        if in_all:
-            _reserve_node(s, request.queue, head, node_id, short_of)
+    cdef PodAssignment assignment
+    cdef int64_t wanted, waited_us = s.clock.now_us - head.state.since_us
+    cdef int32_t i, at, group, first = s.reservations.on_nodes.used
+    if closest.cluster == cluster:
+        for assignment in assignments_in(closest.assignments)[:closest.assignments.used]:
+            _reserve_whole_node(s, request, head, assignment.node, first, short_of)
+    for i in range(request.demand.plan_count):
+        plan, wanted = &request.demand.plans[i], _FIRST_EXTRA_NODES + waited_us // _WAIT_FOR_EACH_EXTRA_NODE_US
+        for group in range(c.group_count):
+            at = c.group_starts[group]
+            while wanted and at < c.group_starts[group + 1] and plan.match[c.first_group + group] == SUITS:
+                if pods_of_set_on(s, plan, c.nodes[at], EMPTY):
+                    _reserve_whole_node(s, request, head, c.nodes[at], first, short_of)
+                    wanted -= 1
+                at += 1
     return 0
 
 

@@ -141,7 +141,7 @@ cdef int32_t guarantor_against(
     return NONE
 
 
-cdef bint _lower_to_own_spares(
+cdef bint lower_to_own_spares(
     Core* s, const PlacementRequest* request, int32_t cluster, int64_t* available, int64_t* quota
 ) noexcept nogil:
     """Leave an action behind a head only the spare of what that head needs. Return False if it may not pass at all."""
@@ -182,6 +182,6 @@ cdef bint fits_after_evictions(Core* s, Preemptor* p, int64_t grace_us) noexcept
     view.state, p.choice.assignments.used = FUTURE, 0
     memcpy(available, projected_on(s, p.choice.cluster), s.axes.count * sizeof(int64_t))
     memcpy(quota, s.projection.quota_remaining, s.axes.count * sizeof(int64_t))
-    if request.honor and not _lower_to_own_spares(s, &request, p.choice.cluster, available, quota):
+    if request.honor and not lower_to_own_spares(s, &request, p.choice.cluster, available, quota):
         return False
     return fits_with_models(s, p.demand, p.choice.cluster, available, quota, &view, p.choice.models)

@@ -265,17 +265,17 @@ cdef int _set_spares(
 cdef int _reserve_cluster(
     Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, const Choice* choice, bint may_share
 ) except -1 nogil:
-    """Reserve the chosen models and nodes on a cluster, or with a NULL `choice` all that the head could use."""
+    """Reserve the chosen models and nodes on a cluster, and more of both if the head reserves everywhere."""
     cdef AxisSet short_of
     cdef int32_t first = s.reservations.on_nodes.used
     cdef const int16_t* models = NULL
-    if choice:
+    if not head.reserves_everywhere:
         models = &choice.models[0]
     clear_axes(&short_of)
-    if assigns_nodes(s, cluster) and choice:
+    if assigns_nodes(s, cluster) and not head.reserves_everywhere:
         reserve_chosen_nodes(s, request, head, choice, &short_of)
     elif assigns_nodes(s, cluster):
-        reserve_every_node(s, request, head, cluster, &short_of)
+        reserve_extra_nodes(s, request, head, cluster, choice, &short_of)
     if may_share and _share_reservation(s, request, head, cluster, models, &short_of):
         share_node_reservations(s, first)
     return 0
@@ -312,7 +312,7 @@ cdef int reserve_for_head(Core* s, int32_t queue, Head* head, const UsableCluste
         _reserve_cluster(s, &request, head, choice.cluster, &choice, may_share)
     else:
         for cluster in usable.clusters.items[:usable.clusters.count]:
-            _reserve_cluster(s, &request, head, cluster, NULL, may_share)
+            _reserve_cluster(s, &request, head, cluster, &choice, may_share)
     if overdue and s.tables.lending_groups.used and s.settings.gate == GATE_ENFORCE:
         _reserve_beside_lenders(s, &request, head, &choice)
     return 0

@@ -3,6 +3,21 @@
 # On a busy fleet nearly every search for victims fails, in every tick and for every head. These tests each rule out
 # only what the search would not find, and cost from one look at a view to one pass over the nodes that have hope.
 
+cdef bint could_pass_own_heads(Core* s, const Preemptor* p) noexcept nogil:
+    """Tell whether an action fits the spares of the heads ahead of it in its queue, to which no victim adds."""
+    cdef int64_t available[MAX_AXES]
+    cdef int64_t quota[MAX_AXES]
+    cdef PlacementRequest request = delayed_request(s, p, 0)
+    cdef int32_t axis
+    if not request.honor:
+        return True
+    for axis in range(s.axes.count):
+        available[axis] = quota[axis] = UNLIMITED
+    if not lower_to_own_spares(s, &request, p.choice.cluster, available, quota):
+        return False
+    return has_totals_with(s, p.demand, p.choice.models, available, quota)
+
+
 cdef bint could_be_entitled(Core* s, const Preemptor* p) noexcept nogil:
     """Tell whether the action could be short of nothing that it would borrow, once what is stopping has ended."""
     cdef const AxisSet* borrowed = &p.would_borrow[p.level_count - 1]

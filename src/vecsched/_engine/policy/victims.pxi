@@ -255,7 +255,7 @@ cdef bint _could_all_suffice(Core* s, VictimSearch* search, int32_t count) noexc
 cdef bint choose_victims(Core* s, VictimSearch* search) except -1 nogil:
     """Tell whether an allowed set of victims was found. If so it is left chosen, with the action's nodes."""
     cdef const Preemptor* p = &search.preemptor
-    cdef int32_t listed = list_victims(s, p)
+    cdef int32_t listed = list_victims(s, p) if could_pass_own_heads(s, p) else 0
     if listed == 0:
         return False
     if _try_by_priority(s, search, HARMLESS_ONLY, listed):

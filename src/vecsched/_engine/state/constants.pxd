@@ -119,6 +119,7 @@ cdef enum FleetAspect:
     COUNTS_NODE_SLOTS = 64  # a node whose own worker is full takes no work
     IGNORES_DETAIL = 128  # only totals are compared, and nodes and lending are ignored
     AS_BORROWER = 256  # the queue's own idle guarantee gives it no right to what others do not lend
+    LENDING_IF_EMPTY = 512  # what others do not lend is checked only against the empty fleet
 
 # The states of the fleet that a question can be about.
 cdef enum FleetState:

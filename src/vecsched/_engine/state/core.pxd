@@ -147,6 +147,7 @@ cdef struct Packer:
 cdef struct Projection:
     int32_t queue  # whose quota is followed
     int32_t root  # that queue's topmost ancestor
+    int32_t fleet_state  # in which a fit is tested
     int64_t time_us
     const Heap* ends[2]  # the two heaps of `Timeline` that are being read
     Heap frontier  # the positions in them that come next
@@ -217,7 +218,9 @@ cdef struct Scratch:
     Slab ranked_victims, victims, victims_on_nodes, chosen, best_victims
     Slab ruled_out_nodes  # on which a search for victims has failed
     Slab lending_pods  # the pod assignments that are being checked against what is not lent
-    Heap nodes_by_amount, guarantee_remainders
+    Slab node_amounts, amounts_left  # histograms of what nodes have, before and while unlent pieces are placed
+    Heap unlent_pieces, pieces_left
+    Heap ends_to_visit  # positions in the heaps of ends, while one queue's are picked out
     Heap actions_to_classify, actions_to_fail
     int64_t* node_needed  # a matrix of what a planned action needs of each node; zero between uses
 

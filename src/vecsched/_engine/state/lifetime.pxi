@@ -72,8 +72,11 @@ cdef int _open_scratch(Core* s) except -1:
     _open_slab(s, &s.scratch.chosen, sizeof(int32_t))
     _open_slab(s, &s.scratch.ruled_out_nodes, sizeof(int32_t))
     _open_slab(s, &s.scratch.lending_pods, sizeof(PodAssignment))
-    _open_heap(s, &s.scratch.nodes_by_amount)
-    _open_heap(s, &s.scratch.guarantee_remainders)
+    _open_slab(s, &s.scratch.node_amounts, sizeof(AmountCount))
+    _open_slab(s, &s.scratch.amounts_left, sizeof(AmountCount))
+    _open_heap(s, &s.scratch.unlent_pieces)
+    _open_heap(s, &s.scratch.pieces_left)
+    _open_heap(s, &s.scratch.ends_to_visit)
     _open_slab(s, &s.scratch.victims_on_nodes, sizeof(VictimOnNode))
     _open_slab(s, &s.scratch.best_victims, sizeof(Victim))
     _open_heap(s, &s.scratch.actions_to_classify)
@@ -162,7 +165,8 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
     """Size the buffers that searches fill, since a search cannot raise MemoryError. So do the next three."""
     slab_ensure(&s.packer.candidates, s.tables.nodes.used)
     slab_ensure(&s.projection.changed_nodes, s.tables.nodes.used)
-    heap_ensure(&s.scratch.nodes_by_amount, s.tables.nodes.used)
+    slab_ensure(&s.scratch.node_amounts, s.tables.nodes.used + 1)
+    slab_ensure(&s.scratch.amounts_left, s.tables.nodes.used + 1)
     slab_ensure(&s.packer.label_counts, group_count)
     slab_ensure(&s.packer.value_numbers, group_count + 1)
     heap_ensure(&s.caches.soonest_nodes, s.tables.nodes.used + 2)
@@ -175,7 +179,8 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
 
 cdef int size_buffers_for_quotas(Core* s) except -1:
     slab_ensure(&s.projection.changed_quotas, s.tables.quotas.used)
-    return heap_ensure(&s.scratch.guarantee_remainders, s.tables.quotas.used)
+    heap_ensure(&s.scratch.unlent_pieces, 2 * s.tables.quotas.used + 2)
+    return heap_ensure(&s.scratch.pieces_left, 2 * s.tables.quotas.used + 2)
 
 
 cdef int size_buffers_for_node(Core* s, int32_t work_count) except -1 nogil:
@@ -197,6 +202,8 @@ cdef int size_buffers_for_search(Core* s, int64_t assignment_count, int64_t coun
 cdef void close_queue(QueueState* q, QuotaNode* quota) noexcept:
     """Free what a queue or a tenant owns, except its later heads, to which reservations may still point."""
     free(quota.entrants.entries)
+    free(quota.ends[0].in_order.entries)
+    free(quota.ends[1].in_order.entries)
     free(q.backfill.next_in_class.entries)
     free(q.head.cached_shadow)
 
@@ -223,6 +230,14 @@ cdef void drop_views(Core* s) noexcept nogil:
     s.caches.view_count, s.caches.view_bytes, s.caches.views_epoch = 0, 0, s.timeline.fleet_epoch
 
 
+cdef void drop_amount_views(Core* s) noexcept nogil:
+    cdef int64_t at
+    for at in range(s.caches.amount_view_count):
+        free(s.caches.amount_views[at].by_node)
+    free(s.caches.amount_views)
+    s.caches.amount_views, s.caches.amount_view_count = NULL, 0
+
+
 cdef void close_core(Core* s) noexcept:
     """Free all that a `Core` owns, and fill it with zeros."""
     cdef int32_t i
@@ -236,6 +251,7 @@ cdef void close_core(Core* s) noexcept:
     for i in range(s.tables.nodes.used):
         free(node_at(s, i).work)
     drop_views(s)
+    drop_amount_views(s)
     free(s.caches.views)
     free(s.caches.empty_fits)
     for i in range(s.buffers.slab_count):

@@ -39,6 +39,32 @@ cdef struct PodView:
     int64_t answer, question, answered_at  # the last result, what it was for, and `cursor` at that time
 
 
+# An item of a histogram of what nodes have of a resource.
+cdef struct AmountCount:
+    int64_t amount, nodes
+
+
+# What some nodes have of a resource when they are empty.
+cdef struct NodeSizes:
+    int64_t largest
+    int64_t usual  # the size of the nodes that together have the most
+
+
+# Which histogram of amounts is asked for.
+cdef struct AmountQuery:
+    int32_t column  # of `Lending.totals`, which gives the group and the axis
+    int32_t state
+    bint counts_preemptible  # preemptible work counts as gone
+
+
+# What a lending group's nodes have of one resource now. `fit/node_amounts.pxi` explains it.
+cdef struct AmountView:
+    int64_t cursor  # it reflects the `NodeLog` up to here
+    int64_t* by_node  # NULL until the view is first read
+    Slab histogram  # of `AmountCount`; its memory follows that of `by_node`
+    NodeSizes sizes
+
+
 # The nodes that have changed, in a ring. A node that no view has read yet is not written again.
 cdef struct NodeLog:
     Slab ring
@@ -63,6 +89,9 @@ cdef struct FitCaches:
     PodView** views  # a hash table with linear probing, or NULL
     int64_t view_count, view_bytes
     int64_t views_epoch  # the `Timeline.fleet_epoch` for which they hold
+    AmountView* amount_views  # two for each `LendingTotal`, or NULL
+    int64_t amount_view_count
+    int64_t amounts_epoch  # the `Lending.epoch` for which they hold
     EmptyFit* empty_fits  # a hash table in which a new answer may replace an old one, or NULL
     Heap soonest_nodes, ends_on_node  # work space
 

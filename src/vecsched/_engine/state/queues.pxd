@@ -37,6 +37,13 @@ cdef struct SubmitLimits:
     int64_t tokens_at_us
 
 
+# The first expected ends of the work under a queue or a tenant. `fleet/queue_ends.pxi` explains it.
+cdef struct QueueEnds:
+    Heap in_order  # filled in order of time, so that it is also a sorted array
+    int64_t epoch  # the `Timeline.quota_epoch` for which it holds, or NO_TIME
+    bint is_complete
+
+
 # A node of the quota tree. Queues are the leaves, and tenants the other nodes. A queue's `QuotaNode`, its
 # `QueueState` and its rows in the quota matrices all have the same index.
 cdef struct QuotaNode:
@@ -55,6 +62,7 @@ cdef struct QuotaNode:
     int64_t joined  # the `Tick.tournaments` for which `entrants` holds
     int64_t order  # in which it was added
     SubmitLimits limits  # a tenant's
+    QueueEnds ends[2]  # by limits, and by predictions
 
 
 # All that the engine knows about a policy. `config/quotas.pxi` has the table of them.
