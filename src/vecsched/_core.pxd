@@ -12,7 +12,7 @@ from vecsched._engine.fit.view cimport Choice, FitView, UsableClusters
 from vecsched._engine.gate.request cimport PlacementRequest
 from vecsched._engine.state.clusters cimport ClusterState, Node, Worker
 from vecsched._engine.state.core cimport Core
-from vecsched._engine.state.node_views cimport PodView
+from vecsched._engine.state.node_views cimport AmountQuery, NodeSizes, PodView
 from vecsched._engine.state.queues cimport AxisSet, ClusterList, Head, Nomination, QueueState, QuotaNode
 from vecsched._engine.state.work cimport (
     Action, FitPredicate, HeadState, InternedDemand, OrderKey, PendingClass, PodSetPlan, TreapNode,
@@ -283,8 +283,10 @@ cdef PodView* counts_view(
     Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, int32_t kind, uint64_t ignored
 ) noexcept nogil
 cdef PodView* times_view(
-    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, bint by_prediction
+    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, int32_t kind
 ) except NULL nogil
+cdef NodeSizes scan_amounts(const Core* s, const AmountQuery* query, Slab* out) noexcept nogil
+cdef NodeSizes list_amounts(Core* s, const AmountQuery* query, Slab* out) noexcept nogil
 cdef int32_t refusing_lender(
     const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view,
     AxisSet* short,

@@ -31,7 +31,7 @@ cdef list _contents_of(Core* s, ViewKey key, const PodSetPlan* plan):
     if key.kind in (FREE_PODS, FREEABLE_PODS):
         view = counts_view(s, plan, key.cluster, key.model, key.kind, key.ignored)
     else:
-        view = times_view(s, plan, key.cluster, key.model, key.kind == SOONEST_BY_PREDICTIONS)
+        view = times_view(s, plan, key.cluster, key.model, key.kind)
     expect(view != NULL, "the memory for a view")
     return [
         [amount for amount in view.by_node[:view.node_count]], [amount for amount in view.by_value[:view.value_count]],
@@ -56,6 +56,51 @@ cdef int check_views(Core* s, list demand_ids) except -1:
     kept = [_contents_of(s, key, &demand_at(s, i).plans[at]) for key, i, at in keys]
     drop_views(s)
     return expect(kept == [_contents_of(s, key, &demand_at(s, i).plans[at]) for key, i, at in keys], "a view of nodes")
+
+
+cdef list _histogram_of(Core* s, const AmountQuery* query, bint from_view):
+    items = bytearray((s.tables.nodes.used + 1) * sizeof(AmountCount))
+    cdef Slab histogram = empty_slab(sizeof(AmountCount))
+    histogram.data = <char*>items
+    sizes = list_amounts(s, query, &histogram) if from_view else scan_amounts(s, query, &histogram)
+    return [sizes, items[:histogram.used * sizeof(AmountCount)]]
+
+
+cdef int check_amount_views(Core* s) except -1:
+    """Compare each histogram of what nodes have, brought up to date from the log, with a scan of the nodes."""
+    cdef AmountQuery query
+    cdef int32_t at
+    for at in range(s.caches.amount_view_count if s.caches.amounts_epoch == s.lending.epoch else 0):
+        if s.caches.amount_views[at].by_node:
+            query = AmountQuery(at // 2, NOW, at % 2)
+            expect(_histogram_of(s, &query, True) == _histogram_of(s, &query, False), "a histogram of nodes")
+    return 0
+
+
+cdef int check_queue_ends(Core* s) except -1:
+    """Compare each list of a queue's or a tenant's ends with the heaps of all ends."""
+    cdef const Heap* heaps[2]
+    cdef const QueueEnds* kept
+    cdef Entry end
+    cdef int32_t quota_id, by_prediction, i
+    for quota_id in range(s.tables.quotas.used):
+        for by_prediction in range(2):
+            kept = &quota_at(s, quota_id).ends[by_prediction]
+            if kept.epoch != s.timeline.quota_epoch or not (kept.in_order.size or kept.is_complete):
+                continue
+            listed, expected = [], []
+            for end in kept.in_order.entries[:kept.in_order.size]:
+                listed.append((end.key, end.id))
+            heaps[0] = &s.timeline.limits
+            heaps[1] = &s.timeline.predicted_ends if by_prediction else &s.timeline.limits_of_predicted
+            for i in range(2):
+                for end in heaps[i].entries[:heaps[i].size]:
+                    if is_under(s, action_at(s, end.id).queue, quota_id):
+                        if kept.is_complete or end.key <= listed[len(listed) - 1][0]:
+                            expected.append((end.key, end.id))
+            times = [item[0] for item in listed]
+            expect(times == sorted(times) and sorted(listed) == sorted(expected), "the expected ends of a queue")
+    return 0
 
 
 cdef list _lending_totals(const Core* s):

@@ -15,6 +15,8 @@ def validate(Engine e):
     check_node_work(e.s)
     check_views(e.s, list(e.demands.ids.values()))
     check_lending_totals(e.s)
+    check_amount_views(e.s)
+    check_queue_ends(e.s)
     check_cluster_index(e.s)
     check_backlogs(e.s)
 

@@ -21,7 +21,7 @@ cdef inline int32_t _group_size(const ClusterState* c, int32_t group) noexcept n
 
 
 cdef inline bint has_times(const ViewKey* key) noexcept nogil:
-    return key.kind in (SOONEST_BY_LIMITS, SOONEST_BY_PREDICTIONS)
+    return key.kind in (SOONEST_BY_LIMITS, SOONEST_BY_PREDICTIONS, CLOSEST)
 
 
 cdef void _number_values(const Core* s, PodView* view, const PodSetPlan* plan) noexcept nogil:

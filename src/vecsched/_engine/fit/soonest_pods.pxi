@@ -2,6 +2,8 @@
 #
 # A node's time depends only on the work that is on it, so one start or end changes one entry for each of its pods.
 # The time at which k pods fit is then a selection, of the k soonest, and not a search through the future.
+#
+# A head without a shadow time selects its nodes in the same way, with what each node lacks now in place of its time.
 
 cdef int64_t time_for_a_pod(Core* s, const PodSetPlan* plan, int32_t node_id, bint by_prediction) noexcept nogil:
     """Return when a node can take one pod beyond `node_taken`: NO_TIME if it can now, and NEVER if it cannot."""
@@ -40,6 +42,21 @@ cdef inline void _take_off(
     for request in plan.requests[:plan.request_count]:
         for held in theirs.requests[:theirs.request_count]:
             lacking[request.axis] -= pods * held.amount * (held.axis == request.axis)
+
+
+cdef int64_t _shortfall_for_a_pod(Core* s, const PodSetPlan* plan, int32_t node_id) noexcept nogil:
+    """Return a node's rank by shortfall for one pod beyond `node_taken`, or NEVER if draining it would not do."""
+    cdef const Node* node = node_at(s, node_id)
+    cdef const int64_t* taken = row_of(s, s.packer.node_taken, node_id)
+    cdef NodeCandidate candidate = NodeCandidate(0, 0, 0, node_id, 1)
+    cdef AxisAmount request
+    if not is_in_service(s, cluster_at(s, node.cluster), node):
+        return NEVER
+    for request in plan.requests[:plan.request_count]:
+        if request.amount + taken[request.axis] > row_of(s, s.ledger.node_allocatable, node_id)[request.axis]:
+            return NEVER
+    rank_by_shortfall(s, NULL, plan, &candidate)
+    return candidate.key
 
 
 cdef inline void _set_leaf(PodView* view, int32_t leaf, int64_t time_us) noexcept nogil:
@@ -92,6 +109,8 @@ cdef int64_t _take_soonest(
 
 
 cdef inline int64_t _time_of(Core* s, const PodView* view, const PodSetPlan* plan, int32_t at) noexcept nogil:
+    if view.key.kind == CLOSEST:
+        return _shortfall_for_a_pod(s, plan, view.nodes[at])
     return time_for_a_pod(s, plan, view.nodes[at], view.key.kind == SOONEST_BY_PREDICTIONS)
 
 
@@ -102,6 +121,16 @@ cdef int64_t _time_for_set(Core* s, const PodView* view, const PodSetPlan* plan,
     cdef int64_t time_us = _take_soonest(s, view, plan, value, 0, trial)
     for assignment in assignments_in(trial)[:trial.used]:
         add_pods(writable_row(s, s.packer.node_taken, assignment.node), plan, -assignment.pods)
+    return time_us
+
+
+cdef int64_t _time_of_value(Core* s, const PodView* view, const PodSetPlan* plan, int32_t value) noexcept nogil:
+    """Return when one value can take a pod set. By shortfall, a value that is large enough ranks as its best node."""
+    cdef int64_t time_us = _time_for_set(s, view, plan, value)
+    cdef int32_t at
+    if view.key.kind == CLOSEST and time_us != NEVER:
+        for at in range(view.value_starts[value], view.value_starts[value + 1]):
+            time_us = min(time_us, view.by_node[at])
     return time_us
 
 
@@ -117,10 +146,10 @@ cdef inline void _retime(Core* s, PodView* view, const PodSetPlan* plan, int32_t
 
 
 cdef PodView* times_view(
-    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, bint by_prediction
+    Core* s, const PodSetPlan* plan, int32_t cluster, int32_t model, int32_t kind
 ) except NULL nogil:
     """Return a view of times that is up to date. `node_taken` must be zero if that takes any work."""
-    cdef int32_t value, kind = SOONEST_BY_PREDICTIONS if by_prediction else SOONEST_BY_LIMITS
+    cdef int32_t value
     cdef ViewKey key = ViewKey(plan.shape, 0, cluster, model, kind, <int32_t>plan.count if plan.within else 0)
     cdef PodView* view = find_view(s, &key, plan)
     cdef int64_t at
@@ -141,7 +170,7 @@ cdef PodView* times_view(
     for value in range(view.value_count):
         if view.by_value[value]:
             view.by_value[value] = False
-            _set_leaf(view, value, _time_for_set(s, view, plan, value))
+            _set_leaf(view, value, _time_of_value(s, view, plan, value))
     mark_up_to_date(s, view)
     return view
 
@@ -160,13 +189,15 @@ cdef struct SoonestQuery:
     int32_t queue
     bint by_prediction
     bint spares_gpu_nodes  # the demand needs no GPUs, and is to use only nodes that have none
+    bint by_shortfall  # the closest nodes are wanted, and not the soonest
 
 
 cdef inline PodView* times_view_of_set(
     Core* s, const SoonestQuery* query, int32_t plan, int32_t cluster, const int16_t* models
 ) except NULL nogil:
     cdef int32_t model = WITHOUT_GPUS if query.spares_gpu_nodes else model_of_plan(query.demand, models, plan)
-    return times_view(s, &query.demand.plans[plan], cluster, model, query.by_prediction)
+    cdef int32_t kind = SOONEST_BY_PREDICTIONS if query.by_prediction else SOONEST_BY_LIMITS
+    return times_view(s, &query.demand.plans[plan], cluster, model, CLOSEST if query.by_shortfall else kind)
 
 
 cdef int64_t pack_soonest(Core* s, const SoonestQuery* query, const Choice* choice) except? -1 nogil:

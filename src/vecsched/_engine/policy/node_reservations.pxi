@@ -20,16 +20,33 @@ cdef inline const Head* later_or_null(const Head* head) noexcept nogil:
     return head if head.is_later else <const Head*>NULL
 
 
-cdef void choose_closest_nodes(Core* s, const InternedDemand* demand, const Choice* choice) noexcept nogil:
+cdef bint _pack_closest_from_views(Core* s, const InternedDemand* demand, const Choice* choice) except -1 nogil:
+    """Choose from views the nodes that the packer's first try would. Return False if that takes the packer."""
+    cdef SoonestQuery query = SoonestQuery(demand, NONE, False, False, True)
+    cdef int32_t i
+    for i in range(demand.plan_count):
+        if demand.within != NULL or demand.plans[i].spread_by != NULL:
+            return False
+        if demand.plans[i].within != NULL:
+            if i or times_view_of_set(s, &query, i, choice.cluster, choice.models).is_interleaved:
+                return False
+    return pack_soonest(s, &query, choice) != NEVER
+
+
+cdef int choose_closest_nodes(Core* s, const InternedDemand* demand, const Choice* choice) except -1 nogil:
     """Choose the nodes that are closest to fitting a demand, if possible among those that external usage allows."""
     cdef FitView view = view_of(DRAINED, NONE, choice.assignments)
     view.rank, view.waits_for_nodes = rank_by_shortfall, True
+    if _pack_closest_from_views(s, demand, choice):
+        return 0
+    choice.assignments.used = 0
     if pack(s, demand, choice.cluster, choice.models, &view):
-        return
+        return 0
     view.state = EMPTY
     if not pack(s, demand, choice.cluster, choice.models, &view):
         view = view_of(EMPTY, NONE, choice.assignments)
         pack(s, demand, choice.cluster, choice.models, &view)
+    return 0
 
 
 cdef void spare_beside_nodes(

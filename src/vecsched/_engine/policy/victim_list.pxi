@@ -112,7 +112,7 @@ cdef inline bint _lacks_only_nodes(const Core* s, const Preemptor* p) noexcept n
         return False
     if has_any_axis(&p.short_under_tenant[0]) or has_axis(&p.short_on_cluster, SLOTS):
         return False
-    return s.tables.lending_groups.used == 0
+    return s.tables.lending_groups.used == 0 or has_more_candidates_than(s, p, MAX_FOR_SUBSETS)
 
 
 cdef int32_t list_victims(Core* s, const Preemptor* p) except -1 nogil:

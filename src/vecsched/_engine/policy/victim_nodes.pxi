@@ -147,8 +147,46 @@ cdef bint _add_nodes_for_set(
     return could_fit
 
 
+cdef bint has_more_candidates_than(const Core* s, const Preemptor* p, int32_t count) noexcept nogil:
+    """Tell whether other queues have more than some number of preemptible actions on the action's cluster."""
+    cdef int32_t action_id = cluster_at(s, p.choice.cluster).preemptible.last
+    while action_id != NONE and count >= 0:
+        count -= action_at(s, action_id).queue != p.action.queue
+        action_id = action_at(s, action_id).previous
+    return count < 0
+
+
+cdef bint _lacks_only_unlent_nodes(Core* s, const Preemptor* p) noexcept nogil:
+    """Tell whether an action that does not fit is short of nothing, so that it would only break up unlent nodes."""
+    cdef PlacementRequest request = delayed_request(s, p, 0)
+    cdef FitView view = view_for(s, &request, NULL)
+    view.state = FUTURE
+    return not has_any_axis(&p.short_anywhere) and pack(s, p.demand, p.choice.cluster, p.choice.models, &view)
+
+
+cdef int _add_nodes_for_lenders(Core* s, const Preemptor* p, Slab* out) except -1 nogil:
+    """List the nodes with a possible victim and some of what lenders keep from the action, since any may help."""
+    cdef const ClusterState* c = cluster_at(s, p.choice.cluster)
+    cdef FitView view = view_of(FUTURE, p.action.queue)
+    cdef AxisSet short
+    cdef int32_t axis, node_id
+    clear_axes(&short)
+    refusing_lender(s, p.demand, p.choice.cluster, p.choice.models, &view, &short)
+    for axis in range(s.axes.count):
+        if not has_axis(&short, axis):
+            continue
+        for node_id in c.nodes[:c.node_count]:
+            if row_of(s, s.ledger.node_preemptible, node_id)[GPU if s.axes.is_cap[axis] else axis]:
+                if _has_possible_victim(s, p, node_at(s, node_id)):
+                    append_int(out, node_id)
+    return 0
+
+
 cdef int list_hopeful_nodes(Core* s, const Preemptor* p, bint only_lower_priority, Slab* out) except -1 nogil:
-    """List the nodes where evicting could help the pod sets that do not fit alone, or if all do, any pod set."""
+    """List the nodes where evicting could help the pod sets that do not fit alone, or if all do, any pod set.
+
+    If the action also needs an amount that is not lent, the list includes the nodes where some of that is borrowed.
+    """
     cdef const PodSetPlan* plan
     cdef PodView* view
     cdef bint any_lacks_nodes = False
@@ -165,6 +203,8 @@ cdef int list_hopeful_nodes(Core* s, const Preemptor* p, bint only_lower_priorit
                 out.used = 0
                 return 0
     if not any_lacks_nodes:
+        if s.tables.lending_groups.used and _lacks_only_unlent_nodes(s, p):
+            return 0
         for i in range(p.demand.plan_count):
             _add_nodes_for_set(s, p, i, only_lower_priority, out)
-    return 0
+    return _add_nodes_for_lenders(s, p, out)

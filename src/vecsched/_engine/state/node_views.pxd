@@ -12,6 +12,7 @@ cdef enum ViewKind:
     FREEABLE_PODS  # how many it could take without its preemptible work
     SOONEST_BY_LIMITS  # when it can take one pod, or NO_TIME if it can now
     SOONEST_BY_PREDICTIONS
+    CLOSEST  # the share of one pod's request that it lacks now, which is kept as if it were a time
 
 
 cdef struct ViewKey:
