@@ -287,6 +287,8 @@ cdef PodView* times_view(
 ) except NULL nogil
 cdef NodeSizes scan_amounts(const Core* s, const AmountQuery* query, Slab* out) noexcept nogil
 cdef NodeSizes list_amounts(Core* s, const AmountQuery* query, Slab* out) noexcept nogil
+cdef void cut_pieces(const Core* s, const AmountQuery* query, int32_t queue, NodeSizes sizes, Slab* out) noexcept nogil
+cdef void list_pieces(Core* s, const AmountQuery* query, int32_t queue, NodeSizes sizes, Slab* out) noexcept nogil
 cdef int32_t refusing_lender(
     const Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view,
     AxisSet* short,

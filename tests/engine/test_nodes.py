@@ -223,3 +223,34 @@ def test_a_pod_avoids_the_only_node_that_can_hold_what_is_not_lent(world):
 
     world.submit("own", cpu=8, queue="owner")
     assert world.place("nodes") == {"own": ("cpu-0",)}
+
+
+def test_an_overdue_head_without_a_shadow_time_reserves_more_nodes_as_it_waits(world):
+    world.cluster(nodes=20, gpu=8, placement="nodes")
+    world.queue("gangs", hold_after=60)
+    world.running(*(f"endless-{n}" for n in range(20)), gpu=5)
+    world.submit("head", gpu=8, queue="gangs")
+    assert world.tick() == []
+
+    world.submit("a", gpu=3)
+    assert world.place("nodes", at=60) == {"a": ("node-16",)}
+    world.submit("b", "c", gpu=3)
+    assert world.place("nodes", at=3 * 900) == {"b": ("node-19",)}
+
+    world.finish("endless-18")
+    assert world.tick() == ["head"]
+
+
+def test_a_head_that_waits_for_quota_on_nodes_lets_pass_what_ends_by_then(world):
+    world.cluster(nodes=4, gpu=8, placement="nodes")
+    world.queue(policy="easy_backfill", max_resources={"gpu": 10})
+    world.queue("other")
+    world.running("theirs", gpu=8, max_runtime=50, queue="other")
+    world.running("own", gpu=4, max_runtime=100)
+    world.submit("head", gpu=8)
+    world.submit("long", gpu=3, max_runtime=101)
+    world.submit("short", gpu=3, max_runtime=100)
+    assert world.tick() == ["short"]
+
+    world.finish("own", "short")
+    assert world.tick(at=100) == ["head"]

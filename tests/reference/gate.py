@@ -188,7 +188,8 @@ class Gate:
         scene, models = capacities[0].scene, tuple(way)
         if not (broken := lending.broken_up(self, cluster, way, scene)):
             return way
-        for resource in broken:
+        # Best fit already takes the nodes that have the fewest GPUs.
+        for resource in [] if "gpu" in broken else broken:
             packer = LeastPacker(self.world, cluster, self.demand, capacities, resource)
             assignments = packer.pack(choosing_order(self.demand), models)
             if assignments and lending.leaves_usable(self, cluster, Way(models, assignments), scene):

@@ -58,22 +58,27 @@ cdef int check_views(Core* s, list demand_ids) except -1:
     return expect(kept == [_contents_of(s, key, &demand_at(s, i).plans[at]) for key, i, at in keys], "a view of nodes")
 
 
-cdef list _histogram_of(Core* s, const AmountQuery* query, bint from_view):
-    items = bytearray((s.tables.nodes.used + 1) * sizeof(AmountCount))
-    cdef Slab histogram = empty_slab(sizeof(AmountCount))
-    histogram.data = <char*>items
-    sizes = list_amounts(s, query, &histogram) if from_view else scan_amounts(s, query, &histogram)
-    return [sizes, items[:histogram.used * sizeof(AmountCount)]]
+cdef list _histograms_of(Core* s, const AmountQuery* query, bint from_view):
+    items = bytearray((s.tables.nodes.used + s.tables.quotas.used + 2) * sizeof(AmountCount))
+    cdef Slab out = empty_slab(sizeof(AmountCount))
+    out.data = <char*>items
+    cdef NodeSizes sizes = list_amounts(s, query, &out) if from_view else scan_amounts(s, query, &out)
+    amounts = items[:out.used * sizeof(AmountCount)]
+    if sizes.largest and from_view:
+        list_pieces(s, query, NONE, sizes, &out)
+    elif sizes.largest:
+        cut_pieces(s, query, NONE, sizes, &out)
+    return [sizes, amounts, items[:out.used * sizeof(AmountCount)]]
 
 
 cdef int check_amount_views(Core* s) except -1:
-    """Compare each histogram of what nodes have, brought up to date from the log, with a scan of the nodes."""
+    """Compare each histogram of nodes and of unlent pieces, brought up to date, with one that is built anew."""
     cdef AmountQuery query
     cdef int32_t at
     for at in range(s.caches.amount_view_count if s.caches.amounts_epoch == s.lending.epoch else 0):
         if s.caches.amount_views[at].by_node:
             query = AmountQuery(at // 2, NOW, at % 2)
-            expect(_histogram_of(s, &query, True) == _histogram_of(s, &query, False), "a histogram of nodes")
+            expect(_histograms_of(s, &query, True) == _histograms_of(s, &query, False), "a histogram of lending")
     return 0
 
 

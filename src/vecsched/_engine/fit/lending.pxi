@@ -84,16 +84,24 @@ cdef inline int64_t _kept_by(
 cdef inline int64_t kept_from(
     const Core* s, int32_t column, const InternedDemand* demand, const FitView* view, int64_t* recoverable
 ) noexcept nogil:
-    """Do what `_sum_idle_guarantees` does, from the running totals if the question is about the present."""
+    """Do what `_sum_idle_guarantees` does, from the running totals if the question counts the work in flight."""
     cdef const LendingTotal* total = lending_total_at(s, column)
     recoverable[0] = 0
-    if total.must_visit_lenders or not view.state & AT_PRESENT:
+    if total.must_visit_lenders or not view.state & COUNTS_WORK:
         return _sum_idle_guarantees(s, lending_group_at(s, total.group), demand, view, total.axis, recoverable)
-    cdef int64_t own = idle_of(s, view.queue, column)
-    cdef bint is_own_lent = quota_at(s, view.queue).lend == LEND_PREEMPTIBLE
+    cdef int64_t idle[2]  # what is not lent, and what is lent to preemptible work
+    cdef int32_t other
+    idle[0], idle[1] = total.not_lent, total.lent_to_preemptible
+    idle[quota_at(s, view.queue).lend == LEND_PREEMPTIBLE] -= idle_of(s, view.queue, column)
+    if view.state & PROJECTED:
+        for other in ints(&s.projection.changed_quotas)[:s.projection.changed_quotas.used]:
+            if other != view.queue and is_lender_in(s, other, column):
+                idle[quota_at(s, other).lend == LEND_PREEMPTIBLE] += (
+                    idle_guarantee(s, other, total.axis, view.state) - idle_of(s, other, column)
+                )
     if not demand.preemptible:
-        recoverable[0] = total.lent_to_preemptible - own * is_own_lent
-    return total.not_lent - own * (not is_own_lent) + recoverable[0]
+        recoverable[0] = idle[1]
+    return idle[0] + recoverable[0]
 
 
 cdef inline bint _leaves_too_little(

@@ -7,8 +7,8 @@ cdef inline AmountCount* counts_in(const Slab* histogram) noexcept nogil:
     return <AmountCount*>histogram.data
 
 
-cdef void count_amount(Slab* histogram, int64_t amount, int64_t nodes) noexcept nogil:
-    """Add nodes that have an amount, or take them out if `nodes` is negative. Only amounts above zero are kept."""
+cdef void count_amount(Slab* histogram, int64_t amount, int64_t count) noexcept nogil:
+    """Add items that have an amount, or take them out if `count` is negative. Only amounts above zero are kept."""
     cdef AmountCount* counts = counts_in(histogram)
     cdef int64_t middle, at = 0, end = histogram.used
     if amount <= 0:
@@ -19,8 +19,8 @@ cdef void count_amount(Slab* histogram, int64_t amount, int64_t nodes) noexcept 
     if at == histogram.used or counts[at].amount != amount:
         memmove(counts + at + 1, counts + at, (histogram.used - at) * sizeof(AmountCount))
         counts[at], histogram.used = AmountCount(amount, 0), histogram.used + 1
-    counts[at].nodes += nodes
-    if counts[at].nodes == 0:
+    counts[at].count += count
+    if counts[at].count == 0:
         histogram.used -= 1
         memmove(counts + at, counts + at + 1, (histogram.used - at) * sizeof(AmountCount))
 
@@ -77,14 +77,14 @@ cdef NodeSizes _find_sizes(const Core* s, const AmountQuery* query, Slab* histog
         if c.node_count == 0 or (query.state & COUNTS_HEALTH and not c.healthy):
             continue
         for at in range(c.group_count):
-            size.nodes = c.group_starts[at + 1] - c.group_starts[at]
-            node_id = c.nodes[c.group_starts[at]] if size.nodes else NONE
-            if size.nodes and _counts_on_axis(s, node_at(s, node_id), total.axis):
-                count_amount(histogram, row_of(s, s.ledger.node_capacity, node_id)[axis], size.nodes)
+            size.count = c.group_starts[at + 1] - c.group_starts[at]
+            node_id = c.nodes[c.group_starts[at]] if size.count else NONE
+            if size.count and _counts_on_axis(s, node_at(s, node_id), total.axis):
+                count_amount(histogram, row_of(s, s.ledger.node_capacity, node_id)[axis], size.count)
     for size in counts_in(histogram)[:histogram.used]:
         sizes.largest = size.amount
-        if <int128_t>size.amount * size.nodes >= most:
-            sizes.usual, most = size.amount, <int128_t>size.amount * size.nodes
+        if <int128_t>size.amount * size.count >= most:
+            sizes.usual, most = size.amount, <int128_t>size.amount * size.count
     return sizes
 
 
@@ -100,10 +100,11 @@ cdef NodeSizes scan_amounts(const Core* s, const AmountQuery* query, Slab* out) 
     return sizes
 
 
-cdef AmountView* _find_amount_view(Core* s, const AmountQuery* query) noexcept nogil:
+cdef AmountView* find_amount_view(Core* s, const AmountQuery* query) noexcept nogil:
     """Return a view, which may be behind the log, or NULL if there is no memory for it."""
     cdef FitCaches* caches = &s.caches
     cdef size_t nodes = s.tables.nodes.used
+    cdef size_t pieces = lending_group_at(s, lending_total_at(s, query.column).group).lender_count + 2
     if caches.amount_views == NULL or caches.amounts_epoch != s.lending.epoch:
         drop_amount_views(s)
         caches.amount_views = <AmountView*>calloc(2 * s.lending.totals.used, sizeof(AmountView))
@@ -112,12 +113,13 @@ cdef AmountView* _find_amount_view(Core* s, const AmountQuery* query) noexcept n
         caches.amount_view_count, caches.amounts_epoch = 2 * s.lending.totals.used, s.lending.epoch
     cdef AmountView* view = &caches.amount_views[2 * query.column + query.counts_preemptible]
     if view.by_node == NULL:
-        view.by_node = <int64_t*>calloc(nodes + 1, sizeof(int64_t) + sizeof(AmountCount))
+        view.by_node = <int64_t*>calloc(1, nodes * sizeof(int64_t) + (nodes + pieces) * sizeof(AmountCount))
         if view.by_node == NULL:
             return NULL
         view.histogram.data = <char*>(view.by_node + nodes)
+        view.pieces.data = <char*>(counts_in(&view.histogram) + nodes)
         view.sizes = _find_sizes(s, query, &view.histogram)
-        view.histogram.used, view.cursor = 0, NO_TIME
+        view.histogram.used, view.cursor, view.pieces_version = 0, NO_TIME, NO_TIME
     return view
 
 
@@ -130,7 +132,7 @@ cdef inline void _reread(const Core* s, const AmountQuery* query, AmountView* vi
 cdef NodeSizes list_amounts(Core* s, const AmountQuery* query, Slab* out) noexcept nogil:
     """Write a histogram to `out`, the least amount first, and return the sizes of its nodes."""
     cdef AmountQuery now = AmountQuery(query.column, NOW, query.counts_preemptible)
-    cdef AmountView* view = _find_amount_view(s, &now) if query.state & COUNTS_WORK else <AmountView*>NULL
+    cdef AmountView* view = find_amount_view(s, &now) if query.state & COUNTS_WORK else <AmountView*>NULL
     cdef int32_t node_id
     cdef int64_t at
     if view == NULL:

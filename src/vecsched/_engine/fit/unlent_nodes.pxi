@@ -1,72 +1,8 @@
 # On tracked nodes, keeps what is not lent in pieces that its owner can use: eight GPUs on one node, not one on eight.
 #
-# Each lender's idle guarantee is cut into pieces of one whole node and one remainder. The pieces are placed largest
-# first, each on the node that has the most left. A placement may not lower the amount that finds a place.
-# A piece of GPUs is as large as the largest node. Of other resources only a lender's first piece is, and the rest are
-# of the usual size of node. Otherwise a guarantee of CPUs could keep every GPU node empty, since those have the most.
-#
-# If best fit's nodes would, the pods try the nodes that have the least of the resource in question.
-
-
-cdef void _cut_into_pieces(
-    const Core* s, int32_t column, const FitView* view, bint counts_preemptible, NodeSizes sizes, Heap* out
-) noexcept nogil:
-    """Fill a heap with the other lenders' pieces. An entry's key is minus their size, and its tiebreak their number.
-
-    With `counts_preemptible`, the queues that lend to preemptible work are included.
-    """
-    cdef const LendingGroup* group = lending_group_at(s, lending_total_at(s, column).group)
-    cdef int64_t idle, largest_pieces = 0, usual_pieces = 0
-    cdef int64_t usual = sizes.largest if axis_on_nodes(s, column) == GPU else sizes.usual
-    cdef int32_t lender, axis = lending_total_at(s, column).axis
-    out.size = 0
-    for lender in group.lenders[:group.lender_count]:
-        if lender == view.queue or (quota_at(s, lender).lend == LEND_PREEMPTIBLE and not counts_preemptible):
-            continue
-        idle = idle_guarantee(s, lender, axis, view.state)
-        if idle == 0 or guarantee_on(s, lender, axis).axis != axis:
-            continue
-        if idle >= sizes.largest:
-            idle, largest_pieces = idle - sizes.largest, largest_pieces + 1
-            idle, usual_pieces = idle % usual, min(usual_pieces + idle // usual, UNLIMITED >> 1)
-        if idle:
-            heap_insert(out, Entry(-idle, 1, lender))
-    heap_insert(out, Entry(-sizes.largest, largest_pieces, NONE))
-    heap_insert(out, Entry(-usual, usual_pieces, NONE))
-
-
-cdef bint _all_find_a_place(const Slab* amounts, const Heap* pieces, int64_t largest) noexcept nogil:
-    """Tell cheaply whether there is a wholly free node of the largest size for every piece."""
-    cdef int64_t count = 0
-    cdef Entry piece
-    if amounts.used == 0 or counts_in(amounts)[amounts.used - 1].amount < largest:
-        return False
-    for piece in pieces.entries[:pieces.size]:
-        count += piece.tiebreak
-    return count <= counts_in(amounts)[amounts.used - 1].nodes
-
-
-cdef int128_t _amount_without_a_place(Core* s, const Slab* amounts, const Heap* all_pieces) noexcept nogil:
-    """Place the pieces on the nodes of a histogram, and return how much is left over."""
-    cdef Slab* left = &s.scratch.amounts_left
-    cdef Heap* pieces = &s.scratch.pieces_left
-    cdef AmountCount most
-    cdef int64_t size, count
-    cdef int128_t unplaced = 0
-    copy_histogram(left, amounts)
-    pieces.size = all_pieces.size
-    memcpy(pieces.entries, all_pieces.entries, pieces.size * sizeof(Entry))
-    while pieces.size:
-        size, count = -first_key(pieces), pieces.entries[0].tiebreak
-        heap_pop(pieces)
-        while count and left.used and counts_in(left)[left.used - 1].amount >= size:
-            most = counts_in(left)[left.used - 1]
-            most.nodes = min(most.nodes, count)
-            count_amount(left, most.amount, -most.nodes)
-            count_amount(left, most.amount - size, most.nodes)
-            count -= most.nodes
-        unplaced += <int128_t>size * count
-    return unplaced
+# A placement may not lower the amount of the pieces of `unlent_pieces.pxi` that finds a place.
+# If best fit's nodes would, the pods try the nodes that have the least of the resource in question. There is
+# no second try if GPUs would be broken up, since best fit already takes the nodes that have the fewest of those.
 
 
 cdef void _count_pods_in(
@@ -90,17 +26,16 @@ cdef bint _lowers_usable_amount(
     """With `counts_preemptible`, preemptible work counts as gone, and those who lend to it are included."""
     cdef AmountQuery query = AmountQuery(column, view.state, counts_preemptible and view.state & AT_PRESENT != 0)
     cdef Slab* amounts = &s.scratch.node_amounts
-    cdef Heap* pieces = &s.scratch.unlent_pieces
+    cdef AmountQuery lenders = AmountQuery(column, view.state, counts_preemptible)
+    cdef Slab* pieces = &s.scratch.unlent_pieces
     cdef NodeSizes sizes = list_amounts(s, &query, amounts)
     if not 0 < sizes.largest < UNLIMITED:
         return False
-    _cut_into_pieces(s, column, view, counts_preemptible, sizes, pieces)
+    list_pieces(s, &lenders, view.queue, sizes, pieces)
     _count_pods_in(s, amounts, &query, demand, pods, 1)
-    cdef int128_t after = 0
-    if not _all_find_a_place(amounts, pieces, sizes.largest):
-        after = _amount_without_a_place(s, amounts, pieces)
+    cdef int128_t after = amount_without_a_place(s, amounts, pieces)
     _count_pods_in(s, amounts, &query, demand, pods, -1)
-    return after > 0 and after > _amount_without_a_place(s, amounts, pieces)
+    return after > 0 and after > amount_without_a_place(s, amounts, pieces)
 
 
 cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t axis) noexcept nogil:
@@ -194,7 +129,7 @@ cdef bint pack_beside_lenders(
     if view.adjust:
         own.adjust = _adjust_as_before
     begin_packing(s, &least.packing, cluster, view)
-    while not found and view.rank == NULL and least.axis < s.axes.count:
+    while not (found or view.rank or has_axis(&broken, GPU)) and least.axis < s.axes.count:
         if has_axis(&broken, least.axis) and pack(s, demand, cluster, models, &own):
             found = fragmented_lender(s, demand, cluster, models, own.out, view, NULL) == NONE
         least.axis += 1

@@ -33,9 +33,14 @@ cdef inline int64_t evictable_of(const Core* s, int32_t queue, int32_t column, i
     return min(held, max(used_by(s, queue, axis) + more - (guarantee.amount if guarantee else 0), 0))
 
 
+cdef inline bint is_lender_in(const Core* s, int32_t queue, int32_t column) noexcept nogil:
+    """Tell whether a queue's idle guarantee is part of a running total."""
+    return _share_at(s, queue, column).is_lender
+
+
 cdef inline int64_t idle_of(const Core* s, int32_t queue, int32_t column) noexcept nogil:
     """Return a queue's part of the idle guarantees in a total."""
-    if not _share_at(s, queue, column).is_lender:
+    if not is_lender_in(s, queue, column):
         return 0
     cdef const AxisAmount* guarantee = guarantee_on(s, queue, lending_total_at(s, column).axis)
     return max(guarantee.amount - used_by(s, queue, guarantee.axis), 0) if guarantee else 0
@@ -44,6 +49,7 @@ cdef inline int64_t idle_of(const Core* s, int32_t queue, int32_t column) noexce
 cdef void add_lending_terms(Core* s, int32_t queue, int64_t sign) noexcept nogil:
     cdef LendingTotal* total
     cdef int32_t column
+    s.lending.version += 1
     for column in range(s.lending.totals.used):
         total = lending_total_at(s, column)
         total.evictable += sign * evictable_of(s, queue, column, 0)

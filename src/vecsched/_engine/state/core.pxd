@@ -219,7 +219,7 @@ cdef struct Scratch:
     Slab ruled_out_nodes  # on which a search for victims has failed
     Slab lending_pods  # the pod assignments that are being checked against what is not lent
     Slab node_amounts, amounts_left  # histograms of what nodes have, before and while unlent pieces are placed
-    Heap unlent_pieces, pieces_left
+    Slab unlent_pieces  # a histogram of their sizes
     Heap ends_to_visit  # positions in the heaps of ends, while one queue's are picked out
     Heap actions_to_classify, actions_to_fail
     int64_t* node_needed  # a matrix of what a planned action needs of each node; zero between uses

@@ -74,8 +74,7 @@ cdef int _open_scratch(Core* s) except -1:
     _open_slab(s, &s.scratch.lending_pods, sizeof(PodAssignment))
     _open_slab(s, &s.scratch.node_amounts, sizeof(AmountCount))
     _open_slab(s, &s.scratch.amounts_left, sizeof(AmountCount))
-    _open_heap(s, &s.scratch.unlent_pieces)
-    _open_heap(s, &s.scratch.pieces_left)
+    _open_slab(s, &s.scratch.unlent_pieces, sizeof(AmountCount))
     _open_heap(s, &s.scratch.ends_to_visit)
     _open_slab(s, &s.scratch.victims_on_nodes, sizeof(VictimOnNode))
     _open_slab(s, &s.scratch.best_victims, sizeof(Victim))
@@ -179,8 +178,7 @@ cdef int size_buffers_for_fleet(Core* s, int64_t group_count) except -1:
 
 cdef int size_buffers_for_quotas(Core* s) except -1:
     slab_ensure(&s.projection.changed_quotas, s.tables.quotas.used)
-    heap_ensure(&s.scratch.unlent_pieces, 2 * s.tables.quotas.used + 2)
-    return heap_ensure(&s.scratch.pieces_left, 2 * s.tables.quotas.used + 2)
+    return slab_ensure(&s.scratch.unlent_pieces, s.tables.quotas.used + 2)
 
 
 cdef int size_buffers_for_node(Core* s, int32_t work_count) except -1 nogil:

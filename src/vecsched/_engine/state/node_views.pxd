@@ -40,9 +40,9 @@ cdef struct PodView:
     int64_t answer, question, answered_at  # the last result, what it was for, and `cursor` at that time
 
 
-# An item of a histogram of what nodes have of a resource.
+# An item of a histogram of what nodes have of a resource, or of the sizes of unlent pieces.
 cdef struct AmountCount:
-    int64_t amount, nodes
+    int64_t amount, count
 
 
 # What some nodes have of a resource when they are empty.
@@ -64,6 +64,8 @@ cdef struct AmountView:
     int64_t* by_node  # NULL until the view is first read
     Slab histogram  # of `AmountCount`; its memory follows that of `by_node`
     NodeSizes sizes
+    Slab pieces  # those of all the lenders, in the same memory; `fit/unlent_pieces.pxi` explains them
+    int64_t pieces_version  # the `Lending.version` for which they hold
 
 
 # The nodes that have changed, in a ring. A node that no view has read yet is not written again.
@@ -115,3 +117,4 @@ cdef struct Lending:
     Slab totals  # group by group
     Slab shares  # a row for each queue, with an item for each total
     int64_t epoch  # the sum of the two epochs of `Timeline` for which they hold
+    int64_t version  # grows whenever what a queue uses may have changed

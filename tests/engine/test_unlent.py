@@ -1,6 +1,8 @@
-"""Heads that only a guarantee that is not lent keeps from starting."""
+"""Work that only a guarantee that is not lent keeps from starting."""
 
 import pytest
+
+from engine.world import group
 
 
 def test_an_overdue_head_drains_other_nodes_if_it_needs_a_lenders_last_whole_one(world):
@@ -35,3 +37,13 @@ def test_a_head_that_needs_its_own_guarantee_keeps_its_queue_from_using_that_els
 
     world.finish("a")
     assert world.tick() == ["head", "small"]
+
+
+def test_unlent_cpus_keep_only_one_of_the_largest_nodes_whole(world):
+    world.cluster("east", group("big", 3, cpu=16, gpu=8), group("usual", 8, cpu=8), placement="nodes")
+    world.queue("lender", guaranteed={"cpu": 48}, lend="none")
+    world.submit("a", "b", "c", cpu=12, gpu=8)
+    assert world.tick() == ["a", "b"]
+    assert world.waits() == {"c": "reserved"}
+
+    world.running("own", cpu=16, queue="lender")
