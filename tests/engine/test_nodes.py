@@ -238,7 +238,7 @@ def test_an_overdue_head_without_a_shadow_time_reserves_more_nodes_as_it_waits(w
     assert world.place("nodes", at=3 * 900) == {"b": ("node-19",)}
 
     world.finish("endless-18")
-    assert world.tick() == ["head"]
+    assert world.tick() == ["head", "c"]
 
 
 def test_a_head_that_waits_for_quota_on_nodes_lets_pass_what_ends_by_then(world):

@@ -32,7 +32,9 @@ cdef bint all_assign_nodes(const Core* s, ClusterList clusters) noexcept nogil:
     return True
 
 
-cdef bint only_lenders_refuse(Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters) noexcept nogil:
+cdef bint only_lenders_refuse(
+    Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters
+) noexcept nogil:
     """Tell whether there is a cluster that a demand would fit now, were it not for what other queues do not lend."""
     cdef int64_t buffer[MAX_AXES]
     cdef const int64_t* quota = effective_remaining(s, queue, buffer)

@@ -146,7 +146,8 @@ cdef bint _fits_soonest_nodes(Core* s, const SoonestQuery* query, int64_t soones
 cdef int64_t _shadow_on_nodes(
     Core* s, const InternedDemand* demand, int32_t queue, ClusterList clusters, int32_t favorite, Choice* choice
 ) except? -1 nogil:
-    cdef SoonestQuery query = SoonestQuery(demand, queue, queue_at(s, queue).config.policy.uses_predictions, True, False)
+    cdef bint by_prediction = queue_at(s, queue).config.policy.uses_predictions
+    cdef SoonestQuery query = SoonestQuery(demand, queue, by_prediction, True, False)
     cdef bint leaves_out_lending = s.tables.lending_groups.used and all_assign_nodes(s, clusters)
     if leaves_out_lending and only_lenders_refuse(s, demand, queue, clusters):
         return NEVER
