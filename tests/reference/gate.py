@@ -93,6 +93,8 @@ class Gate:
         self.queue = self.queue_state.queue
         self.mode = world.gate
         self.honors_lenders = True
+        self.is_borrower = False  # Its own guarantee gives it no right to what others do not lend.
+        self.lending_if_empty = False  # What others do not lend is checked only against the empty fleet.
         self.only_models = None
         self.is_later_head = False
         environment = action.options.environment
@@ -106,6 +108,11 @@ class Gate:
     def as_later_head(self):
         gate = copy.copy(self)
         gate.is_later_head = True
+        return gate
+
+    def leaving_out_lending(self):
+        gate = copy.copy(self)
+        gate.lending_if_empty = True
         return gate
 
     def only(self, models):
@@ -153,6 +160,13 @@ class Gate:
         if self.mode != "enforce" or scene is None:
             yield models
             return
+        if self.lending_if_empty:
+            gate = copy.copy(self)
+            gate.lending_if_empty = False
+            if list(gate.in_detail(cluster, models, [self.world.available_when_empty(cluster)])):
+                gate.honors_lenders = False
+                yield from gate.in_detail(cluster, models, capacities)
+            return
         if scene.kind.startswith("now") and not list(
             self.in_detail(cluster, models, [self.world.available_when_empty(cluster)])
         ):
@@ -164,16 +178,24 @@ class Gate:
         if assignments is None:
             return
         way = Way(models, assignments)
-        broken = lending.broken_up(self, cluster, way, scene) if assignments and self.honors_lenders else []
-        if not broken:
+        if assignments and self.honors_lenders:
+            way = self.beside_lenders(cluster, way, capacities)
+        if way is not None:
             yield way
-        for resource in broken:
+
+    def beside_lenders(self, cluster, way, capacities):
+        """Return best fit's way if it leaves what is not lent usable, or else another that does, or None."""
+        scene, models = capacities[0].scene, tuple(way)
+        if not (broken := lending.broken_up(self, cluster, way, scene)):
+            return way
+        # Best fit already takes the nodes that have the fewest GPUs.
+        for resource in [] if "gpu" in broken else broken:
             packer = LeastPacker(self.world, cluster, self.demand, capacities, resource)
             assignments = packer.pack(choosing_order(self.demand), models)
             if assignments and lending.leaves_usable(self, cluster, Way(models, assignments), scene):
                 self.world.fired["other nodes keep what is not lent whole"] += 1
-                yield Way(models, assignments)
-                return
+                return Way(models, assignments)
+        return None
 
     def way(self, cluster, quotas, capacities, available=None):
         """The best of `ways`, or None."""

@@ -18,6 +18,11 @@ cdef int64_t idle_guarantee(const Core* s, int32_t queue, int64_t axis, int32_t 
     return max(guarantee.amount - used, 0)
 
 
+cdef inline bint is_within_own_guarantee(const Core* s, const FitView* view, int64_t axis, int64_t need) noexcept nogil:
+    """Tell whether an amount fits the idle guarantee of the queue that asks, so that no lender can refuse it."""
+    return need <= (0 if view.state & AS_BORROWER else idle_guarantee(s, view.queue, axis, view.state))
+
+
 cdef int64_t _amount_on_cluster(const Core* s, int32_t cluster, int64_t axis, int32_t state) noexcept nogil:
     cdef int64_t amount = capacity_of(s, cluster)[axis]
     if state & PROJECTED:
@@ -79,16 +84,24 @@ cdef inline int64_t _kept_by(
 cdef inline int64_t kept_from(
     const Core* s, int32_t column, const InternedDemand* demand, const FitView* view, int64_t* recoverable
 ) noexcept nogil:
-    """Do what `_sum_idle_guarantees` does, from the running totals if the question is about the present."""
+    """Do what `_sum_idle_guarantees` does, from the running totals if the question counts the work in flight."""
     cdef const LendingTotal* total = lending_total_at(s, column)
     recoverable[0] = 0
-    if total.must_visit_lenders or not view.state & AT_PRESENT:
+    if total.must_visit_lenders or not view.state & COUNTS_WORK:
         return _sum_idle_guarantees(s, lending_group_at(s, total.group), demand, view, total.axis, recoverable)
-    cdef int64_t own = idle_of(s, view.queue, column)
-    cdef bint is_own_lent = quota_at(s, view.queue).lend == LEND_PREEMPTIBLE
+    cdef int64_t idle[2]  # what is not lent, and what is lent to preemptible work
+    cdef int32_t other
+    idle[0], idle[1] = total.not_lent, total.lent_to_preemptible
+    idle[quota_at(s, view.queue).lend == LEND_PREEMPTIBLE] -= idle_of(s, view.queue, column)
+    if view.state & PROJECTED:
+        for other in ints(&s.projection.changed_quotas)[:s.projection.changed_quotas.used]:
+            if other != view.queue and is_lender_in(s, other, column):
+                idle[quota_at(s, other).lend == LEND_PREEMPTIBLE] += (
+                    idle_guarantee(s, other, total.axis, view.state) - idle_of(s, other, column)
+                )
     if not demand.preemptible:
-        recoverable[0] = total.lent_to_preemptible - own * is_own_lent
-    return total.not_lent - own * (not is_own_lent) + recoverable[0]
+        recoverable[0] = idle[1]
+    return idle[0] + recoverable[0]
 
 
 cdef inline bint _leaves_too_little(
@@ -97,7 +110,7 @@ cdef inline bint _leaves_too_little(
     cdef const LendingTotal* total = lending_total_at(s, column)
     cdef int64_t recoverable
     cdef int64_t kept = kept_from(s, column, demand, view, &recoverable)
-    if kept == 0 or need <= idle_guarantee(s, view.queue, total.axis, view.state):
+    if kept == 0 or is_within_own_guarantee(s, view, total.axis, need):
         return False
     cdef int64_t short = kept + need - _amount_in_group(s, lending_group_at(s, total.group), total.axis, view.state)
     if 0 < short <= recoverable and view.state & AT_PRESENT:

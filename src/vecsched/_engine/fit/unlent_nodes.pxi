@@ -1,88 +1,41 @@
 # On tracked nodes, keeps what is not lent in pieces that its owner can use: eight GPUs on one node, not one on eight.
 #
-# Each lender's idle guarantee is cut into pieces of one whole node and one remainder. The pieces are placed largest
-# first, each on the node that has the most left. A placement may not lower the amount that finds a place.
-# If best fit's nodes would, the pods try the nodes that have the least of the resource in question.
+# A placement may not lower the amount of the pieces of `unlent_pieces.pxi` that finds a place.
+# If best fit's nodes would, the pods try the nodes that have the least of the resource in question. There is
+# no second try if GPUs would be broken up, since best fit already takes the nodes that have the fewest of those.
 
 
-cdef inline bint _counts_on_axis(const Core* s, const Node* node, int64_t axis) noexcept nogil:
-    return not s.axes.is_cap[axis] or (node.model != NONE and cap_covers(s, axis, node.model))
-
-
-cdef int64_t _list_node_amounts(
-    Core* s, const LendingGroup* group, int64_t axis, int32_t state, bint counts_preemptible, Heap* out
+cdef void _count_pods_in(
+    Core* s, Slab* amounts, const AmountQuery* query, const InternedDemand* demand, const Slab* pods, int64_t sign
 ) noexcept nogil:
-    """Fill a heap with what each node has, the most first, and return the most that a node has when it is empty."""
-    cdef FitView view = view_of(state, NONE)
-    cdef Packing p
-    cdef int64_t amount, largest = 0, on_node = GPU if s.axes.is_cap[axis] else axis
-    cdef int32_t cluster, node_id
-    out.size = 0
-    for cluster in group.clusters.items[:group.clusters.count]:
-        if state & COUNTS_HEALTH and not cluster_at(s, cluster).healthy:
-            continue
-        begin_packing(s, &p, cluster, &view)
-        for node_id in p.cluster.nodes[:p.cluster.node_count]:
-            if not _counts_on_axis(s, node_at(s, node_id), axis):
-                continue
-            largest = max(largest, row_of(s, s.ledger.node_capacity, node_id)[on_node])
-            amount = amount_on_node(s, &p, node_id, on_node) - row_of(s, s.packer.node_taken, node_id)[on_node]
-            if counts_preemptible:
-                amount += row_of(s, s.ledger.node_preemptible, node_id)[on_node]
-            if amount > 0 and (not state & COUNTS_HEALTH or is_in_service(s, p.cluster, node_at(s, node_id))):
-                heap_insert(out, Entry(-amount, 0, node_id))
-    return largest
-
-
-cdef inline int64_t _place_piece(Heap* nodes, int64_t size) noexcept nogil:
-    if nodes.size == 0 or -first_key(nodes) < size:
-        return 0
-    heap_replace(nodes, 0, Entry(first_key(nodes) + size, 0, NONE))
-    return size
-
-
-cdef int64_t _usable_amount(
-    Core* s, const LendingGroup* group, const FitView* view, int64_t axis, bint counts_preemptible
-) noexcept nogil:
-    """Return how much of the idle guarantees on an axis finds a place.
-
-    With `counts_preemptible`, preemptible work counts as gone, and those who lend to it are included.
-    """
-    cdef Heap* nodes = &s.scratch.nodes_by_amount
-    cdef Heap* remainders = &s.scratch.guarantee_remainders
-    cdef int64_t largest = _list_node_amounts(
-        s, group, axis, view.state, counts_preemptible and view.state & AT_PRESENT, nodes
-    )
-    cdef int64_t idle, usable = 0
-    cdef int32_t lender
-    if not 0 < largest < UNLIMITED:
-        return 0
-    remainders.size = 0
-    for lender in group.lenders[:group.lender_count]:
-        if lender == view.queue or (quota_at(s, lender).lend == LEND_PREEMPTIBLE and not counts_preemptible):
-            continue
-        idle = idle_guarantee(s, lender, axis, view.state)
-        if idle and guarantee_on(s, lender, axis).axis == axis:
-            heap_insert(remainders, Entry(-(idle % largest), 0, lender))
-            while idle >= largest and _place_piece(nodes, largest):
-                idle, usable = idle - largest, usable + largest
-    while remainders.size:
-        usable += _place_piece(nodes, -first_key(remainders))
-        heap_pop(remainders)
-    return usable
+    """Add pods to `node_taken` and take them off a histogram, or with `sign` -1 undo both."""
+    cdef PodAssignment assignment
+    cdef const int64_t* taken
+    cdef int64_t amount, before
+    for assignment in assignments_in(pods)[:pods.used]:
+        taken = &row_of(s, s.packer.node_taken, assignment.node)[axis_on_nodes(s, query.column)]
+        amount, before = counted_amount(s, query, assignment.node), taken[0]
+        add_assignment(s, s.packer.node_taken, demand, &assignment, sign)
+        change_amount(amounts, amount - before, amount - taken[0])
 
 
 cdef bint _lowers_usable_amount(
-    Core* s, const LendingGroup* group, const InternedDemand* demand, const Slab* pods, const FitView* view,
-    int64_t axis, bint counts_preemptible,
+    Core* s, int32_t column, const InternedDemand* demand, const Slab* pods, const FitView* view,
+    bint counts_preemptible,
 ) noexcept nogil:
-    cdef int64_t before = _usable_amount(s, group, view, axis, counts_preemptible)
-    if before == 0:
+    """With `counts_preemptible`, preemptible work counts as gone, and those who lend to it are included."""
+    cdef AmountQuery query = AmountQuery(column, view.state, counts_preemptible and view.state & AT_PRESENT != 0)
+    cdef Slab* amounts = &s.scratch.node_amounts
+    cdef AmountQuery lenders = AmountQuery(column, view.state, counts_preemptible)
+    cdef Slab* pieces = &s.scratch.unlent_pieces
+    cdef NodeSizes sizes = list_amounts(s, &query, amounts)
+    if not 0 < sizes.largest < UNLIMITED:
         return False
-    add_found_pods(s, s.packer.node_taken, demand, pods, 1)
-    cdef int64_t after = _usable_amount(s, group, view, axis, counts_preemptible)
-    add_found_pods(s, s.packer.node_taken, demand, pods, -1)
-    return after < before
+    list_pieces(s, &lenders, view.queue, sizes, pieces)
+    _count_pods_in(s, amounts, &query, demand, pods, 1)
+    cdef int128_t after = amount_without_a_place(s, amounts, pieces)
+    _count_pods_in(s, amounts, &query, demand, pods, -1)
+    return after > 0 and after > amount_without_a_place(s, amounts, pieces)
 
 
 cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t axis) noexcept nogil:
@@ -95,14 +48,15 @@ cdef bint _is_only_on_nodes(const Core* s, const LendingGroup* group, int64_t ax
 
 
 cdef int32_t _lender_broken_on(
-    Core* s, const LendingGroup* group, const InternedDemand* demand, const Slab* pods, const FitView* view,
-    int32_t axis,
+    Core* s, int32_t column, const InternedDemand* demand, const Slab* pods, const FitView* view
 ) noexcept nogil:
+    cdef const LendingGroup* group = lending_group_at(s, lending_total_at(s, column).group)
+    cdef int32_t axis = lending_total_at(s, column).axis
     cdef int32_t lender = first_lender(s, group, view, axis, LEND_NONE)
-    if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, False):
+    if lender != NONE and _lowers_usable_amount(s, column, demand, pods, view, False):
         return lender
     lender = NONE if demand.preemptible else first_lender(s, group, view, axis, LEND_PREEMPTIBLE)
-    return lender if lender != NONE and _lowers_usable_amount(s, group, demand, pods, view, axis, True) else NONE
+    return lender if lender != NONE and _lowers_usable_amount(s, column, demand, pods, view, True) else NONE
 
 
 cdef int32_t fragmented_lender(
@@ -123,11 +77,11 @@ cdef int32_t fragmented_lender(
         for column in range(group.first_total, group.first_total + group.total_count):
             axis = lending_total_at(s, column).axis
             need = charge_on(s, demand, models, axis)
-            if need <= idle_guarantee(s, view.queue, axis, view.state) or not _is_only_on_nodes(s, group, axis):
+            if is_within_own_guarantee(s, view, axis, need) or not _is_only_on_nodes(s, group, axis):
                 continue
             if not lending_total_at(s, column).must_visit_lenders and not kept_from(s, column, demand, view, &lent):
                 continue
-            lender = _lender_broken_on(s, group, demand, pods, view, axis)
+            lender = _lender_broken_on(s, column, demand, pods, view)
             if lender != NONE:
                 if broken == NULL:
                     return lender
@@ -157,9 +111,12 @@ cdef bint _rank_by_least(Core* s, const void* context, const PodSetPlan* plan, N
 
 
 cdef bint pack_beside_lenders(
-    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view
+    Core* s, const InternedDemand* demand, int32_t cluster, const int16_t* models, const FitView* view, AxisSet* short
 ) noexcept nogil:
-    """Do as `pack` does, but only on nodes that leave what is not lent usable."""
+    """Do as `pack` does, but only on nodes that leave what is not lent usable.
+
+    If there are none, the axes that best fit's nodes would break up are added to `short`, unless that is NULL.
+    """
     cdef FitView own = view[0]
     cdef _LeastOf least
     cdef AxisSet broken
@@ -172,10 +129,12 @@ cdef bint pack_beside_lenders(
     if view.adjust:
         own.adjust = _adjust_as_before
     begin_packing(s, &least.packing, cluster, view)
-    while not found and view.rank == NULL and least.axis < s.axes.count:
+    while not (found or view.rank or has_axis(&broken, GPU)) and least.axis < s.axes.count:
         if has_axis(&broken, least.axis) and pack(s, demand, cluster, models, &own):
             found = fragmented_lender(s, demand, cluster, models, own.out, view, NULL) == NONE
         least.axis += 1
     if found and view.out:
         view.out[0], own.out[0] = own.out[0], view.out[0]
+    if short and not found:
+        add_axes(short, &broken)
     return found

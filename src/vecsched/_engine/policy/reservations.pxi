@@ -141,7 +141,10 @@ cdef bint _share_reservation(
 cdef int _reserve_beside_lenders(
     Core* s, const PlacementRequest* request, const Head* head, const Choice* choice
 ) except -1 nogil:
-    """If only a guarantee that is not lent stops a head, have all the lender's clusters drain of that resource."""
+    """If only a guarantee that is not lent stops a head, have all the lender's clusters drain of that resource.
+
+    The head may need the amount that is kept, or the nodes on which it is kept whole.
+    """
     cdef int64_t buffer[MAX_AXES]
     cdef const int64_t* quota = effective_remaining(s, request.queue, buffer)
     cdef const int64_t* available = available_on(s, choice.cluster)
@@ -153,8 +156,17 @@ cdef int _reserve_beside_lenders(
     if not fits_with_models(s, request.demand, choice.cluster, available, quota, &view, choice.models):
         return 0
     view.queue = request.queue
-    if refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short) == NONE:
+    refusing_lender(s, request.demand, choice.cluster, choice.models, &view, &short)
+    if assigns_nodes(s, choice.cluster):
+        pack_beside_lenders(s, request.demand, choice.cluster, choice.models, &view, &short)
+    if not has_any_axis(&short):
         return 0
+    # If it can start only within its own guarantee, its queue must stop using that, on whichever cluster.
+    view.state = EMPTY | AS_BORROWER
+    if not fits_in_detail(s, request.demand, choice.cluster, choice.models, &view):
+        for axis in range(s.axes.count):
+            if has_axis(&short, axis):
+                spare_at(s, head.spare_quota)[axis] = 0
     for cluster in range(s.tables.clusters.used):
         if share_a_lender(s, cluster, choice.cluster):
             new = _next_shared(s, request.queue, head, cluster)
@@ -253,17 +265,17 @@ cdef int _set_spares(
 cdef int _reserve_cluster(
     Core* s, const PlacementRequest* request, const Head* head, int32_t cluster, const Choice* choice, bint may_share
 ) except -1 nogil:
-    """Reserve the chosen models and nodes on a cluster, or with a NULL `choice` all that the head could use."""
+    """Reserve the chosen models and nodes on a cluster, and more of both if the head reserves everywhere."""
     cdef AxisSet short_of
     cdef int32_t first = s.reservations.on_nodes.used
     cdef const int16_t* models = NULL
-    if choice:
+    if not head.reserves_everywhere:
         models = &choice.models[0]
     clear_axes(&short_of)
-    if assigns_nodes(s, cluster) and choice:
+    if assigns_nodes(s, cluster) and not head.reserves_everywhere:
         reserve_chosen_nodes(s, request, head, choice, &short_of)
     elif assigns_nodes(s, cluster):
-        reserve_every_node(s, request, head, cluster, &short_of)
+        reserve_extra_nodes(s, request, head, cluster, choice, &short_of)
     if may_share and _share_reservation(s, request, head, cluster, models, &short_of):
         share_node_reservations(s, first)
     return 0
@@ -300,7 +312,7 @@ cdef int reserve_for_head(Core* s, int32_t queue, Head* head, const UsableCluste
         _reserve_cluster(s, &request, head, choice.cluster, &choice, may_share)
     else:
         for cluster in usable.clusters.items[:usable.clusters.count]:
-            _reserve_cluster(s, &request, head, cluster, NULL, may_share)
+            _reserve_cluster(s, &request, head, cluster, &choice, may_share)
     if overdue and s.tables.lending_groups.used and s.settings.gate == GATE_ENFORCE:
         _reserve_beside_lenders(s, &request, head, &choice)
     return 0

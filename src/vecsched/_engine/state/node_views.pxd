@@ -12,6 +12,7 @@ cdef enum ViewKind:
     FREEABLE_PODS  # how many it could take without its preemptible work
     SOONEST_BY_LIMITS  # when it can take one pod, or NO_TIME if it can now
     SOONEST_BY_PREDICTIONS
+    CLOSEST  # the share of one pod's request that it lacks now, which is kept as if it were a time
 
 
 cdef struct ViewKey:
@@ -39,6 +40,34 @@ cdef struct PodView:
     int64_t answer, question, answered_at  # the last result, what it was for, and `cursor` at that time
 
 
+# An item of a histogram of what nodes have of a resource, or of the sizes of unlent pieces.
+cdef struct AmountCount:
+    int64_t amount, count
+
+
+# What some nodes have of a resource when they are empty.
+cdef struct NodeSizes:
+    int64_t largest
+    int64_t usual  # the size of the nodes that together have the most
+
+
+# Which histogram of amounts is asked for.
+cdef struct AmountQuery:
+    int32_t column  # of `Lending.totals`, which gives the group and the axis
+    int32_t state
+    bint counts_preemptible  # preemptible work counts as gone
+
+
+# What a lending group's nodes have of one resource now. `fit/node_amounts.pxi` explains it.
+cdef struct AmountView:
+    int64_t cursor  # it reflects the `NodeLog` up to here
+    int64_t* by_node  # NULL until the view is first read
+    Slab histogram  # of `AmountCount`; its memory follows that of `by_node`
+    NodeSizes sizes
+    Slab pieces  # those of all the lenders, in the same memory; `fit/unlent_pieces.pxi` explains them
+    int64_t pieces_version  # the `Lending.version` for which they hold
+
+
 # The nodes that have changed, in a ring. A node that no view has read yet is not written again.
 cdef struct NodeLog:
     Slab ring
@@ -64,6 +93,9 @@ cdef struct FitCaches:
     PodView** views  # a hash table with linear probing, or NULL
     int64_t view_count, view_bytes
     int64_t views_epoch  # the `Timeline.fleet_epoch` for which they hold
+    AmountView* amount_views  # two for each `LendingTotal`, or NULL
+    int64_t amount_view_count
+    int64_t amounts_epoch  # the `Lending.epoch` for which they hold
     EmptyFit* empty_fits  # a hash table in which a new answer may replace an old one, or NULL
     Heap soonest_nodes, ends_on_node  # work space
 
@@ -86,3 +118,4 @@ cdef struct Lending:
     Slab totals  # group by group
     Slab shares  # a row for each queue, with an item for each total
     int64_t epoch  # the sum of the two epochs of `Timeline` for which they hold
+    int64_t version  # grows whenever what a queue uses may have changed
