@@ -10,6 +10,7 @@ are remembered. Keep it easy to check against the pages, even where that is slow
     state         the sums over them
     admission     whether a queue and its tenant take one more action
     history       past runtimes, and predictions
+    ranks         an action's rank, and what keeps it from being eligible
     lifecycle     how attempts start and end, time limits and finalizers
     gate          whether an action may start on a cluster
     nodes         which node each pod gets
