@@ -23,7 +23,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
+.PHONY: demo test compare promises kills choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -40,6 +40,9 @@ compare: install $(STAMPS)/tools
 promises: SEEDS = 20000
 promises: install $(STAMPS)/tools
 	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal tests/promises/test_promises.py $(ARGS)
+
+kills: install $(STAMPS)/tools
+	$(RUN) VECSCHED_KILLS=100 python -m pytest tests/test_runner_kills.py $(ARGS)
 
 choose-seeds: install $(STAMPS)/tools
 	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds

@@ -1,24 +1,20 @@
 """The example orchestrator, killed for real and started again."""
 
-import json
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 from test_docs import ROOT
-from vecsched import Scheduler
+from vecsched import Runner, Scheduler
 
 COMMAND = [sys.executable, "-W", "error", ROOT / "examples" / "orchestrator.py"]
 
 
 def stored(path):
-    """Return the scheduler and the results that the file holds."""
+    """Return the scheduler that the file holds, and the final state of each job that has ended."""
     scheduler = Scheduler()
-    with closing(sqlite3.connect(path)) as db:
-        scheduler.restore(json.loads(record) for (record,) in db.execute("SELECT record FROM records"))
-        return scheduler, dict(db.execute("SELECT job, outcome FROM results"))
+    Runner(scheduler, store=path).close()
+    return scheduler, {each.action: each.state for each in scheduler.actions() if each.ended_at is not None}
 
 
 def starts(lines):
@@ -63,5 +59,6 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("words " * 100)
     done = subprocess.run([*COMMAND, path], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (1, f"{path}: file is not a database\n")
+    assert done.returncode == 1
+    assert done.stderr.startswith(f'store "{path}" is not a runner')
     assert path.read_text() == "words " * 100

@@ -320,7 +320,15 @@ def test_a_call_that_races_with_close_is_either_kept_or_refused(seen):
 
 @pytest.mark.parametrize(
     "options",
-    [{"pool": 0}, {"max_pending": -1}, {"backstop": 0}, {"dispatch": None}, {"stop": 3}],
+    [
+        {"pool": 0},
+        {"max_pending": -1},
+        {"backstop": 0},
+        {"dispatch": 3},
+        {"on_end": 3},
+        {"store": 3},
+        {"stop": 3},
+    ],
     ids=str,
 )
 def test_a_bad_argument_is_named(seen, options):

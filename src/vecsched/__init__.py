@@ -26,6 +26,7 @@ from vecsched.model import (
     VecschedError,
     Workload,
 )
+from vecsched.model.enums import PlacementMode
 from vecsched.model.order import SubmittedAction
 from vecsched.model.results import (
     Ended,
@@ -47,14 +48,24 @@ from vecsched.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from vecsched.runner import AsyncRunner, Runner
+
+    __version__: str
 else:
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
         # The runners bring asyncio, which those who tick for themselves should not wait for.
         if name in ("AsyncRunner", "Runner"):
             from vecsched import runner
 
             return getattr(runner, name)
+        if name == "__version__":
+            # Reading a package's metadata is slow, so it waits until someone asks.
+            from importlib.metadata import PackageNotFoundError, version
+
+            try:
+                return version("vecsched")
+            except PackageNotFoundError:
+                return "0+unknown"
         raise AttributeError(f"module 'vecsched' has no attribute {name!r}")
 
 
@@ -76,6 +87,7 @@ __all__ = [
     "OnInfeasible",
     "Outcome",
     "Placement",
+    "PlacementMode",
     "PodSet",
     "Policy",
     "Queue",

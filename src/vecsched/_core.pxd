@@ -247,6 +247,7 @@ cdef class Engine:
     cdef bint is_in_tick  # a tick is running without the GIL, or an order plugin is running
     cdef bint is_in_order_plugin
     cdef int64_t remember  # how many ended actions are kept
+    cdef int64_t kept_from_seq  # no action with this `ended_seq` or a later one is forgotten; usually NEVER
     cdef int64_t arrivals  # submits since the last tick
     cdef int64_t unknown_queue_rejections
     cdef object cluster_scorer, node_scorer

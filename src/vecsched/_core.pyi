@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vecsched._engine.arrays.layout import Layout
 from vecsched.model import Demand, Environment, Retry, Workload
-from vecsched.model.results import Ended, Finalizer, Gate, Outcome, Released, Stop
+from vecsched.model.results import Ended, Finalizer, Gate, OutcomeLike, Released, Stop
 
 _T = TypeVar("_T")
 _Each: TypeAlias = _T | Sequence[_T] | NDArray[Any]
@@ -35,6 +35,7 @@ class Placement:
     def nodes(self) -> tuple[str, ...]: ...
     @property
     def data(self) -> Any: ...
+    def to_dict(self) -> dict[str, Any]: ...
 
 @final
 class Placed(Sequence[Placement]):
@@ -59,6 +60,7 @@ class Decisions:
     def ended(self) -> list[Ended]: ...
     @property
     def next_wakeup(self) -> float | None: ...
+    def to_dict(self) -> dict[str, Any]: ...
 
 class Engine:
     def submit(
@@ -116,7 +118,7 @@ class Engine:
     def finish(
         self,
         id: str,
-        outcome: Outcome | str = "succeeded",
+        outcome: OutcomeLike = "succeeded",
         *,
         reason: str | None = None,
         attempt: int | None = None,
@@ -125,7 +127,7 @@ class Engine:
     def finish_many(
         self,
         ids: Iterable[str],
-        outcomes: _Each[Outcome | str] = "succeeded",
+        outcomes: _Each[OutcomeLike] = "succeeded",
         *,
         attempts: _Each[int | None] = None,
         retry: _Each[bool] = True,

@@ -62,6 +62,7 @@ from vecsched._orders import rank_by_plugin
 from vecsched.model import (
     Conflict, Demand, Environment, InvalidInput, Rejected, Retry, UnknownAction, VecschedError, Workload,
 )
+from vecsched.model.as_dict import dict_of
 from vecsched.model.errors import nearest, quote
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names

@@ -28,6 +28,16 @@ def log_to_stderr() -> None:
     _LOGGER.setLevel(logging.INFO)
 
 
+def is_logging_set_up() -> bool:
+    """Tell whether the host has a handler that vecsched's events can reach."""
+    logger: logging.Logger | None = _LOGGER
+    while logger is not None:
+        if any(not isinstance(handler, logging.NullHandler) for handler in logger.handlers):
+            return True
+        logger = logger.parent if logger.propagate else None
+    return False
+
+
 def log(event: str, level: int = logging.INFO, /, **fields: object) -> None:
     """Emit an event through the host's structlog processors if it has set any, else as key=value text."""
     loaded = sys.modules.get("structlog")

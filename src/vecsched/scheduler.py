@@ -1,5 +1,6 @@
 """`Scheduler`: configuration and explanations around the compiled calls."""
 
+import reprlib
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
@@ -28,13 +29,23 @@ from vecsched._log import log
 from vecsched._orders import check_order_exists
 from vecsched._quota_log import QuotaLog
 from vecsched.config import Fleet
-from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
+from vecsched.model import (
+    Cluster,
+    Conflict,
+    Demand,
+    InvalidInput,
+    Queue,
+    Resources,
+    Tenant,
+    VecschedError,
+    Workload,
+)
 from vecsched.model.errors import inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_CLUSTERS, MAX_MODELS, MAX_QUEUES
 from vecsched.model.names import parse_flag, parse_list, parse_name
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import ResourcesLike, as_resources
-from vecsched.model.results import Gate, State, Status, Usage, Wait
+from vecsched.model.results import Gate, GateLike, State, StateLike, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.model.tenant_tree import check_tenant_tree
 
@@ -62,7 +73,7 @@ class Scheduler(Engine):
         *,
         clock: Callable[[], float] = time.time,
         use_workers: bool = False,
-        gate: Gate | str = "enforce",
+        gate: GateLike = "enforce",
         remember: int | None = 100_000,
         cluster_scorer: "Scorer | None" = None,
         node_scorer: "Scorer | None" = None,
@@ -89,6 +100,17 @@ class Scheduler(Engine):
             self._check_references(queue)
             cold.put_queue(self, queue)
         self._start_quota_log()
+
+    def __repr__(self) -> str:
+        try:
+            clusters, queues, unfinished = self.clusters, self.queues, cold.unfinished_count(self)
+        except VecschedError:
+            # It is in a tick, or is not yet set up.
+            return f"<{type(self).__name__}>"
+        return (
+            f"<{type(self).__name__} clusters={reprlib.repr(list(clusters))} "
+            f"queues={reprlib.repr(list(queues))} unfinished={unfinished}>"
+        )
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -310,7 +332,7 @@ class Scheduler(Engine):
         return cold.fit_matrix(self, parse_list(demands, "demands", "Demand values"), fit_matrix)
 
     def actions(
-        self, *, queue: str | None = None, run: str | None = None, state: State | str | None = None
+        self, *, queue: str | None = None, run: str | None = None, state: StateLike | None = None
     ) -> list[Status]:
         """Return the `Status` of the known actions that match, oldest first."""
         return cold.list_statuses(

@@ -8,7 +8,7 @@ import pytest
 from engine.world import World, gpus, group
 from properties import values
 from properties.seeds import seeds
-from vecsched import Demand, InvalidInput, Scheduler, VecschedError
+from vecsched import Cluster, Demand, InvalidInput, Scheduler, VecschedError
 from vecsched.kernels import CPU, GPU, least_fragmentation, pack, scorer, spread
 
 
@@ -123,3 +123,20 @@ def test_fits_agrees_with_the_tick_on_random_fleets():
                 if not fits:
                     engine.cancel(id)
     assert answers == {True, False}
+
+
+def test_values_that_a_scorer_captures_are_frozen_when_it_is_compiled():
+    weights = np.array([1.0])
+
+    def weighted(free, capacity, need):
+        return weights[0] * free[GPU]
+
+    def choice_of(compiled):
+        clusters = [Cluster("small", capacity={"gpu": 4}), Cluster("large", capacity={"gpu": 8})]
+        s = Scheduler(clusters, cluster_scorer=compiled)
+        s.submit("a", Demand.pods(1, gpu=1))
+        return s.tick().placed[0].cluster
+
+    before = scorer(weighted)
+    weights[0] = -1
+    assert (choice_of(before), choice_of(scorer(weighted))) == ("large", "small")

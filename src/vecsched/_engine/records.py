@@ -71,8 +71,8 @@ def _sealed(key: str, value: Value | None) -> Record:
 class Checksums:
     """The checksum of each record that the caller's store holds.
 
-    A caller may store a snapshot, or only look at it. The next changes must be right on top of either, so they
-    repeat whatever the snapshot was the first to report.
+    A caller may store a snapshot, or only look at it. The next changes must be right on top of either, so
+    they repeat whatever the snapshot was the first to report.
     """
 
     def __init__(self) -> None:

@@ -6,7 +6,15 @@ engine can be rearranged by changing this package alone. It is not public, and m
 """
 
 from vecsched._core import Decisions, Placement
-from vecsched._engine.cold import head_of, known_actions, tenant_counts, waiting_by_reason
+from vecsched._engine.cold import (
+    head_of,
+    keep_ends,
+    known_actions,
+    take_ends,
+    tenant_counts,
+    unfinished_count,
+    waiting_by_reason,
+)
 from vecsched._engine.queries.facts import KnownAction, QueueHead, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
@@ -38,9 +46,11 @@ from vecsched._internal.records import (
     ForgottenAction,
     Record,
     RecordChange,
+    action_data,
     parse_demand,
     read_action,
     take_changes,
+    with_action_data,
 )
 from vecsched._orders import unwrapping_data
 
@@ -57,6 +67,7 @@ __all__ = [
     "Record",
     "RecordChange",
     "TenantCounts",
+    "action_data",
     "capacity_of",
     "check_queue_references",
     "cluster_tally",
@@ -68,6 +79,7 @@ __all__ = [
     "forget_ended",
     "gpu_model_of",
     "head_of",
+    "keep_ends",
     "known_actions",
     "node_external_usage",
     "now",
@@ -79,9 +91,12 @@ __all__ = [
     "restore_and_track",
     "submitted_count",
     "take_changes",
+    "take_ends",
     "tenant_counts",
     "tenant_gpus_by_model",
     "tick_up_to",
+    "unfinished_count",
     "unwrapping_data",
     "waiting_by_reason",
+    "with_action_data",
 ]

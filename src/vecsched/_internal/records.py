@@ -157,6 +157,16 @@ def read_action(record: Record) -> ActionRecord:
     )
 
 
+def action_data(record: Record) -> Any:
+    """Return the `data` in an action's record, or None for a record that has none."""
+    return record["value"].get("data")
+
+
+def with_action_data(record: Record, data: object) -> Record:
+    """Return an action's record with other `data`, which its checksum does not cover."""
+    return {**record, "value": {**record["value"], "data": data}}
+
+
 def parse_demand(demand_json: str) -> Demand:
     """Return the demand of an `ActionRecord`."""
     return value_of(Demand, demand_json) or Demand()

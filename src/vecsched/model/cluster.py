@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from vecsched.model.enums import PlacementMode
+from vecsched.model.enums import PlacementMode, PlacementModeLike
 from vecsched.model.errors import InvalidInput, inside, invalid, quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS, MAX_TRACKED_NODES
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
@@ -79,7 +79,7 @@ class Cluster:
         *,
         capacity: ResourcesLike | None = None,
         labels: Mapping[str, str] | None = None,
-        placement: PlacementMode | str = "cluster",
+        placement: PlacementModeLike = "cluster",
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a cluster's name"))

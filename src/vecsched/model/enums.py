@@ -1,7 +1,7 @@
 """Named choices. Each is a string, and is read in any letter case."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 from vecsched.model.errors import InvalidInput, nearest, quote
 
@@ -66,3 +66,12 @@ class RejectReason(Choice):
     UNKNOWN_QUEUE = "unknown_queue"
     TENANT_LIMIT = "tenant_limit"
     RATE = "rate"
+
+
+# What an argument accepts. The spellings are listed so that a type checker catches a wrong one.
+PolicyLike: TypeAlias = (
+    Policy | Literal["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"]
+)
+OnInfeasibleLike: TypeAlias = OnInfeasible | Literal["wait", "fail"]
+PlacementModeLike: TypeAlias = PlacementMode | Literal["cluster", "nodes"]
+LendLike: TypeAlias = Lend | Literal["any", "preemptible", "none"]

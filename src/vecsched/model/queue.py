@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import attrs
 
-from vecsched.model.enums import Lend, OnInfeasible, Policy
+from vecsched.model.enums import Choice, Lend, LendLike, OnInfeasible, OnInfeasibleLike, Policy, PolicyLike
 from vecsched.model.errors import store_field
 from vecsched.model.names import parse_name
 from vecsched.model.order import parse_order
@@ -46,7 +46,17 @@ def _store_fields(value: object, cls: type[attrs.AttrsInstance], arguments: Mapp
         store_field(value, noun, name, field.name, arguments[field.name], field.metadata["parse"])
 
 
-@attrs.frozen(init=False)
+def _short_repr(value: attrs.AttrsInstance, default: attrs.AttrsInstance) -> str:
+    """Return the call that builds a value, without the arguments that have their defaults."""
+    name, *fields = (field.name for field in attrs.fields(type(default)))
+    arguments = [repr(getattr(value, name))]
+    for field in fields:
+        if (given := getattr(value, field)) != getattr(default, field):
+            arguments.append(f"{field}={given.value if isinstance(given, Choice) else given!r}")
+    return f"{type(value).__name__}({', '.join(arguments)})"
+
+
+@attrs.frozen(init=False, repr=False)
 class Queue:
     """A named queue of actions, with a priority, a policy and limits.
 
@@ -87,7 +97,7 @@ class Queue:
         name: str,
         *,
         priority: int | str = 50,
-        policy: Policy | str = "strict_fifo",
+        policy: PolicyLike = "strict_fifo",
         clusters: Iterable[str] | None = None,
         max_resources: ResourcesLike | None = None,
         max_accelerators: Mapping[str, int] | None = None,
@@ -96,13 +106,13 @@ class Queue:
         per_run_concurrency: int | None = None,
         action_concurrency: int | None = None,
         guaranteed: ResourcesLike | None = None,
-        lend: Lend | str = "any",
+        lend: LendLike = "any",
         weight: float = 1,
         hold_after: float | timedelta | str | None = "auto",
         preempt: bool = False,
         grace: float | timedelta | str = 30,
         backfill_depth: int | None = 1000,
-        on_infeasible: OnInfeasible | str = "wait",
+        on_infeasible: OnInfeasibleLike = "wait",
         tenant: str | None = None,
         half_life: float | timedelta | str | None = None,
         order: str = "oldest",
@@ -110,8 +120,11 @@ class Queue:
     ) -> None:
         _store_fields(self, Queue, locals())
 
+    def __repr__(self) -> str:
+        return _short_repr(self, Queue(self.name))
 
-@attrs.frozen(init=False)
+
+@attrs.frozen(init=False, repr=False)
 class Tenant:
     """Limits and rights that apply jointly to all the queues under this tenant, at any depth.
 
@@ -148,3 +161,6 @@ class Tenant:
         half_life: float | timedelta | str | None = None,
     ) -> None:
         _store_fields(self, Tenant, locals())
+
+    def __repr__(self) -> str:
+        return _short_repr(self, Tenant(self.name))

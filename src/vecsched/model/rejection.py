@@ -15,5 +15,8 @@ class Rejected(VecschedError):
         super().__init__(message)
         self.reason = RejectReason(reason)
 
+    def __repr__(self) -> str:
+        return f"Rejected({self.reason.value!r}, {str(self)!r})"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, str(self)), self.__dict__

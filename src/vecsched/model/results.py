@@ -1,16 +1,18 @@
 """What the scheduler reports: states, reasons, and the answers to questions."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import attrs
 
+from vecsched.model.as_dict import AsDict
 from vecsched.model.demand import Demand
 from vecsched.model.enums import Choice
 from vecsched.model.environment import Environment
 from vecsched.model.resources import Resources
 
 if TYPE_CHECKING:
+    # `Placement` is compiled with the engine, for speed. Only an annotation here names it.
     from vecsched._core import Placement
 
 
@@ -79,8 +81,17 @@ class StopCause(Choice):
     CANCEL = "cancel"
 
 
+# What an argument accepts. The spellings are listed so that a type checker catches a wrong one.
+StateLike: TypeAlias = (
+    State
+    | Literal["pending", "assigned", "running", "stopping", "succeeded", "failed", "cancelled", "timed_out"]
+)
+OutcomeLike: TypeAlias = Outcome | Literal["succeeded", "failed", "stopped", "lost"]
+GateLike: TypeAlias = Gate | Literal["enforce", "shadow", "off"]
+
+
 @attrs.frozen
-class Eviction:
+class Eviction(AsDict):
     """For which action, of which queue, an attempt is evicted, and by what right.
 
     With the right of a guarantee, `guarantor` names the queue or the tenant that has it.
@@ -93,7 +104,7 @@ class Eviction:
 
 
 @attrs.frozen
-class Stop:
+class Stop(AsDict):
     """A request to end an attempt within `grace` seconds. It stays charged until `finish`.
 
     `eviction` is set if the attempt was evicted.
@@ -110,7 +121,7 @@ class Stop:
 
 
 @attrs.frozen
-class Finalizer:
+class Finalizer(AsDict):
     """A lease to clean up after an attempt. It holds a worker slot until `finalized`."""
 
     action: str
@@ -121,7 +132,7 @@ class Finalizer:
 
 
 @attrs.frozen
-class Released:
+class Released(AsDict):
     """A warm pool that is no longer charged, and whose replicas the caller must now remove."""
 
     environment: Environment
@@ -129,7 +140,7 @@ class Released:
 
 
 @attrs.frozen
-class Ended:
+class Ended(AsDict):
     """An action that the scheduler itself ended."""
 
     action: str
@@ -139,7 +150,7 @@ class Ended:
 
 
 @attrs.frozen
-class Wait:
+class Wait(AsDict):
     """Why an action is pending, since when, and when it may start (None if that is unknown)."""
 
     reason: Reason
@@ -150,7 +161,7 @@ class Wait:
 
 
 @attrs.frozen(kw_only=True)
-class Status:
+class Status(AsDict):
     """An action as it stands. A time is None until it has come.
 
     `reason` says why it ended or, while it waits to be retried, why its last attempt did. `placement` is set
@@ -176,7 +187,7 @@ class Status:
 
 
 @attrs.frozen(kw_only=True)
-class Usage:
+class Usage(AsDict):
     """What a queue or a cluster holds.
 
     `accelerators` splits the GPUs in `resources` by model. `state` is `active`, `draining` or

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
+from vecsched.model.as_dict import AsDict
 from vecsched.model.results import Reason, Usage
 
 
 @attrs.frozen
-class Waits:
+class Waits(AsDict):
     """Waits of one reason.
 
     `began` counts the actions that a tick first refused for it. The rest is of placed actions whose last
@@ -23,7 +24,7 @@ class Waits:
 
 
 @attrs.frozen
-class Tally:
+class Tally(AsDict):
     """Counters that only grow, what is there now, and waits by reason.
 
     Of tracked nodes in service, `idle_nodes` counts those that nothing uses, and `fragmentation` the free

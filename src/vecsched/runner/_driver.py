@@ -1,29 +1,39 @@
 """What both runners do on the scheduler's owner: when to tick, and what becomes of a tick's decisions.
 
-Nothing here waits or calls a handler. A round is `tick`, the embedder's `on_tick`, then `publish`.
+Nothing here waits or calls a handler. A round is `tick`, a commit to the store, the embedder's `on_tick`,
+then `publish`. Every change to the scheduler goes through `_change`, which counts it as a new revision and
+notes the actions that it ended. A caller is answered, and an end announced, once the store has its revision.
 """
 
 import logging
+import os
 import time
-import traceback
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from datetime import timedelta
 from enum import Enum, auto
-from typing import Any
+from typing import Any, TypeVar
 
-from vecsched._internal import Placement, now, tick_up_to
-from vecsched._log import log
-from vecsched.model import Conflict, InvalidInput
+from vecsched._internal import Placement, keep_ends, now, take_ends, tick_up_to
+from vecsched.model import Conflict, InvalidInput, VecschedError
 from vecsched.model.errors import quote
 from vecsched.model.quantities import parse_count, parse_duration
-from vecsched.model.results import Ended, Finalizer, Released, Stop
+from vecsched.model.results import Ended, Finalizer, Released, State, Status, Stop
+from vecsched.runner._blocks import Block, Blocks
 from vecsched.runner._decision_queue import Decision, DecisionQueue
+from vecsched.runner._failures import FailureLog
+from vecsched.runner._store import Store, check_data
+from vecsched.runner._waiters import Waiters, subject
 from vecsched.scheduler import Scheduler
+
+_R = TypeVar("_R")
+
+SUBMITS = ("submit", "submit_many")
 
 _MAX_POOL = 10_000
 # A clock that stands just short of a timer must not make the loop spin.
 _SHORTEST_SLEEP_S = 0.001
-_HANDLERS = {Placement: "dispatch", Stop: "stop", Finalizer: "finalize"}
+_HANDLERS = {Placement: "dispatch", Stop: "stop", Finalizer: "finalize", Status: "on_end"}
 
 
 class Effect(Enum):
@@ -48,7 +58,7 @@ class Driver:
         if not isinstance(scheduler, Scheduler):
             raise InvalidInput(f"a runner takes a Scheduler, not {quote(scheduler)}.")
         for name, handler in handlers.items():
-            if not callable(handler) and (handler is not None or name == "dispatch"):
+            if handler is not None and not callable(handler):
                 raise InvalidInput(f"{name} must be a function, not {quote(handler)}.")
         self.pool = parse_count(pool, "pool", _MAX_POOL, least=1)
         self._backstop_s = parse_duration(backstop, "backstop")
@@ -61,26 +71,105 @@ class Driver:
         self._scheduler = scheduler
         self._handlers = handlers
         self.decision_queue = DecisionQueue(scheduler, self.pool)
+        self.waiters = Waiters(scheduler)
+        self.failures = FailureLog()
+        self.store: Store | None = None
+        self.revision = 0
+        self._blocks = Blocks(scheduler)
         self.started = self.closing = self.closed = False
-        self._changed = True
+        self._is_open = self._changed = True
         self._stops = self._full = self._failed = False
         self._due = 0.0
         self._placed: list[Placement] = []
         self._ended: list[Ended] = []
         self._released: list[Released] = []
 
+    def open_store(self, path: str | os.PathLike[str]) -> None:
+        self.store = Store(self._scheduler, path, self.failures)
+        self._change(self._blocks.end_restored)
+
     def start(self) -> None:
         if self.started or self.closed:
             raise Conflict("a runner starts only once. Make a new one with the same scheduler.")
         self.started = True
+        if self.store is not None:
+            states = State.ASSIGNED, State.RUNNING, State.STOPPING
+            if ids := [status.action for state in states for status in self._scheduler.actions(state=state)]:
+                self.failures.notice(
+                    "restored_in_flight",
+                    logging.WARNING,
+                    count=len(ids),
+                    first=ids[0],
+                    why="These stay charged, and are not dispatched again. Report each with finish.",
+                )
 
     def call(self, name: str, effect: Effect, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.closed and effect is not Effect.NONE:
             raise Conflict(f"the runner is closed, so it cannot {name}. Call the scheduler itself.")
-        result = getattr(self._scheduler, name)(*args, **kwargs)
-        if effect is not Effect.NONE:
+        if self.store is not None:
+            if name in ("changes", "restore"):
+                raise Conflict(f"this runner has a store, and calls {name} itself. For a copy, use snapshot.")
+            if name in SUBMITS:
+                check_data(kwargs.get("data"), in_bulk=name == "submit_many")
+        method = getattr(self._scheduler, name)
+        if effect is Effect.NONE:
+            return method(*args, **kwargs)
+        # Restored actions that had ended are no news.
+        result = method(*args, **kwargs) if name == "restore" else self._change(method, *args, **kwargs)
+        self._changed = True
+        self._stops |= effect is Effect.STOP
+        return result
+
+    def enter_block(self, block: Block, demand: object, options: dict[str, Any]) -> None:
+        """Submit the action of an `admitted` block."""
+        if options.get("retry") is not None:
+            raise InvalidInput("admitted takes no retry, since a block runs once. Put it in a loop.")
+        if not self.started:
+            raise Conflict("the runner has not started, so nothing would be admitted. Call start first.")
+        if self.closing or self.closed:
+            raise Conflict("the runner is closed, so nothing would be admitted.")
+        self.call("submit", Effect.PLACE, (block.id, demand), options)
+        self._blocks.add(block)
+
+    def leave_block(self, block: Block, error: BaseException | None) -> None:
+        """End a block's action. This works on a closed runner too, or the action would stay charged."""
+        if block.id in self._blocks:
+            self._change(self._blocks.leave, block, error)
             self._changed = True
-            self._stops |= effect is Effect.STOP
+
+    def add_waiter(self, id: str | None, future: Future[Any]) -> None:
+        """Have a future get what `wait` returns or, with no id, what `join` does."""
+        self.waiters.add(id, future)
+        if not future.done() and (self.closed or not self.started):
+            self.waiters.remove(id, future)
+            state = "is closed" if self.closed else "has not started"
+            raise Conflict(f"the runner {state}, so it cannot wait for {subject(id)} to end.")
+
+    @property
+    def stored_revision(self) -> int:
+        """The latest revision that a crash would not undo. Without a store, every one counts."""
+        return self.revision if self.store is None else self.store.revision
+
+    def commit(self) -> None:
+        """Store every change so far, on this thread."""
+        if self.store is not None and self.store.revision < self.revision:
+            batch = self.store.collect(self.revision)
+            self.store.write(batch)
+            self.store.confirm(batch)
+
+    def _change(self, function: Callable[..., _R], /, *args: Any, **kwargs: Any) -> _R:
+        """Call a function that changes the scheduler, and note the actions that end by it."""
+        keep_ends(self._scheduler)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            ends = take_ends(self._scheduler)
+            if self._is_open:
+                # A tick that raises may still have ended actions.
+                self.revision += 1
+                for status in ends:
+                    self.waiters.add_end(self.revision, status)
+                    self._blocks.ended(status)
         return result
 
     def view(self, name: str) -> dict[str, Any]:
@@ -94,13 +183,17 @@ class Driver:
 
     def tick(self) -> None:
         """Tick, and undo the placements that the pool has no room for."""
+        self._change(self._tick)
+
+    def _tick(self) -> None:
         self._changed = self._stops = self._failed = False
         room = self._max_placements - self.decision_queue.placements
         # One more than there is room for tells whether the pool is what holds work back.
         decisions = tick_up_to(self._scheduler, room + 1)
         # These are decided once only, so they go out whatever happens next.
         for stop in decisions.stops:
-            self.decision_queue.add(stop)
+            if not self._blocks.interrupt(stop):
+                self.decision_queue.add(stop)
         for finalizer in decisions.finalizers:
             self.decision_queue.add(finalizer)
         self._ended += decisions.ended
@@ -125,26 +218,48 @@ class Driver:
     def publish(self) -> None:
         """Let the tick's placements go to the handlers."""
         for placement in self._placed:
-            self.decision_queue.add(placement)
+            if placement.action in self._blocks:
+                self._change(self._blocks.admit, placement)
+                self._changed = True
+            else:
+                self.decision_queue.add(placement)
+        self.failures.tick_succeeded()
         self._placed, self._ended, self._released = [], [], []
 
     def retract(self) -> None:
         """Undo a round that failed, and put the next off until the backstop."""
         while self._placed:
             placement = self._placed.pop()
-            self._scheduler.rollback(placement.action, attempt=placement.attempt)
+            self._change(self._scheduler.rollback, placement.action, attempt=placement.attempt)
         self._failed = True
         self._due = time.monotonic() + self._backstop_s
 
+    def turn_blocks_away(self) -> None:
+        """Wake the blocks that still wait, once there will be no more ticks."""
+        if self._blocks:
+            self._change(self._blocks.turn_away)
+
     def end(self) -> None:
         """Refuse further changes. If the loop was cut short, undo or name whatever it had not delivered."""
+        if not self._is_open:
+            return
         self.closed = True
         self.retract()
-        for decision in self.decision_queue.abandon():
+        self.turn_blocks_away()
+        for decision in self._change(self.decision_queue.abandon):
             self.undelivered(decision)
+        try:
+            self.commit()
+        except VecschedError as error:
+            self.failures.error("not_stored", error)
+        finally:
+            self._is_open = False
+            self.waiters.close()
+            if self.store is not None:
+                self.store.close()
 
     def undelivered(self, decision: Decision) -> None:
-        log("not_delivered", logging.ERROR, **_log_fields(decision))
+        self.failures.notice("not_delivered", logging.ERROR, **_log_fields(decision))
 
     def handle(self, decision: Decision) -> object:
         """Call a decision's handler, and return what it returns. Safe on any thread."""
@@ -155,19 +270,18 @@ class Driver:
             )
         return handler(decision)
 
-    def report(self, error: BaseException, decision: Decision | None) -> object:
+    def announce(self, status: Status) -> object:
+        """Call `on_end`, and return what it returns."""
+        on_end = self._handlers["on_end"]
+        return None if on_end is None else on_end(status)
+
+    def report(self, error: BaseException, about: Decision | Status | None) -> object:
         """Log a failure, call `on_error`, and return what it returns. Safe on any thread."""
-        if decision is None:
-            log_failure("tick_failed", error)
-        else:
-            log_failure("handler_failed", error, **_log_fields(decision))
         on_error = self._handlers["on_error"]
-        return None if on_error is None else on_error(error, decision)
+        event, fields = ("tick_failed", {}) if about is None else ("handler_failed", _log_fields(about))
+        self.failures.error(event, error, is_handled=on_error is not None, **fields)
+        return None if on_error is None else on_error(error, None if isinstance(about, Status) else about)
 
 
-def log_failure(event: str, error: BaseException, **fields: object) -> None:
-    log(event, logging.ERROR, **fields, exception="".join(traceback.format_exception(error)))
-
-
-def _log_fields(decision: Decision) -> dict[str, object]:
+def _log_fields(decision: Decision | Status) -> dict[str, object]:
     return {"handler": _HANDLERS[type(decision)], "action": decision.action, "attempt": decision.attempt}

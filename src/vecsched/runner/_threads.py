@@ -2,16 +2,25 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Final, Self, TypeVar
 
-from vecsched.model import InvalidInput
+from vecsched._internal import Placement
+from vecsched.model import Conflict, Demand, InvalidInput, VecschedError, Workload
+from vecsched.model.names import parse_name
+from vecsched.model.quantities import parse_duration
+from vecsched.model.results import Status
 from vecsched.runner._base import BaseRunner
+from vecsched.runner._blocks import Block
 from vecsched.runner._calls import Blocking
 from vecsched.runner._decision_queue import Decision
-from vecsched.runner._driver import Effect, log_failure
+from vecsched.runner._driver import SUBMITS, Effect
+from vecsched.runner._waiters import timed_out
 
 _R = TypeVar("_R")
 
@@ -31,11 +40,14 @@ class _Request:
         self.answered.acquire()
 
     def __call__(self) -> None:
+        self.run()
+        self.answered.release()
+
+    def run(self) -> None:
         try:
             self.result = self.function()
         except BaseException as error:
             self.error = error
-        self.answered.release()
 
     def wait(self) -> Any:
         self.answered.acquire()
@@ -46,7 +58,10 @@ class _Request:
 
 def _forward(name: str, effect: Effect) -> Callable[..., Any]:
     def call(self: "Runner", /, *args: Any, **kwargs: Any) -> Any:
-        return self._on_owner(partial(self._driver.call, name, effect, args, kwargs))
+        if name in SUBMITS:
+            self._warn_of_stops(args, kwargs, stacklevel=2)
+        function = partial(self._driver.call, name, effect, args, kwargs)
+        return self._on_owner(function, is_change=effect is not Effect.NONE)
 
     return call
 
@@ -65,6 +80,8 @@ class Runner(BaseRunner, Blocking, forward=_forward):
         # Held to post a call, so that none is posted after the owner's last look. No tick holds it.
         self._mailbox_lock = threading.RLock()
         self._serving = False
+        # These changes have been made, and their callers wait for the next commit.
+        self._unanswered: list[_Request] = []
         self._owner = threading.Thread(target=self._owner_loop, name="vecsched-runner", daemon=True)
         self._handler_threads: list[threading.Thread] = []
 
@@ -83,7 +100,7 @@ class Runner(BaseRunner, Blocking, forward=_forward):
         """Tick a last time, and wait until every decision has been handled. From a handler, do not wait."""
         with self._mailbox_lock:
             if self._owner.ident is None:
-                self._driver.closed = True
+                self._driver.end()
                 return
             self._mailbox.put(partial(setattr, self._driver, "closing", True))
         if threading.current_thread() not in (self._owner, *self._handler_threads):
@@ -97,19 +114,120 @@ class Runner(BaseRunner, Blocking, forward=_forward):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @contextmanager
+    def admitted(self, demand: Demand | Workload | None = None, **options: Any) -> Iterator[Placement]:
+        """Submit an action with `submit`'s options, wait for its turn, and finish it as the block ends.
+
+        Raises `TimeoutError` if the action times out while it waits, and `Conflict` if it ends otherwise or
+        the runner closes. A thread cannot be interrupted, so a stop for the block goes to the `stop` handler.
+        """
+        self._refuse_on_owner("admitted")
+        block = Block()
+        # The frame between this one and the caller's is contextlib's.
+        self._warn_of_stops((block.id, demand), options, stacklevel=3)
+        error: BaseException | None = None
+        try:
+            self._on_owner(partial(self._driver.enter_block, block, demand, options), is_change=True)
+            placement = block.turn.result()
+            block.is_entered = True
+            yield placement
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            self._on_owner(partial(self._driver.leave_block, block, error), is_change=True)
+
+    def wait(self, id: str, timeout: float | timedelta | str | None = None) -> Status:
+        """Return an action's final `Status` once it has one, or raise `TimeoutError`."""
+        status: Status = self._wait("wait", parse_name(id, "an action's id"), timeout)
+        return status
+
+    def join(self, timeout: float | timedelta | str | None = None) -> None:
+        """Wait until no action is unfinished and `on_end` has had them all, or raise `TimeoutError`."""
+        self._wait("join", None, timeout)
+
+    def _wait(self, name: str, id: str | None, timeout: float | timedelta | str | None) -> Any:
+        self._refuse_on_owner(name)
+        timeout_s = (
+            None if timeout is None else min(parse_duration(timeout, "timeout"), threading.TIMEOUT_MAX)
+        )
+        future: Future[Any] = Future()
+        try:
+            self._on_owner(partial(self._driver.add_waiter, id, future))
+            return future.result(timeout_s)
+        except TimeoutError:
+            raise timed_out(id, timeout_s) from None
+        finally:
+            if not future.done():
+                self._on_owner(partial(self._driver.waiters.remove, id, future))
+
+    def _refuse_on_owner(self, name: str) -> None:
+        if threading.current_thread() is self._owner:
+            raise Conflict(
+                f"{name} would wait for ever in on_tick or on_end, since the next tick waits for them."
+            )
+
     def _view(self, name: str) -> Mapping[str, Any]:
         return self._on_owner(partial(self._driver.view, name))
 
-    def _on_owner(self, function: Callable[[], _R]) -> _R:
+    def _on_owner(self, function: Callable[[], _R], *, is_change: bool = False) -> _R:
+        """Call a function on the scheduler's owner. A change returns only once the store has it."""
+        must_commit = is_change and self._driver.store is not None
         if threading.current_thread() is self._owner:
-            return function()
+            return self._call_here(function, must_commit)
         request = _Request(function)
         with self._mailbox_lock:
             if not self._serving:
-                return function()
-            self._mailbox.put(request)
+                return self._call_here(function, must_commit)
+            self._mailbox.put(partial(self._run_until_commit, request) if must_commit else request)
         result: _R = request.wait()
         return result
+
+    def _call_here(self, function: Callable[[], _R], must_commit: bool) -> _R:
+        result = function()
+        if must_commit:
+            self._driver.commit()
+        return result
+
+    def _run_until_commit(self, request: _Request) -> None:
+        request.run()
+        if request.error is None:
+            self._unanswered.append(request)
+        else:
+            request.answered.release()
+
+    def _commit(self) -> None:
+        """Store every change so far in one transaction, and answer all the callers who made them."""
+        requests, self._unanswered = self._unanswered, []
+        try:
+            self._driver.commit()
+        except BaseException as error:
+            for request in requests:
+                # Each caller gets an error of its own, since raising one adds to its traceback.
+                request.error = VecschedError(str(error))
+                request.error.__cause__ = error.__cause__ or error
+            raise
+        finally:
+            for request in requests:
+                request.answered.release()
+
+    def _answer_callers(self) -> None:
+        """Commit for the callers whose changes no round has stored. If that fails, they get the error."""
+        if self._unanswered:
+            with suppress(Exception):
+                self._commit()
+
+    def _announce_ends(self) -> None:
+        driver = self._driver
+        # The revision is read once, so that an `on_end` that ends more actions cannot put the tick off.
+        revision = driver.stored_revision
+        while (status := driver.waiters.next_end(revision)) is not None:
+            try:
+                _refuse_coroutine(driver.announce(status))
+            except BaseException as error:
+                self._report(error, status)
+            driver.waiters.announced()
+        driver.waiters.answer_joins()
 
     def _owner_loop(self) -> None:
         driver = self._driver
@@ -122,12 +240,14 @@ class Runner(BaseRunner, Blocking, forward=_forward):
                 if driver.closing or not driver.sleep_s():
                     self._round(tick=True)
                 self._hand_out()
+            driver.turn_blocks_away()
             while not driver.decision_queue.empty:
                 self._drain_mailbox(None)
                 self._hand_out()
             # Closed first, so that the last `on_tick` sees every change that was accepted.
             driver.closed = True
             self._round(tick=False)
+            self._announce_ends()
         finally:
             with self._mailbox_lock:
                 self._serving = False
@@ -136,6 +256,7 @@ class Runner(BaseRunner, Blocking, forward=_forward):
                 driver.closed = True
                 while not self._mailbox.empty():
                     self._mailbox.get()()
+                self._answer_callers()
                 driver.end()
 
     def _drain_mailbox(self, timeout_s: float | None) -> None:
@@ -153,6 +274,7 @@ class Runner(BaseRunner, Blocking, forward=_forward):
         try:
             if tick:
                 self._driver.tick()
+            self._commit()
             _refuse_coroutine(self._driver.notify())
         except BaseException as error:
             self._driver.retract()
@@ -161,8 +283,11 @@ class Runner(BaseRunner, Blocking, forward=_forward):
             self._driver.publish()
 
     def _hand_out(self) -> None:
+        """Pass on all that is ready: answers to callers, decisions to handlers, and ends to `on_end`."""
+        self._answer_callers()
         while (decision := self._driver.decision_queue.take()) is not None:
             self._jobs.put(decision)
+        self._announce_ends()
 
     def _work(self) -> None:
         while (decision := self._jobs.get()) is not None:
@@ -172,11 +297,11 @@ class Runner(BaseRunner, Blocking, forward=_forward):
                 self._report(error, decision)
             self._mailbox.put(partial(self._driver.decision_queue.done, decision))
 
-    def _report(self, error: BaseException, decision: Decision | None) -> None:
+    def _report(self, error: BaseException, about: Decision | Status | None) -> None:
         try:
-            _refuse_coroutine(self._driver.report(error, decision))
+            _refuse_coroutine(self._driver.report(error, about))
         except BaseException as second:
-            log_failure("on_error_failed", second)
+            self._driver.failures.error("on_error_failed", second)
 
 
 def _refuse_coroutine(result: object) -> None:

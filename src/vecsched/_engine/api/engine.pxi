@@ -22,6 +22,7 @@ cdef class Engine:
             raise VecschedError("this scheduler is already set up. Make a new one.")
         self._clock, self.uses_system_clock = clock, clock is time.time
         self.remember = NEVER if remember is None else remember
+        self.kept_from_seq = NEVER
         self.cluster_scorer, self.node_scorer = cluster_scorer, node_scorer
         set_up(self, gate, use_workers)
 

@@ -36,6 +36,8 @@ cdef inline int prepare(Engine e) except -1:
 cdef inline int forget_old_actions(Engine e) except -1:
     # Freeing an action's data may run the caller's code, which may let another thread begin a tick.
     while e.s.timeline.ended_count > e.remember and not e.is_in_tick:
+        if action_at(e.s, e.s.timeline.ended.first).ended_seq >= e.kept_from_seq:
+            break
         e.actions.forget_oldest()
     return 0
 

@@ -72,6 +72,12 @@ cdef class Placement:
             self.node_names = tuple([name for names in nodes for name in names])
         return self.node_names or ()
 
+    def to_dict(self):
+        """Return the fields as dicts, lists, text and numbers. `data` is left as it is."""
+        return dict_of(
+            self, ("action", "attempt", "queue", "cluster", "worker", "demand", "gpu_models", "nodes", "data")
+        )
+
     cdef tuple key(self):
         return (
             self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models, self.nodes
@@ -236,6 +242,10 @@ cdef class Decisions:
     def next_wakeup(self):
         """When to tick again even if nothing else happens, or None."""
         return to_seconds(self.wakeup_us)
+
+    def to_dict(self):
+        """Return the fields as dicts, lists, text and numbers. An action's `data` is left as it is."""
+        return dict_of(self, ("placed", "stops", "finalizers", "ended", "released", "next_wakeup"))
 
     def __repr__(self):
         return (

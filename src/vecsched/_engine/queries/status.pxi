@@ -51,6 +51,31 @@ def list_statuses(Engine e, queue, run, state):
     return [_status_of(e, action_id) for action_id in e.actions.oldest_first(found)]
 
 
+def keep_ends(Engine e):
+    """Keep each action that ends from now on until `take_ends`, however few the engine remembers."""
+    enter(e)
+    e.kept_from_seq = e.s.timeline.next_ended_seq
+
+
+def take_ends(Engine e):
+    """Return the statuses of the actions that have ended since `keep_ends`, in that order, and stop keeping them."""
+    enter(e)
+    cdef int32_t action_id = e.s.timeline.ended.last
+    cdef list statuses = []
+    while action_id != NONE and action_at(e.s, action_id).ended_seq >= e.kept_from_seq:
+        statuses.append(_status_of(e, action_id))
+        action_id = action_at(e.s, action_id).previous
+    statuses.reverse()
+    e.kept_from_seq = NEVER
+    forget_old_actions(e)
+    return statuses
+
+
+def unfinished_count(Engine e):
+    enter(e)
+    return e.s.tables.action_index.size - e.s.timeline.ended_count
+
+
 def known_actions(Engine e, list ids):
     """Look up many actions at once. Ids that the engine does not know are left out."""
     enter(e)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from vecsched._internal import ActionChange, Decisions
-from vecsched.model.results import Eviction
+from vecsched.model.results import Eviction, Outcome
 from vecsched.scheduler import Scheduler
 from vecsched.service.storage.rows import Attempt, EvictedFor, LogChunk, NodeWorker, Part, Worker
 from vecsched.service.workers.assignments import AssignmentBuilder
@@ -172,7 +172,7 @@ class Dispatcher:
         if attempt.stop_cause not in (None, _GANG) and attempt.outcome == "stopped":
             attempt.reason = attempt.stop_cause
         reason = attempt.reason if attempt.stop_cause in (None, _GANG) else None
-        s.finish(attempt.action, attempt.outcome or outcome, reason=reason, attempt=attempt.number)
+        s.finish(attempt.action, Outcome(attempt.outcome or outcome), reason=reason, attempt=attempt.number)
 
     def _close(self, attempt: Attempt, part: Part, outcome: str) -> None:
         if part.outcome is None:
