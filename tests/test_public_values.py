@@ -56,6 +56,13 @@ def test_every_public_class_has_a_repr_of_its_own(name, values):
         assert text.lstrip("<").startswith(name) and " at 0x" not in text
 
 
+@pytest.mark.parametrize("package", ["sim", "client", "kernels", "testing"])
+def test_every_class_of_the_public_packages_has_a_repr_of_its_own(package):
+    module = pytest.importorskip(f"vecsched.{package}")
+    classes = [value for name in module.__all__ if isinstance(value := getattr(module, name), type)]
+    assert [cls for cls in classes if cls.__repr__ is object.__repr__] == []
+
+
 def test_reprs_say_what_matters(values):
     assert repr(values["Scheduler"]) == "<Scheduler clusters=['east'] queues=['default'] unfinished=2>"
     assert repr(values["Runner"]) == "<Runner not started, pool=4>"

@@ -51,8 +51,13 @@ class Client:
         ca: str | os.PathLike[str] | None = None,
         timeout: float = 15,
     ) -> None:
-        self._connection = Connection(find_target(url, token, ca), parse_duration(timeout, "timeout"))
+        target = find_target(url, token, ca)
+        self._urls = target.urls
+        self._connection = Connection(target, parse_duration(timeout, "timeout"))
         self._call = self._connection.call
+
+    def __repr__(self) -> str:
+        return f"<Client {', '.join(self._urls)}>"
 
     def __enter__(self) -> Self:
         return self

@@ -47,6 +47,9 @@ class Source:
             if len(self.head) >= _HEAD_LINES:
                 break
 
+    def __repr__(self) -> str:
+        return f"<Source {self.name!r}>"
+
     def lines(self) -> Iterator[str]:
         """Yield every line from the first, once. Each ends in a line feed, except perhaps the last."""
         return itertools.chain(self.head, itertools.chain.from_iterable(self._batches))

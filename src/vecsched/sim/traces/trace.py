@@ -100,6 +100,9 @@ class TraceBuilder:
         self._tasks: dict[str | None, int] = {}
         self._orderings: dict[str, Ordering] = {}
 
+    def __repr__(self) -> str:
+        return f"<TraceBuilder {self.name!r}, jobs={len(self._line_of)}>"
+
     def __contains__(self, id: str) -> bool:
         return id in self._line_of
 
