@@ -110,7 +110,12 @@ def _joined(gang: list[Workload], file: str) -> Workload:
         demand = Demand(*pod_sets)
     except InvalidInput as error:
         raise InvalidInput(f"{file}: pod group {quote(gang[0].name)}: {error}") from None
-    return attrs.evolve(gang[0], demand=demand, max_runtime=max(limits) if len(limits) == len(gang) else None)
+    return attrs.evolve(
+        gang[0],
+        demand=demand,
+        max_runtime=max(limits) if len(limits) == len(gang) else None,
+        notes=[note for workload in gang for note in workload.notes],
+    )
 
 
 def _located(error: FieldError, current: Document, documents: list[Document]) -> InvalidInput:

@@ -24,12 +24,22 @@ _TEMPLATE_KEYS = ("container", "k8sPod", "k8s_pod", "id", "custom")
 class Context:
     """What a plugin is handed beside its object. vecsched makes it."""
 
-    __slots__ = ("_depth", "_documents", "_owner")
+    __slots__ = ("_depth", "_documents", "_notes", "_owner")
 
     def __init__(self) -> None:
         self._documents: Mapping[tuple[str, str], Sequence[Mapping[str, Any]]] = {}
         self._owner: object = None
         self._depth = 0
+        self._notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        """Add a sentence to the `notes` of the workload being read, about something that was not counted.
+
+        A repeated note is kept once. The notes of a child read with `demand_of` go to its parent.
+        """
+        if not isinstance(text, str) or not text.strip():
+            raise InvalidInput(f"a note must be a sentence, not {quote(text)}.")
+        self._notes.append(text)
 
     def pod_set(
         self, pod_spec: Mapping[str, Any] | Field | PodSpec, count: int, name: str | None = None
@@ -57,9 +67,11 @@ class Context:
             )
         self._depth += 1
         try:
-            return read(Field(child), self).demand
+            workload = read(Field(child), self)
         finally:
             self._depth -= 1
+        self._notes += workload.notes
+        return workload.demand
 
 
 def workload_of(obj: object) -> Workload:
@@ -90,7 +102,13 @@ def read(field: Field, context: Context) -> Workload:
         if not _registry.is_served(key):
             raise named_by.error(_no_plugin(key))
         kind, name = named_by.value, name_of(field)
-    workload = _call(key, field, context)
+    outer_notes, context._notes = context._notes, []
+    try:
+        workload = _call(key, field, context)
+        if context._notes:
+            workload = attrs.evolve(workload, notes=(*context._notes, *workload.notes))
+    finally:
+        context._notes = outer_notes
     if workload.kind is None or (workload.name is None and name):
         return attrs.evolve(workload, kind=workload.kind or kind, name=workload.name or name)
     return workload

@@ -1,5 +1,6 @@
 """A demand, with what its manifest says about how to run it."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 import attrs
@@ -18,7 +19,9 @@ _set = object.__setattr__
 class Workload:
     """What a manifest, a task template or a Python object asks for. Times are seconds; None is no limit.
 
-    `task` is the name under which runs of the same code are known.
+    `task` is the name under which runs of the same code are known. `interruptible` is whether the source
+    allows the work to be interrupted, or None if it does not say; a caller may pass it on as `preemptible`.
+    `notes` are sentences about what the reader saw and could not count.
     """
 
     demand: Demand
@@ -30,6 +33,8 @@ class Workload:
     max_queued_time: float | None
     deadline: float | None
     retry: Retry | None
+    interruptible: bool | None
+    notes: tuple[str, ...]
 
     def __init__(
         self,
@@ -43,6 +48,8 @@ class Workload:
         max_queued_time: float | timedelta | str | None = None,
         deadline: float | timedelta | str | None = None,
         retry: Retry | None = None,
+        interruptible: bool | None = None,
+        notes: Iterable[str] = (),
     ) -> None:
         if not isinstance(demand, Demand):
             raise invalid(f"demand must be a Demand, not {quote(demand)}. Write Demand(*pod_sets).", "demand")
@@ -50,6 +57,12 @@ class Workload:
             raise invalid(f"retry must be a Retry, not {quote(retry)}. Write Retry(3).", "retry")
         if environment is not None and not isinstance(environment, Environment):
             raise invalid(f"environment must be an Environment, not {quote(environment)}.", "environment")
+        if interruptible is not None and not isinstance(interruptible, bool):
+            raise invalid(
+                f"interruptible must be True, False or None, not {quote(interruptible)}.", "interruptible"
+            )
+        _set(self, "interruptible", interruptible)
+        _set(self, "notes", _parse_notes(notes))
         _set(self, "demand", demand)
         _set(self, "environment", environment)
         _set(self, "retry", retry)
@@ -66,3 +79,12 @@ class Workload:
             except InvalidInput as error:
                 relocate(error, field)
                 raise
+
+
+def _parse_notes(value: object) -> tuple[str, ...]:
+    """Return the notes in order, each once."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        notes = tuple(value)
+        if all(isinstance(note, str) for note in notes):
+            return tuple(dict.fromkeys(notes))
+    raise invalid(f'notes must be a list of strings, not {quote(value)}. Write ["A sentence."].', "notes")
