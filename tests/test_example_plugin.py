@@ -13,9 +13,10 @@ from ruamel.yaml import YAML
 
 from vecsched.testing import check_plugin
 
-EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "jobset_plugin"
-SAMPLE = EXAMPLE / "jobset.yaml"
-JOBSET = "jobset.x-k8s.io/JobSet"
+EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "xgboost_plugin"
+SAMPLE = EXAMPLE / "xgboost-job.yaml"
+XGBOOST = "kubeflow.org/XGBoostJob"
+SHIPPED = "jobset.x-k8s.io/JobSet"
 CHATTY = """
 from vecsched import Demand
 from vecsched.demand import Workload
@@ -27,7 +28,8 @@ def read(obj, context):
 OTHERS = {
     "acme-broken": ("acme.example/Broken", "import acme_missing_dependency"),
     "acme-chatty": ("acme.example/Chatty", CHATTY),
-    "acme-rival": (JOBSET, "def read(obj, context): raise NotImplementedError"),
+    "acme-sets": (SHIPPED, CHATTY),
+    "acme-rival": (XGBOOST, "def read(obj, context): raise NotImplementedError"),
 }
 
 
@@ -79,16 +81,16 @@ def manifest(folder, kind, spec="{}"):
     return path
 
 
-def test_a_jobset_is_read_once_its_plugin_is_installed(example):
+def test_a_kind_is_read_once_its_plugin_is_installed(example):
     before = vecsched([], "demand", SAMPLE)
     assert before.returncode == 1
-    assert f'no plugin for "{JOBSET}"' in before.stderr
+    assert f'no plugin for "{XGBOOST}"' in before.stderr
 
     (entry,) = json.loads(vecsched([example], "demand", SAMPLE, "--json").stdout)
-    assert (entry["kind"], entry["name"]) == ("JobSet", "pretrain")
+    assert (entry["kind"], entry["name"]) == ("XGBoostJob", "churn")
     assert [(pods["name"], pods["count"], pods["gpu_models"]) for pods in entry["pod_sets"]] == [
-        ("leader", 1, []),
-        ("workers", 8, ["H100"]),
+        ("master", 1, []),
+        ("worker", 8, ["H100"]),
     ]
     assert entry["total"] == {
         "pods": 9,
@@ -99,31 +101,38 @@ def test_a_jobset_is_read_once_its_plugin_is_installed(example):
     }
     listing = vecsched([example], "plugins")
     assert listing.returncode == 0
-    assert [JOBSET, "vecsched-jobset", "ok"] in rows(listing)
+    assert [XGBOOST, "vecsched-xgboost", "ok"] in rows(listing)
 
 
-def test_an_error_in_a_nested_job_has_its_line_and_field(example, tmp_path):
+def test_an_error_in_a_pod_has_its_line_and_field(example, tmp_path):
     (path := tmp_path / "bad.yaml").write_text(SAMPLE.read_text().replace("128Gi", "128 gigs"))
     done = vecsched([example], "demand", path)
-    assert "bad.yaml:31:" in done.stderr
-    field = "spec.replicatedJobs[1].template.spec.template.spec.containers[0].resources.requests.memory"
+    assert "bad.yaml:26:" in done.stderr
+    field = "spec.xgbReplicaSpecs.Worker.template.spec.containers[0].resources.requests.memory"
     assert f'{field}: "128 gigs" is not a quantity' in done.stderr
 
 
 @pytest.mark.parametrize(
     ("old", "new", "workers"),
     [
-        ("completions: 4", "completions: 3", 6),
-        ("completions: 4", "", 8),
-        ("parallelism: 4", "", 2),
-        ("replicas: 2", "", 4),
-        ("replicas: 2", "replicas: 0", 0),
+        ("replicas: 8", "", 1),
+        ("Worker", "worker", 8),
+        ("replicas: 8", "replicas: 0", 0),
     ],
 )
-def test_the_example_conforms_and_counts_replicas_times_pods(old, new, workers):
-    plugin = runpy.run_path(str(EXAMPLE / "vecsched_jobset.py"))["jobset"]
+def test_the_example_conforms_and_counts_replicas(old, new, workers):
+    plugin = runpy.run_path(str(EXAMPLE / "vecsched_xgboost.py"))["xgboost_job"]
     workload = check_plugin(plugin, YAML(typ="safe").load(SAMPLE.read_text().replace(old, new)))
     assert [pods.count for pods in workload.demand.pod_sets] == [1, workers]
+
+
+def test_a_package_that_serves_a_shipped_kind_wins(others, tmp_path):
+    (path := tmp_path / "set.yaml").write_text(
+        "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nspec: {size: 3}"
+    )
+    assert json.loads(vecsched([others], "demand", path, "--json").stdout)[0]["total"]["pods"] == 3
+    listed = [row[1:] for row in rows(vecsched([others], "plugins")) if row[:1] == [SHIPPED]]
+    assert listed == [["acme-sets", "ok"], ["vecsched", "replaced"]]
 
 
 def test_faulty_packages_are_named_and_break_only_their_own_keys(example, others, tmp_path):
@@ -132,8 +141,8 @@ def test_faulty_packages_are_named_and_break_only_their_own_keys(example, others
     assert listing.returncode == 1
     assert sorted(row[:2] for row in rows(listing) if row[2:] == ["broken"]) == [
         ["acme.example/Broken", "acme-broken"],
-        [JOBSET, "acme-rival"],
-        [JOBSET, "vecsched-jobset"],
+        [XGBOOST, "acme-rival"],
+        [XGBOOST, "vecsched-xgboost"],
     ]
     assert ["ray.io/RayJob", "vecsched", "ok"] in rows(listing)
     assert "No module named 'acme_missing_dependency'" in listing.stdout
@@ -149,7 +158,7 @@ def test_faulty_packages_are_named_and_break_only_their_own_keys(example, others
 
     contested = vecsched(sites, "demand", SAMPLE)
     assert contested.returncode == 1
-    assert "acme-rival" in contested.stderr and "vecsched-jobset" in contested.stderr
+    assert "acme-rival" in contested.stderr and "vecsched-xgboost" in contested.stderr
 
     working = vecsched(sites, "demand", manifest(tmp_path, "Chatty", "{size: 3}"), "--json")
     assert json.loads(working.stdout)[0]["total"]["pods"] == 3

@@ -46,6 +46,20 @@ DEMAND: Final = Group(
     built_in={
         "core/Pod": "vecsched.demand._kubernetes:pod",
         "batch/Job": "vecsched.demand._kubernetes:job",
+        "batch/CronJob": "vecsched.demand._kubernetes:cron_job",
+        "apps/Deployment": "vecsched.demand._kinds.apps:deployment",
+        "apps/StatefulSet": "vecsched.demand._kinds.apps:stateful_set",
+        "batch.volcano.sh/Job": "vecsched.demand._kinds.volcano:volcano_job",
+        "jobset.x-k8s.io/JobSet": "vecsched.demand._kinds.jobset:jobset",
+        "kubeflow.org/MPIJob": "vecsched.demand._kinds.kubeflow:mpi_job",
+        "kubeflow.org/TFJob": "vecsched.demand._kinds.kubeflow:tf_job",
+        "leaderworkerset.x-k8s.io/LeaderWorkerSet": (
+            "vecsched.demand._kinds.leader_worker_set:leader_worker_set"
+        ),
+        "ray.io/RayService": "vecsched_ray._service:ray_service",
+        "sparkoperator.k8s.io/ScheduledSparkApplication": (
+            "vecsched_spark._scheduled:scheduled_spark_application"
+        ),
         "flyte/actor": "vecsched.demand._flyte:actor",
         **{
             f"flyte/{kind}": "vecsched.demand._flyte:plain_task"

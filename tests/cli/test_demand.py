@@ -56,6 +56,7 @@ def demand(text, *options, fleet=None):
 def test_json_has_an_entry_for_each_workload():
     each = {"cpu_milli": 1500, "memory_bytes": 2**31, "disk_bytes": 0, "gpus": 8, "gpu_models": ["H100"]}
     rules = {"custom": {"example.com/fpga": 1}, "selector": {"zone": "a"}}
+    rules |= {"within": None, "spread_by": None, "tolerates": []}
     entry = {
         "kind": "Job",
         "name": "[bold]train",

@@ -89,8 +89,8 @@ def test_the_pods_of_a_group_are_one_gang(read):
         ([POD, "name: chart\n"], "w.yaml:10:1: this is not a workload"),
         (["kind: Pod\n"], "w.yaml:1:1: apiVersion: this is missing"),
         (
-            [POD, "apiVersion: apps/v1\nkind: Deployment\n"],
-            'w.yaml:11:7: kind: there is no plugin for "apps/Deployment"',
+            [POD, "apiVersion: apps/v1\nkind: DaemonSet\n"],
+            'w.yaml:11:7: kind: there is no plugin for "apps/DaemonSet"',
         ),
         (
             [POD.replace("Pod", "Job")],

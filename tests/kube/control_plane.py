@@ -237,10 +237,11 @@ class ControlPlane:
         labels=None,
         taints=(),
         pods=110,
+        device="nvidia.com/gpu",
     ):
         """Add a Ready node. `taints` are dicts, as in the API. Without GPUs it has no model."""
         room = {"cpu": str(cpu), "memory": str(memory), "pods": str(pods)}
-        room |= {"nvidia.com/gpu": str(gpus)} if gpus else {}
+        room |= {device: str(gpus)} if gpus else {}
         product = {"nvidia.com/gpu.product": model} if gpus and model else {}
         labels = {"kubernetes.io/hostname": name, **product, **(labels or {})}
         status = {

@@ -19,26 +19,26 @@ def test_its_adapter_works_from_another_package(site, plane):
     (example,) = (
         each for each in test_docs.blocks_of(test_docs.KUBERNETES_PAGE) if each.language == "python"
     )
-    (site.folder / "sets.py").write_text(example.text)
-    (info := site.folder / "sets-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: sets\nVersion: 1\n")
+    (site.folder / "jobs.py").write_text(example.text)
+    (info := site.folder / "jobs-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: jobs\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
-        "[vecsched.kubernetes]\njobset.x-k8s.io/JobSet = sets:JobSet\nexample.org/Broken = sets:Absent\n"
-        "[vecsched.demand]\njobset.x-k8s.io/JobSet = vecsched_jobset:jobset\n"
+        "[vecsched.kubernetes]\nkubeflow.org/XGBoostJob = jobs:XGBoostJob\nexample.org/Broken = jobs:Absent\n"
+        "[vecsched.demand]\nkubeflow.org/XGBoostJob = vecsched_xgboost:xgboost_job\n"
     )
-    site.env["PYTHONPATH"] = f"{site.folder}:{test_docs.ROOT / 'examples/jobset_plugin'}"
-    sets = plane.define("jobset.x-k8s.io/v1alpha2", "JobSet", NAMESPACE)
+    site.env["PYTHONPATH"] = f"{site.folder}:{test_docs.ROOT / 'examples/xgboost_plugin'}"
+    jobs = plane.define("kubeflow.org/v1", "XGBoostJob", NAMESPACE)
     client = open_site(site, plane, nodes=4, worker=False)
     worker = start_worker(site, plane)
     assert "example.org/Broken is broken" in worker.logged("adapter_unusable")["error"]
-    job = {"name": "w", "template": {"spec": {"template": {"spec": pod_spec()}}}}
+    master = {"template": {"spec": pod_spec()}}
     workload = {
-        "apiVersion": "jobset.x-k8s.io/v1alpha2",
-        "kind": "JobSet",
-        "spec": {"replicatedJobs": [job]},
+        "apiVersion": "kubeflow.org/v1",
+        "kind": "XGBoostJob",
+        "spec": {"xgbReplicaSpecs": {"Master": master}},
     }
     client.submit("a", workload=workload)
-    says(client, "a", "cannot be created: jobsets.jobset.x-k8s.io is forbidden")
+    says(client, "a", "cannot be created: xgboostjobs.kubeflow.org is forbidden")
     client.submit("b", workload=workload)
     says(client, "b", "cannot be created")
     worker.stop()
@@ -47,13 +47,14 @@ def test_its_adapter_works_from_another_package(site, plane):
     reaches(client, "b", "cancelled")
     worker.stop()
     start_worker(site, plane, kubeconfig=plane.admin_kubeconfig)
-    (created,) = until(lambda: plane.items(sets))
+    (created,) = until(lambda: plane.items(jobs))
 
     # As its operator would.
-    template = created["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    template = created["spec"]["xgbReplicaSpecs"]["Master"]["template"]
     template["metadata"]["name"] = "w-0"
     plane.post(f"/api/v1/namespaces/{NAMESPACE}/pods", template)
     reaches(client, "a", "running")
-    plane.patch(f"{sets}/{created['metadata']['name']}/status", {"status": {"terminalState": "Completed"}})
+    status = {"conditions": [{"type": "Succeeded", "status": "True"}]}
+    plane.patch(f"{jobs}/{created['metadata']['name']}/status", {"status": status})
     reaches(client, "a", "succeeded", 1)
     assert plane.get(f"/api/v1/namespaces/{NAMESPACE}/pods/w-0") is None

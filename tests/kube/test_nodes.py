@@ -17,6 +17,22 @@ def test_a_reported_taint_admits_only_the_pods_that_tolerate_it(site, plane):
     assert {pod["spec"]["nodeName"] for pod in pods_of(plane, "ours", count=2)} == {"n0", "theirs"}
 
 
+def test_gpus_under_their_models_name_are_counted_and_asked_for_by_that_name(site, plane):
+    plane.add_node("renamed", gpus=4, model=None, device="nvidia.com/a100")
+    client = open_site(site, plane, nodes=0)
+    spec = {
+        "containers": [{"name": "main", "image": "trainer", "resources": {"limits": {"nvidia.com/a100": 2}}}]
+    }
+    client.submit("manifest", workload={"apiVersion": "v1", "kind": "Pod", "spec": spec})
+    submit(client, "command", gpu=2)
+    for action in ("manifest", "command"):
+        (pod,) = pods_of(plane, action)
+        limits = pod["spec"]["containers"][0]["resources"]["limits"]
+        assert (limits["nvidia.com/a100"], "nvidia.com/gpu" in limits) == ("2", False)
+    submit(client, "third", gpu=1)
+    waits_as(client, "third", "cluster_capacity")
+
+
 def test_every_pod_of_a_gang_counts_against_what_the_nodes_take(site, plane):
     plane.add_node("small", pods=3)
     client = open_site(site, plane, nodes=0)

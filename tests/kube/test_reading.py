@@ -77,6 +77,9 @@ def node(name, labels, allocatable):
         ),
         ({"nvidia.com/gpu.product": "A100-SXM4-40GB"}, {"nvidia.com/mig-1g.5gb": "7"}, "A100-MIG-1g.5gb:7"),
         ({"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"}, {"amd.com/gpu": "8"}, "MI300X:8"),
+        ({}, {"nvidia.com/a100": "4", "nvidia.com/gpu": "0"}, "A100:4"),
+        ({"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}, {"nvidia.com/a100": "4"}, "A100-80GB:4"),
+        ({"kubernetes.azure.com/accelerator": "nvidia"}, {"nvidia.com/a100": "4"}, "A100:4"),
     ],
 )
 def test_a_nodes_accelerators(labels, allocatable, gpu):

@@ -87,12 +87,16 @@ def _entry(workload: Workload, fit: Fit | None) -> dict[str, Any]:
             "gpu_models": list(pods.resources.gpu_models),
             "custom": dict(pods.resources.custom),
             "selector": dict(pods.selector),
-            **({"tolerates": list(pods.tolerates)} if pods.tolerates else {}),
+            "within": pods.within or demand.within,
+            "spread_by": pods.spread_by,
+            "tolerates": list(pods.tolerates),
         }
         for pods in demand.pod_sets
     ]
     total = {"pods": demand.pod_count, **_amounts(demand.total)}
     entry = {"kind": workload.kind, "name": workload.name, "pod_sets": pod_sets, "total": total}
+    if demand.within:
+        entry["within"] = demand.within
     return entry if fit is None else {**entry, "fleet": attrs.asdict(fit)}
 
 
@@ -157,8 +161,14 @@ def _details(workload: Workload) -> Iterator[str]:
         if pods.selector:
             labels = ", ".join(f"{key}={value}" for key, value in pods.selector.items())
             yield f"{_label(pods, number)} needs nodes with {labels}"
+        if pods.within:
+            yield f"{_label(pods, number)} stays within one {pods.within}"
+        if pods.spread_by:
+            yield f"{_label(pods, number)} spreads by {pods.spread_by}"
         if pods.tolerates:
             yield f"{_label(pods, number)} tolerates {', '.join(pods.tolerates)}"
+    if workload.demand.within:
+        yield f"All pods stay within one {workload.demand.within}"
 
 
 def _notes(demand: Demand) -> Iterator[str]:

@@ -6,12 +6,14 @@ rule that it cannot state (several values, `NotIn`, `Exists`) is left to the clu
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from vecsched.demand._fields import Field
+from vecsched.demand._variables import refuse_variable
 from vecsched.model.accelerators import _FAMILY_BY_MODEL, DEFAULT_FAMILY, allows, canonical, family_of
 from vecsched.model.errors import InvalidInput
-from vecsched.model.names import parse_labels
+from vecsched.model.names import parse_labels, parse_name
 
 DEVICE_RESOURCES = {
     "nvidia.com/gpu": DEFAULT_FAMILY,
@@ -22,6 +24,9 @@ DEVICE_RESOURCES = {
     "aws.amazon.com/neurondevice": "Neuron",
 }
 MIG_PREFIX = "nvidia.com/mig-"
+PRODUCT_LABEL = "nvidia.com/gpu.product"
+# The vendors whose device plugins can be set to offer a GPU under its model's name, such as nvidia.com/a100.
+_FAMILY_BY_DOMAIN = {"nvidia.com": DEFAULT_FAMILY, "amd.com": "AMD"}
 
 _MODEL_LABELS = frozenset(
     {
@@ -34,7 +39,7 @@ _MODEL_LABELS = frozenset(
         "karpenter.k8s.aws/instance-accelerator-name",
         "karpenter.k8s.aws/instance-gpu-name",
         "kubernetes.azure.com/accelerator",
-        "nvidia.com/gpu.product",
+        PRODUCT_LABEL,
     }
 )
 # An administrator chooses these values, so they count as models only where they are known ones.
@@ -56,6 +61,30 @@ class Rule(NamedTuple):
 
 # A node must meet every rule of a term, and any one of the terms.
 Term: TypeAlias = tuple[Rule, ...]
+
+
+def is_device(resource: str) -> bool:
+    """Tell whether a Kubernetes resource name stands for an accelerator."""
+    return resource in DEVICE_RESOURCES or resource.startswith(MIG_PREFIX) or bool(renamed_model(resource))
+
+
+@lru_cache(maxsize=1024)
+def renamed_model(resource: str) -> str | None:
+    """Return the known model after which a resource is named, such as A100 for `nvidia.com/a100`."""
+    domain, _, name = resource.partition("/")
+    if domain not in _FAMILY_BY_DOMAIN:
+        return None
+    try:
+        model = canonical(name)
+    except InvalidInput:
+        return None
+    return model if _FAMILY_BY_MODEL.get(model) == _FAMILY_BY_DOMAIN[domain] else None
+
+
+def label_name(field: Field) -> str:
+    """Return the name of a node label, such as the one that a topology annotation holds."""
+    field.parse(refuse_variable)
+    return field.parse(lambda value: parse_name(value, "a node label"))
 
 
 def read_selector(spec: Field) -> dict[str, str]:
@@ -84,12 +113,17 @@ def read_affinity(spec: Field) -> tuple[Term, ...]:
 
 
 def resolve(
-    selector: dict[str, str], terms: tuple[Term, ...], asked: tuple[str, ...]
+    selector: dict[str, str], terms: tuple[Term, ...], asked: tuple[str, ...], model_rules: Term = ()
 ) -> tuple[tuple[str, ...], dict[str, str]]:
-    """Return the models and the labels of a pod that asks for a device of one of `asked`, or for none."""
-    if not selector and not terms:
+    """Return the models and the labels of a pod that asks for a device of one of `asked`, or for none.
+
+    `model_rules` narrow the models of a pod that asks for an NVIDIA device, and mean nothing to any other.
+    """
+    if not asked or family_of(asked[0]) != DEFAULT_FAMILY:
+        model_rules = ()
+    if not selector and not terms and not model_rules:
         return asked, selector
-    always = tuple(Rule(label, (value,)) for label, value in selector.items())
+    always = tuple(Rule(label, (value,)) for label, value in selector.items()) + model_rules
     possible = [found for term in terms or ((),) if (found := _resolve_term(always + term, asked))]
     if not possible:
         raise InvalidInput(
@@ -107,6 +141,7 @@ def resolve(
 
 def model_in(family: str, name: str) -> str:
     """Return the model that `name` stands for, on a device known to be of `family`."""
+    refuse_variable(name)
     # Time-slicing renames the product.
     model = canonical(name.removesuffix("-SHARED"))
     if family_of(model) == family or model in _FAMILY_BY_MODEL:
@@ -131,6 +166,7 @@ def model_label(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def _label_value(field: Field, label: str) -> str:
+    field.parse(lambda value: refuse_variable(f"{label} {value}"))
     return field.parse(lambda value: parse_labels({label: value}, "label")[label])
 
 

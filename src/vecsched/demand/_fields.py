@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
+from vecsched.demand._variables import unfilled_variable
 from vecsched.model.errors import InvalidInput, nearest, quote
 
 T = TypeVar("T")
@@ -138,7 +139,8 @@ class Field:
         """Return one of `options`. Empty text counts as absent, as it does to Kubernetes."""
         text = self.text(default) or default or ""
         if text not in options and text != default:
-            raise self.error(f"{quote(text)} is not one of: {', '.join(options)}.{nearest(text, options)}")
+            unknown = f"{quote(text)} is not one of: {', '.join(options)}.{nearest(text, options)}"
+            raise self.error(unfilled_variable(text) or unknown)
         return text
 
     def parse(self, read: Callable[[Any], T]) -> T:
@@ -178,7 +180,9 @@ class Field:
         return self.value
 
     def _wrong(self, wanted: str, hint: str) -> InvalidInput:
-        return self.error(f"this must be {wanted}, not {quote(self.value)}. {hint}")
+        return self.error(
+            unfilled_variable(self.value) or f"this must be {wanted}, not {quote(self.value)}. {hint}"
+        )
 
 
 _new = object.__new__

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from vecsched.demand._devices import DEVICE_RESOURCES, MIG_PREFIX, Term, read_affinity, read_selector, resolve
+from vecsched.demand._annotations import Annotations, read_annotations
+from vecsched.demand._claims import Claims, Finder
+from vecsched.demand._devices import DEVICE_RESOURCES, Term, is_device, read_affinity, read_selector, resolve
 from vecsched.demand._fields import Field, blame_key
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amounts, read_resources
 from vecsched.model import InvalidInput, PodSet, Resources
@@ -13,6 +15,10 @@ from vecsched.model.accelerators import DEFAULT_FAMILY, canonical
 from vecsched.model.errors import quote
 
 _AMOUNT_KEYS = ("requests", "limits", "cpu", "memory", GPU)
+# HAMi's names for a part of a GPU. Its scheduler counts them itself, so a fleet has no such resources.
+_GPU_SHARES = frozenset({"nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores"})
+_HAMI_PRIORITY = "nvidia.com/priority"
+_NO_ANNOTATIONS = Annotations()
 
 
 class Container(NamedTuple):
@@ -30,7 +36,18 @@ class PodSpec:
     of it, and errors then point there.
     """
 
-    __slots__ = ("_containers", "_init", "_models", "_overhead", "_own", "_selector", "_source", "_terms")
+    __slots__ = (
+        "_annotations",
+        "_claims",
+        "_containers",
+        "_init",
+        "_models",
+        "_overhead",
+        "_own",
+        "_selector",
+        "_source",
+        "_terms",
+    )
 
     def __init__(self, spec: Field | Mapping[str, Any] | Resources | None = None) -> None:
         self._containers: tuple[Container, ...] = (Container("", {}, {}),)
@@ -42,6 +59,8 @@ class PodSpec:
         # What `nvidia.com/gpu` stands for, where the source uses that one name for every accelerator.
         self._models: tuple[str, ...] = ()
         self._source: Field | None = None
+        self._annotations = _NO_ANNOTATIONS
+        self._claims: Field | None = None
         if isinstance(spec, Resources):
             self._containers = (Container("", _amounts_of(spec), {}),)
             self._models = spec.gpu_models
@@ -95,6 +114,7 @@ def copy_of(pod: PodSpec) -> PodSpec:
     new = object.__new__(PodSpec)
     new._containers, new._init, new._own, new._overhead = pod._containers, pod._init, pod._own, pod._overhead
     new._selector, new._terms, new._models, new._source = pod._selector, pod._terms, pod._models, pod._source
+    new._annotations, new._claims = pod._annotations, pod._claims
     return new
 
 
@@ -117,34 +137,51 @@ def read_pod(pod: PodSpec, spec: Field, *, flyte: bool = False) -> None:
         pod._overhead = read_amounts(overhead)
     pod._selector, pod._terms = read_selector(spec), read_affinity(spec)
     if spec._parent is not None and spec._key == "spec":
-        _read_shared_gpu(pod, spec._parent)
-    if spec.value.get("resourceClaims") and not any(map(_is_device, _requested(pod))):
-        raise spec["resourceClaims"].error(
-            "the devices behind a resource claim are not in this manifest, so they cannot be counted. "
-            "Ask for them under a container's resources, or give the demand directly."
-        )
+        _read_template(pod, spec._parent)
+    if spec.value.get("resourceClaims"):
+        pod._claims = spec["resourceClaims"]
+        if flyte:
+            # Flyte lays one pod spec over another, and no manifest comes with either. So check them now.
+            _add_claims(pod._claims, _requested(pod), 1, lambda kind, name: None)
 
 
-def pod_set_of(pod: PodSpec, count: int, name: str | None) -> PodSet:
-    """Apply the pod rule."""
+def pod_set_of(
+    pod: PodSpec, count: int, name: str | None, find: Finder, note: Callable[[str], None]
+) -> PodSet:
+    """Apply the pod rule. `find` looks up the pod's claims, and `note` is told what is not counted."""
+    amounts = _requested(pod)
+    remarks = list(pod._annotations.remarks)
+    if pod._annotations.shared_gpus or not _GPU_SHARES.isdisjoint(amounts):
+        amounts = _with_whole_gpus(pod)
+        remarks.append("asks for a share of a GPU, which counts as a whole device.")
+    amounts.pop(_HAMI_PRIORITY, None)
+    if pod._claims is not None:
+        remarks += _add_claims(pod._claims, amounts, count, find)
+    remarks += (
+        f"asks for {key}, which counts as a custom resource and not as a GPU."
+        for key, amount in amounts.items()
+        if amount and ("gpu" in key or key.startswith("nvidia.com/")) and not is_device(key)
+    )
+    for remark in remarks:
+        note(f"The pod set {name} {remark}" if name else f"A pod set {remark}")
     try:
-        amounts = _requested(pod)
         cpu, memory, disk = amounts.pop(CPU, None), amounts.pop(MEMORY, None), amounts.pop(DISK, None)
-        devices = [key for key, amount in amounts.items() if amount and _is_device(key)]
+        devices = [key for key, amount in amounts.items() if amount and is_device(key)]
         if len(devices) > 1:
             raise InvalidInput(
                 f"one pod asks for both {quote(devices[0])} and {quote(devices[1])}, "
                 "but a pod set has one kind of accelerator. Keep one."
             )
-        models, selector = resolve(pod._selector, pod._terms, _asked(pod, devices[0]) if devices else ())
+        asked = _asked(pod, devices[0]) if devices else ()
+        models, selector = resolve(pod._selector, pod._terms, asked, pod._annotations.model_rules)
         gpu: int | str | None = _whole(amounts[devices[0]]) if devices else None
         if models and models != (DEFAULT_FAMILY,):
             gpu = f"{'|'.join(models)}:{gpu}"
-        custom = {key: _whole(amount) for key, amount in amounts.items() if amount and not _is_device(key)}
+        custom = {key: _whole(amount) for key, amount in amounts.items() if amount and not is_device(key)}
         resources = Resources(
             None if cpu is None else f"{cpu}m", _whole(memory), _whole(disk), gpu, custom or None
         )
-        return PodSet(count, resources, name=name, selector=selector or None)
+        return PodSet(count, resources, name=name, selector=selector or None, within=pod._annotations.within)
     except InvalidInput as error:
         if pod._source is None:
             raise
@@ -159,15 +196,37 @@ def _read_container(field: Field, *, init: bool = False, bare_gpu: bool = False)
     return Container(str(field.value.get("name", "")), requests, limits, restarts)
 
 
-def _read_shared_gpu(pod: PodSpec, template: Field) -> None:
-    """KAI shares a GPU through annotations. Devices are counted whole, so a share is rounded up."""
+def _read_template(pod: PodSpec, template: Field) -> None:
     template.refuse_misplaced(("resources", "nodeSelector", "affinity", "initContainers"), "spec")
-    if not template.value.get("metadata"):
-        return
-    annotations = template["metadata"].get("annotations")
-    if (annotations.get("gpu-fraction") or annotations.get("gpu-memory")) and GPU not in _requested(pod):
-        devices = annotations.get("gpu-fraction-num-devices")
-        pod._containers += (Container("", read_amounts(Field({GPU: devices or 1})), {}),)
+    if template.value.get("metadata"):
+        pod._annotations = read_annotations(template["metadata"].get("annotations"))
+
+
+def _with_whole_gpus(pod: PodSpec) -> Amounts:
+    """Return the requests of a pod that shares GPUs. Devices are counted whole, so a share is rounded up."""
+
+    def rounded(container: Container) -> Container:
+        amounts = container.limits | container.requests
+        kept = {name: amount for name, amount in amounts.items() if name not in _GPU_SHARES}
+        # HAMi gives one GPU to a container that states a share and no count.
+        if len(kept) < len(amounts) and not any(map(is_device, kept)):
+            kept[GPU] = 1000
+        return container._replace(requests=kept, limits={})
+
+    whole = copy_of(pod)
+    whole._containers, whole._init = tuple(map(rounded, pod._containers)), tuple(map(rounded, pod._init))
+    amounts = _requested(whole)
+    if pod._annotations.shared_gpus and not any(map(is_device, amounts)):
+        amounts[GPU] = pod._annotations.shared_gpus
+    return amounts
+
+
+def _add_claims(field: Field, amounts: Amounts, count: int, find: Finder) -> list[str]:
+    """Add the claimed accelerators to `amounts`, and return the remarks about what was not counted."""
+    claims = Claims(field, find, pod_count=count, has_accelerator=any(map(is_device, amounts)))
+    for resource, amount in claims.amounts.items():
+        amounts[resource] = amounts.get(resource, 0) + amount
+    return claims.remarks
 
 
 def _requested(pod: PodSpec) -> Amounts:
@@ -194,10 +253,6 @@ def _requested(pod: PodSpec) -> Amounts:
     for name, amount in pod._overhead.items():
         running[name] = running.get(name, 0) + amount
     return running
-
-
-def _is_device(name: str) -> bool:
-    return name in DEVICE_RESOURCES or name.startswith(MIG_PREFIX)
 
 
 def _asked(pod: PodSpec, resource: str) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ class Context:
         """Return `count` pods of a Kubernetes pod spec, each requesting what Kubernetes would reserve."""
         if not isinstance(pod_spec, PodSpec):
             pod_spec = PodSpec(Field(pod_spec))
-        return pod_set_of(pod_spec, count, name)
+        return pod_set_of(pod_spec, count, name, self.find, self.note)
 
     def find(self, kind: str, name: str) -> Mapping[str, Any] | None:
         """Return the manifest of this `kind` and name from the same file, or None.

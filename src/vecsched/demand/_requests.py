@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from vecsched.demand._devices import DEVICE_RESOURCES
 from vecsched.demand._fields import Field, blame_key, one_typo_apart
+from vecsched.demand._variables import refuse_variable, unfilled_variable
 from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.limits import MAX_QUANTITY
 
@@ -97,6 +98,7 @@ def _hint(name: str) -> str:
 def _thousandths(text: str, name: str) -> int:
     match = _QUANTITY.fullmatch(text.strip()) if len(text) <= _LONGEST else None
     if match is None:
+        refuse_variable(text)
         raise InvalidInput(f"{quote(text)} is not a quantity. {_hint(name)}")
     exponent = max(-_WIDEST_EXPONENT, min(int(match[2] or 0), _WIDEST_EXPONENT))
     amount = Fraction(match[1]) * Fraction(10) ** exponent * _SUFFIXES[match[3]]
@@ -119,6 +121,8 @@ def _thousandths(text: str, name: str) -> int:
 def _fault_in_name(name: str) -> str:
     if name == DISK or name in DEVICE_RESOURCES or name.startswith("hugepages-"):
         return ""
+    if variable := unfilled_variable(name):
+        return variable
     if "/" in name:
         # Any name with a domain is an extended resource, so only a mistake for an accelerator is refused.
         meant = next((known for known in DEVICE_RESOURCES if one_typo_apart(known, name)), None)

@@ -16,7 +16,8 @@ def is_gang(assignment: ClusterAssignment) -> bool:
     return assignment["workload"] is None and assignment["pod_count"] > 1
 
 
-def job_for(assignment: ClusterAssignment, name: str) -> Object:
+def job_for(assignment: ClusterAssignment, name: str, device: str | None = None) -> Object:
+    """`device` is the resource name of the GPUs, where it is not the usual one for their family."""
     if assignment["image"] is None:
         raise InvalidInput(
             "Kubernetes runs containers, and this command has no image. "
@@ -30,7 +31,7 @@ def job_for(assignment: ClusterAssignment, name: str) -> Object:
         "name": "main",
         "image": assignment["image"],
         "env": _environment(assignment, name, each.gpus or 0),
-        "resources": _resources(each, pods["model"]),
+        "resources": _resources(each, pods["model"], device),
     }
     if assignment["command"]:
         container["command"] = [_literal(word) for word in assignment["command"]]
@@ -60,13 +61,13 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _resources(each: Resources, model: str | None) -> Object:
+def _resources(each: Resources, model: str | None, device: str | None) -> Object:
     limits = {"memory": each.memory_bytes, "ephemeral-storage": each.disk_bytes, **each.custom}
     if each.gpus:
         model = model or DEFAULT_FAMILY
-        device = next(name for name, family in DEVICE_RESOURCES.items() if family == family_of(model))
+        usual = next(name for name, family in DEVICE_RESOURCES.items() if family == family_of(model))
         profile = model.partition("MIG-")[2]
-        limits[MIG_PREFIX + profile if profile else device] = each.gpus
+        limits[MIG_PREFIX + profile if profile else device or usual] = each.gpus
     amounts = {name: str(amount) for name, amount in limits.items() if amount}
     return {
         "limits": amounts,

@@ -65,9 +65,12 @@ class AttemptController:
         self._logs = {name: LogPosition(time) for name, _, time in marks}
         self._unusable: Diagnosis | None = None
         self.kind: Kind | None = None
+        model = next((each["model"] for each in assignment["pod_sets"]), None)
+        is_command = assignment["workload"] is None
+        device = self._node_cache.renamed_device(model, assignment["nodes"]) if model and is_command else None
         try:
             self.kind, self._manifest = manifests.build(
-                assignment, context.kinds, objects.owner, self._api.namespace, context.tolerated
+                assignment, context.kinds, objects.owner, self._api.namespace, context.tolerated, device
             )
             objects.kind = self.kind
         except InvalidInput as error:

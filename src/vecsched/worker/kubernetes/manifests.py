@@ -92,11 +92,17 @@ def tolerated_by_default() -> list[str]:
 
 
 def build(
-    assignment: ClusterAssignment, kinds: Kinds, owner: str, namespace: str, tolerated: Sequence[str]
+    assignment: ClusterAssignment,
+    kinds: Kinds,
+    owner: str,
+    namespace: str,
+    tolerated: Sequence[str],
+    device: str | None = None,
 ) -> tuple[Kind, Object]:
+    """`device` is the resource name for a command's GPUs. A manifest keeps the names that it has."""
     name = name_of(assignment, owner)
     if assignment["workload"] is None:
-        documents = [job_for(assignment, name)]
+        documents = [job_for(assignment, name, device)]
     else:
         documents = [each.value for each in _items(Field(json.loads(json.dumps(assignment["workload"]))))]
     keyed = [(key, each) for each in documents if not starts_no_pods(key := key_of(Field(each))[0])]
