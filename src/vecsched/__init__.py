@@ -46,15 +46,21 @@ from vecsched.model.stats import Stats
 from vecsched.scheduler import Scheduler
 
 if TYPE_CHECKING:
+    from vecsched.executor import Executor, current
     from vecsched.runner import AsyncRunner, Runner
 else:
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
         # The runners bring asyncio, which those who tick for themselves should not wait for.
         if name in ("AsyncRunner", "Runner"):
             from vecsched import runner
 
             return getattr(runner, name)
+        # The executor brings multiprocessing.
+        if name in ("Executor", "current"):
+            from vecsched import executor
+
+            return getattr(executor, name)
         raise AttributeError(f"module 'vecsched' has no attribute {name!r}")
 
 
@@ -67,6 +73,7 @@ __all__ = [
     "Ended",
     "Environment",
     "Eviction",
+    "Executor",
     "Finalizer",
     "Fleet",
     "Gate",
@@ -99,6 +106,7 @@ __all__ = [
     "VecschedError",
     "Wait",
     "Workload",
+    "current",
     "load_fleet",
     "register_order",
 ]
