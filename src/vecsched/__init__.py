@@ -47,6 +47,7 @@ from vecsched.model.stats import Stats
 from vecsched.scheduler import Scheduler
 
 if TYPE_CHECKING:
+    from vecsched.executor import Executor, current
     from vecsched.runner import AsyncRunner, Runner
 
     __version__: str
@@ -66,6 +67,11 @@ else:
                 return version("vecsched")
             except PackageNotFoundError:
                 return "0+unknown"
+        # The executor brings multiprocessing.
+        if name in ("Executor", "current"):
+            from vecsched import executor
+
+            return getattr(executor, name)
         raise AttributeError(f"module 'vecsched' has no attribute {name!r}")
 
 
@@ -78,6 +84,7 @@ __all__ = [
     "Ended",
     "Environment",
     "Eviction",
+    "Executor",
     "Finalizer",
     "Fleet",
     "Gate",
@@ -111,6 +118,7 @@ __all__ = [
     "VecschedError",
     "Wait",
     "Workload",
+    "current",
     "load_fleet",
     "register_order",
 ]
