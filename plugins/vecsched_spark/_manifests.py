@@ -42,21 +42,37 @@ def spark_application(obj: Mapping[str, Any], context: Context) -> Workload:
 
 
 def flyte_spark(obj: Mapping[str, Any], context: Context) -> Workload:
-    """Return the workload of a Flyte `spark` task. Its own pod only chooses the nodes."""
+    """Return the workload of a Flyte `spark` task. A role's template is its own pod, or the task's."""
     task = FlyteTask(obj)
     custom = task.template["custom"].required()
     conf = Conf(custom["sparkConf"])
     language = _flyte_language(custom["applicationType"])
     models = context.pod_set(task.pod(), 1).resources.gpu_models
-    base = PodSpec(Resources(gpu=f"{'|'.join(models)}:0") if models else None)
-    base = base.with_node_rules(task.template["k8sPod"]["podSpec"])
+    empty = PodSpec(Resources(gpu=f"{'|'.join(models)}:0") if models else None)
+    empty = empty.with_node_rules(task.template["k8sPod"]["podSpec"])
     pod_sets = []
     for role, count in counts(conf, client=False, default_executors=1).items():
-        pod = sized(base, conf, role, language=language, client=False)
-        pod_sets.append(
-            context.pod_set(pod.with_node_rules(custom[f"{role}Pod"]["podSpec"]), count, name=role)
-        )
+        own = custom[f"{role}Pod"]["podSpec"]
+        template = _with_containers(empty, own, role) if own.present else task.pod()
+        if context.pod_set(template, 1).resources.gpus:
+            context.note(
+                "The GPUs of the task's pods are counted. Flyte before August 2026 gives Spark none."
+            )
+        pod = sized(template, conf, role, language=language, client=False)
+        pod_sets.append(context.pod_set(pod.with_node_rules(own), count, name=role))
     return task.workload(*pod_sets)
+
+
+def _with_containers(pod: PodSpec, spec: Field, role: str) -> PodSpec:
+    """Add the containers of a template. Spark takes the one with its own name, or else the first."""
+    containers = sorted(spec["containers"], key=lambda each: each["name"].text("") != container_of(role))
+    if containers:
+        pod = pod.with_resources(containers[0]["resources"])
+    for container in containers[1:]:
+        pod = pod.with_container(container)
+    for container in spec["initContainers"]:
+        pod = pod.with_init_container(container)
+    return pod
 
 
 def _language(spec: Field) -> str:

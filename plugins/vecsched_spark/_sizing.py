@@ -1,4 +1,4 @@
-"""How Spark's Kubernetes backend turns a conf into pods."""
+"""How Spark sizes its processes, and how its Kubernetes backend turns them into pods."""
 
 from typing import Literal, TypeAlias
 
@@ -15,7 +15,7 @@ _JVM_FACTOR, _NON_JVM_FACTOR = 0.1, 0.4
 
 def counts(conf: Conf, *, client: bool, default_executors: int | None = None) -> dict[str, int]:
     """Return how many pods of each role start. `default_executors` is what an operator fills in."""
-    executors = _executors(conf, default_executors)
+    executors = executor_count(conf, default_executors)
     return {"executor": executors} if client else {"driver": 1, "executor": executors}
 
 
@@ -26,7 +26,7 @@ def sized(pod: PodSpec, conf: Conf, role: str, *, language: str, client: bool) -
     devices = _devices(conf, role)
     requests = {
         "cpu": request if request.present else cores,
-        "memory": f"{_memory_mib(conf, role, language, client)}Mi",
+        "memory": f"{memory_mib(conf, role, language, _kubernetes_factor(conf, language, client))}Mi",
         **devices,
     }
     pod = pod.with_resources({"requests": requests}, container=container_of(role))
@@ -40,7 +40,8 @@ def container_of(role: str) -> str:
     return f"spark-kubernetes-{role}"
 
 
-def _executors(conf: Conf, default: int | None) -> int:
+def executor_count(conf: Conf, default: int | None) -> int:
+    """Return how many executors start."""
     instances = "spark.executor.instances"
     if not conf.flag("spark.dynamicAllocation.enabled"):
         return conf.count(instances, default or 2, least=1)
@@ -58,20 +59,34 @@ def _executors(conf: Conf, default: int | None) -> int:
     return start
 
 
-def _memory_mib(conf: Conf, role: str, language: str, client: bool) -> int:
-    heap = conf.mib(f"spark.{role}.memory", _DEFAULT_HEAP_MIB)
+def heap_mib(conf: Conf, role: str, default: int = _DEFAULT_HEAP_MIB) -> int:
+    heap = conf.mib(f"spark.{role}.memory", default)
     if not heap:
         raise conf[f"spark.{role}.memory"].error("this is less than 1 MiB. Write a size such as 4g.")
-    # Executors learn the larger factor from the driver pod's set-up, which client mode skips.
-    factor = _NON_JVM_FACTOR if language in ("python", "r") and not client else _JVM_FACTOR
-    factor = conf.factor("spark.kubernetes.memoryOverheadFactor", factor)
+    return heap
+
+
+def overhead_mib(conf: Conf, role: str, heap: int, factor: float = _JVM_FACTOR) -> int:
+    """Return the memory that is added to a heap. `factor` applies unless the role has its own."""
     own_factor = f"spark.{role}.memoryOverheadFactor"
     if not conf.factor(own_factor, 1):
         raise conf[own_factor].error("Spark refuses 0 here. Write more, or set memoryOverhead.")
     # Spark multiplies doubles and truncates, so 700m at 0.7 gives 489.
     computed = int(conf.factor(own_factor, factor) * heap)
     least = conf.mib(f"spark.{role}.minMemoryOverhead", _MIN_OVERHEAD_MIB)
-    total = heap + conf.mib(f"spark.{role}.memoryOverhead", max(computed, least))
+    return conf.mib(f"spark.{role}.memoryOverhead", max(computed, least))
+
+
+def _kubernetes_factor(conf: Conf, language: str, client: bool) -> float:
+    # Executors learn the larger factor from the driver pod's set-up, which client mode skips.
+    factor = _NON_JVM_FACTOR if language in ("python", "r") and not client else _JVM_FACTOR
+    return conf.factor("spark.kubernetes.memoryOverheadFactor", factor)
+
+
+def memory_mib(conf: Conf, role: str, language: str, factor: float = _JVM_FACTOR) -> int:
+    """Return the memory of a Kubernetes pod or a YARN container."""
+    heap = heap_mib(conf, role)
+    total = heap + overhead_mib(conf, role, heap, factor)
     if role == "executor":
         total += _off_heap_mib(conf)
         if language == "python":

@@ -5,10 +5,11 @@ from typing import Any
 
 import attrs
 
-from vecsched import Demand, Resources
+from vecsched import Resources
 from vecsched.demand import Context, Field, PodSpec, Workload
 from vecsched_spark._conf import Conf
-from vecsched_spark._sizing import LANGUAGES, Language, counts, sized
+from vecsched_spark._masters import Application, roles, workload_of_application
+from vecsched_spark._sizing import LANGUAGES, Language
 
 _KEYS = {
     "executors": "spark.executor.instances",
@@ -31,7 +32,7 @@ class SparkConf:
     language: Language = attrs.field(default="scala", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        _pods(self)
+        roles(_application(self), note=lambda text: None)
 
 
 @attrs.frozen(kw_only=True)
@@ -51,25 +52,27 @@ class Spark:
     conf: Mapping[str, Any] = attrs.field(factory=dict, converter=_copied)
 
     def __attrs_post_init__(self) -> None:
-        _pods(self)
+        roles(_application(self), note=lambda text: None)
 
 
 def python_spec(obj: Spark | SparkConf, context: Context) -> Workload:
     """Return the workload of a `Spark` or a `SparkConf`."""
-    return Workload(Demand(*(context.pod_set(pod, count, name=role) for role, count, pod in _pods(obj))))
+    return workload_of_application(_application(obj), context)
 
 
-def _pods(spec: Spark | SparkConf) -> list[tuple[str, int, PodSpec]]:
+def pyspark_conf(obj: Any, context: Context) -> Workload:
+    """Return the workload of a `pyspark.SparkConf`, which belongs to a Python application."""
+    app = Application(Conf(Field(dict(obj.getAll()))), "python", kubernetes_mode="cluster", bases={})
+    return workload_of_application(app, context)
+
+
+def _application(spec: Spark | SparkConf) -> Application:
     arguments = Field(attrs.asdict(spec, recurse=False))
     language = arguments["language"].choice(LANGUAGES)
     conf = Conf(arguments["conf"], {key: arguments.get(name) for name, key in _KEYS.items()})
-    client = conf["spark.submit.deployMode"].choice(("cluster", "client"), "cluster") == "client"
-    bases = {"driver": PodSpec(), "executor": PodSpec()}
+    bases = {}
     if (gpu := arguments.get("executor_gpu")).present:
         if conf.under("spark.executor.resource.gpu.amount"):
             raise gpu.error("conf sets spark.executor.resource.gpu.amount too. Keep one of them.")
         bases["executor"] = PodSpec(gpu.parse(lambda value: Resources(gpu=value)))
-    return [
-        (role, count, sized(bases[role], conf, role, language=language, client=client))
-        for role, count in counts(conf, client=client).items()
-    ]
+    return Application(conf, language, kubernetes_mode="cluster", bases=bases)

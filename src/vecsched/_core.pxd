@@ -389,6 +389,8 @@ cdef object to_seconds(int64_t time_us)
 cdef str key_from(object value, str what)
 cdef int64_t duration_from(object value, str what) except -1
 cdef int32_t priority_from(object value) except? -1
+cdef object workload_from(Engine e, object value)
+cdef list workloads_from(Engine e, list values)
 cdef object demand_from(object value)
 cdef int put_item(list column, Py_ssize_t index, object value) except -1
 cdef SubmitOptions options_or_defaults(SubmitOptions options)

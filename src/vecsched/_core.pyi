@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecsched._engine.arrays.layout import Layout
-from vecsched.model import Demand, Environment, Retry, Workload
+from vecsched.model import Demand, Environment, Retry
 from vecsched.model.results import Ended, Finalizer, Gate, Outcome, Released, Stop
+from vecsched.model.workload import DemandLike
 
 _T = TypeVar("_T")
 _Each: TypeAlias = _T | Sequence[_T] | NDArray[Any]
@@ -64,7 +65,7 @@ class Engine:
     def submit(
         self,
         id: str,
-        demand: Demand | Workload | None = None,
+        demand: DemandLike | None = None,
         *,
         queue: str = "default",
         run: str | None = None,
@@ -89,7 +90,7 @@ class Engine:
     def submit_many(
         self,
         ids: Iterable[str],
-        demands: _Each[Demand | Workload | None] = None,
+        demands: _Each[DemandLike | None] = None,
         *,
         queue: _Each[str] = "default",
         run: _Each[str | None] = None,
@@ -137,7 +138,7 @@ class Engine:
         self,
         id: str,
         *,
-        demand: Demand | Workload | None = None,
+        demand: DemandLike | None = None,
         queue: str | None = None,
         priority: int | None = None,
     ) -> bool: ...

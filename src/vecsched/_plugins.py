@@ -46,6 +46,9 @@ DEMAND: Final = Group(
     built_in={
         "core/Pod": "vecsched.demand._kubernetes:pod",
         "batch/Job": "vecsched.demand._kubernetes:job",
+        "script/sbatch": "vecsched.demand._sbatch:sbatch",
+        "python/flyte.TaskEnvironment": "vecsched.demand._flyte_objects:environment",
+        "python/flyte._task.TaskTemplate": "vecsched.demand._flyte_objects:task",
         "flyte/actor": "vecsched.demand._flyte:actor",
         **{
             f"flyte/{kind}": "vecsched.demand._flyte:plain_task"

@@ -80,8 +80,11 @@ def read_documents(path: str | os.PathLike[str], *, keep_text: bool = False) -> 
 
     With `keep_text`, every scalar but null stays the text it was typed as: `1.10`, `007`, `true`.
     """
-    text = read_text(path, MAX_FILE_BYTES)
-    name = os.fspath(path)
+    return parse_documents(read_text(path, MAX_FILE_BYTES), os.fspath(path), keep_text=keep_text)
+
+
+def parse_documents(text: str, name: str, *, keep_text: bool = False) -> list[Document]:
+    """Do what `read_documents` does, for the text of the file `name`."""
     if text.lstrip().startswith(("{", "[")):
         try:
             return [Document(_load_json(text, keep_text), name, text, partial(_json_offset, text))]

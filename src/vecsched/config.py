@@ -97,6 +97,7 @@ _OMITTED_IF_UNSET: dict[type, tuple[str, ...]] = {
     Demand: ("within",),
     NodeGroup: ("taints",),
     PodSet: ("spread_limit", "tolerates"),
+    Workload: ("interruptible", "notes"),
 }
 _MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
 
@@ -242,7 +243,7 @@ def _plain(value: object) -> Any:
     if (known := _known_base(cls)) is not None:
         plain = {key: _plain(getattr(value, key)) for key in _argument_names(known)}
         for key in _OMITTED_IF_UNSET.get(known, ()):
-            if not plain[key]:
+            if not plain[key] and plain[key] is not False:
                 del plain[key]
         return plain
     return dict(value) if isinstance(value, Mapping) else value

@@ -28,7 +28,7 @@ from vecsched._log import log
 from vecsched._orders import check_order_exists
 from vecsched._quota_log import QuotaLog
 from vecsched.config import Fleet
-from vecsched.model import Cluster, Conflict, Demand, InvalidInput, Queue, Resources, Tenant, Workload
+from vecsched.model import Cluster, Conflict, InvalidInput, Queue, Resources, Tenant, Workload
 from vecsched.model.errors import inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_CLUSTERS, MAX_MODELS, MAX_QUEUES
 from vecsched.model.names import parse_flag, parse_list, parse_name
@@ -37,6 +37,7 @@ from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, State, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.model.tenant_tree import check_tenant_tree
+from vecsched.model.workload import DemandLike
 
 if TYPE_CHECKING:
     from vecsched.kernels import Scorer
@@ -288,7 +289,7 @@ class Scheduler(Engine):
 
     def why_not(
         self,
-        demand: Demand | Workload | None,
+        demand: DemandLike | None,
         *,
         queue: str = "default",
         max_runtime: float | timedelta | None = None,
@@ -303,11 +304,22 @@ class Scheduler(Engine):
             else wait_from(facts, self._layout, partial(cold.match_pod_sets, self))
         )
 
-    def fits(self, demands: Iterable[Demand | Workload | None]) -> NDArray[np.bool_]:
+    def fits(self, demands: Iterable[DemandLike | None]) -> NDArray[np.bool_]:
         """Return where each demand has room now: a row a demand, a column a cluster."""
         from vecsched.kernels._fit import fit_matrix  # numba is slow to load
 
         return cold.fit_matrix(self, parse_list(demands, "demands", "Demand values"), fit_matrix)
+
+    def _read_workload(self, value: object) -> Workload:
+        """Read a `demand` argument that is neither a `Demand` nor a `Workload`. The engine calls this."""
+        from vecsched.demand._reading import is_readable, workload_of  # most programs never need it
+
+        if not is_readable(value):
+            raise InvalidInput(
+                "demand must be a Demand, such as Demand.pods(1, cpu=2), a Workload, or something that "
+                f"workload_of reads, such as a manifest or a Flyte task, not {quote(value)}."
+            )
+        return workload_of(value)
 
     def actions(
         self, *, queue: str | None = None, run: str | None = None, state: State | str | None = None

@@ -188,7 +188,7 @@ def test_a_flyte_task_is_python_unless_it_says_otherwise():
         assert pods(task({}, {"applicationType": scala}))["driver"] == (1, 1000, 1408)
 
 
-def test_a_flyte_task_lends_its_limits_and_choice_of_nodes_but_not_its_size():
+def test_a_flyte_task_lends_its_limits_and_choice_of_nodes():
     workload = workload_of(
         task(
             GPU,
@@ -199,9 +199,34 @@ def test_a_flyte_task_lends_its_limits_and_choice_of_nodes_but_not_its_size():
         )
     )
     driver, executors = workload.demand.pod_sets
-    assert (driver.resources.gpus, driver.selector) == (None, {})
+    assert (driver.resources.gpus, driver.selector) == (8, {})
     assert (executors.resources.gpus, executors.resources.gpu_models) == (2, ("L4",))
     assert (executors.selector, workload.max_runtime) == ({"pool": "spot"}, 60)
+
+
+def test_the_gpus_of_a_flyte_task_count_for_the_driver_and_each_executor():
+    requests = [{"name": "GPU", "value": "2"}, {"name": "CPU", "value": "16"}]
+    template = task(
+        {"spark.executor.instances": "3"},
+        container={"resources": {"requests": requests}},
+        extendedResources={"gpuAccelerator": {"device": "nvidia-l4"}},
+    )
+    workload = workload_of(template)
+    assert str(workload.demand) == "1 x (1 CPU, 1.4Gi memory, 2 L4); 3 x (1 CPU, 1.4Gi memory, 2 L4)"
+    assert "before August 2026" in workload.notes[0]
+
+
+def test_the_pod_of_a_flyte_role_replaces_that_of_the_task():
+    own = [container("log", cpu="500m"), container("spark-kubernetes-executor", **{"nvidia.com/gpu": 1})]
+    template = task(
+        {},
+        {
+            "driverPod": {"podSpec": {"containers": [{"name": "any"}]}},
+            "executorPod": {"podSpec": {"containers": own}},
+        },
+        container={"resources": {"requests": [{"name": "GPU", "value": "8"}]}},
+    )
+    assert str(demand_of(template)) == "1 x (1 CPU, 1.4Gi memory); 1 x (1.5 CPU, 1.4Gi memory, 1 GPU)"
 
 
 def test_the_python_spec_wins_over_its_conf():

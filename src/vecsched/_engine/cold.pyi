@@ -15,9 +15,10 @@ from vecsched._engine.queries.facts import (
     WaitFacts,
 )
 from vecsched._engine.records import Checksums, Record, Value
-from vecsched.model import Cluster, Demand, Queue, Resources, Tenant, Workload
+from vecsched.model import Cluster, Demand, Queue, Resources, Tenant
 from vecsched.model.results import Reason, State, Status
 from vecsched.model.stats import Waits
+from vecsched.model.workload import DemandLike
 
 # config/
 def put_tenants(e: Engine, tenants: list[Tenant]) -> None: ...
@@ -53,7 +54,7 @@ def cluster_waits(e: Engine, name: str) -> dict[Reason, Waits]: ...
 def facts_of_action(e: Engine, id: str) -> WaitFacts | None: ...
 def facts_of_demand(
     e: Engine,
-    demand: Demand | Workload | None,
+    demand: DemandLike | None,
     queue: str,
     max_runtime: float | timedelta | str | None,
     priority: int,

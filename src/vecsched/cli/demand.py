@@ -18,6 +18,7 @@ from vecsched.cli.fit import Fit, fits_on, warnings_on
 from vecsched.config import Fleet, load_fleet
 from vecsched.demand import Workload, workloads_in
 from vecsched.model import Demand, InvalidInput, PodSet, Resources
+from vecsched.model.errors import printable
 from vecsched.model.quantities import counted, format_bytes, format_cpu, rough_duration
 
 _SUSPECT_MEMORY_BYTES = 1 << 20
@@ -36,8 +37,8 @@ _SUSPECT_MEMORY_BYTES = 1 << 20
 def command(path: str, fleet_path: str | None, as_json: bool) -> None:
     """Show the pod sets and totals of each workload in FILE.
 
-    FILE holds Kubernetes manifests or Flyte task templates, in YAML or JSON. `vecsched plugins` lists the
-    kinds that can be read.
+    FILE holds Kubernetes manifests or Flyte task templates, in YAML or JSON, or is an sbatch script or a
+    script with a spark-submit command. `vecsched plugins` lists the kinds that can be read.
     """
     if path == "-":
         raise InvalidInput('"-" is not a file.\nTo read from a pipe, write /dev/stdin.')
@@ -50,7 +51,7 @@ def command(path: str, fleet_path: str | None, as_json: bool) -> None:
         fits = fits_on(fleet, [workload.demand for workload in workloads])
     if as_json:
         for workload in workloads:
-            for note in _notes(workload.demand):
+            for note in _notes(workload):
                 click.echo(f"{_title(workload)}: {note}", err=True)
         click.echo(json.dumps(list(map(_entry, workloads, fits)), indent=2))
     else:
@@ -93,6 +94,7 @@ def _entry(workload: Workload, fit: Fit | None) -> dict[str, Any]:
     ]
     total = {"pods": demand.pod_count, **_amounts(demand.total)}
     entry = {"kind": workload.kind, "name": workload.name, "pod_sets": pod_sets, "total": total}
+    entry |= {"interruptible": workload.interruptible, "notes": list(workload.notes)}
     return entry if fit is None else {**entry, "fleet": attrs.asdict(fit)}
 
 
@@ -116,7 +118,7 @@ def _label(pods: PodSet, number: int) -> str:
 def _show(out: Console, workload: Workload, fit: Fit | None, *, with_queues: bool) -> None:
     out.print(_title(workload), style="bold", soft_wrap=True)
     out.print(_table(workload.demand))
-    lines = [*_details(workload), *_notes(workload.demand)]
+    lines = [*_details(workload), *_notes(workload)]
     if fit is not None:
         lines += _verdict(fit, with_queues=with_queues)
     for line in lines:
@@ -153,6 +155,8 @@ def _details(workload: Workload) -> Iterator[str]:
         limits.append(f"retries {workload.retry.count:,}")
     if limits:
         yield f"Limits: {', '.join(limits)}"
+    if workload.interruptible:
+        yield "Interruptible: it may be submitted as preemptible"
     for number, pods in enumerate(workload.demand.pod_sets, 1):
         if pods.selector:
             labels = ", ".join(f"{key}={value}" for key, value in pods.selector.items())
@@ -161,9 +165,11 @@ def _details(workload: Workload) -> Iterator[str]:
             yield f"{_label(pods, number)} tolerates {', '.join(pods.tolerates)}"
 
 
-def _notes(demand: Demand) -> Iterator[str]:
-    """Point out what is valid, but is likely a mistake."""
-    for number, pods in enumerate(demand.pod_sets, 1):
+def _notes(workload: Workload) -> Iterator[str]:
+    """Point out what was not counted, and what is valid but is likely a mistake."""
+    for note in workload.notes:
+        yield f"Note: {printable(note)}"
+    for number, pods in enumerate(workload.demand.pod_sets, 1):
         if not pods.count:
             continue
         if not any(_cells(pods.resources).values()):

@@ -123,7 +123,7 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
     if path is not None:
         if words or pod:
             raise click.UsageError("a workload has its own command and resources. Leave those out, or -f.")
-        return {**given, "workload": _workload(path)}
+        return {**given, "workload": _workload(path, given.get("preemptible", False))}
     if not words and "image" not in given and not dry_run:
         raise click.UsageError("there is nothing to run. Write: vecsched submit -- echo hello")
     if "spread_limit" in pod and "spread_by" not in pod:
@@ -147,16 +147,31 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
     return {**given, "demand": Demand(pods), "command": list(words) or None}
 
 
-def _workload(path: str) -> list[Any]:
+def _workload(path: str, preemptible: bool) -> list[Any]:
     """Return a file's documents, having read them here, where an error can name its line."""
-    from vecsched._yaml import read_documents
+    from vecsched._text import read_text
+    from vecsched._yaml import MAX_FILE_BYTES, parse_documents
     from vecsched.demand._files import workloads_among
+    from vecsched.demand._scripts import script_key
 
-    documents = read_documents(path)
+    text = read_text(path, MAX_FILE_BYTES)
+    if script_key(text):
+        raise InvalidInput(
+            f"{path}: a script can be counted, but -f runs only manifests and task templates. "
+            "See its needs with `vecsched demand`, "
+            "then submit a command with --pods, --cpu, --memory and --gpu."
+        )
+    documents = parse_documents(text, path)
     with redirect_stdout(sys.stderr):
-        count = len(workloads_among(documents, path))
-    if count > 1:
-        raise InvalidInput(f"{path}: the file has {count:,} workloads. Give each a file of its own.")
+        workload, *others = workloads_among(documents, path)
+    if others:
+        raise InvalidInput(
+            f"{path}: the file has {len(others) + 1:,} workloads. Give each a file of its own."
+        )
+    for note in workload.notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    if workload.interruptible and not preemptible:
+        click.echo("Note: The workload is interruptible. To let it be evicted, add --preemptible.", err=True)
     data = [document.data for document in documents]
     input_warnings.about_workload(data, path)
     return data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,8 @@ import attrs
 from vecsched.demand import _registry
 from vecsched.demand._fields import Field, FieldError, described, path_to
 from vecsched.demand._non_workloads import starts_no_pods
-from vecsched.demand._reading import Context, key_of, namespace_of, read
+from vecsched.demand._reading import Context, key_of, namespace_of, read, workload_of
+from vecsched.demand._scripts import script_key
 from vecsched.model import Demand, InvalidInput, Workload
 from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
@@ -24,15 +26,30 @@ _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
 
 
 def workloads_in(path: str | os.PathLike[str]) -> list[Workload]:
-    """Return the workloads in a YAML or JSON file of at most 16 MiB, in order.
+    """Return the workloads in a YAML or JSON file, or in a script, of at most 16 MiB, in order.
 
     Services, ConfigMaps and other kinds known to start no pods are skipped. The Pods of one Kueue pod
     group are one workload. Any fault raises `InvalidInput` with the file, line and field, as does a file
     with no workload.
     """
-    from vecsched._yaml import read_documents  # only those who read files pay for ruamel.yaml
+    # Only those who read files pay for chardet and ruamel.yaml.
+    from vecsched._text import read_text
+    from vecsched._yaml import MAX_FILE_BYTES, parse_documents
 
-    return workloads_among(read_documents(path), os.fspath(path))
+    text, file = read_text(path, MAX_FILE_BYTES), os.fspath(path)
+    if script_key(text):
+        return [workload_of_script(text, file)]
+    return workloads_among(parse_documents(text, file), file)
+
+
+def workload_of_script(text: str, file: str) -> Workload:
+    """Return the workload of a script. An error that starts with "line N: " is placed at that line."""
+    try:
+        return workload_of(text)
+    except InvalidInput as error:
+        line = re.match(r"line (\d+): ", str(error))
+        number, cause = (line[1], str(error)[line.end() :]) if line else ("1", str(error))
+        raise InvalidInput(f"{file}:{number}:1: {cause}") from error.__cause__
 
 
 def workloads_among(documents: list[Document], file: str) -> list[Workload]:

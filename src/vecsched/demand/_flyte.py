@@ -14,12 +14,14 @@ from vecsched.demand._reading import Context
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amount
 from vecsched.model import Demand, Environment, PodSet, Retry, Workload
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical, family_of
+from vecsched.model.errors import quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.retry import MAX_RETRIES
 
 _DEFAULTS = {CPU: 1000, MEMORY: 2**30 * 1000}
+_COPILOT = {CPU: 500, MEMORY: 128 * 2**20 * 1000}
 _DEFAULT_IDLE_SECONDS = 30
 # Both are in the order of their protobuf numbers. The backend drops STORAGE.
 _RESOURCES = {
@@ -86,6 +88,7 @@ class FlyteTask:
         timeout, timeouts = metadata.get("timeout"), metadata.get("timeouts")
         if not timeout.present and not timeouts.present:
             timeout = metadata["timeout"]
+        interruptible, named = metadata["interruptible"], metadata["podTemplateName"].text("")
         return Workload(
             Demand(*pod_sets),
             kind=self.template["type"].text("") or None,
@@ -95,6 +98,8 @@ class FlyteTask:
             max_queued_time=_seconds(timeouts["queuedTimeout"]) or None,
             deadline=_seconds(timeouts["deadline"]) or None,
             retry=_read_retry(metadata["retries"]),
+            interruptible=interruptible.flag() if interruptible.present else None,
+            notes=[f"The cluster's PodTemplate {quote(named)} is not counted."] if named else (),
         )
 
     def pool(self, *pod_sets: PodSet) -> Workload:
@@ -181,7 +186,17 @@ def _own_pod(template: Field) -> PodSpec:
         pod._source = container
         pod._containers = (_with_defaults(Container("", *_read_entries(container["resources"]))),)
     pod._models = _read_models(template["extendedResources"])
+    if (k8s_pod if k8s_pod.present else container)["dataConfig"]["enabled"].flag():
+        _add_copilot(pod, template["interface"])
     return pod
+
+
+def _add_copilot(pod: PodSpec, interface: Field) -> None:
+    """Copilot uploads outputs from a sidecar that starts first, and downloads inputs in an init container."""
+    if interface["outputs"]["variables"]:
+        pod._init = (Container("flyte-copilot-uploader", _COPILOT, {}, restarts=True), *pod._init)
+    if interface["inputs"]["variables"]:
+        pod._init = (*pod._init, Container("flyte-copilot-downloader", _COPILOT, {}))
 
 
 def _with_defaults(primary: Container) -> Container:

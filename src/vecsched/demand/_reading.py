@@ -10,9 +10,11 @@ import attrs
 
 from vecsched._plugins import OWN_PACKAGE, summary
 from vecsched.demand import _registry
+from vecsched.demand._client_models import is_model, manifest_of
 from vecsched.demand._fields import Field, FieldError, described, path_to
 from vecsched.demand._non_workloads import starts_no_pods
 from vecsched.demand._pods import PodSpec, pod_set_of
+from vecsched.demand._scripts import script_key
 from vecsched.model import Demand, InvalidInput, PodSet, Workload
 from vecsched.model.errors import nearest, quote
 from vecsched.model.names import parse_name
@@ -75,9 +77,11 @@ class Context:
 
 
 def workload_of(obj: object) -> Workload:
-    """Return the workload of a parsed Kubernetes manifest, a Flyte task template or a Python object.
+    """Return the workload of a parsed manifest, a Flyte task template, a script or a Python object.
 
-    Any fault, in the object or in its plugin, raises `InvalidInput`.
+    A script is the text of an `sbatch` script or a `spark-submit` command. The objects include Flyte tasks
+    and environments, the Kubernetes client's and lightkube's models, `pyspark.SparkConf` and Ray's
+    `ScalingConfig`. Any fault, in the object or in its plugin, raises `InvalidInput`.
     """
     try:
         return read(Field(obj), Context())
@@ -91,12 +95,27 @@ def demand_of(obj: object) -> Demand:
     return workload_of(obj).demand
 
 
+def is_readable(obj: object) -> bool:
+    """Tell whether `obj` is of a form that `workload_of` takes, although it may still hold a fault."""
+    if _python_key(obj) or is_model(obj):
+        return True
+    if isinstance(obj, Mapping):
+        return any(key in obj for key in ("kind", "apiVersion", "type"))
+    return isinstance(obj, str) and script_key(obj) is not None
+
+
 def read(field: Field, context: Context) -> Workload:
     obj = field.required().value
     if isinstance(obj, (Workload, Demand)):
         return obj if isinstance(obj, Workload) else Workload(obj)
     key = _python_key(obj)
     kind, name = type(obj).__name__, None
+    if key is None and is_model(obj):
+        return read(Field(manifest_of(field)), context)
+    if key is None and isinstance(obj, str) and (key := script_key(obj)):
+        if not _registry.is_served(key):
+            raise field.error(_no_plugin(key))
+        kind = key.partition("/")[2]
     if key is None:
         key, named_by = key_of(field)
         if not _registry.is_served(key):
@@ -119,7 +138,10 @@ def key_of(field: Field) -> tuple[str, Field]:
     obj = field.value
     if not isinstance(obj, Mapping):
         if isinstance(obj, str) or hasattr(obj, "__fspath__"):
-            hint = "Give a parsed manifest, or read a file of manifests with workloads_in."
+            hint = (
+                "Give a parsed manifest, a spark-submit command or the text of an sbatch script, "
+                "or read a file with workloads_in."
+            )
             raise field.error(f"{quote(obj)} is not a workload. {hint}")
         key = next(_import_paths(type(obj)))
         raise field.error(f"{quote(obj)} is not a workload. {_no_plugin(key, 'There is')}")

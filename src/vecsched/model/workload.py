@@ -1,7 +1,8 @@
 """A demand, with what its manifest says about how to run it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 
@@ -79,6 +80,39 @@ class Workload:
             except InvalidInput as error:
                 relocate(error, field)
                 raise
+
+
+class _FlyteObject(Protocol):
+    @property
+    def pod_template(self) -> object: ...
+
+
+class _KubernetesModel(Protocol):
+    @property
+    def kind(self) -> object: ...
+
+
+class _SparkConf(Protocol):
+    def getAll(self) -> object: ...
+
+
+class _ScalingConfig(Protocol):
+    @property
+    def num_workers(self) -> object: ...
+
+
+# What a `demand` argument takes. Each protocol names one member, which is enough to turn away a number or a
+# `Resources`. To pass an object of another plugin through a type checker, call `workload_of` on it.
+DemandLike: TypeAlias = (
+    Demand
+    | Workload
+    | Mapping[str, Any]
+    | str
+    | _FlyteObject
+    | _KubernetesModel
+    | _SparkConf
+    | _ScalingConfig
+)
 
 
 def _parse_notes(value: object) -> tuple[str, ...]:

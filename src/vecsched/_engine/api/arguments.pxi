@@ -86,6 +86,34 @@ cdef inline int outcome_from(object value) except -1:
     return OUTCOME_CODES[Outcome.parse(value, "outcome")] if code is None else code
 
 
+cdef object workload_from(Engine e, object value):
+    """Return None, a `Demand` or a `Workload` as it is, and have `Scheduler` read anything else into a `Workload`.
+
+    Reading runs plugins, which may call the scheduler, so it comes before a call looks at any state.
+    """
+    if type(value) is DEMAND_CLASS or value is None or isinstance(value, (Workload, Demand)):
+        return value
+    return (<object>e)._read_workload(value)
+
+
+cdef list workloads_from(Engine e, list values):
+    """Apply `workload_from` to a list in place. An object that appears many times is read once."""
+    cdef Py_ssize_t i
+    cdef dict read = {}
+    for i in range(len(values)):
+        value = values[i]
+        if type(value) is not DEMAND_CLASS and value is not None:
+            if id(value) not in read:
+                try:
+                    # The entry keeps the object alive, so that no other object can take its id.
+                    read[id(value)] = (workload_from(e, value), value)
+                except InvalidInput as error:
+                    error.args = (f"item {i} of the batch: {error}",)
+                    raise
+            values[i] = read[id(value)][0]
+    return values
+
+
 cdef object demand_from(object value):
     """Return a `Demand` that is not of a subclass. A workload gives its demand."""
     if type(value) is DEMAND_CLASS:

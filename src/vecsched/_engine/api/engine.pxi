@@ -133,6 +133,7 @@ cdef class Engine:
 
         Return False if nothing changes.
         """
+        demand = workload_from(self, demand)
         read_clock(self)
         cdef int32_t action_id = self.actions.require(id)
         demand = None if demand is None else demand_from(demand)

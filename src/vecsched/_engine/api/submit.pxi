@@ -72,6 +72,7 @@ cdef inline int32_t submit_action(
     cdef str name = name_from(id, "an action's id"), queue_key = key_from(queue_name, "queue")
     cdef str run_name = None if run is None else name_from(run, "run")
     if type(demand) is not DEMAND_CLASS:
+        demand = workload_from(e, demand)
         if isinstance(demand, Workload):
             max_runtime = demand.max_runtime if max_runtime is None else max_runtime
             options = with_workload(options, demand)
@@ -139,7 +140,8 @@ cdef object submit_batch(Engine e, ids, demands, queue, run, max_runtime, tuple 
     """Submit all of a batch or none of it, and return which of its actions were new."""
     cdef list names = ids_from(ids)
     cdef Py_ssize_t i = 0, done, count = len(names)
-    cdef list each_demand = one_each(demands, count, "demands"), queues = one_each(queue, count, "queue")
+    cdef list each_demand = workloads_from(e, one_each(demands, count, "demands"))
+    cdef list queues = one_each(queue, count, "queue")
     cdef list runs = one_each(run, count, "run"), limits = one_each(max_runtime, count, "max_runtime")
     cdef list each_data = one_each(data, count, "data"), options = parse_option_columns(option_values, count)
     action_ids = np.full(count, NONE, np.int32)

@@ -48,6 +48,7 @@ cdef int _settle_by_search(Core* s, list demand_ids, clusters, matrix) except -1
 
 
 def fit_matrix(Engine e, demands, kernel):
+    demands = workloads_from(e, list(demands))
     enter(e)
     cdef list demand_ids = []
     cdef int32_t demand_id

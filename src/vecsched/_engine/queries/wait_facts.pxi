@@ -240,6 +240,7 @@ def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_run
     cdef SubmitOptions options = SubmitOptions()
     options.priority = priority_from(priority)
     options.expected_runtime_us = duration_from(expected_runtime, "expected_runtime")
+    demand = workload_from(e, demand)
     if isinstance(demand, Workload):
         max_runtime = demand.max_runtime if max_runtime is None else max_runtime
         options = with_workload(options, demand)
