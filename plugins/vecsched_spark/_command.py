@@ -50,7 +50,7 @@ def spark_submit(text: str, context: Context) -> Workload:
     try:
         return _read(_words(arguments), context)
     except InvalidInput as error:
-        raise InvalidInput(f"line {line}: {error}" if "\n" in text.strip() else str(error)) from None
+        raise InvalidInput(f"line {line}: {error}" if "\n" in text.rstrip() else str(error)) from None
 
 
 def _commands(text: str) -> Iterator[tuple[int, str]]:

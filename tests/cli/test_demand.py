@@ -61,6 +61,8 @@ def test_json_has_an_entry_for_each_workload():
         "name": "[bold]train",
         "pod_sets": [{"name": "main", "count": 2, **each, **rules}],
         "total": {"pods": 2, "cpu_milli": 3000, "memory_bytes": 2**32, "disk_bytes": 0, "gpus": 16},
+        "interruptible": None,
+        "notes": [],
     }
     assert json.loads(demand("---\n".join([JOB, SERVICE, JOB]), "--json").stdout) == [entry, entry]
 

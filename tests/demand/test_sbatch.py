@@ -101,6 +101,7 @@ def test_requeue_says_whether_a_job_is_interruptible():
         (script("--mem=1G --exclusive -p big"), "--exclusive, --partition"),
         (script("--mem=1G --container-image x"), '"--container-image" on line 2 is unknown'),
         (script("--mem=1G") + "#SBATCH -N 9\n", "line 4 had no effect"),
+        ("#SBATCH --mem=1G\n\x1b[32m#SBATCH -N 9\n", "line 2 had no effect"),
     ],
 )
 def test_what_is_not_counted_gets_a_note(text, note):

@@ -83,6 +83,11 @@ def test_what_cannot_be_counted_is_refused_with_the_cause(arguments, message):
         workload_of(f"spark-submit {arguments}")
 
 
+@pytest.mark.parametrize("before", ["#!/bin/bash\n# A comment.\n", "\n", "set -e\n", "A=1 exec ", "  "])
+def test_a_command_is_found_after_other_text(before):
+    assert pods(f"{before}spark-submit --master local a.py") == {"driver": (1, 1, 1024)}
+
+
 def test_a_command_is_found_in_a_shell_script(tmp_path):
     path = tmp_path / "run.sh"
     text = "#!/bin/sh\n# spark-submit old.py\n"

@@ -93,7 +93,12 @@ def _entry(workload: Workload, fit: Fit | None) -> dict[str, Any]:
         for pods in demand.pod_sets
     ]
     total = {"pods": demand.pod_count, **_amounts(demand.total)}
-    entry = {"kind": workload.kind, "name": workload.name, "pod_sets": pod_sets, "total": total}
+    entry: dict[str, Any] = {
+        "kind": workload.kind,
+        "name": workload.name,
+        "pod_sets": pod_sets,
+        "total": total,
+    }
     entry |= {"interruptible": workload.interruptible, "notes": list(workload.notes)}
     return entry if fit is None else {**entry, "fleet": attrs.asdict(fit)}
 

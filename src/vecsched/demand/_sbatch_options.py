@@ -43,7 +43,8 @@ _SHORT = {
 }
 _SHORT_SWITCHES = "OHsQvW"
 _DIRECTIVE = "#SBATCH"
-_LOOKS_LIKE_DIRECTIVE = re.compile(r"\s*#SBATCH\s", re.IGNORECASE)
+# Text that was copied from a terminal may start with a color code.
+_LOOKS_LIKE_DIRECTIVE = re.compile(r"(?:\s|\x1b\[[0-9;]*m)*#SBATCH\s", re.IGNORECASE)
 
 
 class Option(NamedTuple):

@@ -8,7 +8,7 @@ SPARK_SUBMIT = "script/spark-submit"
 _CODE_LINE = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)
 _YAML_START = re.compile(r"\s*(?:[-{\[%]|[\"']?[\w./-]+[\"']?[ \t]*:(?:\s|$))")
 _DIRECTIVE = re.compile(r"^[ \t]*#SBATCH\s", re.MULTILINE)
-_SPARK_SUBMIT = re.compile(r"(?:^|[\s/\"'])spark[23]?-submit[\"']?(?:\s|$)")
+_SPARK_SUBMIT = re.compile(r"(?:^|[\s/\"'])spark[23]?-submit[\"']?(?:\s|$)", re.MULTILINE)
 
 
 def script_key(text: str) -> str | None:
