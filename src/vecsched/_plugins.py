@@ -60,6 +60,9 @@ DEMAND: Final = Group(
         "sparkoperator.k8s.io/ScheduledSparkApplication": (
             "vecsched_spark._scheduled:scheduled_spark_application"
         ),
+        "script/sbatch": "vecsched.demand._sbatch:sbatch",
+        "python/flyte.TaskEnvironment": "vecsched.demand._flyte_objects:environment",
+        "python/flyte._task.TaskTemplate": "vecsched.demand._flyte_objects:task",
         "flyte/actor": "vecsched.demand._flyte:actor",
         **{
             f"flyte/{kind}": "vecsched.demand._flyte:plain_task"

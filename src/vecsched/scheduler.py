@@ -32,7 +32,6 @@ from vecsched.config import Fleet
 from vecsched.model import (
     Cluster,
     Conflict,
-    Demand,
     InvalidInput,
     Queue,
     Resources,
@@ -48,6 +47,7 @@ from vecsched.model.resources import ResourcesLike, as_resources
 from vecsched.model.results import Gate, GateLike, State, StateLike, Status, Usage, Wait
 from vecsched.model.stats import Stats, Tally, summed
 from vecsched.model.tenant_tree import check_tenant_tree
+from vecsched.model.workload import DemandLike
 
 if TYPE_CHECKING:
     from vecsched.kernels import Scorer
@@ -310,7 +310,7 @@ class Scheduler(Engine):
 
     def why_not(
         self,
-        demand: Demand | Workload | None,
+        demand: DemandLike | None,
         *,
         queue: str = "default",
         max_runtime: float | timedelta | None = None,
@@ -325,11 +325,22 @@ class Scheduler(Engine):
             else wait_from(facts, self._layout, partial(cold.match_pod_sets, self))
         )
 
-    def fits(self, demands: Iterable[Demand | Workload | None]) -> NDArray[np.bool_]:
+    def fits(self, demands: Iterable[DemandLike | None]) -> NDArray[np.bool_]:
         """Return where each demand has room now: a row a demand, a column a cluster."""
         from vecsched.kernels._fit import fit_matrix  # numba is slow to load
 
         return cold.fit_matrix(self, parse_list(demands, "demands", "Demand values"), fit_matrix)
+
+    def _read_workload(self, value: object) -> Workload:
+        """Read a `demand` argument that is neither a `Demand` nor a `Workload`. The engine calls this."""
+        from vecsched.demand._reading import is_readable, workload_of  # most programs never need it
+
+        if not is_readable(value):
+            raise InvalidInput(
+                "demand must be a Demand, such as Demand.pods(1, cpu=2), a Workload, or something that "
+                f"workload_of reads, such as a manifest or a Flyte task, not {quote(value)}."
+            )
+        return workload_of(value)
 
     def actions(
         self, *, queue: str | None = None, run: str | None = None, state: StateLike | None = None
