@@ -56,7 +56,7 @@ def test_every_public_class_has_a_repr_of_its_own(name, values):
         assert text.lstrip("<").startswith(name) and " at 0x" not in text
 
 
-@pytest.mark.parametrize("package", ["sim", "client", "kernels", "testing"])
+@pytest.mark.parametrize("package", ["sim", "client", "kernels", "testing", "demand"])
 def test_every_class_of_the_public_packages_has_a_repr_of_its_own(package):
     module = pytest.importorskip(f"vecsched.{package}")
     classes = [value for name in module.__all__ if isinstance(value := getattr(module, name), type)]

@@ -87,7 +87,7 @@ class HeldBacklog:
 
 
 class Dependencies:
-    """The time for each action, from the submit of a chain, or of one action's dependents, until all have ended."""
+    """The time per action from the submit of a chain, or of one action's dependents, to the last end."""
 
     params = [["chain", "fan_out"], ["succeeded", "failed"], [size // 10 for size in SIZES]]
     param_names = ["shape", "outcome", "actions"]

@@ -164,6 +164,8 @@ class Audit:
         above = {
             name: list(ancestors(q.tenant, self.engine.tenants)) for name, q in self.engine.queues.items()
         }
+        # An action that only took a seat brought no replica, and its queue may be gone by now.
+        charged = [p for p in charged if taken([p])]
         for tenant in above[new.queue]:
             _check_quota(new, tenant, [p for p in charged if tenant in above[p.queue]])
 

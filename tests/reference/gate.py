@@ -282,9 +282,10 @@ class Gate:
 
 
 def best_cluster(gate, clusters):
-    """Return the first cluster in the action's `prefer`, then in its queue's, or else the one with the most free GPUs, then CPU.
+    """Return the first cluster in the action's `prefer`, then in its queue's, or else the roomiest.
 
-    Ties go to the first added, and clusters of unknown capacity come last.
+    That is the one with the most free GPUs, then CPU. Ties go to the first added, and clusters of unknown
+    capacity come last.
     """
     prefer = *(gate.action.options.prefer or ()), *(gate.queue.prefer or ())
 

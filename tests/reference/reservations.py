@@ -206,7 +206,7 @@ class Reservations:
         return quotas, capacities
 
     def others_spares_for_preemptor(self, gate, cluster, end, gone):
-        """Return what other queues' heads leave of what they need, to an action that evicts in its own queue."""
+        """Return what other queues' heads can spare for an action that evicts in its own queue."""
         quotas = [
             _limited_to(spare, lambda _, name, each=each: each.quota_need[name])
             for (_, each), spare in zip(

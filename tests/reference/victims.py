@@ -187,7 +187,7 @@ class Place:
 
 
 class OwnPlace(Place):
-    """The same for victims of the action's own queue, whom no guarantee protects. It honors all reservations."""
+    """The same for victims of the action's own queue: no guarantee protects them, and reservations hold."""
 
     def is_possible(self):
         world = self.world

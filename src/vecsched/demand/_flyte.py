@@ -54,6 +54,9 @@ class FlyteTask:
         self.template._protobuf = True
         self._own: PodSpec | None = None
 
+    def __repr__(self) -> str:
+        return f"FlyteTask({self.template!r})"
+
     def pod(
         self,
         *,

@@ -67,6 +67,9 @@ class PodSpec:
         elif spec is not None:
             read_pod(self, Field(spec))
 
+    def __repr__(self) -> str:
+        return f"PodSpec(containers={list(self._containers)!r}, init_containers={list(self._init)!r})"
+
     def with_container(self, container: Field | Mapping[str, Any]) -> PodSpec:
         """Add a container, such as `{"resources": {"requests": {"cpu": "500m"}}}`, to run beside the rest."""
         pod = copy_of(self)

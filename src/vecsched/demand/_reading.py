@@ -34,6 +34,9 @@ class Context:
         self._depth = 0
         self._notes: list[str] = []
 
+    def __repr__(self) -> str:
+        return f"Context(notes={self._notes!r})"
+
     def note(self, text: str) -> None:
         """Add a sentence to the `notes` of the workload being read, about something that was not counted.
 

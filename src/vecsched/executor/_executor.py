@@ -16,6 +16,7 @@ from vecsched.executor._future import Future
 from vecsched.executor._loop import Loop
 from vecsched.model import Conflict, Demand, InvalidInput
 from vecsched.model.errors import quote
+from vecsched.model.workload import DemandLike
 from vecsched.scheduler import Scheduler
 
 _P = ParamSpec("_P")
@@ -49,7 +50,7 @@ class Executor(cf.Executor):
         self._loop.start()
         weakref.finalize(self, self._loop.close)
 
-    def options(self, demand: object = None, **submit_options: Any) -> "View":
+    def options(self, demand: DemandLike | None = None, **submit_options: Any) -> "View":
         """Return a view whose calls have this demand and these options of `Scheduler.submit`.
 
         `after` takes futures as well as ids.

@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any, Self
 
 from vecsched._internal import Placement
-from vecsched.model import Conflict, Demand, Workload
+from vecsched.model import Conflict
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.results import Status
+from vecsched.model.workload import DemandLike
 from vecsched.runner._base import BaseRunner
 from vecsched.runner._blocks import Block
 from vecsched.runner._calls import Awaited
@@ -76,9 +77,7 @@ class AsyncRunner(BaseRunner, Awaited, forward=_forward):
         await self.close()
 
     @asynccontextmanager
-    async def admitted(
-        self, demand: Demand | Workload | None = None, **options: Any
-    ) -> AsyncIterator[Placement]:
+    async def admitted(self, demand: DemandLike | None = None, **options: Any) -> AsyncIterator[Placement]:
         """Submit an action with `submit`'s options, wait for its turn, and finish it as the block ends.
 
         A stop cancels the block, as `asyncio.timeout` does. A time limit then raises `TimeoutError`, as it

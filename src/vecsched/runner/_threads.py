@@ -11,10 +11,11 @@ from queue import Empty, SimpleQueue
 from typing import Any, Final, Self, TypeVar
 
 from vecsched._internal import Placement
-from vecsched.model import Conflict, Demand, InvalidInput, VecschedError, Workload
+from vecsched.model import Conflict, InvalidInput, VecschedError
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.results import Status
+from vecsched.model.workload import DemandLike
 from vecsched.runner._base import BaseRunner
 from vecsched.runner._blocks import Block
 from vecsched.runner._calls import Blocking
@@ -115,7 +116,7 @@ class Runner(BaseRunner, Blocking, forward=_forward):
         self.close()
 
     @contextmanager
-    def admitted(self, demand: Demand | Workload | None = None, **options: Any) -> Iterator[Placement]:
+    def admitted(self, demand: DemandLike | None = None, **options: Any) -> Iterator[Placement]:
         """Submit an action with `submit`'s options, wait for its turn, and finish it as the block ends.
 
         Raises `TimeoutError` if the action times out while it waits, and `Conflict` if it ends otherwise or

@@ -46,7 +46,9 @@ cdef int64_t rank_in(
     return action.submitted_us
 
 
-cdef inline void set_rank(const Core* s, Action* action, int32_t queue, SubmitOptions options, int64_t rank_us) noexcept:
+cdef inline void set_rank(
+    const Core* s, Action* action, int32_t queue, SubmitOptions options, int64_t rank_us
+) noexcept:
     action.flags &= ~RANK_IS_DEADLINE
     action.flags |= RANK_IS_DEADLINE if ranks_by_deadline(s, queue, options) else 0
     action.rank_us = rank_after_deferral(s, action, rank_us)

@@ -108,7 +108,7 @@ cdef int _add_in_flight(Core* s, Forecast* f, const Heap* ends) except -1 nogil:
 
 
 cdef int64_t _forecast(Core* s, int32_t queue, const Action* newcomer, int32_t extra_honor) except? -1 nogil:
-    """Play a queue forward in `s.forecast`, and return the first end, until which the passing of time changes nothing."""
+    """Play a queue forward in `s.forecast`, and return the first end, before which time changes nothing."""
     cdef Forecast* f = &s.forecast
     cdef const Head* head = &queue_at(s, queue).head
     f.queue, f.policy, f.time_us = queue, queue_at(s, queue).config.policy, s.clock.now_us

@@ -16,7 +16,9 @@ cdef inline int64_t tier_of(const Core* s, int32_t cluster) noexcept nogil:
     return cluster_at(s, cluster).is_known
 
 
-cdef inline int64_t tier_for(const Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil:
+cdef inline int64_t tier_for(
+    const Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster
+) noexcept nogil:
     # A cluster that the action is barred from has a preference of NONE, so it ranks below `lowest_rank`.
     cdef const int16_t* of_queue = queue_at(s, queue).config.preference
     cdef int64_t preference = 65536 * (demand.routing[cluster] if demand.routing else 0)

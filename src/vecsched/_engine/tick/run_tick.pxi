@@ -67,7 +67,7 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     clear_outbox(s)
     clear_scorer_failure(s)
     stop_exempting_children(s)
-    # 2. Act on the time that has passed: limits, backoffs, `not_before` and idle pools. Failed dependencies are due too.
+    # 2. Act on what is due: limits, backoffs, `not_before`, idle pools and failed dependencies.
     run_timers(s)
     release_idle_pools(s)
     record_stale_shares(s)
