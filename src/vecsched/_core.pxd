@@ -204,6 +204,7 @@ cdef class ActionTable:
     cdef int remove(self, int32_t action_id) except -1
     cdef int end_borrowing(self, int64_t ended_seq, int64_t most) except -1
     cdef int forget_oldest(self) except -1
+    cdef int prefetch_oldest(self) noexcept
     cdef object eviction_of(self, int32_t action_id, int32_t attempt)
     cdef list oldest_first(self, action_ids)
 

@@ -98,7 +98,22 @@ cdef class ActionTable:
         cdef int32_t action_id = pop_oldest_ended(self.s)
         if action_at(self.s, action_id).ended_seq >= self.borrowed_from:
             self.end_borrowing(action_at(self.s, action_id).ended_seq, NEVER)
-        return self.remove(action_id)
+        self.remove(action_id)
+        return self.prefetch_oldest()
+
+    cdef inline int prefetch_oldest(self) noexcept:
+        """Ask the processor for what the next two calls of `forget_oldest` will read, which has long left its cache."""
+        cdef int32_t action_id = self.s.timeline.ended.first
+        if action_id == NONE:
+            return 0
+        cdef const Action* action = action_at(self.s, action_id)
+        cdef PyObject** objects = PySequence_Fast_ITEMS(self.objects)
+        index_prefetch(&self.s.tables.action_index, action.hash)
+        prefetch(objects[OBJECT_COUNT * <Py_ssize_t>action_id + ID])
+        if action.next != NONE:
+            prefetch_action(self.s, action.next)
+            prefetch(&objects[OBJECT_COUNT * <Py_ssize_t>action.next])
+        return 0
 
     cdef object eviction_of(self, int32_t action_id, int32_t attempt):
         """Return the `Eviction` that ended or is ending an attempt, or None."""

@@ -40,6 +40,8 @@ cdef class Engine:
 
         Raises `Conflict` for a known id with other arguments, and `Rejected` if the queue will not take it.
         """
+        if type(id) is str:  # the bucket then arrives from memory while the arguments are checked
+            index_prefetch(&self.s.tables.action_index, <uint32_t>hash(id))
         # A C array, since a tuple would add a tenth to the cost of the call.
         cdef (PyObject*)[OPTION_COUNT] values = [
             <PyObject*>parent, <PyObject*>task, <PyObject*>environment, <PyObject*>clusters, <PyObject*>prefer,

@@ -7,6 +7,8 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
+from vecsched._engine.containers.basics cimport prefetch
+
 
 cdef struct Bucket:
     uint32_t hash
@@ -27,6 +29,10 @@ cdef inline int32_t index_match(const HashIndex* index, uint32_t hash, uint32_t*
         at[0] += 1
         if bucket.id == 0 or bucket.hash == hash:
             return bucket.id - 1
+
+
+cdef inline void index_prefetch(const HashIndex* index, uint32_t hash) noexcept nogil:
+    prefetch(&index.buckets[hash & index.mask])
 
 
 cdef inline void _insert(HashIndex* index, Bucket bucket) noexcept nogil:

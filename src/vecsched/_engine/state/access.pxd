@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from vecsched._engine.containers.basics cimport prefetch
 from vecsched._engine.containers.slab cimport Slab, ints, longs
 from vecsched._engine.state.clusters cimport ClusterState, Node, NodeIndex, Worker
 from vecsched._engine.state.core cimport Core
@@ -16,6 +17,12 @@ from vecsched._engine.state.work cimport (
 
 cdef inline Action* action_at(const Core* s, int32_t index) noexcept nogil:
     return <Action*>s.tables.actions.data + index
+
+
+cdef inline void prefetch_action(const Core* s, int32_t action_id) noexcept nogil:
+    prefetch(action_at(s, action_id))
+    prefetch(&action_at(s, action_id).seq)
+    prefetch(&action_at(s, action_id).expected_us)
 
 
 cdef inline ActionExtra* extra_at(const Core* s, int32_t index) noexcept nogil:

@@ -16,12 +16,6 @@ cdef inline int32_t _best_by_totals(const Core* s, const InternedDemand* demand,
     return best
 
 
-cdef inline void _prefetch_action(const Core* s, int32_t action_id) noexcept nogil:
-    prefetch(action_at(s, action_id))
-    prefetch(&action_at(s, action_id).seq)
-    prefetch(&action_at(s, action_id).expected_us)
-
-
 cdef inline bint _take_express_turn(Core* s, int32_t queue) except -1 nogil:
     """Start the first action of a queue if the turn is plain and it fits, and tell whether that was done."""
     cdef QueueState* q = queue_at(s, queue)
@@ -42,7 +36,7 @@ cdef inline bint _take_express_turn(Core* s, int32_t queue) except -1 nogil:
         if not choose_only_model(s, demand, predicate, charge.cluster, available, quota, available, &action.model):
             return False
     if action.next != NONE:
-        _prefetch_action(s, max(action_at(s, action.next).next, 0))
+        prefetch_action(s, max(action_at(s, action.next).next, 0))
     begin_plain_attempt(s, action_id, action, q, &charge)
     dequeue_fresh(s, q, action)
     set_next_lane(s, queue, True)
