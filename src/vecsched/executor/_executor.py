@@ -49,6 +49,10 @@ class Executor(cf.Executor):
         _LOOPS[id(scheduler)] = self._loop
         self._loop.start()
         weakref.finalize(self, self._loop.close)
+        self._description = f"Executor({scheduler!r}, {backend!r})"
+
+    def __repr__(self) -> str:
+        return self._description
 
     def options(self, demand: DemandLike | None = None, **submit_options: Any) -> "View":
         """Return a view whose calls have this demand and these options of `Scheduler.submit`.
