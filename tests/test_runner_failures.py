@@ -7,7 +7,15 @@ import sys
 import pytest
 
 from test_runner import GPU, scheduler
-from vecsched import AsyncRunner, Runner, Workload
+from vecsched import AsyncRunner, InvalidInput, Runner, Workload
+
+SCRIPT = "#!/bin/sh\n#SBATCH --time=5\nsrun work\n"
+POD = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "main"}]}}
+JOB = {
+    "apiVersion": "batch/v1",
+    "kind": "Job",
+    "spec": {"activeDeadlineSeconds": 60, "template": {"spec": POD["spec"]}},
+}
 
 
 def stderr_of(code):
@@ -69,3 +77,31 @@ def test_bulk_submits_and_blocks_warn_too():
         runner.admitted(deadline="1h"),
     ):
         assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("source", [SCRIPT, JOB], ids=["script", "manifest"])
+@pytest.mark.parametrize(
+    "submit",
+    [
+        lambda runner, source: runner.submit("a", source),
+        lambda runner, source: runner.submit("a", demand=source),
+        lambda runner, source: runner.submit_many(["a", "b"], source),
+        lambda runner, source: runner.submit_many(["a", "b", "c"], demands=[GPU, None, source]),
+        lambda runner, source: runner.admitted(source).__enter__(),
+        lambda runner, source: asyncio.run(AsyncRunner(scheduler()).submit("a", source)),
+    ],
+)
+def test_a_limit_in_a_script_or_a_manifest_warns(submit, source):
+    with Runner(scheduler(), dispatch=lambda placement: None) as runner:
+        runner.submit("unlimited", POD)
+        with pytest.warns(RuntimeWarning, match="max_runtime"):
+            submit(runner, source)
+
+
+@pytest.mark.parametrize("source", ["job.sh", {"gpu": 1}, SCRIPT.replace("5", "2h")])
+def test_looking_for_limits_leaves_errors_to_the_scheduler(source):
+    with pytest.raises(InvalidInput) as expected:
+        scheduler().submit_many(["a", "b"], [POD, source])
+    with pytest.raises(InvalidInput) as raised:
+        Runner(scheduler()).submit_many(["a", "b"], [POD, source])
+    assert str(raised.value) == str(expected.value)

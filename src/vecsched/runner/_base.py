@@ -11,7 +11,7 @@ from vecsched.model.results import Ended, Finalizer, Released, Status, Stop
 from vecsched.runner._calls import Calls
 from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Driver
-from vecsched.runner._stop_warning import option_that_stops
+from vecsched.runner._stop_warning import Arguments, option_that_stops, with_workloads
 from vecsched.scheduler import Scheduler
 
 
@@ -53,9 +53,12 @@ class BaseRunner(Calls):
         store = "" if driver.store is None else f", {driver.store.name}"
         return f"<{type(self).__name__} {state}, pool={driver.pool}{store}>"
 
-    def _warn_of_stops(self, args: tuple[Any, ...], options: Mapping[str, Any], stacklevel: int) -> None:
-        """Warn, once, of a submit whose work a runner without `stop` could not end."""
-        if self._may_warn and (option := option_that_stops(args, options)):
+    def _warn_of_stops(self, args: tuple[Any, ...], options: dict[str, Any], stacklevel: int) -> Arguments:
+        """Warn, once, of a submit whose work a runner without `stop` could not end. Return what to submit."""
+        if not self._may_warn:
+            return args, options
+        args, options = with_workloads(args, options)
+        if option := option_that_stops(args, options):
             self._may_warn = False
             warnings.warn(
                 f"work submitted with {option} may have to be stopped, and this runner has no stop handler. "
@@ -63,6 +66,7 @@ class BaseRunner(Calls):
                 RuntimeWarning,
                 stacklevel=stacklevel + 1,
             )
+        return args, options
 
     def _prepare(self, handlers: Mapping[str, object]) -> None:
         """Refuse handlers that this kind of runner cannot call, and make what it needs to start."""

@@ -27,7 +27,7 @@ def _forward(name: str, effect: Effect) -> Callable[..., Any]:
     async def call(self: "AsyncRunner", /, *args: Any, **kwargs: Any) -> Any:
         self._check_loop()
         if name in SUBMITS:
-            self._warn_of_stops(args, kwargs, stacklevel=2)
+            args, kwargs = self._warn_of_stops(args, kwargs, stacklevel=2)
         # A loop of calls must let the tick run. Yielding first means that a cancelled call changed nothing.
         if asyncio.current_task() is not self._owner:
             await asyncio.sleep(0)

@@ -60,7 +60,7 @@ class _Request:
 def _forward(name: str, effect: Effect) -> Callable[..., Any]:
     def call(self: "Runner", /, *args: Any, **kwargs: Any) -> Any:
         if name in SUBMITS:
-            self._warn_of_stops(args, kwargs, stacklevel=2)
+            args, kwargs = self._warn_of_stops(args, kwargs, stacklevel=2)
         function = partial(self._driver.call, name, effect, args, kwargs)
         return self._on_owner(function, is_change=effect is not Effect.NONE)
 
@@ -125,7 +125,7 @@ class Runner(BaseRunner, Blocking, forward=_forward):
         self._refuse_on_owner("admitted")
         block = Block()
         # The frame between this one and the caller's is contextlib's.
-        self._warn_of_stops((block.id, demand), options, stacklevel=3)
+        (_, demand), options = self._warn_of_stops((block.id, demand), options, stacklevel=3)
         error: BaseException | None = None
         try:
             self._on_owner(partial(self._driver.enter_block, block, demand, options), is_change=True)
