@@ -99,6 +99,9 @@ def _options(words: list[str], line: int) -> Iterator[Option]:
         if word.startswith("--") and len(word) > 2:
             typed, equals, value = word[2:].partition("=")
             name, is_whole = _full_name(typed, line), bool(equals)
+        elif word.startswith("-") and (typed := word[1:].partition("=")[0]) in (*COUNTED, *NOT_COUNTED):
+            # As a short option, -mem=4G would be -m with the value em=4G.
+            raise InvalidInput(f"line {line}: {quote(word)} has only one hyphen. Write --{typed}.")
         elif word.startswith("-") and word[1:2] in _SHORT:
             name, value, is_whole = _SHORT[word[1]], word[2:], len(word) > 2
             if value and word[1] in _SHORT_SWITCHES:
