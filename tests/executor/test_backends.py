@@ -205,3 +205,8 @@ def test_closing_the_dask_client_ends_every_future(client, tmp_path):
         errors = [future.exception(PATIENCE_S) for future in futures]
         (tmp_path / "go").touch()
     assert all(isinstance(error, cf.BrokenExecutor) for error in errors)
+
+
+def test_an_executors_repr_shows_nothing_that_goes_stale():
+    with cf.ThreadPoolExecutor(1) as threads, Executor(Scheduler([Cluster("box")]), threads) as pool:
+        assert repr(pool) == f"<Executor clusters=['box'] backend={threads!r}>"

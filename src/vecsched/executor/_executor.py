@@ -49,7 +49,8 @@ class Executor(cf.Executor):
         _LOOPS[id(scheduler)] = self._loop
         self._loop.start()
         weakref.finalize(self, self._loop.close)
-        self._description = f"Executor({scheduler!r}, {backend!r})"
+        # Any thread may ask, so this is made once, of what cannot change.
+        self._description = f"<Executor clusters={list(scheduler.clusters)!r} backend={backend!r}>"
 
     def __repr__(self) -> str:
         return self._description
