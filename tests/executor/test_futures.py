@@ -215,6 +215,8 @@ def test_random_stops_from_many_threads_never_overshoot(threads):
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
+        (lambda pool, _: pool.options(gpu=1), InvalidInput, "Resources go in the demand"),
+        (lambda pool, _: pool.options(priorty=1), InvalidInput, 'Did you mean "priority"'),
         (lambda pool, _: pool.options(hold=True), InvalidInput, "nothing can release"),
         (lambda pool, _: pool.options(finalize=True), InvalidInput, "no finalizers"),
         (lambda pool, _: pool.options(after=[cf.Future()]), InvalidInput, "did not return"),

@@ -1,6 +1,7 @@
 """`Executor` and its views: the arguments that they take, and how they shut down."""
 
 import concurrent.futures as cf
+import inspect
 import os
 import sys
 import threading
@@ -15,7 +16,7 @@ from vecsched.executor._backends import backends_by_cluster
 from vecsched.executor._future import Future
 from vecsched.executor._loop import Loop
 from vecsched.model import Conflict, Demand, InvalidInput
-from vecsched.model.errors import quote
+from vecsched.model.errors import nearest, quote
 from vecsched.model.workload import DemandLike
 from vecsched.scheduler import Scheduler
 
@@ -30,6 +31,12 @@ class _DaskClient(Protocol):
 
 
 _Pool: TypeAlias = cf.Executor | _DaskClient
+
+_OPTIONS = [
+    name
+    for name, parameter in inspect.signature(Scheduler.submit).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+]
 
 # The loops that have not ended, by the `id` of their scheduler.
 _LOOPS: dict[int, Loop] = {}
@@ -95,6 +102,10 @@ class View(cf.Executor):
     """An executor's `submit` and `map`, with a demand and options. Shutting a view down does nothing."""
 
     def __init__(self, executor: Executor, demand: object, options: dict[str, Any]) -> None:
+        for name in options:
+            if name not in _OPTIONS:
+                fix = nearest(name, _OPTIONS) or " Resources go in the demand, as in Demand.pods(1, gpu=2)."
+                raise InvalidInput(f"options has {quote(name)}, which is no option of Scheduler.submit.{fix}")
         if options.get("hold"):
             raise InvalidInput(
                 "options has hold=True, but nothing can release an Executor's call. Use after or not_before."
