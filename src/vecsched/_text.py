@@ -1,6 +1,7 @@
 """Text files as people save them: with a byte-order mark, as UTF-16, or in a Windows code page."""
 
 import os
+import sys
 
 import chardet
 
@@ -8,6 +9,7 @@ from vecsched.model.errors import InvalidInput, quote
 
 # Latin-1 covers the five bytes that Windows-1252 leaves undefined.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "latin-1"]
+STANDARD_INPUT = "standard input"
 _HINT = "Unpack it, or save it as UTF-8."
 
 
@@ -22,6 +24,16 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InvalidInput(f"{name}: cannot be read: {cause.lower()}. Check the path.") from None
+    return _decode_within(data, name, max_bytes)
+
+
+def read_standard_input(max_bytes: int) -> str:
+    """Read standard input as `read_text` reads a file."""
+    data = b"" if sys.stdin is None else sys.stdin.buffer.read(max_bytes + 1)
+    return _decode_within(data, STANDARD_INPUT, max_bytes)
+
+
+def _decode_within(data: bytes, name: str, max_bytes: int) -> str:
     if len(data) > max_bytes:
         raise InvalidInput(
             f"{name}: the file is larger than the limit of {max_bytes / 2**20:g} MiB. Split or trim it."

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
 from vecsched._plugins import KUBERNETES, Plugins
 from vecsched.model import Queue, Resources, Tenant
-from vecsched.model.errors import printable
+from vecsched.model.errors import printable, quote
 from vecsched.model.quantities import small_memory_warning
 from vecsched.model.quota_warnings import subject_of
 
@@ -26,6 +26,20 @@ def about_quotas(owners: Iterable[Queue | Tenant], warnings: Iterable[str]) -> N
         about_memory(owner.guaranteed, f"the guarantee of {subject_of(owner)}")
     for warning in warnings:
         _warn(warning)
+
+
+def about_clusters(queue: Mapping[str, Any], named: Iterable[str]) -> None:
+    """Warn of each cluster that an action names and its queue does not."""
+    if queue["clusters"] is None:
+        return
+    named = list(dict.fromkeys(named))
+    unused = [name for name in named if name not in queue["clusters"]]
+    if unused:
+        _warn(
+            f"queue {quote(queue['name'])} does not use cluster {' or '.join(map(quote, unused))}, "
+            f"so the action cannot start{'' if unused == named else ' there'}. "
+            f"The queue's clusters are: {', '.join(queue['clusters']) or 'none'}."
+        )
 
 
 def about_workload(documents: list[Any], path: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, Final
 
 import click
@@ -36,7 +36,11 @@ _OF_A_POD: Final = (
 )
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 @click.option(
-    "-f", "--file", "path", metavar="FILE", help="A manifest or a task template, in place of a command."
+    "-f",
+    "--file",
+    "path",
+    metavar="FILE",
+    help="A manifest or a task template, in place of a command. - is standard input.",
 )
 @click.option("--id", metavar="ID", help="Submitting one id twice is harmless.  [default: a random one]")
 @click.option("--queue", metavar="NAME", help="[default: default]")
@@ -104,10 +108,30 @@ def command(
         if dry_run:
             _show_dry_run(client.dry_run(**fields), as_json)
             return
-        id = client.submit(**fields)
+        id = _submit(client, fields)
         if wait:
             sys.exit(_wait(client, id, as_json))
         remote.print_json(client.status(id)) if as_json else click.echo(id)
+
+
+def _submit(client: Client, fields: dict[str, Any]) -> str:
+    """Submit one action, and say so if it will not run as the user is likely to expect."""
+    from vecsched.client import Forbidden, NotFound
+
+    before = None
+    if "id" in fields:
+        with suppress(NotFound, Forbidden):
+            before = client.status(fields["id"])
+    id = client.submit(**fields)
+    # The id of an action that ended long ago is free again, and then this submit made a new action.
+    if before and before["ended_at"] and client.status(id)["submitted_at"] == before["submitted_at"]:
+        note = f"{id} has already ended ({before['state']}), and was not run again. Give another --id."
+        click.echo(f"Note: {printable(note)}", err=True)
+    elif "clusters" in fields:
+        input_warnings.about_clusters(
+            client.get("queues", fields.get("queue", "default")), fields["clusters"]
+        )
+    return id
 
 
 def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry_run: bool) -> dict[str, Any]:
@@ -149,12 +173,15 @@ def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry
 
 def _workload(path: str, preemptible: bool) -> list[Any]:
     """Return a file's documents, having read them here, where an error can name its line."""
-    from vecsched._text import read_text
+    from vecsched._text import STANDARD_INPUT, read_standard_input, read_text
     from vecsched._yaml import MAX_FILE_BYTES, parse_documents
     from vecsched.demand._files import workloads_among
     from vecsched.demand._scripts import script_key
 
-    text = read_text(path, MAX_FILE_BYTES)
+    if path == "-":
+        path, text = STANDARD_INPUT, read_standard_input(MAX_FILE_BYTES)
+    else:
+        text = read_text(path, MAX_FILE_BYTES)
     if script_key(text):
         raise InvalidInput(
             f"{path}: a script can be counted, but -f runs only manifests and task templates. "

@@ -60,7 +60,7 @@ def prepare(body: Submit) -> Prepared:
     launch = to_json(
         LaunchSpec(body.command, body.env or None, body.cwd, body.image, body.workload, body.data, title)
     )
-    if len(launch) > MAX_LAUNCH_BYTES:
+    if len(launch.encode()) > MAX_LAUNCH_BYTES:
         raise InvalidInput("the command, env, workload and data are above the limit of 1 MiB. Shorten them.")
     retry = None if body.retry is None else _retry(body.retry)
     return Prepared(id, demand, retry, launch, body, conditions.requested_in(body))
