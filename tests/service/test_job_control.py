@@ -64,3 +64,55 @@ def test_the_limit_on_data_counts_bytes(running):
         client.submit(data="é" * 600_000, **PARKED)
     with pytest.raises(InvalidInput, match="1 MiB"):
         client.submit_many([{"data": "😀" * 300_000, **PARKED}])
+
+
+def test_an_update_moves_and_resizes_a_waiting_action(running):
+    client = running.client()
+    client.create_queue({"name": "moved"})
+    client.submit("big", Demand.pods(2, cpu=1, memory="1Gi", gpu=64), command=["true"])
+    assert running.run("update", "action", "big", "--gpu", 1, "--queue", "typo").returncode == 66
+    assert client.status("big")["total"]["gpus"] == 128
+    said = printed(running, "update", "action", "big", "--queue", "moved", "--gpu", "H100:1", "--priority", 3)
+    assert said.startswith("Updated action big; its queue is moved, its gpu is H100:1, its priority is 3.")
+    status = client.wait("big")
+    assert (status["state"], status["queue"], status["priority"]) == ("succeeded", "moved", 3)
+    assert status["total"] == {
+        "pods": 2,
+        "cpu_milli": 2000,
+        "memory_bytes": 2**31,
+        "disk_bytes": 0,
+        "gpus": 2,
+    }
+    assert not client.update("big", cpu=2)
+
+
+@on_sqlite
+def test_updates_in_flight_add_up_and_apply_to_the_retry(running, tmp_path):
+    client = running.client()
+    command = sh('until [ -e "$1" ]; do sleep 0.02; done; [ $VECSCHED_ATTEMPT = 2 ]', tmp_path / "gate")
+    reaches(client, client.submit("growing", {"cpu": 1}, command=command, retry=1), "running")
+    assert "keeps its queue and resources" in printed(running, "update", "action", "growing", "--cpu", 2)
+    assert [client.update("growing", memory="1Gi") for _ in range(2)] == [True, False]
+    assert client.status("growing")["total"]["cpu_milli"] == 1000
+    (tmp_path / "gate").touch()
+    total = client.wait("growing")["total"]
+    assert (total["cpu_milli"], total["memory_bytes"]) == (2000, 2**30)
+
+
+@on_sqlite
+def test_an_update_that_is_refused_changes_nothing(running):
+    client = running.client()
+    client.apply({"tenants": [{"name": "t"}], "queues": [{"name": "of-t", "tenant": "t"}]})
+    client.submit("own", queue="of-t", **PARKED)
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "c", "image": "i"}]}}
+    client.submit("manifest", workload=pod, hold=True)
+    tenant = running.client(client.create_token("t", "submit", tenant="t"))
+    with pytest.raises(Forbidden):
+        tenant.update("own", queue="default", priority=1)
+    with pytest.raises(InvalidInput, match="lots"):
+        tenant.update("own", memory="lots", priority=1)
+    with pytest.raises(NotFound):
+        tenant.update("manifest", cpu=1)
+    with pytest.raises(InvalidInput, match="from its workload"):
+        client.update("manifest", cpu=1, priority=1)
+    assert [client.status(id)["priority"] for id in ("own", "manifest")] == [0, 0]

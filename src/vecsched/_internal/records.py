@@ -22,7 +22,8 @@ class ActionRecord(NamedTuple):
     """An action as it was stored, which the engine may have forgotten since.
 
     `seq` is its place in the order of submission. `state` is the value of a `State`, and `end_reason` is what
-    `Status.reason` would be. `demand_json` is for `parse_demand`.
+    `Status.reason` would be. `demand_json` is for `parse_demand`. The `next_` fields are what an update gave
+    an action in flight, for when it returns to a queue.
     """
 
     id: str
@@ -47,6 +48,8 @@ class ActionRecord(NamedTuple):
     held: bool
     expected_runtime: float | None
     deadline: float | None
+    next_queue: str | None
+    next_demand_json: str | None
 
 
 class ActionChange(NamedTuple):
@@ -126,7 +129,7 @@ def take_changes(scheduler: Scheduler) -> EngineChanges:
 def read_action(record: Record) -> ActionRecord:
     """Read the record of an action, as `ActionChange.record` gave it."""
     value = record["value"]
-    request = value.get("request", {})
+    request, extra = value.get("request", {}), value.get("extra", {})
     # A record holds a reason only if the caller gave one. Otherwise a failure is explained by its cause.
     cause = value.get("cause")
     if value["state"] not in ("failed", "timed_out") and cause != "dependency_failed":
@@ -154,6 +157,8 @@ def read_action(record: Record) -> ActionRecord:
         held="on_hold" in value.get("flags", ()),
         expected_runtime=_seconds(request, "expected_runtime"),
         deadline=_seconds(request, "deadline"),
+        next_queue=extra.get("next_queue"),
+        next_demand_json=extra.get("next_demand"),
     )
 
 

@@ -9,11 +9,11 @@ import click
 
 from vecsched.cli import input_warnings, listings, queue_fields, remote
 from vecsched.config import from_plain, to_plain
-from vecsched.model import Queue
+from vecsched.model import Queue, Resources
 from vecsched.model.errors import printable
 
 
-@click.group("update", short_help="Change a queue, or an action's priority.")
+@click.group("update", short_help="Change a queue, or an action.")
 def command() -> None:
     """Change a queue or an action."""
 
@@ -21,21 +21,36 @@ def command() -> None:
 @command.command()
 @click.argument("id")
 @click.option("--priority", type=int, metavar="N", help="Within its queue; higher goes first.")
+@click.option("--queue", metavar="NAME", help="The queue to move it to.")
+@click.option("--cpu", metavar="N", help="For each pod.")
+@click.option("--memory", metavar="SIZE", help="For each pod, such as 16Gi.")
+@click.option("--gpu", metavar="[MODEL:]N", help="For each pod.")
 @remote.json_option
-def action(id: str, priority: int | None, as_json: bool) -> None:
-    """Change an action that has not ended."""
-    if priority is None:
+def action(id: str, as_json: bool, **given: Any) -> None:
+    """Change what is given of an action that has not ended, and leave the rest.
+
+    One that is in flight goes on as it is, and takes on a new queue or new resources if it has to wait again.
+    """
+    fields = {name: value for name, value in given.items() if value is not None}
+    if not fields:
         raise click.UsageError("nothing to change was given. Give an option, such as --priority 10.")
+    input_warnings.about_memory(Resources(memory=given["memory"]), "--memory")
     with remote.connected() as client:
-        has_changed, status = client.update(id, priority=priority), client.status(id)
+        has_changed, status = client.update(id, **fields), client.status(id)
     if as_json:
         remote.print_json(status)
-    elif has_changed:
-        click.echo(f"Updated action {printable(id)}; its priority is {priority}.")
+        return
+    if has_changed:
+        line = (
+            f"Updated action {id}; {', '.join(f'its {name} is {value}' for name, value in fields.items())}."
+        )
+        if status["state"] != "pending" and fields.keys() != {"priority"}:
+            line += " An attempt that began before the update keeps its queue and resources."
     elif status["ended_at"] is None:
-        click.echo(f"Nothing to update: {printable(id)} has priority {priority} already.")
+        line = f"Nothing to update: {id} has {', '.join(f'{name} {value}' for name, value in fields.items())} already."
     else:
-        click.echo(f"Nothing to update: {printable(listings.ending(status))}")
+        line = f"Nothing to update: {listings.ending(status)}"
+    click.echo(printable(line))
 
 
 @command.command(epilog=queue_fields.EPILOG)

@@ -101,7 +101,7 @@ class Client:
         return bool(self._call("POST", f"{_path('actions', id)}/cancel")["cancelled"])
 
     def update(self, id: str, **fields: Any) -> bool:
-        """Change an action's `priority`. Return False if it had that already, or had ended."""
+        """Change an action's `priority`, `queue`, `cpu`, `memory` or `gpu`. Return whether that changed it."""
         return bool(self._call("PATCH", _path("actions", id), fields)["changed"])
 
     def hold(self, id: str) -> bool:

@@ -76,9 +76,13 @@ class Batch(Body):
 
 
 class ActionUpdate(Body):
-    """The fields of an action that are to change."""
+    """The fields of an action that are to change. The resources are for each pod."""
 
     priority: int | None = None
+    queue: str | None = None
+    cpu: Quantity = None
+    memory: Quantity = None
+    gpu: Quantity = None
 
 
 class Selection(Body):

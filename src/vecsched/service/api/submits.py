@@ -16,7 +16,7 @@ from vecsched.model.names import parse_name
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
 from vecsched.service.api import conditions
-from vecsched.service.api.bodies import DemandBody, Submit
+from vecsched.service.api.bodies import ActionUpdate, DemandBody, Submit
 from vecsched.service.api.conditions import Past, Requested
 from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
@@ -102,6 +102,14 @@ def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared], pa
     with unwrapping_data(_submitters_data):
         created: list[bool] = scheduler.submit_many(ids, demands, **options).tolist()
     return created
+
+
+def update(scheduler: Scheduler, id: str, *, token: Token, body: ActionUpdate, demand: Demand | None) -> bool:
+    """Change an action. A new queue must be within the token's scope, and its order ranks the action."""
+    if body.queue is not None:
+        check_queue(scheduler, token, body.queue)
+    with unwrapping_data(_submitters_data):
+        return scheduler.update(id, demand=demand, queue=body.queue, priority=body.priority)
 
 
 def dry_run(

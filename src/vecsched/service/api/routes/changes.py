@@ -3,6 +3,7 @@
 To these routes another tenant's action does not exist, so that a token cannot learn of it.
 """
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
@@ -15,7 +16,7 @@ from vecsched._internal import known_actions
 from vecsched.model import InvalidInput
 from vecsched.model.names import parse_name
 from vecsched.scheduler import Scheduler
-from vecsched.service.api import submits
+from vecsched.service.api import submits, updates
 from vecsched.service.api.access import (
     MIB,
     SUBMITTERS,
@@ -23,6 +24,7 @@ from vecsched.service.api.access import (
     Rules,
     body_of,
     caller_of,
+    from_database,
     name_in,
     with_history,
 )
@@ -30,6 +32,7 @@ from vecsched.service.api.bodies import ActionUpdate, Selection
 from vecsched.service.api.conditions import NeedsHistory, Past
 from vecsched.service.errors import no_such_action
 from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage import history
 
 
 class Changed(Struct):
@@ -47,12 +50,25 @@ class ChangedMany(Struct):
 
 @patch("/actions/{id:str}", rules=Rules(SUBMITTERS, True, ActionUpdate))
 async def update_action(request: HttpRequest, id: FromPath[str]) -> Changed:
-    """Change the fields given of an action that has not ended."""
+    """Change the fields given of an action that has not ended, all or none.
+
+    One in flight takes on a new queue or new resources only if it returns to a queue.
+    """
     id, body = name_in(id), await body_of(request, ActionUpdate)
-    if body.priority is None:
+    if body == ActionUpdate():
         raise InvalidInput('nothing to change was given. Give a field, such as {"priority": 10}.')
-    (changed,) = await _change(request, [id], partial(Scheduler.update, priority=body.priority))
-    return changed
+    update = partial(submits.update, token=caller_of(request).token, body=body, demand=None)
+    if updates.resources_in(body):
+        # The new demand is made from the stored one, so two such updates must not overlap.
+        async with request.app.state.setdefault("resizing", asyncio.Lock()):
+            if (stored := await from_database(request, history.action, id)) is None:
+                raise no_such_action(id)
+
+            def resize(scheduler: Scheduler, id: str) -> bool:
+                return update(scheduler, id, demand=updates.changed_demand(stored.record, body))
+
+            return (await _change(request, [id], resize))[0]
+    return (await _change(request, [id], update))[0]
 
 
 @post("/holds", status_code=200, rules=Rules(SUBMITTERS, True, Selection, 2 * MIB))
