@@ -26,6 +26,7 @@ EXPECTED = {
     "PATCH /v1/actions/{id}": ({A, S}, HIDDEN),
     "POST /v1/holds": ({A, S}, HIDDEN),
     "POST /v1/releases": ({A, S}, HIDDEN),
+    "POST /v1/cancellations": ({A, S}, HIDDEN),
     "GET /v1/watch": ({A, S, R}, FILTERED),
     "GET /metrics": ({A, S, R}, NONE),
     "GET /v1/me": ({A, S, R}, FILTERED),

@@ -1,13 +1,16 @@
 """Submitting, changing, cancelling and rerunning actions from the command line, with real workers."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from service.rig import VECSCHED, held, output, reaches, sh
 from vecsched import Demand, InvalidInput, Retry
 from vecsched.client import Forbidden, NotFound
+from vecsched.service.api.selections import PAGE, SLICE
 
 PARKED = {"command": ["true"], "hold": True}
 JOB = """
@@ -116,3 +119,75 @@ def test_an_update_that_is_refused_changes_nothing(running):
     with pytest.raises(InvalidInput, match="from its workload"):
         client.update("manifest", cpu=1, priority=1)
     assert [client.status(id)["priority"] for id in ("own", "manifest")] == [0, 0]
+
+
+def test_selectors_hold_release_and_cancel_a_run(running, tmp_path):
+    client = running.client()
+    client.create_queue({"name": "sweeps", "action_concurrency": 1})
+    action = {"queue": "sweeps", "run": "sweep", "command": held(tmp_path / "never")}
+    client.submit_many({"id": f"s{n}", **action} for n in range(3))
+    client.submit("bystander", queue="sweeps", **PARKED)
+    reaches(client, "s0", "running")
+    assert printed(running, "hold", "--run", "sweep", "--state", "pending") == "Held 2 actions.\n"
+    assert [each["id"] for each in client.release_many(queue="sweeps", dry_run=True)] == [
+        "s1",
+        "s2",
+        "bystander",
+    ]
+    assert printed(running, "cancel", "--run", "sweep", "--dry-run") == "Would cancel 3 actions.\n"
+    assert client.get("queues", "sweeps")["waiting"] == {"held": 3}
+    assert printed(running, "release", "--run", "sweep") == "Released 2 actions.\n"
+    cancelled = json.loads(printed(running, "cancel", "--run", "sweep", "--json"))
+    assert [(each["id"], each["state"]) for each in cancelled] == [
+        ("s2", "cancelled"),
+        ("s1", "cancelled"),
+        ("s0", "stopping"),
+    ]
+    assert client.wait("s0")["state"] == "cancelled"
+    assert printed(running, "cancel", "s0", "bystander").splitlines() == [
+        "Nothing to cancel: the state of s0 is cancelled.",
+        "Cancelled bystander.",
+        "Cancelled 1 action.",
+    ]
+
+
+@on_sqlite
+def test_a_bad_selection_is_refused(running):
+    assert running.run("cancel").returncode == running.run("hold", "a", "--run", "r").returncode == 2
+    client = running.client()
+    with pytest.raises(InvalidInput, match="either ids"):
+        client.cancel_many()
+    with pytest.raises(InvalidInput, match="not for failed actions"):
+        client.cancel_many(state="failed")
+    with pytest.raises(NotFound, match="typo"):
+        client.cancel_many(queue="typo")
+
+
+@on_sqlite
+def test_selectors_keep_to_the_tenant_of_the_token(running):
+    client = running.client()
+    client.apply({"tenants": [{"name": "u"}], "queues": [{"name": "of-u", "tenant": "u"}]})
+    client.submit_many(
+        {"id": f"in-{queue}", "queue": queue, "run": "shared", **PARKED} for queue in ("of-u", "default")
+    )
+    tenant = running.client(client.create_token("u", "submit", tenant="u"))
+    assert [each["id"] for each in tenant.cancel_many(run="shared")] == ["in-of-u"]
+    with pytest.raises(Forbidden):
+        tenant.cancel_many(queue="default")
+    assert client.status("in-default")["state"] == "pending"
+
+
+@on_sqlite
+def test_a_large_change_is_made_in_slices_and_pages(running):
+    client, count = running.client(), PAGE + 1
+    ids = client.submit_many({"run": "large", "not_before": "1h", **PARKED} for _ in range(count))
+    with pytest.raises(NotFound, match="typo"):
+        client.cancel_many([*ids[: SLICE + 1], "typo"])
+    assert [each["id"] for each in client.release_many(run="large")] == ids
+    assert [each["id"] for each in client.cancel_many(run="large")] == ids[::-1]
+    # A pass gives all of its changes one commit, so the number of commits is at least that of slices.
+    with closing(sqlite3.connect(next(running.folder.glob("state/*.db")))) as database:
+        before = database.execute("SELECT revision FROM shard").fetchall()[0][0]
+        more = client.submit_many(PARKED for _ in range(4 * SLICE))
+        assert len(client.cancel_many(more)) == 4 * SLICE
+        assert database.execute("SELECT revision FROM shard").fetchall()[0][0] >= before + 5

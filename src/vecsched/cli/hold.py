@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
-from vecsched.cli import listings, remote
-from vecsched.model.errors import printable
+from vecsched.cli import listings, remote, selection
 
 
 @click.command("hold", short_help="Keep actions from starting.")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@remote.json_option
-def command(ids: tuple[str, ...], as_json: bool) -> None:
+@selection.options
+def command(as_json: bool, **given: Any) -> None:
     """Keep actions from starting until `vecsched release`. They block nobody meanwhile.
 
     One that is in flight goes on, and is held if it returns to its queue.
     """
+    arguments = selection.checked(given)
     with remote.connected() as client:
-        results = client.hold_many(ids)
-    if as_json:
-        remote.print_json(results)
-        return
-    for each in results:
-        if not each["held"]:
-            line = f"Nothing to hold: {listings.ending(each)}"
-        elif not each["changed"]:
-            line = f"{each['id']} is held already."
-        elif each["state"] == "pending":
-            line = f"Held {each['id']}."
-        else:
-            line = f"{each['id']} is {each['state']} and goes on. It is held if it returns to its queue."
-        click.echo(printable(line))
+        results = client.hold_many(**arguments)
+    selection.report(results, given, as_json, ("hold", "Held"), _describe)
+
+
+def _describe(each: listings.Item) -> str:
+    if not each["held"]:
+        return f"Nothing to hold: {listings.ending(each)}"
+    if not each["changed"]:
+        return f"{each['id']} is held already."
+    if each["state"] == "pending":
+        return f"Held {each['id']}."
+    return f"{each['id']} is {each['state']} and goes on. It is held if it returns to its queue."

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
-from vecsched.cli import remote
-from vecsched.model.errors import printable
+from vecsched.cli import listings, remote, selection
 
 
 @click.command("release", short_help="Let held actions start.")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@remote.json_option
-def command(ids: tuple[str, ...], as_json: bool) -> None:
-    """Undo `vecsched hold` or `vecsched submit --hold`. The actions are released together."""
+@selection.options
+def command(as_json: bool, **given: Any) -> None:
+    """Undo `vecsched hold` or `vecsched submit --hold`."""
+    arguments = selection.checked(given)
     with remote.connected() as client:
-        results = client.release_many(ids)
-    if as_json:
-        remote.print_json(results)
-        return
-    for each in results:
-        unchanged = f"Nothing to release: {each['id']} is not held; its state is {each['state']}."
-        click.echo(printable(f"Released {each['id']}." if each["changed"] else unchanged))
+        results = client.release_many(**arguments)
+    selection.report(results, given, as_json, ("release", "Released"), _describe)
+
+
+def _describe(each: listings.Item) -> str:
+    if each["changed"]:
+        return f"Released {each['id']}."
+    return f"Nothing to release: {each['id']} is not held; its state is {each['state']}."

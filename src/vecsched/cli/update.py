@@ -47,7 +47,8 @@ def action(id: str, as_json: bool, **given: Any) -> None:
         if status["state"] != "pending" and fields.keys() != {"priority"}:
             line += " An attempt that began before the update keeps its queue and resources."
     elif status["ended_at"] is None:
-        line = f"Nothing to update: {id} has {', '.join(f'{name} {value}' for name, value in fields.items())} already."
+        values = ", ".join(f"{name} {value}" for name, value in fields.items())
+        line = f"Nothing to update: {id} has {values} already."
     else:
         line = f"Nothing to update: {listings.ending(status)}"
     click.echo(printable(line))

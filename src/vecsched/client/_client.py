@@ -101,7 +101,7 @@ class Client:
         return bool(self._call("POST", f"{_path('actions', id)}/cancel")["cancelled"])
 
     def update(self, id: str, **fields: Any) -> bool:
-        """Change an action's `priority`, `queue`, `cpu`, `memory` or `gpu`. Return whether that changed it."""
+        """Change an action's `priority`, `queue`, `cpu`, `memory` or `gpu`. Return whether it changed."""
         return bool(self._call("PATCH", _path("actions", id), fields)["changed"])
 
     def hold(self, id: str) -> bool:
@@ -112,13 +112,38 @@ class Client:
         """Undo a hold. Return False if the action was not held."""
         return bool(self.release_many([id])[0]["changed"])
 
-    def hold_many(self, ids: Iterable[str]) -> list[Fields]:
-        """Hold actions, all or none. Return each one's `id`, `changed`, `state` and `held`."""
-        return list(self._call("POST", "/holds", {"ids": parse_names(ids, "ids")})["items"])
+    def hold_many(
+        self, ids: Iterable[str] | None = None, *, dry_run: bool = False, **selectors: str | None
+    ) -> list[Fields]:
+        """Hold the actions with these ids, or those that match the selectors `run`, `queue` and `state`.
 
-    def release_many(self, ids: Iterable[str]) -> list[Fields]:
-        """Release actions together, all or none. Return what `hold_many` does."""
-        return list(self._call("POST", "/releases", {"ids": parse_names(ids, "ids")})["items"])
+        Return the `id`, `changed`, `state` and `held` of each that was named, or that the selectors changed.
+        """
+        return self._change_many("/holds", ids, dry_run, selectors)
+
+    def release_many(
+        self, ids: Iterable[str] | None = None, *, dry_run: bool = False, **selectors: str | None
+    ) -> list[Fields]:
+        """Release actions. The arguments and the result are those of `hold_many`."""
+        return self._change_many("/releases", ids, dry_run, selectors)
+
+    def cancel_many(
+        self, ids: Iterable[str] | None = None, *, dry_run: bool = False, **selectors: str | None
+    ) -> list[Fields]:
+        """Cancel actions. The arguments and the result are those of `hold_many`."""
+        return self._change_many("/cancellations", ids, dry_run, selectors)
+
+    def _change_many(
+        self, path: str, ids: Iterable[str] | None, dry_run: bool, selectors: Mapping[str, str | None]
+    ) -> list[Fields]:
+        body = _plain({"ids": None if ids is None else parse_names(ids, "ids"), **selectors})
+        items: list[Fields] = []
+        while True:
+            page = self._call("POST", path, {**body, "dry_run": dry_run})
+            items += page["items"]
+            if page["next"] is None:
+                return items
+            body["after"] = page["next"]
 
     def logs(self, id: str, *, attempt: int | None = None, follow: bool = False) -> Iterator[Output]:
         """Yield the output of an attempt, by default the latest. `follow` goes on until the action ends."""

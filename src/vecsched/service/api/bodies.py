@@ -86,9 +86,17 @@ class ActionUpdate(Body):
 
 
 class Selection(Body):
-    """The actions that a change is for."""
+    """The actions that a change is for: `ids`, or those that match all of `run`, `queue` and `state`.
 
-    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)]
+    To go on with a change by selectors, give its answer's `next` as `after`.
+    """
+
+    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)] | None = None
+    run: str | None = None
+    queue: str | None = None
+    state: str | None = None
+    dry_run: bool = False
+    after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] | None = None
 
 
 class WhatIf(Body):

@@ -20,6 +20,7 @@ from vecsched.service.api.bodies import ActionUpdate, DemandBody, Submit
 from vecsched.service.api.conditions import Past, Requested
 from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
+from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.storage.rows import Conditions, LaunchSpec, Token, to_json
 
 MAX_LAUNCH_BYTES: Final = 2**20
@@ -139,6 +140,14 @@ def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:
             f"this token is for tenant {quote(token.tenant)}, which has no queue {quote(queue)}. "
             "`vecsched get queues` lists those it has."
         )
+
+
+def queues_in_scope(scheduler: Scheduler, token: Token, queue: str | None) -> list[str] | None:
+    """Return the queue that was asked for, or else those that a token may see. None stands for all."""
+    if queue is not None:
+        check_queue(scheduler, token, queue)
+        return [require_existing("queue", queue, scheduler.queues)]
+    return None if token.tenant is None else list(filter(can_see(scheduler, token), scheduler.queues))
 
 
 def _checked(scheduler: Scheduler, token: Token, items: Sequence[Prepared], past: Past) -> list[Prepared]:

@@ -54,8 +54,8 @@ def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | Non
 
 class Filters(NamedTuple):
     queues: Sequence[str] | None
-    state: str | None
-    run: str | None
+    state: str | None = None
+    run: str | None = None
 
 
 def page(
@@ -106,6 +106,33 @@ def search(
         database, sa.select(actions.c.seq, actions.c.record).where(actions.c.seq.in_(chosen[:limit]))
     )
     return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
+
+
+def last_seq(database: Database) -> int:
+    with database.begin() as connection:
+        return connection.scalar(sa.select(sa.func.max(actions.c.seq))) or 0
+
+
+def ids_between(
+    database: Database,
+    filters: Filters,
+    states: Sequence[str],
+    first: int,
+    last: int,
+    limit: int,
+    *,
+    oldest_first: bool,
+) -> list[tuple[int, str]]:
+    """Return the `seq` and id of some matching actions. One whose id has been used again is left out."""
+    later = actions.alias()
+    query = _matching(sa.select(actions.c.seq, actions.c.id), filters).where(
+        actions.c.state.in_(states),
+        actions.c.seq.between(first, last),
+        ~sa.exists().where(later.c.id == actions.c.id, later.c.seq > actions.c.seq),
+    )
+    query = query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit)
+    with database.begin() as connection:
+        return [(seq, id) for seq, id in connection.execute(query)]
 
 
 def newest_records(database: Database, most: int) -> list[str]:

@@ -31,7 +31,6 @@ from vecsched.service.api.action_views import ActionView, WaitView
 from vecsched.service.api.bodies import Batch, Submit
 from vecsched.service.api.conditions import Past
 from vecsched.service.errors import forbidden, no_such_action
-from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 from vecsched.service.storage.history import StoredAction
@@ -152,16 +151,8 @@ async def list_actions(
 ) -> ActionPage:
     """List actions. Give a page's `next` as `after` for the one that follows. A `prefix` orders by id."""
     leader, token = caller_of(request)
-
-    def queues(state: LeaderState) -> list[str] | None:
-        s = state.scheduler
-        if queue is not None:
-            submits.check_queue(s, token, queue)
-            return [require_existing("queue", queue, s.queues)]
-        return None if token.tenant is None else list(filter(submits.can_see(s, token), s.queues))
-
     filters = history.Filters(
-        await leader.query(queues),
+        await leader.query(lambda state: submits.queues_in_scope(state.scheduler, token, queue)),
         None if in_state is None else State.parse(in_state, "state").value,
         None if run is None else parse_name(run, "run"),
     )

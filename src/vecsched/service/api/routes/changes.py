@@ -1,4 +1,4 @@
-"""Routes that change actions which have been submitted: update, hold and release.
+"""Routes that change actions which have been submitted: update, hold, release and cancel.
 
 To these routes another tenant's action does not exist, so that a token cannot learn of it.
 """
@@ -6,7 +6,7 @@ To these routes another tenant's action does not exist, so that a token cannot l
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Final
+from typing import Final, TypeAlias
 
 from litestar import patch, post
 from litestar.params import FromPath
@@ -14,9 +14,9 @@ from msgspec import Struct
 
 from vecsched._internal import known_actions
 from vecsched.model import InvalidInput
-from vecsched.model.names import parse_name
+from vecsched.model.results import State, Status
 from vecsched.scheduler import Scheduler
-from vecsched.service.api import submits, updates
+from vecsched.service.api import selections, submits, updates
 from vecsched.service.api.access import (
     MIB,
     SUBMITTERS,
@@ -34,6 +34,9 @@ from vecsched.service.errors import no_such_action
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 
+_Change: TypeAlias = Callable[[Scheduler, str], bool]
+_SELECTING: Final = Rules(SUBMITTERS, True, Selection, 2 * MIB)
+
 
 class Changed(Struct):
     """An action just after a change. `changed` is false if it was so already, or had ended."""
@@ -45,7 +48,11 @@ class Changed(Struct):
 
 
 class ChangedMany(Struct):
+    """`count` is how many of the items changed. Give `next` as `after` to go on."""
+
     items: list[Changed]
+    count: int
+    next: str | None
 
 
 @patch("/actions/{id:str}", rules=Rules(SUBMITTERS, True, ActionUpdate))
@@ -71,26 +78,53 @@ async def update_action(request: HttpRequest, id: FromPath[str]) -> Changed:
     return (await _change(request, [id], update))[0]
 
 
-@post("/holds", status_code=200, rules=Rules(SUBMITTERS, True, Selection, 2 * MIB))
+@post("/holds", status_code=200, rules=_SELECTING)
 async def hold(request: HttpRequest) -> ChangedMany:
-    """Keep actions from starting, all or none. One in flight goes on, and is held if it has to wait again."""
-    return ChangedMany(await _change(request, await _selected(request), Scheduler.hold))
+    """Keep actions from starting. One in flight goes on, and is held if it has to wait again."""
+    return await _change_selected(request, Scheduler.hold, lambda status: not status.held, oldest_first=False)
 
 
-@post("/releases", status_code=200, rules=Rules(SUBMITTERS, True, Selection, 2 * MIB))
+@post("/releases", status_code=200, rules=_SELECTING)
 async def release(request: HttpRequest) -> ChangedMany:
-    """Undo the holds of actions, all or none. They become eligible together."""
-    return ChangedMany(await _change(request, await _selected(request), Scheduler.release))
+    """Undo the holds of actions."""
+    return await _change_selected(request, Scheduler.release, lambda status: status.held, oldest_first=True)
 
 
-async def _selected(request: HttpRequest) -> list[str]:
+@post("/cancellations", status_code=200, rules=_SELECTING)
+async def cancel_many(request: HttpRequest) -> ChangedMany:
+    """Cancel actions."""
+    # The newest go first, so that the room which the oldest free is not given to those about to be cancelled.
+    return await _change_selected(request, Scheduler.cancel, lambda _: True, oldest_first=False)
+
+
+async def _change_selected(
+    request: HttpRequest, change: _Change, would_change: Callable[[Status], bool], *, oldest_first: bool
+) -> ChangedMany:
+    """Change the selected actions, a slice in each pass. `would_change` is asked of unfinished ones."""
     body = await body_of(request, Selection)
-    return list(dict.fromkeys(parse_name(id, "an id in ids") for id in body.ids))
+    ids, following = await selections.selected(
+        request, body, selections.UNFINISHED, oldest_first=oldest_first
+    )
+
+    def apply(scheduler: Scheduler, id: str) -> bool:
+        status = scheduler.status(id)
+        # An action may have moved on since the database was read.
+        if body.queue not in (None, status.queue) or (
+            body.state and State.parse(body.state, "state") != status.state
+        ):
+            return False
+        return (status.ended_at is None and would_change(status)) if body.dry_run else change(scheduler, id)
+
+    if body.ids is not None and len(ids) > selections.SLICE and not body.dry_run:
+        # One unknown id refuses the whole request, whichever slice it is in.
+        for some in selections.slices(ids):
+            await _change(request, some, lambda *_: False)
+    items = [item for some in selections.slices(ids) for item in await _change(request, some, apply)]
+    changed = [item for item in items if item.changed]
+    return ChangedMany(changed if body.ids is None else items, len(changed), following)
 
 
-async def _change(
-    request: HttpRequest, ids: Sequence[str], change: Callable[[Scheduler, str], bool]
-) -> list[Changed]:
+async def _change(request: HttpRequest, ids: Sequence[str], change: _Change) -> list[Changed]:
     """Make a change to each action, in one pass. Every id is checked before any action is changed."""
     leader, token = caller_of(request)
 
@@ -114,4 +148,4 @@ async def _change(
     return await with_history(request, leader.mutate, mutation)
 
 
-ROUTES: Final = (update_action, hold, release)
+ROUTES: Final = (update_action, hold, release, cancel_many)

@@ -1,0 +1,58 @@
+"""What `cancel`, `hold`, `release` and `rerun` share: the selection of actions, and the report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from vecsched.cli import remote
+from vecsched.cli.listings import Item
+from vecsched.model.errors import printable
+from vecsched.model.quantities import counted
+
+
+def options(command: remote.F) -> remote.F:
+    """Add the ids, the selectors, `--dry-run` and `--json` to a command."""
+    for add in (
+        remote.json_option,
+        click.option("--dry-run", is_flag=True, help="Change nothing; say what would change."),
+        click.option("--state", metavar="STATE", help="The actions in this state."),
+        click.option("--queue", metavar="NAME", help="The actions of this queue."),
+        click.option("--run", metavar="NAME", help="The actions of this run."),
+        click.argument("ids", metavar="[ID]...", nargs=-1),
+    ):
+        command = add(command)
+    return command
+
+
+def checked(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options as the arguments of the client's bulk methods."""
+    has_selectors = any(given[name] is not None for name in ("run", "queue", "state"))
+    if has_selectors == bool(given["ids"]):
+        raise click.UsageError("give either ids, or one or more of --run, --queue and --state.")
+    return {**given, "ids": given["ids"] or None}
+
+
+def report(
+    results: Sequence[Item],
+    given: dict[str, Any],
+    as_json: bool,
+    verbs: tuple[str, str],
+    describe: Callable[[Item], str],
+) -> None:
+    """Print a line for each action that was named, and a count unless that was one.
+
+    `verbs` are such as ("hold", "Held").
+    """
+    if as_json:
+        remote.print_json(results)
+        return
+    verb, did = verbs
+    for each in results if given["ids"] else ():
+        would_change = given["dry_run"] and each["changed"]
+        click.echo(printable(f"Would {verb} {each['id']}." if would_change else describe(each)))
+    if len(given["ids"]) != 1:
+        count = counted(sum(each["changed"] for each in results), "action")
+        click.echo(f"Would {verb} {count}." if given["dry_run"] else f"{did} {count}.")

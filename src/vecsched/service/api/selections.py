@@ -1,0 +1,64 @@
+"""Which actions a bulk change is for, and the slices in which it is made.
+
+Each slice gets a pass of the leader's loop to itself, so other work is placed between slices. One request
+with selectors takes one page of actions, so that it is answered well within a client's timeout.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from vecsched.model import InvalidInput
+from vecsched.model.names import parse_name
+from vecsched.model.results import State
+from vecsched.service.api import submits
+from vecsched.service.api.access import HttpRequest, caller_of, from_database
+from vecsched.service.api.bodies import Selection
+from vecsched.service.storage import history
+
+UNFINISHED: Final = (State.PENDING, State.ASSIGNED, State.RUNNING, State.STOPPING)
+SLICE: Final = 250
+PAGE: Final = 10 * SLICE
+
+
+class Selected(NamedTuple):
+    """Some ids, and the `after` of the request that goes on from them."""
+
+    ids: list[str]
+    next: str | None
+
+
+def slices(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + SLICE] for start in range(0, len(ids), SLICE))
+
+
+async def selected(
+    request: HttpRequest, body: Selection, states: Sequence[State], *, oldest_first: bool
+) -> Selected:
+    """Return the ids that a body lists, or a page of those in `states` that its selectors match."""
+    has_selectors = (body.run, body.queue, body.state) != (None, None, None)
+    if has_selectors == (body.ids is not None):
+        raise InvalidInput("give either ids, or one or more of run, queue and state.")
+    if body.ids is not None:
+        return Selected(list(dict.fromkeys(parse_name(id, "an id in ids") for id in body.ids)), None)
+    names = [state.value for state in states]
+    if body.state is not None:
+        if (name := State.parse(body.state, "state").value) not in names:
+            raise InvalidInput(f"this change is not for {name} actions. Give one of: {', '.join(names)}.")
+        names = [name]
+    leader, token = caller_of(request)
+    queues = await leader.query(lambda state: submits.queues_in_scope(state.scheduler, token, body.queue))
+    filters = history.Filters(queues, run=None if body.run is None else parse_name(body.run, "run"))
+    # The cursor is the range of `seq` that is left, so actions that are submitted meanwhile stay out of it.
+    if body.after is None:
+        first, last = 0, await from_database(request, history.last_seq)
+    else:
+        first, last = map(int, body.after.split("-"))
+    rows = await from_database(
+        request, history.ids_between, filters, names, first, last, PAGE, oldest_first=oldest_first
+    )
+    following = None
+    if len(rows) == PAGE:
+        seq = rows[-1][0]
+        first, last = (seq + 1, last) if oldest_first else (first, seq - 1)
+        following = f"{first}-{last}" if first <= last else None
+    return Selected([id for _, id in rows], following)
