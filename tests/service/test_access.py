@@ -27,6 +27,7 @@ EXPECTED = {
     "POST /v1/holds": ({A, S}, HIDDEN),
     "POST /v1/releases": ({A, S}, HIDDEN),
     "POST /v1/cancellations": ({A, S}, HIDDEN),
+    "POST /v1/reruns": ({A, S}, HIDDEN),
     "GET /v1/watch": ({A, S, R}, FILTERED),
     "GET /metrics": ({A, S, R}, NONE),
     "GET /v1/me": ({A, S, R}, FILTERED),
@@ -100,7 +101,7 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
         action = {"queue": name, "command": ["true"]}
         body = {"actions": [action]} if route.endswith("batches") else action
         if for_tenants == HIDDEN:
-            body = {"priority": 1} if route.startswith("PATCH") else {"ids": [name]}
+            body = {"priority": 1} if route.startswith("PATCH") else {"ids": [name], "dry_run": True}
         return status_of(running.http(tokens["ours"]), route, name, body)
 
     if for_tenants == FILTERED:

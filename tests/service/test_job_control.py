@@ -6,9 +6,11 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from click.testing import CliRunner
 
 from service.rig import VECSCHED, held, output, reaches, sh
 from vecsched import Demand, InvalidInput, Retry
+from vecsched.cli import main
 from vecsched.client import Forbidden, NotFound
 from vecsched.service.api.selections import PAGE, SLICE
 
@@ -24,8 +26,9 @@ on_sqlite = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 
 
 def printed(site, *arguments):
-    done = site.run(*arguments)
-    assert done.returncode == 0, done.stderr
+    """Run a command in this process, which is quicker than starting one."""
+    done = CliRunner().invoke(main, list(map(str, arguments)), env=site.access(), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
     return done.stdout
 
 
@@ -191,3 +194,64 @@ def test_a_large_change_is_made_in_slices_and_pages(running):
         more = client.submit_many(PARKED for _ in range(4 * SLICE))
         assert len(client.cancel_many(more)) == 4 * SLICE
         assert database.execute("SELECT revision FROM shard").fetchall()[0][0] >= before + 5
+
+
+def test_a_pipeline_is_rerun_from_its_failure(running, tmp_path):
+    client, fixed = running.client(), tmp_path / "fixed"
+    options = {"env": {"A": "b"}, "cwd": str(tmp_path), "retry": Retry(1), "priority": 4, "data": {"k": 1}}
+    options |= {"max_runtime": 600, "deadline": 900, "task": "t", "clusters": ["east"], "demand": {"gpu": 1}}
+    client.submit_many(
+        [
+            {"id": "fetch", "run": "pipeline", "command": ["true"]},
+            {
+                "id": "fit",
+                "run": "pipeline",
+                "command": sh("echo $A; cat fixed"),
+                "after": ["fetch"],
+                **options,
+            },
+            {"id": "plot", "run": "pipeline", "command": ["true"], "after": ["fit"]},
+        ]
+    )
+    assert client.wait("plot")["reason"] == "dependency_failed"
+    assert printed(running, "rerun", "--run", "pipeline", "--dry-run") == "Would rerun 3 actions.\n"
+    assert printed(running, "rerun", "fit") == "Reran fit as fit.rerun1.\n"
+    again = client.wait("fit.rerun1")
+    same = (
+        "state",
+        "attempt",
+        "run",
+        "task",
+        "demand",
+        "priority",
+        "data",
+        "max_runtime",
+        "deadline",
+        "after",
+    )
+    assert {key: again[key] for key in same} == {key: client.status("fit")[key] for key in same}
+    assert printed(running, "rerun", "fit") == "Nothing to rerun: fit was rerun already, as fit.rerun1.\n"
+    assert [each["id"] for each in client.rerun_many(run="pipeline", state="failed", dry_run=True)] == [
+        "fit.rerun1"
+    ]
+    fixed.write_text("fixed")
+    assert [each["rerun"] for each in client.rerun_many(["plot", "fit.rerun1"])] == [
+        "fit.rerun2",
+        "plot.rerun1",
+    ]
+    plot = client.wait("plot.rerun1")
+    assert (plot["state"], plot["after"]) == ("succeeded", ["fit.rerun2"])
+    assert output(client, "fit.rerun2") == "b\nfixed"
+
+
+@on_sqlite
+def test_only_an_ended_action_is_rerun(running):
+    client = running.client()
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "c", "image": "i"}]}}
+    client.submit("pod", workload=pod, hold=True)
+    assert printed(running, "rerun", "pod") == "Nothing to rerun: pod has not ended; its state is pending.\n"
+    client.cancel("pod")
+    with pytest.raises(NotFound, match="typo"):
+        client.rerun_many(["pod", "typo"])
+    assert printed(running, "rerun", "pod") == "Reran pod as pod.rerun1.\n"
+    assert client.status("pod.rerun1")["workload"] == "Pod"

@@ -22,7 +22,7 @@ class ActionRecord(NamedTuple):
     """An action as it was stored, which the engine may have forgotten since.
 
     `seq` is its place in the order of submission. `state` is the value of a `State`, and `end_reason` is what
-    `Status.reason` would be. `demand_json` is for `parse_demand`. The `next_` fields are what an update gave
+    `Status.reason` would be. `demand_json` is for `parse_demand`. `next_demand_json` is what an update gave
     an action in flight, for when it returns to a queue.
     """
 
@@ -48,7 +48,11 @@ class ActionRecord(NamedTuple):
     held: bool
     expected_runtime: float | None
     deadline: float | None
-    next_queue: str | None
+    max_queued_time: float | None
+    clusters: list[str] | None
+    prefer: list[str] | None
+    retry_json: str | None
+    finalize: bool
     next_demand_json: str | None
 
 
@@ -157,7 +161,11 @@ def read_action(record: Record) -> ActionRecord:
         held="on_hold" in value.get("flags", ()),
         expected_runtime=_seconds(request, "expected_runtime"),
         deadline=_seconds(request, "deadline"),
-        next_queue=extra.get("next_queue"),
+        max_queued_time=_seconds(request, "max_queued_time"),
+        clusters=request.get("clusters"),
+        prefer=request.get("prefer"),
+        retry_json=request.get("retry"),
+        finalize=request.get("finalize", False),
         next_demand_json=extra.get("next_demand"),
     )
 

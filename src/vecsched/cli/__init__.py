@@ -12,7 +12,7 @@ from vecsched.model.errors import VecschedError, nearest
 _LOCAL = ("demand", "demo", "plugins", "simulate")
 _REMOTE = (
     *("apply", "cancel", "create", "delete", "export", "get"),
-    *("hold", "logs", "release", "submit", "update", "why"),
+    *("hold", "logs", "release", "rerun", "submit", "update", "why"),
 )
 _COMMANDS = tuple(sorted((*_LOCAL, *_REMOTE, "serve", "worker")))
 _EXTRAS = {"httpx": "client"} | dict.fromkeys(

@@ -133,6 +133,12 @@ class Client:
         """Cancel actions. The arguments and the result are those of `hold_many`."""
         return self._change_many("/cancellations", ids, dry_run, selectors)
 
+    def rerun_many(
+        self, ids: Iterable[str] | None = None, *, dry_run: bool = False, **selectors: str | None
+    ) -> list[Fields]:
+        """Submit copies of ended actions, selected as for `hold_many`. An item's `rerun` is its copy's id."""
+        return self._change_many("/reruns", ids, dry_run, selectors)
+
     def _change_many(
         self, path: str, ids: Iterable[str] | None, dry_run: bool, selectors: Mapping[str, str | None]
     ) -> list[Fields]:

@@ -26,6 +26,7 @@ from vecsched.service.api.routes import (
     fleet,
     metrics,
     planning,
+    reruns,
     tokens,
     watch,
     workers,
@@ -81,7 +82,7 @@ def build(openapi: OpenAPIConfig | None = None) -> Litestar:
         describe,
         *(
             route
-            for each in (actions, changes, fleet, planning, tokens, watch, workers)
+            for each in (actions, changes, fleet, planning, reruns, tokens, watch, workers)
             for route in each.ROUTES
         ),
     ]

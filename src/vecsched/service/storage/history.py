@@ -108,6 +108,13 @@ def search(
     return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
 
 
+def records(database: Database, seqs: Sequence[int]) -> list[ActionRecord]:
+    """Return the records of some actions."""
+    query = sa.select(actions.c.record).where(actions.c.seq.in_(seqs))
+    with database.begin() as connection:
+        return [read_action(msgspec.json.decode(text)) for text in connection.scalars(query)]
+
+
 def last_seq(database: Database) -> int:
     with database.begin() as connection:
         return connection.scalar(sa.select(sa.func.max(actions.c.seq))) or 0

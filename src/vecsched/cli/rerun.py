@@ -1,0 +1,30 @@
+"""`vecsched rerun`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from vecsched.cli import listings, remote, selection
+
+
+@click.command("rerun", short_help="Submit ended actions again.")
+@selection.options
+def command(as_json: bool, **given: Any) -> None:
+    """Submit a copy of each action that has ended. The copy of ID is ID.rerun1, and that one's is ID.rerun2.
+
+    An action is rerun only once, so repeating this command is harmless.
+    """
+    arguments = selection.checked(given)
+    with remote.connected() as client:
+        results = client.rerun_many(**arguments)
+    selection.report(results, given, as_json, ("rerun", "Reran"), _describe)
+
+
+def _describe(each: listings.Item) -> str:
+    if each["changed"]:
+        return f"Reran {each['id']} as {each['rerun']}."
+    if each["rerun"] is None:
+        return f"Nothing to rerun: {each['id']} has not ended; its state is {each['state']}."
+    return f"Nothing to rerun: {each['id']} was rerun already, as {each['rerun']}."
