@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from service.rig import VECSCHED, held, output, reaches, sh
-from vecsched import Demand, InvalidInput, Retry
+from vecsched import Demand, InvalidInput, PodSet, Retry
 from vecsched.cli import main
 from vecsched.client import Forbidden, NotFound
 from vecsched.service.api.selections import PAGE, SLICE
@@ -255,3 +255,25 @@ def test_only_an_ended_action_is_rerun(running):
         client.rerun_many(["pod", "typo"])
     assert printed(running, "rerun", "pod") == "Reran pod as pod.rerun1.\n"
     assert client.status("pod.rerun1")["workload"] == "Pod"
+
+
+def test_actions_are_listed_by_where_they_ran_and_when_they_ended(running):
+    client = running.client()
+    for rack in "ab":
+        demand = Demand(PodSet(1, {"cpu": 1}, selector={"rack": rack}))
+        client.wait(client.submit(f"on-{rack}", demand, run="listed", command=["true"]))
+    client.submit("on-none", run="listed", **PARKED)
+
+    def listed(*options):
+        return [
+            each["id"]
+            for each in json.loads(printed(running, "get", "actions", "--run", "listed", "--json", *options))
+        ]
+
+    assert listed("--cluster", "east") == listed("--ended-since", "1h") == ["on-b", "on-a"]
+    assert listed("--worker", "a", "--cluster", "east") == ["on-a"]
+    assert listed("--worker", "A") == listed("--worker", "%") == listed("--cluster", "eas") == []
+    assert listed("--ended-since", "0s") == []
+    assert [each["id"] for each in client.items("actions", prefix="on-", worker="b")] == ["on-b"]
+    with pytest.raises(InvalidInput, match="yesterday"):
+        next(client.items("actions", ended_since="yesterday"))

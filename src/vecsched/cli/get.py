@@ -28,6 +28,11 @@ _REDRAW_SECONDS: Final = 0.3
 @click.option("--queue", metavar="NAME", help="Only the actions of this queue.")
 @click.option("--state", metavar="STATE", help="Only the actions in this state.")
 @click.option("--run", metavar="NAME", help="Only the actions of this run.")
+@click.option("--cluster", metavar="NAME", help="Only the actions with an attempt on this cluster.")
+@click.option("--worker", metavar="NAME", help="Only the actions with an attempt on this worker.")
+@click.option(
+    "--ended-since", metavar="TIME", help="Only the actions that ended within this time, such as 1h."
+)
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="[default: 100 actions in a table; else all]"
 )
@@ -41,7 +46,8 @@ def command(
     if kind not in _KINDS:
         raise click.UsageError(f"the kind must be one of: {', '.join(_KINDS)}.{nearest(kind, _KINDS)}")
     if any(filters.values()) and (kind != "actions" or name):
-        raise click.UsageError("--queue, --state and --run narrow a list of actions. Leave them out.")
+        flag = next(key for key, value in filters.items() if value).replace("_", "-")
+        raise click.UsageError(f"--{flag} narrows a list of actions. Leave it out.")
     most = limit or (_IN_A_TABLE if kind == "actions" and (watch or not as_json) else None)
 
     def read() -> list[dict[str, Any]]:

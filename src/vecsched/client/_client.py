@@ -169,7 +169,10 @@ class Client:
         return dict(self._call("GET", _path(kind, name)))
 
     def items(self, kind: str, **filters: Any) -> Iterator[Fields]:
-        """Yield all of a kind, a page at a time. Actions take `queue`, `state`, `run` and `order`."""
+        """Yield all of a kind, a page at a time.
+
+        Actions take `queue`, `state`, `run`, `cluster`, `worker`, `ended_since` (such as "1h") and `order`.
+        """
         query = {"limit": _PAGE, **filters}
         while True:
             page = self._call("GET", _path(kind), query=query)

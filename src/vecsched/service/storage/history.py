@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from vecsched._internal import ActionRecord, read_action
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import Attempt
+from vecsched.service.storage.rows import Attempt, to_json
 from vecsched.service.storage.schema import actions, attempts, logs
 
 _CHUNKS_A_PAGE: Final = 32
@@ -53,9 +53,14 @@ def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | Non
 
 
 class Filters(NamedTuple):
-    queues: Sequence[str] | None
+    """`cluster` and `worker` match an action that has, or had, an attempt there."""
+
+    queues: Sequence[str] | None = None
     state: str | None = None
     run: str | None = None
+    cluster: str | None = None
+    worker: str | None = None
+    ended_since: float | None = None
 
 
 def page(
@@ -80,7 +85,7 @@ def search(
     """
     key = actions.c.id, actions.c.seq
     query = sa.select(actions.c.seq, actions.c.queue, actions.c.state, actions.c.run).order_by(*key)
-    most = limit + 1 if filters == (None, None, None) else max(_IDS_SEARCHED, limit + 1)
+    most = limit + 1 if filters == Filters() else max(_IDS_SEARCHED, limit + 1)
     with database.begin() as connection:
         last = (
             None
@@ -102,9 +107,9 @@ def search(
         ):
             chosen.append(seq)
     following = chosen[limit - 1] if len(chosen) > limit else rows[-1].seq if len(rows) == most else None
-    found = _read(
-        database, sa.select(actions.c.seq, actions.c.record).where(actions.c.seq.in_(chosen[:limit]))
-    )
+    # This applies the filters that the rows above have no column for.
+    query = _matching(sa.select(actions.c.seq, actions.c.record), filters)
+    found = _read(database, query.where(actions.c.seq.in_(chosen[:limit])))
     return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
 
 
@@ -156,7 +161,20 @@ def _matching(query: sa.Select[Any, Any], filters: Filters) -> sa.Select[Any, An
         query = query.where(actions.c.state == filters.state)
     if filters.run is not None:
         query = query.where(actions.c.run == filters.run)
+    if filters.ended_since is not None:
+        query = query.where(actions.c.ended_at >= filters.ended_since)
+    places = {"cluster": filters.cluster, "worker": filters.worker}
+    if tests := [_attempt_has(key, name) for key, name in places.items() if name is not None]:
+        query = query.where(sa.exists().where(attempts.c.seq == actions.c.seq, *tests))
     return query
+
+
+def _attempt_has(key: str, value: str) -> sa.ColumnElement[bool]:
+    """Test for a key and its value at any depth of an attempt's JSON, in a way that both databases share.
+
+    Quotes inside JSON strings are escaped, so no text can pass for the pair. SQLite's LIKE would ignore case.
+    """
+    return sa.func.replace(attempts.c.body, f'"{key}":{to_json(value)}', "") != attempts.c.body
 
 
 def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, int, bytes]]:

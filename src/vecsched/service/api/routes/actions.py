@@ -1,5 +1,6 @@
 """Routes that submit, show and cancel actions."""
 
+import time
 from functools import partial
 from typing import Annotated, Any, Final, Literal
 
@@ -13,6 +14,7 @@ from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction, Workload
 from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
+from vecsched.model.quantities import parse_duration
 from vecsched.model.results import State
 from vecsched.service.api import action_views, submits
 from vecsched.service.api.access import (
@@ -39,6 +41,7 @@ from vecsched.worker.tasks import until_set
 
 MAX_PAGE: Final = 1000
 _LARGEST_CHUNK: Final = 2**18
+_FILTERS: Final = ("queue", "state", "run", "cluster", "worker", "ended_since")
 Seconds = Annotated[
     float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
 ]
@@ -135,15 +138,17 @@ async def dry_run(request: HttpRequest) -> DryRun:
     return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait)
 
 
-@get(
-    "/actions",
-    rules=Rules(READERS, True, query=("queue", "state", "run", "prefix", "after", "order", "limit")),
-)
+@get("/actions", rules=Rules(READERS, True, query=(*_FILTERS, "prefix", "after", "order", "limit")))
 async def list_actions(
     request: HttpRequest,
     queue: FromQuery[str | None] = None,
     in_state: Annotated[str | None, QueryParameter(name="state")] = None,
     run: FromQuery[str | None] = None,
+    cluster: FromQuery[str | None] = None,
+    worker: FromQuery[str | None] = None,
+    ended_since: Annotated[
+        str | None, QueryParameter(description="A duration before now, such as 1h.")
+    ] = None,
     prefix: FromQuery[str | None] = None,
     after: MaybeNumber = None,
     order: FromQuery[Literal["newest", "oldest"]] = "newest",
@@ -155,6 +160,9 @@ async def list_actions(
         await leader.query(lambda state: submits.queues_in_scope(state.scheduler, token, queue)),
         None if in_state is None else State.parse(in_state, "state").value,
         None if run is None else parse_name(run, "run"),
+        None if cluster is None else parse_name(cluster, "cluster"),
+        None if worker is None else parse_name(worker, "worker"),
+        None if ended_since is None else time.time() - parse_duration(ended_since, "ended_since"),
     )
     read = partial(history.page, oldest_first=order == "oldest")
     if prefix:
