@@ -1,5 +1,7 @@
 """From the body of an update to the engine's arguments."""
 
+from typing import Any
+
 import attrs
 import msgspec
 
@@ -7,11 +9,11 @@ from vecsched._internal import ActionRecord, parse_demand
 from vecsched.model import Demand, InvalidInput, Resources
 from vecsched.model.errors import quote
 from vecsched.model.resources import arguments_of
-from vecsched.service.api.bodies import ActionUpdate, Quantity
+from vecsched.service.api.bodies import ActionUpdate
 from vecsched.service.storage.rows import LaunchSpec
 
 
-def resources_in(body: ActionUpdate) -> dict[str, Quantity]:
+def resources_in(body: ActionUpdate) -> dict[str, Any]:
     given = {"cpu": body.cpu, "memory": body.memory, "gpu": body.gpu}
     return {name: amount for name, amount in given.items() if amount is not None}
 

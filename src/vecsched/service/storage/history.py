@@ -108,8 +108,8 @@ def search(
             chosen.append(seq)
     following = chosen[limit - 1] if len(chosen) > limit else rows[-1].seq if len(rows) == most else None
     # This applies the filters that the rows above have no column for.
-    query = _matching(sa.select(actions.c.seq, actions.c.record), filters)
-    found = _read(database, query.where(actions.c.seq.in_(chosen[:limit])))
+    matching = _matching(sa.select(actions.c.seq, actions.c.record), filters)
+    found = _read(database, matching.where(actions.c.seq.in_(chosen[:limit])))
     return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
 
 
