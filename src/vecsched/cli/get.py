@@ -22,8 +22,12 @@ _IN_A_TABLE: Final = 100
 _REDRAW_SECONDS: Final = 0.3
 
 
+def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    return [kind for kind in _KINDS if kind.startswith(typed)]
+
+
 @click.command("get", short_help="Show queues, clusters, workers, actions, tenants or tokens.")
-@click.argument("kind", metavar="|".join(_KINDS))
+@click.argument("kind", metavar="|".join(_KINDS), shell_complete=_complete_kind)
 @click.argument("name", required=False)
 @click.option("--queue", metavar="NAME", help="Only the actions of this queue.")
 @click.option("--state", metavar="STATE", help="Only the actions in this state.")
