@@ -277,3 +277,22 @@ def test_actions_are_listed_by_where_they_ran_and_when_they_ended(running):
     assert [each["id"] for each in client.items("actions", prefix="on-", worker="b")] == ["on-b"]
     with pytest.raises(InvalidInput, match="yesterday"):
         next(client.items("actions", ended_since="yesterday"))
+
+
+@on_sqlite
+def test_changes_survive_a_killed_server(running):
+    client, (server,) = running.client(), running.servers
+    client.create_queue({"name": "after-kill"})
+    client.submit_many(
+        {"id": id, "run": id, "command": ["true"], "demand": {"gpu": 64}} for id in ("kept", "gone")
+    )
+    printed(running, "hold", "--run", "kept")
+    printed(running, "update", "action", "kept", "--queue", "after-kill", "--gpu", 1)
+    printed(running, "cancel", "--run", "gone")
+    printed(running, "rerun", "--run", "gone")
+    server.kill()
+    server.start().logged("leading")
+    assert printed(running, "rerun", "--run", "gone") == "Reran 0 actions.\n"
+    assert [each["state"] for each in client.items("actions", run="gone")] == ["pending", "cancelled"]
+    assert printed(running, "release", "--queue", "after-kill") == "Released 1 action.\n"
+    assert client.wait("kept")["state"] == "succeeded"

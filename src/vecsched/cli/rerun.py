@@ -14,7 +14,7 @@ from vecsched.cli import listings, remote, selection
 def command(as_json: bool, **given: Any) -> None:
     """Submit a copy of each action that has ended. The copy of ID is ID.rerun1, and that one's is ID.rerun2.
 
-    An action is rerun only once, so repeating this command is harmless.
+    An action gets at most one copy, however often it is named.
     """
     arguments = selection.checked(given)
     with remote.connected() as client:

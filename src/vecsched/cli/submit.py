@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, Final
@@ -125,7 +126,8 @@ def _submit(client: Client, fields: dict[str, Any]) -> str:
     id = client.submit(**fields)
     # The id of an action that ended long ago is free again, and then this submit made a new action.
     if before and before["ended_at"] and client.status(id)["submitted_at"] == before["submitted_at"]:
-        note = f"{id} has already ended ({before['state']}), and was not run again. Give another --id."
+        note = f"{id} has already ended ({before['state']}), and was not run again."
+        note += f" To run it again: vecsched rerun {shlex.quote(id)}"
         click.echo(f"Note: {printable(note)}", err=True)
     elif "clusters" in fields:
         input_warnings.about_clusters(
