@@ -76,15 +76,27 @@ class Batch(Body):
 
 
 class ActionUpdate(Body):
-    """The fields of an action that are to change."""
+    """The fields of an action that are to change. The resources are for each pod."""
 
     priority: int | None = None
+    queue: str | None = None
+    cpu: Quantity = None
+    memory: Quantity = None
+    gpu: Quantity = None
 
 
 class Selection(Body):
-    """The actions that a change is for."""
+    """The actions that a change is for: `ids`, or those that match all of `run`, `queue` and `state`.
 
-    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)]
+    To go on with a change by selectors, give its answer's `next` as `after`.
+    """
+
+    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)] | None = None
+    run: str | None = None
+    queue: str | None = None
+    state: str | None = None
+    dry_run: bool = False
+    after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] | None = None
 
 
 class WhatIf(Body):

@@ -16,10 +16,11 @@ from vecsched.model.names import parse_name
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
 from vecsched.service.api import conditions
-from vecsched.service.api.bodies import DemandBody, Submit
+from vecsched.service.api.bodies import ActionUpdate, DemandBody, Submit
 from vecsched.service.api.conditions import Past, Requested
 from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
+from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.storage.rows import Conditions, LaunchSpec, Token, to_json
 
 MAX_LAUNCH_BYTES: Final = 2**20
@@ -60,7 +61,7 @@ def prepare(body: Submit) -> Prepared:
     launch = to_json(
         LaunchSpec(body.command, body.env or None, body.cwd, body.image, body.workload, body.data, title)
     )
-    if len(launch) > MAX_LAUNCH_BYTES:
+    if len(launch.encode()) > MAX_LAUNCH_BYTES:
         raise InvalidInput("the command, env, workload and data are above the limit of 1 MiB. Shorten them.")
     retry = None if body.retry is None else _retry(body.retry)
     return Prepared(id, demand, retry, launch, body, conditions.requested_in(body))
@@ -104,6 +105,14 @@ def submit_all(scheduler: Scheduler, token: Token, items: Sequence[Prepared], pa
     return created
 
 
+def update(scheduler: Scheduler, id: str, *, token: Token, body: ActionUpdate, demand: Demand | None) -> bool:
+    """Change an action. A new queue must be within the token's scope, and its order ranks the action."""
+    if body.queue is not None:
+        check_queue(scheduler, token, body.queue)
+    with unwrapping_data(_submitters_data):
+        return scheduler.update(id, demand=demand, queue=body.queue, priority=body.priority)
+
+
 def dry_run(
     scheduler: Scheduler, token: Token, item: Prepared, past: Past
 ) -> tuple[Wait | None, Wait | None]:
@@ -131,6 +140,14 @@ def check_queue(scheduler: Scheduler, token: Token, queue: str) -> None:
             f"this token is for tenant {quote(token.tenant)}, which has no queue {quote(queue)}. "
             "`vecsched get queues` lists those it has."
         )
+
+
+def queues_in_scope(scheduler: Scheduler, token: Token, queue: str | None) -> list[str] | None:
+    """Return the queue that was asked for, or else those that a token may see. None stands for all."""
+    if queue is not None:
+        check_queue(scheduler, token, queue)
+        return [require_existing("queue", queue, scheduler.queues)]
+    return None if token.tenant is None else list(filter(can_see(scheduler, token), scheduler.queues))
 
 
 def _checked(scheduler: Scheduler, token: Token, items: Sequence[Prepared], past: Past) -> list[Prepared]:
