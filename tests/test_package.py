@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 
 import pytest
@@ -28,6 +29,13 @@ def test_import_is_silent_and_loads_only_numpy_and_attrs(tmp_path):
     done = subprocess.run([sys.executable, "-c", LIST_IMPORTS], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert set(json.loads((tmp_path / "imports.json").read_text())) - {"attr"} == {"attrs", "numpy"}
+
+
+def test_extras_declare_what_their_code_needs():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    # The service encodes with `order=`, which came in this release.
+    assert "msgspec>=0.18.6" in extras["service"]
+    assert "PyYAML>=6" in extras["kubernetes"]
 
 
 def run(*command, cwd):

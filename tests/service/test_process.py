@@ -50,6 +50,13 @@ def test_the_environment_has_the_jobs_variables_and_no_token(running, client):
     assert running.token not in json.dumps(env)
 
 
+@pytest.mark.parametrize(("gpus", "processes"), [(0, "1"), (2, "2")])
+def test_torchrun_in_a_single_pod_starts_a_process_for_each_gpu(client, gpus, processes):
+    _, (env,) = environments(client, {"gpu": gpus})
+    assert env["PET_NPROC_PER_NODE"] == processes
+    assert "WORLD_SIZE" not in env
+
+
 def test_actions_on_one_node_get_different_gpus(client, tmp_path):
     on_a = {"pod_sets": [{"count": 1, "resources": {"gpu": 1}, "selector": {"rack": "a"}}]}
     command = sh('echo "$CUDA_VISIBLE_DEVICES"; until [ -e "$1" ]; do sleep 0.02; done', tmp_path / "go")

@@ -35,6 +35,21 @@ def restart(server):
     server.start().logged("leading")
 
 
+@pytest.mark.parametrize(
+    ("query", "prepares"), [("", True), ("?prepare_threshold=0", True), ("?prepare_threshold=none", False)]
+)
+def test_prepared_statements_can_be_turned_off(shared_postgres, tmp_path, query, prepares):
+    url = shared_postgres.new_database() + query
+    with contextlib.closing(Database(url, tmp_path)) as database, database.begin() as connection:
+        counts = [connection.scalar(sa.text("SELECT count(*) FROM pg_prepared_statements")) for _ in range(9)]
+    assert (counts[-1] > 0) == prepares
+
+
+def test_a_bad_prepare_threshold_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="--db: prepare_threshold is .off.. Write a whole number, or none"):
+        Database(f"postgresql:///name?host={tmp_path}&prepare_threshold=off", tmp_path)
+
+
 def changes(scheduler):
     return ChangeSet(take_changes(scheduler))
 

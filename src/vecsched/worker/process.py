@@ -215,6 +215,7 @@ def _variables(assignment: NodeAssignment, pod: AssignedPod, port: int | None) -
         "VECSCHED_POD_SET": pod["pod_set"] or "",
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi numbers them
         "PYTHONUNBUFFERED": 1,
+        "PET_NPROC_PER_NODE": pod["gpus"] or 1,  # how many processes torchrun starts
     }
     if count > 1:
         meeting = {
@@ -225,10 +226,5 @@ def _variables(assignment: NodeAssignment, pod: AssignedPod, port: int | None) -
         }
         # torchrun reads each of its options from PET_*; a bare script reads the others.
         variables |= meeting | {f"PET_{name}": value for name, value in meeting.items()}
-        variables |= {
-            "PET_NPROC_PER_NODE": pod["gpus"] or 1,
-            "WORLD_SIZE": count,
-            "RANK": rank,
-            "LOCAL_RANK": 0,
-        }
+        variables |= {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": 0}
     return {name: str(value) for name, value in variables.items()}

@@ -147,7 +147,9 @@ def _postgres(url: sa.URL) -> sa.Engine:
         "keepalives_idle": 5,
         "keepalives_interval": 2,
     }
-    arguments = {key: value for key, value in defaults.items() if key not in url.query}
+    arguments: dict[str, int | None] = {key: value for key, value in defaults.items() if key not in url.query}
+    if "prepare_threshold" in url.query:
+        arguments["prepare_threshold"] = _prepare_threshold(str(url.query["prepare_threshold"]))
     try:
         return sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
@@ -156,6 +158,18 @@ def _postgres(url: sa.URL) -> sa.Engine:
         )
     except ImportError:
         raise InvalidInput("PostgreSQL needs psycopg. Install vecsched with the extra [postgres].") from None
+
+
+def _prepare_threshold(text: str) -> int | None:
+    """Read how many times psycopg runs a statement before it prepares it. None means never."""
+    if text.lower() == "none":
+        return None
+    if not (text.isdecimal() and len(text) < 10):
+        raise InvalidInput(
+            f"--db: prepare_threshold is {quote(text)}. "
+            "Write a whole number, or none to turn prepared statements off."
+        )
+    return int(text)
 
 
 def _sqlite(path: Path) -> sa.Engine:
