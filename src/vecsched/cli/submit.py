@@ -55,7 +55,7 @@ _OF_A_POD: Final = (
     "--spread-limit", type=click.IntRange(1), metavar="N", help="The most pods on each of those values."
 )
 @click.option("--within", metavar="LABEL", help="Keep the pods on one value of this label.")
-@click.option("--image", help="A container image, for Kubernetes.")
+@click.option("--image", help="A container image, for Kubernetes or a worker with a container runtime.")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable of the command's environment.")
 @click.option("--cwd", metavar="DIR", help="Where the command runs.  [default: where the worker does]")
 @click.option("--retries", type=click.IntRange(0), metavar="N", help="Further attempts after a failure.")

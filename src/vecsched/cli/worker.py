@@ -10,7 +10,7 @@ import click
 
 from vecsched._log import log_to_stderr
 from vecsched.cli import remote
-from vecsched.model import Resources
+from vecsched.model import InvalidInput, Resources
 from vecsched.model.names import parse_labels, parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.taints import parse_taints
@@ -44,6 +44,11 @@ from vecsched.model.taints import parse_taints
 @click.option(
     "--address", metavar="HOST", help="Where a gang's other nodes reach this one.  [default: detected]"
 )
+@click.option(
+    "--container-runtime",
+    type=click.Choice(["podman", "docker"]),
+    help="What runs the actions that have an image.  [default: none]",
+)
 @click.option("--namespace", metavar="NAME", help="Kubernetes: where work runs.  [default: the context's]")
 @click.option("--start-timeout", metavar="TIME", help="Kubernetes: for all pods to be up.  [default: 10m]")
 @click.option("--tolerate", multiple=True, metavar="KEY", help="Kubernetes: a taint whose nodes may be used.")
@@ -56,6 +61,7 @@ def command(
     taints: tuple[str, ...],
     slots: int | None,
     address: str | None,
+    container_runtime: str | None,
     namespace: str | None,
     start_timeout: str | None,
     tolerate: tuple[str, ...],
@@ -71,6 +77,8 @@ def command(
     from vecsched.worker.executor import Options
     from vecsched.worker.link import Link
 
+    if container_runtime is not None and executor == "kubernetes":
+        raise InvalidInput("--container-runtime is for the process executor. Leave it out for Kubernetes.")
     resources = Resources(
         amounts["cpu"],
         amounts["memory"],
@@ -88,6 +96,7 @@ def command(
         start_timeout=None if start_timeout is None else parse_duration(start_timeout, "--start-timeout"),
         tolerate=tolerate,
         taints=parse_taints(taints, "--taint"),
+        container_runtime=container_runtime,
     )
 
     async def work() -> None:

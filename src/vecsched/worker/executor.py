@@ -27,6 +27,7 @@ class Options:
     start_timeout: float | None = None
     tolerate: tuple[str, ...] = ()
     taints: tuple[str, ...] = ()
+    container_runtime: str | None = None
 
 
 class Events(Protocol):

@@ -1,4 +1,4 @@
-"""The `process` executor: each pod is a command on this machine, in a process group of its own."""
+"""The `process` executor: each pod is a command on this machine, in a process group or a container."""
 
 import asyncio
 import errno
@@ -19,6 +19,7 @@ from vecsched._boottime import CLOCK
 from vecsched._log import log
 from vecsched.model import InvalidInput
 from vecsched.worker import machine, supervisor
+from vecsched.worker.containers import ContainerRuntime
 from vecsched.worker.executor import Events, Options
 from vecsched.worker.protocol import OUTCOME_SEVERITY, AssignedPod, NodeAssignment
 
@@ -50,6 +51,11 @@ class ProcessExecutor:
             )
         self.resources, self._free = machine.detect(options.resources)
         self.slots = options.slots or max(16, 8 * (self.resources.cpu_milli or 0) // 1000)
+        self._runtime: ContainerRuntime | None = None
+        if options.container_runtime is not None:
+            self._runtime = ContainerRuntime(options.container_runtime, self.resources.memory_bytes)
+            self._runtime.check()
+        self._removals: dict[str, list[str]] = {}  # the command that removes each container, by pod id
         self._events = events
         self._parts: dict[str, _Part] = {}
         self._by_pod: dict[str, _Part] = {}
@@ -88,17 +94,35 @@ class ProcessExecutor:
             )
             part.ranks[id], self._by_pod[id] = pod["rank"], part
             part.devices += devices
-            env = {**_inherited(), **_variables(assignment, pod, port), **assignment["env"]}
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
-            self._send({"pod": id, "command": assignment["command"], "env": env, "cwd": assignment["cwd"]})
+            env = {**_variables(assignment, pod, port), **assignment["env"]}
+            launch: dict[str, Any]
+            if self._runtime is not None and assignment["image"] is not None:
+                run, env_file, remove = self._runtime.container(id, assignment, pod, env, devices)
+                self._removals[id] = remove
+                launch = {
+                    "command": run,
+                    "env": _inherited(),
+                    "cwd": None,
+                    "stdin": env_file,
+                    "remove": remove,
+                }
+            else:
+                env = {**_inherited(), **env, "CUDA_VISIBLE_DEVICES": ",".join(devices)}
+                launch = {"command": assignment["command"], "env": env, "cwd": assignment["cwd"]}
+            self._send({"pod": id, **launch})
 
     def stop(self, key: str, grace: float) -> None:
         for id in self._parts[key].ranks if key in self._parts else ():
             self._send({"pod": id, "grace": grace})
 
     def _refusal(self, assignment: NodeAssignment) -> tuple[str, str] | None:
-        if assignment["workload"] is not None or assignment["image"] is not None:
-            return "failed", "the process executor runs commands, and no image or workload"
+        if assignment["workload"] is not None:
+            return "failed", "the process executor runs commands, and no workload"
+        if assignment["image"] is not None:
+            if self._runtime is None:
+                return "failed", "this worker runs no image: start it with --container-runtime"
+            if any("cpu_milli" not in pod for pod in assignment["pods"]):
+                return "failed", "the server is too old to send a container's limits: upgrade it"
         if len(assignment["pods"]) > self.slots:
             return (
                 "failed",
@@ -144,6 +168,7 @@ class ProcessExecutor:
             log("keeper_died", logging.ERROR, code=self._supervisor.returncode)
             while self._kill_orphans():
                 await asyncio.sleep(0.05)
+            await self._remove_containers()
             await self._start_supervisor()
             if self._is_closing and self._supervisor.stdin is not None:
                 self._supervisor.stdin.close()
@@ -160,6 +185,12 @@ class ProcessExecutor:
                 os.kill(pid, signal.SIGKILL)
         return bool(marked)
 
+    async def _remove_containers(self) -> None:
+        """Return when a dead supervisor's containers are gone. Its own removers cannot be waited for."""
+        removers = [supervisor.Remover(command, _inherited()) for command in self._removals.values()]
+        while removers := [each for each in removers if not each.remove()]:
+            await asyncio.sleep(0.05)
+
     def _take(self, event: dict[str, Any]) -> None:
         part = self._by_pod[id := event["pod"]]
         if "text" in event:
@@ -169,11 +200,15 @@ class ProcessExecutor:
             if not part.unstarted:
                 self._events.started(part.key, part.port)
         else:
-            self._end(id, *_classify(event))
+            outcome, code, reason = _classify(event)
+            if self._runtime is not None and id in self._removals and outcome == "failed":
+                reason = self._runtime.explain(event.get("code")) or reason
+            self._end(id, outcome, code, reason)
 
     def _end(self, id: str, outcome: str, code: int | None, reason: str | None) -> None:
         part = self._by_pod.pop(id)
         rank = part.ranks.pop(id)
+        self._removals.pop(id, None)
         if OUTCOME_SEVERITY.index(outcome) > OUTCOME_SEVERITY.index(part.result[0]):
             part.result = outcome, code, f"pod {rank}: {reason}" if reason and part.is_gang else reason
             self.stop(part.key, part.grace)

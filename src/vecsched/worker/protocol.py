@@ -55,11 +55,16 @@ class Assignment(TypedDict):
 
 
 class AssignedPod(TypedDict):
-    """One pod on a node. `rank` is its number among all of the attempt's pods."""
+    """One pod on a node. `rank` is its number among all of the attempt's pods.
+
+    A pod with an image also has its container's limits, in which 0 means no limit.
+    """
 
     rank: int
     pod_set: str | None
     gpus: int
+    cpu_milli: NotRequired[int]
+    memory_bytes: NotRequired[int]
 
 
 class NodeAssignment(Assignment):

@@ -3,6 +3,8 @@
 It is apart from the agent so that the lease holds even if the agent is stalled, and it runs as a script on
 the standard library alone. It reads commands and writes events as lines of JSON. Pods die when the lease
 runs out, when the agent's pipe closes and, on Linux, when the supervisor itself dies.
+
+A container is not in its pod's process group, which holds only the runtime's client. It has a `Remover`.
 """
 
 import codecs
@@ -12,17 +14,20 @@ import json
 import math
 import os
 import selectors
+import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Final
 
 POD_ID_VARIABLE: Final = "VECSCHED_POD_ID"
 _PR_SET_CHILD_SUBREAPER: Final = 36
 _BACKLOG_BYTES: Final = 2**20
 _CHUNK_BYTES: Final = 2**16
+_REMOVER_SCRIPT: Final = """trap '' HUP INT TERM; read -r _; until eval "$REMOVE"; do sleep 1; done"""
 
 
 def pod_id_of(pid: int) -> str | None:
@@ -38,21 +43,67 @@ def processes() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
 
 
-def _children() -> list[int]:
-    own = os.getpid()
-    with suppress(OSError), open(f"/proc/{own}/task/{own}/children") as file:
+def _command_line(pid: int) -> bytes:
+    with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return file.read()
+    return b""
+
+
+def _children(parent: int) -> list[int]:
+    with suppress(OSError), open(f"/proc/{parent}/task/{parent}/children") as file:
         return [int(pid) for pid in file.read().split()]
     found = []
     for pid in processes():
         with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
-            if int(stat.read().rpartition(b")")[2].split()[1]) == own:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == parent:
                 found.append(pid)
     return found
 
 
+class Remover:
+    """A shell that waits for its input to close, and then runs a command until that succeeds.
+
+    The command removes a container. The kernel closes the input if the supervisor dies, so the container
+    goes even when the agent and the supervisor are killed together.
+    """
+
+    def __init__(self, command: list[str], env: dict[str, str]) -> None:
+        # The command is kept off the shell's command line, so that killing vecsched by name spares it.
+        self._env = {**env, "REMOVE": shlex.join(command)}
+        self.process = self._spawn()
+
+    def _spawn(self) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _REMOVER_SCRIPT],
+            env=self._env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def remove(self) -> bool:
+        """Have the container removed, without waiting for that. Return True once it is gone."""
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+        if self.process.poll():
+            with suppress(OSError):
+                self.process = self._spawn()
+        return self.process.returncode == 0
+
+
 class Pod:
-    def __init__(self, id: str, command: list[str], env: dict[str, str], cwd: str | None) -> None:
+    def __init__(
+        self,
+        id: str,
+        command: list[str],
+        env: dict[str, str],
+        cwd: str | None,
+        stdin: str | None = None,
+        remove: list[str] | None = None,
+    ) -> None:
         self.id = id
+        self.remover: Remover | None = None
         self.code: int | None = None
         self.cause: str | None = None  # of its being signalled while it ran: stop or lease
         self.kill_at = math.inf
@@ -62,16 +113,24 @@ class Pod:
         try:
             self.output, writer = os.pipe()
             tether, self.lifeline = os.pipe()
-            self.process = subprocess.Popen(
-                command,
-                env={**env, POD_ID_VARIABLE: id},
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=writer,
-                stderr=writer,
-                pass_fds=[tether],
-                start_new_session=True,
-            )
+            self.remover = Remover(remove, env) if remove else None
+            with ExitStack() as files:
+                source = subprocess.DEVNULL
+                if stdin is not None:
+                    file = files.enter_context(tempfile.TemporaryFile())
+                    file.write(os.fsencode(stdin))
+                    file.seek(0)
+                    source = file.fileno()
+                self.process = subprocess.Popen(
+                    command,
+                    env={**env, POD_ID_VARIABLE: id},
+                    cwd=cwd,
+                    stdin=source,
+                    stdout=writer,
+                    stderr=writer,
+                    pass_fds=[tether],
+                    start_new_session=True,
+                )
             os.set_blocking(self.output, False)
             if sys.platform == "linux":
                 # When the lifeline closes, the kernel sends the tether's owner its I/O signal.
@@ -100,6 +159,8 @@ class Pod:
 
     def close(self) -> None:
         _close(self.output, self.lifeline)
+        if self.remover:
+            self.remover.remove()
 
 
 class Supervisor:
@@ -186,7 +247,14 @@ class Supervisor:
             self._emit(pod=id, code=None, cause="lease")
             return
         try:
-            self._pods[id] = Pod(id, command["command"], command["env"], command["cwd"])
+            self._pods[id] = Pod(
+                id,
+                command["command"],
+                command["env"],
+                command["cwd"],
+                command.get("stdin"),
+                command.get("remove"),
+            )
         except (OSError, ValueError) as error:
             name, cause = getattr(error, "filename", None), getattr(error, "strerror", None) or str(error)
             self._emit(
@@ -214,6 +282,8 @@ class Supervisor:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 for pod in self._pods.values():
                     pod.strays.discard(ended[0])
+                    if pod.remover and pod.remover.process.pid == ended[0]:
+                        pod.remover.process.returncode = os.waitstatus_to_exitcode(ended[1])
                     if pod.process.pid == ended[0] and pod.code is None:
                         pod.code = pod.process.returncode = os.waitstatus_to_exitcode(ended[1])
                         # What it leaves behind has the rest of a stop's grace, or none.
@@ -223,19 +293,29 @@ class Supervisor:
         now = self._now()
         for pod in list(self._pods.values()):
             if now >= self._warn_at:
-                pod.stop("lease", self._dead_at)
+                # Removing a container takes a moment, so that begins half way to the lease's end.
+                pod.stop("lease", (self._warn_at + self._dead_at) / 2 if pod.remover else self._dead_at)
             if pod.kill_at == math.inf:
                 continue
             has_members = pod.signal(signal.SIGKILL if now >= pod.kill_at else 0)
-            if pod.code is not None and not has_members and not self._kill_strays(pod):
+            # The runtime's client ends first, or it could start the container after the removal.
+            if pod.code is None or has_members or (pod.remover and not pod.remover.remove()):
+                continue
+            if not self._kill_strays(pod):
                 self._finish(pod)
 
     def _kill_strays(self, pod: Pod) -> bool:
         """Kill the orphans that came from a pod, and tell whether any remain. Their children follow."""
         leaders = {each.process.pid for each in self._pods.values()}
-        for pid in _children():
+        for pid in set(_children(os.getpid())) - leaders:
+            # If podman is killed while it creates a container, it forgets the container's monitor (conmon)
+            # and the monitor's child, which waits to be started. The monitor's arguments name the pod.
+            is_monitor = pod.remover is not None and pod.id.encode() in _command_line(pid)
+            for child in _children(pid) if is_monitor else ():
+                with suppress(OSError):
+                    os.kill(child, signal.SIGKILL)
             # One that wiped its environment could be any pod's, so it lasts until the last of them ends.
-            if pid not in leaders and (len(self._pods) == 1 or pod_id_of(pid) == pod.id):
+            if is_monitor or len(self._pods) == 1 or pod_id_of(pid) == pod.id:
                 with suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
                     pod.strays.add(pid)

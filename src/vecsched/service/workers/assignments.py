@@ -42,6 +42,10 @@ class AssignmentBuilder:
             {"rank": rank, "pod_set": each.name, "gpus": each.resources.gpus or 0}
             for rank, each in enumerate(sets)
         ]
+        if launch.image is not None:
+            for pod, each in zip(pods, sets, strict=True):
+                pod["cpu_milli"] = each.resources.cpu_milli or 0
+                pod["memory_bytes"] = each.resources.memory_bytes or 0
         fields: Assignment = {
             "key": attempt.key,
             "action": attempt.action,
