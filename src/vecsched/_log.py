@@ -2,10 +2,14 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _LOGGER = logging.getLogger("vecsched")
 _LOGGER.addHandler(logging.NullHandler())
+_IS_MUTED = ContextVar("is_muted", default=False)
 
 
 def log_to_stderr() -> None:
@@ -38,11 +42,21 @@ def is_logging_set_up() -> bool:
     return False
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop the events of this thread or task, for changes that are only being tried."""
+    token = _IS_MUTED.set(True)
+    try:
+        yield
+    finally:
+        _IS_MUTED.reset(token)
+
+
 def log(event: str, level: int = logging.INFO, /, **fields: object) -> None:
     """Emit an event through the host's structlog processors if it has set any, else as key=value text."""
     loaded = sys.modules.get("structlog")
     configured = loaded is not None and loaded.is_configured()
-    if not configured and not _LOGGER.isEnabledFor(level):
+    if (not configured and not _LOGGER.isEnabledFor(level)) or _IS_MUTED.get():
         return
     import structlog
 

@@ -110,7 +110,7 @@ def test_edit_changes_a_queue_and_keeps_a_bad_edit(site, tmp_path):
 
 def test_apply_and_every_table(site, tmp_path):
     (fleet := tmp_path / "fleet.yaml").write_text("tenants: [{name: lab}]\nqueues: [{name: q, tenant: lab}]")
-    assert printed(site, "apply", fleet) == "Applied 0 clusters, 1 queue, 1 tenant.\n"
+    assert printed(site, "apply", fleet).endswith("\nApplied 0 clusters, 1 queue, 1 tenant.\n")
     site.client().submit("[bold]x", command=["echo", "\x1b[2J[red]"])
     rows = {"tenants": "lab", "clusters": "4 GPUs", "workers": "ready", "actions": "\\x1b[2J[red]"}
     for kind, text in rows.items():

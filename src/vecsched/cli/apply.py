@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import click
 
-from vecsched.cli import input_warnings, remote
+from vecsched.cli import input_warnings, remote, settings
 from vecsched.config import Additions, Fleet, check_names, from_plain, read_fleet
 from vecsched.model import Tenant
+from vecsched.model.errors import printable
 from vecsched.model.quantities import counted
 
 
 @click.command("apply", short_help="Add or replace the clusters, queues and tenants of a fleet file.")
 @click.argument("path", metavar="FLEET")
-def command(path: str) -> None:
-    """Add or replace all that a fleet file lists, or none of it. What it does not list stays as it is."""
+@click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
+@remote.json_option
+def command(path: str, dry_run: bool, as_json: bool) -> None:
+    """Add or replace all that a fleet file lists, or none of it. What it does not list stays as it is.
+
+    A field that the file leaves out of a cluster, queue or tenant goes back to its default.
+    """
     with remote.connected() as client:
 
         def checked(data: object) -> Fleet:
@@ -23,7 +29,13 @@ def command(path: str) -> None:
             check_names(fleet, [each["name"] for each in known["clusters"]], tenants)
             return fleet
 
-        warnings = client.apply(fleet := read_fleet(path, checked))
-        input_warnings.about_quotas([*fleet.queues, *fleet.tenants], warnings)
+        answer = client.apply_with_changes(fleet := read_fleet(path, checked), dry_run=dry_run)
+        input_warnings.about_quotas([*fleet.queues, *fleet.tenants], answer["warnings"])
+    if as_json:
+        remote.print_json(answer)
+        return
+    for change in answer["changes"]:
+        click.echo("\n".join(map(printable, settings.describe_change(change))))
     parts = ((fleet.clusters, "cluster"), (fleet.queues, "queue"), (fleet.tenants, "tenant"))
-    click.echo(f"Applied {', '.join(counted(len(values), noun) for values, noun in parts)}.")
+    listed = ", ".join(counted(len(values), noun) for values, noun in parts)
+    click.echo(f"Would apply {listed}. Nothing was changed." if dry_run else f"Applied {listed}.")

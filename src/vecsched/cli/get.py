@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from vecsched.cli import listings, remote
+from vecsched.cli import listings, remote, settings
 from vecsched.model.errors import VecschedError, nearest
 
 if TYPE_CHECKING:
@@ -64,6 +64,8 @@ def command(
         click.echo(f"There are no {'such ' if any(filters.values()) else ''}{kind}.")
     else:
         listings.print_table(kind, items[:most])
+        if name is not None:
+            settings.print_settings(kind, items[0])
     if most is not None and len(items) > most:
         click.echo(f"There are more than these {most:,}. Raise --limit.", err=True)
 

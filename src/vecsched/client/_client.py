@@ -170,10 +170,18 @@ class Client:
 
     def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> list[str]:
         """Add or replace all that a fleet lists, or none of it. Return warnings about the fleet's quotas."""
+        return list(self.apply_with_changes(fleet)["warnings"])
+
+    def apply_with_changes(
+        self, fleet: Fleet | Mapping[str, Sequence[Any]], *, dry_run: bool = False
+    ) -> Fields:
+        """Apply a fleet, and return its `changes` and `warnings`. With `dry_run` nothing is changed."""
         if not isinstance(fleet, Fleet | Mapping):
             raise InvalidInput(f"apply takes a fleet, not {quote(fleet)}. Read a file with load_fleet.")
-        answer = self._call("POST", "/fleet", fleet, headers={"Prefer": "return=representation"})
-        return list(answer["warnings"]) if answer else []
+        query, headers = {"dry_run": dry_run or None}, {"Prefer": "return=representation"}
+        answer = self._call("POST", "/fleet", fleet, query=query, headers=headers)
+        # An earlier server answers with less.
+        return {"changes": [], "warnings": [], **(answer or {})}
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
         if not isinstance(queue, Queue | Mapping):

@@ -1,9 +1,10 @@
 """Routes for queues, clusters and tenants. Their fields are those of a fleet file."""
 
+import asyncio
 from typing import Final
 
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath
+from litestar.params import FromPath, FromQuery
 
 from vecsched._internal import fleet_warnings, queue_warnings
 from vecsched.config import Additions, from_plain, to_plain
@@ -15,6 +16,7 @@ from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
 from vecsched.service.fleet.configuration import require_existing
+from vecsched.service.fleet.preview import DryRun, changes_of
 from vecsched.service.leader.state import LeaderState
 
 
@@ -30,21 +32,30 @@ async def get_fleet(request: HttpRequest) -> Fields:
     return await caller_of(request).leader.query(query)
 
 
-@post("/fleet", status_code=200, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB))
-async def apply(request: HttpRequest) -> Response[Fields | None]:
+@post("/fleet", status_code=200, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB, query=("dry_run",)))
+async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Response[Fields | None]:
     """Add or replace all that a fleet lists, or none of it. What it leaves out stays.
 
-    The answer is 204, or with `Prefer: return=representation` 200 and the fleet's `warnings`.
+    The answer is 204, or with `Prefer: return=representation` 200, the `changes` and the fleet's `warnings`.
+    With `dry_run=true` it is the latter, and nothing is changed.
     """
-    fleet = from_plain(Additions, await body_of(request, Fields))
-    wants_warnings = "return=representation" in request.headers.get("prefer", "").lower()
+    leader, fleet = caller_of(request).leader, from_plain(Additions, await body_of(request, Fields))
+    if dry_run:
+        changes, trial = await leader.query(
+            lambda state: (
+                changes_of(fleet, state.scheduler, state.configuration),
+                DryRun(state.scheduler, state.registry.rows),
+            )
+        )
+        return Response({"changes": changes, "warnings": await asyncio.to_thread(trial.apply, fleet)})
+    wants_answer = "return=representation" in request.headers.get("prefer", "").lower()
 
     def mutation(state: LeaderState) -> Fields | None:
+        changes = changes_of(fleet, state.scheduler, state.configuration) if wants_answer else None
         state.configuration.apply(fleet)
-        return {"warnings": fleet_warnings(state.scheduler)} if wants_warnings else None
+        return {"changes": changes, "warnings": fleet_warnings(state.scheduler)} if wants_answer else None
 
-    answer = await caller_of(request).leader.mutate(mutation)
-    return Response(answer, status_code=200 if wants_warnings else 204)
+    return Response(await leader.mutate(mutation), status_code=200 if wants_answer else 204)
 
 
 @get("/queues", rules=Rules(READERS, True, query=PAGED))
