@@ -27,6 +27,7 @@ from vecsched._internal.control import (
 )
 from vecsched._internal.queries import (
     Capacity,
+    capacity_if_set,
     capacity_of,
     explain_within,
     external_parts,
@@ -68,6 +69,7 @@ __all__ = [
     "RecordChange",
     "TenantCounts",
     "action_data",
+    "capacity_if_set",
     "capacity_of",
     "check_queue_references",
     "cluster_tally",

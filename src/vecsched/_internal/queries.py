@@ -7,10 +7,11 @@ from typing import NamedTuple
 import attrs
 
 from vecsched._engine import cold
+from vecsched._engine.arrays import axes
 from vecsched._engine.arrays.axes import FIXED_AXES, SLOTS, UNLIMITED, model_of
 from vecsched._engine.queries.messages import wait_from
 from vecsched._engine.queries.tallies import usage_from
-from vecsched.model import Resources
+from vecsched.model import Cluster, Resources
 from vecsched.model.quota_warnings import quota_warnings
 from vecsched.model.results import Usage, Wait
 from vecsched.scheduler import Scheduler
@@ -77,7 +78,16 @@ def _gpus_by_model(scheduler: Scheduler, row: int) -> dict[str, int]:
 
 def capacity_of(scheduler: Scheduler, cluster: str) -> Capacity | None:
     """Return a cluster's capacity before external usage is taken off, or None if it is unknown."""
-    if (amounts := scheduler._layout.capacities[cluster]) is None:
+    return _as_capacity(scheduler._layout.capacities[cluster])
+
+
+def capacity_if_set(cluster: Cluster) -> Capacity | None:
+    """Return what `capacity_of` would for a cluster that no scheduler has."""
+    return _as_capacity(axes.capacity_of(cluster))
+
+
+def _as_capacity(amounts: Mapping[axes.Key, int] | None) -> Capacity | None:
+    if amounts is None:
         return None
     sizes = (amounts.get(key, 0) for key in FIXED_AXES[:SLOTS])
     cpu, memory, disk, gpus = (None if size >= UNLIMITED else size for size in sizes)

@@ -52,6 +52,8 @@ def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
 
 
 def _capacity(cluster: Item) -> str:
+    if (in_service := cluster.get("room_in_service")) and in_service != cluster["room"]:
+        return amounts(in_service)
     if not cluster["nodes"] and cluster["placement"] == "nodes":
         return "no nodes"
     if not cluster["nodes"]:
@@ -72,6 +74,8 @@ def _notes(cluster: Item) -> str:
         cluster["problem"] if cluster["workers"] else "no worker",
         None if others == "-" else f"others use {others}",
     ]
+    states = cluster.get("workers_by_state", {}).items()
+    notes += (f"{counted(count, 'worker')} {state}" for state, count in states if state != "ready")
     notes += (f"{counted(len(nodes), 'node')} {fault}" for fault, nodes in faults)
     if declared := sum(each["count"] for each in cluster["nodes"] if each["name"].endswith(" (declared)")):
         notes.append(f"{counted(declared, 'node')} only declared")

@@ -7,6 +7,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from vecsched._internal import (
+    Capacity,
     capacity_of,
     cluster_tally,
     explain_within,
@@ -24,7 +25,7 @@ from vecsched.model import Resources
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
 from vecsched.scheduler import Scheduler
-from vecsched.service.api import action_views
+from vecsched.service.api import action_views, cluster_health
 from vecsched.service.api.scope import is_under
 from vecsched.service.fleet.configuration import version_of
 from vecsched.service.fleet.node_discovery import taints_of
@@ -89,20 +90,26 @@ def _waits_view(tally: Tally) -> dict[str, Any]:
 
 
 def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
-    """`room` is None if it is unknown, as is an amount in it that is not tracked."""
-    ready, report = by_cluster.get(name, WorkerSummary(0, None))
-    report, faults = report or ClusterReport(), dict[str, list[str]]()
+    """`room` is None if it is unknown, as is an amount in it that is not tracked.
+
+    `room_in_service` leaves out the nodes whose workers have gone.
+    """
+    workers, usage = by_cluster.get(name, WorkerSummary()), scheduler.usage(cluster=name)
+    report, faults = workers.report or ClusterReport(), dict[str, list[str]]()
     for group in report.groups or ():
         if group.fault is not None:
             faults.setdefault(group.fault, []).extend(group.names)
-    tally = cluster_tally(scheduler, name)
+    tally = cluster_health.tally_in_service(cluster_tally(scheduler, name), workers)
     return {
         **to_plain(scheduler.clusters[name]),
-        "workers": ready,
+        "workers": workers.states["ready"],
+        "workers_by_state": dict(workers.states),
         "problem": report.problem,
         "out_of_service": faults,
-        "room": capacity_view(scheduler, name),
-        **_usage_view(scheduler.usage(cluster=name)),
+        "room": capacity_view(capacity_of(scheduler, name)),
+        "room_in_service": capacity_view(cluster_health.capacity_in_service(scheduler, name, workers)),
+        **_usage_view(usage),
+        "state": cluster_health.state_of(usage, workers),
         "external": amounts_view(external_usage(scheduler, name)),
         "fragmentation": tally.fragmentation,
         "idle_nodes": tally.idle_nodes,
@@ -110,8 +117,7 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], 
     }
 
 
-def capacity_view(scheduler: Scheduler, name: str) -> dict[str, Any] | None:
-    capacity = capacity_of(scheduler, name)
+def capacity_view(capacity: Capacity | None) -> dict[str, Any] | None:
     return None if capacity is None else capacity._asdict()
 
 

@@ -9,12 +9,14 @@ from typing import Any, Final, NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from vecsched._internal import head_of, waiting_by_reason
+from vecsched._internal import capacity_of, head_of, waiting_by_reason
 from vecsched.model.results import Reason, Usage
 from vecsched.model.stats import Stats, Tally, summed
+from vecsched.service.api import cluster_health
 from vecsched.service.api.action_views import FAILURES
 from vecsched.service.api.fleet_views import amounts_view, borrowed_view, capacity_view
 from vecsched.service.leader.state import LeaderState
+from vecsched.service.workers.registry import WorkerSummary
 
 # Of queues, and of clusters. Those added later are summed under one name, so that series stay bounded.
 # Later tenants are left out: one may be under another, so their sum would count work twice.
@@ -31,6 +33,8 @@ class Sample(NamedTuple):
     stats: Stats
     head_since: dict[str, float]
     amounts: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]]  # room and use, by cluster
+    in_service: dict[str, dict[str, Any] | None]  # the room without gone workers' nodes, by cluster
+    clusters: dict[str, Tally]
     unhealthy: set[str]
     workers: Counter[tuple[str, str]]  # by cluster and state
     deferred: dict[str, dict[Reason, int]]  # by queue; only the counts of `_DEFERRALS` are complete
@@ -40,12 +44,19 @@ def read(state: LeaderState) -> Sample:
     s, registry = state.scheduler, state.registry
     stats, usages = s.stats(), {name: s.usage(cluster=name) for name in s.clusters}
     heads = ((name, head_of(s, name)) for name, tally in stats.queues.items() if tally.pending)
+    workers = {name: WorkerSummary() for name in usages} | registry.by_cluster()
     return Sample(
         stats,
         {name: head.since for name, head in heads if head is not None},
-        {name: (capacity_view(s, name), amounts_view(usage)) for name, usage in usages.items()},
-        {name for name, usage in usages.items() if usage.state != "healthy"},
-        Counter((worker.cluster, registry.state_of(worker)) for worker in registry.rows),
+        {name: (capacity_view(capacity_of(s, name)), amounts_view(usage)) for name, usage in usages.items()},
+        {name: capacity_view(cluster_health.capacity_in_service(s, name, workers[name])) for name in usages},
+        {name: cluster_health.tally_in_service(each, workers[name]) for name, each in stats.clusters.items()},
+        {
+            name
+            for name, usage in usages.items()
+            if cluster_health.state_of(usage, workers[name]) != "healthy"
+        },
+        Counter({(name, key): n for name, each in workers.items() for key, n in each.states.items()}),
         {name: waiting_by_reason(s, name, 0) for name, tally in stats.queues.items() if tally.pending},
     )
 
@@ -57,7 +68,7 @@ def families(sample: Sample, attempts: Mapping[tuple[str, str], int]) -> Iterato
         "queue", "tenant", ((queues.of(n), each) for n, each in sample.stats.queues.items())
     )
     yield from _of_tenants(dict(islice(sample.stats.tenants.items(), MAX_NAMED)))
-    yield from _of_clusters(sample, _Labels(sample.stats.clusters))
+    yield from _of_clusters(sample, _Labels(sample.clusters))
 
 
 class _Labels:
@@ -213,22 +224,30 @@ def _of_clusters(sample: Sample, labels: _Labels) -> Iterator[Metric]:
     )
     yield _waits("cluster", labels.tallies)
     health = ((labels.of(name), name in sample.unhealthy) for name in sample.amounts)
-    yield _family("cluster_unhealthy", "1 if the cluster's worker reports a problem.", "cluster", health)
+    yield _family(
+        "cluster_unhealthy", "1 if its workers are all dead, or report a problem.", "cluster", health
+    )
     counts = {(name, "ready"): 0 for name in sample.amounts} | sample.workers
     workers = ((labels.of(name), state, count) for (name, state), count in counts.items())
     yield _family("cluster_workers", "Workers by state.", "cluster state", workers)
 
     sizes, used = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     for name, (room, use) in sample.amounts.items():
+        in_service = {key: size for key, size, _ in _amounts(sample.in_service[name] or {}, use)}
         for key, size, amount in _amounts(room or {}, use):
-            if size:
-                sizes[labels.of(name), *key] += size
+            # What only gone workers had keeps its series, at 0.
+            if size or in_service.get(key):
+                sizes[labels.of(name), *key] += in_service.get(key, 0)
             if size or amount:
                 used[labels.of(name), *key] += amount
     for name, text, values in (
         ("capacity", "Cores, bytes or devices that vecsched may use.", sizes),
         ("used", "Cores, bytes or devices that are charged.", used),
-        ("utilization", "Used over capacity.", {key: used[key] / size for key, size in sizes.items()}),
+        (
+            "utilization",
+            "Used over capacity.",
+            {key: used[key] / size for key, size in sizes.items() if size},
+        ),
     ):
         rows = (
             (*key, value / (1000 if key[1] == "cpu" and name != "utilization" else 1))

@@ -1,7 +1,8 @@
 """Which workers there are, and when each was heard."""
 
 from collections import Counter
-from typing import NamedTuple
+
+import attrs
 
 from vecsched._boottime import boottime
 from vecsched.model.errors import quote
@@ -11,11 +12,22 @@ from vecsched.service.storage.rows import ClusterReport, ClusterWorker, Token, T
 from vecsched.service.workers.session import Session
 
 
-class WorkerSummary(NamedTuple):
-    """How many of a cluster's workers take work, and what its own worker reports."""
+@attrs.define
+class WorkerSummary:
+    """How a cluster's workers stand, and what its own worker reports.
 
-    ready: int
-    report: ClusterReport | None
+    A worker that a new leader has yet to hear from is `suspect`, but counts as alive until it is overdue.
+    """
+
+    states: Counter[str] = attrs.Factory(Counter)
+    alive: int = 0
+    gone_nodes: set[str] = attrs.Factory(set)
+    report: ClusterReport | None = None
+
+    @property
+    def is_down(self) -> bool:
+        """Whether the cluster has workers, and every one has gone or fallen silent."""
+        return bool(self.states) and not self.alive
 
 
 class WorkerRegistry:
@@ -52,13 +64,16 @@ class WorkerRegistry:
         return len(self.sessions[name].keys) if name in self.sessions else 0
 
     def by_cluster(self) -> dict[str, WorkerSummary]:
-        ready = Counter(worker.cluster for worker in self.rows if self.state_of(worker) == "ready")
-        return {
-            worker.cluster: WorkerSummary(
-                ready[worker.cluster], worker.report if isinstance(worker, ClusterWorker) else None
-            )
-            for worker in self.rows
-        }
+        summaries = {cluster: WorkerSummary() for cluster in {worker.cluster for worker in self.rows}}
+        for worker in self.rows:
+            summary = summaries[worker.cluster]
+            summary.states[self.state_of(worker)] += 1
+            summary.alive += worker.gone_at is None and not self.is_silent(worker)
+            if isinstance(worker, ClusterWorker):
+                summary.report = worker.report
+            elif worker.gone_at is not None:
+                summary.gone_nodes.add(worker.name)
+        return summaries
 
 
 def check_scope(token: Token, cluster: str) -> None:
