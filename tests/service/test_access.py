@@ -55,12 +55,8 @@ EXPECTED = {
     "POST /v1/workers/{name}/heartbeat": ({A, W}, NONE),
     "POST /v1/workers/{name}/reports": ({A, W}, NONE),
 }
-ROUTES = sorted(
-    f"{method} {route.path_format}"
-    for route in build().routes
-    for method in route.methods
-    if method != "OPTIONS" and route.path_format not in ("/healthz", "/", "/console/{name}")
-)
+ROUTES = sorted(EXPECTED)
+OPEN = ("GET /healthz", "GET /", "GET /console/{name}")
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +66,13 @@ def tokens(running):
     queues = [{"name": name, "tenant": name, "clusters": []} for name in names]
     client.apply({"tenants": [{"name": name} for name in names], "queues": queues})
     client.submit_many({"id": name, "queue": name, "command": ["true"]} for name in names)
+    deleted = client.create_token("deleted", A)
+    client.delete("tokens", "deleted")
     return {
+        "deleted": deleted,
         **{role: client.create_token(f"any-{role}", role) for role in (A, S, R, W)},
         "ours": client.create_token("ours", S, tenant="ours"),
+        "ours-read": client.create_token("ours-read", R, tenant="ours"),
         "west": client.create_token("west", W, cluster="west"),
     }
 
@@ -84,33 +84,58 @@ def status_of(http, route, name="unknown", body=None):
 
 
 def test_the_table_covers_every_route():
-    assert sorted(EXPECTED) == ROUTES
+    # A mounted application or a WebSocket has no methods. The framework adds OPTIONS to every path.
+    served = [
+        f"{method} {route.path_format}"
+        for route in build().routes
+        for method in set(route.methods) - {"OPTIONS"} or ["OTHER"]
+    ]
+    assert sorted(served) == sorted([*EXPECTED, *OPEN])
+
+
+@pytest.mark.parametrize("route", OPEN)
+def test_an_open_route_answers_everyone_alike(running, tokens, route):
+    path = route.split()[1].format(name="index.html")
+    answers = [running.http(token).get(path) for token in ("", "vs_wrong", *tokens.values())]
+    assert {(each.status_code, each.text) for each in answers} == {(200, answers[0].text)}
+
+
+def test_options_gives_no_data_to_a_caller_without_a_token(running):
+    http = running.http("")
+    for route in ROUTES:
+        answer = http.options(re.sub("{.*}", "unknown", route.split()[1]))
+        assert answer.status_code == 401 or (answer.status_code, answer.text) == (204, ""), route
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, route):
     roles, for_tenants = EXPECTED[route]
-    for token in ("", "vs_wrong", tokens[A][:-1]):
+    for token in ("", "vs_wrong", tokens[A][:-1], tokens["deleted"]):
         assert status_of(running.http(token), route) == 401
     for role in (A, S, R, W):
         assert status_of(running.http(tokens[role]), route) in ((200, 400, 404) if role in roles else (403,))
 
-    def as_tenant(name):
+    def as_tenant(token, name):
         action = {"queue": name, "command": ["true"]}
         body = {"actions": [action]} if route.endswith("batches") else action
         if for_tenants == HIDDEN:
             body = {"priority": 1} if route.startswith("PATCH") else {"ids": [name]}
-        return status_of(running.http(tokens["ours"]), route, name, body)
+        return status_of(running.http(tokens[token]), route, name, body)
 
-    if for_tenants == FILTERED:
-        assert as_tenant("east") == 200
-    elif for_tenants == HIDDEN:
-        assert (as_tenant("theirs"), as_tenant("ours")) == (404, 200)
+    for token, role in ("ours", S), ("ours-read", R):
+        if role not in roles or for_tenants == NONE:
+            assert (as_tenant(token, "theirs"), as_tenant(token, "ours")) == (403, 403)
+        elif for_tenants == FILTERED:
+            assert as_tenant(token, "east") == 200
+        elif for_tenants == HIDDEN:
+            assert (as_tenant(token, "theirs"), as_tenant(token, "ours")) == (404, 200)
+        else:
+            assert as_tenant(token, "theirs") == 403
+            assert as_tenant(token, "ours") in (200, 201)
+
+    if W not in roles:
+        assert status_of(running.http(tokens["west"]), route) == 403
     else:
-        assert as_tenant("theirs") == 403
-        assert as_tenant("ours") in ((200, 201) if for_tenants == OWN else (403,))
-
-    if W in roles:
         body = {"session": "s", "epoch": 0}
         if route.startswith("PUT"):
             body |= {"executor": "process", "resources": {}, "labels": {}, "slots": 1, "address": "h"}
@@ -119,6 +144,23 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
         elif route.endswith("reports"):
             body["reports"] = []
         assert status_of(running.http(tokens["west"]), route, "a", body) == 403
+
+
+@pytest.mark.parametrize("token", ["ours", "ours-read"])
+def test_no_filtered_answer_names_another_tenant(running, tokens, token):
+    http = running.http(tokens[token])
+    for route, (_, for_tenants) in EXPECTED.items():
+        # The stream of changes never ends, and is read by another test.
+        if for_tenants == FILTERED and route != "GET /v1/watch":
+            answer = http.get(route.split()[1].format(name="east")).raise_for_status()
+            assert '"theirs"' not in answer.text, route
+
+
+@pytest.mark.parametrize("kind", ["queues", "tenants"])
+def test_a_tenant_cannot_tell_anothers_queue_or_tenant_from_none(running, tokens, kind):
+    http = running.http(tokens["ours-read"])
+    real, unknown = (http.get(f"/v1/{kind}/{name}") for name in ("theirs", "their"))
+    assert (real.status_code, real.text.replace("theirs", "their")) == (unknown.status_code, unknown.text)
 
 
 def test_health_is_open(running):
@@ -194,7 +236,14 @@ def test_a_deleted_token_stops_working_and_its_stream_ends(running):
         list(events)
 
 
-@pytest.mark.parametrize(("role", "scope"), [(A, {"tenant": "ours"}), (S, {"cluster": "east"}), ("root", {})])
+@pytest.mark.parametrize(
+    ("role", "scope"),
+    [
+        *((role, {"tenant": "ours"}) for role in (A, W)),
+        *((role, {"cluster": "east"}) for role in (A, S, R)),
+        ("root", {}),
+    ],
+)
 def test_a_scope_must_suit_its_role(running, tokens, role, scope):
     with pytest.raises(InvalidInput):
         running.client().create_token("unsuited", role, **scope)
