@@ -50,6 +50,7 @@ EXPECTED = {
     "DELETE /v1/tokens/{name}": ({A}, NONE),
     "GET /v1/workers": ({A, S, R}, NONE),
     "GET /v1/workers/{name}": ({A, S, R}, NONE),
+    "PATCH /v1/workers/{name}": ({A}, NONE),
     "DELETE /v1/workers/{name}": ({A}, NONE),
     "PUT /v1/workers/{name}": ({A, W}, NONE),
     "POST /v1/workers/{name}/heartbeat": ({A, W}, NONE),

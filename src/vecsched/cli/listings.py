@@ -82,6 +82,13 @@ def _notes(cluster: Item) -> str:
     return "; ".join(filter(None, notes))
 
 
+def _worker_state(worker: Item) -> str:
+    state: str = worker["state"]
+    if worker.get("draining") and state not in ("draining", "drained"):
+        return f"{state}, {'draining' if worker['in_flight'] else 'drained'}"
+    return state
+
+
 def _ago(moment: float) -> str:
     return rough_duration(round(max(time.time() - moment, 0)))
 
@@ -143,7 +150,8 @@ _COLUMNS: Final[dict[str, _Columns]] = {
     },
     "tenants": {"Name": _field("name"), **_BUSY, "Limit": _limit, **_SHARING},
     "workers": {
-        **_NAMED,
+        "Name": _field("name"),
+        "State": _worker_state,
         "Cluster": _field("cluster"),
         "In flight": _field("in_flight"),
         "Slots": _field("slots"),

@@ -7,15 +7,15 @@ from typing import Any
 import attrs
 import click
 
-from vecsched.cli import input_warnings, listings, queue_fields, remote
+from vecsched.cli import input_warnings, listings, queue_fields, remote, update_worker
 from vecsched.config import from_plain, to_plain
 from vecsched.model import Queue
 from vecsched.model.errors import printable
 
 
-@click.group("update", short_help="Change a queue, or an action's priority.")
+@click.group("update", commands=[update_worker.command], short_help="Change a queue, a worker or an action.")
 def command() -> None:
-    """Change a queue or an action."""
+    """Change a queue, a worker or an action."""
 
 
 @command.command()

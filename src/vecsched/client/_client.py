@@ -194,6 +194,10 @@ class Client:
         """Change a queue's fields. `draining` drains or resumes it; an old `version` raises `Conflict`."""
         return dict(self._call("PATCH", _path("queues", name), fields, repeatable="version" not in fields))
 
+    def update_worker(self, name: str, /, *, draining: bool) -> Fields:
+        """Drain a worker, so that it finishes its work and gets no more, or resume it. Return the worker."""
+        return dict(self._call("PATCH", _path("workers", name), {"draining": draining}))
+
     def create_token(
         self, name: str, role: str, *, tenant: str | None = None, cluster: str | None = None
     ) -> str:

@@ -101,6 +101,10 @@ class NewToken(Body):
     cluster: str | None = None
 
 
+class WorkerUpdate(Body):
+    draining: bool
+
+
 class FromWorker(Body):
     """`epoch` is the highest that the worker has seen."""
 

@@ -20,7 +20,9 @@ def state_of(usage: Usage, workers: WorkerSummary) -> str:
 
 def tally_in_service(tally: Tally, workers: WorkerSummary) -> Tally:
     """Return a cluster's tally, in which no node is idle and no GPU free if no worker takes work."""
-    return attrs.evolve(tally, idle_nodes=0, fragmentation=0) if workers.is_down else tally
+    if workers.states and not workers.taking_work:
+        return attrs.evolve(tally, idle_nodes=0, fragmentation=0)
+    return tally
 
 
 def capacity_in_service(scheduler: Scheduler, name: str, workers: WorkerSummary) -> Capacity | None:

@@ -49,6 +49,7 @@ class WorkerView(Struct):
     address: str
     in_flight: int
     taints: list[str]
+    draining: bool
 
 
 def queue_view(
@@ -179,4 +180,5 @@ def worker_view(registry: WorkerRegistry, each: Worker) -> WorkerView:
         each.address,
         registry.in_flight(each.name),
         taints_of(each),
+        bool(each.draining),
     )

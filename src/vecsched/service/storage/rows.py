@@ -148,6 +148,8 @@ class _WorkerRow(Struct):
     heartbeat: float
     leaving: bool = False
     gone_at: float | None = None
+    # An admin sets this, and it passes to the worker's next session. It is stored only while it is true.
+    draining: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class NodeWorker(_WorkerRow, kw_only=True):

@@ -4,11 +4,12 @@ import time
 from collections import Counter
 
 import attrs
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from vecsched._boottime import boottime
 from vecsched._log import log
-from vecsched.model.errors import Conflict, VecschedError, quote
+from vecsched.model.errors import Conflict, VecschedError, nearest, quote
 from vecsched.scheduler import Scheduler
 from vecsched.service import timing
 from vecsched.service.errors import Refused, not_found
@@ -134,6 +135,16 @@ class WorkerManager:
             self._registry.rows.put(worker.name, worker)
             self._connect(worker, False)
 
+    def set_draining(self, name: str, draining: bool) -> None:
+        """Give a worker no more work, in this session or a later one, or undo that."""
+        if (worker := self._registry.rows.get(name)) is None:
+            raise not_found("worker", name, nearest(name, [each.name for each in self._registry.rows]))
+        if bool(worker.draining) != draining:
+            worker.draining = draining or UNSET
+            self._registry.rows.put(name, worker)
+            self.to_reconcile.add(name)
+            log("worker_draining" if draining else "worker_resumed", worker=name)
+
     def end(self, worker: Worker, why: str) -> None:
         """End a session. Its nodes stay, so its gangs stay feasible. A node's work has certainly stopped."""
         self._connect(worker, False)
@@ -169,11 +180,15 @@ class WorkerManager:
             self._configuration.set_nodes(cluster, self._registry.rows)
 
     def sweep(self, gone_before: float) -> None:
-        """Look for workers that have fallen silent, and remove those that went before a time."""
+        """Look for workers that have fallen silent, and remove those that went before a time.
+
+        A drained worker is kept, so that it does not take work when it comes back from a long repair.
+        """
         now, expired = boottime(), []
         for worker in list(self._registry.rows):
             if worker.gone_at is not None:
-                if worker.gone_at < gone_before and not self._registry.in_flight(worker.name):
+                is_kept = worker.draining or self._registry.in_flight(worker.name)
+                if worker.gone_at < gone_before and not is_kept:
                     expired.append(worker)
                 continue
             missed = (now - self._registry.sessions[worker.name].last_heartbeat) / worker.heartbeat
@@ -213,6 +228,8 @@ class WorkerManager:
                 joins[0].error = error
             return len(joins) == 1
         for name, worker in new.items():
+            if (before := rows.get(name)) is not None:
+                worker.draining = before.draining
             rows.put(name, worker)
             last = self._registry.sessions.get(name)
             session = self._registry.sessions[name] = Session()
@@ -221,7 +238,13 @@ class WorkerManager:
                 session.keys = last.keys
                 self._dispatcher.hand_over(name)
         for worker in new.values():
-            self._connect(worker, True)
+            if not worker.draining:
+                self._connect(worker, True)
+            elif isinstance(worker, NodeWorker):
+                # If it has moved to another cluster its node is new, and so healthy until this.
+                self._scheduler.set_health(
+                    worker.cluster, not self._connected[worker.cluster], node=worker.name
+                )
         return True
 
     def _connect(self, worker: Worker, wanted: bool) -> None:

@@ -21,6 +21,7 @@ class WorkerSummary:
 
     states: Counter[str] = attrs.Factory(Counter)
     alive: int = 0
+    taking_work: int = 0
     gone_nodes: set[str] = attrs.Factory(set)
     report: ClusterReport | None = None
 
@@ -55,7 +56,11 @@ class WorkerRegistry:
             return "gone"
         if not self.sessions[worker.name].is_confirmed or self.is_silent(worker):
             return "suspect"
-        return "leaving" if worker.leaving else "ready"
+        if worker.leaving:
+            return "leaving"
+        if worker.draining:
+            return "draining" if self.in_flight(worker.name) else "drained"
+        return "ready"
 
     def is_silent(self, worker: Worker) -> bool:
         return boottime() - self.sessions[worker.name].last_heartbeat > worker.heartbeat * timing.SUSPECT
@@ -68,7 +73,9 @@ class WorkerRegistry:
         for worker in self.rows:
             summary = summaries[worker.cluster]
             summary.states[self.state_of(worker)] += 1
-            summary.alive += worker.gone_at is None and not self.is_silent(worker)
+            if worker.gone_at is None and not self.is_silent(worker):
+                summary.alive += 1
+                summary.taking_work += not (worker.leaving or worker.draining)
             if isinstance(worker, ClusterWorker):
                 summary.report = worker.report
             elif worker.gone_at is not None:

@@ -2,7 +2,7 @@
 
 from typing import Final, TypeVar
 
-from litestar import delete, get, post, put
+from litestar import delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery
 from msgspec import UNSET
 
@@ -24,7 +24,7 @@ from vecsched.service.api.access import (
     elector_of,
     name_in,
 )
-from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports
+from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports, WorkerUpdate
 from vecsched.service.api.fleet_views import WorkerView
 from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
 from vecsched.service.errors import Refused, not_found, not_leader
@@ -82,7 +82,7 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
     worker, session = leader.registry.find(name, body.session, token)
     session.last_heartbeat, session.is_confirmed = boottime(), True
-    if not session.is_connected and not worker.leaving:
+    if not session.is_connected and not (worker.leaving or worker.draining):
         leader.reconcile_worker(name)
     if body.wait and not (leader.is_ready and session.has_changes(body.cursor)):
         await session.wait(worker.heartbeat)
@@ -148,6 +148,18 @@ async def get_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView:
     return await caller_of(request).leader.query(lambda state: _view(state, name))
 
 
+@patch("/workers/{name:str}", rules=Rules(ADMINS, body=WorkerUpdate))
+async def update_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView:
+    """Drain a worker, so that it finishes its work and gets no more, or resume it."""
+    name, body = name_in(name), await body_of(request, WorkerUpdate)
+
+    def mutation(state: LeaderState) -> WorkerView:
+        state.worker_manager.set_draining(name, body.draining)
+        return _view(state, name)
+
+    return await caller_of(request).leader.mutate(mutation)
+
+
 @delete("/workers/{name:str}", rules=Rules(ADMINS, query=("lost",)))
 async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQuery[bool] = False) -> None:
     """Remove a worker that has gone, and its nodes. `lost` declares that none of its pods runs any more."""
@@ -155,4 +167,4 @@ async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQue
     await caller_of(request).leader.mutate(lambda state: state.worker_manager.delete(name, lost))
 
 
-ROUTES: Final = (join, heartbeat, report, list_workers, get_worker, delete_worker)
+ROUTES: Final = (join, heartbeat, report, list_workers, get_worker, update_worker, delete_worker)
