@@ -68,7 +68,7 @@ def test_a_conf_follows_its_master():
         (f"{STANDALONE} --deploy-mode cluster a.py", "Python or R"),
         ("--master mesos://h a.py", "cannot be counted"),
         ("--executor-memory 4Gi a.py", "--executor-memory: .*not a Spark size"),
-        ("--num-executors $N a.py", "--num-executors: .*whole number"),
+        ("--num-executors $N a.py", "--num-executors: .*was not filled in"),
         ("--num-executor 4 a.py", "not an option"),
         ("—master yarn a.py", "hyphens"),
         ("$OPTIONS --master yarn a.py", "variable"),

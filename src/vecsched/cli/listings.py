@@ -52,6 +52,8 @@ def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
 
 
 def _capacity(cluster: Item) -> str:
+    if (in_service := cluster.get("room_in_service")) and in_service != cluster["room"]:
+        return amounts(in_service)
     if not cluster["nodes"] and cluster["placement"] == "nodes":
         return "no nodes"
     if not cluster["nodes"]:
@@ -72,10 +74,19 @@ def _notes(cluster: Item) -> str:
         cluster["problem"] if cluster["workers"] else "no worker",
         None if others == "-" else f"others use {others}",
     ]
+    states = cluster.get("workers_by_state", {}).items()
+    notes += (f"{counted(count, 'worker')} {state}" for state, count in states if state != "ready")
     notes += (f"{counted(len(nodes), 'node')} {fault}" for fault, nodes in faults)
     if declared := sum(each["count"] for each in cluster["nodes"] if each["name"].endswith(" (declared)")):
         notes.append(f"{counted(declared, 'node')} only declared")
     return "; ".join(filter(None, notes))
+
+
+def _worker_state(worker: Item) -> str:
+    state: str = worker["state"]
+    if worker.get("draining") and state not in ("draining", "drained"):
+        return f"{state}, {'draining' if worker['in_flight'] else 'drained'}"
+    return state
 
 
 def _ago(moment: float) -> str:
@@ -139,7 +150,8 @@ _COLUMNS: Final[dict[str, _Columns]] = {
     },
     "tenants": {"Name": _field("name"), **_BUSY, "Limit": _limit, **_SHARING},
     "workers": {
-        **_NAMED,
+        "Name": _field("name"),
+        "State": _worker_state,
         "Cluster": _field("cluster"),
         "In flight": _field("in_flight"),
         "Slots": _field("slots"),

@@ -204,10 +204,18 @@ class Client:
 
     def apply(self, fleet: Fleet | Mapping[str, Sequence[Any]]) -> list[str]:
         """Add or replace all that a fleet lists, or none of it. Return warnings about the fleet's quotas."""
+        return list(self.apply_with_changes(fleet)["warnings"])
+
+    def apply_with_changes(
+        self, fleet: Fleet | Mapping[str, Sequence[Any]], *, dry_run: bool = False
+    ) -> Fields:
+        """Apply a fleet, and return its `changes` and `warnings`. With `dry_run` nothing is changed."""
         if not isinstance(fleet, Fleet | Mapping):
             raise InvalidInput(f"apply takes a fleet, not {quote(fleet)}. Read a file with load_fleet.")
-        answer = self._call("POST", "/fleet", fleet, headers={"Prefer": "return=representation"})
-        return list(answer["warnings"]) if answer else []
+        query, headers = {"dry_run": dry_run or None}, {"Prefer": "return=representation"}
+        answer = self._call("POST", "/fleet", fleet, query=query, headers=headers)
+        # An earlier server answers with less.
+        return {"changes": [], "warnings": [], **(answer or {})}
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
         if not isinstance(queue, Queue | Mapping):
@@ -219,6 +227,10 @@ class Client:
     def update_queue(self, name: str, /, **fields: Any) -> Fields:
         """Change a queue's fields. `draining` drains or resumes it; an old `version` raises `Conflict`."""
         return dict(self._call("PATCH", _path("queues", name), fields, repeatable="version" not in fields))
+
+    def update_worker(self, name: str, /, *, draining: bool) -> Fields:
+        """Drain a worker, so that it finishes its work and gets no more, or resume it. Return the worker."""
+        return dict(self._call("PATCH", _path("workers", name), {"draining": draining}))
 
     def create_token(
         self, name: str, role: str, *, tenant: str | None = None, cluster: str | None = None
