@@ -29,7 +29,9 @@ SANITIZED := build/sanitize-$(VERSION)
 demo: install
 	@mkdir -p build && $(RUN) vecsched demo --report build/review.html
 
+# The tests start thousands of processes. Where Python may not write bytecode, each would compile vecsched again.
 test: install $(STAMPS)/tools
+	@$(RUN) python -m compileall -q src plugins
 	$(RUN) $(PYTEST) $(ARGS)
 
 # The seeds never wait, so one worker a core is enough.

@@ -68,7 +68,7 @@ class DropsAPod(Wrapped):
             SimpleNamespace(**{name: getattr(p, name) for name in fields}, nodes=p.nodes[:1])
             for p in decisions.placed
         ]
-        return SimpleNamespace(placed=placed, stops=decisions.stops)
+        return SimpleNamespace(placed=placed, stops=decisions.stops, ended=decisions.ended)
 
 
 class RotatesPriorities(Wrapped):
@@ -97,7 +97,7 @@ class SleepsWhenIdle(Wrapped):
     def tick(self):
         if self.real.stats().in_flight or self.clock() < 100:
             return self.real.tick()
-        return SimpleNamespace(placed=[], stops=[])
+        return SimpleNamespace(placed=[], stops=[], ended=[])
 
 
 class EvictsAnything(Wrapped):

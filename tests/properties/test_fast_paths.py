@@ -19,7 +19,7 @@ def plain_fleet(pick):
         Cluster(name, capacity=values.node(pick, True)) for name in values.CLUSTERS[: pick([1, 2, 3])]
     ]
     names = [cluster.name for cluster in clusters]
-    plain = {"run_concurrency": None, "per_run_concurrency": None, "depth": None}
+    plain = {"run_concurrency": None, "per_run_concurrency": None, "depth": None, "prefer": None}
     queues = [
         values.queue(
             pick, name, names, guaranteed=pick([None, *values.GUARANTEES]), **pick([plain] * 5 + [{}])
