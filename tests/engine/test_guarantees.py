@@ -242,6 +242,24 @@ def test_a_head_beside_an_unlent_guarantee_is_not_starved_by_backfill_on_another
     assert world.tick() == ["gang"]
 
 
+@every_kind(["gpu"], ["totals", "nodes"])
+def test_work_within_a_guarantee_does_not_starve_its_own_head_behind_anothers_reservation(world):
+    world.machines(group("box", gpu=8))
+    world.queue("gangs", hold_after=0)
+    world.queue("team", policy="easy_backfill", guaranteed={"gpu": 4}, preempt=True, hold_after=5)
+    world.running("first", queue="team", gpu=1)
+    world.submit("gang", queue="gangs", gpu=8)
+    assert world.tick() == []
+    world.submit("head", queue="team", gpu=4)
+    world.submit("second", queue="team", gpu=1)
+    assert world.tick(at=1) == ["second"]
+    world.finish("first")
+    world.submit("third", queue="team", gpu=1)
+    assert world.tick(at=10) == []
+    world.finish("second")
+    assert world.tick() == ["gang"]
+
+
 @every_kind(NOT_GPUS, ["totals"])
 @pytest.mark.parametrize("lend", ["any", "none"])
 def test_work_within_a_tenants_lent_guarantee_does_not_pass_a_reservation(world, lend):

@@ -65,3 +65,13 @@ def test_the_search_places_pod_sets_that_must_share_nodes():
         pair.call("submit", id, Demand(PodSet(2, {"cpu": 4}), PodSet(4, {"cpu": 3})), queue="q")
         pair.call("tick")
     assert pair.world.fired["the search places a gang"]
+
+
+def test_a_guarantee_passes_no_reservation_that_stops_its_own_head():
+    team = Queue("team", policy="easy_backfill", guaranteed={"gpu": 4}, preempt=True, hold_after=0)
+    pair = pair_of(Cluster("east", capacity={"gpu": 8}), Queue("gangs", hold_after=0), team)
+    submit(pair, "first", 1, "team")
+    submit(pair, "gang", 8, "gangs")
+    submit(pair, "head", 4, "team")
+    submit(pair, "second", 1, "team")
+    assert pair.world.fired["a guarantee passes no reservation that stops its own head"]

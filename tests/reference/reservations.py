@@ -63,6 +63,7 @@ class Reservation:
     overdue: bool
     is_later: bool
     trusts_predictions: bool = False
+    waits_for_others: bool = False  # It is overdue, and only other queues' reservations stop it.
     everywhere: bool = False  # An overdue head with no shadow time reserves all that it could use.
     guarantor: object = None  # The queue or the tenant within whose guarantee the head would start.
     models: tuple = ()
@@ -155,6 +156,9 @@ class Reservations:
         head_would_borrow = reservation.guarantor in (None, *world.owners(gate.queue))
         reclaims = head_would_borrow and gate.queue.preempt
         if gate.only_models is None or (gate.queue.lend == "any" and not reclaims):
+            return spare
+        if any(own.waits_for_others and not own.is_later for own in self.own(gate.action)):
+            world.fired["a guarantee passes no reservation that stops its own head"] += 1
             return spare
         owners = protectors(world, gate.queue, world.queue_of(reservation.head)) if reclaims else [gate.queue]
         borrowed = Borrowed(world, owners, gate.demand, gate.only_models, gone)
@@ -352,6 +356,7 @@ def _reserve(gate, reservation, head_state, among):
     usable = sorted(among, key=lambda cluster: cluster is not head_state.reserved_cluster)
     # The head cannot start, so wherever it fits now, a shared reservation must be what stops it.
     clusters = [cluster for cluster in usable if not gate.fits_now(cluster)] or usable
+    reservation.waits_for_others = reservation.overdue and all(map(gate.fits_now, usable))
     world.fired["head leaves out a reserved cluster"] += len(clusters) < len(usable)
     quota = world.full_quota(gate.queue) if reservation.short_of_quota else world.quota_remaining(gate.queue)
     shadow, gone, cluster, models, then = _shadow(gate, clusters) or (

@@ -74,6 +74,9 @@ cdef inline bint _passes_by_guarantee(
     """Tell whether another queue's head binds a request only on what that would borrow, and if so write those axes."""
     if request.models == NULL or holder == request.queue:
         return False
+    # Otherwise the work behind a head could keep up the very reservation that stops that head, and starve it.
+    if queue_at(s, request.queue).head.waits_for_others and honors_first_head(s, request, request.queue):
+        return False
     cdef bint head_would_borrow = head.guarantor == NONE or is_under(s, request.queue, head.guarantor)
     cdef int32_t tenant = tenant_of(s, request.queue)  # what a queue does not lend is only its own guarantee
     if head_would_borrow and queue_at(s, request.queue).config.preempts:

@@ -194,6 +194,7 @@ cdef int64_t _choose_place(
         if not fits(s, demand, cluster, available_on(s, cluster), quota, view_of(NOW, queue)):
             append_int(blocked, cluster)
     cdef ClusterList clusters = clusters_in(blocked) if blocked.used else usable
+    head.waits_for_others = blocked.used == 0 and is_head_overdue(s, q, head)
     # A later head chooses among fewer clusters, which may be others in the next tick.
     cdef bint are_all_usable = clusters.count == (q.config.route.count if head.is_later else usable.count)
     # A strict head needs a shadow time only to choose among clusters, models or nodes.

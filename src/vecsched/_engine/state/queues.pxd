@@ -147,6 +147,7 @@ cdef struct Head:
     bint is_found  # by the pass over the queues that is under way, or else by the last
     int32_t guarantor  # the lowest queue or tenant within whose guarantee it would start, or NONE
     bint short_of_quota
+    bint waits_for_others  # it is overdue, and only other queues' reservations stop it on every cluster
     bint needs_run  # starting it would add a run to those in flight
     bint reserves_everywhere  # it is overdue and has no shadow time, so it reserves every cluster that it can use
     int32_t spare_quota, spare_on_cluster, requested  # positions of vectors in `Reservations.vectors`
