@@ -100,7 +100,7 @@ class ReferenceModel:
             self.model.submit(f"action-{n}", demand, queue=queue)
 
     def time_assign(self, jobs):
-        require_all(len(self.model.tick().placed), jobs)
+        require_all(len(self.model.tick(chosen_victims={}).placed), jobs)
 
 
 class Dask:

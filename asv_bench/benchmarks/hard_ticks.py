@@ -38,7 +38,7 @@ class BlockedGangs:
     timeout = 600
 
     def setup(self, case):
-        gangs, nodes = (int(word) // (10 if QUICK else 1) or 1 for word in case.split("_")[::2])
+        gangs, nodes = (int(word) // (5 if QUICK else 1) or 1 for word in case.split("_")[::2])
         rng, share = random.Random(0), {"gpu": 8 * nodes // gangs}
         names = [f"team-{n}" for n in range(gangs)]
         queues = [Queue(name, policy="easy_backfill", guaranteed=share, preempt=True) for name in names]

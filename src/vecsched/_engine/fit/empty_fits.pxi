@@ -20,7 +20,9 @@ cdef inline EmptyFit* find_empty_fit(
         return NULL
     for i in range(demand.gpu_set_count):
         packed = packed << 16 | <uint16_t>models[i]
-    cdef uint32_t hash = mix((demand.serial << 40) + (<int64_t>queue << 22) + (cluster << 9) + 2 * packed + state)
+    cdef uint32_t hash = mix(
+        (<uint64_t>demand.serial << 40) + (<uint64_t>queue << 22) + (cluster << 9) + 2 * packed + state
+    )
     cdef EmptyFit* first = &s.caches.empty_fits[(hash >> 8) % EMPTY_FIT_BUCKETS]
     for i in range(_PROBES):
         entry = first + i
