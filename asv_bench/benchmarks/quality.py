@@ -3,6 +3,7 @@
 import csv
 import gzip
 import itertools
+import os
 import random
 from statistics import mean
 
@@ -13,6 +14,10 @@ from vecsched import Cluster, Demand, NodeGroup, Queue, Resources, Scheduler, ke
 from vecsched.sim import read_trace, simulate
 
 from .shared import shared
+
+QUICK = bool(os.environ.get("VECSCHED_QUICK"))
+SHUFFLES = 1 if QUICK else 5
+LOGS = ["KTH-SP2"] if QUICK else ["KTH-SP2", "CTC-SP2", "SDSC-BLUE"]
 
 
 def rows_of(name):
@@ -45,7 +50,7 @@ class Packing:
         ]
 
     def track_allocated(self, scorer):
-        return mean(self.allocated(getattr(kernels, scorer, None), seed) for seed in range(5))
+        return mean(self.allocated(getattr(kernels, scorer, None), seed) for seed in range(SHUFFLES))
 
     def allocated(self, scorer, seed):
         queue = Queue("default", policy="greedy_capacity")
@@ -62,7 +67,7 @@ class Packing:
 class Sharing:
     """Ten teams of the ITP log, each with a tenth of the fleet. Jobs save their work every 30 minutes."""
 
-    params = ["strict_quotas", "borrowing", "reclaim", "past_use"]
+    params = ["past_use"] if QUICK else ["strict_quotas", "borrowing", "reclaim", "past_use"]
     param_names = ["rule"]
 
     def setup(self, rule):
@@ -101,7 +106,7 @@ class Sharing:
 
 
 class Backfill:
-    params = [["KTH-SP2", "CTC-SP2", "SDSC-BLUE"], ["easy_backfill", "predictive_backfill"]]
+    params = [LOGS, ["easy_backfill", "predictive_backfill"]]
     param_names = ["log", "policy"]
     unit = "slowdown"
 
@@ -115,7 +120,7 @@ class Backfill:
 class Order:
     """Shortest first, beside EASY. A wide job needs a quarter of the machine or more."""
 
-    params = [["KTH-SP2", "CTC-SP2", "SDSC-BLUE"], ["easy_backfill/oldest", "predictive_backfill/shortest"]]
+    params = [LOGS, ["easy_backfill/oldest", "predictive_backfill/shortest"]]
     param_names = ["log", "rule"]
 
     def setup(self, log, rule):
