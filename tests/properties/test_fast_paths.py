@@ -93,7 +93,8 @@ def test_only_what_is_listed_as_plain_takes_the_express_path(queue, cluster, opt
 
 def test_the_comparison_with_the_model_reaches_every_short_cut():
     taken = Counter()
-    for seed in range(100):
+    # These are the seeds of the comparison. Two that are known to suffice go first, to save time.
+    for seed in (0, 56, *range(100)):
         pick = random.Random(seed).choice
         scenario = Scenario(pick)
         scenario.open()
