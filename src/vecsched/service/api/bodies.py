@@ -134,6 +134,7 @@ class Join(FromWorker):
     slots: Annotated[int, Meta(ge=1, le=1_000_000)]
     address: Text
     taints: list[str] = []
+    kinds: Annotated[list[Text], Meta(max_length=1000)] | None = None
     survey: ClusterReport | None = None
 
 

@@ -165,7 +165,8 @@ def _checked(scheduler: Scheduler, token: Token, items: Sequence[Prepared], past
         if not all(is_own(parent.queue) for parent in parents.values()):
             raise forbidden("the parent is another tenant's action. Name one of your own.")
     # An id may also be repeated within the batch, so each item joins the known ones as it is checked.
-    known: dict[str, tuple[str, str]] = dict(known_actions(scheduler, [item.id for item in items]))
+    found = known_actions(scheduler, [item.id for item in items])
+    known = {id: (each.queue, each.data) for id, each in found.items()}
     new = [item for item in items if item.id not in known]
     after = [id for item in new if item.requested for id in item.requested.after]
     queues = {item.id: item.body.queue for item in reversed(new)}
