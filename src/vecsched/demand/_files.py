@@ -62,7 +62,7 @@ def workloads_among(documents: list[Document], file: str) -> list[Workload]:
             entries += ((document, item, key_of(item)[0]) for item in _items(Field(document.data)))
         context._documents = _by_kind_and_name([item.value for _, item, _ in entries])
         for number, (document, item, key) in enumerate(entries):  # noqa: B007 (the handler reads it)
-            if _registry.is_served(key) or not starts_no_pods(key):
+            if _is_workload(key):
                 context._owner = item.value
                 workload, group = read(item, context), _pod_group(item) if key == "core/Pod" else None
                 gang = gangs.setdefault(group or number, [])
@@ -75,6 +75,16 @@ def workloads_among(documents: list[Document], file: str) -> list[Workload]:
         found = f"only the kind {kinds}, which starts no pods" if kinds else "no manifest at all"
         raise InvalidInput(f"{place}: the file has no workload: {found}. Add one, such as a Job.")
     return [_joined(gang, file) for gang in gangs.values()]
+
+
+def workload_documents(data: Any) -> list[tuple[str, Any]]:
+    """Return the plugin key and the document of each manifest in parsed data that is a workload."""
+    keyed = ((key_of(item)[0], item.value) for item in _items(Field(data)))
+    return [(key, document) for key, document in keyed if _is_workload(key)]
+
+
+def _is_workload(key: str) -> bool:
+    return _registry.is_served(key) or not starts_no_pods(key)
 
 
 def _items(field: Field) -> Iterator[Field]:

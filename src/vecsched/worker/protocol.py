@@ -37,6 +37,7 @@ class Assignment(TypedDict):
     """One worker's part of an attempt. `key` names it in every later message.
 
     A gang's pods meet at `address` and `port`. The worker of the first pod is given no port, and picks one.
+    `shm_bytes` is the size of /dev/shm in a container that runs `image`.
     """
 
     key: str
@@ -52,6 +53,7 @@ class Assignment(TypedDict):
     port: int | None
     grace: float
     stop: StopRequest | None
+    shm_bytes: NotRequired[int]
 
 
 class AssignedPod(TypedDict):
@@ -67,10 +69,25 @@ class AssignedPod(TypedDict):
     memory_bytes: NotRequired[int]
 
 
+class Replica(TypedDict):
+    """Says which replica of which warm environment an assignment is."""
+
+    environment: str
+    number: int
+
+
 class NodeAssignment(Assignment):
-    """What a node worker is given: the pods that were placed on its machine."""
+    """What a node worker is given: the pods that were placed on its machine.
+
+    With `replica`, its one pod is a replica of a warm environment. That needs no command, takes no slot, and
+    lasts until it is stopped or its command fails. With `in_replica`, its one pod is an action that runs in
+    the replica whose assignment has that key, with the replica's GPUs and image. The two may come in one
+    reply, in either order. A replica's actions are reported to have ended before the replica is.
+    """
 
     pods: list[AssignedPod]
+    replica: NotRequired[Replica]
+    in_replica: NotRequired[str]
 
 
 class AssignedPodSet(TypedDict):
@@ -152,7 +169,10 @@ class Report(TypedDict, total=False):
 
 
 class Join(TypedDict):
-    """Asks to begin a session. A worker that sends a `survey` is a cluster worker."""
+    """Asks to begin a session. A worker that sends a `survey` is a cluster worker.
+
+    `kinds` are the kinds of work that it runs (see `vecsched.worker.kinds`). Without them it runs all.
+    """
 
     session: str
     cluster: str
@@ -162,6 +182,7 @@ class Join(TypedDict):
     slots: int
     address: str
     taints: NotRequired[list[str]]
+    kinds: NotRequired[list[str]]
     survey: NotRequired[ClusterReport]
 
 
