@@ -78,6 +78,7 @@ _MISPLACED_KEYS: dict[tuple[type, str], str] = {
     (Tenant, "queues"): 'Give each of its queues "tenant".',
     (Tenant, "preempt"): "Set it on the queues under the tenant.",
     (Cluster, "taints"): 'Set it on the groups in "nodes".',
+    (NodeGroup, "prices"): "Set it on the cluster, with a price for each GPU model.",
 }
 _NOUNS: dict[type, str] = {
     Additions: "fleet",
@@ -94,6 +95,7 @@ _NOUNS: dict[type, str] = {
 }
 # Earlier versions refuse a key that they do not know, so these are written only where they are set.
 _OMITTED_IF_UNSET: dict[type, tuple[str, ...]] = {
+    Cluster: ("prices",),
     Demand: ("within",),
     NodeGroup: ("taints",),
     PodSet: ("spread_limit", "tolerates"),

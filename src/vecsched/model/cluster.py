@@ -9,6 +9,7 @@ from vecsched.model.enums import PlacementMode, PlacementModeLike
 from vecsched.model.errors import InvalidInput, inside, invalid, quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_FLEET_TOTAL, MAX_MODELS, MAX_TRACKED_NODES
 from vecsched.model.names import parse_labels, parse_list, parse_name, parse_names
+from vecsched.model.prices import parse_prices, unmatched_prices
 from vecsched.model.quantities import parse_count
 from vecsched.model.resources import Resources, ResourcesLike, amounts_of, as_resources
 from vecsched.model.taints import parse_taints
@@ -64,6 +65,9 @@ class Cluster:
 
     Without nodes its room is `capacity`; with neither, its room is unknown. Nodes inherit `labels`.
     With `placement="nodes"` it has no room until it has nodes.
+
+    `prices` are by the hour: for a GPU of a model, any other `gpu`, a `cpu` core, a GiB of `memory` or
+    `disk`, or one of a custom resource. They have no effect on scheduling.
     """
 
     name: str
@@ -71,6 +75,7 @@ class Cluster:
     capacity: Resources | None
     labels: Mapping[str, str]
     placement: PlacementMode = attrs.field(repr=lambda mode: repr(mode.value))
+    prices: Mapping[str, float]
 
     def __init__(
         self,
@@ -80,6 +85,7 @@ class Cluster:
         capacity: ResourcesLike | None = None,
         labels: Mapping[str, str] | None = None,
         placement: PlacementModeLike = "cluster",
+        prices: Mapping[str, float] | None = None,
     ) -> None:
         with inside("name"):
             _set(self, "name", parse_name(name, "a cluster's name"))
@@ -93,6 +99,21 @@ class Cluster:
             with inside("placement"):
                 _set(self, "placement", PlacementMode.parse(placement, "placement"))
                 check_tracked(tracked_nodes(self))
+            with inside("prices"):
+                _set(self, "prices", parse_prices(prices))
+
+
+def price_warnings(cluster: Cluster) -> list[str]:
+    """Return a warning for each price that matches no resource, unless the hardware is not yet known."""
+    if any(group.count for group in cluster.nodes):
+        hardware = [group.resources for group in cluster.nodes]
+    elif cluster.capacity is not None and not cluster.nodes and cluster.placement is not PlacementMode.NODES:
+        hardware = [cluster.capacity]
+    else:
+        return []
+    return [
+        f"cluster {quote(cluster.name)} has {each}" for each in unmatched_prices(cluster.prices, hardware)
+    ]
 
 
 def tracked_nodes(cluster: Cluster) -> int:

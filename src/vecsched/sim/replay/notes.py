@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from vecsched._engine.arrays.axes import capacity_of, model_of
 from vecsched.model.accelerators import allows
-from vecsched.model.cluster import Cluster
+from vecsched.model.cluster import Cluster, price_warnings
 from vecsched.model.demand import Demand
 from vecsched.model.enums import Policy
 from vecsched.model.errors import quote
@@ -91,6 +91,8 @@ def _on_cluster(cluster: Cluster) -> Iterator[str]:
         for name in cluster.capacity.gpu_models:
             if not any(allows((name,), model) for model in models):
                 yield unmatched_model(f"The capacity of cluster {quote(cluster.name)}", name, models)
+    for warning in price_warnings(cluster):
+        yield warning[0].upper() + warning[1:]
 
 
 def _on_quotas(scenario: Scenario) -> Iterator[str]:
