@@ -5,7 +5,6 @@ import os
 import random
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import httpx
 
+from service import launch
 from service.proxy import Proxy
 from vecsched.client import Client
 
@@ -46,17 +46,20 @@ def is_alive(pid):
 
 
 class Program:
-    """A vecsched command that runs until it is stopped, and can be started again."""
+    """A vecsched command that runs until it is stopped, and can be started again.
 
-    def __init__(self, arguments, env, log):
-        self.arguments, self.env, self.log = list(map(str, arguments)), env, log
+    It is forked, unless `python` names an interpreter or `env` needs a fresh one, as a PYTHONPATH does.
+    """
+
+    def __init__(self, arguments, env, log, python=None):
+        self.arguments, self.env, self.log, self.python = list(map(str, arguments)), env, log, python
         self.start()
 
     def start(self):
         with open(self.log, "ab") as log:
             self._offset = log.tell()
-            self.process = subprocess.Popen(
-                [*VECSCHED, *self.arguments], env=self.env, cwd=self.log.parent, stdout=log, stderr=log
+            self.process = launch.start(
+                self.arguments, env=self.env, cwd=self.log.parent, stdout=log, stderr=log, python=self.python
             )
         return self
 
@@ -118,17 +121,20 @@ class Site:
     def urls(self):
         return [server.url for server in self.servers]
 
-    def server(self, *options, ready="leading"):
+    def server(self, *options, ready="leading", python=None):
         port = free_port()
         arguments = ["serve", "--state", self.folder / "state", "--port", port, "--heartbeat", self.heartbeat]
         arguments += ["--db", self.db] if self.db else []
-        server = Server([*arguments, *options], self.env, self.folder / f"server-{len(self.servers)}.log")
+        log = self.folder / f"server-{len(self.servers)}.log"
+        server = Server([*arguments, *options], self.env, log, python)
         self.servers.append(server)
         server.url = server.logged("serving")["url"]
         server.logged(ready)
         return server
 
-    def worker(self, name, *options, cluster="east", urls=None, token=None, env=(), ready="joined"):
+    def worker(
+        self, name, *options, cluster="east", urls=None, token=None, env=(), ready="joined", python=None
+    ):
         env = {**self.access(urls, token), **dict(env)}
         arguments = [
             "worker",
@@ -143,7 +149,7 @@ class Site:
             "--gpu",
             0,
         ]
-        worker = Program([*arguments, *options], env, self.folder / f"worker-{len(self.workers)}.log")
+        worker = Program([*arguments, *options], env, self.folder / f"worker-{len(self.workers)}.log", python)
         self.workers.append(worker)
         if ready:
             worker.logged(ready)
@@ -172,15 +178,10 @@ class Site:
         )
         return self._clients[-1]
 
-    def run(self, *arguments, env=None):
+    def run(self, *arguments, env=None, python=None):
         """Run a command to its end."""
-        done = subprocess.run(
-            [*VECSCHED, *map(str, arguments)],
-            env=env or self.access(),
-            cwd=self.folder,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=PATIENCE,
+        done = launch.run(
+            arguments, env=env or self.access(), cwd=self.folder, timeout=PATIENCE, python=python
         )
         assert "Traceback" not in done.stderr, done.stderr
         return done
