@@ -9,6 +9,7 @@ from rich.table import Table
 
 from vecsched.cli import terminal
 from vecsched.model.quantities import counted, rough_duration
+from vecsched.sim.replay.costs import format_cost
 from vecsched.sim.replay.result import Result, names_of
 from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
@@ -28,18 +29,38 @@ def show(
         out.print()
         if several_fleets:
             out.print(fleet, style="bold", soft_wrap=True)
-        out.print(_table(group))
+        _show_figures(out, group)
         if remarks := remarks_on(group):
             out.print("", *remarks, sep="\n")
 
 
-def _table(results: Sequence[Result]) -> Table:
+def _show_figures(out: Console, results: Sequence[Result]) -> None:
+    """Show the replays of one fleet. Costs get a table of their own if the line has no room for them."""
+    has_costs = results[0].cost is not None
+    table = _table(results, with_cost=has_costs)
+    if (
+        not has_costs
+        or out.measure(table, options=out.options.update_width(out.width + 1)).maximum <= out.width
+    ):
+        out.print(table)
+        return
+    costs = terminal.table(["Replay"], ["Cost"])
+    for name, result in zip(names_of(results), results, strict=True):
+        costs.add_row(name, format_cost(result.cost))
+    out.print(_table(results, with_cost=False), "", costs)
+
+
+def _table(results: Sequence[Result], *, with_cost: bool) -> Table:
     resource = next((name for result in results for name in result.utilization_by_resource), None)
     use = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}[resource]
     labels, figures = ["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use]
     if has_orders := any(result.order != "oldest" for result in results):
-        # Headings of two lines make room for the order within 80 columns.
-        labels, figures = ["Policy", "Order"], [heading.replace(" ", "\n") for heading in figures]
+        labels.append("Order")
+    if with_cost:
+        figures.append("Cost")
+    if has_orders or with_cost:
+        # Headings of two lines make room for another column within 80 characters.
+        figures = [heading.replace(" ", "\n") for heading in figures]
     table = terminal.table(labels, figures)
     for result in results:
         table.add_row(
@@ -49,6 +70,7 @@ def _table(results: Sequence[Result]) -> Table:
             *map(rough_duration, (result.mean_wait, result.p95_wait, result.max_wait)),
             terminal.ratio(result.mean_bounded_slowdown),
             terminal.percent(result.utilization_by_resource.get(resource or "")),
+            *([format_cost(result.cost)] if with_cost else []),
         )
     return table
 

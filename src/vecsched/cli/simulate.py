@@ -71,7 +71,7 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=T
     "--jobs-out",
     metavar="FILE",
     type=_OUTPUT,
-    help="Write each job's start and end to this CSV file; - is standard output.",
+    help="Write each job's start, end and any cost to this CSV file; - is standard output.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @click.option(

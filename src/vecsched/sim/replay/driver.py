@@ -16,6 +16,7 @@ from vecsched.model.quantities import rough_duration
 from vecsched.model.results import Ended
 from vecsched.scheduler import Scheduler
 from vecsched.sim._compiled import EventLoop
+from vecsched.sim.replay.costs import Meter, ObservedScheduler
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.ordering import Ordering
 from vecsched.sim.traces.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace
@@ -46,7 +47,8 @@ class Refusal:
 class Replay(EventLoop):
     """It can stop at any time, for questions to be put to its `scheduler`.
 
-    The arrays are of each job's latest attempt; `evictions` has the earlier ones.
+    The arrays are of each job's latest attempt; `evictions` has the earlier ones. `meter` is None unless some
+    cluster has prices.
     """
 
     def __init__(self, trace: Trace, scenario: Scenario) -> None:
@@ -61,7 +63,9 @@ class Replay(EventLoop):
         self.evictions: list[Eviction] = []
         self.refusals: dict[int, Refusal] = {}
         self._begin(trace, scenario, 2 * MAX_SECONDS * US_PER_SECOND)
-        self.scheduler = Scheduler(
+        has_prices = any(cluster.prices for cluster in scenario.clusters)
+        self.meter = meter = Meter(scenario, len(trace)) if has_prices else None
+        self.scheduler = (ObservedScheduler if has_prices else Scheduler)(
             scenario.clusters,
             scenario.queues,
             scenario.tenants,
@@ -70,6 +74,8 @@ class Replay(EventLoop):
             remember=None if trace.has_dependencies else 0,
             **scorer_arguments(scenario.node_scorer, scenario.cluster_scorer),
         )
+        if meter is not None and isinstance(self.scheduler, ObservedScheduler):
+            self.scheduler.on_placed = lambda placement: meter.place(self._row_of(placement), placement)
 
     @property
     def start_us(self) -> NDArray[np.int64]:
@@ -124,6 +130,8 @@ class Replay(EventLoop):
     def _record_eviction(self, job: int, kept_us: int) -> None:
         placed_us, cluster = self.placed_at_us.item(job), self.cluster_code.item(job)
         self.evictions.append(Eviction(job, cluster, placed_us, self.now_us, kept_us))
+        if self.meter is not None:
+            self.meter.evict(job, cluster, self.now_us - placed_us)
 
     def _record_refusal(self, job: int, error: Rejected | InvalidInput) -> None:
         if isinstance(error, InvalidInput):

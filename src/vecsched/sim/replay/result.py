@@ -19,6 +19,7 @@ from vecsched.sim.traces.trace import US_PER_SECOND
 _SLOWDOWN_FLOOR_SECONDS = 10
 # In the order in which a resource is chosen to stand for `utilization`.
 RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
+_COST_FIELDS = ("cost", "cost_by_queue", "cost_by_cluster")
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -26,6 +27,7 @@ class Result:
     """One replay. Times are the trace's seconds; a figure is None when there is nothing to measure.
 
     `columns` maps id, queue, cluster, submit, eligible, start, end, state, wait and preemptions to arrays.
+    If some cluster has prices it has cost too; otherwise the figures of cost are None.
     """
 
     policy: str
@@ -47,11 +49,15 @@ class Result:
     never_started: Mapping[str, int]
     never_started_examples: Mapping[str, str]
     skipped: Mapping[str, int]
+    cost: float | None = None
+    cost_by_queue: Mapping[str, float] | None = None
+    cost_by_cluster: Mapping[str, float] | None = None
     columns: Mapping[str, NDArray[Any]] = attrs.field(repr=False)
 
     def figures(self) -> dict[str, Any]:
-        """Return everything but `columns`, as plain data."""
-        return attrs.asdict(self, filter=lambda field, _: field.name != "columns")
+        """Return everything but `columns`, as plain data. Without prices, the costs are left out too."""
+        left_out = ("columns", *(_COST_FIELDS if self.cost is None else ()))
+        return attrs.asdict(self, filter=lambda field, _: field.name not in left_out)
 
 
 def names_of(results: Sequence[Result]) -> list[str]:
@@ -84,7 +90,7 @@ def summarise(replay: Replay) -> Result:
         if refusal.reason not in examples:
             examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
     never_started = Counter(refusal.reason for refusal in replay.refusals.values())
-    return Result(
+    result = Result(
         policy=replay.scenario.policy,
         order=replay.scenario.order,
         fleet=replay.scenario.fleet,
@@ -109,6 +115,27 @@ def summarise(replay: Replay) -> Result:
             "wait": np.where(ran, wait_us / US_PER_SECOND, np.nan),
             "preemptions": np.bincount(evicted, minlength=len(trace)),
         },
+    )
+    return _with_costs(result, replay)
+
+
+def _with_costs(result: Result, replay: Replay) -> Result:
+    if replay.meter is None:
+        return result
+    scenario = replay.scenario
+    by_job, by_cluster = replay.meter.totals(replay.cluster_code, replay.ended_at_us - replay.placed_at_us)
+    # Jobs that name no queue may share one with jobs that name it.
+    by_queue = dict.fromkeys(scenario.routes, 0.0)
+    for queue, cost in zip(scenario.routes, np.bincount(replay.trace.queue, by_job).tolist(), strict=False):
+        by_queue[queue] += cost
+    return attrs.evolve(
+        result,
+        cost=float(by_job.sum()),
+        cost_by_queue=by_queue,
+        cost_by_cluster=dict(
+            zip((each.name for each in scenario.clusters), by_cluster.tolist(), strict=True)
+        ),
+        columns={**result.columns, "cost": by_job},
     )
 
 

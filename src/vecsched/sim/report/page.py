@@ -9,6 +9,7 @@ from typing import TextIO
 import jinja2
 
 from vecsched.model.quantities import rough_duration
+from vecsched.sim.replay.costs import format_cost
 from vecsched.sim.report import words
 from vecsched.sim.report.review import SAMPLES, Review
 from vecsched.sim.report.sections import Sections
@@ -32,6 +33,7 @@ def write_report(file: TextIO, trace: Trace, reviews: Sequence[Review], notes: S
         "jobs": lambda count: f"{count:,}\N{NO-BREAK SPACE}job{'' if count == 1 else 's'}",
         "ratio": lambda value: "-" if value is None else f"{value:,.{0 if value >= 100 else 1}f}",
         "share": lambda value: "-" if value is None else f"{value:.1%}",
+        "cost": format_cost,
         "at": lambda value: f"{value:.2f}",
     }
     reasons = {reason: words.MEANINGS.get(reason, "") for each in reviews for reason in each.shares_by_reason}

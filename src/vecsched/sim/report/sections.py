@@ -76,6 +76,7 @@ class Sections:
         work = np.cumsum((self.sizes * trace.runtime_us)[order])
         self.large_from = float(self.sizes[order[np.searchsorted(work, work[-1] / 4)]])
         self.has_large = bool(self.large_from > self.sizes.min())
+        self.has_costs = any(review.result.cost is not None for review in reviews)
 
     def large_wait(self, review: Review) -> float | None:
         spread = _spread(review.result.columns["wait"][self.sizes >= self.large_from])
@@ -149,13 +150,15 @@ class Sections:
         ]
         return WaitScale(max((spread.p95 for spread in spreads), default=0)), found
 
-    def usage(self) -> list[tuple[str, list[tuple[float, int]]]]:
-        """Return each queue's hours of the main resource and its preemptions, under each replay."""
+    def usage(self) -> list[tuple[str, list[tuple[float, int, float | None]]]]:
+        """Return each queue's hours of the main resource, its preemptions and its cost, under each replay."""
 
-        def of(review: Review, jobs: NDArray[np.bool_]) -> tuple[float, int]:
+        def of(review: Review, jobs: NDArray[np.bool_]) -> tuple[float, int, float | None]:
             job, (start, end) = review.attempts.job, _seconds(review.attempts)
             hours = ((end - start) * self.sizes[job])[jobs[job]].sum() / 3600
-            return float(hours), int(review.result.columns["preemptions"][jobs].sum())
+            columns = review.result.columns
+            cost = float(columns["cost"][jobs].sum()) if "cost" in columns else None
+            return float(hours), int(columns["preemptions"][jobs].sum()), cost
 
         return [(name, [of(review, jobs) for review in self.reviews]) for name, jobs in self.queues()]
 
