@@ -327,6 +327,7 @@ cdef int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil
 cdef bint is_indexed(const Action* action) noexcept nogil
 cdef void set_aside(Core* s, Action* action) noexcept nogil
 cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil
+cdef int set_run_limit(Core* s, int32_t run_id, int64_t concurrency) except -1 nogil
 cdef int64_t unfinished_under(const Core* s, int32_t first, int32_t tenant, bint* live) noexcept nogil
 cdef void count_in_run(Core* s, int32_t run_id, int32_t in_flight, int64_t placements) noexcept nogil
 cdef void change_run(Core* s, int32_t run_id, int32_t unfinished, bint is_open) noexcept nogil

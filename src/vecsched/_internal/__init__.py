@@ -8,6 +8,7 @@ engine can be rearranged by changing this package alone. It is not public, and m
 from vecsched._core import Decisions, Placement
 from vecsched._engine.cold import (
     head_of,
+    is_feasible,
     keep_ends,
     known_actions,
     take_ends,
@@ -19,8 +20,10 @@ from vecsched._engine.queries.facts import KnownAction, QueueHead, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
     check_queue_references,
+    check_room,
     deferred_warnings,
     forget_ended,
+    limit_run,
     now,
     restore_and_track,
     tick_up_to,
@@ -72,6 +75,7 @@ __all__ = [
     "capacity_if_set",
     "capacity_of",
     "check_queue_references",
+    "check_room",
     "cluster_tally",
     "deferred_warnings",
     "explain_within",
@@ -81,8 +85,10 @@ __all__ = [
     "forget_ended",
     "gpu_model_of",
     "head_of",
+    "is_feasible",
     "keep_ends",
     "known_actions",
+    "limit_run",
     "node_external_usage",
     "now",
     "parse_demand",

@@ -42,3 +42,20 @@ def deferred_warnings(scheduler: Scheduler) -> AbstractContextManager[None]:
 def check_queue_references(scheduler: Scheduler, queue: Queue) -> None:
     """Raise `InvalidInput` if a queue names a tenant or a cluster that `set_queue` would not find."""
     scheduler._check_references(queue)
+
+
+def limit_run(scheduler: Scheduler, run: str, queue: str, concurrency: int | None) -> None:
+    """Open a run in a queue, and let at most `concurrency` of its actions there be in flight at once.
+
+    The others wait as `per_run_concurrency`. The limit lasts until the run is closed and has no unfinished
+    action in that queue. None lifts it.
+    """
+    scheduler._limit_run(run, queue, concurrency)
+
+
+def check_room(scheduler: Scheduler, queue: str, run: str | None, count: int) -> None:
+    """Raise `Rejected` if `submit_many` would refuse this many new actions now. It changes nothing.
+
+    A tenant's `submit_rate` allows a burst of one second's worth, so it refuses any larger count.
+    """
+    scheduler._check_room(queue, run, count)

@@ -172,6 +172,20 @@ cdef class Engine:
         enter(self)
         return open_run(self, name, queue_name)
 
+    def _limit_run(self, run, queue, concurrency):
+        """Open a run in a queue, and let it have only so many actions in flight there. None lifts the limit."""
+        cdef str name = name_from(run, "run"), queue_name = key_from(queue, "queue")
+        cdef int64_t most = NEVER if concurrency is None else parse_count(concurrency, "concurrency", 2**31 - 1, 1)
+        enter(self)
+        limit_run(self, name, queue_name, most)
+
+    def _check_room(self, queue, run, count):
+        """Raise `Rejected` unless a queue and its tenants would take this many new actions now."""
+        cdef str queue_name = key_from(queue, "queue"), name = None if run is None else name_from(run, "run")
+        cdef int64_t wanted = parse_count(count, "count")
+        read_clock(self)
+        check_room(self, queue_name, name, wanted)
+
     def close_run(self, run):
         """Let a run leave each queue once it has no unfinished action there. Return whether it was open."""
         cdef str name = key_from(run, "run")

@@ -20,7 +20,7 @@ cdef class RunTable:
         cdef int32_t other = self.any_part.setdefault(name, run_id)
         run_at(self.s, run_id)[0] = RunInQueue(
             sibling=run_id, queue=queue, actions=0, unfinished=0, deferred=0, in_flight=0, parents=0,
-            first_class=NONE, is_open=False, placements=0,
+            first_class=NONE, is_open=False, placements=0, concurrency=NEVER,
         )
         run_at(self.s, run_id).sibling, run_at(self.s, other).sibling = run_at(self.s, other).sibling, run_id
         put_item(self.names, run_id, name)

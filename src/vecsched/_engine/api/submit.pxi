@@ -96,7 +96,7 @@ cdef inline int32_t submit_action(
     if tenant_of(s, queue) != NONE:
         take_tokens(e, tenant_of(s, queue))
     # 3. Add the action. Equal demands share one object, but with an environment the interned one is the pool's.
-    cdef bint has_environment = demand_at(s, demand_id).environment != NONE
+    cdef bint needs_class, has_environment = demand_at(s, demand_id).environment != NONE
     action_id = e.actions.add(name, demand if has_environment else e.demands.value_of(demand_id), options, data)
     cdef Action* action = action_at(s, action_id)
     action.max_runtime_us = action.predicted_us = action.expected_us = action.typical_us = max_runtime_us
@@ -114,7 +114,8 @@ cdef inline int32_t submit_action(
     if action.flags & NEVER_ELIGIBLE:
         enqueue_or_defer(s, action_id)
     else:
-        enqueue(s, action_id, not has_environment and keeps_fresh_list_in_order(s, action))
+        needs_class = has_environment or has_own_limit(s, action.run)
+        enqueue(s, action_id, not needs_class and keeps_fresh_list_in_order(s, action))
     mark_action_dirty(s, action_id)
     queue_at(s, queue).stats.submitted += 1
     s.clock.next_seq += 1
@@ -175,6 +176,16 @@ cdef bint open_run(Engine e, str name, str queue_name) except -1:
     change_run(e.s, run_id, 0, True)
     e.runs.part_changed(run_id)
     return True
+
+
+cdef int limit_run(Engine e, str name, str queue_name, int64_t concurrency) except -1:
+    open_run(e, name, queue_name)
+    cdef int32_t run_id = e.runs.ids[e.fleet.queue_ids[queue_name], name]
+    if concurrency != run_at(e.s, run_id).concurrency:
+        set_run_limit(e.s, run_id, concurrency)
+        note_outside_event(e.s)
+        e.runs.part_changed(run_id)
+    return 0
 
 
 cdef bint close_run(Engine e, str name) except -1:

@@ -1,4 +1,4 @@
-# Whether a queue, and the tenants above it, take one more action or run.
+# Whether a queue, and the tenants above it, take more actions or one more run.
 
 
 cdef inline int32_t active_queue(Engine e, str name, str run) except -1:
@@ -90,6 +90,48 @@ cdef void return_tokens(Core* s, int32_t tenant) noexcept:
     while tenant != NONE:
         quota_at(s, tenant).limits.tokens += quota_at(s, tenant).limits.rate >= 0
         tenant = tenant_of(s, tenant)
+
+
+cdef list _room_under_limits(Engine e, int32_t queue, str run):
+    """Return (room, reason, owner, limit) for each limit on new actions, in the order in which a submit checks."""
+    cdef const QueueState* q = queue_at(e.s, queue)
+    cdef const SubmitLimits* limits
+    cdef int32_t tenant = tenant_of(e.s, queue)
+    cdef int64_t in_run
+    cdef bint live
+    owner = f"queue {quote(e.fleet.names.queues[queue])}"
+    counts, rates = [(q.config.depth - q.counts.unfinished, "depth", owner, f"depth of {q.config.depth:,}")], []
+    while tenant != NONE:
+        limits, owner = &quota_at(e.s, tenant).limits, f"tenant {quote(e.fleet.names.queues[tenant])}"
+        in_run = unfinished_under(e.s, e.runs.any_part.get(run, NONE), tenant, &live)
+        # Without a run, each action is a run of its own.
+        if run is None:
+            by_runs, by_run_size = limits.max_runs - limits.runs, NEVER if limits.max_actions_per_run else 0
+        else:
+            by_runs, by_run_size = NEVER if live or limits.runs < limits.max_runs else 0, limits.max_actions_per_run
+        counts += [
+            (limits.max_actions - limits.unfinished, "tenant_limit", owner, f"max_actions of {limits.max_actions:,}"),
+            (by_runs, "tenant_limit", owner, f"max_runs of {limits.max_runs:,}"),
+            (by_run_size - in_run, "tenant_limit", owner, f"max_actions_per_run of {limits.max_actions_per_run:,}"),
+        ]
+        if limits.rate >= 0:
+            tokens = int(tokens_now(e.s, limits) + 1e-9) if limits.rate else 0
+            rates.append((tokens, "rate", owner, f"submit_rate of {limits.rate:g} a second"))
+        tenant = tenant_of(e.s, tenant)
+    return counts + rates
+
+
+cdef int check_room(Engine e, str name, str run, int64_t count) except -1:
+    """Raise `Rejected`, with the reason that a bulk submit of new actions would get, if there is no room for all."""
+    cdef list limits = _room_under_limits(e, active_queue(e, name, run), run)
+    room, first = min([(max(limit[0], 0), at) for at, limit in enumerate(limits)])
+    if room < count:
+        _, reason, owner, limit = limits[first]
+        raise Rejected(
+            reason,
+            f"{owner} has room for {room:,} of these {count:,} actions under its {limit}. Submit fewer, or raise it.",
+        )
+    return 0
 
 
 cdef int count_rejection(Engine e, error, action, queue) except -1:

@@ -72,6 +72,7 @@ cdef int _check_runs(Engine e, counts) except -1:
         expect([run.actions, run.unfinished, run.deferred, run.in_flight, run.parents] == found, "a run")
         expect((run.actions or run.is_open) and e.runs.names[run.sibling] == name, "which runs there are")
         expect(may_stay_in_flight(run) if run.placements else not run.in_flight, "whether a run is in flight")
+        expect(is_live(run) or run.concurrency == NEVER, "a run's limit")
         counts["runs", run.queue] += run.placements > 0
         counts["refcount", run.queue] += run.is_open
     return 0

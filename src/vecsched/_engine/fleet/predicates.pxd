@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from vecsched._engine.containers.basics cimport NONE
+from vecsched._engine.containers.basics cimport NEVER, NONE
 from vecsched._engine.state.access cimport (
     action_at, cluster_at, environment_at, extra_at, pool_at, queue_at, run_at, worker_at,
 )
@@ -88,8 +88,14 @@ cdef inline bint is_run_in_flight(const Core* s, int32_t run_id) noexcept nogil:
     return run_id == KEPT_RUN or (run_id != NONE and run_at(s, run_id).placements > 0)
 
 
+cdef inline bint has_own_limit(const Core* s, int32_t run_id) noexcept nogil:
+    return run_id not in (NONE, KEPT_RUN) and run_at(s, run_id).concurrency != NEVER
+
+
 cdef inline int64_t eligibility_of_run(const Core* s, const QueueState* q, int32_t run_id) noexcept nogil:
-    """Return what the queue's run caps make of one more action of a run."""
+    """Return what the queue's run caps, and the run's own limit, make of one more action of a run."""
+    if run_id not in (NONE, KEPT_RUN) and run_at(s, run_id).in_flight >= run_at(s, run_id).concurrency:
+        return INELIGIBLE
     if not q.config.has_run_caps:
         return ELIGIBLE
     cdef int64_t in_flight = 0 if run_id in (NONE, KEPT_RUN) else run_at(s, run_id).in_flight

@@ -4,8 +4,8 @@
 # *classified*: it joins the equivalence class of its queue, demand and capped run. A tick then considers classes
 # and not actions, and the treaps spare it most of the classes.
 #
-# Actions that come back, those of environments, and those that would put the fresh list out of order are *returning*
-# until `update_backlogs` classifies them.
+# Actions that come back, those of environments or of runs with a limit, and those that would put the fresh list out of
+# order are *returning* until `update_backlogs` classifies them.
 #
 # Invariant: a pending action is in exactly one of these places, unless it is in backoff, nominated or deferred.
 # Then it is in none, until that ends.
@@ -94,6 +94,8 @@ cdef inline void clear_newly_classified(Core* s) noexcept nogil:
 
 
 cdef inline bint _has_current_class_keys(const QueueState* q) noexcept nogil:
+    if q.backlog.has_changed_run:
+        return False
     return q.backlog.by_run == q.config.has_run_caps and q.backlog.estimate_kind == q.config.estimate_kind
 
 
@@ -107,6 +109,7 @@ cdef int _reclassify(Core* s, QueueState* q) except -1 nogil:
         push_in_order(actions, queue_order(action_at(s, action_id)), action_id)
         remove_from_class(s, action_id)
     q.backlog.by_run, q.backlog.estimate_kind = q.config.has_run_caps, q.config.estimate_kind
+    q.backlog.has_changed_run = False
     while actions.used:
         add_to_class(s, pop_in_order(actions))
     return 0
@@ -128,6 +131,20 @@ cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil:
     """Have a queue's classes assessed again before they are next used, since its configuration has changed."""
     q.backlog.is_stale = s.pending.any_stale = True
     return _reclassify(s, q) if q.backlog.trees[IN_ORDER] == NONE else 0
+
+
+cdef int set_run_limit(Core* s, int32_t run_id, int64_t concurrency) except -1 nogil:
+    """Give a live run a limit of its own, or with NEVER none. The classes enforce it, so its actions are in those."""
+    cdef RunInQueue* run = run_at(s, run_id)
+    cdef QueueState* q = queue_at(s, run.queue)
+    cdef bint changes_keys = (concurrency == NEVER) != (run.concurrency == NEVER)
+    run.concurrency = concurrency
+    refresh_eligibility(s, run.first_class, OF_RUN)
+    if changes_keys and run.unfinished:
+        classify_fresh(s, q)
+        q.backlog.has_changed_run = True
+        mark_backlog_stale(s, q)
+    return 0
 
 
 cdef void mark_all_backlogs_stale(Core* s) noexcept nogil:

@@ -80,7 +80,7 @@ cdef void _close_class(Core* s, int32_t class_id) noexcept nogil:
 cdef inline void class_key_of(const Core* s, const Action* action, PendingClass* key) noexcept nogil:
     """Fill in the fields that tell classes apart."""
     key.queue, key.demand = action.queue, action.demand
-    key.run = run_of(action) if queue_at(s, action.queue).backlog.by_run else NONE
+    key.run = run_of(action) if queue_at(s, action.queue).backlog.by_run or has_own_limit(s, action.run) else NONE
     key.parent_seq = NONE if action.extra == NONE else extra_at(s, action.extra).parent_seq
     key.estimate_us = estimate_of(s, action)
     key.hash = mix(

@@ -47,6 +47,8 @@ cdef void change_run(Core* s, int32_t run_id, int32_t unfinished, bint is_open) 
     run.unfinished += unfinished
     run.is_open = is_open
     _count_run_in_tenants(s, run_id, 1)
+    if not is_live(run):
+        run.concurrency = NEVER
     if not may_stay_in_flight(run):
         count_in_run(s, run_id, 0, -run.placements)
 

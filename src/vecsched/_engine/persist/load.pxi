@@ -236,6 +236,7 @@ def load_run(Engine e, dict value):
     cdef int32_t run_id = e.runs.find_or_add(e.fleet.queue_ids[value["queue"]], value["name"])
     change_run(e.s, run_id, 0, value["open"])
     count_in_run(e.s, run_id, 0, value["placements"] - run_at(e.s, run_id).placements)
+    set_run_limit(e.s, run_id, value.get("concurrency", NEVER))
 
 
 def load_head(Engine e, id, dict value):

@@ -115,9 +115,12 @@ cdef dict _worker_value(Engine e, str name):
 cdef dict _run_value(Engine e, str queue, str name):
     cdef int32_t run_id = e.runs.ids.get((e.fleet.queue_ids.get(queue), name), NONE)
     cdef const RunInQueue* run = NULL if run_id == NONE else run_at(e.s, run_id)
-    if run == NULL or not (run.is_open or run.placements):
+    if run == NULL or not (run.is_open or run.placements or run.concurrency != NEVER):
         return None
-    return {"queue": queue, "name": name, "open": run.is_open, "placements": run.placements}
+    return without_nulls({
+        "queue": queue, "name": name, "open": run.is_open, "placements": run.placements,
+        "concurrency": None if run.concurrency == NEVER else run.concurrency,
+    })
 
 
 cdef dict _finalizer_value(Engine e, PendingFinalizer finalizer):

@@ -342,10 +342,12 @@ cdef void shrink_spares(Core* s, const PlacementRequest* request, const Choice* 
 cdef inline bint takes_heads_place(const Core* s, const Action* action) noexcept nogil:
     """Tell whether starting an action would leave its queue's head over a run cap."""
     cdef const QueueState* q = queue_at(s, action.queue)
-    if not q.config.has_run_caps or q.head.mode == GREEDY:
+    if not (q.config.has_run_caps or has_own_limit(s, action.run)) or q.head.mode == GREEDY:
         return False
+    cdef const RunInQueue* run
     if action.run != NONE and action.run == action_at(s, q.head.action).run:
-        return run_at(s, action.run).in_flight + 1 >= q.config.per_run_concurrency
+        run = run_at(s, action.run)
+        return run.in_flight + 1 >= min(q.config.per_run_concurrency, run.concurrency)
     return (
         q.head.needs_run and eligibility_of_run(s, q, run_of(action)) == NEEDS_NEW_RUN
         and q.counts.runs + 1 >= q.config.run_concurrency

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from vecsched.model import Demand, Environment
-from vecsched.model.results import Eviction, Reason
+from vecsched.model.results import Eviction, Reason, State
 
 
 class QueueFacts(NamedTuple):
@@ -34,6 +34,8 @@ class KnownAction(NamedTuple):
 
     queue: str
     data: Any
+    state: State
+    held: bool
 
 
 class QueueHead(NamedTuple):
@@ -94,6 +96,7 @@ class WaitFacts:
     attempt: int
     runs: int  # that its queue has in flight
     run_in_flight: int  # actions of its run
+    run_limit: int | None  # its run's own limit on those
     now: float
     since: float
     start: float | None  # the estimate

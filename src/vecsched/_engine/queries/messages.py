@@ -188,11 +188,11 @@ def _run_concurrency(facts: WaitFacts, layout: Layout) -> str:
 
 
 def _per_run_concurrency(facts: WaitFacts, layout: Layout) -> str:
+    flying = f"run {facts.run} has {_counted(facts.run_in_flight, 'action')} in flight"
+    if facts.run_limit is not None and facts.run_in_flight >= facts.run_limit:
+        return f"{flying}, and its limit is {facts.run_limit:,}"
     limit = layout.queues[facts.queue].per_run_concurrency
-    return (
-        f"run {facts.run} has {_counted(facts.run_in_flight, 'action')} in flight, "
-        f"and the per_run_concurrency of queue {facts.queue} is {limit:,}"
-    )
+    return f"{flying}, and the per_run_concurrency of queue {facts.queue} is {limit:,}"
 
 
 def _no_cluster(facts: WaitFacts, layout: Layout) -> str:

@@ -16,6 +16,10 @@ cdef object _reason_of(Engine e, int32_t action_id):
     return e.actions.end_reasons.get(action_id, cause)
 
 
+cdef inline bint _is_held(const Action* action) noexcept:
+    return is_unfinished(action) and action.flags & ON_HOLD != 0
+
+
 cdef object _status_of(Engine e, int32_t action_id):
     cdef const Action* action = action_at(e.s, action_id)
     return Status(
@@ -26,7 +30,7 @@ cdef object _status_of(Engine e, int32_t action_id):
         submitted_at=to_seconds(action.submitted_us), placed_at=to_seconds(action.placed_us),
         started_at=to_seconds(action.started_us), ended_at=to_seconds(action.ended_us),
         reason=_reason_of(e, action_id), data=e.actions.get(action_id, DATA),
-        priority=action.priority, held=is_unfinished(action) and action.flags & ON_HOLD != 0,
+        priority=action.priority, held=_is_held(action),
         placement=placement_of(e, action_id) if is_in_flight(action) else None,
     )
 
@@ -79,11 +83,13 @@ def unfinished_count(Engine e):
 def known_actions(Engine e, list ids):
     """Look up many actions at once. Ids that the engine does not know are left out."""
     enter(e)
+    cdef const Action* action
     cdef int32_t action_id
     cdef dict found = {}
     for id in ids:
         action_id = e.actions.find(id)
         if action_id != NONE:
-            queue = e.fleet.names.queues[action_at(e.s, action_id).queue]
-            found[id] = KnownAction(queue, e.actions.get(action_id, DATA))
+            action = action_at(e.s, action_id)
+            queue, data = e.fleet.names.queues[action.queue], e.actions.get(action_id, DATA)
+            found[id] = KnownAction(queue, data, STATES[action.state], _is_held(action))
     return found

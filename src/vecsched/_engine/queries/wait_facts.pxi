@@ -199,6 +199,7 @@ cdef object _facts_of(Engine e, const Action* action, bint is_submitted):
         demand=storage.demand, queue=e.fleet.names.queues[action.queue], run=e.runs.name_of(action),
         attempt=action.attempt, runs=queue_at(s, action.queue).counts.runs,
         run_in_flight=0 if action.run == NONE else run_at(s, action.run).in_flight,
+        run_limit=run_at(s, action.run).concurrency if has_own_limit(s, action.run) else None,
         now=to_seconds(s.clock.now_us), since=to_seconds(action.submitted_us), start=start,
         max_runtime=to_seconds(action.max_runtime_us), predicted=to_seconds(action.predicted_us),
         named_clusters=storage.clusters,
@@ -251,6 +252,32 @@ def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_run
     draft_action(e, &action, queue_id, "", demand, None, max_runtime_us, options, None)
     action.demand, action.queue, action.run = demand_id, queue_id, NONE
     return _facts_of(e, &action, False)
+
+
+cdef bint _is_feasible_in(Core* s, const InternedDemand* demand, int32_t queue) noexcept:
+    cdef const QueueConfig* config = &queue_at(s, queue).config
+    cdef int32_t cluster
+    for cluster in config.route.items[:config.route.count]:
+        if is_feasible_on(s, demand, queue, cluster):
+            return config.run_concurrency != 0 and config.per_run_concurrency != 0
+    return False
+
+
+def is_feasible(Engine e, id, demand):
+    """Tell whether an action would fit an empty cluster, and its queue's limits, if `update` gave it a demand.
+
+    It is False for an action that has ended or that runs in an environment, since `update` cannot do that.
+    """
+    demand = demand_from(workload_from(e, demand))
+    prepare(e)
+    cdef int32_t action_id = e.actions.require(id)
+    cdef const Action* action = action_at(e.s, action_id)
+    if has_ended(action) or demand_of(e.s, action).environment != NONE:
+        return False
+    cdef bint is_moving = action.extra != NONE and extra_at(e.s, action.extra).next_queue != NONE
+    cdef int32_t queue = extra_at(e.s, action.extra).next_queue if is_moving else action.queue
+    cdef int32_t demand_id = e.demands.intern(demand, e.actions.options_of(action_id))
+    return _is_feasible_in(e.s, demand_at(e.s, demand_id), queue)
 
 
 def match_pod_sets(Engine e, demand, str cluster):

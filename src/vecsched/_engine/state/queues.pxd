@@ -91,6 +91,7 @@ cdef struct Backlog:
     int32_t trees[TREE_COUNT]  # the root of each treap of classes
     bint by_run  # whether runs tell its classes apart
     int32_t estimate_kind  # the runtime that does, if any
+    bint has_changed_run  # a run with pending actions has gained or lost a limit of its own
     bint is_stale  # the configuration has changed, so its classes must be looked at again
     bint has_infeasible
     bint is_active  # it is in `Pending.active_queues`

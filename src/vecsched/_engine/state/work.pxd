@@ -179,6 +179,7 @@ cdef struct RunInQueue:
     int32_t first_class
     bint is_open
     int64_t placements  # not counting those rolled back; the run is in flight while this is above zero
+    int64_t concurrency  # the most actions that it may have in flight, or NEVER; it lasts while the part is live
 
 
 cdef struct ClassLinks:
@@ -191,7 +192,7 @@ cdef struct PendingClass:
     int32_t length
     int32_t index_root  # an `IndexEntry`
     int32_t queue, demand
-    int32_t run  # NONE unless the queue has run caps
+    int32_t run  # NONE unless the queue has run caps, or the run a limit of its own
     int64_t parent_seq
     int64_t estimate_us  # 0 unless the queue sorts its backfill candidates
     int32_t treap_nodes[TREE_COUNT]
