@@ -70,7 +70,7 @@ def test_a_placement_costs_the_sum_of_its_pods():
         ({"cpu": math.nan}, "is not a finite number"),
         ({"cpu": math.inf}, "is not a finite number"),
         ({"cpu": True}, "is not a number"),
-        ({"cpu": None}, "is not a number"),
+        ({"cpu": None}, "the price is missing"),
         ({"cpu": "$2"}, "is not a number"),
         ({"cpu": "40m"}, "is not a number"),
         ({"cpu": "2,5"}, "has a comma"),

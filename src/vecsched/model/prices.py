@@ -65,6 +65,9 @@ def parse_prices(value: object) -> FrozenMap[float]:
             message = f"{quote(first)} and {quote(typed)} both give the price of {priced}. Remove one."
             raise invalid(message, typed, key=True)
         with inside(typed, owner=f"prices {quote(typed)}"):
+            if price is None:
+                # In YAML, {H100: 2,5} has a key 5 with no value.
+                raise InvalidInput("the price is missing. Write a number such as 2.5, with a decimal point.")
             prices[name] = parse_number(price, "the price", 0, _MAX_PRICE)
     return FrozenMap(prices) if prices else EMPTY
 
