@@ -27,7 +27,6 @@ def test_faults_of_the_work_fail_it(site, plane):
     submit(client, "gang", pods=2, gpu=1, retry=1)
     client.submit("account", workload=manifest("Pod", pod_spec(0, serviceAccountName="nope")))
     client.submit("labels", workload=manifest("Job", {"template": {"spec": pod_spec(0)}}, labels=["a=b"]))
-    client.submit("no-image", command=["true"])
     client.submit(
         "typo", workload=manifest("Job", {"template": {"spec": pod_spec(1, restartpolicy="Never")}})
     )
@@ -45,7 +44,6 @@ def test_faults_of_the_work_fail_it(site, plane):
         ("image", None, 'cannot start: ErrImagePull: pull "timeout:1": not found'),
         ("account", None, 'serviceaccount "nope" not found'),
         ("labels", None, "metadata.labels is not a mapping"),
-        ("no-image", None, "this command has no image"),
         ("typo", None, 'unknown field "spec.template.spec.restartpolicy"'),
         ("host", None, "violates PodSecurity"),
     ):

@@ -57,6 +57,26 @@ def test_a_pods_status_is_classed(status, outcome):
     assert (fault and fault.outcome) == outcome
 
 
+OUT_OF_MEMORY = [{"name": "main", "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}]
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"phase": "Failed", "containerStatuses": OUT_OF_MEMORY},
+        {"phase": "Failed", "initContainerStatuses": OUT_OF_MEMORY},
+        {"phase": "Failed", "reason": "OOMKilled"},
+        {"phase": "Failed", "reason": "OOMKilled", "containerStatuses": ended(1)},
+        {"phase": "Running", "containerStatuses": [*ended(1, "other"), *OUT_OF_MEMORY]},
+    ],
+)
+def test_an_out_of_memory_kill_is_a_failure_that_says_so(status, is_gone):
+    fault = pod_status.diagnose({"metadata": {"name": "p"}, "spec": pod_spec(), "status": status}, is_gone)
+    assert (fault.outcome, fault.precedence) == ("failed", pod_status.Precedence.KILLED)
+    assert "OOMKilled" in fault.reason
+
+
 def node(name, labels, allocatable):
     status = {
         "allocatable": {"cpu": "7910m", **allocatable},

@@ -5,9 +5,27 @@ import os
 import shutil
 import subprocess
 import tarfile
+import tempfile
 from pathlib import Path
 
+import pytest
+
 IMAGE = "localhost/vecsched-test"
+PROGRAMS = (
+    "sh",
+    "cat",
+    "dd",
+    "df",
+    "echo",
+    "env",
+    "grep",
+    "mkdir",
+    "printf",
+    "rm",
+    "setsid",
+    "sleep",
+    "stat",
+)
 # These settings also work inside another container.
 CONTAINERS_CONF = """
 [containers]
@@ -45,7 +63,7 @@ class Podman:
             self.env[name] = str(folder / name)
         with tarfile.open(folder / "image.tar", "w", dereference=True) as image:
             image.add(shutil.which("busybox"), "bin/busybox")
-            for name in "sh", "cat", "dd", "df", "echo", "printf", "sleep":
+            for name in PROGRAMS:
                 link = tarfile.TarInfo(f"bin/{name}")
                 link.type, link.linkname = tarfile.SYMTYPE, "busybox"
                 image.addfile(link)
@@ -66,3 +84,15 @@ class Podman:
 
     def close(self):
         self.run("rm", "--all", "--force", "--time=0")
+
+
+def for_a_fixture():
+    """Yield a `Podman`, or skip the test if there can be none."""
+    if not is_available():
+        pytest.skip("needs root, and Debian's packages podman, runc, catatonit and busybox-static")
+    # Not under pytest's folder, since podman refuses a long path for its state.
+    folder = Path(tempfile.mkdtemp(prefix="vecsched-"))
+    podman = Podman(folder)
+    yield podman
+    podman.close()
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,14 +1,14 @@
 """Actions with an image on a process worker, through a real server and a real podman."""
 
 import os
-import shutil
 import signal
-import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from service.podman import IMAGE, Podman, is_available
+from service.node import Node
+from service.podman import IMAGE, for_a_fixture
 from service.rig import Site, is_alive, output, sh, until
 from vecsched import InvalidInput, Queue
 from vecsched.worker.containers import ContainerRuntime
@@ -18,14 +18,7 @@ STUBBORN = sh("trap 'echo term' TERM; echo up; while :; do sleep 0.05; done")
 
 @pytest.fixture(scope="module")
 def podman():
-    if not is_available():
-        pytest.skip("needs root, and Debian's packages podman, runc, catatonit and busybox-static")
-    # Not under pytest's folder, since podman refuses a long path for its state.
-    folder = Path(tempfile.mkdtemp(prefix="vecsched-"))
-    podman = Podman(folder)
-    yield podman
-    podman.close()
-    shutil.rmtree(folder, ignore_errors=True)
+    yield from for_a_fixture()
 
 
 def start_worker(site, podman):
@@ -75,6 +68,16 @@ def test_a_container_has_the_pods_limits(shared_site, podman):
     done = shared_site.run("submit", "--wait", "--image", IMAGE, *limits, "--", *sh(script))
     assert (done.returncode, done.stdout.split()) == (0, ["150000", "100000", str(2**27), str(2**17)])
     assert podman.containers() == []
+
+
+def test_a_container_has_the_shared_memory_and_the_index_that_it_is_given(podman, monkeypatch):
+    for name, value in podman.env.items():
+        monkeypatch.setenv(name, value)
+    command, env = sh("set -- $(df -k /dev/shm); echo $9 $VECSCHED_INDEX"), {"VECSCHED_INDEX": "7"}
+    with closing(Node(container_runtime="podman")) as node:
+        assert (
+            node.run("a", command, image=IMAGE, env=env, memory_bytes=2**27, shm_bytes=2**24) == "16384 7\n"
+        )
 
 
 def test_words_and_variables_arrive_unchanged_and_do_not_configure_podman(client):

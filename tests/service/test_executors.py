@@ -1,6 +1,7 @@
 """Executors from other packages."""
 
 import json
+import os
 
 from service.rig import output, reaches
 from test_docs import ROOT, blocks_of
@@ -15,10 +16,15 @@ class Slotless(Parrot):
     def __init__(self, options, events):
         self.resources, self.slots = options.resources, options.slots
 
+class Wordy(Parrot):
+    kinds = "command"
+
 import json
 from vecsched.worker.executor import Order
 
 class Released(Parrot):
+    kinds = None
+
     def start(self, order: Order):
         self.events.started(order.get("key"))
         self.events.output(order["key"], 0, json.dumps({**order}))
@@ -27,14 +33,16 @@ class Released(Parrot):
 
 
 def installed(folder):
-    """Install the manual's executor and three others, and return the environment that finds them."""
+    """Install the manual's executor and four others, and return the environment that finds them."""
     (example,) = (block for block in blocks_of(ROOT / "docs/workers.md") if block.language == "python")
     (folder / "birds.py").write_text(example.text + OTHERS)
     (info := folder / "birds-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: birds\nVersion: 1\n")
-    entries = (f"{name.lower()} = birds:{name}\n" for name in ("Parrot", "Faulty", "Slotless", "Released"))
+    entries = (
+        f"{name.lower()} = birds:{name}\n" for name in ("Parrot", "Faulty", "Slotless", "Wordy", "Released")
+    )
     (info / "entry_points.txt").write_text(f"[vecsched.executors]\n{''.join(entries)}")
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 def test_the_manuals_executor_works(sqlite_site):
@@ -43,7 +51,11 @@ def test_the_manuals_executor_works(sqlite_site):
     client = site.client()
     assert client.wait(client.submit("job", command=["good", "day"]))["state"] == "succeeded"
     assert output(client, "job") == "good day"
-    for name, complaint in (("slotless", '"slotless" has no `slots`'), ("parot", 'Did you mean "parrot"')):
+    for name, complaint in (
+        ("slotless", '"slotless" has no `slots`'),
+        ("wordy", '"wordy" has "command" as its `kinds`'),
+        ("parot", 'Did you mean "parrot"'),
+    ):
         assert (
             complaint
             in site.run("worker", "--cluster", "c", "--executor", name, env=site.access() | env).stderr

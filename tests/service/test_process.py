@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from service.node import Node
 from service.rig import held, is_alive, output, pid_of, reaches, sh, until
 from vecsched import Queue, Retry
 
@@ -44,9 +46,11 @@ def test_a_command_runs_without_a_shell_in_a_group_of_its_own(client, tmp_path):
 
 
 def test_the_environment_has_the_jobs_variables_and_no_token(running, client):
-    status, (env,) = environments(client, None, env={"MINE": "a=b c", "CUDA_VISIBLE_DEVICES": "0,1"})
+    status, (env,) = environments(
+        client, None, env={"MINE": "a=b c", "CUDA_VISIBLE_DEVICES": "0,1", "VECSCHED_INDEX": "7"}
+    )
     assert (env["MINE"], env["VECSCHED_ACTION"], env["VECSCHED_ATTEMPT"]) == ("a=b c", status["id"], "1")
-    assert env["CUDA_VISIBLE_DEVICES"] == ""
+    assert (env["CUDA_VISIBLE_DEVICES"], env["VECSCHED_INDEX"]) == ("", "7")
     assert running.token not in json.dumps(env)
 
 
@@ -98,10 +102,10 @@ def test_if_one_pod_fails_all_stop(client, tmp_path, gpus, failing):
     [
         (sh("exit 7"), {}, 7, "exit code 7"),
         (sh("kill -SEGV $$"), {}, 139, "signal 11"),
+        (sh("kill -KILL $$"), {}, 137, "signal 9"),
         (["no-such-program"], {}, 127, "no-such-program"),
         (["/"], {}, 126, "cannot start"),
         (["true"], {"cwd": "/no/such/folder"}, 127, "/no/such/folder"),
-        (["true"], {"image": "busybox"}, None, "no image"),
     ],
 )
 def test_an_application_failure_is_final_without_retries(client, command, fields, code, reason):
@@ -109,6 +113,27 @@ def test_an_application_failure_is_final_without_retries(client, command, fields
     assert (status["state"], status["exit_code"]) == ("failed", code)
     assert reason in status["reason"]
     assert [each["failure"] for each in status["attempts"]] == ["application"]
+
+
+def test_work_of_a_kind_that_it_does_not_offer_fails():
+    with closing(Node()) as node:
+        assert "no image" in node.end(node.start("image", ["true"], image="busybox"))[2]
+        assert "no workload" in node.end(node.start("manifest", None, workload={}))[2]
+        assert [outcome for outcome, _, _ in node.ends.values()] == ["failed", "failed"]
+
+
+def test_a_killed_pod_is_the_cause_of_its_gangs_failure_even_if_it_is_seen_last(tmp_path):
+    script = "echo $$ > $RANK; until [ -e go ]; do sleep 0.02; done; [ $RANK = 0 ] && exit 1; kill -KILL $$"
+    with closing(Node()) as node:
+        node.start("gang", sh(script), pods=2, cwd=str(tmp_path))
+        files = [tmp_path / "0", tmp_path / "1"]
+        node.until(lambda: all(file.exists() and file.read_text() for file in files))
+        # The supervisor is paused so that it finds both ends at once, and reports them by rank.
+        node.executor._supervisor.send_signal(signal.SIGSTOP)
+        (tmp_path / "go").touch()
+        until(lambda: not any(is_alive(int(file.read_text())) for file in files))
+        node.executor._supervisor.send_signal(signal.SIGCONT)
+        assert node.end("gang")[:2] == ("failed", 137)
 
 
 def test_each_retry_has_its_own_record_and_log(client):

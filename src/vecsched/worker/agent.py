@@ -8,7 +8,7 @@ import asyncio
 import ipaddress
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from typing import Final, cast
 
@@ -62,6 +62,7 @@ class Agent:
             raise InvalidInput(f"executor {quote(executor)} has no `resources`. Set that to a Resources.")
         if not isinstance(getattr(self._executor, "slots", None), int):
             raise InvalidInput(f"executor {quote(executor)} has no `slots`. Set that to a whole number.")
+        self._kinds = _kinds_of(self._executor, executor)
         self._name = self._path = self._address = self._last_error = ""
         self._session: str | None = None
         self._heartbeat = 5.0
@@ -127,6 +128,8 @@ class Agent:
                 "slots": self._executor.slots,
                 "address": self._address,
             }
+            if self._kinds is not None:
+                body["kinds"] = self._kinds
             if (cluster_report := self._cluster_report()) is not None:
                 body["survey"] = cluster_report
             elif self._options.taints:
@@ -180,10 +183,11 @@ class Agent:
     def _apply(self, answer: HeartbeatReply) -> None:
         outbox, given = self._outbox, {assignment["key"] for assignment in answer["orders"]}
         self._close([key for key in outbox if key not in given] if answer["whole"] else answer["closed"])
-        for assignment in answer["orders"]:
+        # A replica starts before the actions in it.
+        for assignment in sorted(answer["orders"], key=lambda each: "in_replica" in each):
             key, stop = assignment["key"], assignment["stop"]
             if key not in outbox:
-                outbox.open(key)
+                outbox.open(key, in_replica=cast(NodeAssignment, assignment).get("in_replica"))
                 self._take(assignment)
             if stop and key in outbox.running:
                 self._executor.stop(key, stop["grace"])
@@ -274,6 +278,19 @@ class Agent:
             self._last_error = str(failure)
             log("call_failed", logging.WARNING, worker=self._name, error=self._last_error)
         await asyncio.sleep(seconds)
+
+
+def _kinds_of(executor: Executor, name: str) -> list[str] | None:
+    """Return the kinds of work that an executor runs, or None if it does not say, and so runs all."""
+    if (kinds := getattr(executor, "kinds", None)) is None:
+        return None
+    is_collection = isinstance(kinds, Collection) and not isinstance(kinds, str)
+    if not is_collection or not all(isinstance(kind, str) and kind for kind in kinds):
+        raise InvalidInput(
+            f"executor {quote(name)} has {quote(kinds)} as its `kinds`. "
+            'Set that to a list such as ["command"].'
+        )
+    return sorted(set(kinds))
 
 
 def _is_loopback(address: str) -> bool:

@@ -40,7 +40,11 @@ class Events(Protocol):
 
 
 class Executor(Protocol):
-    """Made from `Options` and `Events`. Every call comes from one event loop, and must not block it."""
+    """Made from `Options` and `Events`. Every call comes from one event loop, and must not block it.
+
+    It may also have `kinds`, a list of the kinds of work that it runs (see `vecsched.worker.kinds`). One that
+    does not is given work of every kind.
+    """
 
     resources: Resources
     slots: int

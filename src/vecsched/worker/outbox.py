@@ -16,7 +16,8 @@ _LONGEST_REASON: Final = 1000
 
 
 class _Part:
-    def __init__(self) -> None:
+    def __init__(self, in_replica: str | None) -> None:
+        self.in_replica = in_replica
         self.reports: deque[Report] = deque()
         self.count = self.size = self.sent = self.written_bytes = 0
         self.on_empty: asyncio.Event | None = None
@@ -40,8 +41,8 @@ class Outbox:
     def __iter__(self) -> Iterator[str]:
         return iter(self._parts)
 
-    def open(self, key: str) -> None:
-        self._parts[key] = _Part()
+    def open(self, key: str, *, in_replica: str | None = None) -> None:
+        self._parts[key] = _Part(in_replica)
         self.running.add(key)
         self.is_idle.clear()
 
@@ -111,15 +112,22 @@ class Outbox:
         self.has_urgent_reports.clear()
         reports: list[Report] = []
         size = 0
-        for part in sorted(
-            (part for part in self._parts.values() if part.reports), key=lambda part: part.size
-        ):
+        for part in self._in_sending_order():
             for report in part.reports:
                 if size >= _PER_REQUEST or len(reports) >= _REPORTS_PER_REQUEST:
                     return reports
                 reports.append(report)
                 size, part.sent = size + len(report.get("text", "")), max(part.sent, report["number"])
         return reports
+
+    def _in_sending_order(self) -> list[_Part]:
+        """Return the parts that have reports, by size. A replica that has ended comes after its actions."""
+        parts = {key: part for key, part in self._parts.items() if part.reports}
+        places = {key: (part.size, False) for key, part in parts.items()}
+        for part in parts.values():
+            if (replica := part.in_replica) in places and replica not in self.running:
+                places[replica] = max(places[replica], (part.size, True))
+        return [parts[key] for key in sorted(parts, key=places.__getitem__)]
 
     def acknowledge(self, reports: list[Report]) -> None:
         for report in reports:

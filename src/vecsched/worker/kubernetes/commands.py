@@ -38,6 +38,9 @@ def job_for(assignment: ClusterAssignment, name: str, device: str | None = None)
     if assignment["cwd"]:
         container["workingDir"] = assignment["cwd"]
     pod = {"containers": [container], "nodeSelector": pods["selector"], "automountServiceAccountToken": False}
+    if shm_bytes := assignment.get("shm_bytes"):
+        container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
+        pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(shm_bytes)}}]
     spec: Object = {"template": {"spec": pod}}
     if is_gang(assignment):
         pod["subdomain"] = name
@@ -83,12 +86,13 @@ def _environment(assignment: ClusterAssignment, name: str, gpus: int) -> list[Ob
         "VECSCHED_POD": rank,
         "VECSCHED_PODS": count,
         "VECSCHED_POD_SET": assignment["pod_sets"][0]["name"] or "",
+        "PET_NPROC_PER_NODE": gpus or 1,
     }
     values |= {"VECSCHED_ACTION": assignment["action"], "VECSCHED_ATTEMPT": assignment["attempt"]}
     if is_gang(assignment):
         gang = {"MASTER_ADDR": f"{name}-0.{name}", "MASTER_PORT": _PORT, "NNODES": count, "NODE_RANK": rank}
         values |= gang | {f"PET_{key}": value for key, value in gang.items()}
-        values |= {"PET_NPROC_PER_NODE": gpus or 1, "WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": 0}
+        values |= {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": 0}
     return [
         {"name": key, "valueFrom": value}
         if isinstance(value, dict)

@@ -11,6 +11,7 @@ from vecsched._log import log
 from vecsched.model import InvalidInput, Resources, VecschedError
 from vecsched.model.errors import quote
 from vecsched.worker.executor import Options
+from vecsched.worker.kinds import IMAGE, kind_of_key
 from vecsched.worker.kubernetes import manifests
 from vecsched.worker.kubernetes.api import (
     EVENTS,
@@ -48,6 +49,7 @@ class KubernetesExecutor:
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.has_changed = False  # since the last cluster report
         self._events, self._api, self._kinds = events, Api(options.namespace), Kinds()
+        self.kinds = [IMAGE, *map(kind_of_key, self._kinds.usable)]
         keys = dict.fromkeys((*manifests.tolerated_by_default(), *options.tolerate))
         tolerated = [key for key in keys if key not in options.taints]
         self._node_cache = NodeCache(tolerated, self._mark_changed, options.taints)

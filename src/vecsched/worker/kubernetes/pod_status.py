@@ -56,9 +56,13 @@ def diagnose(pod: Object, is_gone: bool = False) -> Diagnosis | None:
         return Diagnosis(
             Precedence.DISRUPTED, "lost", None, f"{name} was ended by its node: {_describe(status)}"
         )
-    if found := [
+    found = [
         diagnosis for each in _containers(pod) if (diagnosis := _diagnose_container(each, name, is_deleted))
-    ]:
+    ]
+    if phase == "Failed" and status.get("reason") == "OOMKilled":
+        code = next((each.exit_code for each in found), None)
+        found.append(Diagnosis(Precedence.KILLED, "failed", code, f"{name} ran out of memory (OOMKilled)"))
+    if found:
         return max(found, key=lambda diagnosis: diagnosis.precedence)
     if is_deleted:
         return Diagnosis(Precedence.DELETED, "lost", None, f"{name} was deleted")
