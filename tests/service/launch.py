@@ -34,6 +34,11 @@ _PRELOADED = [
     "vecsched.worker.cluster_agent",
     "vecsched.worker.kubernetes.executor",
     "vecsched.worker.process",
+    # These are imported only as a command first connects, serves or logs.
+    "anyio._backends._asyncio",
+    "httpcore",
+    "litestar.plugins.pydantic",
+    "structlog",
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")
 _TESTS = Path(__file__).resolve().parents[1]
