@@ -34,7 +34,7 @@ cdef dict STATES, REASONS, CAUSES  # by code
 
 @cython.final
 cdef class SubmitOptions:
-    cdef public str parent, task
+    cdef public str parent, task, kind
     cdef public object environment, retry
     cdef public tuple clusters, prefer, after
     cdef public int64_t max_queued_us, deadline_us, expected_runtime_us, not_before_us
@@ -97,6 +97,10 @@ cdef class DemandStorage:
     cdef tuple clusters, prefer
     cdef bytes numbers, table, any_shape_table
     cdef list plans
+    cdef str work_kind
+    cdef bytes where_runs
+    cdef bytearray any_kind  # the `InternedDemand` that the field of that name points to
+    cdef DemandStorage any_kind_storage
 
 
 # The name at each index of the tables. Placements share it, so its lists only grow: reusing an index takes a copy.
@@ -142,7 +146,7 @@ cdef class FleetTables:
 cdef class DemandTable:
     cdef Core* s
     cdef FleetTables fleet
-    cdef dict ids  # by demand, or by (demand, clusters, prefer, environment, preemptible)
+    cdef dict ids  # by demand, or by (demand, clusters, prefer, environment, preemptible, kind)
     cdef dict environment_ids
     cdef list storage, environments  # by index
     cdef list aliased  # the objects that `Tables.aliases` has the addresses of
@@ -158,6 +162,7 @@ cdef class DemandTable:
     cdef int32_t intern_with_options(self, demand, SubmitOptions options) except -1
     cdef int32_t find_or_add(self, key, demand, SubmitOptions options) except -1
     cdef int32_t intern_environment(self, environment) except -1
+    cdef int32_t intern_replica(self, SubmitOptions options) except -1
     cdef int forget_aliases(self) except -1
     cdef int sweep_environments(self) except -1
     cdef int sweep(self) except -1
@@ -276,6 +281,7 @@ cdef void log_node(Core* s, int32_t node_id, uint64_t stamp_change) noexcept nog
 cdef int64_t* lane_above(const Core* s, int32_t level, int32_t leaf) noexcept nogil
 cdef int64_t cluster_key(const Core* s, int32_t cluster, bint upper) noexcept nogil
 cdef void drop_cluster_index(Core* s) noexcept
+cdef bint node_runs(const InternedDemand* demand, const ClusterState* c, const Node* node) noexcept nogil
 cdef int32_t freest_worker(Core* s, ClusterState* c) except -1 nogil
 cdef int sum_lending_totals(Core* s) except -1 nogil
 cdef double fair_share(const Core* s, int32_t quota_id, double weight) noexcept nogil
@@ -310,6 +316,7 @@ cdef bint find_models(
     Core* s, const InternedDemand* demand, int32_t cluster, const int64_t* available, const int64_t* quota,
     const int64_t* supply, FitView view, int16_t* models,
 ) noexcept nogil
+cdef bint could_use(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil
 cdef bint is_feasible_on(Core* s, const InternedDemand* demand, int32_t queue, int32_t cluster) noexcept nogil
 cdef bint awaits_nodes(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept nogil
 cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t queue) noexcept nogil
@@ -395,6 +402,7 @@ cdef int64_t estimate_start(Core* s, const Action* action, bint is_submitted) ex
 cdef object to_seconds(int64_t time_us)
 cdef str key_from(object value, str what)
 cdef int64_t duration_from(object value, str what) except -1
+cdef object work_kind_from(object value)
 cdef int32_t priority_from(object value) except? -1
 cdef object workload_from(Engine e, object value)
 cdef list workloads_from(Engine e, list values)

@@ -55,6 +55,7 @@ from vecsched._engine.arrays.blueprint import choosing_order, planned_order
 from vecsched._engine.arrays.layout import Layout
 from vecsched._engine.arrays.lending import lending_groups_of
 from vecsched._engine.arrays.plain import is_plain_cluster
+from vecsched._engine.arrays.work_kinds import DEFAULT_WORK_KIND
 from vecsched._engine.records import Checksums, key_of, text_of, value_of
 from vecsched._log import log
 from vecsched._orders import rank_by_plugin
@@ -77,6 +78,7 @@ include "_engine/fleet/node_work.pxi"
 include "_engine/fleet/cluster_rank.pxi"
 include "_engine/fleet/cluster_index.pxi"
 include "_engine/fleet/workers.pxi"
+include "_engine/fleet/work_kinds.pxi"
 include "_engine/fleet/guarantees.pxi"
 include "_engine/fleet/lending_totals.pxi"
 include "_engine/fleet/queue_ends.pxi"

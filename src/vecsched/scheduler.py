@@ -318,7 +318,7 @@ class Scheduler(Engine):
         expected_runtime: float | timedelta | None = None,
     ) -> Wait | None:
         """Say why an action submitted now would wait, or return None if it would start."""
-        facts = cold.facts_of_demand(self, demand, queue, max_runtime, priority, expected_runtime)
+        facts = cold.facts_of_demand(self, demand, queue, max_runtime, priority, expected_runtime, None, None)
         return (
             None
             if facts.reason is None

@@ -11,7 +11,7 @@ RESERVING = ["strict_fifo", "easy_backfill", "predictive_backfill"]
 SUBMIT_OPTIONS = (
     *("queue", "run", "parent", "task", "environment", "clusters", "prefer"),
     *("max_runtime", "max_queued_time", "deadline", "retry", "preemptible", "finalize", "data"),
-    *("priority", "expected_runtime", "after", "not_before", "hold"),
+    *("priority", "expected_runtime", "after", "not_before", "hold", "_kind"),
 )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecsched._core import Engine
+from vecsched._engine.arrays.work_kinds import WorkKinds
 from vecsched._engine.queries.facts import (
     ClusterFacts,
     KnownAction,
@@ -15,7 +16,7 @@ from vecsched._engine.queries.facts import (
     WaitFacts,
 )
 from vecsched._engine.records import Checksums, Record, Value
-from vecsched.model import Cluster, Demand, Queue, Resources, Tenant
+from vecsched.model import Cluster, Demand, Environment, Queue, Resources, Tenant
 from vecsched.model.results import Reason, State, Status
 from vecsched.model.stats import Waits
 from vecsched.model.workload import DemandLike
@@ -31,6 +32,7 @@ def set_node_health(e: Engine, cluster_name: str, name: str, healthy: bool) -> b
 def connect_worker(e: Engine, name: str, cluster_name: str, slots: int, node_name: str | None) -> None: ...
 def disconnect_worker(e: Engine, name: str) -> bool: ...
 def put_cluster(e: Engine, config: Cluster) -> None: ...
+def put_work_kinds(e: Engine, name: str, kinds: WorkKinds) -> None: ...
 def remove_cluster(e: Engine, name: str) -> None: ...
 def set_cluster_health(e: Engine, name: str, healthy: bool) -> bool: ...
 def put_cluster_external(e: Engine, name: str, parts: tuple[Resources, ...]) -> None: ...
@@ -62,6 +64,8 @@ def facts_of_demand(
     max_runtime: float | timedelta | str | None,
     priority: int,
     expected_runtime: float | timedelta | str | None,
+    kind: str | None,
+    environment: Environment | None,
 ) -> WaitFacts: ...
 def is_feasible(e: Engine, id: str, demand: DemandLike) -> bool: ...
 def match_pod_sets(e: Engine, demand: Demand, cluster: str) -> list[PodSetMatch]: ...

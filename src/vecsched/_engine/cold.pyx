@@ -41,8 +41,10 @@ from vecsched._engine.arrays.axes import keys_of_cluster, keys_of_quota, taken_b
 from vecsched._engine.arrays.late_assignment import NodeChooser, largest_first
 from vecsched._engine.arrays.lending import guarantee_of
 from vecsched._engine.arrays.plain import is_plain_queue
+from vecsched._engine.arrays.work_kinds import ALL_KINDS, group_parts
 from vecsched._engine.queries.facts import (
-    Blocker, ClusterFacts, KnownAction, PodSetMatch, PoolFacts, QueueFacts, QueueHead, TenantCounts, WaitFacts,
+    Blocker, ClusterFacts, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, TenantCounts,
+    WaitFacts,
 )
 from vecsched._engine.records import key_of, text_of, value_of
 from vecsched.model import (

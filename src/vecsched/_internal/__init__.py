@@ -28,6 +28,7 @@ from vecsched._internal.control import (
     restore_and_track,
     tick_up_to,
 )
+from vecsched._internal.kinds import set_kind, set_kinds, why_not
 from vecsched._internal.queries import (
     Capacity,
     capacity_if_set,
@@ -97,6 +98,8 @@ __all__ = [
     "queue_warnings",
     "read_action",
     "restore_and_track",
+    "set_kind",
+    "set_kinds",
     "submitted_count",
     "take_changes",
     "take_ends",
@@ -106,5 +109,6 @@ __all__ = [
     "unfinished_count",
     "unwrapping_data",
     "waiting_by_reason",
+    "why_not",
     "with_action_data",
 ]

@@ -23,7 +23,7 @@ class ActionRecord(NamedTuple):
 
     `seq` is its place in the order of submission. `state` is the value of a `State`, and `end_reason` is what
     `Status.reason` would be. `demand_json` is for `parse_demand`. `next_demand_json` is what an update gave
-    an action in flight, for when it returns to a queue.
+    an action in flight, for when it returns to a queue. `kind` is None for a command.
     """
 
     id: str
@@ -54,6 +54,7 @@ class ActionRecord(NamedTuple):
     retry_json: str | None
     finalize: bool
     next_demand_json: str | None
+    kind: str | None = None
 
 
 class ActionChange(NamedTuple):
@@ -167,6 +168,7 @@ def read_action(record: Record) -> ActionRecord:
         retry_json=request.get("retry"),
         finalize=request.get("finalize", False),
         next_demand_json=extra.get("next_demand"),
+        kind=request.get("_kind"),
     )
 
 

@@ -112,6 +112,8 @@ cdef inline int32_t _worker_for(Core* s, const InternedDemand* demand, const Cho
         for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
             if assignment.plan == demand.first_plan:
                 return node_at(s, assignment.node).worker
+        if chooses_worker_by_kind(demand, c):
+            return freest_worker_for(s, demand, c)
     return freest_worker(s, c)
 
 

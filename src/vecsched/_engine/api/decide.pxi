@@ -11,7 +11,7 @@ cdef inline int32_t _demand_brought(const Core* s, const Action* action) noexcep
     if action.flags & STARTED_POOL:
         return action.demand
     if action.flags & GREW_POOL:
-        return environment_at(s, demand_of(s, action).environment).replica
+        return demand_of(s, action).replica
     return s.settings.empty_demand
 
 

@@ -33,10 +33,12 @@ cdef class _MatchedPods:
     cdef bytes matches
     cdef tuple named_models
 
-    def __cinit__(self, NodeGroups groups, plan):
+    def __cinit__(self, NodeGroups groups, plan, bytes where_runs):
         self.count, selector, models, requests, self.named_models = plan[:5]
         self.needs_gpu, self.has_selector = models is not None, len(selector) > 0
         self.matches = groups.catalog.match(selector, models, plan.tolerates)
+        if where_runs is not None:
+            self.matches = groups.catalog.only_running(self.matches, where_runs)
         for axis, amount in requests:
             self.requests[self.request_count] = AxisAmount(axis, amount)
             self.request_count += 1
@@ -110,7 +112,7 @@ cdef bint _fit_together(Core* s, NodeGroups groups, list pod_sets, int32_t kind,
     return match_together(s, &p, table, at)
 
 
-cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, bint any_shape):
+cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, const uint8_t* coverage, bint any_shape):
     """Return the `table` of a `FitPredicate`."""
     cdef Slab* table = &s.scratch.predicate_table
     cdef _MatchedPods pods
@@ -120,6 +122,9 @@ cdef bytes _build_table(Core* s, NodeGroups groups, list pod_sets, bint any_shap
     slab_extend(table, groups.kinds + 1)
     ints(table)[groups.kinds] = 0
     for kind in range(groups.kinds):
+        if coverage and coverage[kind] == ON_NO_NODE:
+            ints(table)[kind] = NONE
+            continue
         at, suits = table.used, True
         for pods in pod_sets:
             if any_shape:
@@ -234,9 +239,8 @@ cdef int _plan_pod_sets(
     return 0
 
 
-cdef int match_demand(Core* s, InternedDemand* demand, DemandStorage storage, NodeGroups groups, layout) except -1:
-    """Fill in what depends on the fleet."""
-    cdef list pod_sets = [_MatchedPods(groups, plan) for plan in storage.blueprint.pod_sets]
+cdef int _match_groups(Core* s, InternedDemand* demand, DemandStorage storage, NodeGroups groups, layout) except -1:
+    cdef list pod_sets = [_MatchedPods(groups, plan, storage.where_runs) for plan in storage.blueprint.pod_sets]
     if groups.has_nodes:
         _plan_pod_sets(s, demand, storage, groups, pod_sets)
         size_buffers_for_demand(s, storage.demand.pod_count)
@@ -249,19 +253,39 @@ cdef int match_demand(Core* s, InternedDemand* demand, DemandStorage storage, No
             groups.shared[key] = layout.routing(storage.clusters, storage.prefer)
         storage.routing = groups.shared[key]
         demand.routing = <const int16_t*>address_of(storage.routing)
-    storage.table = _build_table(s, groups, pod_sets, False)
+    storage.table = _build_table(s, groups, pod_sets, demand.runs_in_cluster, False)
     cdef const int32_t* table = <const int32_t*>PyBytes_AS_STRING(storage.table)
     demand.predicates[EXACT].table = demand.predicates[ANY_AMOUNT].table = table
     demand.sole_model = _sole_model(table, groups.kinds) if demand.gpu_set_count else NONE
     if s.settings.gate != GATE_ENFORCE:
-        storage.any_shape_table = _build_table(s, groups, pod_sets, True)
+        storage.any_shape_table = _build_table(s, groups, pod_sets, demand.runs_in_cluster, True)
         demand.predicates[ANY_SHAPE].table = <const int32_t*>PyBytes_AS_STRING(storage.any_shape_table)
     return 0
 
 
+cdef int match_demand(Core* s, InternedDemand* demand, DemandStorage storage, NodeGroups groups, layout) except -1:
+    """Fill in what depends on the fleet."""
+    cdef InternedDemand* any_kind
+    cdef DemandStorage other
+    demand.any_kind, demand.runs_in_cluster, demand.runs_on_group = NULL, NULL, NULL
+    storage.where_runs = groups.catalog.where_runs(storage.work_kind)
+    storage.any_kind = storage.any_kind_storage = None
+    if storage.where_runs is not None:
+        other = storage.any_kind_storage = DemandStorage.__new__(DemandStorage)
+        other.demand, other.blueprint = storage.demand, storage.blueprint
+        other.clusters, other.prefer = storage.clusters, storage.prefer
+        storage.any_kind = bytearray(sizeof(InternedDemand))
+        any_kind = <InternedDemand*><char*>storage.any_kind
+        any_kind[0] = demand[0]
+        _match_groups(s, any_kind, other, groups, layout)
+        demand.any_kind, demand.runs_in_cluster = any_kind, <const uint8_t*>PyBytes_AS_STRING(storage.where_runs)
+        demand.runs_on_group = demand.runs_in_cluster + groups.kinds
+    return _match_groups(s, demand, storage, groups, layout)
+
+
 cdef tuple match_on_kind(NodeGroups groups, plan, int32_t kind):
     """Return whether a kind of cluster has a pod set's labels, whether it has its model, and how many pods fit."""
-    cdef _MatchedPods pods = _MatchedPods(groups, plan)
+    cdef _MatchedPods pods = _MatchedPods(groups, plan, None)
     cdef int64_t most = 0
     cdef int32_t group
     cdef bint has_model = False

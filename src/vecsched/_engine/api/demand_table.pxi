@@ -84,7 +84,7 @@ cdef class DemandTable:
     cdef int32_t intern_with_options(self, demand, SubmitOptions options) except -1:
         if options.environment is not None:
             demand = options.environment._gang
-        key = demand, options.clusters, options.prefer, options.environment, options.preemptible
+        key = demand, options.clusters, options.prefer, options.environment, options.preemptible, options.kind
         return self.find_or_add(key, demand, options)
 
     cdef int32_t find_or_add(self, key, demand, SubmitOptions options) except -1:
@@ -100,32 +100,40 @@ cdef class DemandTable:
         self.need_axes(keys_of_demand(demand))
         self.sync()
         cdef DemandStorage storage = DemandStorage.__new__(DemandStorage)
-        interned.environment, interned.preemptible = NONE, False
+        interned.environment, interned.replica, interned.preemptible = NONE, NONE, False
+        storage.work_kind = DEFAULT_WORK_KIND if options is None or options.kind is None else options.kind
         if options is not None:
             storage.clusters, storage.prefer = options.clusters, options.prefer
             if options.environment is not None:
+                interned.replica = self.intern_replica(options)
                 interned.environment = self.intern_environment(options.environment)
             else:
                 interned.preemptible = options.preemptible  # evicting an action from a warm pool would free nothing
         storage.demand, storage.blueprint = demand, self.fleet.layout.blueprint(demand)
         measure_demand(&interned, storage)
         match_demand(self.s, &interned, storage, self.fleet.groups, self.fleet.layout)
-        interned.is_plain = options is None and interned.gpu_set_count <= 1
+        interned.is_plain = not needs_general_path(options) and interned.gpu_set_count <= 1
         cdef int32_t demand_id = slab_alloc(&self.s.tables.demands)
         demand_at(self.s, demand_id)[0] = interned
         put_item(self.storage, demand_id, storage)
         self.ids[key] = demand_id
         return demand_id
 
+    cdef int32_t intern_replica(self, SubmitOptions options) except -1:
+        """Return the demand of one replica, for an action's kind of work, and count one more reference to it."""
+        cdef SubmitOptions of_replica = SubmitOptions.__new__(SubmitOptions)
+        of_replica.kind = options.kind
+        cdef int32_t demand_id = self.intern(demand_from(options.environment.demand), of_replica)
+        demand_at(self.s, demand_id).refcount += 1
+        return demand_id
+
     cdef int32_t intern_environment(self, environment) except -1:
         """Return an environment's index, which lasts while a demand that would start its pool is referred to."""
         if environment in self.environment_ids:
             return self.environment_ids[environment]
-        cdef int32_t replica = self.intern(demand_from(environment.demand), None)
         cdef int32_t environment_id = slab_alloc(&self.s.tables.environments)
-        demand_at(self.s, replica).refcount += 1
         environment_at(self.s, environment_id)[0] = InternedEnvironment(
-            first_class=NONE, first_pool=NONE, replica=replica, concurrency=environment.concurrency,
+            first_class=NONE, first_pool=NONE, concurrency=environment.concurrency,
             first_replicas=max(environment.replicas[0], 1), most_replicas=environment.replicas[1],
             idle_ttl_us=to_us(environment.idle_ttl),
         )
@@ -142,9 +150,11 @@ cdef class DemandTable:
         cdef Core* s = self.s
         cdef int32_t i
         in_use = {demand_at(s, i).environment for i in self.ids.values() if demand_at(s, i).refcount}
+        for i in self.ids.values():
+            if demand_at(s, i).replica != NONE and demand_at(s, i).refcount == 0:
+                demand_at(s, demand_at(s, i).replica).refcount -= 1
         for environment, i in list(self.environment_ids.items()):
             if i not in in_use:
-                demand_at(s, environment_at(s, i).replica).refcount -= 1
                 del self.environment_ids[environment]
                 self.environments[i] = None
                 slab_free(&s.tables.environments, i)

@@ -35,6 +35,7 @@ cdef class Engine:
         self, id, demand=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
         preemptible=False, finalize=False, priority=0, expected_runtime=None, after=None, not_before=None, hold=False,
+        _kind=None,
     ):
         """Add an action to a queue. Return False, changing nothing, if the very same one is known.
 
@@ -47,7 +48,7 @@ cdef class Engine:
             <PyObject*>parent, <PyObject*>task, <PyObject*>environment, <PyObject*>clusters, <PyObject*>prefer,
             <PyObject*>max_queued_time, <PyObject*>deadline, <PyObject*>retry, <PyObject*>finalize,
             <PyObject*>preemptible, <PyObject*>priority, <PyObject*>expected_runtime, <PyObject*>after,
-            <PyObject*>not_before, <PyObject*>hold,
+            <PyObject*>not_before, <PyObject*>hold, <PyObject*>_kind,
         ]
         cdef SubmitOptions options = None if all_defaults(values) else parse_options(values)
         read_clock(self)
@@ -61,11 +62,12 @@ cdef class Engine:
         self, ids, demands=None, *, queue="default", run=None, max_runtime=None, task=None, data=None, parent=None,
         environment=None, clusters=None, prefer=None, max_queued_time=None, deadline=None, retry=None,
         preemptible=False, finalize=False, priority=0, expected_runtime=None, after=None, not_before=None, hold=False,
+        _kind=None,
     ):
         """Submit in bulk, all or none. Each argument is one value, or a list with one for each id."""
         cdef tuple values = (
             parent, task, environment, clusters, prefer, max_queued_time, deadline, retry, finalize, preemptible,
-            priority, expected_runtime, after, not_before, hold,
+            priority, expected_runtime, after, not_before, hold, _kind,
         )
         return submit_batch(self, ids, demands, queue, run, max_runtime, values, data)
 
@@ -142,6 +144,12 @@ cdef class Engine:
         demand = None if demand is None else demand_from(demand)
         priority = None if priority is None else priority_from(priority)
         return update_action(self, action_id, demand, None if queue is None else key_from(queue, "queue"), priority)
+
+    def _set_kind(self, id, kind):
+        """Give a known action another kind of work, from its next placement on."""
+        kind = work_kind_from(kind)
+        read_clock(self)
+        change_kind(self, self.actions.require(id), kind)
 
     def hold(self, id):
         """Keep an action from starting until `release`. Return False if it is held already, or has ended.

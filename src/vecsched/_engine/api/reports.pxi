@@ -106,6 +106,7 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
         note_outside_event(s)
     release_attempt(s, action)
     if grown_pool != NONE:
+        e.demands.sync()  # the environment's classes may be assessed again
         take_back_replicas(s, grown_pool, action)
     e.fleet.forget_worker_if_done(action.worker)
     if action.run != NONE:
@@ -125,7 +126,7 @@ cdef bint _update_priority(Core* s, int32_t action_id, int32_t priority) except 
     if priority == action.priority:
         return False
     if action.state == PENDING:
-        change_priority(s, action_id, priority)
+        change_class(s, action_id, priority, action.demand)
     else:
         action.priority = priority
         note_victim_priority(s, action)
@@ -182,3 +183,29 @@ cdef bint update_action(Engine e, int32_t action_id, demand, str queue_name, pri
         return False
     cdef bint has_changed = _update_demand_and_queue(e, action_id, demand, queue_name)
     return (priority is not None and _update_priority(e.s, action_id, priority)) or has_changed
+
+
+cdef int change_kind(Engine e, int32_t action_id, str kind) except -1:
+    """Give an action another kind of work. A pending one keeps its place, and a head its waiting time."""
+    cdef Core* s = e.s
+    cdef Action* action = action_at(s, action_id)
+    cdef SubmitOptions options = options_or_defaults(e.actions.options_of(action_id))
+    if kind == options.kind:
+        return 0
+    options.kind = kind
+    e.actions.put(action_id, OPTIONS, options)
+    mark_action_dirty(s, action_id)
+    if has_ended(action):
+        return 0
+    note_outside_event(s)
+    cdef int32_t demand_id = action.demand, queue = action.queue
+    if action.extra != NONE and extra_at(s, action.extra).next_demand != NONE:
+        demand_id, queue = extra_at(s, action.extra).next_demand, extra_at(s, action.extra).next_queue
+    demand_id = e.demands.intern(e.demands.value_of(demand_id), options)
+    if action.state != PENDING:
+        return schedule_update(s, action_id, demand_id, queue)
+    if action.flags & NOMINATED:
+        expire_nominations(s, nomination_of(s, action_id).cluster)
+    demand_at(s, action.demand).refcount -= 1
+    demand_at(s, demand_id).refcount += 1
+    return change_class(s, action_id, action.priority, demand_id)

@@ -5,12 +5,17 @@
 
 cdef enum _OptionKind:
     _NAME
+    _WORK_KIND  # a name, which is kept as None if it is the default. A repeated submit may give another.
     _NAMES
     _DURATION  # kept in microseconds, and NEVER if it is not given
     _CLOCK_TIME  # likewise
     _PRIORITY
     _FLAG
     _INSTANCE  # of one of the model's classes
+
+
+cdef object work_kind_from(object value):
+    return None if value is None or name_from(value, "kind") == DEFAULT_WORK_KIND else name_from(value, "kind")
 
 
 @cython.final
@@ -30,6 +35,8 @@ cdef class _Option:
         """Check a value other than the default, and return it as it is kept."""
         if self.kind == _NAME:
             return name_from(value, self.name)
+        if self.kind == _WORK_KIND:
+            return work_kind_from(value)
         if self.kind == _NAMES:
             return names_from(value, self.name)
         if self.kind == _DURATION:
@@ -70,10 +77,11 @@ cdef tuple _OPTIONS = (
     _Option("after", _NAMES),
     _Option("not_before", _CLOCK_TIME, field="not_before_us"),
     _Option("hold", _FLAG),
+    _Option("_kind", _WORK_KIND, field="kind"),
 )
 
 cdef enum:
-    OPTION_COUNT = 15
+    OPTION_COUNT = 16
 
 assert len(_OPTIONS) == OPTION_COUNT
 cdef tuple _DEFAULTS = tuple([(<_Option>option).default for option in _OPTIONS])
@@ -91,12 +99,16 @@ cdef inline SubmitOptions options_or_defaults(SubmitOptions options):
     return SubmitOptions.__new__(SubmitOptions) if options is None else options
 
 
-cdef inline bint bears_on_gate(SubmitOptions options) noexcept:
-    """Tell whether the gate treats an action with these options unlike any other action of the same demand."""
+cdef inline bint needs_general_path(SubmitOptions options) noexcept:
     return options is not None and (
         options.preemptible or options.environment is not None or options.clusters is not None
         or options.prefer is not None
     )
+
+
+cdef inline bint bears_on_gate(SubmitOptions options) noexcept:
+    """Tell whether the gate treats an action with these options unlike any other action of the same demand."""
+    return options is not None and (options.kind is not None or needs_general_path(options))
 
 
 cdef inline bint all_defaults(PyObject** values) noexcept:
@@ -145,8 +157,10 @@ cdef SubmitOptions with_workload(SubmitOptions options, workload):
 
 
 cdef dict options_by_name(SubmitOptions options):
+    """Return the options on which a repeated submit must agree."""
     cdef _Option option
-    return {option.name: option.given_in(options_or_defaults(options)) for option in _OPTIONS}
+    options = options_or_defaults(options)
+    return {option.name: option.given_in(options) for option in _OPTIONS if option.kind != _WORK_KIND}
 
 
 cdef dict options_to_record(SubmitOptions options):

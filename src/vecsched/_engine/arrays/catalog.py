@@ -1,4 +1,4 @@
-"""The fleet's node shapes as arrays. Clusters with equal node groups and placement are one *kind*."""
+"""The fleet's node shapes as arrays. Clusters with equal nodes, placement and work kinds are one *kind*."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import pairwise
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecsched._engine.arrays.axes import SLOTS, UNLIMITED, Key, lists_nodes, model_of, size_of
+from vecsched._engine.arrays.work_kinds import ALL_KINDS, KindSet, WorkKinds, group_parts, runs
 from vecsched.model import Cluster, Resources
 from vecsched.model.accelerators import allows
 from vecsched.model.taints import untolerated
@@ -22,30 +23,41 @@ class _Group(NamedTuple):
     nodes: int
     resources: Resources | None  # None stands for the nodes of an unknown cluster
     labels: frozenset[tuple[str, str]]
-    taints: tuple[str, ...] = ()
+    taints: tuple[str, ...]
+    work_kinds: KindSet
 
 
 class Catalog:
     """Node groups, kind by kind: kind `k` has groups `first[k]` to `first[k + 1]`."""
 
-    def __init__(self, clusters: Iterable[Cluster], axis: Mapping[Key, int], width: int) -> None:
+    def __init__(
+        self,
+        clusters: Iterable[Cluster],
+        work_kinds: Mapping[str, WorkKinds],
+        axis: Mapping[Key, int],
+        width: int,
+    ) -> None:
         self.kinds: dict[str, int] = {}
         self._groups: list[_Group] = []
         self._matches: dict[Hashable, bytes] = {}
         self._values: dict[str, NDArray[np.int32]] = {}
         self._spans: dict[str, NDArray[np.int32]] = {}
+        self._where_runs: dict[str, bytes | None] = {}
+        self._work_kinds: list[set[KindSet]] = []  # for each kind, those of its nodes
         self.picks_nodes: list[bool] = []  # for each kind, whether the cluster chooses among several nodes
-        numbers: dict[tuple[tuple[_Group, ...], bool], int] = {}
+        numbers: dict[tuple[tuple[_Group, ...], bool, KindSet], int] = {}
         first = [0]
         for cluster in clusters:
-            groups = _groups_of(cluster)
+            kinds = work_kinds.get(cluster.name, ALL_KINDS)
+            groups = _groups_of(cluster, kinds)
             picks_nodes = cluster.placement != "nodes" and sum(group.nodes for group in groups) > 1
-            if (groups, picks_nodes) not in numbers:
-                numbers[groups, picks_nodes] = len(numbers)
+            if (groups, picks_nodes, kinds.default) not in numbers:
+                numbers[groups, picks_nodes, kinds.default] = len(numbers)
+                self._work_kinds.append({group.work_kinds for group in groups} or {kinds.default})
                 self.picks_nodes.append(picks_nodes)
                 self._groups += groups
                 first.append(len(self._groups))
-            self.kinds[cluster.name] = numbers[groups, picks_nodes]
+            self.kinds[cluster.name] = numbers[groups, picks_nodes, kinds.default]
 
         self.first = np.array(first, np.int32)
         self.count = np.array([group.nodes for group in self._groups], np.int64)
@@ -98,6 +110,24 @@ class Catalog:
             .tobytes()
         )
 
+    def where_runs(self, work_kind: str) -> bytes | None:
+        """Return a `KindCoverage` for each kind and then a flag for each group, or None if all run it."""
+        if work_kind not in self._where_runs:
+            if len(self._where_runs) >= _REMEMBERED_MATCHES:
+                self._where_runs.clear()
+            answers = [[runs(kinds, work_kind) for kinds in each] for each in self._work_kinds]
+            found = None
+            if not all(map(all, answers)):
+                found = bytes(any(each) + all(each) for each in answers)
+                found += bytes(runs(group.work_kinds, work_kind) for group in self._groups)
+            self._where_runs[work_kind] = found
+        return self._where_runs[work_kind]
+
+    def only_running(self, matches: bytes, where_runs: bytes) -> bytes:
+        """Return the result of `match` with the groups that do not run a kind of work ruled out."""
+        flags = np.frombuffer(where_runs, np.uint8)[len(self._work_kinds) :]
+        return (np.frombuffer(matches, np.uint8) * flags).tobytes()
+
     def match(
         self, selector: Mapping[str, str], models: tuple[str, ...] | None, tolerates: tuple[str, ...]
     ) -> bytes:
@@ -116,15 +146,14 @@ class Catalog:
         return found
 
 
-def _groups_of(cluster: Cluster) -> tuple[_Group, ...]:
+def _groups_of(cluster: Cluster, kinds: WorkKinds) -> tuple[_Group, ...]:
     if not lists_nodes(cluster):
-        return (_Group(1, cluster.capacity, frozenset(cluster.labels.items())),)
+        return (_Group(1, cluster.capacity, frozenset(cluster.labels.items()), (), kinds.default),)
     return tuple(
         _Group(
-            group.count, group.resources, frozenset({**cluster.labels, **group.labels}.items()), group.taints
+            nodes, group.resources, frozenset({**cluster.labels, **group.labels}.items()), group.taints, each
         )
-        for group in cluster.nodes
-        if group.count
+        for group, _, nodes, each in group_parts(cluster, kinds)
     )
 
 

@@ -11,6 +11,7 @@ from vecsched._engine.arrays import axes
 from vecsched._engine.arrays.axes import FIXED_AXES, GPU, SLOTS, UNLIMITED, UNUSED, Key
 from vecsched._engine.arrays.blueprint import Blueprint, blueprint_of
 from vecsched._engine.arrays.catalog import Catalog
+from vecsched._engine.arrays.work_kinds import WorkKinds
 from vecsched.model import Cluster, Demand, InvalidInput, NodeGroup, Queue, Resources, Tenant
 from vecsched.model.accelerators import allows
 from vecsched.model.cluster import check_tracked, tracked_nodes
@@ -51,6 +52,7 @@ class Layout:
         self.tenants: dict[str, Tenant] = {}
         self.clusters: dict[str, Cluster] = {}
         self.externals: dict[str, tuple[Resources, ...]] = {}
+        self.work_kinds: dict[str, WorkKinds] = {}
         self.queue_rows: dict[str, int] = {}
         self.tenant_rows: dict[str, int] = {}
         self.cluster_rows: dict[str, int] = {}
@@ -181,6 +183,7 @@ class Layout:
     def remove_cluster(self, name: str) -> None:
         self._totals.subtract(_tracked(self.capacities.pop(name)))
         self.externals.pop(name, None)
+        self.work_kinds.pop(name, None)
         self.node_externals.pop(name, None)
         self.tracked_nodes -= tracked_nodes(self.clusters[name])
         del self.clusters[name], self.cluster_rows[name]
@@ -252,7 +255,7 @@ class Layout:
         return [(self.axis[key], total) for key, total in self._totals.items() if total and key[0] != "model"]
 
     def catalog(self) -> Catalog:
-        return Catalog(self.clusters.values(), self.axis, len(self.axes))
+        return Catalog(self.clusters.values(), self.work_kinds, self.axis, len(self.axes))
 
     def blueprint(self, demand: Demand) -> Blueprint:
         return blueprint_of(demand, self.axis, self.use_workers)

@@ -48,8 +48,8 @@ cdef int _check_pools(Engine e, counts) except -1:
     cdef const WarmPool* pool
     cdef int32_t i, at
     cdef int64_t replicas
-    for i in e.demands.environment_ids.values():
-        counts["demand's refcount", environment_at(s, i).replica] += 1
+    for i in e.demands.ids.values():
+        counts["demand's refcount", demand_at(s, i).replica] += 1
     for i in all_pools(e):
         pool = pool_at(s, i)
         expect((pool.busy, pool.parents) == (counts["busy", i], counts["pool's parents", i]), "a pool's actions")

@@ -24,6 +24,12 @@ cdef int32_t _add_cluster(Engine e, str name) except -1:
     return cluster
 
 
+cdef list _tracked_parts(Engine e, config):
+    if config.placement != "nodes":
+        return []
+    return group_parts(config, e.fleet.layout.work_kinds.get(config.name, ALL_KINDS))
+
+
 def put_cluster(Engine e, config):
     enter(e)
     e.fleet.layout.check_totals(config)
@@ -42,9 +48,25 @@ def put_cluster(Engine e, config):
     cluster_at(e.s, cluster).is_known = tracks_nodes or len(config.nodes) > 0 or config.capacity is not None
     cluster_at(e.s, cluster).tracks_nodes = tracks_nodes
     cluster_at(e.s, cluster).caps_capacity = config.capacity is not None
-    put_nodes(e, cluster, config.nodes if tracks_nodes else ())
+    put_nodes(e, cluster, _tracked_parts(e, config))
     assign_nodes_to_untracked_work(e, cluster)
     e.journal.mark_dirty("cluster", config.name)
+
+
+def put_work_kinds(Engine e, str name, kinds):
+    """Say what a cluster's workers run. This lasts until the cluster is removed, and is not in the records."""
+    enter(e)
+    layout = e.fleet.layout
+    if kinds == layout.work_kinds.get(name, ALL_KINDS):
+        return
+    cdef int32_t cluster = e.fleet.cluster_ids[name]
+    parts_before = _tracked_parts(e, layout.clusters[name])
+    layout.work_kinds[name] = kinds
+    e.fleet.is_outdated = True
+    parts = _tracked_parts(e, layout.clusters[name])
+    if [part.nodes for part in parts] != [part.nodes for part in parts_before]:
+        put_nodes(e, cluster, parts)
+    note_outside_event(e.s)
 
 
 cdef int _forget_reservations_on(Core* s, int32_t cluster) except -1:
@@ -76,7 +98,7 @@ def remove_cluster(Engine e, str name):
     while c.workers.size:
         e.fleet.forget_worker(heap_pop(&c.workers))
     expire_nominations(e.s, cluster)
-    put_nodes(e, cluster, ())
+    put_nodes(e, cluster, [])
     e.fleet.layout.remove_cluster(name)
     e.fleet.clusters_changed()
     _forget_reservations_on(e.s, cluster)

@@ -81,13 +81,13 @@ cdef int _rebuild_node_indexes(Core* s, ClusterState* c) except -1:
     return 0
 
 
-cdef int put_nodes(Engine e, int32_t cluster, groups) except -1:
-    """Make a cluster's tracked nodes those of `groups`."""
+cdef int put_nodes(Engine e, int32_t cluster, list parts) except -1:
+    """Make a cluster's tracked nodes those of `parts`, each of which becomes one group."""
     cdef Core* s = e.s
     cdef FleetTables fleet = e.fleet
     cdef Node* node
     cdef int32_t node_id, number, model
-    if not groups and cluster not in fleet.node_ids:
+    if not parts and cluster not in fleet.node_ids:
         return 0
     clear_projection(s)
     for node_id in fleet.node_ids.get(cluster, {}).values():
@@ -96,9 +96,10 @@ cdef int put_nodes(Engine e, int32_t cluster, groups) except -1:
     for name in externals:
         _set_external(e, cluster, name, None)
     fleet.names = fleet.names.copy()
-    listed, group_starts = [], [0]
-    for number, group in enumerate([each for each in groups if each.count]):
-        node_ids = [find_or_add_node(e, cluster, name) for name in names_of_nodes(group)]
+    listed, group_starts, names = [], [0], ()
+    for number, (group, first, count, _) in enumerate(parts):
+        names = names_of_nodes(group) if first == 0 else names
+        node_ids = [find_or_add_node(e, cluster, name) for name in names[first:first + count]]
         model = fleet.layout.model_axis(group)
         for node_id in node_ids:
             node = node_at(s, node_id)

@@ -196,8 +196,9 @@ cdef int _why_ordinary(Core* s, const Action* action, int32_t extra_honor, Why* 
     return 0
 
 
-cdef inline bint _only_parents_block_entry(Core* s, int32_t queue, const WarmPool* pool) noexcept nogil:
-    return only_parents_hold(s, demand_to_enter(s, pool), queue, ClusterList(&pool.cluster, 1))
+cdef inline bint _only_parents_block_entry(Core* s, const Action* action, const WarmPool* pool) noexcept nogil:
+    cdef const InternedDemand* entry = demand_to_enter(s, demand_of(s, action), pool)
+    return only_parents_hold(s, entry, action.queue, ClusterList(&pool.cluster, 1))
 
 
 cdef bint _pools_are_deadlocked(Core* s, const Action* action, uint8_t reason) noexcept nogil:
@@ -211,11 +212,11 @@ cdef bint _pools_are_deadlocked(Core* s, const Action* action, uint8_t reason) n
         pool = pool_at(s, pool_id)
         busy, parents = busy + pool.busy, parents + pool.parents
         if takes_more(s, pool):
-            any_takes_more, all_blocked = True, all_blocked and _only_parents_block_entry(s, action.queue, pool)
+            any_takes_more, all_blocked = True, all_blocked and _only_parents_block_entry(s, action, pool)
         pool_id = next_pool(s, demand, action.queue, pool_id)
     if reason == ENVIRONMENT_FULL:
         return 0 < parents == busy
-    return all_blocked if any_takes_more else _only_parents_block_entry(s, action.queue, pool_at(s, first))
+    return all_blocked if any_takes_more else _only_parents_block_entry(s, action, pool_at(s, first))
 
 
 cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept nogil:
@@ -231,7 +232,7 @@ cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept 
     cdef bint any_has_slot = False
     while pool_id != NONE and why.reason != BEHIND_HEAD:
         pool = pool_at(s, pool_id)
-        pool_id, entry = next_pool(s, demand, queue, pool_id), demand_to_enter(s, pool)
+        pool_id, entry = next_pool(s, demand, queue, pool_id), demand_to_enter(s, demand, pool)
         if not (takes_more(s, pool) and _fits_with_a_slot(s, entry, queue, pool.cluster)):
             continue
         if not _fits_remaining_quota(s, entry, queue, pool.cluster, available_on(s, pool.cluster), view_of(NOW, queue)):

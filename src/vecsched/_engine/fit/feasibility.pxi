@@ -24,7 +24,7 @@ cdef bint could_use(Core* s, const InternedDemand* demand, int32_t queue, int32_
 cdef inline bint awaits_nodes(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept nogil:
     """Tell whether a demand may use a tracked cluster that has no nodes yet, and so might fit those that come."""
     cdef const ClusterState* c = cluster_at(s, cluster)
-    return c.tracks_nodes and c.node_count == 0 and not is_barred_from(demand, cluster)
+    return c.tracks_nodes and c.node_count == 0 and not is_barred_from(demand, cluster) and cluster_runs(demand, c)
 
 
 cdef inline bint _lacks_workers(const Core* s, const ClusterState* c) noexcept nogil:
@@ -52,6 +52,11 @@ cdef uint8_t inadmissible_reason(Core* s, const InternedDemand* demand, int32_t 
                 reason = NO_WORKER
             elif reason == INFEASIBLE:
                 reason = NO_CLUSTER
+    if reason == INFEASIBLE and demand.any_kind != NULL:
+        # It is not infeasible if all that it lacks is a worker that runs its kind.
+        for cluster in config.route.items[:config.route.count]:
+            if awaits_nodes(s, demand.any_kind, cluster) or is_feasible_on(s, demand.any_kind, queue, cluster):
+                return NO_WORKER
     return reason
 
 

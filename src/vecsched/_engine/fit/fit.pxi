@@ -158,6 +158,9 @@ cdef inline bint fits_cluster(
     """Do what `find_models` does, for a caller that has checked the quota's totals and the demand's routing."""
     if not fits_by_totals(s, demand, predicate, cluster, available):
         return False
+    if demand.any_kind != NULL and (predicate.overcommit or demand.plan_count == 0):
+        if not has_worker_for(s, demand, cluster, view.state):
+            return False
     cdef bint needs_detail = (
         (s.tables.lending_groups.used | cluster_at(s, cluster).tracks_nodes)
         and predicate.overcommit == 0 and not view.state & IGNORES_DETAIL
@@ -213,6 +216,8 @@ cdef bint fits_with_models(
     """Tell whether a demand fits with one of its `ModelChoices` on the cluster. The gate must be enforcing."""
     if is_excluded_choice(s, demand, cluster, models):
         return False
+    if demand.plan_count == 0 and not has_worker_for(s, demand, cluster, view.state):
+        return False
     return has_totals_with(s, demand, models, available, quota) and _accepts_models(s, demand, cluster, models, view)
 
 
@@ -221,9 +226,13 @@ cdef bint fits_as_chosen(
     const FitView* view,
 ) noexcept nogil:
     """Tell whether a demand fits with the very models and nodes that were chosen for it earlier."""
+    if not cluster_runs(demand, cluster_at(s, choice.cluster)):
+        return False
     if not has_totals_with(s, demand, choice.models, available, quota):
         return False
     if not pods_fit_as_chosen(s, demand, choice, view):
+        return False
+    if demand.plan_count == 0 and not has_worker_for(s, demand, choice.cluster, view.state):
         return False
     if view.queue == NONE:
         return True

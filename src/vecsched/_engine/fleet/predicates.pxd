@@ -8,7 +8,9 @@ from vecsched._engine.state.access cimport (
 )
 from vecsched._engine.state.actions cimport is_in_flight, parent_of, run_of
 from vecsched._engine.state.clusters cimport ClusterState, Node, Worker
-from vecsched._engine.state.constants cimport ELIGIBLE, GATE_ENFORCE, GREEDY, INELIGIBLE, KEPT_RUN, NEEDS_NEW_RUN
+from vecsched._engine.state.constants cimport (
+    ELIGIBLE, GATE_ENFORCE, GREEDY, INELIGIBLE, KEPT_RUN, NEEDS_NEW_RUN, ON_NO_NODE,
+)
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.queues cimport ClusterList, Head, QueueState
 from vecsched._engine.state.work cimport Action, InternedDemand, RunInQueue, WarmPool
@@ -38,6 +40,15 @@ cdef inline bint assigns_nodes(const Core* s, int32_t cluster) noexcept nogil:
 
 cdef inline bint is_barred_from(const InternedDemand* demand, int32_t cluster) noexcept nogil:
     return demand.routing != NULL and demand.routing[cluster] == NONE
+
+
+cdef inline const InternedDemand* of_any_kind(const InternedDemand* demand) noexcept nogil:
+    """Return a demand as it would be if every worker ran its kind of work."""
+    return demand.any_kind if demand.any_kind != NULL else demand
+
+
+cdef inline bint cluster_runs(const InternedDemand* demand, const ClusterState* c) noexcept nogil:
+    return demand.any_kind == NULL or demand.runs_in_cluster[c.kind] != ON_NO_NODE
 
 
 cdef inline bint routes_to(const Core* s, int32_t queue, int32_t cluster) noexcept nogil:
@@ -114,14 +125,19 @@ cdef inline bint is_within_run_caps(const Core* s, const Action* action) noexcep
     return eligibility_of_run(s, q, run_of(action)) <= eligibility_limit(q)
 
 
+cdef inline bint _may_use_pool(
+    const Core* s, const InternedDemand* demand, int32_t queue, const WarmPool* pool
+) noexcept nogil:
+    cdef const ClusterState* c = cluster_at(s, pool.cluster)
+    if is_barred_from(demand, pool.cluster) or not is_open(s, c):
+        return False
+    return routes_to(s, queue, pool.cluster) and cluster_runs(demand, c)
+
+
 cdef inline int32_t next_pool(const Core* s, const InternedDemand* demand, int32_t queue, int32_t after) noexcept nogil:
     """Return the next pool that an action with this demand can use, or NONE. Begin with `after` as NONE."""
     cdef int32_t pool_id = environment_at(s, demand.environment).first_pool if after == NONE else pool_at(s, after).next
-    cdef int32_t cluster
-    while pool_id != NONE:
-        cluster = pool_at(s, pool_id).cluster
-        if not is_barred_from(demand, cluster) and is_open(s, cluster_at(s, cluster)) and routes_to(s, queue, cluster):
-            break
+    while pool_id != NONE and not _may_use_pool(s, demand, queue, pool_at(s, pool_id)):
         pool_id = pool_at(s, pool_id).next
     return pool_id
 

@@ -60,17 +60,17 @@ cdef void set_aside(Core* s, Action* action) noexcept nogil:
     count_deferred(s, action, 1)
 
 
-cdef int change_priority(Core* s, int32_t action_id, int32_t priority) except -1 nogil:
-    """Move a pending action to the place that a priority gives it. A first head keeps its waiting time."""
+cdef int change_class(Core* s, int32_t action_id, int32_t priority, int32_t demand_id) except -1 nogil:
+    """Move a pending action to the place that a priority and a demand give it. A first head keeps its waiting time."""
     cdef Action* action = action_at(s, action_id)
     cdef const Head* head = &queue_at(s, action.queue).head
     cdef HeadState as_head = head.state if head.action == action_id else HeadState(NO_TIME, NO_TIME, NONE)
     cdef uint16_t unseen = action.flags & UNSEEN
     if action.flags & (IN_BACKOFF | NOMINATED | DEFERRED):
-        action.priority = priority
+        action.priority, action.demand = priority, demand_id
         return 0
     dequeue(s, action_id)
-    action.priority, action.flags = priority, action.flags | unseen
+    action.priority, action.demand, action.flags = priority, demand_id, action.flags | unseen
     enqueue(s, action_id, False)
     return resume_as_head(s, action_id, as_head)
 

@@ -101,7 +101,7 @@ def load_pool(Engine e, dict value):
     cdef SubmitOptions options = SubmitOptions()
     options.environment = value_of(Environment, value["environment"])
     cdef int32_t first = e.demands.intern(None, options)
-    cdef int32_t replica = environment_at(s, demand_at(s, first).environment).replica
+    cdef int32_t replica = demand_at(s, first).replica
     cdef int32_t queue, cluster = e.fleet.cluster_ids[value["cluster"]], pool_id = NONE
     demand_at(s, first).refcount += 1  # so that finding an axis does not free it
     for grant in value["grants"]:

@@ -44,11 +44,11 @@ cdef int start_in_pool(
         action.flags |= STARTED_POOL
         s.reservations.restart = environment.first_class != NONE
     elif not has_vacancy(s, pool_at(s, pool_id)):
-        grow_pool(s, pool_id, environment.replica, action.queue, choice)
+        grow_pool(s, pool_id, demand_of(s, action).replica, action.queue, choice)
         action.flags |= GREW_POOL
         s.reservations.restart = environment.first_class != NONE and environment.concurrency > 1
     else:
-        brought.demand, brought.honor = demand_at(s, s.settings.empty_demand), HONOR_NONE
+        brought.demand, brought.honor = of_any_kind(demand_at(s, s.settings.empty_demand)), HONOR_NONE
     if action.flags & (STARTED_POOL | GREW_POOL):
         grant_at(s, pool_at(s, pool_id).last_grant).brought_by = action.seq
     extra_at(s, action.extra).pool = pool_id

@@ -59,7 +59,7 @@ cdef int32_t pool_to_enter(Core* s, const Action* action, PlacementRequest* grow
     # 2. A pool for which the gate admits one more replica.
     if not growth.is_exempt and takes_heads_place(s, action):
         return NONE
-    growth.demand = demand_at(s, environment_at(s, demand.environment).replica)
+    growth.demand = demand_at(s, demand.replica)
     pool_id = next_pool(s, demand, action.queue, NONE)
     while pool_id != NONE:
         pool = pool_at(s, pool_id)
@@ -70,11 +70,13 @@ cdef int32_t pool_to_enter(Core* s, const Action* action, PlacementRequest* grow
     return NONE
 
 
-cdef inline const InternedDemand* demand_to_enter(const Core* s, const WarmPool* pool) noexcept nogil:
+cdef inline const InternedDemand* demand_to_enter(
+    const Core* s, const InternedDemand* demand, const WarmPool* pool
+) noexcept nogil:
     """Return what entering a pool takes: a slot if it has a vacancy, and otherwise a replica too."""
     if has_vacancy(s, pool):
-        return demand_at(s, s.settings.empty_demand)
-    return demand_at(s, environment_at(s, pool.environment).replica)
+        return of_any_kind(demand_at(s, s.settings.empty_demand))
+    return demand_at(s, demand.replica)
 
 
 cdef inline bint takes_more(const Core* s, const WarmPool* pool) noexcept nogil:
@@ -91,7 +93,8 @@ cdef bint _any_pool_takes_more(const Core* s, int32_t queue) noexcept nogil:
     for pool_id in range(s.tables.pools.used):
         pool = pool_at(s, pool_id)
         if pool.environment != NONE and environment_at(s, pool.environment).first_class != NONE and takes_more(s, pool):
-            demand = demand_to_enter(s, pool)
+            demand = demand_at(s, class_at(s, environment_at(s, pool.environment).first_class).demand)
+            demand = demand_to_enter(s, demand, pool)
             if has_total(available_on(s, pool.cluster), demand, active_predicate(s, demand)):
                 return True
     return False

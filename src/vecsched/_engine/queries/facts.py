@@ -77,6 +77,15 @@ class Blocker:
     last_run_place: bool = False  # the waiting action would take its place under a run cap
 
 
+class MissingKind(NamedTuple):
+    """A kind of work that the connected workers of some of the clusters that an action may use do not run."""
+
+    kind: str
+    clusters: list[str]
+    runs_where_allowed: bool  # another connected worker does, on nodes that cannot hold the action
+    runs_anywhere: bool
+
+
 class PoolFacts(NamedTuple):
     environment: Environment
     busy: int
@@ -125,6 +134,7 @@ class WaitFacts:
         None  # the queue whose idle guarantee it would need, or a bool if none is known
     )
     pool: PoolFacts | None = None
+    missing_kind: MissingKind | None = None
     prerequisites: list[str] = attrs.Factory(list)  # the first few that have not succeeded
     unmet_dependencies: int = 0  # or 0 if one has failed
     evicts: Eviction | None = None  # one of the evictions that it waits for

@@ -9,6 +9,7 @@ from vecsched._engine.arrays.axes import FIXED_AXES, GPU, SLOTS, UNLIMITED, Key,
 from vecsched._engine.arrays.blueprint import planned_pod_sets
 from vecsched._engine.arrays.layout import Layout, Matrix
 from vecsched._engine.queries.facts import Blocker, PodSetMatch, WaitFacts
+from vecsched._engine.queries.kind_messages import missing_kind
 from vecsched._engine.queries.taint_messages import taints_in_the_way
 from vecsched.model import Cluster, Demand, Lend, PodSet, Queue, Tenant
 from vecsched.model.accelerators import DEFAULT_FAMILY, allows
@@ -34,6 +35,8 @@ def wait_from(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) -> W
         )
     elif reason is Reason.INFEASIBLE:
         message = _infeasible(facts, layout, pods_that_fit)
+        if facts.missing_kind:
+            message += f"; and {_no_worker(facts, layout)}"
     else:
         message = _MESSAGES[reason](facts, layout)
         if reason in (Reason.FRAGMENTED, Reason.CLUSTER_CAPACITY, Reason.WORKER_SLOTS) and facts.cluster:
@@ -302,7 +305,9 @@ def _environment_full(facts: WaitFacts, layout: Layout) -> str:
 
 
 def _no_worker(facts: WaitFacts, layout: Layout) -> str:
-    return f"no worker with slots is connected to {_listed(list(facts.unhealthy_nodes))}"
+    if facts.missing_kind:
+        return missing_kind(facts.missing_kind, _listed(facts.missing_kind.clusters))
+    return f"no worker with slots is connected to {_listed(list(facts.unhealthy_nodes) or facts.clusters)}"
 
 
 def _worker_slots(facts: WaitFacts, layout: Layout) -> str:

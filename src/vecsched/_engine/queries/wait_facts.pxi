@@ -20,7 +20,7 @@ cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t s
     cdef int64_t buffer[MAX_AXES]
     cdef int16_t models[MAX_POD_SETS]
     cdef Core* s = e.s
-    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef const InternedDemand* demand = demand_of(s, action) if state == NOW else of_any_kind(demand_of(s, action))
     cdef const int64_t* amounts = available_on(s, cluster) if state == NOW else capacity_of(s, cluster)
     cdef const int64_t* quota = (
         effective_remaining(s, action.queue, buffer) if state == NOW else effective_quota(s, action.queue, buffer)
@@ -48,17 +48,18 @@ cdef object _note_obstacle(Engine e, const Action* action, int32_t cluster, int3
     return obstacle
 
 
-cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, facts) except -1:
+cdef int _add_feasibility(
+    Engine e, const Action* action, const InternedDemand* demand, bint is_infeasible, facts
+) except -1:
     """Add the clusters that the action's queue and options allow, and what is wrong with each."""
     cdef Core* s = e.s
     cdef ClusterList route = queue_at(s, action.queue).config.route
     cdef int32_t cluster
     for cluster in route.items[:route.count]:
-        if is_barred_from(demand_of(s, action), cluster):
+        if is_barred_from(demand, cluster):
             continue
-        if not (is_infeasible or awaits_nodes(s, demand_of(s, action), cluster)):
-            if not is_feasible_on(s, demand_of(s, action), action.queue, cluster):
-                continue
+        if not (is_infeasible or awaits_nodes(s, demand, cluster) or is_feasible_on(s, demand, action.queue, cluster)):
+            continue
         name = e.fleet.names.clusters[cluster]
         facts.clusters.append(name)
         if cluster_at(s, cluster).healthy:
@@ -69,6 +70,40 @@ cdef int _add_feasibility(Engine e, const Action* action, bint is_infeasible, fa
                 rows = e.fleet.node_lists[cluster][:cluster_at(s, cluster).node_count]
                 facts.pod_limits[name] = sum(e.fleet.layout.node_capacity[rows, SLOTS].tolist())
     return 0
+
+
+cdef inline bint _has_workers(const Core* s, int32_t cluster) noexcept:
+    return cluster_at(s, cluster).slots > 0 or not s.settings.use_workers
+
+
+cdef bint _has_worker_of_kind(const Core* s, const InternedDemand* demand, int32_t cluster) noexcept:
+    cdef const ClusterState* c = cluster_at(s, cluster)
+    cdef int32_t node_id
+    for node_id in c.nodes[:c.node_count if c.node_workers else 0]:
+        if node_at(s, node_id).worker != NONE and node_runs(demand, c, node_at(s, node_id)):
+            return True
+    return not c.node_workers and _has_workers(s, cluster) and cluster_runs(demand, c)
+
+
+cdef object _missing_kind(Engine e, const Action* action):
+    """Return a `MissingKind` if the kinds that connected workers run keep an action from starting, or None."""
+    cdef Core* s = e.s
+    cdef const InternedDemand* demand = demand_of(s, action)
+    cdef ClusterList route = queue_at(s, action.queue).config.route
+    cdef int32_t i
+    connected = [i for i in route.items[:route.count] if _has_workers(s, i) and not is_barred_from(demand, i)]
+    running = {i for i in e.fleet.cluster_ids.values() if _has_worker_of_kind(s, demand, i)}
+    runs_where_allowed = not running.isdisjoint(connected)
+    if runs_where_allowed:
+        connected = [
+            i for i in connected
+            if could_use(s, demand.any_kind, action.queue, i) or (
+                is_feasible_on(s, demand.any_kind, action.queue, i) and not is_feasible_on(s, demand, action.queue, i)
+            )
+        ]
+    kind = (<DemandStorage>e.demands.storage[action.demand]).work_kind
+    names = [e.fleet.names.clusters[i] for i in connected]
+    return MissingKind(kind, names, runs_where_allowed, len(running) > 0) if names else None
 
 
 cdef str _reserved_tenant(Engine e, const PlacementRequest* request, int32_t holder):
@@ -211,7 +246,11 @@ cdef object _facts_of(Engine e, const Action* action, bint is_submitted):
     if why.blocker != NONE:
         facts.blocker = _blocker_of(e, action, &why)
     if why.reason in (INFEASIBLE, NO_CLUSTER, NO_WORKER):
-        _add_feasibility(e, action, why.reason == INFEASIBLE, facts)
+        _add_feasibility(e, action, demand_of(s, action), why.reason == INFEASIBLE, facts)
+        if demand_of(s, action).any_kind != NULL and why.reason != NO_CLUSTER:
+            facts.missing_kind = _missing_kind(e, action)
+            if not facts.clusters:
+                _add_feasibility(e, action, demand_of(s, action).any_kind, False, facts)
     elif why.reason == PREEMPTING:
         _add_victims(e, action, facts)
     elif is_warm(s, demand_of(s, action), action.queue):
@@ -234,11 +273,12 @@ def facts_of_action(Engine e, id):
     return facts
 
 
-def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_runtime):
+def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_runtime, kind, environment):
     """Return the facts of the wait that an action would have if it were submitted now."""
     cdef Action action
     cdef str queue_name = key_from(queue, "queue")
     cdef SubmitOptions options = SubmitOptions()
+    options.kind, options.environment = work_kind_from(kind), environment
     options.priority = priority_from(priority)
     options.expected_runtime_us = duration_from(expected_runtime, "expected_runtime")
     demand = workload_from(e, demand)
@@ -277,7 +317,10 @@ def is_feasible(Engine e, id, demand):
     cdef bint is_moving = action.extra != NONE and extra_at(e.s, action.extra).next_queue != NONE
     cdef int32_t queue = extra_at(e.s, action.extra).next_queue if is_moving else action.queue
     cdef int32_t demand_id = e.demands.intern(demand, e.actions.options_of(action_id))
-    return _is_feasible_in(e.s, demand_at(e.s, demand_id), queue)
+    # Only nodes that run its kind count, unless none that does could hold it even as it is.
+    if _is_feasible_in(e.s, demand_of(e.s, action), queue):
+        return _is_feasible_in(e.s, demand_at(e.s, demand_id), queue)
+    return _is_feasible_in(e.s, of_any_kind(demand_at(e.s, demand_id)), queue)
 
 
 def match_pod_sets(Engine e, demand, str cluster):

@@ -217,3 +217,9 @@ cdef enum GroupMatch:
     HAS_LABELS = 1  # and no taint that the pods do not tolerate
     HAS_MODEL = 2
     SUITS = HAS_LABELS | HAS_MODEL
+
+# Where in a cluster the workers run a kind of work, as `Catalog.where_runs` gives it.
+cdef enum KindCoverage:
+    ON_NO_NODE = 0
+    ON_SOME_NODES = 1
+    ON_ALL_NODES = 2

@@ -50,8 +50,9 @@ cdef struct GroupSpan:
 # A demand together with the options that bear on the gate. Equal ones share one item.
 cdef struct InternedDemand:
     int32_t free_link
-    int32_t refcount  # unfinished actions, replicas and environments that have it
+    int32_t refcount  # unfinished actions, pools, and demands whose `replica` it is
     int32_t environment  # the environment whose pool it would start
+    int32_t replica  # the demand of one replica of that, for the same kind of work
     const int16_t* routing  # NULL, or for each cluster NONE if it is barred, else a number that grows with preference
     int32_t custom_count, gpu_set_count
     bint preemptible
@@ -65,6 +66,10 @@ cdef struct InternedDemand:
     const AxisAmount* custom
     const int64_t* gpus  # the total of each GPU pod set, in the order in which they choose their models
     FitPredicate predicates[PREDICATE_COUNT]
+    # These three are NULL unless some worker does not run its kind of work.
+    const InternedDemand* any_kind  # the same demand, matched to the fleet as if every worker did
+    const uint8_t* runs_in_cluster  # a `KindCoverage` for each kind of cluster
+    const uint8_t* runs_on_group  # whether the workers do, for each node group of the catalog
     int64_t serial  # a number that no other demand has had
     int64_t tried_in  # the last of `Reservations.reclaim_passes` in which no victims were found for it
     int32_t forecast_index  # in `Forecast.demands`, if the item there refers back to it
@@ -221,7 +226,6 @@ cdef struct TreapNode:
 
 cdef struct InternedEnvironment:
     int32_t first_class, first_pool
-    int32_t replica  # the demand of one replica
     int64_t concurrency, first_replicas, most_replicas, idle_ttl_us
 
 
