@@ -15,7 +15,7 @@ from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.node_views cimport AmountQuery, NodeSizes, PodView
 from vecsched._engine.state.queues cimport AxisSet, ClusterList, Head, Nomination, QueueState, QuotaNode
 from vecsched._engine.state.work cimport (
-    Action, FitPredicate, HeadState, InternedDemand, OrderKey, PendingClass, PodSetPlan, TreapNode,
+    Action, FitPredicate, HeadState, InternedDemand, OrderKey, PendingClass, PodSetPlan, Replica, TreapNode, WarmPool,
 )
 
 # An action's Python objects, which lie side by side in `ActionTable.objects`.
@@ -283,6 +283,9 @@ cdef int64_t cluster_key(const Core* s, int32_t cluster, bint upper) noexcept no
 cdef void drop_cluster_index(Core* s) noexcept
 cdef bint node_runs(const InternedDemand* demand, const ClusterState* c, const Node* node) noexcept nogil
 cdef int32_t freest_worker(Core* s, ClusterState* c) except -1 nogil
+cdef bint replica_serves(
+    const Core* s, const WarmPool* pool, const Replica* replica, const InternedDemand* demand, int32_t state
+) noexcept nogil
 cdef int sum_lending_totals(Core* s) except -1 nogil
 cdef double fair_share(const Core* s, int32_t quota_id, double weight) noexcept nogil
 
@@ -353,13 +356,18 @@ cdef void free_histograms(Core* s, int32_t* waits) noexcept nogil
 cdef int64_t due_time(const Core* s, const Action* action) noexcept nogil
 cdef int action_changed(Core* s, int32_t action_id) except -1 nogil
 cdef int set_parent(Core* s, Action* child, int32_t parent_id) except -1 nogil
-cdef int grow_pool(Core* s, int32_t pool_id, int32_t demand_id, int32_t queue, const Choice* choice) except -1 nogil
-cdef int32_t start_pool(Core* s, int32_t demand_id, int32_t queue, const Choice* choice) except -1 nogil
-cdef int count_in_pool(Core* s, int32_t pool_id, int32_t change, int64_t now_us) except -1 nogil
+cdef int index_replica(Core* s, WarmPool* pool, int32_t replica_id) except -1 nogil
+cdef int32_t add_replica(
+    Core* s, int32_t pool_id, int32_t number, int32_t queue, const int16_t* models, const Slab* pods
+) except -1 nogil
+cdef int set_pool_timers(Core* s, int32_t pool_id) except -1 nogil
+cdef int32_t find_or_add_pool(Core* s, int32_t demand_id, int32_t cluster) except -1 nogil
+cdef int close_replica(Core* s, int32_t pool_id, int32_t replica_id) except -1 nogil
+cdef int drop_replica(Core* s, int32_t pool_id, int32_t replica_id) except -1 nogil
 cdef int keep_models(Action* action, const InternedDemand* demand, const int16_t* models) except -1 nogil
 cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil
 cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) except -1 nogil
-cdef int assign_nodes_to_grant(Core* s, int32_t pool_id, int32_t grant_id, const Slab* found) except -1 nogil
+cdef int assign_nodes_to_replica(Core* s, int32_t pool_id, int32_t replica_id, const Slab* found) except -1 nogil
 cdef int add_dependency(Core* s, int32_t action_id, int32_t prerequisite_id) except -1 nogil
 cdef int report_stop(Core* s, int32_t action_id) except -1 nogil
 cdef int schedule_update(Core* s, int32_t action_id, int32_t demand_id, int32_t queue) except -1 nogil

@@ -68,7 +68,9 @@ from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.names import parse_flag, parse_list, parse_name, parse_names
 from vecsched.model.order import SubmittedAction
 from vecsched.model.quantities import parse_count, parse_duration
-from vecsched.model.results import Ended, Eviction, Finalizer, Gate, Outcome, Reason, Released, State, Stop, StopCause
+from vecsched.model.results import (
+    Ended, Eviction, Finalizer, Gate, Outcome, Reason, Released, Shrunk, State, Stop, StopCause,
+)
 
 include "_engine/state/lifetime.pxi"
 
@@ -79,6 +81,7 @@ include "_engine/fleet/cluster_rank.pxi"
 include "_engine/fleet/cluster_index.pxi"
 include "_engine/fleet/workers.pxi"
 include "_engine/fleet/work_kinds.pxi"
+include "_engine/fleet/replicas.pxi"
 include "_engine/fleet/guarantees.pxi"
 include "_engine/fleet/lending_totals.pxi"
 include "_engine/fleet/queue_ends.pxi"
@@ -116,6 +119,7 @@ include "_engine/accounting/evictions.pxi"
 include "_engine/accounting/wait_stats.pxi"
 include "_engine/accounting/timers.pxi"
 include "_engine/accounting/parents.pxi"
+include "_engine/accounting/replicas.pxi"
 include "_engine/accounting/warm_pools.pxi"
 include "_engine/accounting/attempts.pxi"
 include "_engine/accounting/late_assignment.pxi"

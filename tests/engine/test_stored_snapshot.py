@@ -8,6 +8,7 @@ import pytest
 from engine import full_fleet, sharing_fleet
 from engine.world import World, one_by_one
 from vecsched import Queue
+from vecsched._internal import replicas_of, restore_and_track
 from vecsched.config import from_plain
 
 FLEETS = {1: (full_fleet, "full_fleet_v1.json"), 2: (sharing_fleet, "sharing_fleet_v2.json")}
@@ -16,6 +17,15 @@ each_version = pytest.mark.parametrize("version", FLEETS)
 
 def stored(version):
     return json.loads(Path(__file__).with_name(FLEETS[version][1]).read_text())
+
+
+def stored_log(version):
+    """Version 1 gave a warm action the freest worker. It now gets that of its replica's node."""
+    log = stored(version)["log"]
+    for placement in (each for step in log for each in step.get("placed", ())):
+        if (version, placement[0]) == (1, "ask-4"):
+            placement[4] = "on-a-2"
+    return log
 
 
 def restored(records):
@@ -64,7 +74,7 @@ def test_the_restored_scheduler_decides_as_the_one_that_wrote_it_did(version, is
     world = restored(stored(version)["records"])
     if is_saved_again:
         world = restored(list(world.scheduler.snapshot()))
-    assert json.loads(json.dumps(FLEETS[version][0].run_to_the_end(world))) == stored(version)["log"]
+    assert json.loads(json.dumps(FLEETS[version][0].run_to_the_end(world))) == stored_log(version)
 
 
 def test_changes_on_top_of_records_of_version_1_restore():
@@ -74,6 +84,22 @@ def test_changes_on_top_of_records_of_version_1_restore():
     world.tick()
     records |= {record["key"]: record for record in world.scheduler.changes()}
     assert restored(list(records.values())).states() == world.states()
+
+
+def test_a_pool_of_version_1_gets_numbered_replicas_which_the_next_changes_store():
+    records = {record["key"]: record for record in stored(1)["records"]}
+    world = World(use_workers=True)
+    world.now = full_fleet.SAVED_AT
+    restore_and_track(world.scheduler, records.values())
+    assert replicas_of(world.scheduler) == replicas_of(full_fleet.build().scheduler) != []
+    changes = {record["key"]: record for record in world.scheduler.changes()}
+    in_pools = {f"action/{each.action}" for each in world.scheduler.actions() if is_in_a_replica(each)}
+    assert in_pools <= changes.keys()
+    assert replicas_of(restored(list((records | changes).values())).scheduler) == replicas_of(world.scheduler)
+
+
+def is_in_a_replica(status):
+    return status.placement is not None and status.placement.replica is not None
 
 
 def test_the_present_version_is_saved_again_as_the_same_records():

@@ -38,13 +38,14 @@ import numpy as np
 
 from vecsched._core import BUCKET_TOPS
 from vecsched._engine.arrays.axes import keys_of_cluster, keys_of_quota, taken_by
+from vecsched._engine.arrays.blueprint import choosing_order, planned_order
 from vecsched._engine.arrays.late_assignment import NodeChooser, largest_first
 from vecsched._engine.arrays.lending import guarantee_of
 from vecsched._engine.arrays.plain import is_plain_queue
 from vecsched._engine.arrays.work_kinds import ALL_KINDS, group_parts
 from vecsched._engine.queries.facts import (
-    Blocker, ClusterFacts, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, TenantCounts,
-    WaitFacts,
+    Blocker, ClusterFacts, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, ReplicaFacts,
+    TenantCounts, WaitFacts,
 )
 from vecsched._engine.records import key_of, text_of, value_of
 from vecsched.model import (
@@ -60,6 +61,7 @@ from vecsched.model.tenant_tree import check_tenant_tree
 include "config/quotas.pxi"
 include "config/nodes.pxi"
 include "config/workers.pxi"
+include "config/replicas.pxi"
 include "config/untracked_work.pxi"
 include "config/clusters.pxi"
 

@@ -16,7 +16,7 @@ from vecsched._engine.cold import (
     unfinished_count,
     waiting_by_reason,
 )
-from vecsched._engine.queries.facts import KnownAction, QueueHead, TenantCounts
+from vecsched._engine.queries.facts import KnownAction, QueueHead, ReplicaFacts, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
     check_queue_references,
@@ -57,6 +57,7 @@ from vecsched._internal.records import (
     take_changes,
     with_action_data,
 )
+from vecsched._internal.replicas import close_replica, confirm_releases, drop_replica, replicas_of
 from vecsched._orders import unwrapping_data
 
 __all__ = [
@@ -71,14 +72,18 @@ __all__ = [
     "QueueHead",
     "Record",
     "RecordChange",
+    "ReplicaFacts",
     "TenantCounts",
     "action_data",
     "capacity_if_set",
     "capacity_of",
     "check_queue_references",
     "check_room",
+    "close_replica",
     "cluster_tally",
+    "confirm_releases",
     "deferred_warnings",
+    "drop_replica",
     "explain_within",
     "external_parts",
     "external_usage",
@@ -97,6 +102,7 @@ __all__ = [
     "queue_tally",
     "queue_warnings",
     "read_action",
+    "replicas_of",
     "restore_and_track",
     "set_kind",
     "set_kinds",

@@ -10,7 +10,7 @@ import attrs
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, inside, quote, store_field
 from vecsched.model.limits import MAX_PODS
-from vecsched.model.names import parse_name
+from vecsched.model.names import parse_flag, parse_name
 from vecsched.model.quantities import parse_count, parse_duration
 
 
@@ -18,6 +18,7 @@ from vecsched.model.quantities import parse_count, parse_duration
 class Environment:
     """`demand` is one replica, which runs `concurrency` actions at once. `replicas` is a count or (min, max).
 
+    With `shrink`, a replica above the minimum is given up once it has been idle for `idle_ttl`.
     `identity` is a hash of the fields that is the same in every process.
     """
 
@@ -27,6 +28,7 @@ class Environment:
     concurrency: int
     idle_ttl: float
     version: str
+    shrink: bool
     identity: str = attrs.field(init=False, repr=False)
     _gang: Demand = attrs.field(init=False, repr=False)  # what starts a pool
 
@@ -39,6 +41,7 @@ class Environment:
         concurrency: int = 1,
         idle_ttl: float | timedelta | str = 30,
         version: str = "",
+        shrink: bool = False,
     ) -> None:
         store = partial(store_field, self, "environment", name)
         store("name", name, lambda value, _: parse_name(value, "an environment's name"))
@@ -51,6 +54,7 @@ class Environment:
             version,
             lambda value, what: "" if isinstance(value, str) and not value else parse_name(value, what),
         )
+        store("shrink", shrink, parse_flag)
         with inside("replicas", owner=f"environment {quote(name)}"):
             first = max(self.replicas[0], 1)
             pod_sets = (attrs.evolve(pods, count=pods.count * first) for pods in demand.pod_sets)
@@ -65,7 +69,8 @@ class Environment:
         return hash(self.identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {key: getattr(self, key) for key in ("replicas", "concurrency", "idle_ttl", "version")}
+        names = "replicas", "concurrency", "idle_ttl", "version", "shrink"
+        options = {name: getattr(self, name) for name in names}
         return partial(Environment, **options), (self.name, self.demand)
 
 
@@ -99,4 +104,6 @@ def _identity(environment: Environment) -> str:
             fields.append({"spread_limit": pods.spread_limit, "tolerates": pods.tolerates})
     if environment.demand.within:
         fields.append({"all_within": environment.demand.within})
+    if environment.shrink:
+        fields.append({"shrink": True})
     return hashlib.sha256(ascii(fields).encode()).hexdigest()[:32]

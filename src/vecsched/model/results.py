@@ -140,6 +140,15 @@ class Released(AsDict):
 
 
 @attrs.frozen
+class Shrunk(AsDict):
+    """One idle replica that is no longer charged, and that the caller must now remove. Its pool stays."""
+
+    environment: Environment
+    cluster: str
+    replica: int
+
+
+@attrs.frozen
 class Ended(AsDict):
     """An action that the scheduler itself ended."""
 

@@ -4,15 +4,21 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from vecsched._internal import Placement
-from vecsched.model.results import Ended, Finalizer, Released, Status, Stop
+from vecsched.model.results import Ended, Finalizer, Released, Shrunk, Status, Stop
 from vecsched.runner._calls import Calls
 from vecsched.runner._decision_queue import Decision
 from vecsched.runner._driver import Driver
 from vecsched.runner._stop_warning import Arguments, option_that_stops, with_workloads
 from vecsched.scheduler import Scheduler
+
+
+class _OnTickWithShrunk(Protocol):
+    def __call__(
+        self, ended: list[Ended], released: list[Released], /, *, shrunk: list[Shrunk]
+    ) -> object: ...
 
 
 class BaseRunner(Calls):
@@ -26,7 +32,7 @@ class BaseRunner(Calls):
         pool: int = 4,
         max_pending: int = 1024,
         backstop: float | timedelta | str = 0.1,
-        on_tick: Callable[[list[Ended], list[Released]], object] | None = None,
+        on_tick: Callable[[list[Ended], list[Released]], object] | _OnTickWithShrunk | None = None,
         on_error: Callable[[BaseException, Decision | None], object] | None = None,
         on_end: Callable[[Status], object] | None = None,
         store: str | os.PathLike[str] | None = None,

@@ -5,6 +5,7 @@ then `publish`. Every change to the scheduler goes through `_change`, which coun
 notes the actions that it ended. A caller is answered, and an end announced, once the store has its revision.
 """
 
+import inspect
 import logging
 import os
 import time
@@ -18,7 +19,7 @@ from vecsched._internal import Placement, keep_ends, now, take_ends, tick_up_to
 from vecsched.model import Conflict, InvalidInput, VecschedError
 from vecsched.model.errors import quote
 from vecsched.model.quantities import parse_count, parse_duration
-from vecsched.model.results import Ended, Finalizer, Released, State, Status, Stop
+from vecsched.model.results import Ended, Finalizer, Released, Shrunk, State, Status, Stop
 from vecsched.runner._blocks import Block, Blocks
 from vecsched.runner._decision_queue import Decision, DecisionQueue
 from vecsched.runner._failures import FailureLog
@@ -70,6 +71,7 @@ class Driver:
         self._resume_at = min(self._max_placements - 1, self.pool + waiting // 2)
         self._scheduler = scheduler
         self._handlers = handlers
+        self._passes_shrunk = _takes_shrunk(handlers["on_tick"])
         self.decision_queue = DecisionQueue(scheduler, self.pool)
         self.waiters = Waiters(scheduler)
         self.failures = FailureLog()
@@ -83,6 +85,7 @@ class Driver:
         self._placed: list[Placement] = []
         self._ended: list[Ended] = []
         self._released: list[Released] = []
+        self._shrunk: list[Shrunk] = []
 
     def open_store(self, path: str | os.PathLike[str]) -> None:
         self.store = Store(self._scheduler, path, self.failures)
@@ -198,6 +201,7 @@ class Driver:
             self.decision_queue.add(finalizer)
         self._ended += decisions.ended
         self._released += decisions.released
+        self._shrunk += decisions.shrunk
         placed = decisions.placed
         self._placed = placed[:room]
         self._full = len(placed) > room
@@ -213,7 +217,10 @@ class Driver:
     def notify(self) -> object:
         """Call `on_tick` with all that it has not yet accepted, and return what it returns."""
         on_tick = self._handlers["on_tick"]
-        return None if on_tick is None else on_tick(self._ended.copy(), self._released.copy())
+        if on_tick is None:
+            return None
+        more = {"shrunk": self._shrunk.copy()} if self._passes_shrunk else {}
+        return on_tick(self._ended.copy(), self._released.copy(), **more)
 
     def publish(self) -> None:
         """Let the tick's placements go to the handlers."""
@@ -224,7 +231,7 @@ class Driver:
             else:
                 self.decision_queue.add(placement)
         self.failures.tick_succeeded()
-        self._placed, self._ended, self._released = [], [], []
+        self._placed, self._ended, self._released, self._shrunk = [], [], [], []
 
     def retract(self) -> None:
         """Undo a round that failed, and put the next off until the backstop."""
@@ -285,3 +292,11 @@ class Driver:
 
 def _log_fields(decision: Decision | Status) -> dict[str, object]:
     return {"handler": _HANDLERS[type(decision)], "action": decision.action, "attempt": decision.attempt}
+
+
+def _takes_shrunk(on_tick: Callable[..., object] | None) -> bool:
+    """Tell whether `on_tick` has a parameter `shrunk`. One that has only `ended` and `released` works too."""
+    try:
+        return on_tick is not None and "shrunk" in inspect.signature(on_tick).parameters
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        return False

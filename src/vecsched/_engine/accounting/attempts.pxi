@@ -59,7 +59,7 @@ cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil:
         count_if_evictable(s, action, 1)
     if action.extra != NONE:
         if pool_of(s, action) != NONE:
-            count_in_pool(s, pool_of(s, action), 1, s.clock.now_us)
+            count_in_pool(s, extra_at(s, action.extra), 1)
         set_pinned(s, action, extra_at(s, action.extra).children > 0)
     _count_attempt(s, action_id, action, queue_at(s, action.queue), cluster_at(s, action.cluster))
     return 0 if action.assignments == NONE else expect_end_on_nodes(s, action_id)
@@ -78,7 +78,7 @@ cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
     if action.extra != NONE:
         set_pinned(s, action, False)
         if pool_of(s, action) != NONE:
-            count_in_pool(s, pool_of(s, action), -1, s.clock.now_us)
+            count_in_pool(s, extra_at(s, action.extra), -1)
             extra_at(s, action.extra).pool = NONE
     if action.worker != NONE:
         return_slot(s, action.worker)
@@ -104,16 +104,26 @@ cdef inline int release_attempt(Core* s, Action* action) except -1 nogil:
     return 0
 
 
-cdef inline int32_t _worker_for(Core* s, const InternedDemand* demand, const Choice* choice) except -1 nogil:
-    """Return the worker of the first pod's node if workers belong to nodes, and otherwise the freest."""
+cdef inline int32_t _worker_for(
+    Core* s, const Action* action, const InternedDemand* demand, const Choice* choice
+) except -1 nogil:
+    """Return the freest worker, or if workers belong to nodes, that of the first pod or of the action's replica."""
     cdef ClusterState* c = cluster_at(s, choice.cluster)
+    cdef const ActionExtra* seat
     cdef PodAssignment assignment
-    if c.node_workers:
-        for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
-            if assignment.plan == demand.first_plan:
-                return node_at(s, assignment.node).worker
-        if chooses_worker_by_kind(demand, c):
-            return freest_worker_for(s, demand, c)
+    cdef int32_t worker_id
+    if not c.node_workers:
+        return freest_worker(s, c)
+    for assignment in assignments_in(choice.assignments)[:choice.assignments.used]:
+        if assignment.plan == demand.first_plan:
+            return node_at(s, assignment.node).worker
+    if pool_of(s, action) != NONE:
+        seat = extra_at(s, action.extra)
+        worker_id = worker_of_replica(s, pool_at(s, seat.pool), replica_at(s, seat.replica))
+        if worker_id != NONE:
+            return worker_id
+    if chooses_worker_by_kind(demand_of(s, action), c):
+        return freest_worker_for(s, demand_of(s, action), c)
     return freest_worker(s, c)
 
 
@@ -136,7 +146,7 @@ cdef int begin_attempt(Core* s, int32_t action_id, const InternedDemand* demand,
     cdef int64_t waiting_since_us = action.submitted_us
     keep_models(action, demand, choice.models)
     if s.settings.use_workers:
-        action.worker = _worker_for(s, demand, choice)
+        action.worker = _worker_for(s, action, demand, choice)
     if choice.assignments.used:
         action.assignments = keep_assignments(s, choice.assignments)
     if action.extra != NONE:

@@ -25,9 +25,9 @@ cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) 
     return mark_action_dirty(s, action_id)
 
 
-cdef int assign_nodes_to_grant(Core* s, int32_t pool_id, int32_t grant_id, const Slab* found) except -1 nogil:
-    cdef ReplicaGrant* grant = grant_at(s, grant_id)
-    cdef Charge charge = charge_of_grant(s, grant, pool_at(s, pool_id).cluster)
-    _add_assignments(s, &charge, &grant.assignments, found, pool_at(s, pool_id).parents > 0)
+cdef int assign_nodes_to_replica(Core* s, int32_t pool_id, int32_t replica_id, const Slab* found) except -1 nogil:
+    cdef Replica* replica = replica_at(s, replica_id)
+    cdef Charge charge = charge_of_replica(s, pool_at(s, pool_id), replica)
+    _add_assignments(s, &charge, &replica.assignments, found, pool_at(s, pool_id).parents > 0)
     mark_pools_dirty(s)
     return 0

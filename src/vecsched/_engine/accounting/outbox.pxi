@@ -2,7 +2,7 @@
 
 cdef inline void clear_outbox(Core* s) noexcept nogil:
     """Begin a tick. Stops are kept, since `cancel` adds them between ticks."""
-    s.outbox.placed.used = s.outbox.ended.used = s.outbox.released.used = 0
+    s.outbox.placed.used = s.outbox.ended.used = s.outbox.released.used = s.outbox.shrunk.used = 0
 
 
 cdef inline void clear_stops(Core* s) noexcept nogil:
@@ -11,3 +11,9 @@ cdef inline void clear_stops(Core* s) noexcept nogil:
 
 cdef inline int report_placement(Core* s, int32_t action_id) except -1 nogil:
     return append_int(&s.outbox.placed, action_id)
+
+
+cdef int report_given_up(Slab* out, const WarmPool* pool, int32_t number) except -1 nogil:
+    cdef int32_t at = slab_extend(out, 1)
+    (<GivenUp*>out.data)[at] = GivenUp(pool.environment, pool.cluster, number)
+    return 0

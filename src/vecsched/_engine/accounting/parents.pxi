@@ -5,11 +5,11 @@
 
 cdef void _pin_pool(Core* s, const WarmPool* pool, int64_t sign) noexcept nogil:
     cdef Charge charge
-    cdef int32_t grant_id = pool.last_grant
-    while grant_id != NONE:
-        charge = charge_of_grant(s, grant_at(s, grant_id), pool.cluster)
+    cdef int32_t replica_id = pool.first_replica
+    while replica_id != NONE:
+        charge = charge_of_replica(s, pool, replica_at(s, replica_id))
         pin_charge(s, &charge, sign)
-        grant_id = grant_at(s, grant_id).earlier
+        replica_id = replica_at(s, replica_id).next
 
 
 cdef void set_pinned(Core* s, Action* action, bint is_pinned) noexcept nogil:

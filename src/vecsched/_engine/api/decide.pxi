@@ -6,15 +6,6 @@ cdef enum:
     _RELEASES_GIL_FROM = 64  # arrivals and classes; for fewer, giving up the GIL costs more than the tick
 
 
-cdef inline int32_t _demand_brought(const Core* s, const Action* action) noexcept:
-    """Return what an action of an environment added to its pool."""
-    if action.flags & STARTED_POOL:
-        return action.demand
-    if action.flags & GREW_POOL:
-        return demand_of(s, action).replica
-    return s.settings.empty_demand
-
-
 cdef bytes _copy_assignments(Core* s, PlacementRecord* records, Py_ssize_t count):
     """Return the pod assignments that records refer to, and have the records refer to those copies."""
     cdef Slab* copies = &s.scratch.copied_pods
@@ -31,17 +22,24 @@ cdef bytes _copy_assignments(Core* s, PlacementRecord* records, Py_ssize_t count
     return PyBytes_FromStringAndSize(copies.data, copies.used * sizeof(PodAssignment))
 
 
+cdef inline int32_t _replica_number(const Core* s, const Action* action) noexcept:
+    return NONE if pool_of(s, action) == NONE else replica_at(s, extra_at(s, action.extra).replica).number
+
+
 cdef int _add_models_and_replicas(Engine e, Placed placed) except -1:
     cdef const Action* action
     cdef Py_ssize_t i
+    cdef int32_t demand_id
     cdef int16_t model
     placed.several_models = {}
     for i in range(placed.count):
         action = action_at(e.s, ints(&e.s.outbox.placed)[i])
+        demand_id = demand_brought(e.s, action)
         if action.models:
-            placed.several_models[i] = [model for model in action.models[:demand_of(e.s, action).gpu_set_count]]
+            placed.several_models[i] = [model for model in action.models[:demand_at(e.s, demand_id).gpu_set_count]]
         if pool_of(e.s, action) != NONE:
-            placed.objects[OBJECT_COUNT * i + DEMAND] = e.demands.value_of(_demand_brought(e.s, action))
+            placed.objects[OBJECT_COUNT * i + DEMAND] = e.demands.value_of(demand_id)
+            (<PlacementRecord*>PyBytes_AS_STRING(placed.records))[i].replica = _replica_number(e.s, action)
     return 0
 
 
@@ -57,7 +55,8 @@ cdef Placed _take_placements(Engine e):
     for i in range(count):
         action = action_at(s, action_ids[i])
         records[i] = PlacementRecord(
-            action_ids[i], action.attempt, action.queue, action.cluster, action.worker, action.model, action.assignments
+            action_ids[i], action.attempt, action.queue, action.cluster, action.worker, action.model,
+            action.assignments, NONE,
         )
         on_nodes |= action.assignments != NONE
         needs_more |= action.models != NULL or pool_of(s, action) != NONE
@@ -76,26 +75,19 @@ cdef Placed _take_placements(Engine e):
 
 
 cdef object placement_of(Engine e, int32_t action_id):
-    """Return the `Placement` of an action in flight. What it brought to a pool is read from the pool's replicas."""
+    """Return the `Placement` of an action in flight."""
     cdef Core* s = e.s
     cdef const Action* action = action_at(s, action_id)
-    cdef Charge charge = charge_of_attempt(s, action)
-    cdef int32_t i, demand_id = action.demand, grant_id = NONE
-    if pool_of(s, action) != NONE:
-        demand_id = _demand_brought(s, action)
-        grant_id = pool_at(s, pool_of(s, action)).last_grant if action.flags & (STARTED_POOL | GREW_POOL) else NONE
-    while grant_id != NONE and grant_at(s, grant_id).brought_by != action.seq:
-        grant_id = grant_at(s, grant_id).earlier
-    if grant_id != NONE:
-        charge = charge_of_grant(s, grant_at(s, grant_id), action.cluster)
+    cdef int32_t i, demand_id = demand_brought(s, action)
     cdef Placement placement = Placement.__new__(Placement)
     placement.action, placement.data = e.actions.get(action_id, ID), e.actions.get(action_id, DATA)
     placement.demand, placement.names = e.demands.value_of(demand_id), e.fleet.names
-    placement.several_models = [charge.models[i] for i in range(charge.demand.gpu_set_count)]
+    placement.several_models = [models_of(action)[i] for i in range(demand_at(s, demand_id).gpu_set_count)]
     placement.record = PlacementRecord(
-        0, action.attempt, action.queue, action.cluster, action.worker, NONE, charge.assignments
+        0, action.attempt, action.queue, action.cluster, action.worker, NONE, action.assignments,
+        _replica_number(s, action),
     )
-    if charge.assignments != NONE:
+    if action.assignments != NONE:
         placement.assignments = _copy_assignments(s, &placement.record, 1)
     return placement
 
@@ -142,10 +134,18 @@ cdef list _take_stops(Engine e):
 
 
 cdef list _list_released(Engine e):
-    cdef ReleasedPool pool
+    cdef GivenUp pool
     return [
         Released(e.demands.environments[pool.environment], e.fleet.names.clusters[pool.cluster])
-        for pool in (<ReleasedPool*>e.s.outbox.released.data)[:e.s.outbox.released.used]
+        for pool in (<GivenUp*>e.s.outbox.released.data)[:e.s.outbox.released.used]
+    ]
+
+
+cdef list _list_shrunk(Engine e):
+    cdef GivenUp replica
+    return [
+        Shrunk(e.demands.environments[replica.environment], e.fleet.names.clusters[replica.cluster], replica.number)
+        for replica in (<GivenUp*>e.s.outbox.shrunk.data)[:e.s.outbox.shrunk.used]
     ]
 
 
@@ -163,6 +163,7 @@ cdef int _add_undelivered(Engine e, Decisions decisions) except -1:
     decisions.finalizer_list = e.undelivered.finalizers + decisions.finalizers
     decisions.ended_list = e.undelivered.ended + decisions.ended
     decisions.released_list = e.undelivered.released + decisions.released
+    decisions.shrunk_list = e.undelivered.shrunk + decisions.shrunk
     e.undelivered = None
     return 0
 
@@ -176,6 +177,8 @@ cdef inline Decisions _take_decisions(Engine e, list finalizers):
         decisions.stop_list = _take_stops(e)
     if outbox.released.used:
         decisions.released_list = _list_released(e)
+    if outbox.shrunk.used:
+        decisions.shrunk_list = _list_shrunk(e)
     if outbox.ended.used:
         decisions.ended_list = _list_ended(e)
         forget_old_actions(e)
@@ -196,6 +199,7 @@ cdef object _undo_tick(Engine e, list finalizers):
     for i in range(s.outbox.placed.used - 1, -1, -1):
         undo_placement(e, ints(&s.outbox.placed)[i])
     kept.finalizer_list, kept.ended_list, kept.released_list = finalizers, _list_ended(e), _list_released(e)
+    kept.shrunk_list = _list_shrunk(e)
     if e.undelivered is not None:
         _add_undelivered(e, kept)
     e.undelivered = kept

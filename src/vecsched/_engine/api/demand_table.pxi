@@ -133,7 +133,7 @@ cdef class DemandTable:
             return self.environment_ids[environment]
         cdef int32_t environment_id = slab_alloc(&self.s.tables.environments)
         environment_at(self.s, environment_id)[0] = InternedEnvironment(
-            first_class=NONE, first_pool=NONE, concurrency=environment.concurrency,
+            first_class=NONE, first_pool=NONE, shrinks=environment.shrink, concurrency=environment.concurrency,
             first_replicas=max(environment.replicas[0], 1), most_replicas=environment.replicas[1],
             idle_ttl_us=to_us(environment.idle_ttl),
         )

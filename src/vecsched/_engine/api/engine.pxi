@@ -218,6 +218,11 @@ cdef class Engine:
         enter(self)
         self.history.add(name, None, runtime_us)
 
+    def _confirm_releases(self):
+        """From now on, have a tick only close the replicas that it gives up."""
+        enter(self)
+        self.s.settings.confirms_releases = True
+
     def _forget(self, int64_t keep, double before, int64_t most):
         """Forget up to `most` ended actions: all but the `keep` newest, and those that ended `before` a time."""
         enter(self)

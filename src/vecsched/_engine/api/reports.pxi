@@ -102,12 +102,13 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
     cdef HeadState as_head = HeadState(NO_TIME, NO_TIME, NONE)
     cdef int state = PENDING
     cdef int32_t grown_pool = pool_of(s, action) if action.flags & (STARTED_POOL | GREW_POOL) else NONE
+    cdef int64_t grant = 0 if grown_pool == NONE else replica_at(s, extra_at(s, action.extra).replica).grant
     if action.cause != BY_PREEMPTION:
         note_outside_event(s)
     release_attempt(s, action)
     if grown_pool != NONE:
         e.demands.sync()  # the environment's classes may be assessed again
-        take_back_replicas(s, grown_pool, action)
+        take_back_replicas(s, grown_pool, grant)
     e.fleet.forget_worker_if_done(action.worker)
     if action.run != NONE:
         count_in_run(s, action.run, 0, -1)

@@ -10,6 +10,7 @@ cdef struct PlacementRecord:
     int32_t objects  # which group of objects in its `Placed` is its own
     int32_t attempt, queue, cluster, worker, model
     int32_t assignments  # where its own start among those of its `Placed`, or NONE
+    int32_t replica  # its number, or NONE
 
 
 @cython.final
@@ -50,6 +51,11 @@ cdef class Placement:
         return None if self.record.worker == NONE else self.named().workers[self.record.worker]
 
     @property
+    def replica(self):
+        """The number of the replica that the action runs in, or None if it has no environment."""
+        return None if self.record.replica == NONE else self.record.replica
+
+    @property
     def gpu_models(self):
         """The model chosen for each pod set, None for one that needs no GPU."""
         cdef list axes = self.named().axes
@@ -75,12 +81,14 @@ cdef class Placement:
     def to_dict(self):
         """Return the fields as dicts, lists, text and numbers. `data` is left as it is."""
         return dict_of(
-            self, ("action", "attempt", "queue", "cluster", "worker", "demand", "gpu_models", "nodes", "data")
+            self,
+            ("action", "attempt", "queue", "cluster", "worker", "demand", "gpu_models", "nodes", "replica", "data"),
         )
 
     cdef tuple key(self):
         return (
-            self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models, self.nodes
+            self.action, self.attempt, self.queue, self.cluster, self.worker, self.demand, self.gpu_models, self.nodes,
+            self.replica,
         )
 
     def __eq__(self, other):
@@ -90,22 +98,23 @@ cdef class Placement:
         return hash((self.action, self.attempt))
 
     def __reduce__(self):
-        return rebuild_placement, (*self.key(), self.data)
+        return rebuild_placement, (*self.key()[:8], self.data, self.replica)
 
     def __repr__(self):
         return (
             f"Placement(action={self.action!r}, attempt={self.attempt}, queue={self.queue!r}, "
             f"cluster={self.cluster!r}, worker={self.worker!r}, gpu_models={self.gpu_models!r}"
-            f"{f', nodes={self.nodes!r}' if self.nodes else ''})"
+            f"{f', nodes={self.nodes!r}' if self.nodes else ''}"
+            f"{'' if self.replica is None else f', replica={self.replica}'})"
         )
 
 
-def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_models, nodes, data):
+def rebuild_placement(action, attempt, queue, cluster, worker, demand, gpu_models, nodes, data, replica=None):
     cdef Placement placement = Placement.__new__(Placement)
     cdef Names names = Names()
     names.queues, names.clusters, names.workers, names.axes = [queue], [cluster], [worker], list(gpu_models)
     placement.action, placement.demand, placement.data, placement.names = action, demand, data, names
-    placement.record = PlacementRecord(0, attempt, 0, 0, 0, NONE, NONE)
+    placement.record = PlacementRecord(0, attempt, 0, 0, 0, NONE, NONE, NONE if replica is None else replica)
     placement.node_names = tuple(nodes)
     placement.several_models = choosing_order(demand)
     if len(names.axes) != len(demand.pod_sets):
@@ -215,7 +224,7 @@ cdef class Decisions:
     """What one tick decided."""
 
     cdef readonly Placed placed
-    cdef list stop_list, finalizer_list, ended_list, released_list
+    cdef list stop_list, finalizer_list, ended_list, released_list, shrunk_list
     cdef int64_t wakeup_us
 
     @property
@@ -234,6 +243,11 @@ cdef class Decisions:
         return self.released_list or []
 
     @property
+    def shrunk(self):
+        """Idle replicas that the caller must now take down, while their pools stay."""
+        return self.shrunk_list or []
+
+    @property
     def ended(self):
         """Actions that the scheduler itself ended."""
         return self.ended_list or []
@@ -245,10 +259,11 @@ cdef class Decisions:
 
     def to_dict(self):
         """Return the fields as dicts, lists, text and numbers. An action's `data` is left as it is."""
-        return dict_of(self, ("placed", "stops", "finalizers", "ended", "released", "next_wakeup"))
+        return dict_of(self, ("placed", "stops", "finalizers", "ended", "released", "shrunk", "next_wakeup"))
 
     def __repr__(self):
         return (
             f"Decisions(placed={self.placed!r}, stops={self.stops!r}, finalizers={self.finalizers!r}, "
-            f"ended={self.ended!r}, released={self.released!r}, next_wakeup={self.next_wakeup!r})"
+            f"ended={self.ended!r}, released={self.released!r}, shrunk={self.shrunk!r}, "
+            f"next_wakeup={self.next_wakeup!r})"
         )

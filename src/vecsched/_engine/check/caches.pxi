@@ -13,7 +13,7 @@ cdef int check_node_work(Core* s) except -1:
             listed[i, work.action, work.queue, work.demand, work.plan, work.pods, work.ends_us[0], work.ends_us[1]] += 1
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
-        at = action.assignments if is_in_flight(action) else NONE
+        at = own_assignments(s, action) if is_in_flight(action) else NONE
         while at != NONE:
             assignment, at = assignment_at(s, at), assignment_at(s, at).next
             limit_us = predicted_us = later_by(action.placed_us, action.max_runtime_us)

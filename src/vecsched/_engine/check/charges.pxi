@@ -22,7 +22,7 @@ cdef int _sum_charges(Engine e, Accounts used, Accounts pinned, Accounts preempt
     cdef Core* s = e.s
     cdef const Action* action
     cdef Charge charge
-    cdef int32_t i, grant_id
+    cdef int32_t i, replica_id
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
         if is_in_flight(action):
@@ -34,13 +34,13 @@ cdef int _sum_charges(Engine e, Accounts used, Accounts pinned, Accounts preempt
             if charge.assignments != NONE:
                 expect(pods == e.actions.get(i, DEMAND).pod_count, "the pods of a gang")
     for i in all_pools(e):
-        grant_id = pool_at(s, i).last_grant
-        while grant_id != NONE:
-            charge = charge_of_grant(s, grant_at(s, grant_id), pool_at(s, i).cluster)
+        for replica_id in replicas_in(s, i):
+            charge = charge_of_replica(s, pool_at(s, i), replica_at(s, replica_id))
             add_charge(s, used, &charge, 1)
             add_charge(s, pinned, &charge, pool_at(s, i).parents > 0)
-            _count_assignments(s, charge.assignments, refcounts)
-            grant_id = grant_at(s, grant_id).earlier
+            pods = _count_assignments(s, charge.assignments, refcounts)
+            whole = e.demands.environments[pool_at(s, i).environment].demand.pod_count
+            expect(pods in (0, whole), "the pods of a replica")
     for i in range(s.reservations.nominations.used):
         _count_assignments(s, nomination_at(s, i).assignments, refcounts)
     for i in e.fleet.worker_ids.values():

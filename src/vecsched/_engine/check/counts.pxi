@@ -33,6 +33,7 @@ cdef int _count_actions(Engine e, counts) except -1:
             keys += ("parents", NONE), ("run's parents", action.run), ("pool's parents", pool_of(s, action))
         if action.extra != NONE:
             extra = extra_at(s, action.extra)
+            keys.append(("seated", (extra.pool, extra.replica)))
             keys.append(("children", parent_of(s, action)))
             keys += ("demand's refcount", extra.next_demand), ("refcount", extra.next_queue)
             at = extra.last_dependent
@@ -43,23 +44,45 @@ cdef int _count_actions(Engine e, counts) except -1:
     return 0
 
 
+cdef int _check_replicas(Core* s, int32_t pool_id, counts) except -1:
+    cdef const WarmPool* pool = pool_at(s, pool_id)
+    cdef const InternedEnvironment* environment = environment_at(s, pool.environment)
+    cdef const Replica* replica
+    cdef int32_t i, before = NONE
+    found = Counter()
+    for i in replicas_in(s, pool_id):
+        replica = replica_at(s, i)
+        expect(replica.previous == before and replica.grant <= pool.last_grant, "a pool's list of replicas")
+        expect(before == NONE or replica_at(s, before).number < replica.number, "the numbers of replicas")
+        expect(counts["seated", (pool_id, i)] == replica.busy <= environment.concurrency, "a replica's actions")
+        is_vacant = not replica.is_closed and replica.busy < environment.concurrency
+        is_idle = not replica.is_closed and replica.busy == 0 and environment.shrinks
+        expect((replica.vacant_position != NONE) == is_vacant, "which replicas have a free seat")
+        expect((replica.idle_position != NONE) == is_idle, "which replicas are idle")
+        found.update(all=1, open=not replica.is_closed, vacant=is_vacant, idle=is_idle, busy=replica.busy)
+        counts["refcount", replica.queue] += 1
+        before = i
+    kept = [pool.replica_count, pool.open_replicas, pool.vacant.size, pool.idle.size, pool.busy]
+    expect(kept == [found[what] for what in ("all", "open", "vacant", "idle", "busy")], "a pool's replicas")
+    expect(before == pool.last_replica != NONE and pool.open_replicas <= environment.most_replicas, "a pool's size")
+    check_heap(&pool.vacant)
+    return check_heap(&pool.idle)
+
+
 cdef int _check_pools(Engine e, counts) except -1:
     cdef Core* s = e.s
     cdef const WarmPool* pool
-    cdef int32_t i, at
-    cdef int64_t replicas
+    cdef int32_t i
     for i in e.demands.ids.values():
         counts["demand's refcount", demand_at(s, i).replica] += 1
     for i in all_pools(e):
         pool = pool_at(s, i)
         expect((pool.busy, pool.parents) == (counts["busy", i], counts["pool's parents", i]), "a pool's actions")
-        expect((pool.busy == 0) == (pool.idle_position != NONE), "a pool's timer")
-        counts["pools", pool.cluster] += 1
-        at, replicas = pool.last_grant, environment_at(s, pool.environment).first_replicas - 1
-        while at != NONE:
-            counts.update([("demand's refcount", grant_at(s, at).demand), ("refcount", grant_at(s, at).queue)])
-            at, replicas = grant_at(s, at).earlier, replicas + 1
-        expect(pool.replicas == replicas, "a pool's replicas")
+        expect((pool.busy == 0 and pool.open_replicas > 0) == (pool.idle_position != NONE), "a pool's timer")
+        can_shrink = pool.idle.size > 0 and pool.open_replicas > environment_at(s, pool.environment).first_replicas
+        expect(can_shrink == (pool.shrink_position != NONE), "when a pool shrinks")
+        counts.update([("pools", pool.cluster), ("demand's refcount", pool.demand)])
+        _check_replicas(s, i, counts)
     return 0
 
 

@@ -55,6 +55,7 @@ cdef int check_timeline(Core* s) except -1:
     check_heap(&timeline.limits_of_predicted)
     check_heap(&timeline.predicted_ends)
     check_heap(&timeline.idle_pools)
+    check_heap(&timeline.shrinking_pools)
     return check_heap(&timeline.timers)
 
 

@@ -6,27 +6,26 @@ cdef tuple _turn(Engine e, int32_t demand_id, int64_t seq):
 
 
 cdef list _work_without_nodes(Engine e, int32_t cluster):
-    """Return (turn, demand, pool, index) for each attempt and each grant of replicas. An attempt has no pool."""
+    """Return (turn, demand, pool, index) for each attempt and each replica. An attempt has no pool."""
     cdef Core* s = e.s
     cdef const Action* action
-    cdef const ReplicaGrant* grant
-    cdef int32_t i, grant_id
+    cdef const Replica* replica
+    cdef int32_t i, demand_id, replica_id
     cdef list found = []
     for i in range(s.tables.actions.used):
         action = action_at(s, i)
         if is_in_flight(action) and action.cluster == cluster and action.assignments == NONE:
             if pool_of(s, action) == NONE and demand_of(s, action).plan_count:
                 found.append((_turn(e, action.demand, action.seq), action.demand, NONE, i))
-    for i in range(s.tables.pools.used):
-        if pool_at(s, i).environment == NONE or pool_at(s, i).cluster != cluster:
+    for i in all_pools(e):
+        demand_id = demand_at(s, pool_at(s, i).demand).replica
+        if pool_at(s, i).cluster != cluster or demand_at(s, demand_id).plan_count == 0:
             continue
-        grant_id = pool_at(s, i).last_grant
-        while grant_id != NONE:
-            grant = grant_at(s, grant_id)
-            if grant.assignments == NONE and demand_at(s, grant.demand).plan_count:
-                found.append((_turn(e, grant.demand, grant.brought_by), grant.demand, i, grant_id))
-            grant_id = grant.earlier
-    return found[::-1]  # so that a pool's grants are in the order in which they were made
+        for replica_id in replicas_in(s, i):
+            replica = replica_at(s, replica_id)
+            if replica.assignments == NONE:
+                found.append((_turn(e, demand_id, replica.brought_by), demand_id, i, replica_id))
+    return found
 
 
 cdef int assign_nodes_to_untracked_work(Engine e, int32_t cluster) except -1:
@@ -44,7 +43,7 @@ cdef int assign_nodes_to_untracked_work(Engine e, int32_t cluster) except -1:
     name = e.fleet.names.clusters[cluster]
     chooser = NodeChooser(e.fleet.layout, e.fleet.groups.catalog, name, e.fleet.node_lists[cluster][:c.node_count])
     for _, demand_id, pool_id, index in sorted(work, key=itemgetter(0)):
-        models = models_of(action_at(s, index)) if pool_id == NONE else &grant_at(s, index).models[0]
+        models = models_of(action_at(s, index)) if pool_id == NONE else &replica_at(s, index).models[0]
         plans = (<DemandStorage>e.demands.storage[demand_id]).blueprint.pod_sets
         begin_choice(s, &choice, cluster)
         for node_id, plan, pods in chooser.choose(
@@ -55,5 +54,5 @@ cdef int assign_nodes_to_untracked_work(Engine e, int32_t cluster) except -1:
         if choice.assignments.used and pool_id == NONE:
             assign_nodes_to_attempt(s, index, choice.assignments)
         elif choice.assignments.used:
-            assign_nodes_to_grant(s, pool_id, index, choice.assignments)
+            assign_nodes_to_replica(s, pool_id, index, choice.assignments)
     return 0

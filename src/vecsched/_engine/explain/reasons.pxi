@@ -211,12 +211,22 @@ cdef bint _pools_are_deadlocked(Core* s, const Action* action, uint8_t reason) n
     while pool_id != NONE:
         pool = pool_at(s, pool_id)
         busy, parents = busy + pool.busy, parents + pool.parents
-        if takes_more(s, pool):
+        if takes_more(s, pool, demand):
             any_takes_more, all_blocked = True, all_blocked and _only_parents_block_entry(s, action, pool)
         pool_id = next_pool(s, demand, action.queue, pool_id)
     if reason == ENVIRONMENT_FULL:
         return 0 < parents == busy
     return all_blocked if any_takes_more else _only_parents_block_entry(s, action, pool_at(s, first))
+
+
+cdef bint _has_slot_to_enter(Core* s, const Action* action, const WarmPool* pool) noexcept nogil:
+    cdef const InternedDemand* demand = demand_of(s, action)
+    if has_vacancy(s, pool, demand) and find_seat(s, pool, demand, NOW) == NONE:
+        return False
+    return _fits_remaining_quota(
+        s, demand_to_enter(s, demand, pool), action.queue, pool.cluster, available_on(s, pool.cluster),
+        view_of(NOW, action.queue),
+    )
 
 
 cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept nogil:
@@ -233,9 +243,9 @@ cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept 
     while pool_id != NONE and why.reason != BEHIND_HEAD:
         pool = pool_at(s, pool_id)
         pool_id, entry = next_pool(s, demand, queue, pool_id), demand_to_enter(s, demand, pool)
-        if not (takes_more(s, pool) and _fits_with_a_slot(s, entry, queue, pool.cluster)):
+        if not (takes_more(s, pool, demand) and _fits_with_a_slot(s, entry, queue, pool.cluster)):
             continue
-        if not _fits_remaining_quota(s, entry, queue, pool.cluster, available_on(s, pool.cluster), view_of(NOW, queue)):
+        if not _has_slot_to_enter(s, action, pool):
             if not any_has_slot:
                 why[0] = _why(WORKER_SLOTS, NONE, pool.cluster)
             continue
@@ -250,7 +260,7 @@ cdef void _why_no_pool_admits(Core* s, const Action* action, Why* why) noexcept 
 cdef void _why_warm(Core* s, const Action* action, Why* why) noexcept nogil:
     cdef Choice choice
     cdef PlacementRequest growth
-    if pool_to_enter(s, action, &growth, &choice) != NONE:
+    if seat_for(s, action, &growth, &choice).pool != NONE:
         return
     cdef int32_t cluster = pool_at(s, next_pool(s, demand_of(s, action), action.queue, NONE)).cluster
     if remaining_of(s, action.queue)[SLOTS] < 1:

@@ -1,6 +1,6 @@
 # What running work takes of quotas, a cluster and its nodes, as one value.
 #
-# An attempt, a pool's replicas, a nomination and a finalizer are each described by a `Charge`, so that one function
+# An attempt, a replica, a nomination and a finalizer are each described by a `Charge`, so that one function
 # adds any of them to the ledger, to the record of what parents hold, or to the sums that `validate` compares.
 
 from libc.stdint cimport int16_t, int32_t, int64_t
@@ -8,12 +8,12 @@ from libc.stdint cimport int16_t, int32_t, int64_t
 from vecsched._engine.containers.basics cimport NONE
 from vecsched._engine.fleet.amounts cimport add_pods, add_to_cluster, add_to_quota
 from vecsched._engine.fleet.quota_tree cimport tenant_of
-from vecsched._engine.state.access cimport assignment_at, demand_at, writable_row
+from vecsched._engine.state.access cimport assignment_at, demand_at, replica_demand, writable_row
 from vecsched._engine.state.actions cimport demand_of, models_of, pool_of
 from vecsched._engine.state.constants cimport SLOTS
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.queues cimport Nomination
-from vecsched._engine.state.work cimport Action, Charge, InternedDemand, PodAssignment, ReplicaGrant
+from vecsched._engine.state.work cimport Action, Charge, InternedDemand, PodAssignment, Replica, WarmPool
 
 
 # Three matrices to add charges to.
@@ -30,8 +30,8 @@ cdef inline Charge charge_of_attempt(const Core* s, const Action* action) noexce
     return Charge(demand_of(s, action), models_of(action), action.queue, action.cluster, action.assignments, True)
 
 
-cdef inline Charge charge_of_grant(const Core* s, const ReplicaGrant* grant, int32_t cluster) noexcept nogil:
-    return Charge(demand_at(s, grant.demand), &grant.models[0], grant.queue, cluster, grant.assignments, False)
+cdef inline Charge charge_of_replica(const Core* s, const WarmPool* pool, const Replica* replica) noexcept nogil:
+    return Charge(replica_demand(s, pool), &replica.models[0], replica.queue, pool.cluster, replica.assignments, False)
 
 
 cdef inline Charge charge_of_nomination(const Core* s, const Nomination* nomination) noexcept nogil:

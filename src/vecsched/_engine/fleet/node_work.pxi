@@ -44,7 +44,7 @@ cdef int add_node_work(Core* s, int32_t action_id, int64_t limit_us, int64_t pre
     cdef const PodAssignment* assignment
     cdef NodeWork* work
     cdef Node* node
-    cdef int32_t at = action.assignments
+    cdef int32_t at = own_assignments(s, action)
     while at != NONE:
         assignment = assignment_at(s, at)
         node, at = node_at(s, assignment.node), assignment.next
@@ -66,7 +66,7 @@ cdef int add_node_work(Core* s, int32_t action_id, int64_t limit_us, int64_t pre
 
 cdef void remove_node_work(Core* s, int32_t action_id) noexcept nogil:
     cdef Node* node
-    cdef int32_t i, node_id, at = action_at(s, action_id).assignments
+    cdef int32_t i, node_id, at = own_assignments(s, action_at(s, action_id))
     while at != NONE:
         node_id, at, i = assignment_at(s, at).node, assignment_at(s, at).next, 0
         node = node_at(s, node_id)

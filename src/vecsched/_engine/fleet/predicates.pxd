@@ -129,7 +129,7 @@ cdef inline bint _may_use_pool(
     const Core* s, const InternedDemand* demand, int32_t queue, const WarmPool* pool
 ) noexcept nogil:
     cdef const ClusterState* c = cluster_at(s, pool.cluster)
-    if is_barred_from(demand, pool.cluster) or not is_open(s, c):
+    if pool.open_replicas == 0 or is_barred_from(demand, pool.cluster) or not is_open(s, c):
         return False
     return routes_to(s, queue, pool.cluster) and cluster_runs(demand, c)
 
@@ -145,11 +145,3 @@ cdef inline int32_t next_pool(const Core* s, const InternedDemand* demand, int32
 cdef inline bint is_warm(const Core* s, const InternedDemand* demand, int32_t queue) noexcept nogil:
     """Tell whether an action with this demand has an environment, and a pool of it that it can use."""
     return demand.environment != NONE and next_pool(s, demand, queue, NONE) != NONE
-
-
-cdef inline bint has_vacancy(const Core* s, const WarmPool* pool) noexcept nogil:
-    return pool.busy < pool.replicas * environment_at(s, pool.environment).concurrency
-
-
-cdef inline bint may_grow(const Core* s, const WarmPool* pool) noexcept nogil:
-    return not has_vacancy(s, pool) and pool.replicas < environment_at(s, pool.environment).most_replicas

@@ -94,34 +94,34 @@ cdef int _load_choice(Engine e, dict value, int32_t demand_id, int32_t cluster, 
     return 0
 
 
-def load_pool(Engine e, dict value):
-    """Return the pool's index, by which `load_action` and `load_idle_time` know it."""
+cdef int32_t _load_replica(Engine e, int32_t pool_id, dict value) except -1:
     cdef Core* s = e.s
     cdef Choice choice
+    _load_choice(e, value, demand_at(s, pool_at(s, pool_id).demand).replica, pool_at(s, pool_id).cluster, &choice)
+    cdef int32_t queue = e.fleet.queue_ids[value["queue"]]
+    cdef int32_t replica_id = add_replica(s, pool_id, value["number"], queue, choice.models, choice.assignments)
+    cdef Replica* replica = replica_at(s, replica_id)
+    replica.grant, replica.brought_by = value["grant"], value["brought_by"]
+    replica.idle_since_us = value.get("idle_since", s.clock.now_us)
+    pool_at(s, pool_id).last_grant = max(pool_at(s, pool_id).last_grant, replica.grant)
+    index_replica(s, pool_at(s, pool_id), replica_id)
+    if value.get("closed"):
+        close_replica(s, pool_id, replica_id)
+    return replica_id
+
+
+def load_pool(Engine e, dict value):
+    """Return the pool's index, and those of its replicas by number, by which `load_action` knows them."""
     cdef SubmitOptions options = SubmitOptions()
     options.environment = value_of(Environment, value["environment"])
-    cdef int32_t first = e.demands.intern(None, options)
-    cdef int32_t replica = demand_at(s, first).replica
-    cdef int32_t queue, cluster = e.fleet.cluster_ids[value["cluster"]], pool_id = NONE
-    demand_at(s, first).refcount += 1  # so that finding an axis does not free it
-    for grant in value["grants"]:
-        queue = e.fleet.queue_ids[grant["queue"]]
-        _load_choice(e, grant, first if pool_id == NONE else replica, cluster, &choice)
-        if pool_id == NONE:
-            pool_id = start_pool(s, first, queue, &choice)
-            pool_at(s, pool_id).order = value["order"]
-        else:
-            grow_pool(s, pool_id, replica, queue, &choice)
-        grant_at(s, pool_at(s, pool_id).last_grant).brought_by = grant["brought_by"]
-    demand_at(s, first).refcount -= 1
-    if pool_id == NONE:
-        raise ValueError("a pool has no replica")
-    return pool_id
-
-
-def load_idle_time(Engine e, int32_t pool_id, idle_since_us):
-    if pool_at(e.s, pool_id).busy == 0:
-        count_in_pool(e.s, pool_id, 0, idle_since_us)
+    cdef int32_t pool_id = find_or_add_pool(e.s, e.demands.intern(None, options), e.fleet.cluster_ids[value["cluster"]])
+    if pool_at(e.s, pool_id).replica_count or not value["replicas"]:
+        raise ValueError("a pool has no replica, or is there twice")
+    pool_at(e.s, pool_id).order = value["order"]
+    pool_at(e.s, pool_id).idle_since_us = _time_or(value["idle_since"], NO_TIME)
+    replica_ids = {replica["number"]: _load_replica(e, pool_id, replica) for replica in value["replicas"]}
+    set_pool_timers(e.s, pool_id)
+    return pool_id, replica_ids
 
 
 cdef HeadState _head_from(Engine e, dict value) except *:
@@ -130,7 +130,7 @@ cdef HeadState _head_from(Engine e, dict value) except *:
     )
 
 
-cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pool_ids) except -1:
+cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pools) except -1:
     cdef Core* s = e.s
     cdef Action* action = action_at(s, action_id)
     cdef SubmitOptions options = options_or_defaults(e.actions.options_of(action_id))
@@ -147,7 +147,8 @@ cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pool_ids) exc
             add_dependency(s, action_id, e.actions.find(id))
     extra = extra_at(s, action.extra)
     if "pool" in value:
-        extra.pool = pool_ids[value["pool"]]
+        extra.pool, replica_ids = pools[value["pool"]]
+        extra.replica = replica_ids[value["replica"]]
     if "as_head" in value:
         extra.as_head = _head_from(e, value["as_head"])
     cdef int32_t parent_id = NONE if options.parent is None else e.actions.find(options.parent)
@@ -165,9 +166,9 @@ cdef int _load_attempt(Engine e, int32_t action_id, dict value) except -1:
     cdef Choice choice
     if s.settings.use_workers:
         action.worker = e.fleet.worker_ids[value["worker"]]
-    if pool_of(s, action) == NONE:
-        _load_choice(e, value, action.demand, action.cluster, &choice)
-        keep_models(action, demand_of(s, action), choice.models)
+    if pool_of(s, action) == NONE or action.flags & (STARTED_POOL | GREW_POOL):
+        _load_choice(e, value, demand_brought(s, action), action.cluster, &choice)
+        keep_models(action, demand_at(s, demand_brought(s, action)), choice.models)
         action.assignments = keep_assignments(s, choice.assignments)
     if action.flags & STOP_DUE:
         report_stop(s, action_id)
@@ -179,7 +180,7 @@ cdef dict _REASON_CODES = {reason.value: code for code, reason in REASONS.items(
 cdef dict _CAUSE_CODES = {cause: code for code, cause in CAUSES.items()}
 
 
-def load_action(Engine e, dict value, dict pool_ids):
+def load_action(Engine e, dict value, dict pools):
     cdef Core* s = e.s
     cdef SubmitOptions options = options_from_record(value["request"]) if "request" in value else None
     demand = value_of(Demand, value["demand"])
@@ -215,7 +216,7 @@ def load_action(Engine e, dict value, dict pool_ids):
     if "eviction" in value:
         e.actions.evictions[action_id] = value["eviction"][0], Eviction(*value["eviction"][1:])
     if "extra" in value:
-        _load_extra(e, action_id, value["extra"], pool_ids)
+        _load_extra(e, action_id, value["extra"], pools)
     if action.state == PENDING:
         action.reason = _REASON_CODES[value["wait"]]
         if action.reason in (HELD, DEPENDENCY, NOT_BEFORE):

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from vecsched._core import Engine
 from vecsched._engine import cold
+from vecsched._engine.persist.old_pools import with_replicas, with_seats
 from vecsched._engine.records import META, Checksums, Value, value_of
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue, Resources
 
@@ -95,14 +96,13 @@ def _load_fleet(engine: Engine, kinds: _ByKind) -> None:
 
 
 def _load_work(engine: Engine, kinds: _ByKind) -> None:
-    actions = kinds["action"]
-    pool_ids = {pool["order"]: cold.load_pool(engine, pool) for pool in kinds["pool"]}
+    pools = [with_replicas(pool) for pool in kinds["pool"]]
+    actions = with_seats(kinds["action"], pools)
+    loaded_pools = {pool["order"]: cold.load_pool(engine, pool) for pool in pools}
     for action in actions:
-        cold.load_action(engine, action, pool_ids)
+        cold.load_action(engine, action, loaded_pools)
     for _, id in sorted((each["ended_order"], each["id"]) for each in actions if "ended" in each):
         cold.load_end(engine, id)
-    for pool in kinds["pool"]:
-        cold.load_idle_time(engine, pool_ids[pool["order"]], pool["idle_since"])
     for run in kinds["run"]:
         cold.load_run(engine, run)
     for queue in kinds["queue"]:

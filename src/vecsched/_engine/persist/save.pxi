@@ -1,21 +1,10 @@
 # Which records `snapshot` and `changes` write.
 
 
-cdef list all_pools(Engine e):
-    cdef int32_t environment_id, pool_id
-    cdef list pool_ids = []
-    for environment_id in e.demands.environment_ids.values():
-        pool_id = environment_at(e.s, environment_id).first_pool
-        while pool_id != NONE:
-            pool_ids.append(pool_id)
-            pool_id = pool_at(e.s, pool_id).next
-    return pool_ids
-
-
 cdef dict _pool_values(Engine e):
     """Return the value of every pool, and None for each that has gone since this was last called."""
     cdef int32_t i
-    values = {key_of("pool", pool_at(e.s, i).order): pool_value(e, pool_at(e.s, i)) for i in all_pools(e)}
+    values = {key_of("pool", pool_at(e.s, i).order): pool_value(e, i) for i in all_pools(e)}
     before, e.journal.saved_pools = e.journal.saved_pools, set(values)
     return {**dict.fromkeys(sorted(before)), **values}
 
@@ -98,3 +87,8 @@ def track_changes(Engine e):
     mark_pools_dirty(e.s)
     e.journal.saved_pools = set()
     _pool_values(e)
+    # Records of format version 1 do not say which replica an action is in, so those are written again.
+    cdef int32_t i
+    for i in range(e.s.tables.actions.used if e.s.tables.pools.used else 0):
+        if is_in_flight(action_at(e.s, i)) and pool_of(e.s, action_at(e.s, i)) != NONE:
+            mark_action_dirty(e.s, i)

@@ -159,19 +159,22 @@ cdef dict value_for(Engine e, str kind, name):
     return None  # the journal marks an action only when it is forgotten
 
 
-cdef dict pool_value(Engine e, const WarmPool* pool):
-    cdef const ReplicaGrant* grant
-    cdef int32_t grant_id = pool.last_grant
-    cdef list grants = []
-    while grant_id != NONE:
-        grant = grant_at(e.s, grant_id)
-        grants.append({
-            "queue": e.fleet.names.queues[grant.queue], "spots": _assignment_values(e, grant.assignments),
-            "models": _model_names(e, grant.demand, grant.models), "brought_by": grant.brought_by,
-        })
-        grant_id = grant.earlier
+cdef dict _replica_value(Engine e, const WarmPool* pool, const Replica* replica):
+    return without_nulls({
+        "number": replica.number, "queue": e.fleet.names.queues[replica.queue],
+        "spots": _assignment_values(e, replica.assignments),
+        "models": _model_names(e, demand_at(e.s, pool.demand).replica, replica.models), "grant": replica.grant,
+        "brought_by": replica.brought_by, "closed": True if replica.is_closed else None,
+        "idle_since": None if replica.idle_position == NONE else replica.idle_since_us,
+    })
+
+
+cdef dict pool_value(Engine e, int32_t pool_id):
+    cdef const WarmPool* pool = pool_at(e.s, pool_id)
+    cdef int32_t i
     return {
-        "order": pool.order, "environment": text_of(e.demands.environments[pool.environment]), "grants": grants[::-1],
+        "order": pool.order, "environment": text_of(e.demands.environments[pool.environment]),
+        "replicas": [_replica_value(e, pool, replica_at(e.s, i)) for i in replicas_in(e.s, pool_id)],
         "cluster": e.fleet.names.clusters[pool.cluster], "idle_since": saved_time(pool.idle_since_us),
     }
 
@@ -191,6 +194,7 @@ cdef dict _extra_value(Engine e, const Action* action):
         "retries": extra.retries, "losses": extra.losses, "since": extra.since_us, "ready": extra.ready_us,
         "parent_order": None if extra.parent_seq == NONE else extra.parent_seq,
         "pool": None if extra.pool == NONE else pool_at(e.s, extra.pool).order,
+        "replica": None if extra.pool == NONE else replica_at(e.s, extra.replica).number,
         "as_head": _head_value(e, &extra.as_head), "stop_order": extra.stop_order or None,
         "evicted_in_round": None if extra.evicted_in_round == NONE else extra.evicted_in_round,
         "age": None if extra.age == action.seq else extra.age, "deferred": extra.deferred_us or None,
@@ -237,7 +241,6 @@ cdef dict action_value(Engine e, int32_t action_id):
             value["claim"] = _nomination_value(e, nomination_of(e.s, action_id))
     else:
         value["worker"] = e.fleet.worker_name(action.worker)
-        if pool_of(e.s, action) == NONE:
-            value["models"] = _model_names(e, action.demand, models_of(action))
-            value["spots"] = _assignment_values(e, action.assignments) or None
+        value["models"] = _model_names(e, demand_brought(e.s, action), models_of(action))
+        value["spots"] = _assignment_values(e, action.assignments) or None
     return without_nulls(value)

@@ -1,5 +1,10 @@
 # Starts an action that the gate has admitted.
 
+# Where an action of an environment goes. A pool or a replica that it has yet to bring is NONE.
+cdef struct Seat:
+    int32_t pool, replica
+
+
 cdef inline int set_next_lane(Core* s, int32_t queue, bint is_warm_lane) except -1 nogil:
     """Say which of a queue's two lanes goes next. They take turns, so that neither starves the other."""
     if queue_at(s, queue).turn.warm_next != is_warm_lane:
@@ -30,28 +35,27 @@ cdef inline int _launch(
 
 
 cdef int start_in_pool(
-    Core* s, int32_t action_id, int32_t pool_id, const PlacementRequest* request, const Choice* choice
+    Core* s, int32_t action_id, Seat seat, const PlacementRequest* request, const Choice* choice
 ) except -1 nogil:
-    """Start an action of an environment. With no pool it starts one, and to a full pool it brings a replica."""
+    """Start an action of an environment. With no pool it starts one, and with no replica it brings one."""
     cdef Action* action = action_at(s, action_id)
     cdef const InternedEnvironment* environment = environment_at(s, demand_of(s, action).environment)
     cdef PlacementRequest brought = request[0]
     ensure_extra(s, action)
     leave_queue(s, action_id)
     # New vacancies may let actions start in queues that have already been served.
-    if pool_id == NONE:
-        pool_id = start_pool(s, action.demand, action.queue, choice)
+    if seat.pool == NONE:
+        seat.pool = find_or_add_pool(s, action.demand, choice.cluster)
         action.flags |= STARTED_POOL
         s.reservations.restart = environment.first_class != NONE
-    elif not has_vacancy(s, pool_at(s, pool_id)):
-        grow_pool(s, pool_id, demand_of(s, action).replica, action.queue, choice)
+    elif seat.replica == NONE:
         action.flags |= GREW_POOL
         s.reservations.restart = environment.first_class != NONE and environment.concurrency > 1
     else:
-        brought.demand, brought.honor = of_any_kind(demand_at(s, s.settings.empty_demand)), HONOR_NONE
-    if action.flags & (STARTED_POOL | GREW_POOL):
-        grant_at(s, pool_at(s, pool_id).last_grant).brought_by = action.seq
-    extra_at(s, action.extra).pool = pool_id
+        brought.demand, brought.honor = demand_at(s, s.settings.empty_demand), HONOR_NONE
+    if seat.replica == NONE:
+        seat.replica = grow_pool(s, seat.pool, action, choice)
+    extra_at(s, action.extra).pool, extra_at(s, action.extra).replica = seat.pool, seat.replica
     return _launch(s, action_id, &brought, choice)
 
 
@@ -61,6 +65,6 @@ cdef int start_action(
     """Start an action of the ordinary lane."""
     set_next_lane(s, request.queue, True)
     if request.demand.environment != NONE:
-        return start_in_pool(s, action_id, NONE, request, choice)
+        return start_in_pool(s, action_id, Seat(NONE, NONE), request, choice)
     leave_queue(s, action_id)
     return _launch(s, action_id, request, choice)

@@ -13,10 +13,10 @@ cdef bint _has_shared_reservation(const Core* s, int32_t holder, int32_t cluster
 
 
 cdef bint _uses_quota_of(const Core* s, const WarmPool* pool, int32_t queue) noexcept nogil:
-    cdef int32_t grant_id = pool.last_grant
-    while grant_id != NONE and root_of(s, grant_at(s, grant_id).queue) != root_of(s, queue):
-        grant_id = grant_at(s, grant_id).earlier
-    return grant_id != NONE
+    cdef int32_t replica_id = pool.first_replica
+    while replica_id != NONE and root_of(s, replica_at(s, replica_id).queue) != root_of(s, queue):
+        replica_id = replica_at(s, replica_id).next
+    return replica_id != NONE
 
 
 cdef int32_t pool_drains_for(const Core* s, const Action* action, const WarmPool* pool) noexcept nogil:
@@ -41,46 +41,49 @@ cdef inline bint _may_enter(const Core* s, const Action* action, const WarmPool*
     return available_on(s, pool.cluster)[SLOTS] > 0 and pool_drains_for(s, action, pool) == NONE
 
 
-cdef int32_t pool_to_enter(Core* s, const Action* action, PlacementRequest* growth, Choice* choice) noexcept nogil:
-    """Return the pool that a warm action can enter now, or NONE. If that is full, write how it grows."""
+cdef Seat seat_for(Core* s, const Action* action, PlacementRequest* growth, Choice* choice) noexcept nogil:
+    """Return where a warm action can go now, with NONE for the pool if nowhere. If that must grow, write how."""
     cdef const InternedDemand* demand = demand_of(s, action)
     cdef const WarmPool* pool
+    cdef int32_t replica_id
     if remaining_of(s, action.queue)[SLOTS] < 1:
-        return NONE
+        return Seat(NONE, NONE)
     growth[0] = request_for(s, action, HONOR_ALL)
     # 1. A pool that has a vacancy.
     cdef int32_t pool_id = next_pool(s, demand, action.queue, NONE)
     while pool_id != NONE:
         pool = pool_at(s, pool_id)
-        if has_vacancy(s, pool) and _may_enter(s, action, pool):
+        replica_id = find_seat(s, pool, demand, NOW)
+        if replica_id != NONE and _may_enter(s, action, pool):
             begin_choice(s, choice, pool.cluster)
-            return pool_id
+            return Seat(pool_id, replica_id)
         pool_id = next_pool(s, demand, action.queue, pool_id)
     # 2. A pool for which the gate admits one more replica.
     if not growth.is_exempt and takes_heads_place(s, action):
-        return NONE
+        return Seat(NONE, NONE)
     growth.demand = demand_at(s, demand.replica)
     pool_id = next_pool(s, demand, action.queue, NONE)
     while pool_id != NONE:
         pool = pool_at(s, pool_id)
         growth.only_cluster = pool.cluster
-        if may_grow(s, pool) and _may_enter(s, action, pool) and choose(s, growth, choice):
-            return pool_id
+        if is_below_maximum(s, pool) and not has_vacancy(s, pool, demand):
+            if _may_enter(s, action, pool) and choose(s, growth, choice):
+                break
         pool_id = next_pool(s, demand, action.queue, pool_id)
-    return NONE
+    return Seat(pool_id, NONE)
 
 
 cdef inline const InternedDemand* demand_to_enter(
     const Core* s, const InternedDemand* demand, const WarmPool* pool
 ) noexcept nogil:
     """Return what entering a pool takes: a slot if it has a vacancy, and otherwise a replica too."""
-    if has_vacancy(s, pool):
+    if has_vacancy(s, pool, demand):
         return of_any_kind(demand_at(s, s.settings.empty_demand))
     return demand_at(s, demand.replica)
 
 
-cdef inline bint takes_more(const Core* s, const WarmPool* pool) noexcept nogil:
-    return has_vacancy(s, pool) or may_grow(s, pool)
+cdef inline bint takes_more(const Core* s, const WarmPool* pool, const InternedDemand* demand) noexcept nogil:
+    return is_below_maximum(s, pool) or has_vacancy(s, pool, demand)
 
 
 cdef bint _any_pool_takes_more(const Core* s, int32_t queue) noexcept nogil:
@@ -92,9 +95,12 @@ cdef bint _any_pool_takes_more(const Core* s, int32_t queue) noexcept nogil:
         return False
     for pool_id in range(s.tables.pools.used):
         pool = pool_at(s, pool_id)
-        if pool.environment != NONE and environment_at(s, pool.environment).first_class != NONE and takes_more(s, pool):
-            demand = demand_at(s, class_at(s, environment_at(s, pool.environment).first_class).demand)
-            demand = demand_to_enter(s, demand, pool)
+        if pool.environment == NONE or pool.open_replicas == 0:
+            continue
+        if environment_at(s, pool.environment).first_class != NONE and (pool.vacant.size or is_below_maximum(s, pool)):
+            demand = replica_demand(s, pool)
+            if pool.vacant.size:
+                demand = demand_at(s, s.settings.empty_demand)
             if has_total(available_on(s, pool.cluster), demand, active_predicate(s, demand)):
                 return True
     return False
@@ -114,18 +120,19 @@ cdef bint serve_warm_lane(Core* s, int32_t queue) except -1 nogil:
     cdef QueueState* q = queue_at(s, queue)
     cdef Choice choice
     cdef PlacementRequest growth
-    cdef int32_t pool_id, refusals = 0, action_id = first_eligible(s, q, WARM, q.turn.warm_cursor)
+    cdef Seat seat
+    cdef int32_t refusals = 0, action_id = first_eligible(s, q, WARM, q.turn.warm_cursor)
     while action_id != NONE and not scorer_failed(s):
-        pool_id = pool_to_enter(s, action_at(s, action_id), &growth, &choice)
-        if pool_id != NONE and not has_vacancy(s, pool_at(s, pool_id)):
+        seat = seat_for(s, action_at(s, action_id), &growth, &choice)
+        if seat.pool != NONE and seat.replica == NONE:
             # A new replica takes capacity, to which an ordinary action that is ahead of it has the first right.
             if q.turn.ordinary_left and q.turn.phase == AT_FRONT:
                 if is_ahead_of(action_at(s, q.turn.next), action_at(s, action_id)):
                     consider_action(s, q.turn.next)
                     return True
         q.turn.warm_cursor = queue_order(action_at(s, action_id))
-        if pool_id != NONE:
-            start_in_pool(s, action_id, pool_id, &growth, &choice)
+        if seat.pool != NONE:
+            start_in_pool(s, action_id, seat, &growth, &choice)
             set_next_lane(s, queue, False)
             return True
         refusals += 1

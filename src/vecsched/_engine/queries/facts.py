@@ -87,9 +87,25 @@ class MissingKind(NamedTuple):
 
 
 class PoolFacts(NamedTuple):
+    """A pool's open replicas. Those that are `unusable` are on nodes that cannot take the waiting action."""
+
     environment: Environment
     busy: int
     replicas: int
+    unusable: int
+
+
+class ReplicaFacts(NamedTuple):
+    """One replica of a pool. `queue` is charged for it. `nodes` and `gpu_models` are as in a `Placement`."""
+
+    environment: Environment
+    cluster: str
+    number: int
+    queue: str
+    nodes: tuple[str, ...]
+    gpu_models: tuple[str | None, ...]
+    seats_in_use: int
+    closed: bool
 
 
 @attrs.define(kw_only=True)

@@ -298,6 +298,8 @@ def _environment_full(facts: WaitFacts, layout: Layout) -> str:
         if pool.replicas >= environment.replicas[1]
         else f"cannot have {_total(environment.demand)} for another replica now"
     )
+    if pool.unusable:
+        growth += f"; the nodes of {_counted(pool.unusable, 'replica')} are out of service or cannot run it"
     return (
         f"the pool of environment {environment.name} on {facts.cluster} runs {pool.busy:,} of "
         f"{_counted(pool.replicas * environment.concurrency, 'action')}, and {growth}"
@@ -312,7 +314,8 @@ def _no_worker(facts: WaitFacts, layout: Layout) -> str:
 
 def _worker_slots(facts: WaitFacts, layout: Layout) -> str:
     if layout.available[layout.cluster_rows[facts.cluster], SLOTS] > 0:
-        return f"needs a worker slot; the workers of the nodes that have room on {facts.cluster} are full"
+        places = "room for it in its pool" if facts.pool else "room"
+        return f"needs a worker slot; the workers of the nodes that have {places} on {facts.cluster} are full"
     return f"needs a worker slot; {facts.cluster} has 0 of {facts.slots:,} free"
 
 

@@ -159,11 +159,18 @@ cdef object _blocker_of(Engine e, const Action* action, const Why* why):
 
 cdef int _add_pool(Engine e, const Action* action, int32_t cluster, facts) except -1:
     cdef int32_t environment_id = demand_of(e.s, action).environment
-    cdef const WarmPool* pool = pool_at(e.s, environment_at(e.s, environment_id).first_pool)
-    while pool.cluster != cluster:
-        pool = pool_at(e.s, pool.next)
+    cdef int32_t i, pool_id = environment_at(e.s, environment_id).first_pool
+    cdef const Replica* replica
+    cdef int64_t busy = 0, unusable = 0
+    while pool_at(e.s, pool_id).cluster != cluster:
+        pool_id = pool_at(e.s, pool_id).next
+    for i in replicas_in(e.s, pool_id):
+        replica = replica_at(e.s, i)
+        if not replica.is_closed:
+            busy += replica.busy
+            unusable += not replica_serves(e.s, pool_at(e.s, pool_id), replica, demand_of(e.s, action), EMPTY)
     facts.cluster, facts.slots = e.fleet.names.clusters[cluster], cluster_at(e.s, cluster).slots
-    facts.pool = PoolFacts(e.demands.environments[environment_id], pool.busy, pool.replicas)
+    facts.pool = PoolFacts(e.demands.environments[environment_id], busy, pool_at(e.s, pool_id).open_replicas, unusable)
     return 0
 
 

@@ -11,7 +11,7 @@ from vecsched._engine.state.queues cimport (
 )
 from vecsched._engine.state.work cimport (
     Action, ActionExtra, Dependency, IndexEntry, InternedDemand, InternedEnvironment, PendingClass, PodAssignment,
-    ReplicaGrant, RunInQueue, TreapNode, WarmPool,
+    Replica, RunInQueue, TreapNode, WarmPool,
 )
 
 
@@ -93,8 +93,12 @@ cdef inline WarmPool* pool_at(const Core* s, int32_t index) noexcept nogil:
     return <WarmPool*>s.tables.pools.data + index
 
 
-cdef inline ReplicaGrant* grant_at(const Core* s, int32_t index) noexcept nogil:
-    return <ReplicaGrant*>s.tables.grants.data + index
+cdef inline Replica* replica_at(const Core* s, int32_t index) noexcept nogil:
+    return <Replica*>s.tables.replicas.data + index
+
+
+cdef inline const InternedDemand* replica_demand(const Core* s, const WarmPool* pool) noexcept nogil:
+    return demand_at(s, demand_at(s, pool.demand).replica)
 
 
 cdef inline SharedReservation* reservation_at(const Core* s, int32_t index) noexcept nogil:

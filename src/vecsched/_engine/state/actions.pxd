@@ -6,8 +6,8 @@ from vecsched._engine.containers.basics cimport NEVER, NO_TIME, NONE
 from vecsched._engine.containers.slab cimport slab_alloc
 from vecsched._engine.state.access cimport action_at, demand_at, extra_at, queue_at
 from vecsched._engine.state.constants cimport (
-    ASSIGNED, CANCELLED, FAILED, KEEPS_RUN, KEPT_RUN, NO_ESTIMATE, PENDING, RANK_IS_DEADLINE, RUNNING, STOPPING,
-    SUCCEEDED, TIMED_OUT, TYPICAL_RUNTIME,
+    ASSIGNED, CANCELLED, FAILED, GREW_POOL, KEEPS_RUN, KEPT_RUN, NO_ESTIMATE, PENDING, RANK_IS_DEADLINE, RUNNING,
+    STARTED_POOL, STOPPING, SUCCEEDED, TIMED_OUT, TYPICAL_RUNTIME,
 )
 from vecsched._engine.state.core cimport Core
 from vecsched._engine.state.work cimport Action, ActionExtra, ActionList, HeadState, InternedDemand, OrderKey
@@ -53,12 +53,24 @@ cdef inline const InternedDemand* demand_of(const Core* s, const Action* action)
     return demand_at(s, action.demand)
 
 
+cdef inline int32_t demand_brought(const Core* s, const Action* action) noexcept nogil:
+    """Return what an action in flight added to its cluster. Its `assignments` and its models are of that demand."""
+    if action.flags & GREW_POOL:
+        return demand_of(s, action).replica
+    return action.demand if action.flags & STARTED_POOL or pool_of(s, action) == NONE else s.settings.empty_demand
+
+
+cdef inline int32_t own_assignments(const Core* s, const Action* action) noexcept nogil:
+    """Return the pod assignments that end with an attempt. Replicas outlive the action that brings them."""
+    return NONE if action.flags & (STARTED_POOL | GREW_POOL) else action.assignments
+
+
 cdef inline ActionExtra* ensure_extra(Core* s, Action* action) except NULL nogil:
     if action.extra == NONE:
         action.extra = slab_alloc(&s.tables.extras)
         extra_at(s, action.extra)[0] = ActionExtra(
-            parent=NONE, children=0, retries=0, retry_limit=0, losses=0, pool=NONE, next_demand=NONE, next_queue=NONE,
-            nomination=NONE, evicted_for=NONE, guarantor=NONE, evicted_in_round=NONE,
+            parent=NONE, children=0, retries=0, retry_limit=0, losses=0, pool=NONE, replica=NONE, next_demand=NONE,
+            next_queue=NONE, nomination=NONE, evicted_for=NONE, guarantor=NONE, evicted_in_round=NONE,
             parent_seq=NONE, placed_tick=NONE, stop_order=0, backoff_us=0, backoff_cap_us=0, backoff_factor=1,
             deadline_us=NEVER, max_queued_us=NEVER, since_us=action.submitted_us, ready_us=action.submitted_us,
             as_head=HeadState(NO_TIME, NO_TIME, NONE), last_dependent=NONE, unmet_dependencies=0,

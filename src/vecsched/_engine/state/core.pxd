@@ -30,6 +30,7 @@ cdef struct Settings:
     int32_t predicate_count
     int32_t active_predicate  # the last of them, which decides whether an action can start at all
     bint use_workers
+    bint confirms_releases  # a replica that a tick gives up is only closed, and the caller drops it
     bint is_plain  # the express path can serve this fleet
     bint allows_express  # false only in the tests that compare the express path with the general one
     int64_t last_serial  # of a demand or a pod shape
@@ -60,7 +61,7 @@ cdef struct Tables:
     Slab actions, extras, demands, aliases, runs, classes, treap_nodes, index_entries, assignments, dependencies
     Slab queues, quotas, lending_groups, histograms
     Slab clusters, workers, nodes, node_indexes
-    Slab environments, pools, grants
+    Slab environments, pools, replicas
     HashIndex action_index, alias_index
 
 
@@ -100,7 +101,7 @@ cdef struct Timeline:
     # The expected future has changed up to these times, since this tick began and during the one before it.
     int64_t changed_until_us, changed_before_us
     Heap timers  # actions, by the time of their next limit
-    Heap idle_pools
+    Heap idle_pools, shrinking_pools  # by when each is released, and by when it next gives up a replica
     ActionList stopping, ended
     int64_t ended_count
     int64_t next_ended_seq, last_stop_order, last_pool_order
@@ -113,14 +114,15 @@ cdef struct Timeline:
     bint shares_are_stale  # the configuration has changed since the shares were last recorded
 
 
-cdef struct ReleasedPool:
-    int32_t environment, cluster
+# A pool that has been released, or one replica that it has given up.
+cdef struct GivenUp:
+    int32_t environment, cluster, number
 
 
 # What the caller has yet to be told.
 cdef struct Outbox:
     Slab placed, ended, stops  # of actions
-    Slab released  # of `ReleasedPool`
+    Slab released, shrunk  # of `GivenUp`
 
 
 # `fleet/cluster_index.pxi` explains it.
@@ -211,6 +213,7 @@ cdef struct Scratch:
     Slab head_clusters  # the clusters that a head can use
     Slab blocked_clusters  # those of them on which it does not fit now
     Slab explained_clusters  # the clusters that the action being explained can use
+    Slab replica_pods  # one replica's share of the pod assignments of a gang
     Slab copied_pods  # the pod assignments that are handed to the caller
     Slab predicate_table  # the table of a `FitPredicate`, while it is built
     Slab infeasible_classes

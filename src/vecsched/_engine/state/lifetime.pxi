@@ -37,7 +37,7 @@ cdef int _open_tables(Core* s) except -1:
     _open_slab(s, &s.tables.node_indexes, sizeof(NodeIndex))
     _open_slab(s, &s.tables.environments, sizeof(InternedEnvironment))
     _open_slab(s, &s.tables.pools, sizeof(WarmPool))
-    _open_slab(s, &s.tables.grants, sizeof(ReplicaGrant))
+    _open_slab(s, &s.tables.replicas, sizeof(Replica))
     index_resize(&s.tables.action_index, 16)
     return index_resize(&s.tables.alias_index, 16)
 
@@ -51,6 +51,7 @@ cdef int _open_timeline(Core* s) except -1:
     _open_heap(s, &s.timeline.predicted_ends, actions, <char*>&action.predicted_position - <char*>&action)
     _open_heap(s, &s.timeline.timers, actions, <char*>&action.timer_position - <char*>&action)
     _open_heap(s, &s.timeline.idle_pools, &s.tables.pools, <char*>&pool.idle_position - <char*>&pool)
+    _open_heap(s, &s.timeline.shrinking_pools, &s.tables.pools, <char*>&pool.shrink_position - <char*>&pool)
     s.timeline.lowest_preemptible_priority = NEVER
     s.timeline.stopping = s.timeline.ended = ActionList(NONE, NONE)
     return 0
@@ -62,6 +63,7 @@ cdef int _open_scratch(Core* s) except -1:
     _open_slab(s, &s.scratch.head_clusters, sizeof(int32_t))
     _open_slab(s, &s.scratch.blocked_clusters, sizeof(int32_t))
     _open_slab(s, &s.scratch.explained_clusters, sizeof(int32_t))
+    _open_slab(s, &s.scratch.replica_pods, sizeof(PodAssignment))
     _open_slab(s, &s.scratch.copied_pods, sizeof(PodAssignment))
     _open_slab(s, &s.scratch.predicate_table, sizeof(int32_t))
     _open_slab(s, &s.scratch.infeasible_classes, sizeof(int32_t))
@@ -112,7 +114,8 @@ cdef int open_core(Core* s) except -1:
     _open_slab(s, &s.outbox.placed, sizeof(int32_t))
     _open_slab(s, &s.outbox.ended, sizeof(int32_t))
     _open_slab(s, &s.outbox.stops, sizeof(int32_t))
-    _open_slab(s, &s.outbox.released, sizeof(ReleasedPool))
+    _open_slab(s, &s.outbox.released, sizeof(GivenUp))
+    _open_slab(s, &s.outbox.shrunk, sizeof(GivenUp))
 
     _open_slab(s, &s.reservations.shared, sizeof(SharedReservation))
     _open_slab(s, &s.reservations.on_nodes, sizeof(NodeReservation))
@@ -236,6 +239,14 @@ cdef void close_cluster(ClusterState* c) noexcept:
     free(c.freest_workers.matches)
 
 
+cdef void close_pool(WarmPool* pool) noexcept nogil:
+    """Free what a pool owns, unless that has been done, and mark it as unused."""
+    if pool.environment != NONE:
+        free(pool.vacant.entries)
+        free(pool.idle.entries)
+        pool.environment = NONE
+
+
 cdef void drop_views(Core* s) noexcept nogil:
     cdef int32_t at
     for at in range(VIEW_BUCKETS if s.caches.view_count else 0):
@@ -262,6 +273,8 @@ cdef void close_core(Core* s) noexcept:
         _free_later_heads(queue_at(s, i).head.next)
     for i in range(s.tables.clusters.used):
         close_cluster(cluster_at(s, i))
+    for i in range(s.tables.pools.used):
+        close_pool(pool_at(s, i))
     for i in range(s.tables.nodes.used):
         free(node_at(s, i).work)
     drop_views(s)

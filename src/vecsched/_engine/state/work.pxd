@@ -5,6 +5,7 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
+from vecsched._engine.containers.heap cimport Heap
 from vecsched._engine.state.constants cimport (
     CLASS_LIST_COUNT, FIXED_AXES, MAX_POD_SETS, MEASURE_COUNT, POD_AXES, PREDICATE_COUNT, TREE_COUNT,
 )
@@ -85,7 +86,7 @@ cdef struct Action:
     int32_t cluster, worker
     int32_t attempt
     int32_t extra
-    int32_t assignments  # the first of a list, if it is on tracked nodes
+    int32_t assignments  # the first of a list, if it is on tracked nodes or has brought replicas that are
     int32_t end_position, predicted_position, timer_position  # in the heaps of `Timeline`
     uint32_t hash  # of the id that the caller gave it
     uint8_t state
@@ -142,7 +143,7 @@ cdef struct HeadState:
 cdef struct ActionExtra:
     int32_t parent, children
     int32_t retries, retry_limit, losses
-    int32_t pool
+    int32_t pool, replica  # where its attempt has a seat; `replica` means nothing while `pool` is NONE
     int32_t next_demand, next_queue  # what `update` gave it while it was in flight
     int32_t nomination  # while it has the flag NOMINATED
     int32_t evicted_for  # the action that a tick has just evicted it for, until the caller has been told
@@ -226,6 +227,7 @@ cdef struct TreapNode:
 
 cdef struct InternedEnvironment:
     int32_t first_class, first_pool
+    bint shrinks
     int64_t concurrency, first_replicas, most_replicas, idle_ttl_us
 
 
@@ -233,15 +235,26 @@ cdef struct InternedEnvironment:
 cdef struct WarmPool:
     int32_t next  # of its environment, in the order in which they started
     int32_t environment, cluster
-    int32_t last_grant
-    int32_t idle_position  # in `Timeline.idle_pools`
+    int32_t demand  # of the action that first started it, which keeps the environment and its replica's demand
+    int32_t first_replica, last_replica  # of a list, in the order of their numbers
+    int32_t replica_count, open_replicas
+    int32_t idle_position, shrink_position  # in `Timeline.idle_pools` and `Timeline.shrinking_pools`
+    Heap vacant  # replicas, by number
+    Heap idle  # replicas, the longest idle first and then the highest number
     int64_t busy  # actions in it
-    int64_t parents, replicas, order, idle_since_us
+    int64_t parents, last_grant, order
+    int64_t idle_since_us  # NO_TIME while it has an action
 
 
-# The replicas that one placement added to a pool, and what they are charged.
-cdef struct ReplicaGrant:
-    int32_t earlier
-    int32_t demand, queue, assignments
+# One replica of a pool. `accounting/replicas.pxi` explains it.
+cdef struct Replica:
+    int32_t next, previous
+    int32_t number  # the lowest that no other replica of the pool had when it was added
+    int32_t queue, assignments
+    int32_t vacant_position, idle_position  # in its pool's heaps
+    bint is_closed
+    int64_t busy  # actions in it
+    int64_t grant  # numbers the placements that brought the pool's replicas; those of a gang share one
     int64_t brought_by  # the `seq` of the action that was placed
+    int64_t idle_since_us  # kept only if its environment shrinks
     int16_t models[MAX_POD_SETS]

@@ -67,9 +67,9 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     clear_outbox(s)
     clear_scorer_failure(s)
     stop_exempting_children(s)
-    # 2. Act on what is due: limits, backoffs, `not_before`, idle pools and failed dependencies.
+    # 2. Act on what is due: limits, backoffs, `not_before`, idle replicas and failed dependencies.
     run_timers(s)
-    release_idle_pools(s)
+    give_up_idle_replicas(s)
     record_stale_shares(s)
     # 3. Bring the backlogs up to date, and fail what can never start where a queue asks for that.
     if s.reservations.nominations.used:
@@ -86,7 +86,7 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
         if not s.reservations.restart:
             break
     # 6. Work out when to tick next, and why the rest waits.
-    s.tick.wakeup_us = min(first_key(&s.timeline.timers), first_key(&s.timeline.idle_pools))
+    s.tick.wakeup_us = min(first_key(&s.timeline.timers), next_pool_timer(s))
     if not _is_cut_short(s):
         s.tick.seen_seq = s.clock.next_seq
         _settle_heads(s)
