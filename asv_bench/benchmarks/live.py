@@ -82,6 +82,16 @@ class Shard(ExitStack):
         self.callback(loop.call_soon_threadsafe, stop.set)
         return executor.receipts
 
+    def process_worker(self, *options):
+        """Start a real worker, and wait until it has joined."""
+        env = {**os.environ, "VECSCHED_URL": self.url, "VECSCHED_TOKEN": self.token}
+        command = [sys.executable, "-m", "vecsched", "worker", "--cluster", "east", *options]
+        process = self.enter_context(subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL))
+        self.callback(process.terminate)
+        while not list(self.client().items("workers")):
+            assert process.poll() is None
+            time.sleep(0.1)
+
     async def connect(self):
         """Return a function that makes requests on one connection, leaving the CPU to the server."""
         reader, writer = await asyncio.open_connection("127.0.0.1", int(self.url.rpartition(":")[2]))

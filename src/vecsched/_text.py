@@ -62,3 +62,8 @@ def decode(data: bytes | bytearray, name: str) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInput(f"{name}:{line}: this is binary data, not text. {_HINT}")
     return text
+
+
+def spreadsheet_text(name: str) -> str:
+    """Return a name for a cell of a CSV file, such that a spreadsheet does not run it as a formula."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -46,6 +46,13 @@ def site(new_database, tmp_path):
 
 
 @pytest.fixture
+def quick(site):
+    """A site whose leader's lease runs out soon after a crash."""
+    site.heartbeat = 2
+    return site
+
+
+@pytest.fixture
 def sqlite_site(tmp_path):
     yield from checked(Site(tmp_path))
 

@@ -13,11 +13,23 @@ from vecsched.service.api.app import build
 A, S, R, W = "admin", "submit", "read", "worker"
 # HIDDEN is OWN, except that what is another's is answered as if it did not exist.
 OWN, HIDDEN, FILTERED, NONE = "own", "hidden", "filtered", "none"
-# Written out, not read from the routes: the roles let in, and what a tenant's token gets.
+# Written out, not read from the routes: the roles let in, and what a token that is held to a tenant or
+# to a queue gets.
 EXPECTED = {
     "GET /v1/openapi.json": ({A, S, R}, FILTERED),
     "POST /v1/actions": ({A, S}, OWN),
     "POST /v1/batches": ({A, S}, OWN),
+    "POST /v1/arrays": ({A, S}, OWN),
+    "GET /v1/runs": ({A, S, R}, FILTERED),
+    "POST /v1/runs": ({A, S}, OWN),
+    "GET /v1/runs/{name}": ({A, S, R}, HIDDEN),
+    "DELETE /v1/runs/{name}": ({A, S}, HIDDEN),
+    "GET /v1/environments": ({A, S, R}, FILTERED),
+    "POST /v1/environments": ({A, S}, OWN),
+    "GET /v1/environments/{name}": ({A, S, R}, HIDDEN),
+    "DELETE /v1/environments/{name}": ({A, S}, HIDDEN),
+    "GET /v1/usage": ({A, S, R}, FILTERED),
+    "GET /v1/audit": ({A}, NONE),
     "POST /v1/dry-runs": ({A, S, R}, OWN),
     "GET /v1/actions": ({A, S, R}, FILTERED),
     "GET /v1/actions/{id}": ({A, S, R}, OWN),
@@ -64,11 +76,13 @@ OPEN = ("GET /healthz", "GET /", "GET /console/{name}")
 
 @pytest.fixture(scope="module")
 def tokens(running):
-    """Tenants `ours` and `theirs`, each with a queue and an action of that name, and a token of each kind."""
+    """Tenants `ours` and `theirs`, each with a queue, an action, a run and an environment of that name."""
     client, names = running.client(), ("ours", "theirs")
     queues = [{"name": name, "tenant": name, "clusters": []} for name in names]
     client.apply({"tenants": [{"name": name} for name in names], "queues": queues})
     client.submit_many({"id": name, "queue": name, "command": ["true"]} for name in names)
+    for name in names:
+        client.create_run(name, queue=name), client.create_environment(name, queue=name)
     deleted = client.create_token("deleted", A)
     client.delete("tokens", "deleted")
     return {
@@ -76,6 +90,9 @@ def tokens(running):
         **{role: client.create_token(f"any-{role}", role) for role in (A, S, R, W)},
         "ours": client.create_token("ours", S, tenant="ours"),
         "ours-read": client.create_token("ours-read", R, tenant="ours"),
+        "queue": client.create_token("queue", S, queues="ours"),
+        "queue-read": client.create_token("queue-read", R, queues="ours"),
+        "own-only": client.create_token("own-only", S, own_only=True),
         "west": client.create_token("west", W, cluster="west"),
     }
 
@@ -121,12 +138,24 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
     def as_tenant(token, name):
         action = {"queue": name, "command": ["true"]}
         body = {"actions": [action]} if route.endswith("batches") else action
+        if route.endswith("arrays"):
+            body = {**action, "array": "0"}
+        elif route.endswith(("/runs", "/environments")):
+            body = {"name": f"{name}-{token}", "queue": name}
         if for_tenants == HIDDEN:
             body = {"priority": 1} if route.startswith("PATCH") else {"ids": [name], "dry_run": True}
-        return status_of(running.http(tokens[token]), route, name, body)
+        status = status_of(running.http(tokens[token]), route, name, body)
+        if status == 204:
+            # Put back what was deleted, for the next token.
+            running.http().post(route.split()[1].removesuffix("/{name}"), json={"name": name, "queue": name})
+        return 200 if status == 204 else status
 
-    for token, role in ("ours", S), ("ours-read", R):
-        if role not in roles or for_tenants == NONE:
+    # A token that may change only its own is refused wherever another's is changed, and nowhere else.
+    changes_another = S in roles and R not in roles and (for_tenants == HIDDEN or route.endswith("cancel"))
+    assert (as_tenant("own-only", "theirs") == 403) == (changes_another or S not in roles)
+
+    for token, role in ("ours", S), ("ours-read", R), ("queue", S), ("queue-read", R):
+        if role not in roles or for_tenants == NONE or ("queue" in token and "tenants/" in route):
             assert (as_tenant(token, "theirs"), as_tenant(token, "ours")) == (403, 403)
         elif for_tenants == FILTERED:
             assert as_tenant(token, "east") == 200
@@ -149,7 +178,7 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
         assert status_of(running.http(tokens["west"]), route, "a", body) == 403
 
 
-@pytest.mark.parametrize("token", ["ours", "ours-read"])
+@pytest.mark.parametrize("token", ["ours", "ours-read", "queue", "queue-read"])
 def test_no_filtered_answer_names_another_tenant(running, tokens, token):
     http = running.http(tokens[token])
     for route, (_, for_tenants) in EXPECTED.items():

@@ -3,8 +3,6 @@
 import pytest
 
 from service.rig import held, reaches, sh
-from vecsched.service.storage import gpu_time
-from vecsched.service.storage.rows import Attempt
 
 TRUE = {"command": ["true"]}
 
@@ -45,11 +43,6 @@ def test_a_queue_counts_its_waits_by_reason_and_a_tenant_what_it_limits(site):
     assert (found["used_of_models"], found["waits"]["new"]["buckets"][-1]) == ({"NVIDIA": 3}, [None, 2])
     tenant = client.get("tenants", "t")
     assert [tenant[key] for key in ("runs", "actions", "largest_run", "submitted")] == [5, 8, 4, 8]
-
-
-def test_gpu_time_is_split_at_midnight():
-    attempt = Attempt(1, 1, "a", "east", [], [], "", gpu_time.DAY - 10, queue="q", tenant="t", gpus=4)
-    assert gpu_time.by_day([attempt], gpu_time.DAY + 5) == {(0, "t", "q"): 40, (1, "t", "q"): 20}
 
 
 def test_gpu_hours_sum_the_attempts_and_keep_to_a_tenant(site):

@@ -2,15 +2,33 @@
 
 import contextlib
 import json
+import signal
 import sqlite3
+import subprocess
+import sys
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 from service.rig import reaches
+from vecsched.service.storage import migrations
+from vecsched.service.storage.database import Database
 from vecsched.service.storage.rows import to_json, worker_from
 
 RELEASED = Path(__file__).with_name("released")
+# It dies late in the migration, when tables have been added and rows copied.
+KILLED_MIGRATION = """
+import os, pathlib, sys, sqlalchemy
+from vecsched.service.storage.database import Database
+database = Database(sys.argv[1] or None, pathlib.Path(sys.argv[2]))
+kill = lambda connection, cursor, statement, *_: "DROP TABLE" in statement and os.kill(os.getpid(), 9)
+sqlalchemy.event.listen(database.engine, "after_cursor_execute", kill)
+database.migrate()
+"""
 
 
 @pytest.fixture(params=["d86ae89"])
@@ -30,14 +48,35 @@ def load(release, path):
     return contextlib.closing(connection)
 
 
+def copy_to_postgres(source, url):
+    """Make the tables of the dump's version, and copy its rows into them."""
+    (version,) = source.execute("SELECT version_num FROM alembic_version").fetchone()
+    with contextlib.closing(Database(url, None)) as database, database.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", migrations.__path__[0].replace("%", "%%"))
+        command.upgrade(config, version)
+        (metadata := sa.MetaData()).reflect(connection)
+        for table in metadata.sorted_tables:
+            connection.execute(table.delete())
+            database.insert(connection, table, source.execute(f"SELECT * FROM {table.name}").fetchall())
+
+
 @pytest.fixture
-def upgraded(release, recorded, sqlite_site):
-    """A site whose server has opened the database."""
-    (state := sqlite_site.folder / "state").mkdir()
-    with load(release, state / "vecsched.db"):
+def stored(release, recorded, site):
+    """A site with the release's database, and no server."""
+    (state := site.folder / "state").mkdir()
+    with load(release, ":memory:" if site.db else state / "vecsched.db") as connection:
         (state / "admin.token").write_text(recorded["tokens"]["admin"])
-    sqlite_site.server("--retention", "36500d")
-    return sqlite_site
+        if site.db:
+            copy_to_postgres(connection, site.db)
+    return site
+
+
+@pytest.fixture
+def upgraded(stored):
+    """A site whose server has opened the database."""
+    stored.server("--retention", "36500d")
+    return stored
 
 
 def trimmed(answer, old):
@@ -58,6 +97,45 @@ def test_the_fleet_the_work_and_the_logs_read_as_they_did(upgraded, recorded):
     http = upgraded.http()
     for path, old in recorded["answers"].items():
         assert trimmed(http.get(f"/v1/{path}").json(), old) == old, path
+
+
+@pytest.mark.parametrize("release", ["d86ae89"])
+def test_a_migration_that_is_killed_changes_nothing_and_is_made_again(stored, recorded):
+    def contents():
+        with contextlib.closing(Database(stored.db, state)) as database, database.begin() as connection:
+            (metadata := sa.MetaData()).reflect(connection)
+            return {name: set(connection.execute(table.select())) for name, table in metadata.tables.items()}
+
+    state = stored.folder / "state"
+    before = contents()
+    killed = subprocess.run([sys.executable, "-c", KILLED_MIGRATION, stored.db or "", state])
+    assert (killed.returncode, contents()) == (-signal.SIGKILL, before)
+
+    stored.server("--retention", "36500d")
+    test_the_fleet_the_work_and_the_logs_read_as_they_did(stored, recorded)
+    # The GPU time that the release summed is kept, and the attempts in flight count from their placements.
+    ((day, tenant, queue, seconds),) = before["gpu_time"]
+    (item,) = (each for each in usage(stored, day, day + 1) if each["queue"] == queue)
+    gang = stored.client().status("gang")["placed_at"]
+    assert item["tenant"] == tenant
+    assert item["gpu_hours"] * 3600 == pytest.approx(seconds + 4 * ((day + 1) * 86_400 - gang))
+
+
+def usage(site, first_day, end_day):
+    since, until = (str(date(1970, 1, 1) + timedelta(day)) for day in (first_day, end_day))
+    return site.client().usage(["tenant", "queue"], since=since, until=until)["items"]
+
+
+def test_stored_work_with_an_image_is_still_for_workers_that_run_images(upgraded):
+    http = upgraded.http()
+    order = next(
+        each
+        for each in as_worker(http, "west", "heartbeat", wait=False)["orders"]
+        if each["action"] == "assigned"
+    )
+    as_worker(http, "west", "reports", reports=[{"key": order["key"], "number": 100, "event": "lost"}])
+    # As a bare command it could not go to the Kubernetes worker again.
+    assert reaches(upgraded.client(), "assigned", "assigned", 2)["cluster"] == "west"
 
 
 def test_tokens_keep_their_roles_and_scopes(upgraded, recorded):

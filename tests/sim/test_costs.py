@@ -12,9 +12,10 @@ from click.testing import CliRunner
 
 from vecsched import Cluster, Fleet, NodeGroup, Queue, Scheduler
 from vecsched.cli import main
+from vecsched.model.prices import format_cost
 from vecsched.sim import simulate
 from vecsched.sim.replay import driver
-from vecsched.sim.replay.costs import ObservedScheduler, format_cost
+from vecsched.sim.replay.costs import ObservedScheduler
 
 HEADER = "id,submit,runtime,queue,gpu,preemptible,deadline\n"
 QUEUES = [Queue("high", priority=99, preempt=True), Queue("low", grace="30m")]

@@ -14,6 +14,7 @@ from vecsched._engine.cold import (
     take_ends,
     tenant_counts,
     unfinished_count,
+    unfinished_in,
     waiting_by_reason,
 )
 from vecsched._engine.queries.facts import KnownAction, QueueHead, ReplicaFacts, TenantCounts
@@ -113,6 +114,7 @@ __all__ = [
     "tenant_gpus_by_model",
     "tick_up_to",
     "unfinished_count",
+    "unfinished_in",
     "unwrapping_data",
     "waiting_by_reason",
     "why_not",

@@ -14,13 +14,11 @@ from vecsched.model.errors import printable
 @selection.options
 def command(as_json: bool, **given: Any) -> None:
     """Cancel actions. One that runs gets a signal, and its queue's grace before it is killed."""
-    arguments = selection.checked(given)
+    selection.check(given)
     if len(given["ids"]) == 1 and not given["dry_run"]:
         _cancel_one(given["ids"][0], as_json)
-        return
-    with remote.connected() as client:
-        results = client.cancel_many(**arguments)
-    selection.report(results, given, as_json, ("cancel", "Cancelled"), _describe)
+    else:
+        selection.change(given, as_json, ("cancel", "Cancelled"), _describe)
 
 
 def _describe(each: listings.Item) -> str:

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 
 from vecsched.cli import terminal
+from vecsched.model.prices import format_cost
 from vecsched.model.quantities import counted, rough_duration
-from vecsched.sim.replay.costs import format_cost
 from vecsched.sim.replay.result import Result, names_of
 from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace

@@ -1,4 +1,4 @@
-"""`vecsched create queue` and `vecsched create token`."""
+"""`vecsched create`: queues, runs, environments and tokens."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from typing import Any
 
 import click
 
-from vecsched.cli import input_warnings, queue_fields, remote
+from vecsched.cli import create_environment, input_warnings, queue_fields, remote
 from vecsched.model import Queue
+from vecsched.model.errors import printable
 
 
-@click.group("create", short_help="Create a queue or a token.")
+@click.group(
+    "create", commands=[create_environment.command], short_help="Create a queue, run, environment or token."
+)
 def command() -> None:
-    """Create a queue or a token."""
+    """Create a queue, a run, a warm environment or a token."""
 
 
 @command.command(epilog=queue_fields.EPILOG)
@@ -27,17 +30,34 @@ def queue(name: str, as_json: bool, **given: Any) -> None:
     remote.print_json(created) if as_json else click.echo(f"Created queue {value.name}.")
 
 
-@command.command()
+@command.command(short_help="Open a run.")
+@click.argument("name")
+@click.option("--queue", metavar="NAME", help="The default queue of its actions.  [default: default]")
+@remote.json_option
+def run(name: str, queue: str | None, as_json: bool) -> None:
+    """Open a run, which stays in flight in its queue between its actions, until `vecsched delete run`."""
+    with remote.connected() as client:
+        created = client.create_run(name, queue=queue)
+    if as_json:
+        remote.print_json(created)
+    else:
+        click.echo(printable(f"Created run {name} in queue {created['queue']}."))
+
+
+@command.command(short_help="Create a token and print it.")
 @click.argument("name")
 @click.option(
     "--role", required=True, type=click.Choice(["admin", "submit", "worker", "read"], case_sensitive=False)
 )
 @click.option("--tenant", metavar="NAME", help="Hold a submit or read token to the queues under this tenant.")
+@click.option("--queue", "queues", multiple=True, metavar="NAME", help="Hold it to this queue. Repeatable.")
+@click.option("--own-only", is_flag=True, help="Let a submit token change only what it has submitted itself.")
 @click.option("--cluster", metavar="NAME", help="Hold a worker token to this cluster.")
 @remote.json_option
-def token(name: str, role: str, tenant: str | None, cluster: str | None, as_json: bool) -> None:
+def token(name: str, role: str, queues: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Create a token and print it. It cannot be shown again."""
+    given["queues"] = list(queues) or None
     with remote.connected() as client:
-        secret = client.create_token(name, role, tenant=tenant, cluster=cluster)
-    fields = {"name": name, "role": role, "tenant": tenant, "cluster": cluster, "token": secret}
+        secret = client.create_token(name, role, **given)
+    fields = {"name": name, "role": role, **given, "token": secret}
     remote.print_json(fields) if as_json else click.echo(secret)

@@ -11,13 +11,21 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from vecsched.cli import listings, remote, settings
-from vecsched.model.errors import VecschedError, nearest
+from vecsched.cli import listings, remote, settings, usage_report
+from vecsched.model.errors import VecschedError, nearest, printable
 
 if TYPE_CHECKING:
     from vecsched.client import Client
 
-_KINDS: Final = ("queues", "clusters", "workers", "actions", "tenants", "tokens")
+# The options that each kind takes, besides `--json`.
+_KINDS: Final = {
+    "actions": ("queue", "state", "run", "cluster", "worker", "owner", "ended_since", "limit", "watch"),
+    "runs": ("queue", "limit", "watch"),
+    "environments": ("queue", "limit", "watch"),
+    **dict.fromkeys(("queues", "clusters", "workers", "tenants", "tokens"), ("limit", "watch")),
+    "usage": ("by", "month", "since", "until", "csv"),
+    "audit": ("owner", "since", "until", "limit", "watch"),
+}
 _IN_A_TABLE: Final = 100
 _REDRAW_SECONDS: Final = 0.3
 
@@ -26,10 +34,10 @@ def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: 
     return [kind for kind in _KINDS if kind.startswith(typed)]
 
 
-@click.command("get", short_help="Show queues, clusters, workers, actions, tenants or tokens.")
-@click.argument("kind", metavar="|".join(_KINDS), shell_complete=_complete_kind)
+@click.command("get", short_help="Show actions, runs, queues, workers, usage, the audit log and more.")
+@click.argument("kind", metavar="KIND", shell_complete=_complete_kind)
 @click.argument("name", required=False)
-@click.option("--queue", metavar="NAME", help="Only the actions of this queue.")
+@click.option("--queue", metavar="NAME", help="Only the actions, runs or environments of this queue.")
 @click.option("--state", metavar="STATE", help="Only the actions in this state.")
 @click.option("--run", metavar="NAME", help="Only the actions of this run.")
 @click.option("--cluster", metavar="NAME", help="Only the actions with an attempt on this cluster.")
@@ -37,22 +45,40 @@ def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: 
 @click.option(
     "--ended-since", metavar="TIME", help="Only the actions that ended within this time, such as 1h."
 )
+@click.option("--owner", metavar="NAME", help="Only the actions, or the audit entries, of this token.")
 @click.option(
-    "--limit", type=click.IntRange(1), metavar="N", help="[default: 100 actions in a table; else all]"
+    "--by",
+    multiple=True,
+    metavar="tenant|queue|owner|model",
+    help="Groups usage. Repeatable.  [default: queue]",
+)
+@click.option("--month", metavar="2026-03", help="The month of usage, in UTC.  [default: this one]")
+@click.option("--since", metavar="DATE|TIME", help="Usage or audit entries from a UTC date, or from 7d ago.")
+@click.option("--until", metavar="DATE|TIME", help="The same, up to but not including this.")
+@click.option("--csv", is_flag=True, help="Print usage as CSV.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="[default: 100 actions or audit entries in a table; else all]",
 )
 @click.option("--watch", is_flag=True, help="Go on, and print each one again when it changes.")
 @remote.json_option
-def command(
-    kind: str, name: str | None, limit: int | None, watch: bool, as_json: bool, **filters: str | None
-) -> None:
-    """Show all of a kind, or the one with a NAME. Actions come newest first."""
-    kind = f"{kind.lower().removesuffix('s')}s"
-    if kind not in _KINDS:
-        raise click.UsageError(f"the kind must be one of: {', '.join(_KINDS)}.{nearest(kind, _KINDS)}")
-    if any(filters.values()) and (kind != "actions" or name):
-        flag = next(key for key, value in filters.items() if value).replace("_", "-")
-        raise click.UsageError(f"--{flag} narrows a list of actions. Leave it out.")
-    most = limit or (_IN_A_TABLE if kind == "actions" and (watch or not as_json) else None)
+def command(kind: str, name: str | None, as_json: bool, **given: Any) -> None:
+    """Show all of a KIND, or the one with a NAME.
+
+    KIND is actions, runs, environments, queues, clusters, workers, tenants, tokens, usage or audit. Actions
+    and audit entries come newest first. With audit, NAME picks the entries about things of that name.
+    """
+    filters = {key: value for key, value in given.items() if value not in (None, (), False)}
+    if (kind := _checked(kind, name, filters)) == "usage":
+        _usage(as_json, **filters)
+        return
+    limit, watch = filters.pop("limit", None), filters.pop("watch", False)
+    most = limit or (_IN_A_TABLE if kind in ("actions", "audit") and (watch or not as_json) else None)
+    if kind == "audit":
+        renamed = {"actor": filters.pop("owner", None), "name": name}
+        filters, name = filters | {key: value for key, value in renamed.items() if value}, None
 
     def read() -> list[dict[str, Any]]:
         if name is not None:
@@ -71,13 +97,46 @@ def command(
     if as_json:
         remote.print_json(items[0] if name is not None else items[:most])
     elif not items:
-        click.echo(f"There are no {'such ' if any(filters.values()) else ''}{kind}.")
+        click.echo(
+            f"There are no {'such ' if filters else ''}{'audit entries' if kind == 'audit' else kind}."
+        )
     else:
         listings.print_table(kind, items[:most])
         if name is not None:
             settings.print_settings(kind, items[0])
+            for line in listings.environment_details(items[0]) if kind == "environments" else ():
+                click.echo(printable(line))
     if most is not None and len(items) > most:
         click.echo(f"There are more than these {most:,}. Raise --limit.", err=True)
+
+
+def _checked(kind: str, name: str | None, given: dict[str, Any]) -> str:
+    """Return the kind in its usual spelling, having refused the options that it does not take."""
+    spellings = {each.removesuffix("s"): each for each in _KINDS}
+    if (found := spellings.get(kind.lower().removesuffix("s"))) is None:
+        raise click.UsageError(
+            f"the kind must be one of: {', '.join(_KINDS)}.{nearest(kind.lower(), _KINDS)}"
+        )
+    for key in given:
+        flag = f"--{key.replace('_', '-')}"
+        if key not in _KINDS[found]:
+            kinds = ", ".join(each for each, keys in _KINDS.items() if key in keys)
+            raise click.UsageError(f"{flag} is for {kinds}, and not for {found}. Leave it out.")
+        if name is not None and found != "audit" and key not in ("limit", "watch"):
+            raise click.UsageError(f"{flag} narrows a list of {found}. Leave it out, or the name.")
+    if name is not None and found == "usage":
+        raise click.UsageError(
+            "usage has no names. To see each queue's, write: vecsched get usage --by queue"
+        )
+    return found
+
+
+def _usage(as_json: bool, csv: bool = False, **question: Any) -> None:
+    if csv and as_json:
+        raise click.UsageError("--csv and --json contradict each other. Give one.")
+    with remote.connected() as client:
+        report = client.usage(**question)
+    (remote.print_json if as_json else usage_report.print_csv if csv else usage_report.print_table)(report)
 
 
 def _changes(client: Client, read: Callable[[], list[dict[str, Any]]]) -> Iterator[list[dict[str, Any]]]:
@@ -106,5 +165,6 @@ def _changes(client: Client, read: Callable[[], list[dict[str, Any]]]) -> Iterat
 
 
 def _essence(item: dict[str, Any]) -> str:
-    # An estimate moves with the clock, and so does a share that counts past use.
-    return json.dumps({**item, "share": None, "wait": item.get("wait") and item["wait"]["reason"]})
+    # An estimate moves with the clock, and so do a cost and a share that counts past use.
+    costs = {"cost": None, "attempts": [{**each, "cost": None} for each in item.get("attempts", ())]}
+    return json.dumps({**item, **costs, "share": None, "wait": item.get("wait") and item["wait"]["reason"]})

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from vecsched.cli import listings, remote, selection
+from vecsched.cli import listings, selection
 
 
 @click.command("hold", short_help="Keep actions from starting.")
@@ -16,10 +16,7 @@ def command(as_json: bool, **given: Any) -> None:
 
     One that is in flight goes on, and is held if it returns to its queue.
     """
-    arguments = selection.checked(given)
-    with remote.connected() as client:
-        results = client.hold_many(**arguments)
-    selection.report(results, given, as_json, ("hold", "Held"), _describe)
+    selection.change(given, as_json, ("hold", "Held"), _describe)
 
 
 def _describe(each: listings.Item) -> str:

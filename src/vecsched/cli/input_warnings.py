@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from vecsched._plugins import KUBERNETES, Plugins
 from vecsched.model import Queue, Resources, Tenant
 from vecsched.model.errors import printable, quote
 from vecsched.model.quantities import small_memory_warning
@@ -51,9 +50,14 @@ def about_workload(documents: list[Any], path: str) -> None:
     keys = [key_of(item)[0] for item in _items(Field(documents))]
     if kinds := dict.fromkeys(key.partition("/")[2] for key in keys if starts_no_pods(key)):
         _warn(f"{path}: only the workload is created, not its {', '.join(kinds)}. Apply that with kubectl.")
-    first, *others = (key for key in keys if not starts_no_pods(key))
-    if others or first not in Plugins(KUBERNETES):
-        _warn(f"{path}: no adapter here runs {'a group of Pods' if others else first}, so it may fail.")
+    if sum(not starts_no_pods(key) for key in keys) > 1:
+        _warn(f"{path}: no adapter runs a group of Pods, so it will fail. Submit each Pod, or a Job.")
+
+
+def about_wait(action: Mapping[str, Any]) -> None:
+    """Warn of an action that cannot start until the fleet changes."""
+    if (wait := action["wait"]) and wait["reason"] in ("no_worker", "infeasible"):
+        _warn(f"{action['id']} waits as {wait['reason']}: {wait['message']}")
 
 
 def _warn(message: str) -> None:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, Final, TypeAlias
 
-from vecsched.cli import terminal
+from vecsched.cli import settings, terminal
 from vecsched.config import from_plain
 from vecsched.model import Demand, Resources
 from vecsched.model.errors import printable
-from vecsched.model.quantities import counted, format_bytes, format_cpu, rough_duration
+from vecsched.model.prices import format_cost
+from vecsched.model.quantities import counted, format_bytes, format_cpu, format_duration, rough_duration
 
 Item: TypeAlias = Mapping[str, Any]
 _Columns: TypeAlias = dict[str, Callable[[Item], object]]
 
 _LONGEST_COMMAND: Final = 40
+_OUTPUT_LINES: Final = 20
 
 
 def amounts(used: Item) -> str:
@@ -103,6 +106,17 @@ def _short(text: str | None, most: int) -> str:
     return text or "" if len(text or "") <= most else f"{text or '':.{most - 3}}..."
 
 
+def _in_states(*states: str) -> Callable[[Item], object]:
+    return lambda run: sum(run["states"].get(state, 0) for state in states)
+
+
+def _changed_fields(entry: Item) -> str:
+    described = (
+        settings.describe_field(key, values, entry["verb"]) for key, values in entry["fields"].items()
+    )
+    return "; ".join(described)
+
+
 def _field(key: str) -> Callable[[Item], object]:
     return lambda item: item[key]
 
@@ -123,11 +137,45 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Id": _field("id"),
         "State": _field("state"),
         "Queue": _field("queue"),
+        "Owner": lambda action: action.get("owner"),
         "Priority": lambda action: action.get("priority", 0),
         "Cluster": _field("cluster"),
         "Age": lambda action: _ago(action["submitted_at"]),
         "Reason": lambda action: action["wait"]["reason"] if action["wait"] else _short(action["reason"], 60),
         "Command": _command,
+    },
+    "runs": {
+        "Name": _field("name"),
+        "Open": lambda run: "yes" if run["open"] else None,
+        "Queue": lambda run: ", ".join(dict.fromkeys(filter(None, [run["queue"], *run["queues"]]))),
+        "Actions": _field("actions"),
+        "Pending": _in_states("pending"),
+        "In flight": _in_states("assigned", "running", "stopping"),
+        "Succeeded": _in_states("succeeded"),
+        "Failed": _in_states("failed", "timed_out"),
+        "Cancelled": _in_states("cancelled"),
+    },
+    "environments": {
+        "Name": _field("name"),
+        "Queue": _field("queue"),
+        "Owner": _field("owner"),
+        "Replicas": lambda each: (
+            f"{len(each['pool'])} of {'-'.join(map(str, dict.fromkeys(each['replicas'])))}"
+        ),
+        "Concurrency": _field("concurrency"),
+        "Pending": _field("pending"),
+        "In flight": _field("in_flight"),
+        "Idle TTL": lambda each: format_duration(each["idle_ttl"]),
+        "Each replica": lambda each: from_plain(Demand, each["demand"]),
+        "Command": _command,
+    },
+    "audit": {
+        "Time (UTC)": lambda entry: f"{datetime.fromtimestamp(entry['at'], UTC):%Y-%m-%d %H:%M:%S}",
+        "Actor": _field("actor"),
+        "Verb": _field("verb"),
+        "Kind": _field("kind"),
+        "Name": _field("name"),
+        "Change": _changed_fields,
     },
     "queues": {
         **_NAMED,
@@ -163,6 +211,10 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Name": _field("name"),
         "Role": _field("role"),
         "Tenant": _field("tenant"),
+        "Queues": lambda token: (
+            "none left" if token.get("queues") == [] else ", ".join(token.get("queues") or ())
+        ),
+        "Own only": lambda token: "yes" if token.get("own_only") else None,
         "Cluster": _field("cluster"),
         "Age": lambda token: _ago(token["created_at"]),
     },
@@ -174,10 +226,18 @@ def print_table(kind: str, items: Sequence[Item]) -> None:
     for item in _as_tree(items) if kind == "tenants" else items:
         cells = (column(item) for column in _COLUMNS[kind].values())
         result.add_row(*("-" if cell in (None, "") else printable(str(cell)) for cell in cells))
-    console = terminal.console()
-    if not console.is_terminal:
-        console.width = 10**6  # one row, one line
-    console.print(result)
+    terminal.print_unwrapped(result)
+
+
+def environment_details(environment: Item) -> Iterator[str]:
+    """Describe each of an environment's replicas, and the last that failed."""
+    for each in environment["pool"]:
+        where = f"on {each['worker']} in cluster {each['cluster']}"
+        work = counted(each["in_flight"], "action")
+        yield f"Replica {each['number']} is {each['state']} {where}, with {work}."
+    if failure := environment["last_failure"]:
+        yield f"A replica failed on {failure['worker']} {_ago(failure['ended_at'])} ago: {failure['reason']}"
+        yield from (f"  {line}" for line in failure["output"].splitlines()[-_OUTPUT_LINES:])
 
 
 def waiting(wait: Item) -> Iterator[str]:
@@ -231,3 +291,5 @@ def story(action: Item) -> Iterator[str]:
         reason = f", {each['reason'].rstrip('.')}" if each["reason"] else ""
         evicted = f" {_evicted(each['eviction'])}" if each.get("eviction") else ""
         yield f"Attempt {each['attempt']} on {workers}: {outcome}{reason}.{evicted}"
+    if action.get("cost") is not None:
+        yield f"Cost{'' if action['ended_at'] else ' so far'}: {format_cost(action['cost'])}."

@@ -6,17 +6,14 @@ from typing import Any
 
 import click
 
-from vecsched.cli import listings, remote, selection
+from vecsched.cli import listings, selection
 
 
 @click.command("release", short_help="Let held actions start.")
 @selection.options
 def command(as_json: bool, **given: Any) -> None:
     """Undo `vecsched hold` or `vecsched submit --hold`."""
-    arguments = selection.checked(given)
-    with remote.connected() as client:
-        results = client.release_many(**arguments)
-    selection.report(results, given, as_json, ("release", "Released"), _describe)
+    selection.change(given, as_json, ("release", "Released"), _describe)
 
 
 def _describe(each: listings.Item) -> str:

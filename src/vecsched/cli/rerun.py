@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from vecsched.cli import listings, remote, selection
+from vecsched.cli import listings, selection
 
 
 @click.command("rerun", short_help="Submit ended actions again.")
@@ -16,10 +16,7 @@ def command(as_json: bool, **given: Any) -> None:
 
     An action gets at most one copy, however often it is named.
     """
-    arguments = selection.checked(given)
-    with remote.connected() as client:
-        results = client.rerun_many(**arguments)
-    selection.report(results, given, as_json, ("rerun", "Reran"), _describe)
+    selection.change(given, as_json, ("rerun", "Reran"), _describe)
 
 
 def _describe(each: listings.Item) -> str:

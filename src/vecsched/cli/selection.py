@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -19,6 +19,7 @@ def options(command: remote.F) -> remote.F:
         remote.json_option,
         click.option("--dry-run", is_flag=True, help="Change nothing; say what would change."),
         click.option("--state", metavar="STATE", help="The actions in this state."),
+        click.option("--owner", metavar="NAME", help="The actions that this token submitted."),
         click.option("--queue", metavar="NAME", help="The actions of this queue."),
         click.option("--run", metavar="NAME", help="The actions of this run."),
         click.argument("ids", metavar="[ID]...", nargs=-1),
@@ -27,25 +28,22 @@ def options(command: remote.F) -> remote.F:
     return command
 
 
-def checked(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the options as the arguments of the client's bulk methods."""
-    has_selectors = any(given[name] is not None for name in ("run", "queue", "state"))
+def check(given: dict[str, Any]) -> None:
+    has_selectors = any(given[name] is not None for name in ("run", "queue", "owner", "state"))
     if has_selectors == bool(given["ids"]):
-        raise click.UsageError("give either ids, or one or more of --run, --queue and --state.")
-    return {**given, "ids": given["ids"] or None}
+        raise click.UsageError("give either ids, or one or more of --run, --queue, --owner and --state.")
 
 
-def report(
-    results: Sequence[Item],
-    given: dict[str, Any],
-    as_json: bool,
-    verbs: tuple[str, str],
-    describe: Callable[[Item], str],
+def change(
+    given: dict[str, Any], as_json: bool, verbs: tuple[str, str], describe: Callable[[Item], str]
 ) -> None:
-    """Print a line for each action that was named, and a count unless that was one.
+    """Change the selected actions. Print a line for each that was named, and a count unless that was one.
 
-    `verbs` are such as ("hold", "Held").
+    `verbs` are such as ("hold", "Held"), and the first names the client's method.
     """
+    check(given)
+    with remote.connected() as client:
+        results = getattr(client, f"{verbs[0]}_many")(**{**given, "ids": given["ids"] or None})
     if as_json:
         remote.print_json(results)
         return

@@ -13,7 +13,7 @@ from vecsched.model import Queue, Tenant
 from vecsched.model.errors import printable, quote
 from vecsched.model.quantities import format_duration
 
-_DURATIONS: Final = ("grace", "half_life", "hold_after")
+_DURATIONS: Final = ("grace", "half_life", "hold_after", "idle_ttl")
 _CLASSES: Final[dict[str, type[Queue | Tenant]]] = {"queues": Queue, "tenants": Tenant}
 
 
@@ -32,8 +32,13 @@ def describe_change(change: Mapping[str, Any]) -> Iterator[str]:
     """Yield the lines for one of the `changes` that applying a fleet makes."""
     yield f"{change['kind'].capitalize()} {quote(change['name'])}: {'new' if change['added'] else 'changed'}"
     for key, values in change["fields"].items():
-        before = "" if change["added"] else f"{_shown(key, values['from'])} -> "
-        yield f"  {key}: {before}{_shown(key, values['to'])}"
+        yield f"  {describe_field(key, values, 'create' if change['added'] else 'update')}"
+
+
+def describe_field(key: str, values: Mapping[str, Any], verb: str) -> str:
+    """Write a field's `from` and `to`, or only the one that it has when something is created or deleted."""
+    sides = {"create": ["to"], "rerun": ["to"], "delete": ["from"]}.get(verb, ["from", "to"])
+    return f"{key}: {' -> '.join(_shown(key, values[side]) for side in sides)}"
 
 
 def _shown(key: str, value: object) -> str:

@@ -39,6 +39,14 @@ def table(labels: Sequence[str], figures: Sequence[str]) -> Table:
     return result
 
 
+def print_unwrapped(result: Table) -> None:
+    """Print a table. In a pipe or a file, each row is one line however long."""
+    target = console()
+    if not target.is_terminal:
+        target.width = 10**6
+    target.print(result)
+
+
 def ratio(value: float | None) -> str:
     """Write a slowdown for a table."""
     return "-" if value is None else f"{value:,.{0 if value >= 1000 else 1}f}"

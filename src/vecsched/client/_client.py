@@ -22,9 +22,20 @@ from vecsched.model.quantities import parse_duration
 
 Fields: TypeAlias = dict[str, Any]
 
-KINDS: Final = ("actions", "queues", "clusters", "tenants", "workers", "tokens")
+KINDS: Final = (
+    "actions",
+    "queues",
+    "clusters",
+    "tenants",
+    "workers",
+    "tokens",
+    "runs",
+    "environments",
+    "audit",
+)
 _HELD_SECONDS: Final = 5
 _PAGE: Final = 500
+_ARRAY_SECONDS: Final = 120
 
 
 class Output(NamedTuple):
@@ -78,6 +89,22 @@ class Client:
         """Submit actions, each a mapping of `submit`'s arguments, all or none. Return their ids."""
         return list(self._call("POST", "/batches", {"actions": list(map(_with_id, actions))})["ids"])
 
+    def submit_array(
+        self,
+        array: str,
+        id: str | None = None,
+        demand: Demand | Mapping[str, Any] | None = None,
+        **fields: Any,
+    ) -> Fields:
+        """Submit a command for each index in `array`, such as "0-99%10". The other arguments are `submit`'s.
+
+        Return the array's `id`, its `run`, the `count` of its actions and how many were `created`.
+        """
+        body = _with_id(
+            {"array": array, "id": fields.get("run") if id is None else id, "demand": demand, **fields}
+        )
+        return dict(self._call("POST", "/arrays", body, extra_seconds=_ARRAY_SECONDS))
+
     def dry_run(self, demand: Demand | Mapping[str, Any] | None = None, **fields: Any) -> Fields:
         """Return the `demand`, `total` and `wait` that an action submitted now would have."""
         return dict(self._call("POST", "/dry-runs", _plain({"demand": demand, **fields})))
@@ -115,7 +142,7 @@ class Client:
     def hold_many(
         self, ids: Iterable[str] | None = None, *, dry_run: bool = False, **selectors: str | None
     ) -> list[Fields]:
-        """Hold the actions with these ids, or those that match the selectors `run`, `queue` and `state`.
+        """Hold the actions with these ids, or those that match `run`, `queue`, `owner` and `state`.
 
         Return the `id`, `changed`, `state` and `held` of each that was named, or that the selectors changed.
         """
@@ -165,13 +192,14 @@ class Client:
                 query |= {"attempt": page["attempt"] + 1, "offset": 0}
 
     def get(self, kind: str, name: str) -> Fields:
-        """Return one of the `actions`, `queues`, `clusters`, `tenants`, `workers` or `tokens`."""
+        """Return one of the `actions`, `runs`, `environments`, `queues`, `clusters`, `workers` and so on."""
         return dict(self._call("GET", _path(kind, name)))
 
     def items(self, kind: str, **filters: Any) -> Iterator[Fields]:
         """Yield all of a kind, a page at a time.
 
-        Actions take `queue`, `state`, `run`, `cluster`, `worker`, `ended_since` (such as "1h") and `order`.
+        Actions take `queue`, `state`, `run`, `cluster`, `worker`, `owner`, `ended_since` (such as "1h") and
+        `order`. The kind `audit` takes `actor`, `about` (a kind), `name`, `since` and `until`.
         """
         query = {"limit": _PAGE, **filters}
         while True:
@@ -197,6 +225,18 @@ class Client:
                     elif line.startswith("id: "):
                         headers = {"Last-Event-ID": line.removeprefix("id: ")}
             time.sleep(0.1)
+
+    def usage(
+        self,
+        by: str | Iterable[str] = "queue",
+        *,
+        month: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+    ) -> Fields:
+        """Return `items` and a `total` of use and cost, by any of `tenant`, `queue`, `owner` and `model`."""
+        query = {"by": ",".join(parse_names(by, "by")), "month": month, "since": since, "until": until}
+        return dict(self._call("GET", "/usage", query=query))
 
     def fleet(self) -> Fields:
         """Return the clusters, queues and tenants, as a fleet file would hold them."""
@@ -232,11 +272,33 @@ class Client:
         """Drain a worker, so that it finishes its work and gets no more, or resume it. Return the worker."""
         return dict(self._call("PATCH", _path("workers", name), {"draining": draining}))
 
+    def create_run(self, name: str, *, queue: str | None = None) -> Fields:
+        """Open a run, whose queue is the default for its actions. `delete` closes it."""
+        return dict(self._call("POST", "/runs", _plain({"name": name, "queue": queue})))
+
+    def create_environment(
+        self, name: str, demand: Demand | Mapping[str, Any] | None = None, **fields: Any
+    ) -> Fields:
+        """Create a warm environment. The keywords are the fields of `POST /v1/environments`."""
+        body = _plain({"name": name, "demand": demand, **fields})
+        return dict(self._call("POST", "/environments", body, repeatable=False))
+
     def create_token(
-        self, name: str, role: str, *, tenant: str | None = None, cluster: str | None = None
+        self,
+        name: str,
+        role: str,
+        *,
+        tenant: str | None = None,
+        cluster: str | None = None,
+        queues: str | Iterable[str] | None = None,
+        own_only: bool = False,
     ) -> str:
         """Create a token, and return its secret, which cannot be had again."""
-        body = {"name": name, "role": role, "tenant": tenant, "cluster": cluster}
+        body = _plain(
+            {"name": name, "role": role, "tenant": tenant, "cluster": cluster, "own_only": own_only or None}
+        )
+        if queues is not None:
+            body["queues"] = parse_names(queues, "queues")
         return str(self._call("POST", "/tokens", body, repeatable=False)["token"])
 
 

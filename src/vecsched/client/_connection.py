@@ -46,11 +46,14 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         repeatable: bool = True,
         stream: bool = False,
+        extra_seconds: float = 0,
     ) -> httpx.Response:
         """Return a successful response. What is not `repeatable` is sent again only if it never applied."""
         content = None if body is None else _encoded(body)
         params = {key: value for key, value in (query or {}).items() if value is not None}
-        seconds = _ANSWER_SECONDS + params.get("wait", 0) + len(content or b"") / _BYTES_A_SECOND
+        seconds = (
+            _ANSWER_SECONDS + extra_seconds + params.get("wait", 0) + len(content or b"") / _BYTES_A_SECOND
+        )
         until, pause = None, 0.02
         while True:
             url, is_in_doubt = self._find_leader(), False

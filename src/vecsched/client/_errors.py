@@ -14,7 +14,7 @@ class Forbidden(VecschedError):
 
 
 class NotFound(UnknownAction):
-    """There is no such action, queue, cluster, tenant, worker or token."""
+    """There is no such action, queue, or other thing with that name."""
 
 
 def problem_in(response: httpx.Response) -> tuple[str, str]:

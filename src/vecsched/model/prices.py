@@ -119,3 +119,10 @@ def _listed_model(key: str) -> str | None:
     """Return the model of a key that is surely one. Two custom resources may differ in letter case alone."""
     name = _as_model(key)
     return name if name and (name in FAMILIES or known_model(name) or "MIG-" in name) else None
+
+
+def format_cost(cost: float | None) -> str:
+    """Write a cost for a table, or a dash if there is none."""
+    if cost is None:
+        return "-"
+    return "<0.01" if 0 < cost < 0.005 else f"{cost:,.{0 if cost >= 10_000 else 2}f}"

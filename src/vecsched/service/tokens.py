@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from typing import Any
 
 from vecsched.model.enums import Choice
 from vecsched.model.errors import Conflict, InvalidInput, quote
@@ -26,6 +27,11 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+def settings_of(token: Token) -> dict[str, Any]:
+    """Return the fields that say what a token may do. None of them is secret."""
+    return {name: getattr(token, name) for name in ("role", "tenant", "cluster", "queues", "own_only")}
+
+
 class Tokens:
     def __init__(self, rows: dict[str, Token]) -> None:
         self.rows = TrackedRows(rows)
@@ -34,18 +40,35 @@ class Tokens:
     def find(self, digest: str) -> Token | None:
         return self._by_digest.get(digest)
 
-    def create(self, name: str, role: str, tenant: str | None = None, cluster: str | None = None) -> str:
+    def named(self, name: str) -> Token:
+        if (token := self.rows.get(name)) is None:
+            raise not_found("token", name)
+        return token
+
+    def create(
+        self,
+        name: str,
+        role: str,
+        tenant: str | None = None,
+        cluster: str | None = None,
+        queues: list[str] | None = None,
+        own_only: bool = False,
+    ) -> str:
         """Add a token, and return its secret."""
         name, role = parse_name(name, "a token's name"), Role.parse(role, "role")
         if tenant is not None and role not in (Role.SUBMIT, Role.READ):
             raise InvalidInput(f"a token with role {role} cannot be held to a tenant. Use submit or read.")
+        if queues is not None and role not in (Role.SUBMIT, Role.READ):
+            raise InvalidInput(f"a token with role {role} cannot be held to queues. Use submit or read.")
+        if own_only and role != Role.SUBMIT:
+            raise InvalidInput(f"a token with role {role} cannot be held to its own actions. Use submit.")
         if cluster is not None and role != Role.WORKER:
             raise InvalidInput(f"a token with role {role} cannot be held to a cluster. Use worker.")
         if self.rows.get(name):
             raise Conflict(f"there is a token {quote(name)} already. Delete it, or choose another name.")
         cluster = None if cluster is None else parse_name(cluster, "cluster")
         secret = new_secret()
-        self.put(Token(name, digest_of(secret), role.value, tenant, cluster, time.time()))
+        self.put(Token(name, digest_of(secret), role.value, tenant, cluster, time.time(), queues, own_only))
         return secret
 
     def put(self, token: Token) -> None:
@@ -54,10 +77,10 @@ class Tokens:
         self._by_digest[token.digest] = token
         self.rows.put(token.name, token)
 
-    def delete(self, name: str) -> None:
-        if (token := self.rows.get(name)) is None:
-            raise not_found("token", name)
+    def delete(self, name: str) -> Token:
+        token = self.named(name)
         if not any(each.role == Role.ADMIN for each in self.rows if each is not token):
             raise Conflict(f"{quote(name)} is the last admin token. Create another first.")
         del self._by_digest[token.digest]
         self.rows.put(name, None)
+        return token

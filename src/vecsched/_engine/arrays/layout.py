@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, TypeAlias
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -156,6 +157,16 @@ class Layout:
                     f"cluster {quote(cluster.name)} takes the fleet's total {key[1] or key[0]} above the "
                     "limit of 2^62. Check the node counts and the units."
                 )
+
+    def put_prices(self, cluster: Cluster) -> bool:
+        """Take a cluster whose prices alone have changed, and return False for any other."""
+        known = self.clusters.get(cluster.name)
+        if known is None or known.prices == cluster.prices:
+            return False
+        if attrs.evolve(known, prices=cluster.prices) != cluster:
+            return False
+        self.clusters[cluster.name] = cluster
+        return True
 
     def put_cluster(self, row: int, cluster: Cluster) -> bool:
         moved = self._grow(0, row + 1)

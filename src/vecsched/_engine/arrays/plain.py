@@ -30,7 +30,7 @@ _QUEUE_SETTINGS: Final = frozenset(
         "order",
     }
 )
-_CLUSTER_SETTINGS: Final = frozenset({"name", "nodes", "capacity", "labels"})
+_CLUSTER_SETTINGS: Final = frozenset({"name", "nodes", "capacity", "labels", "prices"})
 
 _DEFAULT_QUEUE: Final = Queue("default")
 _DEFAULT_CLUSTER: Final = Cluster("default")

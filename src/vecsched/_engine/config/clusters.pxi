@@ -32,6 +32,9 @@ cdef list _tracked_parts(Engine e, config):
 
 def put_cluster(Engine e, config):
     enter(e)
+    if e.fleet.layout.put_prices(config):
+        e.journal.mark_dirty("cluster", config.name)
+        return
     e.fleet.layout.check_totals(config)
     cdef bint tracks_nodes = config.placement == "nodes"
     cdef int32_t cluster = e.fleet.cluster_ids.get(config.name, NONE)

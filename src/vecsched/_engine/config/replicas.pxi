@@ -94,3 +94,14 @@ def replica_facts(Engine e, only):
                 _nodes_of(e, replica, order), tuple(models), replica.busy, replica.is_closed,
             ))
     return found
+
+
+def unfinished_in(Engine e, environment):
+    """Count an environment's unfinished actions. Each refers to one of its demands, and so does each pool."""
+    enter(e)
+    cdef int32_t demand_id, environment_id = e.demands.environment_ids.get(environment, NONE)
+    cdef int64_t references = 0
+    for demand_id in e.demands.ids.values() if environment_id != NONE else ():
+        if demand_at(e.s, demand_id).environment == environment_id:
+            references += demand_at(e.s, demand_id).refcount
+    return references - len(pools_of(e, environment))

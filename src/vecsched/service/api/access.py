@@ -33,10 +33,10 @@ MIB: Final = 2**20
 
 
 class Rules(NamedTuple):
-    """`roles` is None for a route that is open. A route `for_tenants` keeps to a token's tenant itself."""
+    """`roles` is None for a route that is open. A route `for_scoped` tokens keeps to their queues itself."""
 
     roles: frozenset[Role] | None
-    for_tenants: bool = False
+    for_scoped: bool = False
     body: Any = None
     body_bytes: int = MIB
     query: tuple[str, ...] = ()
@@ -75,8 +75,8 @@ async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRou
     if token.role not in rules.roles:
         allowed = " or ".join(sorted(rules.roles))
         raise forbidden(f"a token with role {token.role} may not do this. Use one with role {allowed}.")
-    if token.tenant is not None and not rules.for_tenants:
-        raise forbidden("a token that is held to a tenant may not do this. Use one that is not.")
+    if token.is_scoped and not rules.for_scoped:
+        raise forbidden("a token that is held to a tenant or to queues may not do this. Use one that is not.")
     if not (leader.is_ready or rules.while_loading):
         raise Refused(503, "loading", "the server is loading its database. Try again in a moment.")
     for name in connection.query_params if connection.scope["query_string"] else ():

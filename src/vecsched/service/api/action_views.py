@@ -2,6 +2,7 @@
 
 import functools
 import json
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, Final
 
@@ -12,8 +13,9 @@ from vecsched._internal import parse_demand
 from vecsched.model import Demand
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
+from vecsched.service.storage import usage
 from vecsched.service.storage.history import StoredAction, Summary
-from vecsched.service.storage.rows import Attempt, Conditions, LaunchSpec
+from vecsched.service.storage.rows import Attempt, Conditions, decode_launch
 
 FAILURES: Final = {"failed": "application", "lost": "infrastructure"}
 
@@ -48,6 +50,7 @@ class AttemptView(Struct):
     exit_code: int | None
     reason: str | None
     eviction: EvictionView | None
+    cost: float | None
 
 
 class ActionView(Struct):
@@ -80,6 +83,10 @@ class ActionView(Struct):
     deadline: float | None
     not_before: float | None
     after: list[str]
+    owner: str | None
+    environment: str | None
+    index: int | None  # in its array
+    cost: float | None  # so far, of all attempts
     failed_dependency: str | None = None  # the action in `after` whose end cancelled this one
     wait: WaitView | None = None
 
@@ -87,13 +94,14 @@ class ActionView(Struct):
 def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionView:
     """Show an action, without the names of others whose queues the caller may not see."""
     record, attempts = stored.record, [_attempt_view(each) for each in stored.attempts]
-    launch = msgspec.json.decode(record.data, type=LaunchSpec)
+    launch = decode_launch(record.data)
     conditions = launch.conditions or Conditions()
     _hide_evictors(attempts, can_see)
     # An action that ended while it waited for a retry has no exit code of its own.
     has_exit_code = record.ended_at is not None and attempts and attempts[-1].attempt == record.attempt
     # While an attempt is in flight, the reason shown is its worker's latest note.
     is_in_flight = attempts and attempts[-1].ended_at is None
+    costs = [each.cost for each in attempts if each.cost is not None]
     return ActionView(
         id=record.id,
         state=record.state,
@@ -124,6 +132,10 @@ def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionV
         deadline=record.deadline,
         not_before=conditions.not_before,
         after=[id for id, queue in conditions.after.items() if can_see(queue)],
+        owner=launch.owner,
+        environment=launch.environment,
+        index=launch.index,
+        cost=sum(costs) if costs else None,
     )
 
 
@@ -155,6 +167,7 @@ def _attempt_view(each: Attempt) -> AttemptView:
         code,
         reason,
         None if each.eviction is None else EvictionView(**msgspec.structs.asdict(each.eviction)),
+        usage.cost_of(each, time.time()),
     )
 
 

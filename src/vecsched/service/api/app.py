@@ -20,13 +20,17 @@ from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
 from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard
 from vecsched.service.api.routes import (
+    accounting,
     actions,
+    arrays,
     changes,
     console,
+    environments,
     fleet,
     metrics,
     planning,
     reruns,
+    runs,
     tokens,
     watch,
     workers,
@@ -78,14 +82,9 @@ async def describe() -> dict[str, Any]:
 
 
 def build(openapi: OpenAPIConfig | None = None) -> Litestar:
-    routes = [
-        describe,
-        *(
-            route
-            for each in (actions, changes, fleet, planning, reruns, tokens, watch, workers)
-            for route in each.ROUTES
-        ),
-    ]
+    of_work = (actions, arrays, changes, environments, reruns, runs)
+    modules = (*of_work, accounting, fleet, planning, tokens, watch, workers)
+    routes = [describe, *(route for each in modules for route in each.ROUTES)]
     return Litestar(
         [health, metrics.scrape, *console.ROUTES, Router("/v1", route_handlers=routes)],
         guards=[guard],

@@ -39,17 +39,27 @@ class DemandBody(Body):
     within: str | None = None
 
 
-class Submit(Body):
-    """The arguments of `Scheduler.submit`, and what to run."""
+class Runnable(Body):
+    """A `command` with its demand, or a `workload`. `shm` is the size of a container's /dev/shm."""
 
-    id: str | None = None
     demand: DemandBody | None = None
     command: list[str] | None = None
     env: dict[str, str] | None = None
     cwd: str | None = None
     image: str | None = None
     workload: dict[str, Any] | list[Any] | None = None
-    queue: str = "default"
+    shm: Quantity = None
+
+
+class Submit(Runnable):
+    """The arguments of `Scheduler.submit`, and what to run.
+
+    Without a `queue` it is that of the `environment` or the `run`, or else `default`. `retry_memory`
+    multiplies the memory after each out-of-memory kill.
+    """
+
+    id: str | None = None
+    queue: str | None = None
     run: str | None = None
     parent: str | None = None
     task: str | None = None
@@ -69,6 +79,30 @@ class Submit(Body):
         Quantity, Meta(description="Seconds since 1970, a date with its zone, or a duration such as 90m.")
     ] = None
     hold: bool = False
+    environment: str | None = None
+    retry_memory: float | None = None
+
+
+class SubmitArray(Submit, kw_only=True):
+    """`array` lists the indexes, as in 0-99, 1,3,5 or 0-15:4. With %10 at its end, ten run at once."""
+
+    array: Annotated[str, Meta(max_length=100_000)]
+
+
+class NewRun(Body):
+    name: str
+    queue: str | None = None
+
+
+class NewEnvironment(Runnable, kw_only=True):
+    """The demand and what to run are one replica's. `replicas` is a count, or the least and the most."""
+
+    name: str
+    queue: str | None = None
+    replicas: int | tuple[int, int] = 1
+    concurrency: int = 1
+    idle_ttl: float | str = 300
+    shrink: bool = True
 
 
 class Batch(Body):
@@ -86,7 +120,7 @@ class ActionUpdate(Body):
 
 
 class Selection(Body):
-    """The actions that a change is for: `ids`, or those that match all of `run`, `queue` and `state`.
+    """The actions that a change is for: `ids`, or those that match all of the selectors that are given.
 
     To go on with a change by selectors, give its answer's `next` as `after`.
     """
@@ -94,6 +128,7 @@ class Selection(Body):
     ids: Annotated[list[str], Meta(max_length=MAX_BATCH)] | None = None
     run: str | None = None
     queue: str | None = None
+    owner: str | None = None
     state: str | None = None
     dry_run: bool = False
     after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] | None = None
@@ -111,6 +146,8 @@ class NewToken(Body):
     role: str
     tenant: str | None = None
     cluster: str | None = None
+    queues: Annotated[list[str], Meta(min_length=1, max_length=1000)] | None = None
+    own_only: bool = False
 
 
 class WorkerUpdate(Body):

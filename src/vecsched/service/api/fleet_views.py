@@ -50,6 +50,7 @@ class WorkerView(Struct):
     in_flight: int
     taints: list[str]
     draining: bool
+    kinds: list[str] | None  # None if its executor does not say
 
 
 def queue_view(
@@ -181,4 +182,5 @@ def worker_view(registry: WorkerRegistry, each: Worker) -> WorkerView:
         registry.in_flight(each.name),
         taints_of(each),
         bool(each.draining),
+        each.kinds if isinstance(each.kinds, list) else None,
     )

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 After = FromQuery[str | None]
 Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
+MaybeNumber = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
 PAGED: Final = ("after", "limit")
 
 

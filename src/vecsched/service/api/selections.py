@@ -8,16 +8,18 @@ from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
 from vecsched.model import InvalidInput
+from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.results import State
-from vecsched.service.api import submits
+from vecsched.service.api import scope
 from vecsched.service.api.access import HttpRequest, caller_of, from_database
 from vecsched.service.api.bodies import Selection
+from vecsched.service.errors import forbidden
 from vecsched.service.storage import history
 
 UNFINISHED: Final = (State.PENDING, State.ASSIGNED, State.RUNNING, State.STOPPING)
-SLICE: Final = 250
-PAGE: Final = 10 * SLICE
+SLICE: Final = 400
+PAGE: Final = 25 * SLICE
 
 
 class Selected(NamedTuple):
@@ -35,9 +37,9 @@ async def selected(
     request: HttpRequest, body: Selection, states: Sequence[State], *, oldest_first: bool
 ) -> Selected:
     """Return the ids that a body lists, or a page of those in `states` that its selectors match."""
-    has_selectors = (body.run, body.queue, body.state) != (None, None, None)
+    has_selectors = any(each is not None for each in (body.run, body.queue, body.owner, body.state))
     if has_selectors == (body.ids is not None):
-        raise InvalidInput("give either ids, or one or more of run, queue and state.")
+        raise InvalidInput("give either ids, or one or more of run, queue, owner and state.")
     if body.ids is not None:
         return Selected(list(dict.fromkeys(parse_name(id, "an id in ids") for id in body.ids)), None)
     names = [state.value for state in states]
@@ -46,8 +48,12 @@ async def selected(
             raise InvalidInput(f"this change is not for {name} actions. Give one of: {', '.join(names)}.")
         names = [name]
     leader, token = caller_of(request)
-    queues = await leader.query(lambda state: submits.queues_in_scope(state.scheduler, token, body.queue))
-    filters = history.Filters(queues, run=None if body.run is None else parse_name(body.run, "run"))
+    queues = await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, body.queue))
+    owner = None if body.owner is None else parse_name(body.owner, "owner")
+    if token.own_only and owner not in (None, token.name):
+        raise forbidden(f"token {quote(token.name)} may change only its own actions. Leave out the owner.")
+    run = None if body.run is None else parse_name(body.run, "run")
+    filters = history.Filters(queues, run=run, owner=token.name if token.own_only else owner)
     # The cursor is the range of `seq` that is left, so actions that are submitted meanwhile stay out of it.
     if body.after is None:
         first, last = 0, await from_database(request, history.last_seq)

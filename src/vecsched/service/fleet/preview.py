@@ -10,6 +10,7 @@ from vecsched._internal import fleet_warnings
 from vecsched._log import muted
 from vecsched.config import Fleet, from_plain, to_plain
 from vecsched.model import Cluster, Queue, Tenant
+from vecsched.model.cluster import price_warnings
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.configuration import Configuration
 from vecsched.service.storage.rows import TrackedRows, Worker
@@ -32,6 +33,12 @@ def changes_of(fleet: Fleet, scheduler: Scheduler, configuration: Configuration)
     ]
 
 
+def settings_of(value: Cluster | Queue | Tenant) -> dict[str, Any]:
+    """Return the fields of a value that do not have their defaults."""
+    defaults = to_plain(type(value)(value.name))
+    return {key: each for key, each in to_plain(value).items() if key != "name" and each != defaults.get(key)}
+
+
 def _changes(
     kind: str, values: tuple[Cluster | Queue | Tenant, ...], known: Mapping[str, object]
 ) -> Iterator[dict[str, Any]]:
@@ -39,8 +46,18 @@ def _changes(
         if (before := known.get(value.name)) == value:
             continue
         old, new = to_plain(type(value)(value.name) if before is None else before), to_plain(value)
+        if isinstance(value, Cluster):
+            # The plain form has prices only where they are set.
+            old.setdefault("prices", {})
+            new.setdefault("prices", {})
         fields = {key: {"from": old[key], "to": new[key]} for key in new if old[key] != new[key]}
         yield {"kind": kind, "name": value.name, "added": before is None, "fields": fields}
+
+
+def warnings_after(fleet: Fleet, scheduler: Scheduler) -> list[str]:
+    """Return the warnings about all quotas, and about the prices in a fleet that has just been applied."""
+    of_prices = (text for each in fleet.clusters for text in price_warnings(scheduler.clusters[each.name]))
+    return [*fleet_warnings(scheduler), *of_prices]
 
 
 class DryRun:
@@ -59,4 +76,4 @@ class DryRun:
         with muted():
             scratch = Scheduler(self._clusters, queues, self._tenants)
             Configuration(scratch, {}, TrackedRows(self._workers)).apply(fleet)
-        return fleet_warnings(scratch)
+        return warnings_after(fleet, scratch)

@@ -49,6 +49,14 @@ class Feed:
             if kind in _WATCHED_KINDS:
                 events.append(Event(kind, name))
         events += (Event("worker", name) for name in changes.named.get(schema.workers, ()))
+        events += (
+            Event("environment", each.action, queue=each.queue)
+            for each in changes.attempts
+            if each.replica is not None
+        )
+        events += (
+            Event(each.kind, each.name) for each in changes.audit if each.kind in ("environment", "run")
+        )
         self._events += events
         self._count += len(events)
         if self._waiters:

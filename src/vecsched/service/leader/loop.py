@@ -104,7 +104,7 @@ class LeaderLoop:
         """Load, and run passes until cancelled or until one raises. `begin` is the first change."""
         try:
             loaded = await self._in_thread(load, self._store, self._options)
-            self._state = LeaderState(self.registry, self.tokens, self.epoch, *loaded)
+            self._state = LeaderState(self.registry, self.tokens, self.epoch, loaded)
             self._state.worker_manager.to_reconcile.update(self.registry.sessions)
             # A tick on part of the fleet would let small actions past the gangs that wait for the rest.
             self._first_tick_at = boottime() + self._options.heartbeat
@@ -183,7 +183,7 @@ class LeaderLoop:
         with suppress(StoreDown):
             changes.pruned = await self._in_thread(self._store.expired, before)
         await self._commit(changes)
-        is_behind = forgotten == _FORGOTTEN_AT_ONCE or len(changes.pruned) == PRUNED_AT_ONCE
+        is_behind = forgotten == _FORGOTTEN_AT_ONCE or PRUNED_AT_ONCE in map(len, changes.pruned)
         self._prune_at = boottime() + (
             0.05 if is_behind else min(_PRUNE_EVERY_SECONDS, self._options.heartbeat)
         )
@@ -211,7 +211,7 @@ class LeaderLoop:
                 self._state.dispatcher.publish(changes.attempts)
                 self.feed.publish(changes)
                 for each in changes.attempts:
-                    if each.ended_at is not None and each.outcome is not None:
+                    if each.ended_at is not None and each.outcome is not None and each.replica is None:
                         self._stats.attempts[each.queue, each.outcome] += 1
                 return
 

@@ -2,20 +2,23 @@
 
 import gc
 from collections.abc import Callable, Mapping
-from typing import Any, Final, TypeVar, cast
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 from vecsched._boottime import boottime
-from vecsched._internal import Decisions, restore_and_track, take_changes
+from vecsched._internal import Decisions, confirm_releases, restore_and_track, take_changes
 from vecsched._scorers import scorer_arguments
 from vecsched.config import Fleet
 from vecsched.model import Queue
 from vecsched.scheduler import Scheduler
+from vecsched.service.audit import AuditLog
 from vecsched.service.fleet.configuration import Configuration
+from vecsched.service.fleet.environments import Environments
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage import schema
-from vecsched.service.storage.rows import Attempt
+from vecsched.service.storage.rows import Attempt, EnvironmentRow, RunRow, TrackedRows
 from vecsched.service.storage.store import ChangeSet, Store
 from vecsched.service.tokens import Tokens
+from vecsched.service.workers import routing
 from vecsched.service.workers.dispatcher import Dispatcher
 from vecsched.service.workers.manager import WorkerManager
 from vecsched.service.workers.registry import WorkerRegistry
@@ -26,8 +29,20 @@ _SLOW_SECONDS: Final = 0.005
 _SHARE_OF_LOOP: Final = 0.02
 
 
-def load(store: Store, options: ServerOptions) -> tuple[Scheduler, dict[str, Any], list[Attempt]]:
-    """Return the stored engine, declared clusters and attempts in flight. This blocks, for seconds."""
+class Loaded(NamedTuple):
+    """What the store holds, workers and tokens aside. `attempts` are those in flight."""
+
+    scheduler: Scheduler
+    declared_clusters: dict[str, Any]
+    attempts: list[Attempt]
+    runs: dict[str, RunRow]
+    environments: dict[str, EnvironmentRow]
+    upgrades: dict[str, Any]
+    last_audit_seq: int
+
+
+def load(store: Store, options: ServerOptions) -> Loaded:
+    """Read the store. This blocks, for seconds."""
     scorers = scorer_arguments(options.node_scorer, options.cluster_scorer)
     # The service has the engine forget, and only after a commit, so that every end reaches the store.
     scheduler = Scheduler(use_workers=True, remember=None, **scorers)
@@ -37,29 +52,46 @@ def load(store: Store, options: ServerOptions) -> tuple[Scheduler, dict[str, Any
             restore_and_track(scheduler, store.records())
         finally:
             gc.enable()
-    return scheduler, store.named(schema.clusters, dict[str, Any]), store.attempts_in_flight()
+    confirm_releases(scheduler)
+    return Loaded(
+        scheduler,
+        store.named(schema.clusters, dict[str, Any]),
+        store.attempts_in_flight(),
+        store.named(schema.runs, RunRow),
+        store.named(schema.environments, EnvironmentRow),
+        store.named(schema.upgrades, object),
+        store.last_audit_seq(),
+    )
 
 
 class LeaderState:
-    def __init__(
-        self,
-        registry: WorkerRegistry,
-        tokens: Tokens,
-        epoch: int,
-        scheduler: Scheduler,
-        declared: dict[str, Any],
-        attempts: list[Attempt],
-    ) -> None:
+    def __init__(self, registry: WorkerRegistry, tokens: Tokens, epoch: int, loaded: Loaded) -> None:
+        scheduler = loaded.scheduler
         self.scheduler, self.registry, self.tokens = scheduler, registry, tokens
-        self.configuration = Configuration(scheduler, declared, registry.rows)
-        self.dispatcher = Dispatcher(scheduler, registry, epoch, attempts)
+        self.audit, self.runs = AuditLog(loaded.last_audit_seq), TrackedRows(loaded.runs)
+        self.environments = Environments(loaded.environments)
+        self.configuration = Configuration(scheduler, loaded.declared_clusters, registry.rows)
+        self._upgrades = TrackedRows(loaded.upgrades)
+        if (ids := self._upgrades.get("kinds")) is not None:
+            routing.give_kinds(scheduler, ids)
+            self._upgrades.put("kinds", None)
+        self.dispatcher = Dispatcher(scheduler, registry, self.environments, epoch, loaded.attempts)
         self.worker_manager = WorkerManager(registry, scheduler, self.configuration, self.dispatcher)
         self._answers: dict[object, tuple[float, object]] = {}
 
     def seed(self, fleet: Fleet) -> None:
         if fleet.queues:
             self.scheduler.remove_queue("default")
-        self.configuration.apply(Fleet(fleet.clusters, fleet.queues or [Queue("default")], fleet.tenants))
+        self.apply(Fleet(fleet.clusters, fleet.queues or [Queue("default")], fleet.tenants))
+
+    def apply(self, fleet: Fleet) -> None:
+        """Add or replace all that a fleet lists. Work in flight has the new prices from now on."""
+        before = {name: cluster.prices for name, cluster in self.scheduler.clusters.items()}
+        self.configuration.apply(fleet)
+        self.dispatcher.reprice(
+            {each.name for each in fleet.clusters if each.prices != before.get(each.name)}
+        )
+        self.worker_manager.to_route.update(each.name for each in fleet.clusters)
 
     def cached(self, key: object, compute: Callable[[], T]) -> T:
         """Return an answer. A slow one is used again, so that viewers cannot hog the loop."""
@@ -82,5 +114,8 @@ class LeaderState:
             schema.clusters: self.configuration.declared.take_changes(),
             schema.tokens: self.tokens.rows.take_changes(),
             schema.workers: self.registry.rows.take_changes(),
+            schema.runs: self.runs.take_changes(),
+            schema.environments: self.environments.rows.take_changes(),
+            schema.upgrades: self._upgrades.take_changes(),
         }
-        return ChangeSet(engine, *self.dispatcher.take_changes(), named)
+        return ChangeSet(engine, *self.dispatcher.take_changes(), named, self.audit.take_changes())

@@ -23,6 +23,7 @@ _MANY_ROWS: Final = 20
 _URL_HINT: Final = "Write postgresql://user:password@host/name, or sqlite:///path."
 _SQLITE_UNWRITABLE: Final = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _POSTGRES_DISK_FULL: Final = "53100"
+_POSTGRES_TYPES: Final = {int: "bigint", float: "float8", str: "text"}
 
 
 class Database:
@@ -107,6 +108,35 @@ class Database:
         else:
             marks = ", ".join(["%s" if self.is_postgres else "?"] * len(table.columns))
             connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+
+    def update(
+        self, connection: sa.Connection, table: sa.Table, match: Sequence[str], rows: Sequence[dict[str, Any]]
+    ) -> int:
+        """Update the rows that equal each dict in the columns of `match`, and return how many there were.
+
+        A dict has the value to match under `old_` and the column's name, and each new value under the name.
+        """
+        if not rows:
+            return 0
+        names = list(rows[0])
+        changed = [name for name in names if not name.startswith("old_")]
+        if self.is_postgres and len(rows) >= _MANY_ROWS:
+            # One statement for them all, which joins the table to an array for each column.
+            types = (table.c[name.removeprefix("old_")].type.python_type for name in names)
+            arrays = ", ".join(f"%b::{_POSTGRES_TYPES[each]}[]" for each in types)
+            statement = (
+                f"UPDATE {table.name} SET {', '.join(f'{name} = new.{name}' for name in changed)} "
+                f"FROM unnest({arrays}) AS new({', '.join(names)}) "
+                f"WHERE {' AND '.join(f'{table.name}.{name} = new.old_{name}' for name in match)}"
+            )
+            columns = tuple([row[name] for row in rows] for name in names)
+            return connection.exec_driver_sql(statement, columns).rowcount
+        mark = "%({})s" if self.is_postgres else ":{}"
+        statement = (
+            f"UPDATE {table.name} SET {', '.join(f'{name} = {mark.format(name)}' for name in changed)} "
+            f"WHERE {' AND '.join(f'{name} = ' + mark.format(f'old_{name}') for name in match)}"
+        )
+        return connection.exec_driver_sql(statement, list(rows)).rowcount
 
     def end_other_writers(self) -> None:
         """Abort the open writes of any server, whose locks would otherwise last as long as it is stalled."""

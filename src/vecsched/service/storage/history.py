@@ -14,6 +14,7 @@ from vecsched.service.storage.schema import actions, attempts, logs
 _CHUNKS_A_PAGE: Final = 32
 _IDS_SEARCHED: Final = 5000
 _IDS_A_QUERY: Final = 500
+_REPLICAS_SEARCHED: Final = 100
 _LAST_CHARACTER: Final = "\U0010ffff"
 
 
@@ -38,12 +39,13 @@ class Summary(NamedTuple):
     state: str
     queue: str
     ended_at: float | None
+    owner: str | None
 
 
 def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | None]:
     """Return the latest action of each id, or None if there is none."""
     found: dict[str, Summary | None] = dict.fromkeys(ids)
-    query = sa.select(actions.c.id, actions.c.seq, actions.c.state, actions.c.queue, actions.c.ended_at)
+    query = sa.select(actions.c.id, *(actions.c[name] for name in Summary._fields))
     with database.begin() as connection:
         for start in range(0, len(ids), _IDS_A_QUERY):
             rows = connection.execute(query.where(actions.c.id.in_(ids[start : start + _IDS_A_QUERY])))
@@ -61,6 +63,7 @@ class Filters(NamedTuple):
     cluster: str | None = None
     worker: str | None = None
     ended_since: float | None = None
+    owner: str | None = None
 
 
 def page(
@@ -161,6 +164,8 @@ def _matching(query: sa.Select[Any, Any], filters: Filters) -> sa.Select[Any, An
         query = query.where(actions.c.state == filters.state)
     if filters.run is not None:
         query = query.where(actions.c.run == filters.run)
+    if filters.owner is not None:
+        query = query.where(actions.c.owner == filters.owner)
     if filters.ended_since is not None:
         query = query.where(actions.c.ended_at >= filters.ended_since)
     places = {"cluster": filters.cluster, "worker": filters.worker}
@@ -185,6 +190,23 @@ def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, in
     with database.begin() as connection:
         rows = connection.execute(query.order_by(logs.c.start).limit(_CHUNKS_A_PAGE))
         return [(start, pod, data) for start, pod, data in rows]
+
+
+def last_failure(database: Database, seq: int) -> Attempt | None:
+    """Return the latest of an environment's recent replicas that failed or was lost."""
+    query = sa.select(attempts.c.body).where(attempts.c.seq == seq, attempts.c.ended_at.is_not(None))
+    with database.begin() as connection:
+        bodies = connection.scalars(query.order_by(attempts.c.number.desc()).limit(_REPLICAS_SEARCHED)).all()
+    ended = (msgspec.json.decode(body, type=Attempt) for body in bodies)
+    return next((each for each in ended if each.outcome in ("failed", "lost")), None)
+
+
+def log_tail(database: Database, attempt: Attempt, size: int) -> str:
+    """Return about the last `size` bytes of an attempt's output."""
+    query = sa.select(logs.c.data).where(logs.c.seq == attempt.seq, logs.c.number == attempt.number)
+    with database.begin() as connection:
+        chunks = connection.scalars(query.order_by(logs.c.start.desc()).limit(_CHUNKS_A_PAGE)).all()
+    return b"".join(reversed(chunks))[-size:].decode(errors="ignore")
 
 
 def _read(database: Database, query: sa.Select[Any, Any]) -> list[StoredAction]:

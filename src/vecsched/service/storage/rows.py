@@ -23,6 +23,14 @@ class Conditions(Struct, omit_defaults=True):
     delay: float | None = None
 
 
+class MemoryRetry(Struct):
+    """`is_only_retry` says that no other failure is retried. `first_bytes` is the total as submitted."""
+
+    factor: float
+    is_only_retry: bool
+    first_bytes: int
+
+
 class LaunchSpec(Struct, omit_defaults=True):
     """What to run. As JSON text it is the action's `data` in the engine."""
 
@@ -34,6 +42,24 @@ class LaunchSpec(Struct, omit_defaults=True):
     data: Any = None
     title: str | None = None  # of the workload
     conditions: Conditions | None = None
+    owner: str | None = None
+    environment: str | None = None
+    index: int | None = None  # in its array
+    shm_bytes: int | None = None
+    retry_memory: MemoryRetry | None = None
+
+
+class _Owned(Struct):
+    owner: str | None = None
+
+
+decode_launch = msgspec.json.Decoder(LaunchSpec).decode
+_decode_owner = msgspec.json.Decoder(_Owned).decode
+
+
+def owner_in(launch: str) -> str | None:
+    """Return the owner in the JSON of a `LaunchSpec`, without building the rest."""
+    return _decode_owner(launch).owner
 
 
 class Part(Struct, omit_defaults=True):
@@ -63,8 +89,28 @@ class EvictedFor(Struct):
     guarantor: str | None
 
 
+class Rate(Struct, array_like=True):
+    """What one pod set holds in all, and its price for an hour, which is None if its cluster has none."""
+
+    model: str
+    gpus: int
+    cpu_milli: int
+    memory_bytes: int
+    price: float | None
+
+
+class Period(Struct, array_like=True):
+    """Rates that hold from a time until the next period begins, or the attempt ends."""
+
+    since: float
+    rates: list[Rate]
+
+
 class Attempt(Struct):
-    """One try at an action. Until it ends, `outcome`, `exit_code` and `reason` come from its worst part."""
+    """One try at an action, or one replica of the environment that `action` then names.
+
+    Until it ends, `outcome`, `exit_code` and `reason` come from its worst part.
+    """
 
     seq: int
     number: int
@@ -86,11 +132,14 @@ class Attempt(Struct):
     revision: int = 0
     queue: str = ""
     tenant: str = ""
-    gpus: int = 0
     epoch: int = 0  # of the leader that placed it
     nodes: list[str] = []  # chosen for the pods of a cluster's worker
     note: str | None = None  # what its worker last said of it
     eviction: EvictedFor | None = None
+    owner: str = ""
+    periods: list[Period] = []
+    replica: int | None = None  # its number in its pool, if it is one
+    in_replica: str | None = None  # the key of the replica that it runs in
 
     @property
     def key(self) -> str:
@@ -105,6 +154,45 @@ class LogChunk(NamedTuple):
     start: int
     pod: int
     data: bytes
+
+
+class AuditEntry(NamedTuple):
+    """A row of the `audit` table. `actor` is a token's name, and `fields` is JSON."""
+
+    seq: int
+    at: float
+    actor: str
+    verb: str
+    kind: str
+    name: str
+    fields: str
+
+
+class RunRow(Struct):
+    """A run that was created by name, and is open until it is deleted."""
+
+    name: str
+    queue: str
+    owner: str
+    created_at: float
+
+
+class EnvironmentRow(Struct):
+    """A warm environment. `demand` and `launch` are those of one replica."""
+
+    name: str
+    queue: str
+    owner: str
+    created_at: float
+    demand: dict[str, Any]
+    replicas: tuple[int, int]
+    concurrency: int
+    idle_ttl: float
+    shrink: bool
+    launch: LaunchSpec
+    serial: int = 0
+    replicas_started: int = 0
+    is_deleted: bool = False
 
 
 class NodeSet(Struct):
@@ -150,6 +238,7 @@ class _WorkerRow(Struct):
     gone_at: float | None = None
     # An admin sets this, and it passes to the worker's next session. It is stored only while it is true.
     draining: bool | msgspec.UnsetType = msgspec.UNSET
+    kinds: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
 class NodeWorker(_WorkerRow, kw_only=True):
@@ -183,6 +272,13 @@ class Token(Struct):
     tenant: str | None
     cluster: str | None
     created_at: float
+    queues: list[str] | None = None
+    own_only: bool = False
+
+    @property
+    def is_scoped(self) -> bool:
+        """Whether it sees only some queues."""
+        return self.tenant is not None or self.queues is not None
 
 
 class TrackedRows(Generic[T]):

@@ -51,8 +51,10 @@ actions = Table(
     Column("ended_at", Double),
     Column("checksum", Text),
     Column("record", Text, nullable=False),
+    Column("owner", NAME),
 )
 
+# A negative `seq` is that of a warm environment, and its attempts are replicas.
 attempts = Table(
     "attempts",
     metadata,
@@ -74,20 +76,33 @@ logs = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# GPU-seconds of the attempts that have ended, by UTC day since 1970. No tenant is "". It is never pruned.
-gpu_time = Table(
-    "gpu_time",
+# What the attempts that have ended used, by hour since 1970. It is never pruned.
+hourly_usage = Table(
+    "hourly_usage",
     metadata,
-    Column("day", Integer, primary_key=True),
-    Column("tenant", NAME, primary_key=True),
-    Column("queue", NAME, primary_key=True),
-    Column("seconds", Double, nullable=False),
+    Column("hour", Integer, primary_key=True),
+    *(Column(name, NAME, primary_key=True) for name in ("tenant", "queue", "owner", "model")),
+    *(
+        Column(name, Double, nullable=False)
+        for name in ("gpu_hours", "cpu_hours", "memory_gib_hours", "cost")
+    ),
+)
+
+# Entries about actions are pruned after the retention, and the others never.
+audit = Table(
+    "audit",
+    metadata,
+    Column("seq", SEQ, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    *(Column(name, NAME, nullable=False) for name in ("actor", "verb", "kind", "name")),
+    Column("fields", Text, nullable=False),
 )
 
 # `clusters` are as an admin declared them; the engine's have their workers' nodes too.
-clusters, tokens, workers = (
+# `upgrades` has the steps that a migration left for the next leader, since they need the engine.
+clusters, environments, runs, tokens, upgrades, workers = (
     Table(name, metadata, Column("name", NAME, primary_key=True), Column("body", Text, nullable=False))
-    for name in ("clusters", "tokens", "workers")
+    for name in ("clusters", "environments", "runs", "tokens", "upgrades", "workers")
 )
 
 
@@ -102,4 +117,8 @@ Index("actions_by_queue_state", actions.c.queue, actions.c.state, actions.c.seq)
 _index("actions_by_run", "run IS NOT NULL", actions.c.run, actions.c.seq)
 _index("actions_remembered", "checksum IS NOT NULL", actions.c.seq)
 _index("actions_forgotten", "checksum IS NULL", actions.c.ended_at)
+_index("actions_by_owner", "owner IS NOT NULL", actions.c.owner, actions.c.seq)
 _index("attempts_in_flight", "ended_at IS NULL", attempts.c.seq)
+Index("audit_by_actor", audit.c.actor, audit.c.seq)
+Index("audit_by_name", audit.c.name, audit.c.seq)
+_index("audit_of_actions", "kind = 'action'", audit.c.at)

@@ -3,19 +3,27 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
 import attrs
 import msgspec
 import sqlalchemy as sa
 
-from vecsched._internal import EngineChanges, Record
+from vecsched._internal import EngineChanges, Record, action_data
 from vecsched.model.errors import VecschedError
 from vecsched.service.errors import LeadershipLost
-from vecsched.service.storage import gpu_time, schema
+from vecsched.service.storage import schema, usage
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import Attempt, LogChunk, Worker, to_json, worker_from
-from vecsched.service.storage.schema import actions, attempts, logs, records, shard
+from vecsched.service.storage.rows import (
+    Attempt,
+    AuditEntry,
+    LogChunk,
+    Worker,
+    owner_in,
+    to_json,
+    worker_from,
+)
+from vecsched.service.storage.schema import actions, attempts, audit, logs, records, shard
 
 T = TypeVar("T")
 
@@ -25,15 +33,18 @@ _PROBE_BYTES: Final = 4 * 2**20
 
 _param = sa.bindparam
 _FENCE = shard.update().where(shard.c.epoch == _param("mine"), shard.c.revision == _param("was"))
-_SET_ACTION = actions.update().where(actions.c.seq == _param("key"), actions.c.checksum == _param("was"))
-_FORGET_ACTION = actions.update().where(actions.c.id == _param("key"), actions.c.checksum == _param("was"))
-_SAME_RECORD = sa.and_(records.c.digest == _param("key"), records.c.checksum == _param("was"))
-_SET_RECORD, _DROP_RECORD = records.update().where(_SAME_RECORD), records.delete().where(_SAME_RECORD)
-_SET_ATTEMPT = attempts.update().where(
-    attempts.c.seq == _param("key"),
-    attempts.c.number == _param("which"),
-    attempts.c.revision == _param("was"),
+_DROP_RECORD = records.delete().where(
+    records.c.digest == _param("old_digest"), records.c.checksum == _param("old_checksum")
 )
+_CHANGED_BY_ANOTHER: Final = "a row is not as this leader left it"
+
+
+class Expired(NamedTuple):
+    """The keys of some rows that have outlived the retention."""
+
+    actions: Sequence[int] = ()
+    audit: Sequence[int] = ()
+    replicas: Sequence[tuple[int, int]] = ()
 
 
 @attrs.define
@@ -44,11 +55,14 @@ class ChangeSet:
     attempts: Sequence[Attempt] = ()
     logs: Sequence[LogChunk] = ()
     named: Mapping[sa.Table, Mapping[str, object]] = attrs.Factory(dict)
-    pruned: Sequence[int] = ()
+    audit: Sequence[AuditEntry] = ()
+    pruned: Expired = attrs.Factory(Expired)
     is_probe: bool = False
 
     def __bool__(self) -> bool:
-        return any((self.engine.meta, self.attempts, self.pruned, self.is_probe, *self.named.values()))
+        return any(
+            (self.engine.meta, self.attempts, self.audit, self.is_probe, *self.pruned, *self.named.values())
+        )
 
 
 class Store:
@@ -72,6 +86,10 @@ class Store:
         rows = self.named(schema.workers, dict[str, Any])
         with self._decoding():
             return {name: worker_from(row) for name, row in rows.items()}
+
+    def last_audit_seq(self) -> int:
+        with self._database.begin() as connection:
+            return connection.scalar(sa.select(sa.func.max(audit.c.seq))) or 0
 
     def attempts_in_flight(self) -> list[Attempt]:
         with self._database.begin() as connection:
@@ -102,11 +120,19 @@ class Store:
                 f"{self._database.name}: a row is damaged ({error}). Restore the database from a backup."
             ) from None
 
-    def expired(self, before: float) -> list[int]:
-        """Return some of the forgotten actions that ended before a time."""
-        query = sa.select(actions.c.seq).where(actions.c.checksum.is_(None), actions.c.ended_at < before)
+    def expired(self, before: float) -> Expired:
+        """Return some forgotten actions, their audit entries, and replicas that ended before a time."""
+        forgotten = sa.select(actions.c.seq).where(actions.c.checksum.is_(None), actions.c.ended_at < before)
+        entries = sa.select(audit.c.seq).where(sa.text("kind = 'action'"), audit.c.at < before)
+        replicas = sa.select(attempts.c.seq, attempts.c.number).where(
+            attempts.c.seq < 0, attempts.c.ended_at < before
+        )
         with self._database.begin() as connection:
-            return list(connection.scalars(query.limit(PRUNED_AT_ONCE)))
+            return Expired(
+                connection.scalars(forgotten.limit(PRUNED_AT_ONCE)).all(),
+                connection.scalars(entries.limit(PRUNED_AT_ONCE)).all(),
+                connection.execute(replicas.limit(PRUNED_AT_ONCE)).tuples().all(),
+            )
 
     def commit(self, changes: ChangeSet, *, again: bool = False) -> None:
         """Write a batch whole, if no other leader has begun. After `StoreDown`, call it `again`."""
@@ -129,43 +155,43 @@ class Store:
         self._write_actions(connection, changes.engine)
         self._write_other_records(connection, changes.engine)
         self._write_attempts(connection, changes)
-        gpu_time.add_ended(connection, changes.attempts)
+        usage.add_ended(connection, changes.attempts)
+        self._database.insert(connection, audit, changes.audit)
         for table, by_name in changes.named.items():
             if by_name:
                 dropping = table.delete().where(table.c.name == _param("key"))
                 connection.execute(dropping, [{"key": name} for name in by_name])
                 rows = [(name, to_json(row)) for name, row in by_name.items() if row is not None]
                 self._database.insert(connection, table, rows)
-        if changes.pruned:
-            for table in (schema.logs, schema.attempts, schema.actions):
-                connection.execute(table.delete().where(table.c.seq.in_(changes.pruned)))
+        _prune(connection, changes.pruned)
         if changes.is_probe:
             # Digests do not compress, so this needs real room.
             self._database.insert(connection, logs, [(-1, 0, 0, 0, hashlib.shake_128().digest(_PROBE_BYTES))])
             connection.execute(logs.delete().where(logs.c.seq == -1))
 
     def _write_actions(self, connection: sa.Connection, changes: EngineChanges) -> None:
-        columns = actions.c.keys()[2:]
+        columns = ("state", "queue", "run", "ended_at", "checksum", "record", "old_seq", "old_checksum")
         new: list[tuple[Any, ...]] = []
         changed: list[dict[str, Any]] = []
         for each in changes.actions:
             row = (each.state, each.queue, each.run, each.ended_at, each.checksum, to_json(each.record))
             if each.old_checksum is None:
-                new.append((each.seq, each.id, *row))
+                new.append((each.seq, each.id, *row, owner_in(action_data(each.record) or "{}")))
             else:
-                changed.append(dict(zip(columns, row, strict=True), key=each.seq, was=each.old_checksum))
+                changed.append(dict(zip(columns, (*row, each.seq, each.old_checksum), strict=True)))
         forgotten = [
-            {"key": each.id, "was": each.old_checksum, "checksum": None} for each in changes.forgotten
+            {"checksum": None, "old_id": each.id, "old_checksum": each.old_checksum}
+            for each in changes.forgotten
         ]
         self._database.insert(connection, actions, new)
-        _update(connection, _SET_ACTION, changed)
-        _update(connection, _FORGET_ACTION, forgotten)
+        self._update(connection, actions, ("seq", "checksum"), changed)
+        self._update(connection, actions, ("id", "checksum"), forgotten)
 
     def _write_other_records(self, connection: sa.Connection, changes: EngineChanges) -> None:
         new, changed, removed = [], [], []
         for each in changes.others:
             digest = hashlib.blake2b(each.key.encode(), digest_size=16).hexdigest()
-            where = {"key": digest, "was": each.old_checksum}
+            where = {"old_digest": digest, "old_checksum": each.old_checksum}
             if each.record is None:
                 removed.append(where)
             elif each.old_checksum is None:
@@ -173,8 +199,9 @@ class Store:
             else:
                 changed.append({**where, "checksum": each.checksum, "record": to_json(each.record)})
         self._database.insert(connection, records, new)
-        _update(connection, _SET_RECORD, changed)
-        _update(connection, _DROP_RECORD, removed)
+        self._update(connection, records, ("digest", "checksum"), changed)
+        if removed and connection.execute(_DROP_RECORD, removed).rowcount != len(removed):
+            raise LeadershipLost(_CHANGED_BY_ANOTHER)
 
     def _write_attempts(self, connection: sa.Connection, changes: ChangeSet) -> None:
         new, changed = [], []
@@ -184,17 +211,28 @@ class Store:
             if each.revision == 0:
                 new.append((each.seq, each.number, revision, each.ended_at, body))
             else:
-                same = {"key": each.seq, "which": each.number, "was": each.revision}
+                same = {"old_seq": each.seq, "old_number": each.number, "old_revision": each.revision}
                 changed.append({**same, "revision": revision, "ended_at": each.ended_at, "body": body})
         self._database.insert(connection, attempts, new)
-        _update(connection, _SET_ATTEMPT, changed)
+        self._update(connection, attempts, ("seq", "number", "revision"), changed)
         self._database.insert(connection, logs, changes.logs)
         for each in changes.attempts:
             if each.log_bytes > LOG_BYTES_KEPT:
                 own = logs.delete().where(logs.c.seq == each.seq, logs.c.number == each.number)
                 connection.execute(own.where(logs.c.start < each.log_bytes - LOG_BYTES_KEPT))
 
+    def _update(
+        self, connection: sa.Connection, table: sa.Table, match: Sequence[str], rows: list[dict[str, Any]]
+    ) -> None:
+        if self._database.update(connection, table, match, rows) != len(rows):
+            raise LeadershipLost(_CHANGED_BY_ANOTHER)
 
-def _update(connection: sa.Connection, statement: sa.Executable, rows: list[dict[str, Any]]) -> None:
-    if rows and connection.execute(statement, rows).rowcount != len(rows):
-        raise LeadershipLost("a row is not as this leader left it")
+
+def _prune(connection: sa.Connection, expired: Expired) -> None:
+    for table in (logs, attempts, actions) if expired.actions else ():
+        connection.execute(table.delete().where(table.c.seq.in_(expired.actions)))
+    if expired.audit:
+        connection.execute(audit.delete().where(audit.c.seq.in_(expired.audit)))
+    for table in (logs, attempts) if expired.replicas else ():
+        one = table.delete().where(table.c.seq == _param("key"), table.c.number == _param("which"))
+        connection.execute(one, [{"key": seq, "which": number} for seq, number in expired.replicas])

@@ -1,16 +1,16 @@
 """What a worker is told of its part of an attempt."""
 
-from typing import NamedTuple
-
-import msgspec
+from typing import Any, NamedTuple, cast
 
 from vecsched._internal import gpu_model_of
 from vecsched.config import to_plain
 from vecsched.demand._devices import model_label
+from vecsched.demand._memory import with_memory_scaled
 from vecsched.model import Cluster, Demand
 from vecsched.scheduler import Scheduler
+from vecsched.service.fleet.environments import Environments
 from vecsched.service.fleet.node_discovery import is_declared
-from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, short_digest
+from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, decode_launch, short_digest
 from vecsched.worker.protocol import (
     AssignedPod,
     AssignedPodSet,
@@ -30,14 +30,18 @@ class Common(NamedTuple):
 
 
 class AssignmentBuilder:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: Scheduler, environments: Environments) -> None:
+        self._scheduler, self._environments = scheduler, environments
         self._selectors: dict[str, tuple[Cluster, dict[str | None, list[dict[str, str]]]]] = {}
 
     def common(self, attempt: Attempt, stop: StopRequest | None) -> Common:
-        status = self._scheduler.status(attempt.action)
-        launch = msgspec.json.decode(status.data, type=LaunchSpec)
-        sets = [each for each in status.demand.pod_sets for _ in range(each.count)]
+        if attempt.replica is None:
+            status = self._scheduler.status(attempt.action)
+            launch, demand, queue = decode_launch(status.data), status.demand, status.queue
+        else:
+            row = self._environments.with_serial(-attempt.seq)
+            launch, demand, queue = row.launch, self._environments.value(row).demand, row.queue
+        sets = [each for each in demand.pod_sets for _ in range(each.count)]
         pods: list[AssignedPod] = [
             {"rank": rank, "pod_set": each.name, "gpus": each.resources.gpus or 0}
             for rank, each in enumerate(sets)
@@ -51,20 +55,29 @@ class AssignmentBuilder:
             "action": attempt.action,
             "attempt": attempt.number,
             "command": launch.command,
-            "env": launch.env or {},
+            "env": _variables(launch),
             "cwd": launch.cwd,
             "image": launch.image,
-            "workload": launch.workload,
+            "workload": _workload(launch, demand),
             "pod_count": len(pods),
             "address": attempt.address,
             "port": attempt.port,
-            "grace": self._scheduler.queues[status.queue].grace,
+            "grace": self._scheduler.queues[queue].grace,
             "stop": stop,
         }
-        return Common(fields, pods, status.demand)
+        if launch.shm_bytes is not None:
+            fields["shm_bytes"] = launch.shm_bytes
+        return Common(fields, pods, demand)
 
-    def for_node(self, common: Common, part: Part) -> NodeAssignment:
-        return {**common.fields, "pods": [common.pods[rank] for rank in part.ranks]}
+    def for_node(self, common: Common, attempt: Attempt, part: Part) -> NodeAssignment:
+        assignment = cast(
+            NodeAssignment, {**common.fields, "pods": [common.pods[rank] for rank in part.ranks]}
+        )
+        if attempt.replica is not None:
+            assignment["replica"] = {"environment": attempt.action, "number": attempt.replica}
+        if attempt.in_replica is not None:
+            assignment["in_replica"] = attempt.in_replica
+        return assignment
 
     def for_cluster(self, common: Common, attempt: Attempt, part: Part) -> ClusterAssignment:
         cluster = self._scheduler.clusters[attempt.cluster]
@@ -109,3 +122,16 @@ class AssignmentBuilder:
                     found[model].append(labels)
             self._selectors[cluster.name] = cluster, found
         return found
+
+
+def _variables(launch: LaunchSpec) -> dict[str, str]:
+    variables = launch.env or {}
+    return variables if launch.index is None else {**variables, "VECSCHED_INDEX": str(launch.index)}
+
+
+def _workload(launch: LaunchSpec, demand: Demand) -> Any:
+    """Return a workload with the memory that its retries have raised it to."""
+    rule, memory = launch.retry_memory, demand.total.memory_bytes or 0
+    if launch.workload is None or rule is None or memory == rule.first_bytes:
+        return launch.workload
+    return with_memory_scaled(launch.workload, memory / rule.first_bytes)

@@ -5,27 +5,51 @@ part has ended, which is what keeps a retry from overlapping it.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Final
 
-from vecsched._internal import ActionChange, Decisions
+from vecsched._internal import ActionChange, Decisions, Placement
+from vecsched.model import Demand
 from vecsched.model.results import Eviction, Outcome
 from vecsched.scheduler import Scheduler
-from vecsched.service.storage.rows import Attempt, EvictedFor, LogChunk, NodeWorker, Part, Worker
+from vecsched.service.fleet.environments import Environments
+from vecsched.service.storage.rows import (
+    Attempt,
+    EvictedFor,
+    LogChunk,
+    NodeWorker,
+    Part,
+    Worker,
+    decode_launch,
+)
+from vecsched.service.workers import memory_retries, metering
 from vecsched.service.workers.assignments import AssignmentBuilder
 from vecsched.service.workers.registry import WorkerRegistry
+from vecsched.service.workers.replicas import Replicas
 from vecsched.service.workers.reports import Report
 from vecsched.worker.protocol import OUTCOME_SEVERITY, StopRequest
 
 _GANG: Final = "gang"
+_RELEASED: Final = "released"
+
+
+def _severity(outcome: str, code: int | None, reason: str | None) -> tuple[int, bool]:
+    # When one pod runs out of memory, the failure of its peers may be reported first.
+    return OUTCOME_SEVERITY.index(outcome), memory_retries.is_out_of_memory(code, reason)
 
 
 class Dispatcher:
     def __init__(
-        self, scheduler: Scheduler, registry: WorkerRegistry, epoch: int, in_flight: Iterable[Attempt]
+        self,
+        scheduler: Scheduler,
+        registry: WorkerRegistry,
+        environments: Environments,
+        epoch: int,
+        in_flight: Iterable[Attempt],
     ) -> None:
         self._scheduler, self._registry, self._epoch = scheduler, registry, epoch
-        self._builder = AssignmentBuilder(scheduler)
+        self._environments, self.replicas = environments, Replicas(scheduler, environments)
+        self._builder = AssignmentBuilder(scheduler, environments)
         self._by_key: dict[str, Attempt] = {}
         self._by_action: dict[str, Attempt] = {}
         self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
@@ -33,11 +57,19 @@ class Dispatcher:
         self._logs: list[LogChunk] = []
         for attempt in in_flight:
             self._track(attempt)
+            # An earlier release kept no rates.
+            if not attempt.periods:
+                self._meter(attempt, attempt.placed_at)
+        for row in environments.rows:
+            self.replicas.note_closed(row)
         self.publish(list(self._by_key.values()))
 
     def _track(self, attempt: Attempt) -> None:
         key = attempt.key
-        self._by_key[key] = self._by_action[attempt.action] = attempt
+        self._by_key[key] = attempt
+        if attempt.replica is None:
+            self._by_action[attempt.action] = attempt
+        self.replicas.track(attempt)
         for part in attempt.parts:
             if part.outcome is None:
                 self._parts[key, part.worker] = part
@@ -55,35 +87,67 @@ class Dispatcher:
         """Make attempts of a tick's placements, and note its stops. `changes` come from that tick."""
         by_id = {each.id: each for each in changes} if decisions.placed else {}
         for placement in decisions.placed:
-            ranks: dict[str, list[int]] = {}
-            first = self._worker(placement.worker or "")
-            if isinstance(first, NodeWorker):
-                for rank, node in enumerate(placement.nodes):
-                    ranks.setdefault(node, []).append(rank)
-            else:
-                ranks[first.name] = list(range(placement.demand.pod_count))
-            parts = [Part(name, own) for name, own in ranks.items()]
-            action = by_id[placement.action]
-            assert action.placed_at is not None
-            attempt = Attempt(
-                action.seq,
-                placement.attempt,
-                placement.action,
-                placement.cluster,
-                parts,
-                list(placement.gpu_models),
-                first.address,
-                action.placed_at,
-                queue=placement.queue,
-                tenant=self._scheduler.queues[placement.queue].tenant or "",
-                gpus=placement.demand.total.gpus or 0,
-                epoch=self._epoch,
-                nodes=[] if isinstance(first, NodeWorker) else list(placement.nodes),
-            )
-            self._track(attempt)
-            self._changed[attempt.key] = attempt
+            self._place(placement, by_id[placement.action])
         for stop in decisions.stops:
             self._stop(self._by_action[stop.action], stop.cause.value, stop.grace, stop.eviction)
+        for replica in self.replicas.take_idle(decisions):
+            self._stop(replica, _RELEASED, self._scheduler.queues[replica.queue].grace)
+
+    def _place(self, placement: Placement, action: ActionChange) -> None:
+        assert action.placed_at is not None
+        launch, ranks = decode_launch(placement.data), dict[str, list[int]]()
+        attempt = Attempt(
+            action.seq,
+            placement.attempt,
+            placement.action,
+            placement.cluster,
+            [],
+            list(placement.gpu_models),
+            "",
+            action.placed_at,
+            queue=placement.queue,
+            owner=launch.owner or "",
+        )
+        if launch.environment is not None:
+            assert placement.replica is not None
+            row = self._environments.by_name[launch.environment]
+            for replica in self.replicas.brought_by(placement, row, action.placed_at):
+                self._add(replica)
+            replica = self.replicas.of(row)[placement.cluster, placement.replica]
+            attempt.in_replica, attempt.gpu_models = replica.key, replica.gpu_models
+            ranks[replica.parts[0].worker] = [0]
+        elif isinstance(first := self._worker(placement.worker or ""), NodeWorker):
+            for rank, node in enumerate(placement.nodes):
+                ranks.setdefault(node, []).append(rank)
+        else:
+            ranks[first.name], attempt.nodes = list(range(placement.demand.pod_count)), list(placement.nodes)
+        attempt.parts = [Part(name, own) for name, own in ranks.items()]
+        self._add(attempt, placement.demand)
+
+    def _add(self, attempt: Attempt, demand: Demand | None = None) -> None:
+        attempt.address, attempt.epoch = self._worker(attempt.parts[0].worker).address, self._epoch
+        attempt.tenant = self._scheduler.queues[attempt.queue].tenant or ""
+        self._track(attempt)
+        self._meter(attempt, attempt.placed_at, demand)
+        self._changed[attempt.key] = attempt
+
+    def _meter(self, attempt: Attempt, since: float, demand: Demand | None = None) -> None:
+        # An action in a replica holds nothing of its own, so that the replica is counted once.
+        if attempt.in_replica is not None:
+            return
+        if attempt.replica is not None:
+            demand = self._environments.value(self.replicas.environment_of(attempt)).demand
+        elif demand is None:
+            demand = self._scheduler.status(attempt.action).demand
+        if metering.meter(attempt, demand, self._scheduler.clusters[attempt.cluster].prices, since):
+            self._changed[attempt.key] = attempt
+
+    def reprice(self, clusters: Collection[str]) -> None:
+        """Charge the work in flight on some clusters at their present prices from now on."""
+        now = time.time()
+        for attempt in self._by_key.values() if clusters else ():
+            if attempt.cluster in clusters:
+                self._meter(attempt, now)
 
     def _worker(self, name: str) -> Worker:
         worker = self._registry.rows.get(name)
@@ -126,7 +190,8 @@ class Dispatcher:
             attempt.port = port
         if all(each.started for each in attempt.parts):
             attempt.started_at = time.time()
-            self._scheduler.started(attempt.action, attempt=attempt.number)
+            if attempt.replica is None:
+                self._scheduler.started(attempt.action, attempt=attempt.number)
 
     def _write(self, attempt: Attempt, part: Part, report: Report) -> None:
         dropped, data = max(report.offset - part.output_bytes, 0), report.text.encode()
@@ -148,13 +213,14 @@ class Dispatcher:
 
     def lose(self, worker: str, reason: str) -> None:
         """End all of a worker's parts."""
-        for key in sorted(self._registry.sessions[worker].keys):
+        # The keys of replicas sort first, and they must end after the actions in them.
+        for key in sorted(self._registry.sessions[worker].keys, key=lambda key: (key[0] == "-", key)):
             self._end(self._by_key[key], self._parts[key, worker], "lost", None, reason)
 
     def _end(self, attempt: Attempt, part: Part, outcome: str, code: int | None, reason: str | None) -> None:
         self._changed[attempt.key] = attempt
-        if attempt.outcome is None or OUTCOME_SEVERITY.index(outcome) > OUTCOME_SEVERITY.index(
-            attempt.outcome
+        if attempt.outcome is None or _severity(outcome, code, reason) > _severity(
+            attempt.outcome, attempt.exit_code, attempt.reason
         ):
             attempt.outcome, attempt.exit_code, attempt.reason = outcome, code, reason
         self._close(attempt, part, outcome)
@@ -168,11 +234,26 @@ class Dispatcher:
                 self._stop(attempt, _GANG, s.queues[s.status(attempt.action).queue].grace)
             return
         attempt.ended_at = time.time()
-        del self._by_key[attempt.key], self._by_action[attempt.action]
+        del self._by_key[attempt.key]
         if attempt.stop_cause not in (None, _GANG) and attempt.outcome == "stopped":
             attempt.reason = attempt.stop_cause
-        reason = attempt.reason if attempt.stop_cause in (None, _GANG) else None
-        s.finish(attempt.action, Outcome(attempt.outcome or outcome), reason=reason, attempt=attempt.number)
+        if attempt.replica is None:
+            self._finish_action(attempt, Outcome(attempt.outcome or outcome))
+            return
+        # A worker ends a replica's actions before the replica, so these are ones that it never started.
+        for action in self.replicas.actions_in(attempt):
+            why = f"its replica ended: {attempt.reason or attempt.outcome}"
+            self._end(action, action.parts[0], "lost", None, why)
+        self.replicas.replica_ended(attempt)
+
+    def _finish_action(self, attempt: Attempt, outcome: Outcome) -> None:
+        del self._by_action[attempt.action]
+        self.replicas.action_ended(attempt)
+        s, is_own_end, retry = self._scheduler, attempt.stop_cause in (None, _GANG), True
+        if is_own_end and outcome == Outcome.FAILED:
+            retry = memory_retries.prepare_retry(s, attempt)
+        reason = attempt.reason if is_own_end else None
+        s.finish(attempt.action, outcome, reason=reason, attempt=attempt.number, retry=retry)
 
     def _close(self, attempt: Attempt, part: Part, outcome: str) -> None:
         if part.outcome is None:
@@ -202,6 +283,6 @@ class Dispatcher:
                 elif part is first or first.started:
                     common = common or self._builder.common(attempt, stop)
                     if isinstance(self._worker(part.worker), NodeWorker):
-                        session.put(key, self._builder.for_node(common, part))
+                        session.put(key, self._builder.for_node(common, attempt, part))
                     else:
                         session.put(key, self._builder.for_cluster(common, attempt, part))

@@ -16,6 +16,7 @@ from vecsched.service.errors import Refused, not_found
 from vecsched.service.fleet import node_discovery
 from vecsched.service.fleet.configuration import Configuration
 from vecsched.service.storage.rows import ClusterReport, ClusterWorker, NodeWorker, Token, Worker
+from vecsched.service.workers import routing
 from vecsched.service.workers.dispatcher import Dispatcher
 from vecsched.service.workers.registry import WorkerRegistry, check_scope
 from vecsched.service.workers.session import Session
@@ -44,6 +45,7 @@ class WorkerManager:
         self._joins: dict[str, PendingJoin] = {}
         self._connected: Counter[str] = Counter()
         self.to_reconcile: set[str] = set()  # those whose state may not be what the engine was told
+        self.to_route = {worker.cluster for worker in registry.rows}  # clusters whose kinds may have changed
         for worker in registry.rows:
             scheduler.disconnect_worker(worker.name)
             if isinstance(worker, NodeWorker):
@@ -118,6 +120,7 @@ class WorkerManager:
             worker.report = replace(before, problem=f"its nodes are refused: {error}")
             self._configuration.set_nodes(worker.cluster, self._registry.rows)
         self._registry.rows.put(worker.name, worker)
+        self.to_route.add(worker.cluster)
         if self._registry.sessions[worker.name].is_connected and report.slots != before.slots:
             self._scheduler.connect_worker(worker.name, worker.cluster, self._slots(worker))
 
@@ -134,16 +137,21 @@ class WorkerManager:
             worker.leaving = True
             self._registry.rows.put(worker.name, worker)
             self._connect(worker, False)
+            self._dispatcher.replicas.close_on(worker.name)
 
-    def set_draining(self, name: str, draining: bool) -> None:
-        """Give a worker no more work, in this session or a later one, or undo that."""
+    def set_draining(self, name: str, draining: bool) -> bool:
+        """Give a worker no more work, in any session, or undo that. Return False if it was so already."""
         if (worker := self._registry.rows.get(name)) is None:
             raise not_found("worker", name, nearest(name, [each.name for each in self._registry.rows]))
-        if bool(worker.draining) != draining:
-            worker.draining = draining or UNSET
-            self._registry.rows.put(name, worker)
-            self.to_reconcile.add(name)
-            log("worker_draining" if draining else "worker_resumed", worker=name)
+        if bool(worker.draining) == draining:
+            return False
+        worker.draining = draining or UNSET
+        self._registry.rows.put(name, worker)
+        self.to_reconcile.add(name)
+        if draining:
+            self._dispatcher.replicas.close_on(name)
+        log("worker_draining" if draining else "worker_resumed", worker=name)
+        return True
 
     def end(self, worker: Worker, why: str) -> None:
         """End a session. Its nodes stay, so its gangs stay feasible. A node's work has certainly stopped."""
@@ -178,6 +186,7 @@ class WorkerManager:
                 node_discovery.set_health_and_usage(self._scheduler, worker.cluster, ClusterReport())
         for cluster in {worker.cluster for worker in workers}:
             self._configuration.set_nodes(cluster, self._registry.rows)
+            self.to_route.add(cluster)
 
     def sweep(self, gone_before: float) -> None:
         """Look for workers that have fallen silent, and remove those that went before a time.
@@ -208,12 +217,16 @@ class WorkerManager:
             worker = self._registry.rows.get(self.to_reconcile.pop())
             if worker is not None and worker.gone_at is None:
                 self._connect(worker, self._registry.state_of(worker) == "ready")
+        while self.to_route:
+            if (cluster := self.to_route.pop()) in self._scheduler.clusters:
+                routing.tell_engine(self._scheduler, self._registry, cluster)
 
     def _admit(self, joins: list[PendingJoin]) -> bool:
         rows, new = self._registry.rows, {pending.worker.name: pending.worker for pending in joins}
         after = [*(worker for worker in rows if worker.name not in new), *new.values()]
         moved = (before.cluster for name in new if (before := rows.get(name)))
         clusters = dict.fromkeys((*(worker.cluster for worker in new.values()), *moved))
+        self.to_route.update(clusters)
         known = {cluster for cluster in clusters if cluster in self._scheduler.clusters}
         try:
             for cluster in clusters:
@@ -252,6 +265,7 @@ class WorkerManager:
         if session.is_connected == wanted:
             return
         session.is_connected = wanted
+        self.to_route.add(cluster)
         if wanted:
             node = worker.name if isinstance(worker, NodeWorker) else None
             s.connect_worker(worker.name, cluster, self._slots(worker), node=node)

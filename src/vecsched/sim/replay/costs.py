@@ -63,10 +63,3 @@ class Meter:
         latest, was_placed = self._hourly * held_us / _US_PER_HOUR, cluster != ABSENT
         by_cluster = np.bincount(cluster[was_placed], latest[was_placed], len(self._prices))
         return self._evicted_by_job + latest, self._evicted_by_cluster + by_cluster
-
-
-def format_cost(cost: float | None) -> str:
-    """Write a cost for a table, or a dash if there is none."""
-    if cost is None:
-        return "-"
-    return "<0.01" if 0 < cost < 0.005 else f"{cost:,.{0 if cost >= 10_000 else 2}f}"

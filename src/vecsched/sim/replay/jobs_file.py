@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import TextIO
 
+from vecsched._text import spreadsheet_text
 from vecsched.sim.replay.result import Result
 
 _NAMES = ("id", "queue", "cluster")
@@ -26,23 +27,18 @@ def write_jobs(file: TextIO, results: Sequence[Result], *, with_order: bool = Fa
     for result in results:
         tail = (
             result.policy,
-            _as_text(result.fleet or ""),
-            *([_as_text(result.order)] if with_order else []),
+            spreadsheet_text(result.fleet or ""),
+            *([spreadsheet_text(result.order)] if with_order else []),
         )
         for first in range(0, result.jobs, _ROWS_PER_BATCH):
             batch = {name: column[first : first + _ROWS_PER_BATCH] for name, column in result.columns.items()}
-            names = [map(_as_text, batch[name]) for name in _NAMES]
+            names = [map(spreadsheet_text, batch[name]) for name in _NAMES]
             times = [map(_decimal, batch[name].tolist()) for name in _TIMES]
             rows = (row + tail for row in zip(*names, *times, batch["state"], strict=True))
             if with_cost:
                 costs = batch["cost"].tolist() if "cost" in batch else [math.nan] * len(batch["id"])
                 rows = ((*row, _decimal(cost)) for row, cost in zip(rows, costs, strict=True))
             writer.writerows(rows)
-
-
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _decimal(value: float) -> str:

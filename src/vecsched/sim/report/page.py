@@ -8,8 +8,8 @@ from typing import TextIO
 
 import jinja2
 
+from vecsched.model.prices import format_cost
 from vecsched.model.quantities import rough_duration
-from vecsched.sim.replay.costs import format_cost
 from vecsched.sim.report import words
 from vecsched.sim.report.review import SAMPLES, Review
 from vecsched.sim.report.sections import Sections

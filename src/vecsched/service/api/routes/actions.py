@@ -11,12 +11,12 @@ from msgspec import Struct
 from vecsched._boottime import boottime
 from vecsched._internal import explain_within, known_actions
 from vecsched.config import to_plain
-from vecsched.model import InvalidInput, UnknownAction, Workload
+from vecsched.model import InvalidInput, UnknownAction
 from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.results import State
-from vecsched.service.api import action_views, submits
+from vecsched.service.api import action_views, preparation, scope, submits
 from vecsched.service.api.access import (
     MIB,
     READERS,
@@ -32,21 +32,21 @@ from vecsched.service.api.access import (
 from vecsched.service.api.action_views import ActionView, WaitView
 from vecsched.service.api.bodies import Batch, Submit
 from vecsched.service.api.conditions import Past
+from vecsched.service.api.paging import MaybeNumber
 from vecsched.service.errors import forbidden, no_such_action
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 from vecsched.service.storage.history import StoredAction
-from vecsched.service.storage.rows import Token
+from vecsched.service.storage.rows import Token, owner_in
 from vecsched.worker.tasks import until_set
 
 MAX_PAGE: Final = 1000
 _LARGEST_CHUNK: Final = 2**18
-_FILTERS: Final = ("queue", "state", "run", "cluster", "worker", "ended_since")
+_FILTERS: Final = ("queue", "state", "run", "cluster", "worker", "owner", "ended_since")
 Seconds = Annotated[
     float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
 ]
 Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
-MaybeNumber = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
 
 
 class Submitted(Struct):
@@ -100,9 +100,9 @@ class LogPage(Struct):
 async def submit(request: HttpRequest) -> Response[Submitted]:
     """Submit an action. The same submit again answers 200, and changes nothing."""
     leader, token = caller_of(request)
-    item = submits.prepare(await body_of(request, Submit))
+    item = preparation.prepare(await body_of(request, Submit), token.name)
     created = await with_history(
-        request, leader.mutate, lambda past, state: submits.submit(state.scheduler, token, item, past)
+        request, leader.mutate, lambda past, state: submits.submit(state, token, item, past)
     )
     return Response(Submitted(item.id, created), status_code=201 if created else 200)
 
@@ -111,9 +111,9 @@ async def submit(request: HttpRequest) -> Response[Submitted]:
 async def submit_many(request: HttpRequest) -> SubmittedMany:
     """Submit actions in bulk, all or none."""
     leader, token = caller_of(request)
-    items = submits.prepare_all((await body_of(request, Batch)).actions)
+    items = preparation.prepare_all((await body_of(request, Batch)).actions, token.name)
     created = await with_history(
-        request, leader.mutate, lambda past, state: submits.submit_all(state.scheduler, token, items, past)
+        request, leader.mutate, lambda past, state: submits.submit_all(state, token, items, past)
     )
     return SubmittedMany([item.id for item in items], created)
 
@@ -125,16 +125,18 @@ async def dry_run(request: HttpRequest) -> DryRun:
     body = await body_of(request, Submit)
     if body.workload is None and not body.command:
         body.command = ["true"]
-    item = submits.prepare(body)
+    item = preparation.prepare(body, token.name)
     if item.body.clusters is not None:
         raise InvalidInput("a dry run looks at all of the queue's clusters. Do not name any.")
 
     def query(past: Past, state: LeaderState) -> list[WaitView | None]:
-        s, can_see = state.scheduler, submits.can_see(state.scheduler, token)
-        return [action_views.wait_view(s, wait, can_see) for wait in submits.dry_run(s, token, item, past)]
+        s, can_see = state.scheduler, scope.can_see(state.scheduler, token)
+        return [
+            action_views.wait_view(s, wait, can_see) for wait in submits.dry_run(state, token, item, past)
+        ]
 
     deferral, wait = await with_history(request, leader.query, query)
-    demand = item.demand.demand if isinstance(item.demand, Workload) else item.demand
+    demand = preparation.pods_of(item.demand)
     return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait)
 
 
@@ -146,6 +148,7 @@ async def list_actions(
     run: FromQuery[str | None] = None,
     cluster: FromQuery[str | None] = None,
     worker: FromQuery[str | None] = None,
+    owner: FromQuery[str | None] = None,
     ended_since: Annotated[
         str | None, QueryParameter(description="A duration before now, such as 1h.")
     ] = None,
@@ -157,12 +160,13 @@ async def list_actions(
     """List actions. Give a page's `next` as `after` for the one that follows. A `prefix` orders by id."""
     leader, token = caller_of(request)
     filters = history.Filters(
-        await leader.query(lambda state: submits.queues_in_scope(state.scheduler, token, queue)),
+        await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, queue)),
         None if in_state is None else State.parse(in_state, "state").value,
         None if run is None else parse_name(run, "run"),
         None if cluster is None else parse_name(cluster, "cluster"),
         None if worker is None else parse_name(worker, "worker"),
         None if ended_since is None else time.time() - parse_duration(ended_since, "ended_since"),
+        None if owner is None else parse_name(owner, "owner"),
     )
     read = partial(history.page, oldest_first=order == "oldest")
     if prefix:
@@ -194,8 +198,15 @@ async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
     (leader, token), id = caller_of(request), name_in(id)
 
     def mutation(state: LeaderState) -> Cancelled:
-        _check_scope(state, token, state.scheduler.status(id).queue)
-        return Cancelled(id, state.scheduler.cancel(id), state.scheduler.status(id).state.value)
+        status = state.scheduler.status(id)
+        _check_scope(state, token, status.queue)
+        scope.check_owner(token, "action", id, owner_in(status.data))
+        has_changed, after = state.scheduler.cancel(id), state.scheduler.status(id).state.value
+        if has_changed:
+            state.audit.add(
+                token, "cancel", "action", id, {"state": {"from": status.state.value, "to": after}}
+            )
+        return Cancelled(id, has_changed, after)
 
     try:
         return await leader.mutate(mutation)
@@ -260,10 +271,8 @@ async def _stored(request: HttpRequest, id: str) -> StoredAction:
 
 
 def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
-    if not submits.can_see(state.scheduler, token)(queue):
-        raise forbidden(
-            f"this token is for tenant {quote(token.tenant)}, and the action is not that tenant's."
-        )
+    if not scope.can_see(state.scheduler, token)(queue):
+        raise forbidden(f"this token is for {scope.described(token)}, and the action is not. Use another.")
 
 
 async def _views(request: HttpRequest, found: list[StoredAction]) -> list[ActionView]:
@@ -283,7 +292,7 @@ async def _views(request: HttpRequest, found: list[StoredAction]) -> list[Action
 
 
 def _explained(state: LeaderState, token: Token, found: list[StoredAction]) -> list[ActionView]:
-    s, can_see = state.scheduler, submits.can_see(state.scheduler, token)
+    s, can_see = state.scheduler, scope.can_see(state.scheduler, token)
     items = [action_views.action_view(each, can_see) for each in found]
     known = known_actions(s, [item.id for item in items if item.state == "pending"])
     for item in items:

@@ -6,18 +6,19 @@ from typing import Final
 from litestar import Response, delete, get, patch, post
 from litestar.params import FromPath, FromQuery
 
-from vecsched._internal import fleet_warnings, queue_warnings
+from vecsched._internal import queue_warnings
 from vecsched.config import Additions, from_plain, to_plain
+from vecsched.model import Cluster, Conflict
 from vecsched.model.errors import quote
-from vecsched.service.api import fleet_views, submits
+from vecsched.service.api import fleet_views, scope
 from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
 from vecsched.service.api.bodies import Fields
 from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
-from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import forbidden
 from vecsched.service.fleet.configuration import require_existing
-from vecsched.service.fleet.preview import DryRun, changes_of
+from vecsched.service.fleet.preview import DryRun, changes_of, settings_of, warnings_after
 from vecsched.service.leader.state import LeaderState
+from vecsched.service.tokens import settings_of as token_settings
 
 
 @get("/fleet", rules=Rules(READERS))
@@ -39,7 +40,7 @@ async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Respo
     The answer is 204, or with `Prefer: return=representation` 200, the `changes` and the fleet's `warnings`.
     With `dry_run=true` it is the latter, and nothing is changed.
     """
-    leader, fleet = caller_of(request).leader, from_plain(Additions, await body_of(request, Fields))
+    (leader, token), fleet = caller_of(request), from_plain(Additions, await body_of(request, Fields))
     if dry_run:
         changes, trial = await leader.query(
             lambda state: (
@@ -51,9 +52,15 @@ async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Respo
     wants_answer = "return=representation" in request.headers.get("prefer", "").lower()
 
     def mutation(state: LeaderState) -> Fields | None:
-        changes = changes_of(fleet, state.scheduler, state.configuration) if wants_answer else None
-        state.configuration.apply(fleet)
-        return {"changes": changes, "warnings": fleet_warnings(state.scheduler)} if wants_answer else None
+        changes = changes_of(fleet, state.scheduler, state.configuration)
+        state.apply(fleet)
+        for each in changes:
+            state.audit.add(
+                token, "create" if each["added"] else "update", each["kind"], each["name"], each["fields"]
+            )
+        return (
+            {"changes": changes, "warnings": warnings_after(fleet, state.scheduler)} if wants_answer else None
+        )
 
     return Response(await leader.mutate(mutation), status_code=200 if wants_answer else 204)
 
@@ -64,7 +71,7 @@ async def list_queues(request: HttpRequest, after: After = None, limit: Limit = 
     leader, token = caller_of(request)
 
     def query(state: LeaderState) -> Page:
-        can_see = submits.can_see(state.scheduler, token)
+        can_see = scope.can_see(state.scheduler, token)
         return page_of(
             filter(can_see, state.scheduler.queues),
             lambda n: fleet_views.queue_view(state, n, can_see),
@@ -81,11 +88,11 @@ async def get_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
     (leader, token), name = caller_of(request), name_in(name)
 
     def query(state: LeaderState) -> Fields:
-        submits.check_queue(state.scheduler, token, name)
+        scope.check_queue(state.scheduler, token, name)
         return fleet_views.queue_view(
             state,
             require_existing("queue", name, state.scheduler.queues),
-            submits.can_see(state.scheduler, token),
+            scope.can_see(state.scheduler, token),
         )
 
     return await leader.query(query)
@@ -98,19 +105,30 @@ def _changed_queue(state: LeaderState, name: str) -> Fields:
 @post("/queues", rules=Rules(ADMINS, body=Fields))
 async def create_queue(request: HttpRequest) -> Fields:
     """Create a queue. The answer is the queue, with any `warnings` about its guarantee and quota."""
-    fields = await body_of(request, Fields)
-    return await caller_of(request).leader.mutate(
-        lambda state: _changed_queue(state, state.configuration.create_queue(fields))
-    )
+    (leader, token), fields = caller_of(request), await body_of(request, Fields)
+
+    def mutation(state: LeaderState) -> Fields:
+        name = state.configuration.create_queue(fields)
+        state.audit.created(token, "queue", name, settings_of(state.scheduler.queues[name]))
+        return _changed_queue(state, name)
+
+    return await leader.mutate(mutation)
 
 
 @patch("/queues/{name:str}", rules=Rules(ADMINS, body=Fields))
 async def update_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
     """Change the fields given. `draining` drains or resumes it; an old `version` is refused."""
-    name, fields = name_in(name), await body_of(request, Fields)
+    token, name, fields = caller_of(request).token, name_in(name), await body_of(request, Fields)
+
+    def settings(state: LeaderState) -> Fields:
+        s = state.scheduler
+        queue = s.queues[require_existing("queue", name, s.queues)]
+        return {**to_plain(queue), "draining": s.usage(queue=name).state != "active"}
 
     def mutation(state: LeaderState) -> Fields:
+        before = settings(state)
         state.configuration.update_queue(name, fields)
+        state.audit.updated(token, "queue", name, before, settings(state))
         return _changed_queue(state, name)
 
     return await caller_of(request).leader.mutate(mutation)
@@ -118,11 +136,24 @@ async def update_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
 
 @delete("/queues/{name:str}", rules=Rules(ADMINS))
 async def delete_queue(request: HttpRequest, name: FromPath[str]) -> None:
-    """Delete a queue that has no work."""
-    name = name_in(name)
-    await caller_of(request).leader.mutate(
-        lambda state: state.scheduler.remove_queue(require_existing("queue", name, state.scheduler.queues))
-    )
+    """Delete a queue that has no work, open run or environment. Tokens that are held to it lose it."""
+    (leader, token), name = caller_of(request), name_in(name)
+
+    def mutation(state: LeaderState) -> None:
+        queue = state.scheduler.queues[require_existing("queue", name, state.scheduler.queues)]
+        for noun, rows in ("run", state.runs), ("environment", state.environments):
+            if user := next((row.name for row in rows if row.queue == name), None):
+                raise Conflict(f"queue {quote(name)} has {noun} {quote(user)}. Delete that first.")
+        state.scheduler.remove_queue(name)
+        state.audit.deleted(token, "queue", name, settings_of(queue))
+        # A later queue of the same name may be another team's.
+        for held in list(state.tokens.rows):
+            if name in (before := held.queues or []):
+                held.queues = [each for each in before if each != name]
+                state.tokens.put(held)
+                state.audit.updated(token, "token", held.name, {"queues": before}, {"queues": held.queues})
+
+    await leader.mutate(mutation)
 
 
 @get("/clusters", rules=Rules(READERS, True, query=PAGED))
@@ -152,8 +183,14 @@ async def get_cluster(request: HttpRequest, name: FromPath[str]) -> Fields:
 @delete("/clusters/{name:str}", rules=Rules(ADMINS))
 async def delete_cluster(request: HttpRequest, name: FromPath[str]) -> None:
     """Delete a cluster whose workers have gone."""
-    name = name_in(name)
-    await caller_of(request).leader.mutate(lambda state: state.configuration.delete_cluster(name))
+    (leader, token), name = caller_of(request), name_in(name)
+
+    def mutation(state: LeaderState) -> None:
+        declared = state.configuration.declared.get(name) or {"name": name}
+        state.configuration.delete_cluster(name)
+        state.audit.deleted(token, "cluster", name, settings_of(from_plain(Cluster, declared)))
+
+    await leader.mutate(mutation)
 
 
 @get("/tenants", rules=Rules(READERS, True, query=PAGED))
@@ -163,7 +200,7 @@ async def list_tenants(request: HttpRequest, after: After = None, limit: Limit =
 
     def query(state: LeaderState) -> Page:
         s = state.scheduler
-        names = filter(can_see_tenant(s, token), s.tenants)
+        names = filter(scope.can_see_tenant(s, token), s.tenants)
         return page_of(names, lambda name: fleet_views.tenant_view(state, name), after, limit)
 
     return await leader.query(query)
@@ -175,9 +212,9 @@ async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
     (leader, token), name = caller_of(request), name_in(name)
 
     def query(state: LeaderState) -> Fields:
-        if not can_see_tenant(state.scheduler, token)(name):
+        if not scope.can_see_tenant(state.scheduler, token)(name):
             raise forbidden(
-                f"this token is for tenant {quote(token.tenant)} and those under it. Use another."
+                f"this token is for {scope.described(token)}, and not for this tenant. Use another."
             )
         return fleet_views.tenant_view(state, require_existing("tenant", name, state.scheduler.tenants))
 
@@ -187,12 +224,14 @@ async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
 @delete("/tenants/{name:str}", rules=Rules(ADMINS))
 async def delete_tenant(request: HttpRequest, name: FromPath[str]) -> None:
     """Delete a tenant that no queue and no other tenant names, and its tokens."""
-    name = name_in(name)
+    token, name = caller_of(request).token, name_in(name)
 
     def mutation(state: LeaderState) -> None:
-        state.scheduler.remove_tenant(require_existing("tenant", name, state.scheduler.tenants))
-        for token in [token for token in state.tokens.rows if token.tenant == name]:
-            state.tokens.delete(token.name)
+        tenant = state.scheduler.tenants[require_existing("tenant", name, state.scheduler.tenants)]
+        state.scheduler.remove_tenant(name)
+        state.audit.deleted(token, "tenant", name, settings_of(tenant))
+        for held in [each.name for each in state.tokens.rows if each.tenant == name]:
+            state.audit.deleted(token, "token", held, token_settings(state.tokens.delete(held)))
 
     await caller_of(request).leader.mutate(mutation)
 

@@ -1,22 +1,19 @@
-"""Routes that look back: GPU-hours, and a replay of recent history under other settings."""
+"""The route that replays recent history under other settings."""
 
 import asyncio
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
-from litestar import get, post
-from litestar.params import QueryParameter
-from msgspec import Struct
+from litestar import post
 
 from vecsched._internal import check_queue_references
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput
 from vecsched.service.api.access import (
     ADMINS,
-    READERS,
     HttpRequest,
     Rules,
     body_of,
@@ -25,11 +22,10 @@ from vecsched.service.api.access import (
     from_database,
 )
 from vecsched.service.api.bodies import WhatIf
-from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import Refused
 from vecsched.service.fleet.configuration import edited
 from vecsched.service.leader.state import LeaderState
-from vecsched.service.storage import gpu_time, history
+from vecsched.service.storage import history
 
 if TYPE_CHECKING:
     # The service runs this module in a subprocess, and never loads it. The import shows that dependency to
@@ -40,35 +36,6 @@ MAX_REPLAYED: Final = 20_000
 _REPLAY_SECONDS: Final = 120
 # This module reads the JSON that `_encoded` writes, and prints its answer as JSON.
 REPLAY_MODULE: Final = "vecsched.sim.what_if"
-
-
-class GpuHours(Struct):
-    tenant: str | None
-    queue: str
-    gpu_hours: float
-
-
-class GpuReport(Struct):
-    since: float
-    items: list[GpuHours]
-
-
-@get("/gpu-hours", rules=Rules(READERS, True, query=("days",)))
-async def gpu_hours(
-    request: HttpRequest, days: Annotated[int, QueryParameter(ge=1, le=3660)] = 30
-) -> GpuReport:
-    """Sum the GPU-hours of each tenant's queues over the last UTC days, today and work in flight included."""
-    (leader, token), now = caller_of(request), time.time()
-    first = int(now // gpu_time.DAY) + 1 - days
-    totals = await from_database(request, gpu_time.since, first, now)
-    names = {tenant for tenant, _ in totals}
-    shown = await leader.query(lambda state: set(filter(can_see_tenant(state.scheduler, token), names)))
-    items = [
-        GpuHours(tenant or None, queue, seconds / 3600)
-        for (tenant, queue), seconds in sorted(totals.items())
-        if tenant in shown
-    ]
-    return GpuReport(first * gpu_time.DAY, items)
 
 
 @post("/what-ifs", status_code=200, rules=Rules(ADMINS, body=WhatIf))
@@ -124,4 +91,4 @@ async def _replay(question: bytes) -> dict[str, Any]:
     return answer
 
 
-ROUTES: Final = (gpu_hours, what_if)
+ROUTES: Final = (what_if,)

@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
-import msgspec
 from litestar import post
 from msgspec import Struct
 
 from vecsched._internal import ActionRecord, parse_demand
+from vecsched.config import to_plain
 from vecsched.model.results import State
-from vecsched.service.api import selections, submits
+from vecsched.service.api import preparation, scope, selections, submits
 from vecsched.service.api.access import (
     MIB,
     SUBMITTERS,
@@ -26,11 +26,13 @@ from vecsched.service.api.access import (
     from_database,
     with_history,
 )
-from vecsched.service.api.bodies import Selection, Submit
+from vecsched.service.api.bodies import DemandBody, Selection, Submit
+from vecsched.service.api.conditions import Past
 from vecsched.service.errors import no_such_action
+from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 from vecsched.service.storage.database import Database
-from vecsched.service.storage.rows import LaunchSpec
+from vecsched.service.storage.rows import LaunchSpec, decode_launch
 
 _ENDED: Final = tuple(state for state in State if state not in selections.UNFINISHED)
 _RERUN_ID: Final = re.compile(r"(.+)\.rerun([1-9][0-9]*)")
@@ -62,8 +64,9 @@ async def rerun(request: HttpRequest) -> Reruns:
     own = await _visible(request, {id: each.queue for id, each in found.items() if each})
     seqs = {id: each.seq for id, each in found.items() if each and id in own}
     for id in ids if body.ids is not None else ():
-        if id not in seqs:
+        if id not in seqs or (summary := found[id]) is None:
             raise no_such_action(id)
+        scope.check_owner(caller_of(request).token, "action", id, summary.owner)
     items: list[Rerun] = []
     # In the order of the first submits, every prerequisite comes before the actions that wait for it.
     firsts = await from_database(request, history.summaries, list({_first_id(id) for id in seqs}))
@@ -78,7 +81,7 @@ async def rerun(request: HttpRequest) -> Reruns:
 
 async def _rerun_slice(request: HttpRequest, records: Sequence[ActionRecord], dry_run: bool) -> list[Rerun]:
     leader, token = caller_of(request)
-    launches = {record.id: msgspec.json.decode(record.data, type=LaunchSpec) for record in records}
+    launches = {record.id: decode_launch(record.data) for record in records}
     queues = {
         id: queue
         for each in launches.values()
@@ -95,17 +98,21 @@ async def _rerun_slice(request: HttpRequest, records: Sequence[ActionRecord], dr
         if is_new:
             named = launch.conditions.after if launch.conditions else {}
             after = [_newest(other, latest) for other in named if other in prerequisites and other in latest]
-            copies.append(_copy(record, launch, after))
+            copies.append(_copy(record, launch, after, token.name))
             latest[id] = _rerun_id(id)
     if copies and not dry_run:
-        created = await with_history(
-            request,
-            leader.mutate,
-            lambda past, state: submits.submit_all(state.scheduler, token, copies, past),
-        )
-        # Another request may have made the same copy meanwhile.
-        for item, is_new in zip([each for each in items.values() if each.changed], created, strict=True):
-            item.changed = is_new
+        originals = [each for each in items.values() if each.changed]
+
+        def mutation(past: Past, state: LeaderState) -> None:
+            for item, is_new in zip(originals, submits.submit_all(state, token, copies, past), strict=True):
+                # Another request may have made the same copy meanwhile.
+                item.changed = is_new
+                if is_new:
+                    state.audit.add(
+                        token, "rerun", "action", item.id, {"rerun": {"from": None, "to": item.rerun}}
+                    )
+
+        await with_history(request, leader.mutate, mutation)
     return list(items.values())
 
 
@@ -113,7 +120,7 @@ async def _visible(request: HttpRequest, queues: Mapping[str, str]) -> set[str]:
     """Return the ids whose queues are within the token's scope."""
     leader, token = caller_of(request)
     own = await leader.query(
-        lambda state: set(filter(submits.can_see(state.scheduler, token), set(queues.values())))
+        lambda state: set(filter(scope.can_see(state.scheduler, token), set(queues.values())))
     )
     return {id for id, queue in queues.items() if queue in own}
 
@@ -149,7 +156,9 @@ def _newest(id: str, latest: Mapping[str, str]) -> str:
     return latest.get(latest[id], latest[id])
 
 
-def _copy(record: ActionRecord, launch: LaunchSpec, after: list[str]) -> submits.Prepared:
+def _copy(record: ActionRecord, launch: LaunchSpec, after: list[str], owner: str) -> preparation.Prepared:
+    rule = launch.retry_memory
+    has_retry = record.retry_json is not None and not (rule and rule.is_only_retry)
     body = Submit(
         id=_rerun_id(record.id),
         command=launch.command,
@@ -166,15 +175,20 @@ def _copy(record: ActionRecord, launch: LaunchSpec, after: list[str]) -> submits
         max_runtime=record.max_runtime,
         max_queued_time=record.max_queued_time,
         deadline=record.deadline,
-        retry=None if record.retry_json is None else json.loads(record.retry_json),
+        retry=json.loads(record.retry_json or "") if has_retry else None,
+        retry_memory=None if rule is None else rule.factor,
+        environment=launch.environment,
+        shm=launch.shm_bytes,
         preemptible=record.preemptible,
         finalize=record.finalize,
         priority=record.priority,
         expected_runtime=record.expected_runtime,
         after=after,
     )
-    item = submits.prepare(body)
-    return item if launch.workload is not None else item._replace(demand=parse_demand(record.demand_json))
+    if launch.workload is None and launch.environment is None:
+        demand = parse_demand(record.demand_json)
+        body.demand = DemandBody(pod_sets=[to_plain(each) for each in demand.pod_sets], within=demand.within)
+    return preparation.prepare(body, owner, launch.index)
 
 
 ROUTES: Final = (rerun,)

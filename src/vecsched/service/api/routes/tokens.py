@@ -2,10 +2,12 @@
 
 from typing import Final
 
-import msgspec
 from litestar import delete, get, post
 from litestar.params import FromPath
 
+from vecsched.model import InvalidInput
+from vecsched.model.errors import quote
+from vecsched.service.api import scope
 from vecsched.service.api.access import (
     ADMINS,
     READERS,
@@ -18,22 +20,21 @@ from vecsched.service.api.access import (
 )
 from vecsched.service.api.bodies import Fields, NewToken
 from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
-from vecsched.service.errors import not_found
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
+from vecsched.service.tokens import settings_of
 
 
 def _view(state: LeaderState, name: str) -> Fields:
-    if (token := state.tokens.rows.get(name)) is None:
-        raise not_found("token", name)
-    return {key: value for key, value in msgspec.structs.asdict(token).items() if key != "digest"}
+    token = state.tokens.named(name)
+    return {"name": name, **settings_of(token), "created_at": token.created_at}
 
 
 @get("/me", rules=Rules(READERS, True))
 async def me(request: HttpRequest) -> Fields:
     """Show the caller's own token. `synthetic` says that this server is a demo."""
     token, is_demo = caller_of(request).token, elector_of(request).options.is_demo
-    return {"name": token.name, "role": token.role, "tenant": token.tenant, "synthetic": is_demo}
+    return {"name": token.name, **settings_of(token), "synthetic": is_demo}
 
 
 @get("/tokens", rules=Rules(ADMINS, query=PAGED))
@@ -57,22 +58,33 @@ async def get_token(request: HttpRequest, name: FromPath[str]) -> Fields:
 @post("/tokens", rules=Rules(ADMINS, body=NewToken))
 async def create_token(request: HttpRequest) -> Fields:
     """Create a token. Its secret is in this answer's `token`, and is never shown again."""
-    body = await body_of(request, NewToken)
+    (leader, token), body = caller_of(request), await body_of(request, NewToken)
+    queues = None if body.queues is None else list(dict.fromkeys(body.queues))
 
     def mutation(state: LeaderState) -> Fields:
+        s = state.scheduler
         if body.tenant is not None:
-            require_existing("tenant", body.tenant, state.scheduler.tenants)
-        secret = state.tokens.create(body.name, body.role, body.tenant, body.cluster)
+            require_existing("tenant", body.tenant, s.tenants)
+        for queue in queues or ():
+            tenant = s.queues[require_existing("queue", queue, s.queues)].tenant
+            if body.tenant is not None and not scope.is_under(s, tenant, body.tenant):
+                raise InvalidInput(
+                    f"queue {quote(queue)} is not under tenant {quote(body.tenant)}. Leave one out."
+                )
+        secret = state.tokens.create(body.name, body.role, body.tenant, body.cluster, queues, body.own_only)
+        state.audit.created(token, "token", body.name, settings_of(state.tokens.named(body.name)))
         return {**_view(state, body.name), "token": secret}
 
-    return await caller_of(request).leader.mutate(mutation)
+    return await leader.mutate(mutation)
 
 
 @delete("/tokens/{name:str}", rules=Rules(ADMINS))
 async def delete_token(request: HttpRequest, name: FromPath[str]) -> None:
     """Delete a token, unless it is the last admin's."""
-    name = name_in(name)
-    await caller_of(request).leader.mutate(lambda state: state.tokens.delete(name))
+    (leader, token), name = caller_of(request), name_in(name)
+    await leader.mutate(
+        lambda state: state.audit.deleted(token, "token", name, settings_of(state.tokens.delete(name)))
+    )
 
 
 ROUTES: Final = (me, list_tokens, get_token, create_token, delete_token)

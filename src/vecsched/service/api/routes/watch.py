@@ -7,9 +7,8 @@ import msgspec
 from litestar import get
 from litestar.response import Stream
 
-from vecsched.service.api import submits
+from vecsched.service.api import scope
 from vecsched.service.api.access import READERS, Caller, HttpRequest, Rules, caller_of
-from vecsched.service.api.scope import can_see_tenant
 from vecsched.service.errors import Refused
 from vecsched.service.leader.feed import Event
 from vecsched.service.leader.state import LeaderState
@@ -52,14 +51,18 @@ def _fields(event: Event) -> dict[str, object]:
 
 
 def _filter_for(state: LeaderState, token: Token) -> Callable[[Event], bool]:
-    sees_queue, sees_tenant = submits.can_see(state.scheduler, token), can_see_tenant(state.scheduler, token)
+    sees_queue, sees_tenant = (
+        scope.can_see(state.scheduler, token),
+        scope.can_see_tenant(state.scheduler, token),
+    )
 
     def is_shown(event: Event) -> bool:
-        if token.tenant is None or event.kind == "cluster":
+        if not token.is_scoped or event.kind == "cluster":
             return True
         if event.kind == "tenant":
             return sees_tenant(event.name)
-        return event.kind != "worker" and sees_queue(event.queue or event.name)
+        queue = event.name if event.kind == "queue" else event.queue
+        return queue is not None and sees_queue(queue)
 
     return is_shown
 

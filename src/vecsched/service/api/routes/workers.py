@@ -68,6 +68,7 @@ async def join(request: HttpRequest, name: FromPath[str]) -> Joined:
         if body.survey is None
         else ClusterWorker(*row, report=body.survey)
     )
+    worker.kinds = UNSET if body.kinds is None else body.kinds
     pending = await leader.mutate(lambda state: state.worker_manager.join(worker, token))
     if pending.error is not None:
         raise pending.error
@@ -151,10 +152,13 @@ async def get_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView:
 @patch("/workers/{name:str}", rules=Rules(ADMINS, body=WorkerUpdate))
 async def update_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView:
     """Drain a worker, so that it finishes its work and gets no more, or resume it."""
-    name, body = name_in(name), await body_of(request, WorkerUpdate)
+    token, name, body = caller_of(request).token, name_in(name), await body_of(request, WorkerUpdate)
 
     def mutation(state: LeaderState) -> WorkerView:
-        state.worker_manager.set_draining(name, body.draining)
+        if state.worker_manager.set_draining(name, body.draining):
+            state.audit.updated(
+                token, "worker", name, {"draining": not body.draining}, {"draining": body.draining}
+            )
         return _view(state, name)
 
     return await caller_of(request).leader.mutate(mutation)
@@ -163,8 +167,14 @@ async def update_worker(request: HttpRequest, name: FromPath[str]) -> WorkerView
 @delete("/workers/{name:str}", rules=Rules(ADMINS, query=("lost",)))
 async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQuery[bool] = False) -> None:
     """Remove a worker that has gone, and its nodes. `lost` declares that none of its pods runs any more."""
-    name = name_in(name)
-    await caller_of(request).leader.mutate(lambda state: state.worker_manager.delete(name, lost))
+    (leader, token), name = caller_of(request), name_in(name)
+
+    def mutation(state: LeaderState) -> None:
+        view = _view(state, name)
+        state.worker_manager.delete(name, lost)
+        state.audit.deleted(token, "worker", name, {"cluster": view.cluster, "in_flight": view.in_flight})
+
+    await leader.mutate(mutation)
 
 
 ROUTES: Final = (join, heartbeat, report, list_workers, get_worker, update_worker, delete_worker)
