@@ -15,6 +15,7 @@ from vecsched import (
     Cluster,
     Conflict,
     Demand,
+    Environment,
     InvalidInput,
     Queue,
     Rejected,
@@ -93,6 +94,20 @@ def test_a_failed_dependency_reaches_on_tick(seen):
         assert seen.next() == ["dispatch a"]
         runner.finish("a", "failed")
         assert seen.next() == ["dependency_failed"]
+
+
+def test_on_tick_gets_the_replicas_that_were_given_up_if_it_asks_for_them(seen):
+    elastic = Environment("elastic", GPU, replicas=(1, 2), idle_ttl=0, shrink=True)
+
+    def on_tick(ended, released, shrunk):
+        for each in shrunk:
+            seen.calls.put(f"shrunk {each.replica}")
+
+    with seen.runner(on_tick=on_tick, pool=1) as runner:
+        runner.submit_many(["a", "b"], None, environment=elastic)
+        assert seen.next(2) == ["dispatch a", "dispatch b"]
+        runner.finish("b")
+        assert seen.next() == ["shrunk 1"]
 
 
 def test_importing_vecsched_leaves_asyncio_alone():

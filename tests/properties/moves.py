@@ -21,6 +21,8 @@ def fits(demand, hardware):
 class Scenario:
     """A random fleet, and the moves on it. Set `pick` anew if the old one can no longer be used."""
 
+    pair_type = Pair
+
     def __init__(self, pick):
         self.pick = pick
         self.rich = pick([False, True, True])
@@ -33,7 +35,7 @@ class Scenario:
             # Evictions need several features at once, and would otherwise be rare.
             self.features += ["preemption", "guarantees", *sometimes(pick, 2, [["tenants"]], [])]
         self.nodes = "nodes" in self.features
-        self.pair = Pair(**values.fleet(pick, self.rich, self.features))
+        self.pair = self.pair_type(**values.fleet(pick, self.rich, self.features))
         self.call, self.world = self.pair.call, self.pair.world
         # The engine groups equal actions into classes, which only repeated demands exercise.
         self.demands = [self.new_demand() for _ in range(pick([3, 5, 8]))]

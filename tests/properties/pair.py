@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from properties.promises import IN_FLIGHT, Audit, Clock
 from reference import ReferenceScheduler
 from reference.amounts import asked, assignments_of
-from vecsched import Scheduler, VecschedError
+from vecsched import Scheduler, VecschedError, _internal
 
 
 def same(what, engine, model):
@@ -57,7 +58,7 @@ class Pair:
                 self._tick()
                 self.clock.now += args[0]
         else:
-            result = outcome(getattr(self.engine, name), args, kwargs)
+            result = outcome(self._method(name), args, kwargs)
             expected = outcome(getattr(self.model, name), args, kwargs)
             same(f"the result of {name}", result, expected)
             if isinstance(result, tuple):
@@ -66,6 +67,9 @@ class Pair:
                 self.audit.record(name, *args, **kwargs)
         self.engine.validate()
         self._compare_state({*unfinished, *self.world.unfinished})
+
+    def _method(self, name):
+        return getattr(self.engine, name)
 
     def _save(self, how):
         """Keep records as a host would: as JSON, the latest under each key."""
@@ -99,6 +103,11 @@ class Pair:
             [(pool.environment, pool.cluster.name) for pool in model.released],
         )
         same(
+            "shrunk",
+            [(each.environment, each.cluster, each.replica) for each in real.shrunk],
+            [(replica.pool.environment, replica.cluster, replica.number) for replica in model.shrunk],
+        )
+        same(
             "finalizers",
             [(f.action, f.attempt, f.cluster, f.worker, f.data) for f in real.finalizers],
             [(f.action.id, f.attempt, f.cluster, f.worker, f.action.data) for f in model.finalizers],
@@ -116,6 +125,8 @@ class Pair:
             [p.nodes for p in real.placed],
             [tuple(node for node, _ in assignments_of(models)) for _, _, models in model.placed],
         )
+        numbers = [action.replica and action.replica.number for action, _, _ in model.placed]
+        same("replicas", [p.replica for p in real.placed], numbers)
         same("placed demands", [p.demand for p in real.placed], [demand for _, demand, _ in model.placed])
         same(
             "stops",
@@ -145,13 +156,33 @@ class Pair:
             assert wait.blocked_by in blockers, f"blocked_by of {action.id}: {wait}, not one of {blockers}"
             self.world.fired[reason] += 1
         self.world.fired.update(
-            placed=len(real.placed), released=len(real.released), finalizer=len(real.finalizers)
+            placed=len(real.placed),
+            released=len(real.released),
+            shrunk=len(real.shrunk),
+            finalizer=len(real.finalizers),
         )
         self.world.fired.update(f"stop for {stop.cause}" for stop in real.stops)
         self.world.fired.update(f"ended for {ended.reason}" for ended in real.ended)
         for placement in real.placed:
             self.placements[placement.action] = placement
         self.audit.check(real)
+
+    def _compare_replicas(self):
+        world = self.world
+        same(
+            "the replicas",
+            {replica[:3]: replica[3:] for replica in _internal.replicas_of(self.engine)},
+            {
+                (r.pool.environment, r.cluster, r.number): (
+                    r.queue,
+                    tuple(node for node, _ in assignments_of(r.models)),
+                    tuple(r.models),
+                    len(world.in_flight(replica=r)),
+                    r.closed,
+                )
+                for r in world.replicas
+            },
+        )
 
     def _compare_state(self, actions):
         for action in sorted(actions, key=lambda action: action.number):
@@ -177,6 +208,7 @@ class Pair:
                 if action.state == "pending"
                 else None,
             )
+        self._compare_replicas()
         same("clusters", list(self.engine.clusters), list(self.world.clusters))
         same(
             "queues",
@@ -192,3 +224,32 @@ class Pair:
             usage = self.engine.usage(**owner)
             found = usage.in_flight, asked(usage.resources), dict(usage.accelerators), usage.state
             same(f"usage of {owner}", found, self.model.usage(**owner))
+
+
+class _NoAudit:
+    """The audit follows replicas by the placements that brought them, which shrinking and closing defeat."""
+
+    def record(self, call, *args, **options):
+        pass
+
+    def check(self, decisions):
+        pass
+
+
+class ServicePair(Pair):
+    """Also makes the calls of `vecsched._internal`, and repeats after a restore those that are not stored."""
+
+    def __init__(self, **fleet):
+        super().__init__(**fleet)
+        self.audit = _NoAudit()
+
+    def _method(self, name):
+        is_public = hasattr(self.engine, name)
+        return getattr(self.engine, name) if is_public else partial(getattr(_internal, name), self.engine)
+
+    def _restart(self):
+        super()._restart()
+        if self.world.confirms_releases:
+            _internal.confirm_releases(self.engine)
+        for name, state in self.world.clusters.items():
+            _internal.set_kinds(self.engine, name, state.hardware.kinds, state.hardware.by_node)

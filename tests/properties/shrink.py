@@ -6,10 +6,10 @@ from properties.pair import Pair
 from vecsched import Queue, VecschedError
 
 
-def failure(fleet, calls):
+def failure(fleet, calls, pair_type):
     """The error that these calls run into, or None."""
     try:
-        pair = Pair(**fleet)
+        pair = pair_type(**fleet)
     except VecschedError:
         return None
     try:
@@ -67,14 +67,14 @@ def _show(value):
     return repr(value)
 
 
-def report(fleet, calls):
+def report(fleet, calls, pair_type=Pair):
     """A short scenario that still fails, with its error."""
-    while step := next((case for case in simpler(fleet, calls) if failure(*case)), None):
+    while step := next((case for case in simpler(fleet, calls) if failure(*case, pair_type)), None):
         fleet, calls = step
     lines = [f"use_workers={fleet['use_workers']}, gate={fleet['gate']!r}"]
     lines += map(_show, fleet["clusters"] + fleet["tenants"] + fleet["queues"])
     for name, args, kwargs in calls:
         words = [*map(_show, args), *(f"{k}={v!r}" for k, v in kwargs.items() if v is not None)]
         lines.append(f"{name}({', '.join(words)})")
-    error = failure(fleet, calls)
+    error = failure(fleet, calls, pair_type)
     return "\n".join([*lines, f"{type(error).__name__}: {error}"])

@@ -21,7 +21,7 @@ SEEDS = seeds(100)
 SEEDS_PER_TEST = 10
 # Together these reach every one of RULES. test_rare_rules.py has the rules that would take too many seeds.
 # A change to the moves changes what each seed does: `make choose-seeds` then prints a new list.
-COVERING_SEEDS = [26, 115, 165, 213, 311, 405, 444, 469, 689, 998, 1135, 1290, 1501, 1646]
+COVERING_SEEDS = [106, 110, 114, 146, 192, 198, 204, 213, 269, 306, 346, 363, 405, 469, 689, 998, 1290, 1646]
 COUNTS = ("run_concurrency", "per_run_concurrency", "action_concurrency", "worker_slots")
 RULES = [
     *(reason for reason in Reason if reason != "new"),

@@ -33,6 +33,8 @@ def most_free_first(models, available):
 
 def model_choices(demand, hardware, available):
     """Yield every choice of models with which the pod sets fit the cluster's node shapes, best first."""
+    if not hardware.runs_anywhere(hardware.kind):
+        return
     if not all(hardware.has_nodes_for(pods, None) for pods in demand.pod_sets if not gpus_of(pods)):
         return
 
@@ -97,8 +99,24 @@ class Gate:
         self.lending_if_empty = False  # What others do not lend is checked only against the empty fleet.
         self.only_models = None
         self.is_later_head = False
+        self.kind = action.kind
         environment = action.options.environment
         self.demand = gang(environment) if environment else action.demand
+
+    def hardware(self, cluster):
+        return cluster.hardware.running(self.kind)
+
+    def of_any_kind(self):
+        gate = copy.copy(self)
+        gate.kind = None
+        return gate
+
+    def has_worker(self, cluster, scene):
+        """Tell whether a worker runs the action's kind. Where pods get nodes, the packer sees to the rest."""
+        if not cluster.hardware.runs_anywhere(self.kind):
+            return False
+        gets_nodes = self.mode == "enforce" and self.demand.pod_count
+        return gets_nodes or scene is None or self.world.has_worker_for(cluster, self.kind, scene.kind)
 
     def enforced(self):
         gate = copy.copy(self)
@@ -137,8 +155,10 @@ class Gate:
 
         Models are ranked by how much of them is in `available`, which defaults to the first capacity.
         """
-        demand, hardware = self.demand, cluster.hardware
-        if self.only_models is not None:
+        demand, hardware = self.demand, self.hardware(cluster)
+        if not self.has_worker(cluster, capacities[0].scene):
+            choices = []
+        elif self.only_models is not None:
             choices = [self.only_models]
         elif self.mode == "enforce":
             choices = model_choices(demand, hardware, capacities[0] if available is None else available)
@@ -173,7 +193,7 @@ class Gate:
             return
         if self.honors_lenders and lending.not_lent(self, cluster, models, scene):
             return
-        packer = Packer(self.world, cluster, self.demand, capacities)
+        packer = Packer(self.world, cluster, self.demand, capacities, self.kind)
         assignments = packer.pack(choosing_order(self.demand), models) if cluster.hardware.tracks else ()
         if assignments is None:
             return
@@ -190,7 +210,7 @@ class Gate:
             return way
         # Best fit already takes the nodes that have the fewest GPUs.
         for resource in [] if "gpu" in broken else broken:
-            packer = LeastPacker(self.world, cluster, self.demand, capacities, resource)
+            packer = LeastPacker(self.world, cluster, self.demand, capacities, self.kind, resource)
             assignments = packer.pack(choosing_order(self.demand), models)
             if assignments and lending.leaves_usable(self, cluster, Way(models, assignments), scene):
                 self.world.fired["other nodes keep what is not lent whole"] += 1
@@ -215,7 +235,7 @@ class Gate:
         """
         world, options = self.world, self.action.options
         lendable = options.preemptible and not options.environment
-        key = cluster, kind, self.queue.name, self.demand, lendable, self.mode, self.honors_lenders
+        key = cluster, kind, self.queue.name, self.demand, lendable, self.mode, self.honors_lenders, self.kind
         if key not in world.fits_when_empty:
             capacity = world.available_when_empty(cluster, kind)
             world.fits_when_empty[key] = self.only(None).fits(
@@ -228,6 +248,7 @@ class Gate:
         if 0 in (self.queue.run_concurrency, self.queue.per_run_concurrency):
             return []
         allowed = self.world.allowed(self.action)
+        allowed = [cluster for cluster in allowed if cluster.hardware.runs_anywhere(self.kind)]
         return [c for c in allowed if c.hardware.awaits_nodes or self.fits_when_empty(c, "built")]
 
     def usable(self):
@@ -241,7 +262,9 @@ class Gate:
         if not world.routes(queue):
             return "no_cluster"
         if not self.feasible():
-            return "infeasible"
+            lacks_worker = bool(self.of_any_kind().feasible())
+            world.fired["only a worker of its kind is missing"] += lacks_worker
+            return "no_worker" if lacks_worker else "infeasible"
         if self.usable():
             return self.run_cap()
         for cluster in [cluster for cluster in self.feasible() if cluster.healthy]:
@@ -267,10 +290,13 @@ class Gate:
         return self.queue.run_concurrency - len(self.world.runs_in_flight(self.queue.name))
 
     def places_left_in_run(self):
-        if self.queue.per_run_concurrency is None:
+        own = self.queue_state.run_limits.get(self.action.run_key)
+        if not (limits := [limit for limit in (self.queue.per_run_concurrency, own) if limit is not None]):
             return float("inf")
         flying = self.world.in_flight(queue=self.queue.name) + self.world.nominees(self.queue.name)
-        return self.queue.per_run_concurrency - sum(a.run_key == self.action.run_key for a in flying)
+        in_run = sum(a.run_key == self.action.run_key for a in flying)
+        self.world.fired["a run's own limit holds an action back"] += in_run == own
+        return min(limits) - in_run
 
     def short_of_quota(self, clusters=None):
         """Tell whether the remaining quota would stop the action even if its clusters were empty."""
@@ -317,8 +343,8 @@ def choose(gate, constraints):
         lambda cluster: (
             full.way(cluster, [remaining], [world.available(cluster)]) if gate.mode == "shadow" else None
         ),
-        lambda cluster: next(model_choices(demand, cluster.hardware, world.available(cluster)), None),
-        lambda cluster: forced_models(demand, cluster.hardware, world.available(cluster)),
+        lambda cluster: next(model_choices(demand, gate.hardware(cluster), world.available(cluster)), None),
+        lambda cluster: forced_models(demand, gate.hardware(cluster), world.available(cluster)),
     ]
     models_on = next(kind for kind in kinds if any(kind(cluster) is not None for cluster in clusters))
     cluster = best_cluster(gate, [cluster for cluster in clusters if models_on(cluster) is not None])

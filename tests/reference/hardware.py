@@ -1,5 +1,6 @@
 """What a cluster has, and which pods fit its nodes. Nothing here depends on what is running."""
 
+import copy
 from typing import NamedTuple
 
 from reference.amounts import PLENTY, Amounts, asked, on_node, stated, total
@@ -14,6 +15,7 @@ class Nodes(NamedTuple):
     model: str | None
     labels: dict
     taints: tuple
+    kinds: frozenset | None = None  # Of work, that their workers run.
 
 
 def model_of(resources):
@@ -32,8 +34,17 @@ def tolerates(pods, taint):
     return any(own_key == key and (not equals or own_value == value) for own_key, equals, own_value in parts)
 
 
+def runs(kinds, kind):
+    """None stands for every kind among `kinds`, and as `kind` for work that any worker runs."""
+    return kinds is None or kind is None or (f"!{kind}" not in kinds if "*" in kinds else kind in kinds)
+
+
 class Hardware:
-    def __init__(self, cluster):
+    """`kinds` is what the workers run, except on the tracked nodes in `by_node`."""
+
+    def __init__(self, cluster, kinds=None, by_node=None):
+        self.kinds, self.by_node = kinds, by_node or {}
+        self.kind = None  # In a copy from `running`, the only kind of work that is asked about.
         self.cluster, self.labels = cluster, dict(cluster.labels)
         self.tracks = cluster.placement == "nodes"
         self.unknown = not cluster.nodes and cluster.capacity is None and not self.tracks
@@ -47,6 +58,7 @@ class Hardware:
                 model_of(each),
                 self.labels | dict(labels),
                 taints,
+                kinds,
             )
             for count, each, labels, taints in groups
             if count
@@ -56,10 +68,11 @@ class Hardware:
         self._together = {}
         groups = [group for group in cluster.nodes if group.count] if self.tracks else []
         self.tracked = {
-            name: nodes
+            name: nodes._replace(count=1, kinds=self.by_node.get(name, kinds))
             for group, nodes in zip(groups, self.nodes, strict=False)
             for name in group.node_names or [f"{group.name}-{i}" for i in range(group.count)]
         }
+        self.nodes = list(self.tracked.values()) if self.tracks else self.nodes
         self.on_nodes = {
             on_node(node, name): n for node, nodes in self.tracked.items() for name, n in nodes.each.items()
         }
@@ -76,9 +89,22 @@ class Hardware:
             limits["gpu"] += sums["gpu"] - sum(sums[model] for model in named)
         return Amounts({name: min(amount, limits.get(name, PLENTY)) for name, amount in sums.items()})
 
+    def running(self, kind):
+        """Return this hardware as work of one kind sees it."""
+        hardware = copy.copy(self)
+        hardware.kind = kind
+        return hardware
+
+    def runs_anywhere(self, kind):
+        return any(runs(kinds, kind) for kinds in [nodes.kinds for nodes in self.nodes] or [self.kinds])
+
+    def runs_on(self, node, kind):
+        return node in self.tracked and runs(self.tracked[node].kinds, kind)
+
     def carrying(self, pods):
         """Return the node groups whose labels match the pod set's selector, and whose taints it tolerates."""
         selected = [nodes for nodes in self.nodes if pods.selector.items() <= nodes.labels.items()]
+        selected = [nodes for nodes in selected if runs(nodes.kinds, self.kind)]
         return [nodes for nodes in selected if all(tolerates(pods, taint) for taint in nodes.taints)]
 
     def has_labels(self, pods):

@@ -2,7 +2,7 @@
 
 from reference.amounts import Way, assignments_of, gpus_of, on_node, on_nodes, pod_need
 from reference.gate import choosing_order
-from reference.things import Replicas
+from reference.things import Replica
 
 
 def assign_nodes(world, cluster):
@@ -18,8 +18,9 @@ def assign_nodes(world, cluster):
 
 def _largest_then_oldest(consumer):
     sizes = [each.resources for each in consumer.charged.pod_sets if each.count]
-    action = consumer.brought_by if isinstance(consumer, Replicas) else consumer
-    return min((-(each.gpus or 0), -(each.cpu_milli or 0)) for each in sizes), action.number
+    is_replica = isinstance(consumer, Replica)
+    age = (consumer.brought_by.number, consumer.number) if is_replica else (consumer.number, 0)
+    return min((-(each.gpus or 0), -(each.cpu_milli or 0)) for each in sizes), age
 
 
 def _choose(world, cluster, demand, models):

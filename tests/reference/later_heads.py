@@ -17,7 +17,7 @@ def shortage(gate, cluster, is_blocked):
 
     If that is nothing and it `is_blocked` all the same, it is short of its models or else of all it asks for.
     """
-    hardware, asks = cluster.hardware, asked(gate.demand.total)
+    hardware, asks = gate.hardware(cluster), asked(gate.demand.total)
     choices = model_choices(gate.demand, hardware, Amounts())
     could_get = {(index, model) for choice in choices for index, model in enumerate(choice) if model}
     models = total({f"model:{model}": gpus_of(gate.demand.pod_sets[index])} for index, model in could_get)

@@ -1,8 +1,8 @@
 """How attempts start and end, time limits and finalizers."""
 
-from reference import ranks, shares
+from reference import pools, ranks, shares
 from reference.amounts import assignments_of
-from reference.things import NOTHING, Finalizer, Pool, Replicas
+from reference.things import Finalizer
 
 CAUSES = [None, "preemption", "max_runtime", "deadline", "cancel"]  # Weakest first.
 MOST_LOSSES = 10
@@ -10,25 +10,30 @@ MOST_LOSSES = 10
 
 def start(world, action, cluster, demand, models):
     """Place an action. `demand` is what it adds to the cluster: its own, a pool's replicas, or nothing."""
-    if world.use_workers:
-        slots = world.free_slots(cluster)
-        own = world.node_workers(cluster)
-        action.worker = (
-            own[assignments_of(models)[0][0]] if own and assignments_of(models) else max(slots, key=slots.get)
-        )
-    drop_nomination(world, action)
-    action.state, action.cluster, action.placed_at = "assigned", cluster.name, world.now
-    if environment := action.options.environment:
-        action.pool = _enter_pool(world, action, cluster, environment)
-        if demand is not NOTHING:
-            action.brought = Replicas(action.pool, action.queue, cluster.name, demand, models, action)
-            world.replicas.append(action.brought)
+    if action.options.environment:
+        pools.seat(world, action, cluster, demand, models)
     else:
         action.charged, action.models = demand, models
+    if world.use_workers:
+        action.worker = _worker_for(world, action, cluster, models)
+    drop_nomination(world, action)
+    action.state, action.cluster, action.placed_at = "assigned", cluster.name, world.now
     queue_state = world.queue_states[action.queue]
     queue_state.runs[action.run_key] = queue_state.runs.get(action.run_key, 0) + 1
     action.was_head = _stop_being_head(queue_state, action) or action.was_head
     shares.record_for_queue(world, action.queue)
+
+
+def _worker_for(world, action, cluster, models):
+    slots, own = world.free_slots(cluster), world.node_workers(cluster)
+    nodes = world.nodes_of(action.replica) if action.replica else [n for n, _ in assignments_of(models)]
+    if own and nodes:
+        return own[nodes[0]]
+    if nodes := world.nodes_to_choose_from(cluster, action.kind):
+        world.fired["a worker is chosen by kind"] += 1
+        running = {own[node] for node in nodes if world.in_service(cluster, node)}
+        slots = {name: free for name, free in slots.items() if name in running}
+    return max(slots, key=slots.get)
 
 
 def nominate(world, nomination):
@@ -60,30 +65,6 @@ def drop_nomination(world, action):
     world.nominations = [nomination for nomination in world.nominations if nomination.action is not action]
 
 
-def _take_back_replicas(world, action):
-    """Undo the growth that an action caused, unless the pool has grown since or others need the seats."""
-    pool = action.pool
-    *earlier, latest = [replicas for replicas in world.replicas if replicas.pool is pool]
-    seats = (pool.size - 1) * pool.environment.concurrency if earlier else 0
-    if latest is action.brought and len(world.in_flight(pool=pool)) - 1 <= seats:
-        world.fired["rollback takes replicas back"] += 1
-        world.replicas.remove(latest)
-        pool.size -= 1
-        if not earlier:
-            world.pools.remove(pool)
-
-
-def _enter_pool(world, action, cluster, environment):
-    pool = next((p for p in world.pools if (p.environment, p.cluster) == (environment, cluster)), None)
-    if pool is None:
-        pool = Pool(environment, cluster, max(environment.replicas[0], 1))
-        world.pools.append(pool)
-    elif world.free_seats(pool) == 0:
-        pool.size += 1
-    pool.idle_since = None
-    return pool
-
-
 def _stop_being_head(queue_state, action):
     queue_state.later_heads = [head for head in queue_state.later_heads if head.action is not action]
     if queue_state.head and queue_state.head.action is action:
@@ -95,9 +76,7 @@ def _stop_being_head(queue_state, action):
 def _give_back(world, action):
     """Release the nomination, seat and worker of an action that has just left its queue or its cluster."""
     drop_nomination(world, action)
-    pool, action.pool, action.brought = action.pool, None, None
-    if pool and not world.in_flight(pool=pool):
-        pool.idle_since = world.now
+    pools.leave(world, action)
     world.forget_idle_workers()
 
 
@@ -107,6 +86,8 @@ def settle_run(world, queue, run_key):
     unfinished = any((a.queue, a.run_key) == (queue, run_key) and not a.deferred for a in world.unfinished)
     if not unfinished and run_key not in queue_state.open_runs:
         queue_state.runs.pop(run_key, None)
+        if not any((a.queue, a.run_key) == (queue, run_key) for a in world.unfinished):
+            queue_state.run_limits.pop(run_key, None)
 
 
 def end(world, action, state):
@@ -221,7 +202,7 @@ def roll_back(world, action):
     queue_state, head = world.queue_states[action.queue], action.was_head
     _note_end_of_attempt(world, action)
     if action.pool:
-        _take_back_replicas(world, action)
+        pools.take_back(world, action)
     queue_state.runs[action.run_key] -= 1
     if not queue_state.runs[action.run_key]:
         del queue_state.runs[action.run_key]
@@ -286,18 +267,6 @@ def apply_limits(world):
         if action not in world.unfinished:
             ended.append((action, limit))
     return ended
-
-
-def release_times(world):
-    return {p: p.idle_since + p.environment.idle_ttl for p in world.pools if p.idle_since is not None}
-
-
-def release_pools(world):
-    times = release_times(world)
-    due = sorted((pool for pool in times if times[pool] <= world.now), key=times.get)
-    world.pools = [pool for pool in world.pools if pool not in due]
-    world.replicas = [replicas for replicas in world.replicas if replicas.pool not in due]
-    return due
 
 
 def hand_out_finalizers(world):

@@ -14,7 +14,8 @@ class Packer:
 
     prefers_tight_values = True
 
-    def __init__(self, world, cluster, demand, capacities):
+    def __init__(self, world, cluster, demand, capacities, kind=None):
+        self.hardware = cluster.hardware.running(kind)
         self.world, self.cluster, self.demand, self.capacities = world, cluster, demand, capacities
         self.nodes = cluster.hardware.tracked
         self.taken = Amounts()
@@ -25,7 +26,7 @@ class Packer:
 
     def has_shape(self, node, pods, model):
         nodes = self.nodes[node]
-        if nodes not in self.cluster.hardware.carrying(pods) or model not in (None, nodes.model):
+        if nodes not in self.hardware.carrying(pods) or model not in (None, nodes.model):
             return False
         if gpus_of(pods) and nodes.model not in self.cluster.hardware.models(pods):
             return False
@@ -196,8 +197,8 @@ class ClosestPacker(Packer):
 class LeastPacker(Packer):
     """Prefers the node that has the least of one resource, and never searches."""
 
-    def __init__(self, world, cluster, demand, capacities, resource):
-        super().__init__(world, cluster, demand, capacities)
+    def __init__(self, world, cluster, demand, capacities, kind, resource):
+        super().__init__(world, cluster, demand, capacities, kind)
         self.resource = resource
 
     def rank(self, node, pods):

@@ -246,7 +246,7 @@ class Reservations:
             return place
         ways = {}
         for cluster in gate.usable():
-            for only in map(gate.only, every_model_choice(gate.demand, cluster.hardware)):
+            for only in map(gate.only, every_model_choice(gate.demand, gate.hardware(cluster))):
                 limits = self.constraints(only, end).get(cluster)
                 if limits and (way := only.way(cluster, *limits)) is not None:
                     ways.setdefault(cluster, way)
@@ -455,7 +455,7 @@ def _need_on_every_model(gate, cluster, wanted=0, closest=()):
     ways = list(gate.ways(cluster, full_quota, [Amounts(empty, empty.rest)]))
     could_get = {(index, model) for models in ways for index, model in enumerate(models) if model}
     gpus = total({f"model:{model}": gpus_of(pod_sets[index])} for index, model in could_get)
-    packer, nodes = Packer(gate.world, cluster, gate.demand, [empty]), set(closest)
+    packer, nodes = Packer(gate.world, cluster, gate.demand, [empty], gate.kind), set(closest)
 
     def room(node, pods):
         return min(pods.count, packer.suits(node, pods, None) and packer.pods_that_fit(node, pods))
@@ -484,7 +484,7 @@ def _closest_nodes(gate, cluster, models):
         world.available(cluster, world.on_cluster(cluster.name)),
         world.available_when_empty(cluster),
     ):
-        assignments = ClosestPacker(world, cluster, gate.demand, [capacity]).pack(
+        assignments = ClosestPacker(world, cluster, gate.demand, [capacity], gate.kind).pack(
             choosing_order(gate.demand), models
         )
         if assignments is not None:

@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from reference import admission, lifecycle, ranks
+from reference import admission, lifecycle, pools, ranks
 from reference.amounts import asked, by_model, total
 from reference.settings import Settings, known
 from reference.state import World
@@ -19,6 +19,7 @@ class Decisions(NamedTuple):
     finalizers: list
     ended: list
     released: list
+    shrunk: list
     next_wakeup: float | None
 
 
@@ -43,7 +44,7 @@ class ReferenceScheduler(Settings):
     def set_time(self, now):
         self.world.now = max(self.world.now, now)
 
-    def submit(self, id, demand=None, *, data=None, **options):
+    def submit(self, id, demand=None, *, data=None, _kind=None, **options):
         world, submitted = self.world, SubmitOptions(demand or Demand(), **options)
         if id in world.actions:
             if world.actions[id].options != submitted:
@@ -78,6 +79,7 @@ class ReferenceScheduler(Settings):
             prerequisites=prerequisites,
             priority=submitted.priority,
             held=submitted.hold,
+            kind=_kind or "command",
         )
         ranks.give_rank(action, world.queue_of(action), action.demand)
         ranks.settle_deferral(world, action)
@@ -192,6 +194,22 @@ class ReferenceScheduler(Settings):
         queue_state.open_runs.add(run)
         return True
 
+    def limit_run(self, run, queue, concurrency):
+        self.open_run(run, queue=queue)
+        limits = self.world.queue_states[queue].run_limits
+        if limits.get(run) != concurrency:
+            limits[run] = concurrency
+            self.world.have_evicted.clear()
+
+    def confirm_releases(self):
+        self.world.confirms_releases = True
+
+    def close_replica(self, environment, cluster, number):
+        return pools.close(self.world, environment, cluster, number)
+
+    def drop_replica(self, environment, cluster, number):
+        return pools.drop(self.world, environment, cluster, number)
+
     def close_run(self, run):
         queues = [
             name for name, queue_state in self.world.queue_states.items() if run in queue_state.open_runs
@@ -222,9 +240,15 @@ class ReferenceScheduler(Settings):
         ]
         due = [moment for moment in overdue if moment is not None and moment > world.now]
         due += [moment for action in world.unfinished for moment in lifecycle.timers(action).values()]
-        due += lifecycle.release_times(world).values()
+        due += pools.timers(world)
         return Decisions(
-            tick.placed, stops, tick.finalizers, tick.ended, tick.released, min(due, default=None)
+            tick.placed,
+            stops,
+            tick.finalizers,
+            tick.ended,
+            tick.released,
+            tick.shrunk,
+            min(due, default=None),
         )
 
     def why(self, id):

@@ -86,14 +86,24 @@ class Settings:
 
     @changes_fleet
     def set_cluster(self, cluster):
-        hardware = Hardware(cluster)
-        state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, hardware))
+        state = self.world.clusters.setdefault(cluster.name, ClusterState(cluster.name, Hardware(cluster)))
+        hardware = Hardware(cluster, state.hardware.kinds, state.hardware.by_node)
         if state.hardware.cluster != cluster:
             lifecycle.expire_on(self.world, cluster.name)
         state.hardware = hardware
         state.unhealthy_nodes &= hardware.tracked.keys()
         state.node_external = {node: r for node, r in state.node_external.items() if node in hardware.tracked}
         late_assignment.assign_nodes(self.world, state)
+
+    @changes_fleet
+    def set_kinds(self, cluster, kinds, by_node):
+        state, kinds = known(self.world.clusters, cluster), kinds and frozenset(kinds)
+        by_node = {node: each and frozenset(each) for node, each in by_node.items()}
+        by_node = {node: each for node, each in by_node.items() if each != kinds}
+        if (kinds, by_node) == (state.hardware.kinds, state.hardware.by_node):
+            return UNCHANGED
+        state.hardware = Hardware(state.hardware.cluster, kinds, by_node)
+        return None
 
     def _cluster_state(self, cluster, node):
         state = known(self.world.clusters, cluster)

@@ -27,7 +27,7 @@ class Soonest:
         self.ends, self.spares_gpu_nodes = ends, spares_gpu_nodes
         self.gate, self.cluster, self.pod_sets = gate, cluster, gate.demand.pod_sets
         self.available = gate.world.available(cluster)
-        self.packer = Packer(gate.world, cluster, gate.demand, [gate.world.available(cluster, [])])
+        self.packer = Packer(gate.world, cluster, gate.demand, [gate.world.available(cluster, [])], gate.kind)
         here = sorted((a for a in ends if a.cluster == cluster.name), key=ends.get)
         self.freed = [(NOW, Amounts()), *((ends[a], charge(a.charged, a.models)) for a in here)]
         cpu_only = [i for i, pods in enumerate(self.pod_sets) if pods.count and not gpus_of(pods)]
@@ -125,7 +125,7 @@ def _soonest_among(gate, clusters, predicts, spares_gpu_nodes):
     options = [
         (soonest.lower_bound(models), soonest, models)
         for soonest in (Soonest(gate, cluster, ends, spares_gpu_nodes) for cluster in clusters)
-        for models in every_model_choice(gate.demand, soonest.cluster.hardware)
+        for models in every_model_choice(gate.demand, gate.hardware(soonest.cluster))
     ]
     bound, soonest, models = min(options, key=lambda option: option[0])
     label, pod_sets = gate.demand.within, [pods for pods in gate.demand.pod_sets if pods.count]

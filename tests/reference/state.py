@@ -1,15 +1,26 @@
 """Everything the scheduler knows, and the sums over it.
 
 A *consumer* is anything that is charged for resources or a worker slot: an action in flight, a pool's
-replicas, a finalizer or, during a tick, a nomination. The *owner* of a quota is a queue or a tenant. Where
+replica, a finalizer or, during a tick, a nomination. The *owner* of a quota is a queue or a tenant. Where
 a function takes `gone`, it answers as if those consumers had ended.
 """
 
 from collections import Counter
 
-from reference.amounts import PLENTY, Amounts, Scene, by_model, charge, least, on_node, stated, total
+from reference.amounts import (
+    PLENTY,
+    Amounts,
+    Scene,
+    assignments_of,
+    by_model,
+    charge,
+    least,
+    on_node,
+    stated,
+    total,
+)
 from reference.history import History
-from reference.things import IN_FLIGHT, Action, Finalizer, Nomination, Replicas
+from reference.things import IN_FLIGHT, Action, Finalizer, Nomination, Replica
 from vecsched.model import Queue
 from vecsched.model.accelerators import allows
 
@@ -38,7 +49,7 @@ def quota_charge(owners, consumer):
 def capacity_charge(world, consumer):
     """Return what a consumer would give back to its cluster by ending, its worker slot included."""
     taken = {} if isinstance(consumer, Finalizer) else charge(consumer.charged, consumer.models)
-    slot = world.use_workers and not isinstance(consumer, Replicas)
+    slot = world.use_workers and not isinstance(consumer, Replica)
     slot = slot and (isinstance(consumer, Nomination) or world.workers[consumer.worker].connected)
     return Amounts({**taken, "slot": slot})
 
@@ -66,6 +77,7 @@ class World:
         self.tenant_states = {}
         self.pools = []
         self.replicas = []
+        self.confirms_releases = False
         self.finalizers = []
         self.nominations = []
         self.charged_nominations = []  # The nominations that count as consumers in this tick.
@@ -124,14 +136,50 @@ class World:
     def pools_for(self, action):
         """The pools that an action can use."""
         pools = [pool for pool in self.pools if pool.environment == action.options.environment]
+        pools = [p for p in pools if self.open_replicas(p) and p.cluster.hardware.runs_anywhere(action.kind)]
         return [
             p
             for p in pools
             if p.cluster in self.allowed(action) and p.cluster.healthy and self.has_workers(p.cluster)
         ]
 
-    def free_seats(self, pool):
-        return pool.size * pool.environment.concurrency - len(self.in_flight(pool=pool))
+    def replicas_in(self, pool):
+        return sorted((r for r in self.replicas if r.pool is pool), key=lambda replica: replica.number)
+
+    def open_replicas(self, pool):
+        return [replica for replica in self.replicas_in(pool) if not replica.closed]
+
+    def has_free_seat(self, replica):
+        return len(self.in_flight(replica=replica)) < replica.pool.environment.concurrency
+
+    def nodes_of(self, replica):
+        """Return the node of each of a replica's pods, or nothing unless its cluster tracks nodes."""
+        tracks = replica.pool.cluster.hardware.tracks
+        return [node for node, _ in assignments_of(replica.models)] if tracks else []
+
+    def free_seats(self, pool, kind, scene):
+        """Return the replicas with a seat for a kind of work. In the scene `now`, it needs a slot too."""
+        cluster = pool.cluster
+
+        def serves(replica):
+            if not (nodes := self.nodes_of(replica)):
+                return self.has_worker_for(cluster, kind, scene)
+            is_fit = all(cluster.hardware.runs_on(n, kind) and self.in_service(cluster, n) for n in nodes)
+            return is_fit and self.takes_pods(cluster, nodes[0], scene)
+
+        return [r for r in self.open_replicas(pool) if self.has_free_seat(r) and serves(r)]
+
+    def nodes_to_choose_from(self, cluster, kind):
+        """Return the nodes that run a kind if workers belong to nodes and only some do, or else None."""
+        nodes = [node for node in cluster.hardware.tracked if cluster.hardware.runs_on(node, kind)]
+        return (
+            nodes if self.node_workers(cluster) and 0 < len(nodes) < len(cluster.hardware.tracked) else None
+        )
+
+    def has_worker_for(self, cluster, kind, scene):
+        """Tell whether work that is given no nodes would find a worker that runs its kind."""
+        nodes = self.nodes_to_choose_from(cluster, kind)
+        return nodes is None or any(self.takes_pods(cluster, node, scene) for node in nodes)
 
     def finalizers_out(self):
         return [finalizer for finalizer in self.finalizers if finalizer.handed_out]

@@ -53,6 +53,7 @@ class Action:
     prerequisites: list
     priority: int
     held: bool
+    kind: str
     rank: float = 0
     rank_is_deadline: bool = False
     deferred: str | None = None  # Why it is not eligible.
@@ -70,7 +71,8 @@ class Action:
     charged: Demand = NOTHING
     models: tuple = ()
     pool: "Pool | None" = None
-    brought: "Replicas | None" = None
+    replica: "Replica | None" = None
+    brought: list | None = None  # The replicas that its placement added.
     placed_at: float | None = None
     started: bool = False
     cause: str | None = None
@@ -132,6 +134,7 @@ class QueueState:
     past: PastUse = field(default_factory=PastUse)
     runs: dict = field(default_factory=dict)  # The runs in flight, with how many placements each has had.
     open_runs: set = field(default_factory=set)
+    run_limits: dict = field(default_factory=dict)
     warm_first: bool = False
 
     def hold_after(self):
@@ -183,20 +186,22 @@ class Worker:
 class Pool:
     environment: Environment
     cluster: ClusterState
-    size: int = 0
     idle_since: float | None = None
 
 
 @dataclass(eq=False)
-class Replicas:
-    """The replicas that one placement added to a pool, and the queue that is charged for them."""
+class Replica:
+    """One replica of a pool, and the queue that is charged for it."""
 
     pool: Pool
+    number: int
     queue: str
     cluster: str
     charged: Demand
     models: tuple
     brought_by: Action
+    idle_since: float
+    closed: bool = False
 
 
 @dataclass(eq=False)

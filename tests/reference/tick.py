@@ -2,7 +2,7 @@
 
 from math import inf
 
-from reference import later_heads, lifecycle, parents, shares, victims, warm
+from reference import later_heads, lifecycle, parents, pools, shares, victims, warm
 from reference.gate import Gate, choose
 from reference.order import Order, Turn
 from reference.reservations import BACKFILLS, NEVER, Ends, Reservations, ends_of
@@ -22,7 +22,8 @@ class Tick:
         world = self.world
         # 1. Do what is due, and end the infeasible actions of queues that ask for it.
         self.ended = lifecycle.apply_limits(world)
-        self.released = lifecycle.release_pools(world)
+        self.released = pools.release(world)
+        self.shrunk = pools.shrink(world)
         self.finalizers = lifecycle.hand_out_finalizers(world)
         self.in_flight_before = world.in_flight()
         shares.record(world, world.all_owners())
@@ -279,6 +280,7 @@ def _likeness(action):
     options = action.options
     return (
         action.demand,
+        action.kind,
         options.environment,
         options.clusters,
         options.prefer,

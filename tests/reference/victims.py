@@ -260,7 +260,7 @@ def _possible_places(kind, gate, reservations):
     places = [
         kind(gate, cluster, models, reservations)
         for cluster in gate.usable()
-        for models in every_model_choice(gate.demand, cluster.hardware)
+        for models in every_model_choice(gate.demand, gate.hardware(cluster))
     ]
     return [place for place in places if place.is_possible()]
 
@@ -286,6 +286,8 @@ def fits_as_planned(gate, nomination, gone=None):
         cluster in world.routes(gate.queue)
         and cluster.healthy
         and world.has_workers(cluster)
+        and gate.has_worker(cluster, scene)
+        and all(cluster.hardware.runs_on(node, gate.kind) for node, _ in assignments_of(way))
         and all(world.takes_pods(cluster, node, scene.kind) for node, _ in assignments_of(way))
         and world.quota_remaining(gate.queue, gone or ()).covers(gate.quota_need(way))
         and world.available(cluster, gone).covers(gate.capacity_need(way))

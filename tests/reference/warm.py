@@ -11,24 +11,32 @@ class PoolGate(Gate):
     def __init__(self, world, action, pool):
         super().__init__(world, action)
         self.pool = pool
-        self.grows = world.free_seats(pool) == 0
+        self.grows = not world.free_seats(pool, action.kind, "empty")
         self.demand = pool.environment.demand if self.grows else NOTHING
+        self.kind = action.kind if self.grows else None
 
     def usable(self):
         return [self.pool.cluster]
+
+    def may_grow(self):
+        return len(self.world.open_replicas(self.pool)) < self.pool.environment.replicas[1]
+
+    def fits_now(self, cluster):
+        has_slot = self.grows or self.world.free_seats(self.pool, self.action.kind, "now")
+        return bool(has_slot) and super().fits_now(cluster)
 
 
 def entrances(world, action):
     """Return a gate to each pool that has a free seat, then to each that may still grow."""
     gates = [PoolGate(world, action, pool) for pool in world.pools_for(action)]
-    gates = [gate for gate in gates if not gate.grows or gate.pool.size < gate.pool.environment.replicas[1]]
+    gates = [gate for gate in gates if not gate.grows or gate.may_grow()]
     return sorted(gates, key=lambda gate: gate.grows)
 
 
 def draining_for(reservations, gate):
     """Return the overdue heads that keep an action out of a pool, so that the pool can drain."""
     world, action = gate.world, gate.action
-    payers = {replicas.queue for replicas in world.replicas if replicas.pool is gate.pool}
+    payers = {replica.queue for replica in world.replicas_in(gate.pool)}
 
     def drains(reservation):
         queues = world.queues_of(world.owners(world.queue_of(reservation.head))[-1])
