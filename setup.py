@@ -27,7 +27,8 @@ FLAGS = ["-g0", "-ffp-contract=off"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 # Python's own flags define signed overflow (-fwrapv, or -fno-strict-overflow), which hides it from UBSan.
-SANITIZER_FLAGS = [*SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer", "-fstrict-overflow", "-fno-wrapv"]
+# Optimizing instrumented code takes far longer than it saves in the tests, and removes accesses to check.
+SANITIZER_FLAGS = [*SANITIZERS, "-O0", "-g1", "-fno-omit-frame-pointer", "-fstrict-overflow", "-fno-wrapv"]
 
 
 class BuildEngine(build_ext):
