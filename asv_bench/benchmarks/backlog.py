@@ -1,6 +1,7 @@
 """What waiting work costs: a tick's time should not grow with it, and each action should be small."""
 
 import mmap
+import os
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from vecsched import Cluster, Demand, NodeGroup, Queue, Resources, Scheduler
 from .traffic import OneTickASample, Traffic
 
 DEEP = 1_000_000
+# The quick run builds the deep backlog once, for `Memory`, and not again for each policy.
+BACKLOGS = [2000, 20_000 if os.environ.get("VECSCHED_QUICK") else DEEP]
 STATM = Path("/proc/self/statm")
 
 
@@ -40,7 +43,7 @@ def traffic(policy, waiting):
 class BesideBacklog(OneTickASample):
     """A tick that places five actions while another queue cannot move."""
 
-    params = [["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"], [2000, DEEP]]
+    params = [["strict_fifo", "greedy_capacity", "easy_backfill", "predictive_backfill"], BACKLOGS]
     param_names = ["policy", "waiting"]
 
     def setup(self, policy, waiting):
