@@ -15,6 +15,11 @@ ASV_HERE := asv run --python=same --show-stderr
 BASE ?= main
 COMMITS ?= 10
 SEEDS ?= 5000
+# Arguments for `sanitize` alone, since ARGS goes to every target of one call.
+SANITIZED_TESTS ?=
+
+# The tests start hundreds of interpreters. Without bytecode, each would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 CYTHON_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 ENGINE_SOURCES := $(CYTHON_SOURCES) $(shell find src -name '*.h')
@@ -23,15 +28,13 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills choose-seeds test-install kubernetes promtool lint sanitize measure bench bench-quick dashboard asv-machine install clean always
+.PHONY: demo test compare promises kills choose-seeds test-install kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
 	@mkdir -p build && $(RUN) vecsched demo --report build/review.html
 
-# The tests start thousands of processes. Where Python may not write bytecode, each would compile vecsched again.
 test: install $(STAMPS)/tools
-	@$(RUN) python -m compileall -q src plugins
 	$(RUN) $(PYTEST) $(ARGS)
 
 # The seeds never wait, so one worker a core is enough.
@@ -75,11 +78,13 @@ lint: $(STAMPS)/tools
 	$(RUN) PYTHONPATH=src:plugins lint-imports
 	$(RUN) mypy
 
+sanitized-build: $(STAMPS)/tools
+	$(RUN) VECSCHED_SANITIZE=1 python setup.py -q build_ext -b $(SANITIZED)/binary -t $(SANITIZED)/temp
+
 # ASan must be loaded before Python starts, and libstdc++ with it, or numpy's C++ exceptions abort.
 # Python leaves memory to the system at exit, so leak reports would be noise.
 # pytest must not capture file descriptors: the report would die with the process.
-sanitize: $(STAMPS)/tools
-	$(RUN) VECSCHED_SANITIZE=1 python setup.py -q build_ext -b $(SANITIZED)/binary -t $(SANITIZED)/temp
+sanitize: sanitized-build
 	rm -rf $(SANITIZED)/lib
 	$(RUN) python setup.py -q build_py -d $(SANITIZED)/lib
 	cp -R $(SANITIZED)/binary/vecsched $(SANITIZED)/lib/
@@ -87,7 +92,7 @@ sanitize: $(STAMPS)/tools
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
-	$(PYTEST) --capture=sys $(ARGS)
+	$(PYTEST) --capture=sys $(SANITIZED_TESTS) $(ARGS)
 
 measure: install asv-machine
 	cd asv_bench && $(RUN) $(ASV_HERE) $(ARGS)
@@ -117,12 +122,16 @@ $(BINARY): pyproject.toml setup.py $(ENGINE_SOURCES) $(STAMPS)/flags
 	$(RUN) python -m pip install -q --disable-pip-version-check -e .
 	@touch -c $@
 
+tools: $(STAMPS)/tools
+
 # Installed from the list, not as extras, which would compile the engine a second time.
+# pip would write the bytecode on one core, and also for the packages' own tests. Like pip, this ignores bad files.
 $(STAMPS)/tools: pyproject.toml $(STAMPS)/venv
 	@$(RUN) python -c 'import tomllib, pathlib; \
 	project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]; \
 	print(*project["dependencies"], *sum(project["optional-dependencies"].values(), []), sep="\n")' > $@.txt
-	$(RUN) python -m pip install -q --disable-pip-version-check -r $@.txt
+	$(RUN) python -m pip install -q --disable-pip-version-check --no-compile -r $@.txt
+	@$(RUN) python -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' $(VENV)/lib || true
 	@touch $@
 
 # Rewritten only when the flags differ, so that a quick -O0 build is never benchmarked by mistake.
