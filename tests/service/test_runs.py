@@ -110,6 +110,16 @@ def test_a_finished_array_holds_no_place_among_its_queues_runs(running):
 
 
 @on_sqlite
+def test_the_reruns_of_an_array_have_its_limit(running):
+    client = running.client()
+    client.submit_array("1-3%1", "thrice", command=held("never"), hold=True)
+    client.cancel_many(run="thrice"), client.rerun_many(run="thrice")
+    until(lambda: states(client, "thrice") == {"cancelled": 3, "running": 1, "pending": 2})
+    assert client.status("thrice-3.rerun1")["wait"]["reason"] == "per_run_concurrency"
+    client.cancel_many(run="thrice")
+
+
+@on_sqlite
 def test_an_array_is_refused_whole(running):
     client = running.client()
     client.create_queue({"name": "shallow", "depth": 700})

@@ -36,24 +36,29 @@ class Prepared(NamedTuple):
     kind: str | None
     body: Submit
     requested: Requested | None
+    run_limit: int | None
     resolved: Conditions | None = None
 
 
-def prepare(body: Submit, owner: str, index: int | None = None) -> Prepared:
+def prepare(body: Submit, owner: str, index: int | None = None, run_limit: int | None = None) -> Prepared:
+    """`index` and `run_limit` are for an action of an array."""
     id = secrets.token_hex(6) if body.id is None else body.id
     if body.environment is not None:
         _check_in_environment(body)
     if body.workload is None and body.image is None and not body.command:
         raise InvalidInput(_NOTHING_TO_RUN)
     demand, launch = what_to_run(body)
-    launch.owner, launch.environment, launch.index, launch.data = owner, body.environment, index, body.data
+    launch.owner, launch.environment, launch.data = owner, body.environment, body.data
+    launch.index, launch.run_limit = index, run_limit
     if body.data is not None:
         _check_depth(body.data, "data")
     retry = None if body.retry is None else _retry(body.retry)
     if body.retry_memory is not None:
         launch.retry_memory = _memory_retry(body, pods_of(demand), retry)
         retry = retry or _MEMORY_RETRIES
-    return Prepared(id, demand, retry, encoded(launch), kind_of(launch), body, conditions.requested_in(body))
+    return Prepared(
+        id, demand, retry, encoded(launch), kind_of(launch), body, conditions.requested_in(body), run_limit
+    )
 
 
 def prepare_all(bodies: Iterable[Submit], owner: str) -> list[Prepared]:

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
-from vecsched._internal import known_actions, unwrapping_data, why_not
+from vecsched._internal import known_actions, limit_run, unwrapping_data, why_not
 from vecsched.model import Conflict, Environment
 from vecsched.model.errors import invalid, nearest, quote
 from vecsched.model.results import Wait
@@ -38,7 +38,7 @@ def submit_all(state: LeaderState, token: Token, items: Sequence[Prepared], past
     if not items:
         return []
     items = checked(state, token, items, past)
-    ids, demands, retries, launches, kinds, bodies, _, resolved = map(list, zip(*items, strict=True))
+    ids, demands, retries, launches, kinds, bodies, _, limits, resolved = map(list, zip(*items, strict=True))
     options: dict[str, Any] = {"retry": retries, "data": launches, "_kind": kinds}
     for name in (*_PLAIN, *_DURATIONS):
         options[name] = [getattr(body, name) for body in bodies]
@@ -54,7 +54,18 @@ def submit_all(state: LeaderState, token: Token, items: Sequence[Prepared], past
             options[name] = values[0]
     with unwrapping_data(submitters_data):
         created: list[bool] = state.scheduler.submit_many(ids, demands, **options).tolist()
+    if any(limits):
+        _limit_runs(state, [item for item, is_new in zip(items, created, strict=True) if is_new])
     return created
+
+
+def _limit_runs(state: LeaderState, items: Sequence[Prepared]) -> None:
+    for run, queue, limit in {(item.body.run, item.body.queue, item.run_limit) for item in items}:
+        if run and queue and limit:
+            limit_run(state.scheduler, run, queue, limit)
+            # That opened the run. The limit lasts for as long as the run has unfinished actions.
+            if state.runs.get(run) is None:
+                state.scheduler.close_run(run)
 
 
 def dry_run(state: LeaderState, token: Token, item: Prepared, past: Past) -> tuple[Wait | None, Wait | None]:

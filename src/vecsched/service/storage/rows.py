@@ -45,6 +45,7 @@ class LaunchSpec(Struct, omit_defaults=True):
     owner: str | None = None
     environment: str | None = None
     index: int | None = None  # in its array
+    run_limit: int | None = None  # how many of its array may be in flight
     shm_bytes: int | None = None
     retry_memory: MemoryRetry | None = None
 

@@ -14,7 +14,7 @@ from typing import Final
 from litestar import post
 from msgspec import Struct
 
-from vecsched._internal import check_room, known_actions, limit_run
+from vecsched._internal import check_room, known_actions
 from vecsched.model import InvalidInput, Rejected
 from vecsched.model.arrays import parse_array
 from vecsched.model.names import parse_name
@@ -52,7 +52,7 @@ async def submit_array(request: HttpRequest) -> SubmittedArray:
     )
     body.run = run = name if body.run is None else body.run
     parse_name(f"{name}-{indexes[-1]}", "the id of the array's last action")
-    template = preparation.prepare(body, token.name, indexes[-1])
+    template = preparation.prepare(body, token.name, indexes[-1], concurrency)
     if len(template.launch) * len(indexes) > _MAX_BYTES:
         raise InvalidInput(
             f"the command, env and data of all {len(indexes):,} actions are above the limit of "
@@ -72,7 +72,7 @@ async def submit_array(request: HttpRequest) -> SubmittedArray:
 
     created = 0
     for some in slices:
-        mutation = partial(_submit, token, _items(template, name, some), run, concurrency)
+        mutation = partial(_submit, token, _items(template, name, some))
         try:
             created += await with_history(request, leader.mutate, mutation)
         except Rejected as error:
@@ -103,16 +103,8 @@ def _count_new(
     return len(indexes) - len(known)
 
 
-def _submit(
-    token: Token, items: list[Prepared], run: str, concurrency: int | None, past: Past, state: LeaderState
-) -> int:
-    created = sum(submits.submit_all(state, token, items, past))
-    if created and concurrency is not None:
-        limit_run(state.scheduler, run, submits.queue_of(state, token, items[0]), concurrency)
-        # That opened the run. The limit lasts for as long as the run has unfinished actions.
-        if state.runs.get(run) is None:
-            state.scheduler.close_run(run)
-    return created
+def _submit(token: Token, items: list[Prepared], past: Past, state: LeaderState) -> int:
+    return sum(submits.submit_all(state, token, items, past))
 
 
 ROUTES: Final = (submit_array,)

@@ -188,7 +188,7 @@ def _copy(record: ActionRecord, launch: LaunchSpec, after: list[str], owner: str
     if launch.workload is None and launch.environment is None:
         demand = parse_demand(record.demand_json)
         body.demand = DemandBody(pod_sets=[to_plain(each) for each in demand.pod_sets], within=demand.within)
-    return preparation.prepare(body, owner, launch.index)
+    return preparation.prepare(body, owner, launch.index, launch.run_limit)
 
 
 ROUTES: Final = (rerun,)
