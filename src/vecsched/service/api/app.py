@@ -27,6 +27,7 @@ from vecsched.service.api.routes import (
     console,
     environments,
     fleet,
+    logs,
     metrics,
     planning,
     reruns,
@@ -82,7 +83,7 @@ async def describe() -> dict[str, Any]:
 
 
 def build(openapi: OpenAPIConfig | None = None) -> Litestar:
-    of_work = (actions, arrays, changes, environments, reruns, runs)
+    of_work = (actions, arrays, changes, environments, logs, reruns, runs)
     modules = (*of_work, accounting, fleet, planning, tokens, watch, workers)
     routes = [describe, *(route for each in modules for route in each.ROUTES)]
     return Litestar(

@@ -10,6 +10,9 @@ from msgspec import Struct
 After = FromQuery[str | None]
 Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
 MaybeNumber = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
+Seconds = Annotated[
+    float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
+]
 PAGED: Final = ("after", "limit")
 
 

@@ -12,7 +12,6 @@ from vecsched._boottime import boottime
 from vecsched._internal import explain_within, known_actions
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction
-from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.results import State
@@ -32,8 +31,8 @@ from vecsched.service.api.access import (
 from vecsched.service.api.action_views import ActionView, WaitView
 from vecsched.service.api.bodies import Batch, Submit
 from vecsched.service.api.conditions import Past
-from vecsched.service.api.paging import MaybeNumber
-from vecsched.service.errors import forbidden, no_such_action
+from vecsched.service.api.lookups import check_action_scope, stored_action
+from vecsched.service.api.paging import MaybeNumber, Seconds
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 from vecsched.service.storage.history import StoredAction
@@ -41,12 +40,7 @@ from vecsched.service.storage.rows import Token, owner_in
 from vecsched.worker.tasks import until_set
 
 MAX_PAGE: Final = 1000
-_LARGEST_CHUNK: Final = 2**18
 _FILTERS: Final = ("queue", "state", "run", "cluster", "worker", "owner", "ended_since")
-Seconds = Annotated[
-    float, QueryParameter(ge=0, le=60, description="How long the answer may be held, in seconds.")
-]
-Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
 
 
 class Submitted(Struct):
@@ -77,23 +71,6 @@ class Cancelled(Struct):
     id: str
     cancelled: bool
     state: str
-
-
-class Chunk(Struct):
-    pod: int
-    text: str
-
-
-class LogPage(Struct):
-    """`skipped` bytes are no longer kept. `ended` says that this attempt's log has no more."""
-
-    attempt: int
-    pods: int
-    chunks: list[Chunk]
-    skipped: int
-    next: int
-    ended: bool
-    last: bool
 
 
 @post("/actions", rules=Rules(SUBMITTERS, True, Submit, 2 * MIB))
@@ -181,7 +158,7 @@ async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0)
     leader, id, until = caller_of(request).leader, name_in(id), boottime() + wait
     with leader.feed.watching(id) as change:
         while True:
-            stored = await _stored(request, id)
+            stored = await stored_action(request, id)
             if stored.record.ended_at is None and boottime() < until:
                 await until_set(change, until - boottime())
                 continue
@@ -199,7 +176,7 @@ async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
 
     def mutation(state: LeaderState) -> Cancelled:
         status = state.scheduler.status(id)
-        _check_scope(state, token, status.queue)
+        check_action_scope(state, token, status.queue)
         scope.check_owner(token, "action", id, owner_in(status.data))
         has_changed, after = state.scheduler.cancel(id), state.scheduler.status(id).state.value
         if has_changed:
@@ -211,68 +188,7 @@ async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
     try:
         return await leader.mutate(mutation)
     except UnknownAction:
-        return Cancelled(id, False, (await _stored(request, id)).record.state)
-
-
-@get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "tail", "wait")))
-async def get_log(
-    request: HttpRequest,
-    id: FromPath[str],
-    attempt: MaybeNumber = None,
-    offset: Number = 0,
-    tail: MaybeNumber = None,
-    wait: Seconds = 0,
-) -> LogPage:
-    """Read an attempt's output: by default, of the latest that was placed. `last` says that none follows.
-
-    With `tail`, what lies more than about so many bytes before the end is skipped.
-    """
-    leader, id, until = caller_of(request).leader, name_in(id), boottime() + wait
-    with leader.feed.watching(id) as change:
-        while True:
-            page = await _log_page(request, await _stored(request, id), attempt, offset, tail)
-            if page.chunks or page.ended or boottime() >= until:
-                return page
-            await until_set(change, until - boottime())
-
-
-async def _log_page(
-    request: HttpRequest, stored: StoredAction, number: int | None, offset: int, tail: int | None
-) -> LogPage:
-    record, latest = stored.record, stored.record.attempt
-    if number is None:
-        number = stored.attempts[-1].number if stored.attempts else latest
-    if not 1 <= number <= latest:
-        raise InvalidInput(f"action {quote(record.id)} has no attempt {number}. Give one from 1 to {latest}.")
-    is_last = record.ended_at is not None and number == latest
-    attempt = next((each for each in stored.attempts if each.number == number), None)
-    if attempt is None:
-        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last)
-    first = offset if tail is None else max(offset, attempt.log_bytes - tail - _LARGEST_CHUNK)
-    rows = await from_database(request, history.log, attempt, first) if first < attempt.log_bytes else []
-    after = rows[-1][0] + len(rows[-1][2]) if rows else max(offset, attempt.log_bytes)
-    return LogPage(
-        number,
-        sum(len(part.ranks) for part in attempt.parts),
-        [Chunk(pod, data.decode()) for _, pod, data in rows],
-        after - offset - sum(len(data) for _, _, data in rows),
-        after,
-        attempt.ended_at is not None and after >= attempt.log_bytes,
-        is_last,
-    )
-
-
-async def _stored(request: HttpRequest, id: str) -> StoredAction:
-    leader, token = caller_of(request)
-    if (stored := await from_database(request, history.action, id)) is None:
-        raise no_such_action(id)
-    await leader.query(lambda state: _check_scope(state, token, stored.record.queue))
-    return stored
-
-
-def _check_scope(state: LeaderState, token: Token, queue: str) -> None:
-    if not scope.can_see(state.scheduler, token)(queue):
-        raise forbidden(f"this token is for {scope.described(token)}, and the action is not. Use another.")
+        return Cancelled(id, False, (await stored_action(request, id)).record.state)
 
 
 async def _views(request: HttpRequest, found: list[StoredAction]) -> list[ActionView]:
@@ -301,4 +217,4 @@ def _explained(state: LeaderState, token: Token, found: list[StoredAction]) -> l
     return items
 
 
-ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel, get_log)
+ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel)
