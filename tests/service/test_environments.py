@@ -153,7 +153,7 @@ def test_an_environment_made_again_under_its_name_has_new_replicas(running):
     [
         ("submit --environment kep -- true", 66, 'there is no environment "kep". Did you mean "kept"?'),
         ("submit --environment kept --queue default -- true", 1, 'belongs to queue "keeper"'),
-        ("submit --environment kept --gpu 1 -- true", 1, "Leave out demand."),
+        ("submit --environment kept --gpu 1 -- true", 1, "Leave out its own resources."),
         ("submit --environment kept --image i -- true", 1, "Leave out image."),
         ("update action in-kept --queue default", 1, "takes its queue and resources from environment"),
         ("update action in-kept --cpu 1", 1, "takes its queue and resources from environment"),
@@ -183,3 +183,16 @@ def test_a_dry_run_and_a_rerun_keep_to_the_environment(running):
     client.wait(client.submit("once", environment="small", command=sh("echo $VECSCHED_ENVIRONMENT")))
     client.rerun_many(["once"])
     assert (client.wait("once.rerun1")["environment"], output(client, "once.rerun1")) == ("small", "small\n")
+
+
+@on_sqlite
+def test_an_action_of_a_deleted_environment_does_not_keep_others_from_being_rerun(running):
+    client = running.client()
+    client.create_environment("brief")
+    for id, environment in ("orphan", "brief"), ("plain", None):
+        client.wait(client.submit(id, run="mixed", environment=environment, command=["false"]))
+    client.delete("environments", "brief")
+    assert printed(running, "rerun", "--run", "mixed").splitlines() == [
+        'Cannot rerun orphan: its environment "brief" has been deleted.',
+        "Reran 1 action.",
+    ]

@@ -112,6 +112,8 @@ def test_images_go_to_the_node_with_a_runtime_also_after_a_crash(quick, podman):
         ("succeeded", ["b"])
     ]
     assert output(client, "boxed").splitlines()[1].split()[1] == "96"
+    client.update_worker("b", draining=True)
+    assert answer(quick, "submit", "--dry-run", *shm)["wait"]["reason"] == "no_cluster"
     boxed.stop()
     assert answer(quick, "submit", "--dry-run", *shm)["wait"]["reason"] == "no_worker"
 
@@ -165,7 +167,7 @@ def test_a_jobs_manifest_gets_the_memory_that_it_is_charged_for(site):
         ("--retry-memory 1 --memory 1Gi", "Give a factor above 1"),
         ("--retry-memory 2 --memory 1Gi --retries 0", "needs a retry"),
         ("--shm 1Gi", "Give an image"),
-        ("--shm lots --image i", 'shm "lots"'),
+        ("--shm lots --image i", '--shm "lots"'),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(running, arguments, cause):

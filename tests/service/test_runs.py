@@ -120,6 +120,22 @@ def test_the_reruns_of_an_array_have_its_limit(running):
 
 
 @on_sqlite
+def test_only_an_array_that_is_all_of_its_run_changes_the_limit(running):
+    client, parked = running.client(), {"command": held("never")}
+    other = running.client(client.create_token("other", "submit", own_only=True))
+    client.submit_array("1-4%1", "mine", **parked)
+    for indexes, id in ("1-4%3", "mine"), ("9%3", "mine"), ("1%3", "theirs"):
+        with pytest.raises(Conflict, match="other unfinished actions and the limit %1"):
+            other.submit_array(indexes, id, run="mine", **parked)
+    assert client.submit_array("1-4%2", "mine", **parked)["created"] == 0
+    until(lambda: states(client, "mine") == {"running": 2, "pending": 2})
+    assert next(client.items("audit"))["fields"] == {"limit": {"from": 1, "to": 2}}
+    for command in ("cancel mine", "why mine", "submit --after mine -- true"):
+        assert refused(running, *command.split())[1].startswith('"mine" is an array or a run')
+    client.cancel_many(run="mine")
+
+
+@on_sqlite
 def test_an_array_is_refused_whole(running):
     client = running.client()
     client.create_queue({"name": "shallow", "depth": 700})

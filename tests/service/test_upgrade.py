@@ -59,6 +59,8 @@ def copy_to_postgres(source, url):
         for table in metadata.sorted_tables:
             connection.execute(table.delete())
             database.insert(connection, table, source.execute(f"SELECT * FROM {table.name}").fetchall())
+        # A server on PostgreSQL gives its lease up when it stops.
+        connection.execute(metadata.tables["lease"].update().values(holder=None))
 
 
 @pytest.fixture

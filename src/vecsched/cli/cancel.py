@@ -28,7 +28,7 @@ def _describe(each: listings.Item) -> str:
 
 
 def _cancel_one(id: str, as_json: bool) -> None:
-    with remote.connected() as client:
+    with remote.connected([id]) as client:
         is_news, status = client.cancel(id), client.status(id)
     if as_json:
         remote.print_json(status)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from vecsched.cli import remote, what_to_run
+from vecsched.cli import input_warnings, remote, what_to_run
 from vecsched.model.errors import printable, quote
 
 
@@ -42,6 +42,7 @@ def command(name: str, words: tuple[str, ...], path: str | None, as_json: bool, 
         given["replicas"] = _replicas(given["replicas"])
     with remote.connected() as client:
         created = client.create_environment(name, **what_to_run.fields(words, path, given))
+        input_warnings.about_wait(f"an action in {name}", client.dry_run(environment=name)["wait"])
     if as_json:
         remote.print_json(created)
     else:

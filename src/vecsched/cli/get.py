@@ -86,7 +86,7 @@ def command(kind: str, name: str | None, as_json: bool, **given: Any) -> None:
         page = {} if most is None else {"limit": min(most + 1, 1000)}
         return list(itertools.islice(client.items(kind, **filters, **page), most and most + 1))
 
-    with remote.connected() as client:
+    with remote.connected([name] if name and kind == "actions" else ()) as client:
         if watch:
             for items in _changes(client, lambda: read()[:most]):
                 if as_json:

@@ -54,10 +54,10 @@ def about_workload(documents: list[Any], path: str) -> None:
         _warn(f"{path}: no adapter runs a group of Pods, so it will fail. Submit each Pod, or a Job.")
 
 
-def about_wait(action: Mapping[str, Any]) -> None:
+def about_wait(subject: str, wait: Mapping[str, Any] | None) -> None:
     """Warn of an action that cannot start until the fleet changes."""
-    if (wait := action["wait"]) and wait["reason"] in ("no_worker", "infeasible"):
-        _warn(f"{action['id']} waits as {wait['reason']}: {wait['message']}")
+    if wait and wait["reason"] in ("no_worker", "infeasible"):
+        _warn(f"{subject} waits as {wait['reason']}: {wait['message']}")
 
 
 def _warn(message: str) -> None:

@@ -102,6 +102,10 @@ def _command(action: Item) -> str:
     )
 
 
+def _command_and_environment(action: Item) -> str:
+    return f"{_command(action)} (in {name})" if (name := action.get("environment")) else _command(action)
+
+
 def _short(text: str | None, most: int) -> str:
     return text or "" if len(text or "") <= most else f"{text or '':.{most - 3}}..."
 
@@ -142,7 +146,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Cluster": _field("cluster"),
         "Age": lambda action: _ago(action["submitted_at"]),
         "Reason": lambda action: action["wait"]["reason"] if action["wait"] else _short(action["reason"], 60),
-        "Command": _command,
+        "Command": _command_and_environment,
     },
     "runs": {
         "Name": _field("name"),
@@ -253,6 +257,8 @@ def ending(action: Item) -> str:
     reason = (action.get("reason") or "").rstrip(".")
     if other := action.get("failed_dependency"):
         reason += f", since {other} did not succeed"
+    if action.get("environment") and action["state"] == "failed" and "replica" in reason:
+        reason += f". The replica's log: vecsched get environments {shlex.quote(action['environment'])}"
     return f"{action['id']} {state}{': ' + reason if reason else ''}."
 
 
@@ -269,9 +275,9 @@ def _evicted(eviction: Item) -> str:
 
 def story(action: Item) -> Iterator[str]:
     """Say where an action stands, and how each attempt at it went."""
-    id, state = action["id"], action["state"]
+    id, state, environment = action["id"], action["state"], action.get("environment")
     if state == "pending":
-        demand = from_plain(Demand, action["demand"])
+        demand = f"environment {environment}" if environment else from_plain(Demand, action["demand"])
         queue = action["queue"] + (f" at priority {action['priority']}" if action.get("priority") else "")
         yield f"{id} has waited {_ago(action['submitted_at'])} in queue {queue}, for {demand}."
         yield from waiting(action["wait"]) if action["wait"] else ()
@@ -291,5 +297,7 @@ def story(action: Item) -> Iterator[str]:
         reason = f", {each['reason'].rstrip('.')}" if each["reason"] else ""
         evicted = f" {_evicted(each['eviction'])}" if each.get("eviction") else ""
         yield f"Attempt {each['attempt']} on {workers}: {outcome}{reason}.{evicted}"
+    if any("out of memory with" in (each["reason"] or "") for each in action["attempts"]):
+        yield f"Its latest demand is {from_plain(Demand, action['demand'])}."
     if action.get("cost") is not None:
         yield f"Cost{'' if action['ended_at'] else ' so far'}: {format_cost(action['cost'])}."

@@ -22,7 +22,7 @@ _LONGEST_HELD: Final = 2**16
 @click.option("-f", "--follow", is_flag=True, help="Go on until the action ends.")
 def command(id: str, attempt: int | None, follow: bool) -> None:
     """Print an action's standard output and error. In a gang, each line begins with its pod's number."""
-    with remote.connected() as client:
+    with remote.connected([id]) as client:
         status = client.status(id)
         if attempt is None and (count := len(status["attempts"])) > 1:
             click.echo(f"vecsched: attempt {count}; --attempt shows an earlier one", err=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import click
@@ -30,11 +31,30 @@ def json_option(command: F) -> F:
 
 
 @contextmanager
-def connected() -> Iterator[Client]:
-    from vecsched.client import Client
+def connected(ids: Sequence[str] = ()) -> Iterator[Client]:
+    """Yield a client. If one of the actions with these `ids` is refused, say whether its id names a run."""
+    from vecsched.client import Client, NotFound
 
     with exit_codes(), Client() as client:
-        yield client
+        try:
+            yield client
+        except (NotFound, InvalidInput) as error:
+            for id in (
+                id for id in ids if f"action {quote(id)}" in str(error) and "never submitted" in str(error)
+            ):
+                if _is_run(client, id):
+                    raise type(error)(
+                        f"{quote(id)} is an array or a run, and not an action. Name one of the actions that "
+                        f"`vecsched get actions --run {shlex.quote(id)}` lists. To cancel, hold, release or "
+                        "rerun them all, give --run."
+                    ) from None
+            raise
+
+
+def _is_run(client: Client, name: str) -> bool:
+    with suppress(VecschedError):
+        return bool(client.get("runs", name))
+    return False
 
 
 @contextmanager

@@ -22,6 +22,8 @@ def command(as_json: bool, **given: Any) -> None:
 def _describe(each: listings.Item) -> str:
     if each["changed"]:
         return f"Reran {each['id']} as {each['rerun']}."
+    if each.get("problem"):
+        return f"Cannot rerun {each['id']}: {each['problem']}."
     if each["rerun"] is None:
         return f"Nothing to rerun: {each['id']} has not ended; its state is {each['state']}."
     return f"Nothing to rerun: {each['id']} was rerun already, as {each['rerun']}."

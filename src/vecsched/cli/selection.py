@@ -42,13 +42,13 @@ def change(
     `verbs` are such as ("hold", "Held"), and the first names the client's method.
     """
     check(given)
-    with remote.connected() as client:
+    with remote.connected(given["ids"]) as client:
         results = getattr(client, f"{verbs[0]}_many")(**{**given, "ids": given["ids"] or None})
     if as_json:
         remote.print_json(results)
         return
     verb, did = verbs
-    for each in results if given["ids"] else ():
+    for each in results if given["ids"] else (each for each in results if each.get("problem")):
         would_change = given["dry_run"] and each["changed"]
         click.echo(printable(f"Would {verb} {each['id']}." if would_change else describe(each)))
     if len(given["ids"]) != 1:

@@ -97,8 +97,12 @@ def command(
         )
     fields = _fields(words, path, given, dry_run)
     indexes = None if array is None else parse_array(array, "--array").indexes
-    with remote.connected() as client:
+    with remote.connected(fields.get("after", ())) as client:
         if dry_run:
+            if indexes is not None and not as_json:
+                click.echo(
+                    f"The array has {counted(len(indexes), 'action')}. This is about the first of them."
+                )
             _show_dry_run(client.dry_run(**fields), fields.get("environment"), as_json)
             return
         if array is not None and indexes is not None:
@@ -106,7 +110,7 @@ def command(
         id = _submit(client, fields)
         if wait:
             sys.exit(_wait(client, id, as_json))
-        input_warnings.about_wait(status := client.status(id))
+        input_warnings.about_wait(id, (status := client.status(id))["wait"])
         remote.print_json(status) if as_json else click.echo(id)
 
 
@@ -118,7 +122,7 @@ def _submit_array(
     name, known = answer["id"], answer["count"] - answer["created"]
     if known:
         click.echo(f"Note: {counted(known, 'action')} of the array had been submitted already.", err=True)
-    input_warnings.about_wait(client.status(f"{name}-{indexes[0]}"))
+    input_warnings.about_wait(name, client.status(f"{name}-{indexes[0]}")["wait"])
     remote.print_json(answer) if as_json else click.echo(name)
     code = 0
     try:

@@ -11,6 +11,7 @@ import click
 from vecsched.cli import input_warnings, remote
 from vecsched.model import Demand, InvalidInput, PodSet, Resources
 from vecsched.model.errors import printable
+from vecsched.model.quantities import parse_bytes
 from vecsched.model.taints import parse_tolerations
 
 _OF_A_POD: Final = (
@@ -68,6 +69,8 @@ def fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> d
     pod: dict[str, Any] = {key: given.pop(key) for key in _OF_A_POD if key in given}
     if "env" in given:
         given["env"] = remote.pairs(given["env"], "--env", "NAME=value", commas=False)
+    if "shm" in given:
+        input_warnings.about_memory(Resources(memory=parse_bytes(given["shm"], "--shm")), "--shm")
     if path is None:
         return {**given, "demand": _demand(pod), "command": list(words) or None}
     if words or pod:

@@ -13,7 +13,7 @@ from vecsched.model.errors import printable
 @remote.json_option
 def command(id: str, as_json: bool) -> None:
     """Say why an action waits and when it may start, or where it runs, or how it ended."""
-    with remote.connected() as client:
+    with remote.connected([id]) as client:
         status = client.status(id)
     if as_json:
         remote.print_json(status)

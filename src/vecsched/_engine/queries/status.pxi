@@ -80,6 +80,16 @@ def unfinished_count(Engine e):
     return e.s.tables.action_index.size - e.s.timeline.ended_count
 
 
+def run_state(Engine e, str run, str queue):
+    """Return how many unfinished actions a run has in a queue, and its own limit on those in flight or None."""
+    enter(e)
+    cdef int32_t run_id = e.runs.ids.get((e.fleet.queue_ids.get(queue), run), NONE)
+    if run_id == NONE:
+        return 0, None
+    cdef const RunInQueue* part = run_at(e.s, run_id)
+    return part.unfinished, None if part.concurrency == NEVER else part.concurrency
+
+
 def known_actions(Engine e, list ids):
     """Look up many actions at once. Ids that the engine does not know are left out."""
     enter(e)

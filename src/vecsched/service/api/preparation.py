@@ -107,8 +107,9 @@ def _check_in_environment(body: Submit) -> None:
     has_demand = body.demand is not None and _demand(body.demand) != _ONE_POD
     for name in ("demand", "image", "workload", "shm", "retry_memory"):
         if has_demand if name == "demand" else getattr(body, name) is not None:
+            what = "its own resources" if name == "demand" else name
             raise invalid(
-                f"an action in an environment runs with its replica's resources and image. Leave out {name}.",
+                f"an action in an environment runs with its replica's resources and image. Leave out {what}.",
                 name,
             )
 

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
-from vecsched._internal import known_actions, limit_run, unwrapping_data, why_not
+from vecsched._internal import known_actions, limit_run, run_state, unwrapping_data, why_not
 from vecsched.model import Conflict, Environment
 from vecsched.model.errors import invalid, nearest, quote
 from vecsched.model.results import Wait
@@ -52,20 +52,26 @@ def submit_all(state: LeaderState, token: Token, items: Sequence[Prepared], past
     for name, values in options.items():
         if values.count(values[0]) == len(values):
             options[name] = values[0]
+    # A run that has unfinished actions keeps the limit that it has, or has none.
+    wanted = {(item.body.run, item.body.queue): item.run_limit for item in items} if any(limits) else {}
+    fresh = [
+        (run, queue, limit)
+        for (run, queue), limit in wanted.items()
+        if run and queue and limit and not run_state(state.scheduler, run, queue)[0]
+    ]
     with unwrapping_data(submitters_data):
         created: list[bool] = state.scheduler.submit_many(ids, demands, **options).tolist()
-    if any(limits):
-        _limit_runs(state, [item for item, is_new in zip(items, created, strict=True) if is_new])
+    for run, queue, limit in fresh if any(created) else ():
+        set_run_limit(state, run, queue, limit)
     return created
 
 
-def _limit_runs(state: LeaderState, items: Sequence[Prepared]) -> None:
-    for run, queue, limit in {(item.body.run, item.body.queue, item.run_limit) for item in items}:
-        if run and queue and limit:
-            limit_run(state.scheduler, run, queue, limit)
-            # That opened the run. The limit lasts for as long as the run has unfinished actions.
-            if state.runs.get(run) is None:
-                state.scheduler.close_run(run)
+def set_run_limit(state: LeaderState, run: str, queue: str, limit: int) -> None:
+    """Limit how many of a run's actions are in flight, for as long as it has unfinished ones."""
+    limit_run(state.scheduler, run, queue, limit)
+    # That opened the run.
+    if state.runs.get(run) is None:
+        state.scheduler.close_run(run)
 
 
 def dry_run(state: LeaderState, token: Token, item: Prepared, past: Past) -> tuple[Wait | None, Wait | None]:
@@ -111,6 +117,8 @@ def queue_of(state: LeaderState, token: Token, item: Prepared) -> str:
 
 
 def default_queue(token: Token) -> str:
+    if token.queues and len(token.queues) > 1 and "default" not in token.queues:
+        raise invalid(f"this token is for {scope.described(token)}. Name one of them as the queue.", "queue")
     return token.queues[0] if token.queues and len(token.queues) == 1 else "default"
 
 
@@ -164,7 +172,9 @@ def _check_scope(state: LeaderState, token: Token, items: Sequence[Prepared]) ->
 def _as_repeat(item: Prepared, queue: str, launch: str, is_own: Callable[[str], bool]) -> Prepared:
     """Give an item the conditions of the known action with its id, which has this `queue` and `launch`."""
     first, again = decode_launch(launch), decode_launch(item.launch)
-    same = msgspec.structs.replace(first, data=again.data, conditions=None, owner=again.owner)
+    same = msgspec.structs.replace(
+        first, data=again.data, conditions=None, owner=again.owner, run_limit=again.run_limit
+    )
     if not is_own(queue) or same != again:
         cause = "was submitted with another command" if is_own(queue) else "is another tenant's"
         raise Conflict(f"action {quote(item.id)} {cause}. Give another action another id.")

@@ -161,6 +161,7 @@ class WorkerManager:
             self._dispatcher.lose(worker.name, f"worker {worker.name} {why}")
             del self._registry.sessions[worker.name]
         worker.gone_at = time.time()
+        self.to_route.add(worker.cluster)
         self._registry.rows.put(worker.name, worker)
         log("worker_gone", worker=worker.name, why=why)
 

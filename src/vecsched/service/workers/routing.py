@@ -36,14 +36,16 @@ def kinds_of(worker: Worker) -> Sequence[str]:
 
 def tell_engine(scheduler: Scheduler, registry: WorkerRegistry, cluster: str) -> None:
     """Tell the engine what a cluster's workers run."""
-    workers, sessions = [each for each in registry.rows if each.cluster == cluster], registry.sessions
+    workers = [each for each in registry.rows if each.cluster == cluster]
     by_worker: Mapping[str, Sequence[str]] = {each.name: tuple(kinds_of(each)) for each in workers}
     if len(distinct := set(by_worker.values())) <= 1:
         set_kinds(scheduler, cluster, next(iter(distinct), None))
         return
     # A node that is away counts only for kinds that a connected worker runs too. Work that needs it then
     # waits as `no_worker`, with a message that says what is missing.
-    connected = {by_worker[name] for name in by_worker.keys() & sessions if sessions[name].is_connected}
+    connected = {
+        by_worker[each.name] for each in workers if registry.state_of(each) not in ("gone", "suspect")
+    }
     offered = {kind for kinds in connected or distinct for kind in kinds}
     if "*" not in offered:
         by_worker = {name: [kind for kind in kinds if kind in offered] for name, kinds in by_worker.items()}

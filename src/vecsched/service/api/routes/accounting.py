@@ -94,7 +94,7 @@ async def get_usage(
     )
     start, end = periods.period(month, since, until, now)
     # Both ends are rounded down, so that periods which meet count no hour twice.
-    first_hour, end_hour = int(start // HOUR), math.ceil(end / HOUR) if end == now else int(end // HOUR)
+    first_hour, end_hour = int(start // HOUR), math.ceil(end / HOUR) if until is None else int(end // HOUR)
     items, total = [], Amounts()
     for key, amounts in await _sums(request, names, first_hour, end_hour, now):
         named = {name: value or None for name, value in zip(names, key, strict=True)}
@@ -129,6 +129,8 @@ async def get_audit(
     limit: Limit = 100,
 ) -> AuditPage:
     """List who changed what, the newest first. `actor` is a token's name, and `about` a kind."""
+    if since is not None and until is not None:
+        periods.period(None, since, until, time.time())
     filters = audit_entries.Filters(
         None if actor is None else parse_name(actor, "actor"),
         None if about is None else _one_of(about, _AUDITED, "about"),

@@ -14,17 +14,18 @@ from typing import Final
 from litestar import post
 from msgspec import Struct
 
-from vecsched._internal import check_room, known_actions
-from vecsched.model import InvalidInput, Rejected
+from vecsched._internal import check_room, known_actions, run_state
+from vecsched.model import Conflict, InvalidInput, Rejected
 from vecsched.model.arrays import parse_array
+from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
-from vecsched.service.api import preparation, scope, submits
+from vecsched.service.api import preparation, scope, selections, submits
 from vecsched.service.api.access import MIB, SUBMITTERS, HttpRequest, Rules, body_of, caller_of, with_history
 from vecsched.service.api.bodies import SubmitArray
 from vecsched.service.api.conditions import Past
 from vecsched.service.api.preparation import Prepared
 from vecsched.service.leader.state import LeaderState
-from vecsched.service.storage.rows import Token, decode_launch, to_json
+from vecsched.service.storage.rows import Token, decode_launch, owner_in, to_json
 
 _SLICE: Final = 500
 _SLICE_BYTES: Final = MIB
@@ -61,14 +62,12 @@ async def submit_array(request: HttpRequest) -> SubmittedArray:
     size = min(max(_SLICE_BYTES // len(template.launch), 1), _SLICE)
     slices = [indexes[start : start + size] for start in range(0, len(indexes), size)]
 
-    new = 0
+    known = own = 0
     for some in slices:
-        new += await leader.query(partial(_count_new, token, template, name, some))
+        counts = await leader.query(partial(_count_known, token, template, name, some))
+        known, own = known + counts[0], own + counts[1]
         await asyncio.sleep(0)
-    if new:
-        await leader.query(
-            lambda state: check_room(state.scheduler, submits.queue_of(state, token, template), run, new)
-        )
+    await leader.mutate(partial(_admit, token, template, run, len(indexes) - known, own))
 
     created = 0
     for some in slices:
@@ -90,17 +89,45 @@ def _items(template: Prepared, name: str, indexes: Sequence[int]) -> list[Prepar
     return items
 
 
-def _count_new(
+def _count_known(
     token: Token, template: Prepared, name: str, indexes: Sequence[int], state: LeaderState
-) -> int:
-    """Return how many of some actions are new. Refuse them if an id is that of another action."""
-    scope.check_queue(state.scheduler, token, submits.queue_of(state, token, template))
+) -> tuple[int, int]:
+    """Count those of some actions that exist, and those that are unfinished and the token may change.
+
+    Refuse them if an id is that of another action.
+    """
+    queue = submits.queue_of(state, token, template)
+    scope.check_queue(state.scheduler, token, queue)
     known = known_actions(state.scheduler, [f"{name}-{index}" for index in indexes])
     if known:
         submits.checked(
             state, token, [item for item in _items(template, name, indexes) if item.id in known], {}
         )
-    return len(indexes) - len(known)
+    unfinished = (
+        each for each in known.values() if each.state in selections.UNFINISHED and each.queue == queue
+    )
+    return len(known), sum(not token.own_only or owner_in(each.data) == token.name for each in unfinished)
+
+
+def _admit(token: Token, template: Prepared, run: str, new: int, own: int, state: LeaderState) -> None:
+    """Check that there is room for the `new` actions, and change the limit if the array asks for another.
+
+    A limit covers a whole run, so it may change only if all of its unfinished actions are the array's `own`.
+    """
+    s, queue, wanted = state.scheduler, submits.queue_of(state, token, template), template.run_limit
+    if new:
+        check_room(s, queue, run, new)
+    unfinished, limit = run_state(s, run, queue)
+    if wanted is None or wanted == limit or not unfinished:
+        return
+    if unfinished > own:
+        has = "no limit" if limit is None else f"the limit %{limit}"
+        raise Conflict(
+            f"run {quote(run)} has other unfinished actions and {has}, which an array cannot change. "
+            "Give the array a run of its own, or leave out its limit."
+        )
+    submits.set_run_limit(state, run, queue, wanted)
+    state.audit.updated(token, "run", run, {"limit": limit}, {"limit": wanted})
 
 
 def _submit(token: Token, items: list[Prepared], past: Past, state: LeaderState) -> int:

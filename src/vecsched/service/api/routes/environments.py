@@ -8,8 +8,8 @@ from litestar.params import FromPath, FromQuery
 from msgspec import Struct
 
 from vecsched._internal import unfinished_in
-from vecsched.config import to_plain
-from vecsched.model import Conflict, Environment, InvalidInput
+from vecsched.config import from_plain, to_plain
+from vecsched.model import Conflict, Demand, Environment, InvalidInput
 from vecsched.model.errors import quote
 from vecsched.model.quantities import counted
 from vecsched.service.api import preparation, scope, submits
@@ -83,6 +83,10 @@ class EnvironmentView(Struct):
 
 def _settings(row: EnvironmentRow) -> dict[str, Any]:
     return {name: getattr(row, name) for name in _SETTINGS}
+
+
+def _audited(row: EnvironmentRow) -> dict[str, Any]:
+    return {**_settings(row), "demand": str(from_plain(Demand, row.demand)), "image": row.launch.image}
 
 
 def _view(state: LeaderState, row: EnvironmentRow) -> EnvironmentView:
@@ -183,7 +187,7 @@ async def create_environment(request: HttpRequest) -> EnvironmentView:
         scope.check_queue(state.scheduler, token, row.queue)
         require_existing("queue", row.queue, state.scheduler.queues)
         state.environments.add(row)
-        state.audit.created(token, "environment", row.name, _settings(row))
+        state.audit.created(token, "environment", row.name, _audited(row))
         return _view(state, row)
 
     return await leader.mutate(mutation)
@@ -200,10 +204,10 @@ async def delete_environment(request: HttpRequest, name: FromPath[str]) -> None:
         if count := unfinished_in(state.scheduler, state.environments.value(row)):
             raise Conflict(
                 f"environment {quote(name)} has {counted(count, 'unfinished action')}. "
-                "Let its work end, or cancel it."
+                "Let its work end, or cancel it. `vecsched get actions` shows which actions are in it."
             )
         state.dispatcher.replicas.delete_environment(row)
-        state.audit.deleted(token, "environment", name, _settings(row))
+        state.audit.deleted(token, "environment", name, _audited(row))
 
     await leader.mutate(mutation)
 

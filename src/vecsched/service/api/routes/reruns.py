@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from vecsched._internal import ActionRecord, parse_demand
 from vecsched.config import to_plain
+from vecsched.model.errors import quote
 from vecsched.model.results import State
 from vecsched.service.api import preparation, scope, selections, submits
 from vecsched.service.api.access import (
@@ -39,12 +40,16 @@ _RERUN_ID: Final = re.compile(r"(.+)\.rerun([1-9][0-9]*)")
 
 
 class Rerun(Struct):
-    """`rerun` is the id of the action's copy, or None if it has not ended. `changed` says that it is new."""
+    """`rerun` is the id of the action's copy, or None if it has not ended. `changed` says that it is new.
+
+    `problem` says why an action that has ended cannot be copied.
+    """
 
     id: str
     changed: bool
     state: str
     rerun: str | None
+    problem: str | None = None
 
 
 class Reruns(Struct):
@@ -75,8 +80,8 @@ async def rerun(request: HttpRequest) -> Reruns:
         records = await from_database(request, history.records, [seqs[id] for id in some])
         records.sort(key=lambda record: order[record.id])
         items += await _rerun_slice(request, records, body.dry_run)
-    changed = [item for item in items if item.changed]
-    return Reruns(changed if body.ids is None else items, len(changed), following)
+    listed = [item for item in items if item.changed or item.problem] if body.ids is None else items
+    return Reruns(listed, sum(item.changed for item in items), following)
 
 
 async def _rerun_slice(request: HttpRequest, records: Sequence[ActionRecord], dry_run: bool) -> list[Rerun]:
@@ -90,12 +95,16 @@ async def _rerun_slice(request: HttpRequest, records: Sequence[ActionRecord], dr
     }
     prerequisites = await _visible(request, queues)
     latest = await from_database(request, _latest_reruns, {*launches, *prerequisites})
+    environments = await leader.query(lambda state: {(row.name, row.queue) for row in state.environments})
     items, copies = {}, []
     for record in records:
         id, launch = record.id, launches[record.id]
         is_new = record.ended_at is not None and latest.get(id) == id
         items[id] = Rerun(id, is_new, record.state, None if record.ended_at is None else _rerun_id(id))
-        if is_new:
+        if is_new and launch.environment and (launch.environment, record.queue) not in environments:
+            problem = f"its environment {quote(launch.environment)} has been deleted"
+            items[id] = Rerun(id, False, record.state, None, problem)
+        elif is_new:
             named = launch.conditions.after if launch.conditions else {}
             after = [_newest(other, latest) for other in named if other in prerequisites and other in latest]
             copies.append(_copy(record, launch, after, token.name))
