@@ -3,38 +3,26 @@
 import asyncio
 import contextlib
 import gc
-import ipaddress
-import logging
 import signal
 import socket
-import ssl
 import sys
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeAlias
 
 import httpx
-import uvicorn
 import uvloop
 
 from vecsched._local import LocalServer, announced
 from vecsched._log import log
-from vecsched.model import InvalidInput
 from vecsched.service.api.app import application
 from vecsched.service.leader.election import LeaderElector
+from vecsched.service.listener import check_tls, http_server, listen, local_url
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage.database import Database
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
 from vecsched.worker.link import Link
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        # Ours, since the worker must be able to report before the API closes.
-        yield
-
 
 # It runs beside the server until the event is set. It is given the server's URL, and makes links to it.
 Sidecar: TypeAlias = Callable[[str, Callable[[], Link], asyncio.Event], Coroutine[None, None, None]]
@@ -42,19 +30,15 @@ Sidecar: TypeAlias = Callable[[str, Callable[[], Link], asyncio.Event], Coroutin
 
 def serve(options: ServerOptions, sidecar: Sidecar | None = None) -> None:
     """Serve until SIGINT or SIGTERM."""
-    _check_tls(options)
+    check_tls(options)
     options.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The store's thread gives up the GIL at every row, and must not wait long to have it back.
     sys.setswitchinterval(0.0005)
     # A batch is a great many short-lived objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
-    with contextlib.closing(Database(options.db, options.state)) as database, _listen(options) as listener:
+    with contextlib.closing(Database(options.db, options.state)) as database, listen(options) as listener:
         database.migrate()
-        host, port = listener.getsockname()[:2]
-        if not options.tls_cert and not ipaddress.ip_address(host).is_loopback:
-            log("no_tls", logging.WARNING, why="tokens cross the network in the clear; give --tls-cert")
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(options.host, options.host)
-        url = f"http{'s' if options.tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        url = local_url(listener, options)
         log("serving", url=url, database=database.name)
         authority = str(options.tls_cert) if options.tls_cert else None
         sidecar = sidecar or (_local_worker if options.local_worker else _no_sidecar)
@@ -77,22 +61,7 @@ async def _run(elector: LeaderElector, listener: socket.socket, sidecar: Callabl
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     app: Any = application(elector)
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        backlog=socket.SOMAXCONN,
-        timeout_keep_alive=120,
-        timeout_graceful_shutdown=2,
-        ssl_certfile=options.tls_cert,
-        ssl_keyfile=options.tls_key,
-    )
-    server = _Server(config)
+    server = http_server(app, options)
     leading, serving = asyncio.create_task(elector.run()), asyncio.create_task(server.serve([listener]))
     link = partial(Link, ["http://127.0.0.1"], elector.own_secret, None, httpx.ASGITransport(app))
     working = asyncio.create_task(sidecar(link, stop))
@@ -105,29 +74,3 @@ async def _run(elector: LeaderElector, listener: socket.socket, sidecar: Callabl
     for task in done:
         task.result()
     log("stopped")
-
-
-def _listen(options: ServerOptions) -> socket.socket:
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-    try:
-        listener = socket.create_server((options.host, options.port), family=family, backlog=socket.SOMAXCONN)
-    except (OSError, TypeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0].lower()
-        raise InvalidInput(
-            f"cannot listen on {options.host}:{options.port}: {cause}. Give another --host or --port."
-        ) from None
-    return listener
-
-
-def _check_tls(options: ServerOptions) -> None:
-    if options.tls_cert is None:
-        if options.tls_key is not None:
-            raise InvalidInput("--tls-key needs its certificate. Give --tls-cert too.")
-        return
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(options.tls_cert, options.tls_key, "")
-    except OSError as error:
-        raise InvalidInput(
-            f"{options.tls_cert}: the certificate and its key cannot be used ({error.strerror}). "
-            "Give PEM files that belong together, and a key without a password."
-        ) from None
