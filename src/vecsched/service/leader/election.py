@@ -13,7 +13,7 @@ from vecsched.service import timing
 from vecsched.service.errors import LeadershipLost, StoreDown, StoreFull
 from vecsched.service.leader.lease import LeaderLease
 from vecsched.service.leader.loop import LeaderLoop
-from vecsched.service.leader.state import LeaderState
+from vecsched.service.leader.state import LeaderState, load
 from vecsched.service.leader.stats import LeaderStats
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage import schema
@@ -101,7 +101,11 @@ class LeaderElector:
             log("leading", epoch=leader.epoch)
 
         try:
-            await leader.run(lambda state: self._begin(state, store.is_empty), began)
+            await leader.run(
+                lambda: asyncio.to_thread(load, store, self.options),
+                lambda state: self._begin(state, store.is_empty),
+                began,
+            )
         except (LeadershipLost, StoreDown, StoreFull):
             raise
         except Exception:

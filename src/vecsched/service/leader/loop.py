@@ -10,7 +10,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -24,7 +24,7 @@ from vecsched.service import timing
 from vecsched.service.errors import Refused, StoreDown, StoreFull, in_doubt, not_leader, store_full
 from vecsched.service.leader.feed import Feed
 from vecsched.service.leader.lease import LeaderLease
-from vecsched.service.leader.state import LeaderState, load
+from vecsched.service.leader.state import LeaderState, Loaded
 from vecsched.service.leader.stats import LeaderStats
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage.store import PRUNED_AT_ONCE, ChangeSet, Store
@@ -100,10 +100,15 @@ class LeaderLoop:
             self._state.worker_manager.to_reconcile.add(worker)
             self._has_work.set()
 
-    async def run(self, begin: Callable[[LeaderState], None], began: Callable[[], None]) -> None:
+    async def run(
+        self,
+        load: Callable[[], Awaitable[Loaded]],
+        begin: Callable[[LeaderState], None],
+        began: Callable[[], None],
+    ) -> None:
         """Load, and run passes until cancelled or until one raises. `begin` is the first change."""
         try:
-            loaded = await self._in_thread(load, self._store, self._options)
+            loaded = await load()
             self._state = LeaderState(self.registry, self.tokens, self.epoch, loaded)
             self._state.worker_manager.to_reconcile.update(self.registry.sessions)
             # A tick on part of the fleet would let small actions past the gangs that wait for the rest.
