@@ -47,8 +47,8 @@ def test_the_servers_engine_gets_the_scorer(monkeypatch, name, cluster):
     monkeypatch.setattr(server, "serve", served.append)
     monkeypatch.setattr("vecsched.cli.serve.log_to_stderr", lambda: None)
     run("serve", "--state", "state", "--cluster-scorer", name)
-    store = SimpleNamespace(is_empty=True, named=lambda *_: {}, attempts_in_flight=list)
-    scheduler, _, _ = load(store, served[0])
+    store = SimpleNamespace(is_empty=True, last_audit_seq=int, named=lambda *_: {}, attempts_in_flight=list)
+    scheduler = load(store, served[0]).scheduler
     for each, gpus in ("small", 2), ("large", 8):
         scheduler.set_cluster(Cluster(each, capacity={"gpu": gpus}))
         scheduler.connect_worker(each, each, 4)

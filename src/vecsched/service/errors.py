@@ -7,6 +7,10 @@ class StoreDown(VecschedError):
     """The database cannot be reached. A commit that raises this may have been applied."""
 
 
+class TooSlow(StoreDown):
+    """A statement was cancelled for taking too long. To a writer that is an outage like any other."""
+
+
 class StoreFull(VecschedError):
     """The database cannot be written to."""
 

@@ -13,6 +13,7 @@ import uvicorn
 
 from vecsched._log import log
 from vecsched.model import InvalidInput
+from vecsched.service.connections import protocol_with_timeout
 
 
 class ListenOptions(Protocol):
@@ -33,12 +34,13 @@ class _Server(uvicorn.Server):
         yield
 
 
-def http_server(app: Any, options: ListenOptions) -> uvicorn.Server:
+def http_server(app: Any, options: ListenOptions, request_seconds: float = 30) -> uvicorn.Server:
     """Return a server of an ASGI application. It leaves signals to its caller."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
         lifespan="off",
+        http=protocol_with_timeout(request_seconds),
         ws="none",
         log_config=None,
         access_log=False,

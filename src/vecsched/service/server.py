@@ -15,6 +15,7 @@ import uvloop
 
 from vecsched._local import LocalServer, announced
 from vecsched._log import log
+from vecsched.service import timing
 from vecsched.service.api.app import application
 from vecsched.service.leader.election import LeaderElector
 from vecsched.service.listener import check_tls, http_server, listen, local_url
@@ -61,7 +62,7 @@ async def _run(elector: LeaderElector, listener: socket.socket, sidecar: Callabl
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     app: Any = application(elector)
-    server = http_server(app, options)
+    server = http_server(app, options, options.heartbeat * timing.REQUEST)
     leading, serving = asyncio.create_task(elector.run()), asyncio.create_task(server.serve([listener]))
     link = partial(Link, ["http://127.0.0.1"], elector.own_secret, None, httpx.ASGITransport(app))
     working = asyncio.create_task(sidecar(link, stop))

@@ -14,3 +14,5 @@ WATCH_EVERY: Final = 0.1
 TAKEOVER_MARGIN: Final = 1.05
 
 SWEEP_EVERY: Final = 0.1
+# How long a request may take to arrive, unless it is large and makes progress.
+REQUEST: Final = 6

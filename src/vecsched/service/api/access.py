@@ -17,6 +17,7 @@ from vecsched.service.api.conditions import NeedsHistory, Past
 from vecsched.service.errors import Refused, forbidden, not_leader
 from vecsched.service.leader.election import LeaderElector
 from vecsched.service.leader.loop import LeaderLoop
+from vecsched.service.leader.pacing import ReaderThread
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
 from vecsched.service.storage.rows import Token
@@ -118,7 +119,20 @@ async def body_of(request: HttpRequest, kind: type[T]) -> T:
 async def from_database(
     request: HttpRequest, read: Callable[..., T], *arguments: object, **options: object
 ) -> T:
+    """Look up a few rows by their keys."""
     return await asyncio.to_thread(read, elector_of(request).database, *arguments, **options)
+
+
+async def search_database(
+    request: HttpRequest, read: Callable[..., T], *arguments: object, **options: object
+) -> T:
+    """Make a read that may be long or large, in its turn."""
+    return await in_reader_thread(request, partial(read, elector_of(request).database, *arguments, **options))
+
+
+async def in_reader_thread(request: HttpRequest, call: Callable[[], T]) -> T:
+    reader: ReaderThread = request.app.state.reader
+    return await reader.run(call)
 
 
 async def with_history(

@@ -18,7 +18,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from vecsched._log import log
 from vecsched.model import Conflict, InvalidInput, Rejected, UnknownAction
-from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard
+from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, guard, in_reader_thread
 from vecsched.service.api.routes import (
     accounting,
     actions,
@@ -36,8 +36,9 @@ from vecsched.service.api.routes import (
     watch,
     workers,
 )
-from vecsched.service.errors import Refused, StoreDown, StoreFull
+from vecsched.service.errors import Refused, StoreDown, StoreFull, TooSlow
 from vecsched.service.leader.election import LeaderElector
+from vecsched.service.leader.pacing import ReaderThread
 
 _REJECTIONS: Final = {"depth": 429, "rate": 429, "tenant_limit": 429, "not_active": 409, "unknown_queue": 400}
 _STATUSES: Final = (
@@ -77,9 +78,9 @@ async def health(request: HttpRequest, leader: FromQuery[bool] = False) -> Respo
 
 
 @get("/openapi.json", rules=Rules(READERS, True))
-async def describe() -> dict[str, Any]:
+async def describe(request: HttpRequest) -> dict[str, Any]:
     """Describe this API."""
-    return _description()
+    return await in_reader_thread(request, _description)
 
 
 def build(openapi: OpenAPIConfig | None = None) -> Litestar:
@@ -97,7 +98,7 @@ def build(openapi: OpenAPIConfig | None = None) -> Litestar:
 
 def application(elector: LeaderElector) -> ASGIApp:
     app = build()
-    app.state = State({"elector": elector})
+    app.state = State({"elector": elector, "reader": ReaderThread()})
 
     async def route_by_encoded_path(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["raw_path"].partition(b"?")[0].decode("latin-1")
@@ -162,6 +163,8 @@ def _answer_error(request: HttpRequest, error: Exception) -> Response[Problem]:
 def _classify(error: Exception) -> tuple[int, str, str]:
     if isinstance(error, Refused):
         return error.status, error.code, str(error)
+    if isinstance(error, TooSlow):
+        return 400, "too_slow", "the database took too long over this question. Ask about less at a time."
     if isinstance(error, Rejected):
         return _REJECTIONS[error.reason], error.reason.value, str(error)
     for kind, status, code in _STATUSES:

@@ -7,7 +7,7 @@ a cluster has no connected worker, so that work waits as `no_worker`. People mus
 import attrs
 
 from vecsched._internal import Capacity, capacity_if_set, capacity_of
-from vecsched.model.cluster import names_of_nodes
+from vecsched.model.cluster import Cluster, names_of_nodes
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
 from vecsched.scheduler import Scheduler
@@ -29,8 +29,12 @@ def capacity_in_service(scheduler: Scheduler, name: str, workers: WorkerSummary)
     """Return a cluster's capacity without the nodes whose workers have gone."""
     if not workers.gone_nodes:
         return capacity_of(scheduler, name)
-    cluster, groups = scheduler.clusters[name], []
+    return capacity_without(scheduler.clusters[name], workers.gone_nodes)
+
+
+def capacity_without(cluster: Cluster, gone_nodes: set[str]) -> Capacity | None:
+    groups = []
     for group in cluster.nodes:
-        if names := [node for node in names_of_nodes(group) if node not in workers.gone_nodes]:
+        if names := [node for node in names_of_nodes(group) if node not in gone_nodes]:
             groups.append(attrs.evolve(group, count=len(names), node_names=names))
     return capacity_if_set(attrs.evolve(cluster, nodes=groups))

@@ -94,7 +94,7 @@ def _waits_view(tally: Tally) -> dict[str, Any]:
 def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
     """`room` is None if it is unknown, as is an amount in it that is not tracked.
 
-    `room_in_service` leaves out the nodes whose workers have gone.
+    `room_in_service` leaves out the nodes whose workers have gone. `finish_cluster_view` must follow.
     """
     workers, usage = by_cluster.get(name, WorkerSummary()), scheduler.usage(cluster=name)
     report, faults = workers.report or ClusterReport(), dict[str, list[str]]()
@@ -103,13 +103,13 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], 
             faults.setdefault(group.fault, []).extend(group.names)
     tally = cluster_health.tally_in_service(cluster_tally(scheduler, name), workers)
     return {
-        **to_plain(scheduler.clusters[name]),
+        "cluster": scheduler.clusters[name],
         "workers": workers.states["ready"],
         "workers_by_state": dict(workers.states),
         "problem": report.problem,
         "out_of_service": faults,
         "room": capacity_view(capacity_of(scheduler, name)),
-        "room_in_service": capacity_view(cluster_health.capacity_in_service(scheduler, name, workers)),
+        "gone_nodes": workers.gone_nodes,
         **_usage_view(usage),
         "state": cluster_health.state_of(usage, workers),
         "external": amounts_view(external_usage(scheduler, name)),
@@ -117,6 +117,13 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], 
         "idle_nodes": tally.idle_nodes,
         "unknown_admissions": tally.counters["unknown_admissions"],
     }
+
+
+def finish_cluster_view(view: dict[str, Any]) -> dict[str, Any]:
+    """Add the parts that take time on thousands of nodes. They need no engine, so any thread may do this."""
+    cluster, gone = view.pop("cluster"), view.pop("gone_nodes")
+    in_service = capacity_view(cluster_health.capacity_without(cluster, gone)) if gone else view["room"]
+    return {**to_plain(cluster), **view, "room_in_service": in_service}
 
 
 def capacity_view(capacity: Capacity | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.results import State
 from vecsched.service.api import scope
-from vecsched.service.api.access import HttpRequest, caller_of, from_database
+from vecsched.service.api.access import HttpRequest, caller_of, from_database, search_database
 from vecsched.service.api.bodies import Selection
 from vecsched.service.errors import forbidden
 from vecsched.service.storage import history
@@ -59,7 +59,7 @@ async def selected(
         first, last = 0, await from_database(request, history.last_seq)
     else:
         first, last = map(int, body.after.split("-"))
-    rows = await from_database(
+    rows = await search_database(
         request, history.ids_between, filters, names, first, last, PAGE, oldest_first=oldest_first
     )
     following = None

@@ -36,10 +36,17 @@ class Feed:
     def cursor(self) -> str:
         return self._cursors.at(self._count)
 
-    def after(self, cursor: str) -> list[Event] | None:
-        """Return the events since a cursor, or None if it is another leader's or some are no longer kept."""
+    def after(self, cursor: str, most: int) -> tuple[list[Event] | None, str]:
+        """Return some of the events since a cursor, and the cursor that follows them.
+
+        The events are None if the cursor is another leader's, or if some are no longer kept.
+        """
         seen = self._cursors.count_in(cursor, self._count - len(self._events), self._count)
-        return None if seen is None else list(islice(reversed(self._events), self._count - seen))[::-1]
+        if seen is None:
+            return None, self.cursor
+        behind = self._count - seen
+        events = list(islice(reversed(self._events), max(behind - most, 0), behind))[::-1]
+        return events, self._cursors.at(seen + len(events))
 
     def publish(self, changes: ChangeSet) -> None:
         engine = changes.engine

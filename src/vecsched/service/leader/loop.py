@@ -24,6 +24,7 @@ from vecsched.service import timing
 from vecsched.service.errors import Refused, StoreDown, StoreFull, in_doubt, not_leader, store_full
 from vecsched.service.leader.feed import Feed
 from vecsched.service.leader.lease import LeaderLease
+from vecsched.service.leader.pacing import LoopTurns, Steps
 from vecsched.service.leader.state import LeaderState, Loaded
 from vecsched.service.leader.stats import LeaderStats
 from vecsched.service.options import ServerOptions
@@ -58,6 +59,7 @@ class LeaderLoop:
         self._mutations: list[_Call] = []
         self._queries: list[_Call] = []
         self._applied: list[_Call] = []  # and not yet answered
+        self._turns = LoopTurns()
         self._in_pass = True
         self._has_work = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "store")
@@ -75,11 +77,24 @@ class LeaderLoop:
         return result
 
     async def query(self, call: Callable[[LeaderState], T]) -> T:
-        """Put a question to the committed state."""
+        """Put a question to the committed state. It must be quick, since a pass may wait for it."""
         if not self._in_pass and self.is_leading():
             return call(self._state)
         result: T = await self._queue(self._queries, call)
         return result
+
+    async def read(self, steps: Callable[[LeaderState], Steps[T]]) -> T:
+        """Put a question that may be long, as a generator. The state may change at each `yield`."""
+        return await self._turns.run(steps(self._state), lambda step: self.query(lambda _: step()))
+
+    async def ask(self, call: Callable[[LeaderState], T]) -> T:
+        """Put a question of one step that may take some milliseconds, in its turn among those of `read`."""
+
+        def steps(state: LeaderState) -> Steps[T]:
+            yield from ()
+            return call(state)
+
+        return await self.read(steps)
 
     def _queue(self, calls: list[_Call], call: Callable[[LeaderState], Any]) -> "asyncio.Future[Any]":
         if not self.is_leading():

@@ -14,15 +14,20 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from vecsched._boottime import boottime
 from vecsched.model.errors import InvalidInput, VecschedError, quote
-from vecsched.service.errors import StoreDown, StoreFull
+from vecsched.service.errors import StoreDown, StoreFull, TooSlow
 
+# Less than a client waits for an answer.
+SEARCH_SECONDS: Final = 8
 _APPLICATION: Final = "vecsched"
 _MIGRATION_LOCK: Final = 0x76656373
 _MANY_ROWS: Final = 20
 _URL_HINT: Final = "Write postgresql://user:password@host/name, or sqlite:///path."
 _SQLITE_UNWRITABLE: Final = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _POSTGRES_DISK_FULL: Final = "53100"
+_POSTGRES_CANCELED: Final = "57014"
+_STEPS_BETWEEN_CHECKS: Final = 1_000_000
 _POSTGRES_TYPES: Final = {int: "bigint", float: "float8", str: "text"}
 
 
@@ -59,13 +64,29 @@ class Database:
         except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
             raise self._classify(getattr(error, "orig", error)) from None
 
+    @contextmanager
+    def search(self) -> Iterator[sa.Connection]:
+        """Yield a connection that sees one snapshot, and refuse the request if its queries take too long."""
+        with self.begin("REPEATABLE READ") as connection:
+            driver: Any = connection.connection.driver_connection
+            if self.is_postgres:
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(SEARCH_SECONDS * 1000)}")
+                yield connection
+                return
+            until = boottime() + SEARCH_SECONDS
+            driver.set_progress_handler(lambda: boottime() > until, _STEPS_BETWEEN_CHECKS)
+            try:
+                yield connection
+            finally:
+                driver.set_progress_handler(None, 0)
+
     def _classify(self, error: BaseException) -> VecschedError:
         dbapi = self.engine.dialect.loaded_dbapi
         message = f"{self.name}: {str(error).strip().partition(chr(10))[0].rstrip('.')}."
-        if (
-            getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_UNWRITABLE
-            or getattr(error, "sqlstate", None) == _POSTGRES_DISK_FULL
-        ):
+        code, state = getattr(error, "sqlite_errorcode", 0) & 0xFF, getattr(error, "sqlstate", None)
+        if code == sqlite3.SQLITE_INTERRUPT or state == _POSTGRES_CANCELED:
+            return TooSlow(message)
+        if code in _SQLITE_UNWRITABLE or state == _POSTGRES_DISK_FULL:
             return StoreFull(f"{message} Free space on its disk.")
         # InternalError is how a PostgreSQL replica, which is read-only, refuses.
         if isinstance(error, (dbapi.OperationalError, dbapi.InterfaceError, dbapi.InternalError)):

@@ -1,25 +1,30 @@
 """Questions that the database answers, off the scheduling thread: actions, their attempts and their logs."""
 
 from collections.abc import Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
 from vecsched._internal import ActionRecord, read_action
+from vecsched.service.storage import scans
 from vecsched.service.storage.database import Database
 from vecsched.service.storage.rows import Attempt, to_json
 from vecsched.service.storage.schema import actions, attempts, logs
 
 _CHUNKS_A_PAGE: Final = 32
+ATTEMPTS_SHOWN: Final = 1000
+_REPLAYED_BYTES: Final = 64 * 2**20
 _IDS_SEARCHED: Final = 5000
 _IDS_A_QUERY: Final = 500
 _REPLICAS_SEARCHED: Final = 100
 _LAST_CHARACTER: Final = "\U0010ffff"
 
+_Select = TypeVar("_Select", sa.Select[Any], sa.Select[Any, Any])
+
 
 class StoredAction(NamedTuple):
-    """The value of an action's record, and its attempts in order."""
+    """The value of an action's record, and its latest attempts in order."""
 
     record: ActionRecord
     attempts: list[Attempt]
@@ -28,8 +33,9 @@ class StoredAction(NamedTuple):
 def action(database: Database, id: str) -> StoredAction | None:
     """Return the latest action of an id."""
     # Asked for in order, the planner may prefer a walk over every row to the index of ids.
-    found = _read(database, sa.select(actions.c.seq, actions.c.record).where(actions.c.id == id))
-    return max(found, key=lambda each: each.record.seq, default=None)
+    with database.begin("REPEATABLE READ") as connection:
+        found = _read(connection, actions.c.id == id, [])
+    return found[max(found)] if found else None
 
 
 class Summary(NamedTuple):
@@ -70,13 +76,10 @@ def page(
     database: Database, filters: Filters, after: int | None, limit: int, *, oldest_first: bool
 ) -> tuple[list[StoredAction], int | None]:
     """Return some actions, and the `after` of the page that follows."""
-    query = _matching(sa.select(actions.c.seq, actions.c.record), filters)
-    if after is not None:
-        query = query.where(actions.c.seq > after if oldest_first else actions.c.seq < after)
-    found = _read(
-        database, query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit + 1)
-    )
-    return found[:limit], found[limit - 1].record.seq if len(found) > limit else None
+    query = _matching(sa.select(actions.c.seq), filters)
+    with database.search() as connection:
+        seqs, following = scans.keys(connection, query, actions.c.seq, after, limit, ascending=oldest_first)
+        return _read_page(connection, seqs, following)
 
 
 def search(
@@ -111,9 +114,10 @@ def search(
             chosen.append(seq)
     following = chosen[limit - 1] if len(chosen) > limit else rows[-1].seq if len(rows) == most else None
     # This applies the filters that the rows above have no column for.
-    matching = _matching(sa.select(actions.c.seq, actions.c.record), filters)
-    found = _read(database, matching.where(actions.c.seq.in_(chosen[:limit])))
-    return sorted(found, key=lambda each: (each.record.id, each.record.seq)), following
+    matching = _matching(sa.select(actions.c.seq), filters).where(actions.c.seq.in_(chosen[:limit]))
+    with database.search() as connection:
+        kept = set(connection.scalars(matching))
+        return _read_page(connection, [seq for seq in chosen[:limit] if seq in kept], following)
 
 
 def records(database: Database, seqs: Sequence[int]) -> list[ActionRecord]:
@@ -146,18 +150,23 @@ def ids_between(
         ~sa.exists().where(later.c.id == actions.c.id, later.c.seq > actions.c.seq),
     )
     query = query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit)
-    with database.begin() as connection:
+    with database.search() as connection:
         return [(seq, id) for seq, id in connection.execute(query)]
 
 
 def newest_records(database: Database, most: int) -> list[str]:
-    with database.begin() as connection:
-        return list(
-            connection.scalars(sa.select(actions.c.record).order_by(actions.c.seq.desc()).limit(most))
-        )
+    """Return the records of the newest actions, or of fewer if they are very large."""
+    query = sa.select(actions.c.record).order_by(actions.c.seq.desc()).limit(most)
+    texts, size = list[str](), 0
+    with database.search() as connection, connection.scalars(query.execution_options(yield_per=50)) as rows:
+        for text in rows:
+            if (size := size + len(text)) > _REPLAYED_BYTES:
+                break
+            texts.append(text)
+    return texts
 
 
-def _matching(query: sa.Select[Any, Any], filters: Filters) -> sa.Select[Any, Any]:
+def _matching(query: _Select, filters: Filters) -> _Select:
     if filters.queues is not None:
         query = query.where(actions.c.queue.in_(filters.queues))
     if filters.state is not None:
@@ -209,15 +218,37 @@ def log_tail(database: Database, attempt: Attempt, size: int) -> str:
     return b"".join(reversed(chunks))[-size:].decode(errors="ignore")
 
 
-def _read(database: Database, query: sa.Select[Any, Any]) -> list[StoredAction]:
-    with database.begin("REPEATABLE READ") as connection:
-        found = {
-            seq: StoredAction(read_action(msgspec.json.decode(text)), [])
-            for seq, text in connection.execute(query)
-        }
-        if found:
-            tried = sa.select(attempts.c.body).where(attempts.c.seq.in_(found)).order_by(attempts.c.number)
-            for body in connection.scalars(tried):
-                attempt = msgspec.json.decode(body, type=Attempt)
-                found[attempt.seq].attempts.append(attempt)
-    return list(found.values())
+def _read_page(
+    connection: sa.Connection, seqs: Sequence[int], following: int | None
+) -> tuple[list[StoredAction], int | None]:
+    """Read actions in the order given until they fill a page. Also return the `after` of the next page."""
+    found, sizes = list[StoredAction](), list[int]()
+    for some in scans.growing_batches(seqs, sizes):
+        by_seq = _read(connection, actions.c.seq.in_(some), sizes)
+        found += (by_seq[seq] for seq in some)
+    return found, following if len(found) == len(seqs) else found[-1].record.seq
+
+
+def _read(
+    connection: sa.Connection, test: sa.ColumnElement[bool], sizes: list[int]
+) -> dict[int, StoredAction]:
+    """Read some actions with their attempts, and add the bytes that were read to `sizes`."""
+    found, size = {}, 0
+    for seq, text in connection.execute(sa.select(actions.c.seq, actions.c.record).where(test)):
+        found[seq], size = StoredAction(read_action(msgspec.json.decode(text)), []), size + len(text)
+    tried = [
+        each.record for each in found.values() if each.record.attempt > 1 or each.record.state != "pending"
+    ]
+    few = [each.seq for each in tried if each.attempt <= ATTEMPTS_SHOWN]
+    tests: list[sa.ColumnElement[bool]] = [attempts.c.seq.in_(few)] if few else []
+    tests += (
+        (attempts.c.seq == each.seq) & (attempts.c.number > each.attempt - ATTEMPTS_SHOWN)
+        for each in tried
+        if each.attempt > ATTEMPTS_SHOWN
+    )
+    for which in tests:
+        for body in connection.scalars(sa.select(attempts.c.body).where(which).order_by(attempts.c.number)):
+            attempt, size = msgspec.json.decode(body, type=Attempt), size + len(body)
+            found[attempt.seq].attempts.append(attempt)
+    sizes.append(size)
+    return found

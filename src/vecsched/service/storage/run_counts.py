@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from vecsched._boottime import boottime
+from vecsched.service.storage import scans
 from vecsched.service.storage.database import Database
 from vecsched.service.storage.schema import actions
-
-# A page ends early once it has counted this many actions.
-_ACTIONS_A_PAGE: Final = 200_000
 
 
 class RunCounts(NamedTuple):
@@ -20,7 +19,7 @@ class RunCounts(NamedTuple):
 
 def of_run(database: Database, queues: Sequence[str] | None, name: str) -> RunCounts:
     """Count a run's actions in some queues, or with None in all."""
-    with database.begin() as connection:
+    with database.search() as connection:
         return _count(connection, queues, name)
 
 
@@ -30,13 +29,12 @@ def page(
     """Count the runs whose names come after one, in order. Also return whether more may follow."""
     following = sa.select(actions.c.run).where(actions.c.run > sa.bindparam("after")).order_by(actions.c.run)
     found: dict[str, RunCounts] = {}
-    counted, name = 0, after or ""
-    with database.begin() as connection:
+    until, name = boottime() + scans.SCAN_SECONDS, after or ""
+    with database.search() as connection:
         while name := connection.scalar(_within(following, queues).limit(1), {"after": name}):
-            if len(found) == limit or counted >= _ACTIONS_A_PAGE:
+            if len(found) == limit or (found and boottime() > until):
                 return found, True
             found[name] = _count(connection, queues, name)
-            counted += found[name].states.total()
     return found, False
 
 

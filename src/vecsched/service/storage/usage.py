@@ -92,7 +92,7 @@ def between(database: Database, first_hour: int, end_hour: int, now: float) -> d
     names, hour = [hourly_usage.c[name] for name in Account._fields], hourly_usage.c.hour
     ended = sa.select(*names, *(sa.func.sum(hourly_usage.c[name]) for name in _AMOUNTS))
     totals: defaultdict[Account, Amounts] = defaultdict(Amounts)
-    with database.begin("REPEATABLE READ") as connection:
+    with database.search() as connection:
         for row in connection.execute(ended.where(hour >= first_hour, hour < end_hour).group_by(*names)):
             totals[Account(*row[: len(names)])] = Amounts(*row[len(names) :])
         bodies = connection.scalars(sa.select(attempts.c.body).where(attempts.c.ended_at.is_(None))).all()

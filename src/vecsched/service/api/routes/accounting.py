@@ -13,12 +13,21 @@ from msgspec import Struct
 from vecsched.model import InvalidInput
 from vecsched.model.errors import nearest, quote
 from vecsched.model.names import parse_name
-from vecsched.service.api import periods, scope
-from vecsched.service.api.access import ADMINS, READERS, HttpRequest, Rules, caller_of, from_database
+from vecsched.service.api import paging, periods, scope
+from vecsched.service.api.access import (
+    ADMINS,
+    READERS,
+    HttpRequest,
+    Rules,
+    caller_of,
+    in_reader_thread,
+    search_database,
+)
 from vecsched.service.api.paging import PAGED, Limit, MaybeNumber
 from vecsched.service.storage import audit_entries, usage
 from vecsched.service.storage.usage import HOUR, Account, Amounts
 
+_MOST_ROWS: Final = 10_000
 _AUDITED: Final = ("action", "cluster", "environment", "queue", "run", "tenant", "token", "worker")
 Moment = Annotated[
     str | None,
@@ -59,9 +68,20 @@ async def _sums(
 ) -> list[tuple[tuple[str, ...], Amounts]]:
     """Sum the use that the caller may see by some of an account's names, in their order."""
     leader, token = caller_of(request)
-    found = await from_database(request, usage.between, first_hour, end_hour, now)
+    found = await search_database(request, usage.between, first_hour, end_hour, now)
     pairs = {(account.tenant, account.queue) for account in found}
-    shown = await leader.query(lambda state: scope.can_see_use(state.scheduler, token, pairs))
+    shown = await leader.ask(lambda state: scope.can_see_use(state.scheduler, token, pairs))
+    sums = await in_reader_thread(request, lambda: _grouped(found, shown, by))
+    if len(sums) > _MOST_ROWS:
+        raise InvalidInput(
+            f"the report has {len(sums):,} rows, above the limit of {_MOST_ROWS:,}. Group by less."
+        )
+    return sums
+
+
+def _grouped(
+    found: dict[Account, Amounts], shown: set[tuple[str, str]], by: list[str]
+) -> list[tuple[tuple[str, ...], Amounts]]:
     sums: defaultdict[tuple[str, ...], Amounts] = defaultdict(Amounts)
     for account, amounts in found.items():
         if (account.tenant, account.queue) in shown:
@@ -138,7 +158,9 @@ async def get_audit(
         periods.moment(since, "since", time.time()),
         periods.moment(until, "until", time.time()),
     )
-    return AuditPage(*await from_database(request, audit_entries.page, filters, after, limit))
+    entries, following = await search_database(request, audit_entries.page, filters, after, limit)
+    items = await paging.encoded(request, entries)
+    return AuditPage(items, following if len(items) == len(entries) else entries[len(items) - 1]["seq"])
 
 
 ROUTES: Final = (get_usage, gpu_hours, get_audit)

@@ -1,6 +1,7 @@
 """Routes that submit, show and cancel actions."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Final, Literal
 
@@ -15,7 +16,7 @@ from vecsched.model import InvalidInput, UnknownAction
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_duration
 from vecsched.model.results import State
-from vecsched.service.api import action_views, preparation, scope, submits
+from vecsched.service.api import action_views, paging, preparation, scope, submits
 from vecsched.service.api.access import (
     MIB,
     READERS,
@@ -24,8 +25,9 @@ from vecsched.service.api.access import (
     Rules,
     body_of,
     caller_of,
-    from_database,
+    in_reader_thread,
     name_in,
+    search_database,
     with_history,
 )
 from vecsched.service.api.action_views import ActionView, WaitView
@@ -33,8 +35,10 @@ from vecsched.service.api.bodies import Batch, Submit
 from vecsched.service.api.conditions import Past
 from vecsched.service.api.lookups import check_action_scope, stored_action
 from vecsched.service.api.paging import MaybeNumber, Seconds
+from vecsched.service.leader.pacing import Steps
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
+from vecsched.service.storage.database import Database
 from vecsched.service.storage.history import StoredAction
 from vecsched.service.storage.rows import Token, owner_in
 from vecsched.worker.tasks import until_set
@@ -102,7 +106,7 @@ async def dry_run(request: HttpRequest) -> DryRun:
     body = await body_of(request, Submit)
     if body.workload is None and not body.command:
         body.command = ["true"]
-    item = preparation.prepare(body, token.name)
+    item = await in_reader_thread(request, lambda: preparation.prepare(body, token.name))
     if item.body.clusters is not None:
         raise InvalidInput("a dry run looks at all of the queue's clusters. Do not name any.")
 
@@ -112,7 +116,7 @@ async def dry_run(request: HttpRequest) -> DryRun:
             action_views.wait_view(s, wait, can_see) for wait in submits.dry_run(state, token, item, past)
         ]
 
-    deferral, wait = await with_history(request, leader.query, query)
+    deferral, wait = await with_history(request, leader.ask, query)
     demand = preparation.pods_of(item.demand)
     return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait)
 
@@ -134,7 +138,7 @@ async def list_actions(
     order: FromQuery[Literal["newest", "oldest"]] = "newest",
     limit: Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)] = 100,
 ) -> ActionPage:
-    """List actions. Give a page's `next` as `after` for the one that follows. A `prefix` orders by id."""
+    """List actions. Give a page's `next` as `after` until it is null. A `prefix` orders by id."""
     leader, token = caller_of(request)
     filters = history.Filters(
         await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, queue)),
@@ -148,8 +152,15 @@ async def list_actions(
     read = partial(history.page, oldest_first=order == "oldest")
     if prefix:
         read = partial(history.search, prefix=parse_name(prefix, "prefix"))
-    found, following = await from_database(request, read, filters, after, limit)
-    return ActionPage(await _views(request, found), following)
+    can_see = await _queues_seen(request)
+
+    def read_views(database: Database) -> tuple[list[StoredAction], list[ActionView], int | None]:
+        found, following = read(database, filters, after, limit)
+        return found, [action_views.action_view(each, can_see) for each in found], following
+
+    found, views, following = await search_database(request, read_views)
+    items = await paging.encoded(request, await _explained(request, found, views))
+    return ActionPage(items, following if len(items) == len(found) else found[len(items) - 1].record.seq)
 
 
 @get("/actions/{id:str}", rules=Rules(READERS, True, query=("wait",)))
@@ -162,7 +173,8 @@ async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0)
             if stored.record.ended_at is None and boottime() < until:
                 await until_set(change, until - boottime())
                 continue
-            (view,) = await _views(request, [stored])
+            view = action_views.action_view(stored, await _queues_seen(request))
+            await _explained(request, [stored], [view])
             # If it was placed between the two questions, ask again.
             if view.state != "pending" or view.wait is not None or not change.is_set():
                 return view
@@ -191,30 +203,44 @@ async def cancel(request: HttpRequest, id: FromPath[str]) -> Cancelled:
         return Cancelled(id, False, (await stored_action(request, id)).record.state)
 
 
-async def _views(request: HttpRequest, found: list[StoredAction]) -> list[ActionView]:
-    """Show actions, with why each waits or which prerequisite failed it, within the token's scope."""
+async def _queues_seen(request: HttpRequest) -> Callable[[str], bool]:
+    """Return a test of whether the token sees a queue, which any thread may use."""
     leader, token = caller_of(request)
-    items = await leader.query(lambda state: _explained(state, token, found))
+    if not token.is_scoped:
+        return lambda _: True
+    queues = await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, None))
+    return set(queues or ()).__contains__
+
+
+async def _explained(
+    request: HttpRequest, found: list[StoredAction], items: list[ActionView]
+) -> list[ActionView]:
+    """Add why each action waits or which prerequisite failed it. Return those that there was time for."""
+    leader, token = caller_of(request)
+    if any(item.state == "pending" for item in items):
+        items = items[: await leader.read(partial(_add_waits, token, items))]
     failed = [
         (item, stored.record.seq)
-        for item, stored in zip(items, found, strict=True)
+        for item, stored in zip(items, found, strict=False)
         if item.reason == "dependency_failed"
     ]
     if ids := list({id for item, _ in failed for id in item.after}):
-        others = await from_database(request, history.summaries, ids)
+        others = await search_database(request, history.summaries, ids)
         for item, seq in failed:
             item.failed_dependency = action_views.failed_dependency(item, seq, others)
     return items
 
 
-def _explained(state: LeaderState, token: Token, found: list[StoredAction]) -> list[ActionView]:
-    s, can_see = state.scheduler, scope.can_see(state.scheduler, token)
-    items = [action_views.action_view(each, can_see) for each in found]
-    known = known_actions(s, [item.id for item in items if item.state == "pending"])
-    for item in items:
-        if item.state == "pending" and item.id in known:
+def _add_waits(token: Token, items: list[ActionView], state: LeaderState) -> Steps[int]:
+    s, until = state.scheduler, boottime() + paging.PAGE_SECONDS
+    for count, item in enumerate(items, 1):
+        if item.state == "pending" and known_actions(s, [item.id]):
+            can_see = scope.can_see(s, token)
             item.wait = action_views.wait_view(s, explain_within(s, item.id, can_see), can_see)
-    return items
+            if boottime() > until:
+                return count
+            yield
+    return len(items)
 
 
 ROUTES: Final = (submit, submit_many, dry_run, list_actions, get_action, cancel)

@@ -25,7 +25,7 @@ from vecsched.service.api.access import (
     name_in,
 )
 from vecsched.service.api.bodies import NewEnvironment
-from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
@@ -127,14 +127,20 @@ async def list_environments(
     request: HttpRequest, queue: FromQuery[str | None] = None, after: After = None, limit: Limit = 100
 ) -> Page:
     """List warm environments, with their replicas."""
-    leader, token = caller_of(request)
+    token, serials = caller_of(request).token, dict[str, int]()
 
-    def query(state: LeaderState) -> Page:
-        queues, rows = scope.queues_in_scope(state.scheduler, token, queue), state.environments.by_name
-        names = (row.name for row in rows.values() if queues is None or row.queue in queues)
-        return page_of(names, lambda name: _view(state, rows[name]), after, limit)
+    def names(state: LeaderState) -> dict[str, int]:
+        queues = scope.queues_in_scope(state.scheduler, token, queue)
+        serials.update(
+            (row.name, row.serial) for row in state.environments if queues is None or row.queue in queues
+        )
+        return serials
 
-    return await leader.query(query)
+    def view(state: LeaderState, name: str) -> EnvironmentView | None:
+        row = state.environments.by_name.get(name)
+        return _view(state, row) if row and row.serial == serials[name] else None
+
+    return await named_page(request, names, view, after, limit)
 
 
 @get("/environments/{name:str}", rules=Rules(READERS, True))
@@ -146,7 +152,7 @@ async def get_environment(request: HttpRequest, name: FromPath[str]) -> Environm
         row = submits.environment_named(state, token, name)
         return _view(state, row), row.serial
 
-    view, serial = await leader.query(query)
+    view, serial = await leader.ask(query)
     if (failed := await from_database(request, history.last_failure, -serial)) is not None:
         output = await from_database(request, history.log_tail, failed, _OUTPUT_BYTES)
         view.last_failure = FailureView(

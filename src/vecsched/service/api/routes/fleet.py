@@ -1,6 +1,6 @@
 """Routes for queues, clusters and tenants. Their fields are those of a fleet file."""
 
-import asyncio
+from collections.abc import Iterable
 from typing import Final
 
 from litestar import Response, delete, get, patch, post
@@ -11,14 +11,25 @@ from vecsched.config import Additions, from_plain, to_plain
 from vecsched.model import Cluster, Conflict
 from vecsched.model.errors import quote
 from vecsched.service.api import fleet_views, scope
-from vecsched.service.api.access import ADMINS, MIB, READERS, HttpRequest, Rules, body_of, caller_of, name_in
+from vecsched.service.api.access import (
+    ADMINS,
+    MIB,
+    READERS,
+    HttpRequest,
+    Rules,
+    body_of,
+    caller_of,
+    in_reader_thread,
+    name_in,
+)
 from vecsched.service.api.bodies import Fields
-from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.errors import forbidden
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.fleet.preview import DryRun, changes_of, settings_of, warnings_after
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.tokens import settings_of as token_settings
+from vecsched.service.workers.registry import WorkerSummary
 
 
 @get("/fleet", rules=Rules(READERS))
@@ -28,9 +39,12 @@ async def get_fleet(request: HttpRequest) -> Fields:
     def query(state: LeaderState) -> Fields:
         s = state.scheduler
         parts = {"clusters": s.clusters, "queues": s.queues, "tenants": s.tenants}
-        return {key: [to_plain(value) for value in values.values()] for key, values in parts.items()}
+        return {key: list(values.values()) for key, values in parts.items()}
 
-    return await caller_of(request).leader.query(query)
+    fleet = await caller_of(request).leader.query(query)
+    return await in_reader_thread(
+        request, lambda: {key: list(map(to_plain, each)) for key, each in fleet.items()}
+    )
 
 
 @post("/fleet", status_code=200, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB, query=("dry_run",)))
@@ -48,7 +62,9 @@ async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Respo
                 DryRun(state.scheduler, state.registry.rows),
             )
         )
-        return Response({"changes": changes, "warnings": await asyncio.to_thread(trial.apply, fleet)})
+        return Response(
+            {"changes": changes, "warnings": await in_reader_thread(request, lambda: trial.apply(fleet))}
+        )
     wants_answer = "return=representation" in request.headers.get("prefer", "").lower()
 
     def mutation(state: LeaderState) -> Fields | None:
@@ -68,18 +84,23 @@ async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Respo
 @get("/queues", rules=Rules(READERS, True, query=PAGED))
 async def list_queues(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
     """List queues, with their usage."""
-    leader, token = caller_of(request)
+    token = caller_of(request).token
 
-    def query(state: LeaderState) -> Page:
+    def view(state: LeaderState, name: str) -> Fields | None:
         can_see = scope.can_see(state.scheduler, token)
-        return page_of(
-            filter(can_see, state.scheduler.queues),
-            lambda n: fleet_views.queue_view(state, n, can_see),
-            after,
-            limit,
+        return (
+            fleet_views.queue_view(state, name, can_see)
+            if name in state.scheduler.queues and can_see(name)
+            else None
         )
 
-    return await leader.query(query)
+    return await named_page(
+        request,
+        lambda state: filter(scope.can_see(state.scheduler, token), state.scheduler.queues),
+        view,
+        after,
+        limit,
+    )
 
 
 @get("/queues/{name:str}", rules=Rules(READERS, True))
@@ -95,7 +116,7 @@ async def get_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
             scope.can_see(state.scheduler, token),
         )
 
-    return await leader.query(query)
+    return await leader.ask(query)
 
 
 def _changed_queue(state: LeaderState, name: str) -> Fields:
@@ -159,25 +180,31 @@ async def delete_queue(request: HttpRequest, name: FromPath[str]) -> None:
 @get("/clusters", rules=Rules(READERS, True, query=PAGED))
 async def list_clusters(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
     """List clusters, with their usage."""
+    workers: dict[str, WorkerSummary] = {}
 
-    def query(state: LeaderState) -> Page:
-        s, by_cluster = state.scheduler, state.registry.by_cluster()
-        return page_of(s.clusters, lambda name: fleet_views.cluster_view(s, by_cluster, name), after, limit)
+    def names(state: LeaderState) -> Iterable[str]:
+        workers.update(state.registry.by_cluster())
+        return state.scheduler.clusters
 
-    return await caller_of(request).leader.query(query)
+    def view(state: LeaderState, name: str) -> Fields | None:
+        s = state.scheduler
+        return fleet_views.cluster_view(s, workers, name) if name in s.clusters else None
+
+    return await named_page(request, names, view, after, limit, fleet_views.finish_cluster_view)
 
 
 @get("/clusters/{name:str}", rules=Rules(READERS, True))
 async def get_cluster(request: HttpRequest, name: FromPath[str]) -> Fields:
     """Show a cluster."""
     name = name_in(name)
-    return await caller_of(request).leader.query(
+    view = await caller_of(request).leader.ask(
         lambda state: fleet_views.cluster_view(
             state.scheduler,
             state.registry.by_cluster(),
             require_existing("cluster", name, state.scheduler.clusters),
         )
     )
+    return await in_reader_thread(request, lambda: fleet_views.finish_cluster_view(view))
 
 
 @delete("/clusters/{name:str}", rules=Rules(ADMINS))
@@ -196,14 +223,19 @@ async def delete_cluster(request: HttpRequest, name: FromPath[str]) -> None:
 @get("/tenants", rules=Rules(READERS, True, query=PAGED))
 async def list_tenants(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
     """List tenants, with their usage."""
-    leader, token = caller_of(request)
+    token = caller_of(request).token
 
-    def query(state: LeaderState) -> Page:
-        s = state.scheduler
-        names = filter(scope.can_see_tenant(s, token), s.tenants)
-        return page_of(names, lambda name: fleet_views.tenant_view(state, name), after, limit)
+    def view(state: LeaderState, name: str) -> Fields | None:
+        is_shown = name in state.scheduler.tenants and scope.can_see_tenant(state.scheduler, token)(name)
+        return fleet_views.tenant_view(state, name) if is_shown else None
 
-    return await leader.query(query)
+    return await named_page(
+        request,
+        lambda state: filter(scope.can_see_tenant(state.scheduler, token), state.scheduler.tenants),
+        view,
+        after,
+        limit,
+    )
 
 
 @get("/tenants/{name:str}", rules=Rules(READERS, True))
@@ -218,7 +250,7 @@ async def get_tenant(request: HttpRequest, name: FromPath[str]) -> Fields:
             )
         return fleet_views.tenant_view(state, require_existing("tenant", name, state.scheduler.tenants))
 
-    return await leader.query(query)
+    return await leader.ask(query)
 
 
 @delete("/tenants/{name:str}", rules=Rules(ADMINS))

@@ -1,6 +1,5 @@
 """The route that Prometheus scrapes."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -9,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from vecsched.service.api import prometheus
-from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of
+from vecsched.service.api.access import READERS, HttpRequest, Rules, elector_of, in_reader_thread
 from vecsched.service.leader.election import LeaderElector
 
 
@@ -32,7 +31,7 @@ async def scrape(request: HttpRequest) -> Response[bytes]:
         sample = await caller.leader.query(prometheus.read)
         timings = (each for timer in (stats.tick, stats.dispatch) for each in timer.collect())
         families = chain(families, timings, prometheus.families(sample, dict(stats.attempts)))
-    text = await asyncio.to_thread(generate_latest, _Collected(families))
+    text = await in_reader_thread(request, lambda: generate_latest(_Collected(families)))
     return Response(text, media_type="text/plain; version=0.0.4")
 
 

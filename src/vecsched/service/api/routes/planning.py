@@ -19,7 +19,8 @@ from vecsched.service.api.access import (
     body_of,
     caller_of,
     elector_of,
-    from_database,
+    in_reader_thread,
+    search_database,
 )
 from vecsched.service.api.bodies import WhatIf
 from vecsched.service.errors import Refused
@@ -58,11 +59,11 @@ async def what_if(request: HttpRequest) -> dict[str, Any]:
     if (replay_lock := elector_of(request).replay_lock).locked():
         raise Refused(429, "busy", "another replay is running. Try again in a moment.")
     async with replay_lock:
-        records = await from_database(request, history.newest_records, MAX_REPLAYED)
+        records = await search_database(request, history.newest_records, MAX_REPLAYED)
         question |= {"now": time.time(), "hours": body.hours, "most": MAX_REPLAYED, "records": records}
         options = elector_of(request).options
         question["scorers"] = {"node_scorer": options.node_scorer, "cluster_scorer": options.cluster_scorer}
-        answer = await _replay(await asyncio.to_thread(_encoded, question))
+        answer = await _replay(await in_reader_thread(request, lambda: _encoded(question)))
     if "error" in answer:
         raise InvalidInput(answer["error"])
     return answer

@@ -19,8 +19,8 @@ from vecsched.service.api.access import (
     Rules,
     body_of,
     caller_of,
-    from_database,
     name_in,
+    search_database,
 )
 from vecsched.service.api.bodies import NewRun
 from vecsched.service.api.paging import PAGED, After, Limit, Page
@@ -70,7 +70,7 @@ async def list_runs(
     """List runs, with their actions counted by state. A page of large runs may end early."""
     queues, rows = await _visible(request, queue)
     after = None if after is None else parse_name(after, "after")
-    counts, has_more = await from_database(request, run_counts.page, queues, after, limit)
+    counts, has_more = await search_database(request, run_counts.page, queues, after, limit)
     last = max(counts) if has_more else None
     others = (name for name in rows if name > (after or "") and (last is None or name < last))
     names = sorted({*counts, *others})
@@ -82,7 +82,7 @@ async def list_runs(
 async def get_run(request: HttpRequest, name: FromPath[str]) -> RunView:
     """Show a run."""
     name, (queues, rows) = name_in(name), await _visible(request, None)
-    counts = await from_database(request, run_counts.of_run, queues, name)
+    counts = await search_database(request, run_counts.of_run, queues, name)
     if name not in rows and not counts.states:
         raise not_found("run", name)
     return _view(name, rows.get(name), counts)
@@ -105,7 +105,7 @@ async def create_run(request: HttpRequest) -> RunView:
         return row, scope.queues_in_scope(state.scheduler, token, None)
 
     row, queues = await leader.mutate(mutation)
-    return _view(name, row, await from_database(request, run_counts.of_run, queues, name))
+    return _view(name, row, await search_database(request, run_counts.of_run, queues, name))
 
 
 @delete("/runs/{name:str}", rules=Rules(SUBMITTERS, True))

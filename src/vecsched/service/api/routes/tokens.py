@@ -19,7 +19,7 @@ from vecsched.service.api.access import (
     name_in,
 )
 from vecsched.service.api.bodies import Fields, NewToken
-from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.tokens import settings_of
@@ -40,12 +40,13 @@ async def me(request: HttpRequest) -> Fields:
 @get("/tokens", rules=Rules(ADMINS, query=PAGED))
 async def list_tokens(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
     """List tokens, without their secrets."""
-
-    def query(state: LeaderState) -> Page:
-        names = (token.name for token in state.tokens.rows)
-        return page_of(names, lambda name: _view(state, name), after, limit)
-
-    return await caller_of(request).leader.query(query)
+    return await named_page(
+        request,
+        lambda state: (token.name for token in state.tokens.rows),
+        lambda state, name: state.tokens.rows.get(name) and _view(state, name),
+        after,
+        limit,
+    )
 
 
 @get("/tokens/{name:str}", rules=Rules(ADMINS))

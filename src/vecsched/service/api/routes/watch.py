@@ -1,6 +1,7 @@
 """The watch stream: server-sent events about what has been committed."""
 
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Final
 
 import msgspec
@@ -16,6 +17,7 @@ from vecsched.service.storage.rows import Token
 from vecsched.worker.tasks import until_set
 
 _KEEP_ALIVE_SECONDS: Final = 3
+_EVENTS_A_TURN: Final = 1000
 _EVENT_STREAM: Final = "text/event-stream"
 
 
@@ -31,19 +33,24 @@ async def _messages(caller: Caller, cursor: str) -> AsyncIterator[bytes]:
     with leader.feed.watching(None) as change:
         while leader.tokens.find(token.digest):
             try:
-                is_shown = await leader.query(lambda state: _filter_for(state, token))
+                message, cursor = await leader.ask(partial(_message, caller, cursor))
             except Refused:
                 return
-            events, cursor = leader.feed.after(cursor), leader.feed.cursor
-            if events is None:
-                fields: list[dict[str, object]] = [{"kind": "reset"}]
-            else:
-                fields = [_fields(each) for each in events if is_shown(each)]
-            if fields:
-                data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
-                yield b"%sid: %s\n\n" % (data, cursor.encode())
+            if message:
+                yield message
+            if cursor != leader.feed.cursor:
+                continue
             while not await until_set(change, _KEEP_ALIVE_SECONDS) and leader.is_leading():
                 yield b":\n\n"
+
+
+def _message(caller: Caller, cursor: str, state: LeaderState) -> tuple[bytes, str]:
+    """Return the next events that the caller may see, and the cursor after them."""
+    events, cursor = caller.leader.feed.after(cursor, _EVENTS_A_TURN)
+    is_shown = _filter_for(state, caller.token)
+    fields = [{"kind": "reset"}] if events is None else [_fields(each) for each in events if is_shown(each)]
+    data = b"\n".join(b"data: %s\n" % msgspec.json.encode(each) for each in fields)
+    return data and b"%sid: %s\n\n" % (data, cursor.encode()), cursor
 
 
 def _fields(event: Event) -> dict[str, object]:

@@ -26,7 +26,7 @@ from vecsched.service.api.access import (
 )
 from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports, WorkerUpdate
 from vecsched.service.api.fleet_views import WorkerView
-from vecsched.service.api.paging import PAGED, After, Limit, Page, page_of
+from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.errors import Refused, not_found, not_leader
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import ClusterWorker, NodeWorker
@@ -133,13 +133,13 @@ def _view(state: LeaderState, name: str) -> WorkerView:
 @get("/workers", rules=Rules(READERS, query=PAGED))
 async def list_workers(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
     """List workers."""
-
-    def query(state: LeaderState) -> Page:
-        return page_of(
-            (each.name for each in state.registry.rows), lambda name: _view(state, name), after, limit
-        )
-
-    return await caller_of(request).leader.query(query)
+    return await named_page(
+        request,
+        lambda state: (each.name for each in state.registry.rows),
+        lambda state, name: state.registry.rows.get(name) and _view(state, name),
+        after,
+        limit,
+    )
 
 
 @get("/workers/{name:str}", rules=Rules(READERS))
