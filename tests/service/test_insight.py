@@ -91,5 +91,6 @@ def test_a_logs_tail_skips_its_beginning(sqlite_site):
     sqlite_site.server(), sqlite_site.worker("a")
     client = sqlite_site.client()
     client.wait(client.submit("a", command=sh("seq 200000")))
+    assert list(sqlite_site.client().logs("a"))[-1].text.endswith("\n")
     page = sqlite_site.http().get("/v1/actions/a/log", params={"tail": 10}).json()
     assert page["skipped"] > 10**6 and page["ended"] and page["chunks"][-1]["text"].endswith("200000\n")

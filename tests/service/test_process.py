@@ -175,11 +175,12 @@ def test_output_that_is_not_text_is_kept_readable(client):
 
 def test_of_a_flood_the_end_is_kept(client):
     id = run(client, sh("head -c 12000000 /dev/zero | tr '\\0' x; echo end"))["id"]
+    # A reader that keeps up with the upload gets more than is kept.
+    assert output(client, id).endswith("xend\n")
     pieces = list(client.logs(id))
     kept = sum(len(piece.text) for piece in pieces)
     assert 7 * 2**20 < kept <= 8 * 2**20
     assert kept + sum(piece.skipped for piece in pieces) == 12_000_004
-    assert "".join(piece.text for piece in pieces).endswith("xend\n")
 
 
 def test_work_dies_with_its_supervisor_and_is_retried(sqlite_site, tmp_path):

@@ -8,7 +8,15 @@ from vecsched.service.storage import rows
 from vecsched.service.workers import reports
 from vecsched.worker import protocol
 
-STRUCTS = (bodies.Join, bodies.Heartbeat, bodies.Reports, reports.Report, rows.ClusterReport, rows.NodeSet)
+STRUCTS = (
+    bodies.Join,
+    bodies.Heartbeat,
+    bodies.Reports,
+    reports.Report,
+    reports.Output,
+    rows.ClusterReport,
+    rows.NodeSet,
+)
 
 
 @pytest.mark.parametrize("struct", STRUCTS, ids=lambda struct: struct.__name__)

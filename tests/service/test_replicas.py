@@ -19,7 +19,6 @@ from vecsched import Resources
 from vecsched._boottime import boottime
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
-from vecsched.worker.outbox import Outbox
 
 REPLICA = {"environment": "warm", "number": 3}
 TITLE = "replica 3 of environment warm"
@@ -287,14 +286,3 @@ def test_an_action_may_be_listed_before_its_replica(folders):
     asyncio.run(asyncio.wait_for(agent.run(link.has_success), 90))
     assert (link.reports[0], link.reports[-1]) == (("r", "started"), ("r", "lost"))
     assert link.join["kinds"] == ["command", "environment"]
-
-
-def test_a_replicas_end_is_sent_after_its_actions_however_much_they_wrote():
-    outbox, sent = Outbox(), []
-    outbox.open("r"), outbox.open("a", in_replica="r"), outbox.open("other")
-    outbox.output("a", 0, "x" * 2**21)
-    outbox.ended("a", "lost"), outbox.ended("r", "failed"), outbox.ended("other", "succeeded")
-    while reports := outbox.take():
-        sent += [each["key"] for each in reports if each["event"] != "output"]
-        outbox.acknowledge(reports)
-    assert sent == ["other", "a", "r"]

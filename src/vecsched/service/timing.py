@@ -14,5 +14,7 @@ WATCH_EVERY: Final = 0.1
 TAKEOVER_MARGIN: Final = 1.05
 
 SWEEP_EVERY: Final = 0.1
+# A longer gap between two sweeps means that the server itself was held up.
+LONGEST_SWEEP_GAP: Final = 0.3
 # How long a request may take to arrive, unless it is large and makes progress.
 REQUEST: Final = 6

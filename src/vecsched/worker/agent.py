@@ -1,7 +1,8 @@
 """The agent: joins, heartbeats, hands assignments to the executor and sends its reports.
 
 Heartbeats go one at a time, and the lease counts from when one was sent, so an answer that is late or
-repeated can neither stretch the lease nor bring back an assignment that has closed.
+repeated can neither stretch the lease nor bring back an assignment that has closed. Heartbeats, reports and
+output each have a loop of their own, and none waits for another.
 """
 
 import asyncio
@@ -21,8 +22,9 @@ from vecsched.model.errors import quote
 from vecsched.worker.executor import Events, Executor, Options, executor_named
 from vecsched.worker.link import CallFailed, Link
 from vecsched.worker.names import claim_name
-from vecsched.worker.outbox import Outbox
+from vecsched.worker.outbox import Batch, Outbox
 from vecsched.worker.protocol import (
+    OUTPUT_BYTES_WITH_REPORTS,
     Assignment,
     ClusterReport,
     Heartbeat,
@@ -30,16 +32,20 @@ from vecsched.worker.protocol import (
     Join,
     Joined,
     NodeAssignment,
-    Report,
     Reports,
     WorkerState,
 )
-from vecsched.worker.tasks import cancel
+from vecsched.worker.tasks import cancel, until_set
 
 _JOIN_SECONDS: Final = 10
 _REPORT_SECONDS: Final = 2  # at least
-# Output alone is sent no more often, so that one talkative job does not keep the store busy.
+# A trickle of output is sent no more often, so that one talkative job does not keep the store busy.
 _OUTPUT_EVERY_SECONDS: Final = 0.1
+# The size of a request of output follows the speed of the link, between these limits.
+_LEAST_UPLOAD_BYTES: Final = 2**12
+_MOST_UPLOAD_BYTES: Final = 2**20
+# In heartbeats: how long a worker that shuts down goes on trying while none of its output is taken.
+_UPLOAD_PATIENCE: Final = 3
 _SHUTDOWN_GRACE: Final = 2  # heartbeats
 
 
@@ -68,6 +74,8 @@ class Agent:
         self._heartbeat = 5.0
         self._state: WorkerState = "up"
         self._is_closed = False
+        self._upload_bytes = _MOST_UPLOAD_BYTES // 4
+        self._has_uploaded = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, and then stop the work and say so."""
@@ -97,7 +105,8 @@ class Agent:
     async def _work(self) -> None:
         while self._state == "up":
             await self._join()
-            tasks = [asyncio.create_task(self._heartbeat_loop()), asyncio.create_task(self._report_loop())]
+            loops = (self._heartbeat_loop(), self._report_loop(), self._upload_loop())
+            tasks = [asyncio.create_task(loop) for loop in loops]
             try:
                 for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                     task.result()
@@ -109,6 +118,7 @@ class Agent:
 
     async def _drop_work(self) -> None:
         self._close(list(self._outbox))
+        self._outbox.drop_output()
         await self._outbox.is_idle.wait()
 
     def _cluster_report(self) -> ClusterReport | None:
@@ -223,31 +233,70 @@ class Agent:
 
     async def _report_loop(self) -> None:
         """Send reports until the session ends."""
-        outbox = self._outbox
         while True:
-            await outbox.has_reports.wait()
+            await self._outbox.has_reports.wait()
             try:
-                reports = await self._report()
+                await self._report()
             except CallFailed as failure:
                 if failure.code == "session_ended":
                     return
                 await self._back_off(failure, self._heartbeat / 10)
-                continue
-            if any(report["event"] == "output" for report in reports):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(outbox.has_urgent_reports.wait(), _OUTPUT_EVERY_SECONDS)
 
-    async def _report(self, cluster_report: ClusterReport | None = None) -> list[Report]:
+    async def _report(self, cluster_report: ClusterReport | None = None) -> None:
+        batch = self._outbox.take_reports(min(OUTPUT_BYTES_WITH_REPORTS, self._upload_bytes))
+        try:
+            await self._send(batch, cluster_report)
+        except BaseException:
+            self._outbox.has_reports.set()
+            raise
+
+    async def _upload_loop(self) -> None:
+        """Send output until the session ends."""
+        while True:
+            await self._outbox.has_output.wait()
+            # Meanwhile a short job ends, and its output shares a commit with its end.
+            await asyncio.sleep(_OUTPUT_EVERY_SECONDS)
+            try:
+                while await self._upload():
+                    pass
+            except CallFailed as failure:
+                if failure.code == "session_ended":
+                    return
+                await self._back_off(failure, self._heartbeat / 10)
+
+    async def _upload(self) -> bool:
+        """Send one request of output, and tell whether there was enough to send the next at once."""
+        size, began = self._upload_bytes, boottime()
+        if not (batch := self._outbox.take_output(size)).output:
+            return False
+        try:
+            await self._send(batch)
+        except CallFailed:
+            # On a slow link, a request of the same size would time out again and again.
+            self._upload_bytes = max(size // 4, _LEAST_UPLOAD_BYTES)
+            raise
+        self._has_uploaded.set()
+        share_of_timeout = (boottime() - began) / self._report_seconds
+        is_full = batch.is_full or batch.output_bytes > size // 2
+        if share_of_timeout > 1 / 2:
+            self._upload_bytes = max(size // 2, _LEAST_UPLOAD_BYTES)
+        elif share_of_timeout < 1 / 8 and is_full:
+            self._upload_bytes = min(size * 2, _MOST_UPLOAD_BYTES)
+        return is_full
+
+    @property
+    def _report_seconds(self) -> float:
+        return max(2 * self._heartbeat, _REPORT_SECONDS)
+
+    async def _send(self, batch: Batch, cluster_report: ClusterReport | None = None) -> None:
         assert self._session is not None
-        reports = self._outbox.take()
-        body = Reports(session=self._session, reports=reports, state=self._state)
+        body = Reports(session=self._session, reports=batch.reports, state=self._state)
+        if batch.output:
+            body["output"] = batch.output
         if cluster_report is not None:
             body["survey"] = cluster_report
-        await self._link.call(
-            "POST", f"{self._path}/reports", body, max(2 * self._heartbeat, _REPORT_SECONDS)
-        )
-        self._outbox.acknowledge(reports)
-        return reports
+        await self._link.call("POST", f"{self._path}/reports", body, self._report_seconds)
+        self._outbox.acknowledge(batch)
 
     async def _leave(self, working: "asyncio.Task[None]") -> None:
         outbox, self._state = self._outbox, "leaving"
@@ -257,15 +306,21 @@ class Agent:
             self._executor.stop(key, _SHUTDOWN_GRACE * self._heartbeat)
         with suppress(TimeoutError):
             await asyncio.wait_for(outbox.is_idle.wait(), (_SHUTDOWN_GRACE + 1) * self._heartbeat)
+        # The loops still run, so the session lasts for as long as the upload, and outlasts a failover.
+        give_up_at = boottime() + _UPLOAD_PATIENCE * self._heartbeat
+        while outbox.has_output.is_set() and not working.done() and boottime() < give_up_at:
+            if await until_set(self._has_uploaded, _OUTPUT_EVERY_SECONDS):
+                give_up_at = boottime() + _UPLOAD_PATIENCE * self._heartbeat
         await cancel(working)
         await self._send_last_reports()
 
     async def _send_last_reports(self) -> None:
         await self._close_executor()
+        outbox = self._outbox
         # If the leader cannot be told, it finds out when the lease runs out.
         with suppress(CallFailed):
-            while self._session and self._outbox.has_reports.is_set():
-                await self._report()
+            while self._session and (outbox.has_reports.is_set() or outbox.has_output.is_set()):
+                await (self._report() if outbox.has_reports.is_set() else self._upload())
             if self._session:
                 self._state = "gone"
                 await self._report()

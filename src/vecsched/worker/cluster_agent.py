@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Final
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
 from vecsched.worker.link import Link
-from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, Joined, Report
+from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, Joined
 from vecsched.worker.tasks import cancel
 
 if TYPE_CHECKING:
@@ -64,15 +64,14 @@ class ClusterAgent(Agent):
         # Even one that is to stop may have pods already.
         self._start(assignment)
 
-    async def _report(self, cluster_report: ClusterReport | None = None) -> list[Report]:
+    async def _report(self, cluster_report: ClusterReport | None = None) -> None:
         current = cluster_report or self._executor.cluster_report()
-        reports = await super()._report(None if current is self._last_sent else current)
+        await super()._report(None if current is self._last_sent else current)
         self._last_sent = current
         if self._executor.has_changed:
             self._outbox.has_reports.set()
         if len(self._outbox.running) > _MANY and self._state == "up":
             await asyncio.sleep(_GATHER_SECONDS)
-        return reports
 
     async def _drop_work(self) -> None:
         await self._executor.detach()

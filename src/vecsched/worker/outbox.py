@@ -1,25 +1,56 @@
-"""What a worker has to report, kept until the leader has committed it."""
+"""What a worker has to report, kept until the leader has committed it.
+
+Reports and output are sent apart, so that an assignment's end overtakes its output and frees its resources.
+The end says how much was written, and the rest follows even after the leader has closed the assignment.
+"""
 
 import asyncio
 from collections import deque
 from collections.abc import Iterator
 from typing import Final
 
-from vecsched.worker.protocol import Report
+import attrs
 
-# Of output, in characters. The service keeps about as much, so dropping the oldest beyond it loses little.
-_KEPT: Final = 8 * 2**20
-_PER_REQUEST: Final = 2**19
-_PER_REPORT: Final = 2**16
-_REPORTS_PER_REQUEST: Final = 2000
+from vecsched.worker.output_buffer import OutputBuffer
+from vecsched.worker.protocol import OUTCOME_SEVERITY, Output, Report
+
+# Beyond this much output of ended assignments, an end waits for its output. That holds back new work, and so
+# bounds the worker's memory when jobs write faster than it can upload.
+BACKLOG_BYTES: Final = 256 * 2**20
+_ITEMS_PER_REQUEST: Final = 2000
+_SMALLEST_SHARE_BYTES: Final = 256
 _LONGEST_REASON: Final = 1000
 
 
+@attrs.define
+class Batch:
+    """What one request carries. `ends` has the offset up to which it has each assignment's output."""
+
+    reports: list[Report] = attrs.Factory(list)
+    output: list[Output] = attrs.Factory(list)
+    ends: dict[str, int] = attrs.Factory(dict)
+    output_bytes: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.output) >= _ITEMS_PER_REQUEST
+
+    def add_output(self, buffer: OutputBuffer, most_bytes: int) -> None:
+        for piece, end in buffer.pieces(most_bytes):
+            if self.is_full:
+                return
+            self.output.append(piece)
+            self.ends[piece["key"]] = end
+            self.output_bytes += end - piece["offset"]
+
+
 class _Part:
-    def __init__(self, in_replica: str | None) -> None:
+    def __init__(self, key: str, in_replica: str | None) -> None:
         self.in_replica = in_replica
         self.reports: deque[Report] = deque()
-        self.count = self.size = self.sent = self.written_bytes = 0
+        self.output = OutputBuffer(key)
+        self.count = 0
+        self.is_end_sent = False
         self.on_empty: asyncio.Event | None = None
 
 
@@ -28,12 +59,14 @@ class Outbox:
 
     def __init__(self) -> None:
         self.has_reports = asyncio.Event()
-        self.has_urgent_reports = asyncio.Event()
+        self.has_output = asyncio.Event()
         self.is_idle = asyncio.Event()
         self.is_idle.set()
         self.stopped_as: tuple[str, str] | None = None  # the outcome and reason of what is stopped or fails
         self.running: set[str] = set()
         self._parts: dict[str, _Part] = {}
+        self._reporting: dict[str, _Part] = {}  # those with reports
+        self._uploading: dict[str, _Part] = {}  # those with output, which may have been closed
 
     def __contains__(self, key: str) -> bool:
         return key in self._parts
@@ -42,22 +75,34 @@ class Outbox:
         return iter(self._parts)
 
     def open(self, key: str, *, in_replica: str | None = None) -> None:
-        self._parts[key] = _Part(in_replica)
+        self._parts[key] = _Part(key, in_replica)
         self.running.add(key)
         self.is_idle.clear()
 
     def close(self, key: str) -> None:
-        if (part := self._parts.pop(key, None)) is not None and part.on_empty is not None:
+        """Forget a part, except for the output that its end has promised."""
+        if (part := self._parts.pop(key, None)) is None:
+            return
+        self._reporting.pop(key, None)
+        if not part.is_end_sent:
+            self._uploading.pop(key, None)
+        if part.on_empty is not None:
             part.on_empty.set()
+
+    def drop_output(self) -> None:
+        self._uploading.clear()
+        self.has_output.clear()
 
     def clear(self) -> None:
         """Forget every part, even if it runs."""
         self._parts.clear()
+        self._reporting.clear()
         self.running.clear()
+        self.drop_output()
 
     async def committed(self, key: str) -> None:
-        """Wait until the leader has all that was said of a part, or has closed it."""
-        if (part := self._parts.get(key)) is not None and part.reports:
+        """Wait until the leader has all that was said of a part, and its output, or has closed it."""
+        if (part := self._parts.get(key)) is not None and (part.reports or part.output):
             part.on_empty = asyncio.Event()
             await part.on_empty.wait()
 
@@ -72,29 +117,18 @@ class Outbox:
         self._add(key, {"event": "started", "port": port})
 
     def output(self, key: str, pod: int, text: str, mark: str | None = None) -> None:
-        if (part := self._parts.get(key)) is None:
-            return
-        for start in range(0, len(text), _PER_REPORT):
-            piece = text[start : start + _PER_REPORT]
-            last: Report = part.reports[-1] if part.reports else {}
-            is_open = last.get("pod") == pod and last["number"] > part.sent
-            if is_open and len(last["text"]) + len(piece) <= _PER_REPORT:
-                last["text"] += piece
-            else:
-                self._add(key, {"event": "output", "pod": pod, "text": piece, "offset": part.written_bytes})
-            part.written_bytes += len(piece.encode())
-            part.size += len(piece)
-        if text and mark is not None:
-            part.reports[-1]["mark"] = mark
-        while part.size > _KEPT:
-            oldest = next(at for at, each in enumerate(part.reports) if "text" in each)
-            part.size -= len(part.reports[oldest]["text"])
-            del part.reports[oldest]
+        if text and key in self.running and (part := self._parts.get(key)) is not None:
+            part.output.write(pod, text, mark)
+            self._uploading[key] = part
+            self.has_output.set()
 
     def ended(self, key: str, outcome: str, exit_code: int | None = None, reason: str | None = None) -> None:
         if self.stopped_as is not None and outcome != "succeeded":
             outcome, reason = self.stopped_as
-        self._add(key, {"event": outcome, "exit_code": exit_code, "reason": _sendable(reason)})
+        size = self._parts[key].output.written_bytes if key in self._parts else 0
+        self._add(
+            key, {"event": outcome, "exit_code": exit_code, "reason": _sendable(reason), "offset": size}
+        )
         self.running.discard(key)
         if not self.running:
             self.is_idle.set()
@@ -103,41 +137,68 @@ class Outbox:
         if (part := self._parts.get(key)) is not None:
             part.count += 1
             part.reports.append({"key": key, "number": part.count, **report})
+            self._reporting[key] = part
             self.has_reports.set()
-            if report["event"] != "output":
-                self.has_urgent_reports.set()
 
-    def take(self) -> list[Report]:
-        """Return the next request's reports: those of quiet parts first, so that a flood delays no others."""
-        self.has_urgent_reports.clear()
-        reports: list[Report] = []
-        size = 0
-        for part in self._in_sending_order():
+    def take_reports(self, output_bytes: int) -> Batch:
+        """Return the next reports. An end brings the rest of its output, if that fits in `output_bytes`."""
+        self.has_reports.clear()
+        batch = Batch()
+        backlog = sum(len(part.output) for part in self._uploading.values() if part.is_end_sent)
+        held_replicas: set[str | None] = set()
+        # A replica that has ended comes last, since its end must follow those of its actions.
+        last = {part.in_replica for part in self._reporting.values()} - self.running
+        for key, part in sorted(self._reporting.items(), key=lambda each: each[0] in last):
             for report in part.reports:
-                if size >= _PER_REQUEST or len(reports) >= _REPORTS_PER_REQUEST:
-                    return reports
-                reports.append(report)
-                size, part.sent = size + len(report.get("text", "")), max(part.sent, report["number"])
-        return reports
+                if len(batch.reports) >= _ITEMS_PER_REQUEST:
+                    return batch
+                if report["event"] in OUTCOME_SEVERITY:
+                    size = len(part.output)
+                    fits = batch.output_bytes + size <= output_bytes
+                    adds_to_backlog = not (fits or part.is_end_sent)
+                    if key in held_replicas or (adds_to_backlog and backlog + size > BACKLOG_BYTES):
+                        held_replicas.add(part.in_replica)
+                        break
+                    backlog += size if adds_to_backlog else 0
+                    part.is_end_sent = True
+                    batch.add_output(part.output, size if fits else 0)
+                batch.reports.append(report)
+        return batch
 
-    def _in_sending_order(self) -> list[_Part]:
-        """Return the parts that have reports, by size. A replica that has ended comes after its actions."""
-        parts = {key: part for key, part in self._parts.items() if part.reports}
-        places = {key: (part.size, False) for key, part in parts.items()}
-        for part in parts.values():
-            if (replica := part.in_replica) in places and replica not in self.running:
-                places[replica] = max(places[replica], (part.size, True))
-        return [parts[key] for key in sorted(parts, key=places.__getitem__)]
+    def take_output(self, most_bytes: int) -> Batch:
+        """Return the next output. Parts get equal shares, and those with less leave theirs to the others."""
+        batch, buffers = Batch(), sorted((part.output for part in self._uploading.values()), key=len)
+        for index, buffer in enumerate(buffers):
+            if (left := most_bytes - batch.output_bytes) <= 0:
+                break
+            batch.add_output(buffer, max(left // (len(buffers) - index), _SMALLEST_SHARE_BYTES))
+        if not buffers:
+            self.has_output.clear()
+        return batch
 
-    def acknowledge(self, reports: list[Report]) -> None:
-        for report in reports:
-            part = self._parts.get(report["key"])
-            if part is not None and part.reports and part.reports[0] is report:
-                part.size -= len(part.reports.popleft().get("text", ""))
-                if not part.reports and part.on_empty is not None:
-                    part.on_empty.set()
-        if not any(part.reports for part in self._parts.values()):
-            self.has_reports.clear()
+    def acknowledge(self, batch: Batch) -> None:
+        for report in batch.reports:
+            part = self._reporting.get(report["key"])
+            if part is not None and part.reports[0] is report:
+                part.reports.popleft()
+                self._settle(report["key"], part)
+        for key, end in batch.ends.items():
+            if (part := self._uploading.get(key)) is not None:
+                part.output.drop_before(end)
+                self._settle(key, part)
+        if not self._uploading:
+            self.has_output.clear()
+        # Some did not fit in the request, or they waited for the output that has now gone.
+        if self._reporting and (batch.reports or batch.output):
+            self.has_reports.set()
+
+    def _settle(self, key: str, part: _Part) -> None:
+        if not part.reports:
+            self._reporting.pop(key, None)
+        if not part.output:
+            self._uploading.pop(key, None)
+        if not (part.reports or part.output) and part.on_empty is not None:
+            part.on_empty.set()
 
 
 def _sendable(reason: str | None) -> str | None:

@@ -6,6 +6,7 @@ A worker makes three calls, all under `/v1/workers/NAME`:
 2. `POST .../heartbeat` sends a `Heartbeat` and gets a `HeartbeatReply`, which renews the worker's lease and
    says how its assignments have changed.
 3. `POST .../reports` sends `Reports` about those assignments and gets `Taken` once they are committed.
+   Output goes by the same call, in requests of its own, so that no report waits behind it.
 
 `Link` adds to each request the highest `epoch` that the worker has seen. An older worker must work with a
 newer service, so keys may be added here but never renamed. On the wire an assignment is called an order, and
@@ -21,6 +22,9 @@ from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
 # A gang takes the most severe outcome among its pods, which is the latest in this list. When a node is lost,
 # the pods on other nodes often fail first, and the loss is still the cause.
 OUTCOME_SEVERITY: Final = ("succeeded", "stopped", "failed", "lost")
+
+# The most output that may come with other reports, and not wait for its turn at the service.
+OUTPUT_BYTES_WITH_REPORTS: Final = 2**16
 
 # `leaving` asks for no more work. `gone` ends the session, and from a node worker says that nothing runs.
 WorkerState: TypeAlias = Literal["up", "leaving", "gone"]
@@ -156,16 +160,31 @@ class Report(TypedDict, total=False):
     key: str
     # Counts the reports on one assignment from 1, so that the service can ignore a repeat.
     number: int
-    # `started`, `output`, `note`, `ending`, or the outcome once nothing runs any more.
+    # `started`, `note`, `ending`, or the outcome once nothing runs any more. An earlier release sends
+    # `output` too, with the fields of an `Output`.
     event: str
     port: int | None
     pod: int
     text: str
+    # With an outcome: how many bytes the assignment wrote in all. Those that have not been sent will follow.
     offset: int
     mark: str
     outcome: str
     exit_code: int | None
     reason: str | None
+
+
+class Output(TypedDict):
+    """Some of what a pod wrote. `offset` is how many bytes all of the assignment's pods wrote before it.
+
+    `mark` is the pod's position after this text, which a cluster worker's next session gets back.
+    """
+
+    key: str
+    pod: int
+    offset: int
+    text: str
+    mark: NotRequired[str]
 
 
 class Join(TypedDict):
@@ -225,6 +244,7 @@ class Reports(TypedDict):
     session: str
     reports: list[Report]
     state: WorkerState
+    output: NotRequired[list[Output]]
     survey: NotRequired[ClusterReport]
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from vecsched.model.errors import InvalidInput, unknown_key
 from vecsched.service.storage.rows import ClusterReport
-from vecsched.service.workers.reports import Count, Report, Text
+from vecsched.service.workers.reports import Count, Output, Report, Text
 from vecsched.worker.protocol import WorkerState
 
 T = TypeVar("T")
@@ -187,6 +187,7 @@ class Reports(FromWorker):
 
     reports: list[Report]
     state: WorkerState = "up"
+    output: list[Output] = []
     survey: ClusterReport | None = None
 
 
@@ -214,6 +215,6 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
 
 def _fields(kind: Any, path: str | None) -> tuple[str, ...]:
     last = re.findall(r"[a-z]+", path or "")[-1:]
-    inner: dict[str, Any] = {"actions": Submit, "demand": DemandBody, "reports": Report}
+    inner: dict[str, Any] = {"actions": Submit, "demand": DemandBody, "reports": Report, "output": Output}
     fields: tuple[str, ...] = (inner[last[0]] if last else kind).__struct_fields__
     return fields

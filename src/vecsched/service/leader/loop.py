@@ -231,7 +231,7 @@ class LeaderLoop:
                 self._state.dispatcher.publish(changes.attempts)
                 self.feed.publish(changes)
                 for each in changes.attempts:
-                    if each.ended_at is not None and each.outcome is not None and each.replica is None:
+                    if each.is_complete and each.outcome is not None and each.replica is None:
                         self._stats.attempts[each.queue, each.outcome] += 1
                 return
 

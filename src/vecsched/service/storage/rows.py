@@ -66,8 +66,9 @@ def owner_in(launch: str) -> str | None:
 class Part(Struct, omit_defaults=True):
     """The pods of an attempt that one worker runs. `reports` is the number of its last that was taken.
 
-    The last three are for the next session of a cluster's worker: how far each pod's log was read, and
-    the outcome, exit code and reason that were decided before the evidence was deleted.
+    `adopted`, `marks` and `verdict` are for the next session of a cluster's worker: how far each pod's log
+    was read, and the outcome, exit code and reason that were decided before the evidence was deleted.
+    `unsent_bytes` is the output that its worker has yet to send, once it has ended.
     """
 
     worker: str
@@ -79,6 +80,7 @@ class Part(Struct, omit_defaults=True):
     adopted: bool = False
     marks: dict[int, str] = {}
     verdict: tuple[str, int | None, str | None] | None = None
+    unsent_bytes: int = 0
 
 
 class EvictedFor(Struct):
@@ -141,10 +143,16 @@ class Attempt(Struct):
     periods: list[Period] = []
     replica: int | None = None  # its number in its pool, if it is one
     in_replica: str | None = None  # the key of the replica that it runs in
+    lost_bytes: int = 0  # of output that a worker never sent, because its session ended first
 
     @property
     def key(self) -> str:
         return f"{self.seq}.{self.number}"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has ended and no more of its output will come, so that it never changes again."""
+        return self.ended_at is not None and not any(part.unsent_bytes for part in self.parts)
 
 
 class LogChunk(NamedTuple):

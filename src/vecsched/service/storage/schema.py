@@ -55,6 +55,7 @@ actions = Table(
 )
 
 # A negative `seq` is that of a warm environment, and its attempts are replicas.
+# The column `ended_at` stays null until all of the output has come, so that a new leader loads the attempt.
 attempts = Table(
     "attempts",
     metadata,

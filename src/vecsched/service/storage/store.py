@@ -123,13 +123,14 @@ class Store:
     def expired(self, before: float) -> Expired:
         """Return some forgotten actions, their audit entries, and replicas that ended before a time."""
         forgotten = sa.select(actions.c.seq).where(actions.c.checksum.is_(None), actions.c.ended_at < before)
+        uploading = sa.exists().where(attempts.c.seq == actions.c.seq, attempts.c.ended_at.is_(None))
         entries = sa.select(audit.c.seq).where(sa.text("kind = 'action'"), audit.c.at < before)
         replicas = sa.select(attempts.c.seq, attempts.c.number).where(
             attempts.c.seq < 0, attempts.c.ended_at < before
         )
         with self._database.begin() as connection:
             return Expired(
-                connection.scalars(forgotten.limit(PRUNED_AT_ONCE)).all(),
+                connection.scalars(forgotten.where(~uploading).limit(PRUNED_AT_ONCE)).all(),
                 connection.scalars(entries.limit(PRUNED_AT_ONCE)).all(),
                 connection.execute(replicas.limit(PRUNED_AT_ONCE)).tuples().all(),
             )
@@ -208,11 +209,12 @@ class Store:
         for each in changes.attempts:
             revision = each.revision + 1
             body = to_json(msgspec.structs.replace(each, revision=revision))
+            ended_at = each.ended_at if each.is_complete else None
             if each.revision == 0:
-                new.append((each.seq, each.number, revision, each.ended_at, body))
+                new.append((each.seq, each.number, revision, ended_at, body))
             else:
                 same = {"old_seq": each.seq, "old_number": each.number, "old_revision": each.revision}
-                changed.append({**same, "revision": revision, "ended_at": each.ended_at, "body": body})
+                changed.append({**same, "revision": revision, "ended_at": ended_at, "body": body})
         self._database.insert(connection, attempts, new)
         self._update(connection, attempts, ("seq", "number", "revision"), changed)
         self._database.insert(connection, logs, changes.logs)

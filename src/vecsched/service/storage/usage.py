@@ -1,7 +1,7 @@
 """What was used and what it cost, by UTC hour, tenant, queue, owner and GPU model.
 
 An attempt counts from its placement to its end, as its charge does. It is added to the table in the commit
-that ends it, and until then it is read from its own row, so it is counted exactly once at any moment.
+that completes it, and until then it is read from its own row, so it is counted exactly once at any moment.
 """
 
 from collections import defaultdict
@@ -75,7 +75,7 @@ def cost_of(attempt: Attempt, now: float) -> float | None:
 def add_ended(connection: sa.Connection, changed: Iterable[Attempt]) -> None:
     totals: defaultdict[tuple[int, Account], Amounts] = defaultdict(Amounts)
     for attempt in changed:
-        for rate, start, end in _spans(attempt, 0) if attempt.ended_at is not None else ():
+        for rate, start, end in _spans(attempt, 0) if attempt.is_complete else ():
             for hour in range(int(start // HOUR), int(-(-end // HOUR))):
                 seconds = min(end, (hour + 1) * HOUR) - max(start, hour * HOUR)
                 totals[hour, _account(attempt, rate)].add_use(rate, seconds)

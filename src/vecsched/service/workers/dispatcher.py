@@ -1,7 +1,8 @@
 """Attempts: from the engine's placements to workers' assignments, and from workers' reports back.
 
 An attempt has a part on each worker that runs some of its pods. The engine hears of its end only when every
-part has ended, which is what keeps a retry from overlapping it.
+part has ended, which is what keeps a retry from overlapping it. A part's end may come before the last of
+its output, so an attempt that has ended is kept here until that has come, or the worker's session has ended.
 """
 
 import time
@@ -26,7 +27,7 @@ from vecsched.service.workers import memory_retries, metering
 from vecsched.service.workers.assignments import AssignmentBuilder
 from vecsched.service.workers.registry import WorkerRegistry
 from vecsched.service.workers.replicas import Replicas
-from vecsched.service.workers.reports import Report
+from vecsched.service.workers.reports import Output, Report
 from vecsched.worker.protocol import OUTCOME_SEVERITY, StopRequest
 
 _GANG: Final = "gang"
@@ -53,9 +54,14 @@ class Dispatcher:
         self._by_key: dict[str, Attempt] = {}
         self._by_action: dict[str, Attempt] = {}
         self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
+        self._uploads: dict[tuple[str, str], tuple[Attempt, Part]] = {}  # ended, with output to come
         self._changed: dict[str, Attempt] = {}
         self._logs: list[LogChunk] = []
         for attempt in in_flight:
+            for part in attempt.parts:
+                self._expect_output(attempt, part)
+            if attempt.ended_at is not None:
+                continue
             self._track(attempt)
             # An earlier release kept no rates.
             if not attempt.periods:
@@ -174,12 +180,15 @@ class Dispatcher:
             if report.event == "started":
                 self._start(attempt, part, report.port)
             elif report.event == "output":
-                self._write(attempt, part, report)
+                # An earlier release numbers its output, so this is no repeat, whatever its offset.
+                self._write(attempt, part, report, max(report.offset, part.output_bytes))
             elif report.event == "note":
                 attempt.note = report.reason
             elif report.event == "ending":
                 part.verdict, attempt.note = (report.outcome, report.exit_code, report.reason), report.reason
             else:
+                part.unsent_bytes = max(report.offset - part.output_bytes, 0)
+                self._expect_output(attempt, part)
                 self._end(attempt, part, report.event, report.exit_code, report.reason)
 
     def _start(self, attempt: Attempt, part: Part, port: int | None) -> None:
@@ -193,16 +202,50 @@ class Dispatcher:
             if attempt.replica is None:
                 self._scheduler.started(attempt.action, attempt=attempt.number)
 
-    def _write(self, attempt: Attempt, part: Part, report: Report) -> None:
-        dropped, data = max(report.offset - part.output_bytes, 0), report.text.encode()
+    def write(self, worker: str, output: Iterable[Output]) -> None:
+        """Take a worker's output. What is repeated, or is not expected any more, does nothing."""
+        for piece in output:
+            if (part := self._parts.get((piece.key, worker))) is not None:
+                self._write(self._by_key[piece.key], part, piece, piece.offset)
+            elif (upload := self._uploads.get((piece.key, worker))) is not None:
+                attempt, part = upload
+                size = self._write(attempt, part, piece, piece.offset)
+                part.unsent_bytes = max(part.unsent_bytes - size, 0)
+                if not part.unsent_bytes:
+                    del self._uploads[piece.key, worker]
+                    self._registry.sessions[worker].uploads.remove(piece.key)
+
+    def _write(self, attempt: Attempt, part: Part, piece: Output | Report, offset: int) -> int:
+        """Store the bytes of a piece that are new, and return how far that moves the part's output on."""
+        data = piece.text.encode()
+        if (size := offset + len(data) - part.output_bytes) <= 0:
+            return 0
+        if size < len(data):
+            # Readers decode each chunk, so it must not begin inside a character, whatever the offset was.
+            data = data[-size:].decode(errors="ignore").encode()
+        attempt.log_bytes += size
+        part.output_bytes += size
         if data:
-            self._logs.append(
-                LogChunk(attempt.seq, attempt.number, attempt.log_bytes + dropped, report.pod, data)
-            )
-        attempt.log_bytes += dropped + len(data)
-        part.output_bytes += dropped + len(data)
-        if report.mark is not None and report.pod < len(part.ranks):
-            part.marks[report.pod] = report.mark
+            start = attempt.log_bytes - len(data)
+            self._logs.append(LogChunk(attempt.seq, attempt.number, start, piece.pod, data))
+        if piece.mark is not None and piece.pod < len(part.ranks):
+            part.marks[piece.pod] = piece.mark
+        self._changed[attempt.key] = attempt
+        return size
+
+    def _expect_output(self, attempt: Attempt, part: Part) -> None:
+        if part.unsent_bytes:
+            self._uploads[attempt.key, part.worker] = attempt, part
+            self._registry.sessions[part.worker].uploads.add(attempt.key)
+
+    def abandon_uploads(self, worker: str) -> None:
+        """Give up on the output that a worker's session has not sent, so that its readers can finish."""
+        keys = self._registry.sessions[worker].uploads
+        while keys:
+            attempt, part = self._uploads.pop((keys.pop(), worker))
+            attempt.lost_bytes += part.unsent_bytes
+            part.unsent_bytes = 0
+            self._changed[attempt.key] = attempt
 
     def hand_over(self, worker: str) -> None:
         """Give a worker's parts to its new session, which counts reports and output from the start."""

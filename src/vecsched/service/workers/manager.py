@@ -7,7 +7,6 @@ import attrs
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from vecsched._boottime import boottime
 from vecsched._log import log
 from vecsched.model.errors import Conflict, VecschedError, nearest, quote
 from vecsched.scheduler import Scheduler
@@ -157,6 +156,7 @@ class WorkerManager:
         """End a session. Its nodes stay, so its gangs stay feasible. A node's work has certainly stopped."""
         self._connect(worker, False)
         self._registry.sessions[worker.name].wake()
+        self._dispatcher.abandon_uploads(worker.name)
         if isinstance(worker, NodeWorker):
             self._dispatcher.lose(worker.name, f"worker {worker.name} {why}")
             del self._registry.sessions[worker.name]
@@ -194,14 +194,15 @@ class WorkerManager:
 
         A drained worker is kept, so that it does not take work when it comes back from a long repair.
         """
-        now, expired = boottime(), []
+        self._registry.count_silence()
+        expired = []
         for worker in list(self._registry.rows):
             if worker.gone_at is not None:
                 is_kept = worker.draining or self._registry.in_flight(worker.name)
                 if worker.gone_at < gone_before and not is_kept:
                     expired.append(worker)
                 continue
-            missed = (now - self._registry.sessions[worker.name].last_heartbeat) / worker.heartbeat
+            missed = self._registry.sessions[worker.name].silent_seconds / worker.heartbeat
             if missed > timing.LOST:
                 self.end(worker, "let its lease run out")
             elif missed > timing.SUSPECT:

@@ -1,4 +1,10 @@
-"""Which workers there are, and when each was heard."""
+"""Which workers there are, and for how long each has been silent.
+
+Silence is counted only while the server can hear. The leader sweeps at short intervals, and only while its
+event loop runs, its commits finish and it holds its lease. So whatever holds it up shows as a gap between two
+sweeps, and that gap is left out. The count is never more than the time since the last heartbeat, and so a
+worker's lease has surely run out when the count says that it has.
+"""
 
 from collections import Counter
 
@@ -9,6 +15,7 @@ from vecsched.model.errors import quote
 from vecsched.service import timing
 from vecsched.service.errors import Refused, forbidden
 from vecsched.service.storage.rows import ClusterReport, ClusterWorker, Token, TrackedRows, Worker
+from vecsched.service.workers.output_gate import OutputGate
 from vecsched.service.workers.session import Session
 
 
@@ -42,6 +49,22 @@ class WorkerRegistry:
             for name, each in rows.items()
             if each.gone_at is None or isinstance(each, ClusterWorker)
         }
+        self.output_gate = OutputGate()
+        self._swept_at, self._last_gap = boottime(), 0.0
+
+    def count_silence(self) -> None:
+        """Add the time since the last sweep to each worker's silence, unless the server was held up."""
+        now = boottime()
+        gap = now - self._swept_at
+        for worker in self.rows:
+            if worker.gone_at is not None:
+                continue
+            session, longest = self.sessions[worker.name], worker.heartbeat * timing.LONGEST_SWEEP_GAP
+            # The first sweep after a pause counts nothing, since heartbeats may still wait in their sockets.
+            # A server that is late every time must count something, or it would never find a dead worker.
+            if gap <= longest or self._last_gap > longest:
+                session.silent_seconds += min(gap, longest, now - session.last_heartbeat)
+        self._swept_at, self._last_gap = now, gap
 
     def find(self, name: str, session: str, token: Token) -> tuple[Worker, Session]:
         worker = self.rows.get(name)
@@ -54,16 +77,17 @@ class WorkerRegistry:
     def state_of(self, worker: Worker) -> str:
         if worker.gone_at is not None:
             return "gone"
-        if not self.sessions[worker.name].is_confirmed or self.is_silent(worker):
+        session = self.sessions[worker.name]
+        if not session.is_confirmed or self.is_silent(worker):
             return "suspect"
         if worker.leaving:
             return "leaving"
         if worker.draining:
-            return "draining" if self.in_flight(worker.name) else "drained"
+            return "draining" if session.keys or session.uploads else "drained"
         return "ready"
 
     def is_silent(self, worker: Worker) -> bool:
-        return boottime() - self.sessions[worker.name].last_heartbeat > worker.heartbeat * timing.SUSPECT
+        return self.sessions[worker.name].silent_seconds > worker.heartbeat * timing.SUSPECT
 
     def in_flight(self, name: str) -> int:
         return len(self.sessions[name].keys) if name in self.sessions else 0

@@ -8,10 +8,24 @@ Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
 Text: TypeAlias = Annotated[str, Meta(max_length=512)]
 
 
+class Output(Struct, forbid_unknown_fields=True):
+    """Some of what a pod wrote. Bytes that have been taken already are skipped.
+
+    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
+    """
+
+    key: Text
+    pod: Annotated[int, Meta(ge=0, le=1_000_000)]
+    offset: Annotated[int, Meta(ge=0, le=2**44)]
+    text: Annotated[str, Meta(max_length=2**17)]
+    mark: Text | None = None
+
+
 class Report(Struct, forbid_unknown_fields=True):
     """News of a worker's part of an attempt. `number` grows with each report on that part.
 
-    `offset` is how many bytes the part wrote before `text`; a worker may have dropped some of them.
+    With an outcome, `offset` is how many bytes the part wrote in all, and those not yet sent will follow.
+    The event `output`, which workers of an earlier release send, has the fields of an `Output`.
     A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
     That, and the last `mark` of each pod's output, come back in the assignment if the part is adopted.
     """

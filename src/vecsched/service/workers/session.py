@@ -14,14 +14,19 @@ class Session:
     def __init__(self) -> None:
         # A session found in the store may have been renewed by the last leader until just now.
         self.last_heartbeat = boottime()
+        self.silent_seconds = 0.0  # since then, less the time for which the server was held up
         self.is_confirmed = False  # to be alive: it has been heard by this leader
         self.is_connected = False  # to the engine
         self.keys: set[str] = set()  # of the attempts in which it has a part that has not ended
+        self.uploads: set[str] = set()  # the keys of those in which its part has ended, with output to come
         self._assignments: dict[str, Assignment] = {}
         self._changed: dict[str, int] = {}  # keys, with the version at which each last changed, in order
         self._cursors = Cursors()
         self._version = self._seen = 0
         self._waiters: set[asyncio.Future[None]] = set()
+
+    def note_heartbeat(self) -> None:
+        self.last_heartbeat, self.silent_seconds, self.is_confirmed = boottime(), 0, True
 
     @property
     def cursor(self) -> str:

@@ -24,6 +24,7 @@ from vecsched.service.storage.history import StoredAction
 from vecsched.worker.tasks import until_set
 
 _LARGEST_CHUNK: Final = 2**18
+_UPLOAD_WAIT_SECONDS: Final = 2
 Number = Annotated[int, QueryParameter(ge=0, le=2**62)]
 
 
@@ -55,20 +56,30 @@ async def get_log(
 ) -> LogPage:
     """Read an attempt's output: by default, of the latest that was placed. `last` says that none follows.
 
-    With `tail`, what lies more than about so many bytes before the end is skipped.
+    With `tail`, what lies more than about so many bytes before the end is skipped. An attempt may end before
+    all of its output has come. Without `wait` and `tail`, every page until then has a chunk, if an empty one.
     """
-    leader, id, until = caller_of(request).leader, name_in(id), boottime() + wait
+    leader, id, began = caller_of(request).leader, name_in(id), boottime()
     with leader.feed.watching(id) as change:
         while True:
-            page = await _log_page(request, await stored_action(request, id), attempt, offset, tail)
+            page, is_uploading = await _log_page(
+                request, await stored_action(request, id), attempt, offset, tail
+            )
+            # A client that does not follow the log stops at the first page that has no chunks.
+            must_go_on = is_uploading and not wait and tail is None
+            until = began + (_UPLOAD_WAIT_SECONDS if must_go_on else wait)
             if page.chunks or page.ended or boottime() >= until:
+                # Clients also show what was skipped only along with a chunk.
+                if not page.chunks and (must_go_on or (page.skipped and tail is None)):
+                    page.chunks.append(Chunk(0, ""))
                 return page
             await until_set(change, until - boottime())
 
 
 async def _log_page(
     request: HttpRequest, stored: StoredAction, number: int | None, offset: int, tail: int | None
-) -> LogPage:
+) -> tuple[LogPage, bool]:
+    """Return a page, and whether its attempt has ended with output still to come."""
     record, latest = stored.record, stored.record.attempt
     if number is None:
         number = stored.attempts[-1].number if stored.attempts else latest
@@ -77,19 +88,24 @@ async def _log_page(
     is_last = record.ended_at is not None and number == latest
     attempt = next((each for each in stored.attempts if each.number == number), None)
     if attempt is None:
-        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last)
+        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last), False
     first = offset if tail is None else max(offset, attempt.log_bytes - tail - _LARGEST_CHUNK)
     rows = await from_database(request, history.log, attempt, first) if first < attempt.log_bytes else []
     after = rows[-1][0] + len(rows[-1][2]) if rows else max(offset, attempt.log_bytes)
-    return LogPage(
+    has_ended = attempt.is_complete and after >= attempt.log_bytes
+    if has_ended and not rows and attempt.lost_bytes:
+        after = max(after, attempt.log_bytes + attempt.lost_bytes)
+    page = LogPage(
         number,
         sum(len(part.ranks) for part in attempt.parts),
         [Chunk(pod, data.decode()) for _, pod, data in rows],
         after - offset - sum(len(data) for _, _, data in rows),
         after,
-        attempt.ended_at is not None and after >= attempt.log_bytes,
+        # What never came is skipped on a page of its own, since a page's `skipped` lies before its chunks.
+        has_ended and after >= attempt.log_bytes + attempt.lost_bytes,
         is_last,
     )
+    return page, attempt.ended_at is not None and not attempt.is_complete
 
 
 ROUTES: Final = (get_log,)

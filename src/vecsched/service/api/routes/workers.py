@@ -6,7 +6,6 @@ from litestar import delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery
 from msgspec import UNSET
 
-from vecsched._boottime import boottime
 from vecsched.config import to_plain
 from vecsched.model import NodeGroup
 from vecsched.model.names import parse_name
@@ -82,7 +81,7 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply
     """Renew a worker's lease, and tell it how its orders have changed since its cursor."""
     (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Heartbeat)
     worker, session = leader.registry.find(name, body.session, token)
-    session.last_heartbeat, session.is_confirmed = boottime(), True
+    session.note_heartbeat()
     if not session.is_connected and not (worker.leaving or worker.draining):
         leader.reconcile_worker(name)
     if body.wait and not (leader.is_ready and session.has_changes(body.cursor)):
@@ -116,11 +115,13 @@ async def report(request: HttpRequest, name: FromPath[str]) -> Taken:
             state.worker_manager.leave(worker)
         if body.survey is not None and isinstance(worker, ClusterWorker):
             state.worker_manager.update_cluster(worker, body.survey)
+        state.dispatcher.write(name, body.output)
         state.dispatcher.report(name, body.reports)
         if body.state == "gone":
             state.worker_manager.end(worker, "shut down")
 
-    await leader.mutate(mutation)
+    async with leader.registry.output_gate.admit(body.reports, body.output):
+        await leader.mutate(mutation)
     return Taken(epoch=leader.epoch)
 
 
