@@ -18,7 +18,7 @@ from vecsched.service.errors import forbidden
 from vecsched.service.storage import history
 
 UNFINISHED: Final = (State.PENDING, State.ASSIGNED, State.RUNNING, State.STOPPING)
-SLICE: Final = 400
+SLICE: Final = 200
 PAGE: Final = 25 * SLICE
 
 
@@ -59,12 +59,11 @@ async def selected(
         first, last = 0, await from_database(request, history.last_seq)
     else:
         first, last = map(int, body.after.split("-"))
-    rows = await search_database(
+    ids, seq = await search_database(
         request, history.ids_between, filters, names, first, last, PAGE, oldest_first=oldest_first
     )
     following = None
-    if len(rows) == PAGE:
-        seq = rows[-1][0]
+    if seq is not None:
         first, last = (seq + 1, last) if oldest_first else (first, seq - 1)
         following = f"{first}-{last}" if first <= last else None
-    return Selected([id for _, id in rows], following)
+    return Selected(ids, following)

@@ -28,6 +28,9 @@ _SQLITE_UNWRITABLE: Final = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.
 _POSTGRES_DISK_FULL: Final = "53100"
 _POSTGRES_CANCELED: Final = "57014"
 _STEPS_BETWEEN_CHECKS: Final = 1_000_000
+_ONLY_BY_INDEX: Final = "SELECT " + ", ".join(
+    f"set_config('enable_{method}', 'off', true)" for method in ("seqscan", "hashjoin", "mergejoin")
+)
 _POSTGRES_TYPES: Final = {int: "bigint", float: "float8", str: "text"}
 
 
@@ -142,7 +145,9 @@ class Database:
         names = list(rows[0])
         changed = [name for name in names if not name.startswith("old_")]
         if self.is_postgres and len(rows) >= _MANY_ROWS:
-            # One statement for them all, which joins the table to an array for each column.
+            # One statement for them all, which joins the table to an array for each column. A table can grow
+            # a thousandfold before its statistics say so, and the planner would then read it whole each time.
+            connection.exec_driver_sql(_ONLY_BY_INDEX)
             types = (table.c[name.removeprefix("old_")].type.python_type for name in names)
             arrays = ", ".join(f"%b::{_POSTGRES_TYPES[each]}[]" for each in types)
             statement = (

@@ -141,17 +141,24 @@ def ids_between(
     limit: int,
     *,
     oldest_first: bool,
-) -> list[tuple[int, str]]:
-    """Return the `seq` and id of some matching actions. One whose id has been used again is left out."""
-    later = actions.alias()
-    query = _matching(sa.select(actions.c.seq, actions.c.id), filters).where(
-        actions.c.state.in_(states),
-        actions.c.seq.between(first, last),
-        ~sa.exists().where(later.c.id == actions.c.id, later.c.seq > actions.c.seq),
+) -> tuple[list[str], int | None]:
+    """Return the ids of some matching actions, and the `seq` beyond which more may match, if any.
+
+    An action whose id has been used again is left out.
+    """
+    query = _matching(sa.select(actions.c.seq), filters).where(
+        actions.c.state.in_(states), actions.c.seq <= last if oldest_first else actions.c.seq >= first
     )
-    query = query.order_by(actions.c.seq if oldest_first else actions.c.seq.desc()).limit(limit)
+    after, rows = first - 1 if oldest_first else last + 1, list[Any]()
     with database.search() as connection:
-        return [(seq, id) for seq, id in connection.execute(query)]
+        seqs, following = scans.keys(connection, query, actions.c.seq, after, limit, ascending=oldest_first)
+        for start in range(0, len(seqs), _IDS_A_QUERY):
+            some = actions.c.seq.in_(seqs[start : start + _IDS_A_QUERY])
+            rows += connection.execute(sa.select(actions.c.seq, actions.c.id, actions.c.checksum).where(some))
+    # An id is free only once the engine has forgotten its action.
+    latest = summaries(database, [id for _, id, checksum in rows if checksum is None])
+    rows.sort(reverse=not oldest_first)
+    return [id for seq, id, _ in rows if (other := latest.get(id)) is None or other.seq == seq], following
 
 
 def newest_records(database: Database, most: int) -> list[str]:

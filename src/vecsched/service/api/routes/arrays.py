@@ -27,7 +27,7 @@ from vecsched.service.api.preparation import Prepared
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import Token, decode_launch, owner_in, to_json
 
-_SLICE: Final = 500
+_SLICE: Final = 250
 _SLICE_BYTES: Final = MIB
 _MAX_BYTES: Final = 256 * MIB
 
