@@ -22,8 +22,8 @@ TICK_LAYERS = [
 ]
 COLD_LAYERS = ["config", "queries", "persist", "check"]
 LAYERS = TICK_LAYERS + COLD_LAYERS
-# The first sets every section up, and the second restores their counters.
-MAY_ASSIGN_ANY = ("state/lifetime.pxi", "persist/load.pxi")
+# The first sets every section up, and the others restore them from records.
+MAY_ASSIGN_ANY = ("state/lifetime.pxi", "persist/load.pxi", "persist/follow.pxi")
 
 
 def layer_of(name):

@@ -334,6 +334,7 @@ cdef Head* find_head(const Core* s, int32_t queue, int32_t action_id) noexcept n
 cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil
 cdef Head* add_later_head(Core* s, int32_t action_id, HeadState state) except NULL nogil
 cdef int enqueue(Core* s, int32_t action_id, bint is_fresh) except -1 nogil
+cdef int dequeue(Core* s, int32_t action_id) except -1 nogil
 cdef bint is_indexed(const Action* action) noexcept nogil
 cdef void set_aside(Core* s, Action* action) noexcept nogil
 cdef int mark_backlog_stale(Core* s, QueueState* q) except -1 nogil
@@ -354,6 +355,7 @@ cdef void note_outside_event(Core* s) noexcept nogil
 cdef void forget_lowest_preemptible_priority(Core* s) noexcept nogil
 cdef void free_histograms(Core* s, int32_t* waits) noexcept nogil
 cdef int64_t due_time(const Core* s, const Action* action) noexcept nogil
+cdef void cancel_timer(Core* s, Action* action) noexcept nogil
 cdef int action_changed(Core* s, int32_t action_id) except -1 nogil
 cdef int set_parent(Core* s, Action* child, int32_t parent_id) except -1 nogil
 cdef int index_replica(Core* s, WarmPool* pool, int32_t replica_id) except -1 nogil
@@ -371,7 +373,7 @@ cdef int assign_nodes_to_replica(Core* s, int32_t pool_id, int32_t replica_id, c
 cdef int add_dependency(Core* s, int32_t action_id, int32_t prerequisite_id) except -1 nogil
 cdef int report_stop(Core* s, int32_t action_id) except -1 nogil
 cdef int schedule_update(Core* s, int32_t action_id, int32_t demand_id, int32_t queue) except -1 nogil
-cdef void add_to_ended(Core* s, int32_t action_id) noexcept nogil
+cdef int uncount_action(Core* s, Action* action) except -1 nogil
 
 # lookahead
 cdef void clear_projection(Core* s) noexcept nogil

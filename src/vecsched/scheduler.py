@@ -151,8 +151,13 @@ class Scheduler(Engine):
         """
         try:
             restore(self, records)
-        finally:
+        except BaseException:
             self._start_quota_log()  # a restore that fails may also have rebuilt the layout
+            raise
+        self._note_restored()
+
+    def _note_restored(self) -> None:
+        self._start_quota_log()
         self._retired = NOTHING_COUNTED
         log("restored", queues=len(self.queues), clusters=len(self.clusters))
 

@@ -73,6 +73,7 @@ include "queries/fit_matrix.pxi"
 include "persist/values.pxi"
 include "persist/save.pxi"
 include "persist/load.pxi"
+include "persist/follow.pxi"
 
 include "check/basics.pxi"
 include "check/counts.pxi"

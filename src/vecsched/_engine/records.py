@@ -138,12 +138,27 @@ class Checksums:
             raise InvalidInput(f"{found}. Give all that snapshot() returned, or all changes() so far.")
         self.by_key = {key: int(latest[key]["check"], 16) for key in values if key != META}
         self._sum = sum(self.by_key.values())
-        if not self._totals().items() <= values[META].items():
+        self.check_totals(values[META])
+        return values
+
+    def read_one(self, index: int, record: Mapping[str, Any]) -> Value | None:
+        """Count a record in place of any with its key, and return its value. Raise if it is damaged."""
+        _verify(index, record)
+        value: Value | None = record["value"]
+        if record["key"] != META:
+            self._enter(record["key"], None if value is None else int(record["check"], 16))
+        return value
+
+    def drop(self, key: str) -> None:
+        self._enter(key, None)
+
+    def check_totals(self, meta: Value) -> None:
+        """Raise `InvalidInput` unless the records that were read are exactly those that `meta` sums up."""
+        if not self._totals().items() <= meta.items():
             raise InvalidInput(
                 f"the records do not belong together: {len(self.by_key):,} are here, of "
-                f"{quote(values[META].get('count'))}, and some are missing, extra or out of date. {_HINT}"
+                f"{quote(meta.get('count'))}, and some are missing, extra or out of date. {_HINT}"
             )
-        return values
 
     def _enter(self, key: str, check: int | None) -> bool:
         before = self.by_key.pop(key, None)

@@ -30,6 +30,7 @@ from vecsched._internal.control import (
     restore_and_track,
     tick_up_to,
 )
+from vecsched._internal.following import Follower
 from vecsched._internal.kinds import set_kind, set_kinds, why_not
 from vecsched._internal.queries import (
     Capacity,
@@ -68,6 +69,7 @@ __all__ = [
     "Capacity",
     "Decisions",
     "EngineChanges",
+    "Follower",
     "ForgottenAction",
     "KnownAction",
     "Placement",

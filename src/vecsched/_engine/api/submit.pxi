@@ -51,6 +51,7 @@ cdef int _apply_options(Engine e, int32_t action_id, SubmitOptions options) exce
     cdef bint has_conditions = options.hold or options.after or options.not_before_us != NEVER
     if parent_id != NONE and parent_id != action_id and is_unfinished(action_at(s, parent_id)):
         set_parent(s, action, parent_id)
+        mark_action_dirty(s, parent_id)  # its first child gives it an `ActionExtra`, which its record shows
     if has_conditions or options.retry is not None or options.max_queued_us != NEVER or options.deadline_us != NEVER:
         set_limits(s, action, options)
         action_changed(s, action_id)

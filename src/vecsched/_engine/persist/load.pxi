@@ -13,8 +13,12 @@ def begin_restore(Engine e):
     return e.s.tables.action_index.size == 0
 
 
-def begin_load(Engine e, dict meta):
-    cdef int64_t now_us = max(e.s.clock.now_us, _time_or(meta.get("now"), NO_TIME))
+def load_time(Engine e, dict meta):
+    e.s.clock.now_us = max(e.s.clock.now_us, _time_or(meta.get("now"), NO_TIME))
+
+
+def begin_load(Engine e):
+    cdef int64_t now_us = e.s.clock.now_us
     clear_engine(e)
     e.s.clock.now_us = now_us
 
@@ -130,7 +134,12 @@ cdef HeadState _head_from(Engine e, dict value) except *:
     )
 
 
-cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pools) except -1:
+# How an action is tied to others. No record holds this, since it follows from the records of those others.
+cdef struct ActionTies:
+    int32_t children, last_dependent, unmet_dependencies
+
+
+cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pools, bint is_new) except -1:
     cdef Core* s = e.s
     cdef Action* action = action_at(s, action_id)
     cdef SubmitOptions options = options_or_defaults(e.actions.options_of(action_id))
@@ -142,7 +151,7 @@ cdef int _load_extra(Engine e, int32_t action_id, dict value, dict pools) except
     extra.evicted_in_round = value.get("evicted_in_round", NONE)
     extra.age, extra.deferred_us = value.get("age", action.seq), value.get("deferred", 0)
     # Actions load in the order of submission, so an id that is found now is the one that `after` named.
-    for id in (options.after or ()) if action.flags & NEVER_ELIGIBLE else ():
+    for id in (options.after or ()) if is_new and action.flags & NEVER_ELIGIBLE else ():
         if e.actions.find(id) not in (NONE, action_id):
             add_dependency(s, action_id, e.actions.find(id))
     extra = extra_at(s, action.extra)
@@ -180,8 +189,10 @@ cdef dict _REASON_CODES = {reason.value: code for code, reason in REASONS.items(
 cdef dict _CAUSE_CODES = {cause: code for code, cause in CAUSES.items()}
 
 
-def load_action(Engine e, dict value, dict pools):
+cdef int32_t add_from_value(Engine e, dict value, dict pools, const ActionTies* ties) except -1:
+    """Load an action and return its index. `ties` is NULL unless an earlier value of it has just been unloaded."""
     cdef Core* s = e.s
+    cdef ActionExtra* extra
     cdef SubmitOptions options = options_from_record(value["request"]) if "request" in value else None
     demand = value_of(Demand, value["demand"])
     cdef int32_t action_id = e.actions.add(value["id"], demand, options, value.get("data"))
@@ -203,7 +214,7 @@ def load_action(Engine e, dict value, dict pools):
         action.ended_us, action.ended_seq = value["ended"], value["ended_order"]
         if "reason" in value:
             e.actions.end_reasons[action_id] = value["reason"]
-        return
+        return action_id
     action.demand = e.demands.intern(demand, options)
     demand_at(s, action.demand).refcount += 1
     count_unfinished(s, action, 1)
@@ -216,7 +227,11 @@ def load_action(Engine e, dict value, dict pools):
     if "eviction" in value:
         e.actions.evictions[action_id] = value["eviction"][0], Eviction(*value["eviction"][1:])
     if "extra" in value:
-        _load_extra(e, action_id, value["extra"], pools)
+        _load_extra(e, action_id, value["extra"], pools, ties == NULL)
+    if ties != NULL and (ties.children or ties.last_dependent != NONE or ties.unmet_dependencies):
+        extra = ensure_extra(s, action)
+        extra.children, extra.last_dependent = ties.children, ties.last_dependent
+        extra.unmet_dependencies = ties.unmet_dependencies
     if action.state == PENDING:
         action.reason = _REASON_CODES[value["wait"]]
         if action.reason in (HELD, DEPENDENCY, NOT_BEFORE):
@@ -226,11 +241,21 @@ def load_action(Engine e, dict value, dict pools):
         action_changed(s, action_id)
     else:
         _load_attempt(e, action_id, value)
+    return action_id
+
+
+def load_action(Engine e, dict value, dict pools):
+    add_from_value(e, value, pools, NULL)
 
 
 def load_end(Engine e, id):
-    """List an ended action after those that ended before it."""
-    add_to_ended(e.s, e.actions.require(id))
+    """List an ended action after those that ended before it. This is quickest in the order of ending."""
+    cdef Core* s = e.s
+    cdef int32_t action_id = e.actions.require(id), before = s.timeline.ended.last
+    while before != NONE and action_at(s, before).ended_seq > action_at(s, action_id).ended_seq:
+        before = action_at(s, before).previous
+    list_insert(s, &s.timeline.ended, before, action_id)
+    s.timeline.ended_count += 1
 
 
 def load_run(Engine e, dict value):

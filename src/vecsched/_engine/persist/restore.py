@@ -4,7 +4,7 @@ The loop over the records is in Python, so a host's other threads keep running w
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 from vecsched._core import Engine
@@ -14,6 +14,7 @@ from vecsched._engine.records import META, Checksums, Value, value_of
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue, Resources
 
 _ByKind: TypeAlias = Mapping[str, list[Value]]
+_LoadAction: TypeAlias = Callable[[Engine, Value, dict[int, tuple[int, dict[int, int]]]], object]
 
 
 def restore(engine: Engine, records: object) -> None:
@@ -22,24 +23,20 @@ def restore(engine: Engine, records: object) -> None:
     values = checksums.read(records)
     if not cold.begin_restore(engine):
         raise Conflict("this scheduler already has actions. Restore into a new one.")
-    kinds, use_workers = _by_kind(values), engine._layout.use_workers
-    if values[META]["use_workers"] != use_workers and _has_work_in_flight(kinds):
-        raise InvalidInput(
-            f"the records have work in flight under use_workers={not use_workers}. "
-            "Make the scheduler with that, and change it when the work has ended."
-        )
+    kinds = by_kind(values)
+    check_use_of_workers(engine, kinds)
     values_before, checksums_before = cold.current_values(engine), cold.checksums_of(engine)
     try:
         _load(engine, kinds, checksums)
     except Exception as error:
         # The checksums held, so the records are whole, but vecsched did not write them.
-        _load(engine, _by_kind(values_before), checksums_before)
+        _load(engine, by_kind(values_before), checksums_before)
         raise InvalidInput(
             f"the records do not describe a scheduler ({error!r}). Nothing was restored."
         ) from None
 
 
-def _by_kind(values: Mapping[str, Value]) -> _ByKind:
+def by_kind(values: Mapping[str, Value]) -> _ByKind:
     """Return the values of each kind of record, in the order in which the things arose."""
     kinds = defaultdict(list)
     for key, value in values.items():
@@ -49,6 +46,15 @@ def _by_kind(values: Mapping[str, Value]) -> _ByKind:
     return kinds
 
 
+def check_use_of_workers(engine: Engine, kinds: _ByKind) -> None:
+    use_workers = engine._layout.use_workers
+    if kinds[META][0]["use_workers"] != use_workers and _has_work_in_flight(kinds):
+        raise InvalidInput(
+            f"the records have work in flight under use_workers={not use_workers}. "
+            "Make the scheduler with that, and change it when the work has ended."
+        )
+
+
 def _has_work_in_flight(kinds: _ByKind) -> bool:
     return any("placed" in action and "ended" not in action for action in kinds["action"]) or any(
         finalizer["handed_out"] for finalizer in kinds["lease"]
@@ -56,8 +62,9 @@ def _has_work_in_flight(kinds: _ByKind) -> bool:
 
 
 def _load(engine: Engine, kinds: _ByKind, checksums: Checksums) -> None:
-    cold.begin_load(engine, kinds[META][0])
-    _load_fleet(engine, kinds)
+    cold.begin_load(engine)
+    cold.load_time(engine, kinds[META][0])
+    load_fleet(engine, kinds)
     # Ended actions may name queues and clusters that have been removed, so those exist while they load.
     layout = engine._layout
     removed_queues = sorted({each["queue"] for each in kinds["action"]}.difference(layout.queues))
@@ -68,7 +75,18 @@ def _load(engine: Engine, kinds: _ByKind, checksums: Checksums) -> None:
         cold.put_queue(engine, Queue(name))
     for name in removed_clusters:
         cold.put_cluster(engine, Cluster(name))
-    _load_work(engine, kinds)
+    load_work(engine, kinds, cold.load_action)
+    complete_load(engine, kinds, checksums, removed_queues, removed_clusters)
+
+
+def complete_load(
+    engine: Engine,
+    kinds: _ByKind,
+    checksums: Checksums,
+    removed_queues: Iterable[str],
+    removed_clusters: Iterable[str],
+) -> None:
+    """Remove what was there only for ended actions to name, and load all that comes after the work."""
     for name in removed_queues:
         cold.remove_queue(engine, name)
     for name in removed_clusters:
@@ -81,7 +99,7 @@ def _load(engine: Engine, kinds: _ByKind, checksums: Checksums) -> None:
     cold.end_load(engine, kinds[META][0], checksums)
 
 
-def _load_fleet(engine: Engine, kinds: _ByKind) -> None:
+def load_fleet(engine: Engine, kinds: _ByKind) -> None:
     for cluster in kinds["cluster"]:
         cold.load_cluster(engine, cluster)
     for node in kinds["node"]:
@@ -95,12 +113,12 @@ def _load_fleet(engine: Engine, kinds: _ByKind) -> None:
             cold.load_worker(engine, worker)
 
 
-def _load_work(engine: Engine, kinds: _ByKind) -> None:
+def load_work(engine: Engine, kinds: _ByKind, load_action: _LoadAction) -> None:
     pools = [with_replicas(pool) for pool in kinds["pool"]]
     actions = with_seats(kinds["action"], pools)
     loaded_pools = {pool["order"]: cold.load_pool(engine, pool) for pool in pools}
     for action in actions:
-        cold.load_action(engine, action, loaded_pools)
+        load_action(engine, action, loaded_pools)
     for _, id in sorted((each["ended_order"], each["id"]) for each in actions if "ended" in each):
         cold.load_end(engine, id)
     for run in kinds["run"]:
