@@ -1,6 +1,7 @@
 """Metrics and the example alerts."""
 
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -102,10 +103,12 @@ def test_labels_are_bounded_and_totals_stay_whole(sqlite_site):
     assert (len(pending), sum(pending.values()), pending[OTHERS]) == (MAX_NAMED + 1, len(names), 51)
 
 
-def test_a_standby_says_only_that_it_is_one(postgres_site):
-    leader, standby = postgres_site.server(), postgres_site.server(ready="standing_by")
+def test_a_standby_gives_only_its_role_and_its_lag(postgres_site):
+    leader, standby = postgres_site.server(), postgres_site.server(ready="standby_ready")
     http = postgres_site.http("", standby.url)
-    assert samples(http.get("/metrics").text) == {("leader",): 0, ("terms_total",): 0}
+    found = samples(http.get("/metrics").text)
+    assert 0 <= found.pop(("standby_lag_seconds",)) < math.inf
+    assert found == {("leader",): 0, ("terms_total",): 0}
     leader.stop()
     until(lambda: http.get("/metrics").status_code == 401)
 

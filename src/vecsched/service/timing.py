@@ -13,6 +13,10 @@ WATCH_EVERY: Final = 0.1
 # How much longer than its holder a standby takes the leader's lease to last.
 TAKEOVER_MARGIN: Final = 1.05
 
+# How often a standby reads the journal, and how long it waits after a load that failed on what it read.
+FOLLOW_EVERY: Final = 0.04
+RELOAD_AFTER: Final = 6
+
 SWEEP_EVERY: Final = 0.1
 # A longer gap between two sweeps means that the server itself was held up.
 LONGEST_SWEEP_GAP: Final = 0.3

@@ -65,6 +65,7 @@ class Health(msgspec.Struct):
     role: str
     epoch: int | None
     writable: bool
+    lag: float | msgspec.UnsetType | None = msgspec.UNSET  # a standby's, in seconds; None while it loads
 
 
 @get("/healthz", rules=Rules(None))
@@ -73,7 +74,7 @@ async def health(request: HttpRequest, leader: FromQuery[bool] = False) -> Respo
     elector = elector_of(request)
     role, loop = elector.role, elector.leader
     if loop is None or role == "standby":
-        return Response(Health(role, None, False), status_code=503 if leader else 200)
+        return Response(Health(role, None, False, elector.standby.lag), status_code=503 if leader else 200)
     return Response(Health(role, loop.epoch, loop.is_ready and not loop.is_disk_full))
 
 

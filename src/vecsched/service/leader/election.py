@@ -13,7 +13,8 @@ from vecsched.service import timing
 from vecsched.service.errors import LeadershipLost, StoreDown, StoreFull
 from vecsched.service.leader.lease import LeaderLease
 from vecsched.service.leader.loop import LeaderLoop
-from vecsched.service.leader.state import LeaderState, load
+from vecsched.service.leader.standby import Standby
+from vecsched.service.leader.state import LeaderState
 from vecsched.service.leader.stats import LeaderStats
 from vecsched.service.options import ServerOptions
 from vecsched.service.storage import schema
@@ -28,6 +29,7 @@ class LeaderElector:
     def __init__(self, database: Database, options: ServerOptions) -> None:
         self.database, self.options = database, options
         self.leader: LeaderLoop | None = None
+        self.standby = Standby(database, options)
         self.stats, self.replay_lock = LeaderStats(), asyncio.Lock()
         # For the worker inside this server, and never stored.
         self.own_secret = new_secret()
@@ -60,8 +62,10 @@ class LeaderElector:
                     ]
                     if news != (news := event):
                         log(event, logging.WARNING, error=str(error))
+                self.standby.follow()
                 await asyncio.sleep(self.options.heartbeat * timing.WATCH_EVERY)
         finally:
+            self.standby.close()
             with suppress(StoreDown, StoreFull):
                 await loop.run_in_executor(self._thread, self._lease.release)
             self._thread.shutdown(wait=False)
@@ -102,7 +106,7 @@ class LeaderElector:
 
         try:
             await leader.run(
-                lambda: asyncio.to_thread(load, store, self.options),
+                lambda: self.standby.take_over(store),
                 lambda state: self._begin(state, store.is_empty),
                 began,
             )

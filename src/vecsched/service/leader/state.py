@@ -41,17 +41,26 @@ class Loaded(NamedTuple):
     last_audit_seq: int
 
 
-def load(store: Store, options: ServerOptions) -> Loaded:
-    """Read the store. This blocks, for seconds."""
+def new_scheduler(options: ServerOptions) -> Scheduler:
     scorers = scorer_arguments(options.node_scorer, options.cluster_scorer)
     # The service has the engine forget, and only after a commit, so that every end reaches the store.
-    scheduler = Scheduler(use_workers=True, remember=None, **scorers)
+    return Scheduler(use_workers=True, remember=None, **scorers)
+
+
+def restored_scheduler(store: Store, options: ServerOptions) -> Scheduler:
+    """Restore the engine from all of the store's records at once. This blocks, for seconds."""
+    scheduler = new_scheduler(options)
     if not store.is_empty:
         gc.disable()  # it would walk a million new records again and again
         try:
             restore_and_track(scheduler, store.records())
         finally:
             gc.enable()
+    return scheduler
+
+
+def load(store: Store, scheduler: Scheduler) -> Loaded:
+    """Read the service's own rows, to go with an engine that holds the store's records. This blocks."""
     confirm_releases(scheduler)
     return Loaded(
         scheduler,

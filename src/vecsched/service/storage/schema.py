@@ -29,6 +29,15 @@ shard = Table(
     Column("id", Text, nullable=False),
 )
 
+# What each recent commit changed, for standbys, and so on PostgreSQL only. `journal.py` explains it.
+journal = Table(
+    "journal",
+    metadata,
+    Column("revision", SEQ, primary_key=True, autoincrement=False),
+    Column("base", Text, nullable=False),
+    Column("changed", Text, nullable=False),
+)
+
 # The engine's other records, actions aside. A key may be too long to index, so its digest stands for it.
 records = Table(
     "records",

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from vecsched._internal import EngineChanges, Record, action_data
 from vecsched.model.errors import VecschedError
 from vecsched.service.errors import LeadershipLost
-from vecsched.service.storage import schema, usage
+from vecsched.service.storage import journal, schema, usage
 from vecsched.service.storage.database import Database
 from vecsched.service.storage.rows import (
     Attempt,
@@ -72,7 +72,7 @@ class Store:
         self._database, self.epoch = database, epoch
         with database.begin() as connection:
             row = connection.execute(sa.select(shard)).one()
-        self._revision: int = row.revision
+        self.revision: int = row.revision
         self._meta: str | None = row.meta
         self.is_empty = row.meta is None
         self.shard: str = row.id
@@ -100,7 +100,7 @@ class Store:
         """Yield what `Scheduler.restore` takes."""
         remembered = sa.select(actions.c.record).where(actions.c.checksum.is_not(None))
         with self._database.begin("REPEATABLE READ") as connection:
-            if (row := connection.execute(sa.select(shard)).one()).revision != self._revision:
+            if (row := connection.execute(sa.select(shard)).one()).revision != self.revision:
                 raise LeadershipLost("another leader has written to the store")
             yield self._decoded(row.meta, dict)
             for query in (sa.select(records.c.record), remembered):
@@ -140,17 +140,22 @@ class Store:
         if again:
             self._database.end_other_writers()
         meta = self._meta if changes.engine.meta is None else to_json(changes.engine.meta)
-        fence = {"mine": self.epoch, "was": self._revision, "revision": self._revision + 1, "meta": meta}
+        fence = {"mine": self.epoch, "was": self.revision, "revision": self.revision + 1, "meta": meta}
         with self._database.begin() as connection:
-            if connection.execute(_FENCE, fence).rowcount:
+            if self._pass_fence(connection, fence, changes.engine):
                 self._write(connection, changes)
             else:
                 found = connection.execute(sa.select(shard.c.epoch, shard.c.revision)).one()
-                if not again or tuple(found) != (self.epoch, self._revision + 1):
+                if not again or tuple(found) != (self.epoch, self.revision + 1):
                     raise LeadershipLost(f"the store is at epoch {found.epoch} and revision {found.revision}")
-        self._revision, self._meta = self._revision + 1, meta
+        self.revision, self._meta = self.revision + 1, meta
         for attempt in changes.attempts:
             attempt.revision += 1
+
+    def _pass_fence(self, connection: sa.Connection, fence: dict[str, Any], changes: EngineChanges) -> bool:
+        if self._database.is_postgres:
+            return journal.fence_and_append(connection, fence, self._meta, changes)
+        return connection.execute(_FENCE, fence).rowcount > 0
 
     def _write(self, connection: sa.Connection, changes: ChangeSet) -> None:
         self._write_actions(connection, changes.engine)
@@ -191,7 +196,7 @@ class Store:
     def _write_other_records(self, connection: sa.Connection, changes: EngineChanges) -> None:
         new, changed, removed = [], [], []
         for each in changes.others:
-            digest = hashlib.blake2b(each.key.encode(), digest_size=16).hexdigest()
+            digest = journal.digest_of(each.key)
             where = {"old_digest": digest, "old_checksum": each.old_checksum}
             if each.record is None:
                 removed.append(where)

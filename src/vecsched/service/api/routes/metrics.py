@@ -1,5 +1,6 @@
 """The route that Prometheus scrapes."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -22,7 +23,7 @@ class _Collected:
 
 @get("/metrics", rules=Rules(READERS, while_loading=True, open_on_standby=True))
 async def scrape(request: HttpRequest) -> Response[bytes]:
-    """Give metrics in Prometheus' text format. A standby knows no tokens, and says only that it stands by."""
+    """Give metrics in Prometheus' text format. A standby knows no tokens, and has only role and lag."""
     elector = elector_of(request)
     families: Iterable[Metric] = list(_of_election(elector))
     # The guard has let a request without a token in only if it found a standby.
@@ -40,6 +41,12 @@ def _of_election(elector: LeaderElector) -> Iterator[Metric]:
     yield GaugeMetricFamily("vecsched_leader", "1 on the server that leads and has loaded.", role == "leader")
     yield CounterMetricFamily(
         "vecsched_terms", "Times that this server has taken the lead.", elector.stats.times_elected
+    )
+    lag = 0 if role == "leader" else elector.standby.lag
+    yield GaugeMetricFamily(
+        "vecsched_standby_lag_seconds",
+        "How old the state in this server's engine is: 0 on the leader, and infinite until it has loaded.",
+        math.inf if lag is None else lag,
     )
     if leader is not None and role == "leader":
         yield GaugeMetricFamily("vecsched_epoch", "The leader's epoch.", leader.epoch)

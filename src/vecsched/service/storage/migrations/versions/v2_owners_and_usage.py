@@ -1,4 +1,4 @@
-"""Version 2 of the database: owners, the audit log, runs, environments, and usage by the hour."""
+"""Version 2 of the database: owners, the audit log, runs, environments, hourly usage, and the journal."""
 
 import json
 
@@ -21,6 +21,14 @@ def upgrade() -> None:
         Column("at", Double, nullable=False),
         *(Column(name, _NAME, nullable=False) for name in ("actor", "verb", "kind", "name")),
         Column("fields", Text, nullable=False),
+    )
+    op.create_table(
+        "journal",
+        Column(
+            "revision", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False
+        ),
+        Column("base", Text, nullable=False),
+        Column("changed", Text, nullable=False),
     )
     for index, columns, where in (
         ("actions_by_owner", ["owner", "seq"], text("owner IS NOT NULL")),
