@@ -15,6 +15,7 @@ ASV_HERE := asv run --python=same --show-stderr
 BASE ?= main
 COMMITS ?= 10
 SEEDS ?= 5000
+RELEASE ?= d86ae89
 # Arguments for `sanitize` alone, since ARGS goes to every target of one call.
 SANITIZED_TESTS ?=
 
@@ -28,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills choose-seeds test-install kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills choose-seeds test-install test-released kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -54,6 +55,15 @@ choose-seeds: install $(STAMPS)/tools
 
 test-install: $(STAMPS)/tools
 	$(RUN) $(PYTEST) -m slow tests/test_package.py $(ARGS)
+
+test-released: install $(STAMPS)/tools build/released-$(RELEASE)/bin/vecsched
+	$(RUN) VECSCHED_RELEASED_PYTHON="$(CURDIR)/build/released-$(RELEASE)/bin/python" \
+	$(PYTEST) -m slow tests/service/test_earlier_release.py $(ARGS)
+
+build/released-%/bin/vecsched:
+	$(PYTHON) -m venv build/released-$*
+	git archive --prefix=vecsched/ -o build/released-$*/source.tar $*
+	VECSCHED_CFLAGS=-O0 build/released-$*/bin/pip install -q "./build/released-$*/source.tar[service,postgres]"
 
 # The control plane that tests/kube starts. The rig's flags are those of this series.
 kubernetes: build/kubernetes/bin/kube-apiserver

@@ -11,8 +11,10 @@ from service.rig import held, output, pid_of, sh
 pytestmark = pytest.mark.slow
 
 CLIENT = """
+import sys, vecsched
 from vecsched import Demand, Queue
 from vecsched.client import Client
+assert vecsched.__file__.startswith(sys.prefix)
 with Client() as client:
     client.create_queue(Queue("old", priority=5))
     client.create_token("old", "read")
