@@ -214,9 +214,7 @@ class ProcessExecutor:
 
     async def _read(self) -> None:
         while True:
-            assert self._supervisor.stdout is not None
-            while (line := await self._supervisor.stdout.readline()).endswith(b"\n"):
-                self._take(json.loads(line))
+            await self._read_events()
             await self._supervisor.wait()
             if self._is_closing:
                 return
@@ -233,6 +231,17 @@ class ProcessExecutor:
             # An action is newer than its replica, and must end before it.
             for id in reversed(list(self._by_pod)):
                 self._end(id, "lost", None, "the worker's supervisor process died")
+
+    async def _read_events(self) -> None:
+        """Take the supervisor's events until it ends."""
+        stream = self._supervisor.stdout
+        assert stream is not None
+        with suppress(asyncio.IncompleteReadError):
+            while True:
+                event = json.loads(await stream.readuntil())
+                if "size" in event:
+                    event["text"] = (await stream.readexactly(event["size"])).decode()
+                self._take(event)
 
     def _kill_orphans(self) -> bool:
         """Kill the pods that a dead supervisor left. Return False if there were none."""

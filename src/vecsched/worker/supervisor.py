@@ -1,8 +1,9 @@
 """The supervisor: a small process that is the parent of a worker's pods, and kills them when it must.
 
 It is apart from the agent so that the lease holds even if the agent is stalled, and it runs as a script on
-the standard library alone. It reads commands and writes events as lines of JSON. Pods die when the lease
-runs out, when the agent's pipe closes and, on Linux, when the supervisor itself dies.
+the standard library alone. It reads commands and writes events as lines of JSON. An event with a `size` is
+followed by that many bytes of a pod's output, as UTF-8. Pods die when the lease runs out, when the agent's
+pipe closes and, on Linux, when the supervisor itself dies.
 
 A container is not in its pod's process group, which holds only the runtime's client. It has a `Remover`.
 
@@ -369,8 +370,9 @@ class Supervisor:
             data = os.read(pod.output, _CHUNK_BYTES)
         except BlockingIOError:
             return False
-        if text := pod.decoder.decode(data, final=not data):
-            self._emit(pod=pod.id, text=text)
+        if text := pod.decoder.decode(data, final=not data).encode():
+            self._emit(pod=pod.id, size=len(text))
+            self._output += text
         if not data:
             self._watch(pod.output, selectors.EVENT_READ, pod, False)
             os.close(pod.output)
