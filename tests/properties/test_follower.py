@@ -119,6 +119,10 @@ def play(seed):
     scenario.pair.take_over()
 
 
+def test_heads_that_tie_reserve_in_the_order_of_their_queues_wherever_those_are_in_the_tables():
+    play(447)
+
+
 @pytest.mark.parametrize("first", SEEDS[::10])
 def test_a_follower_equals_a_restore_and_decides_the_same(first):
     for seed in range(first, min(first + 10, SEEDS.stop)):

@@ -312,13 +312,16 @@ cdef int _restore_reservations(Core* s) except -1:
     """Work out the reservations of the remembered heads, in the order in which a tick would be likely to."""
     cdef int32_t queue
     heads = [
-        (-<int64_t>queue_at(s, queue).config.priority, queue_at(s, queue).head.state.since_us, queue)
+        (
+            -<int64_t>queue_at(s, queue).config.priority, queue_at(s, queue).head.state.since_us,
+            quota_at(s, queue).order, queue,
+        )
         for queue in ints(&s.pending.active_queues)[:s.pending.active_queues.used]
         if queue_at(s, queue).head.action != NONE
     ]
     clear_reservations(s)
     charge_nominations(s, 1)
-    for _, _, queue in sorted(heads):
+    for _, _, _, queue in sorted(heads):
         restore_reservations(s, queue)
     charge_nominations(s, -1)
     return 0
