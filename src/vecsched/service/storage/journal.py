@@ -36,8 +36,12 @@ _FENCE_AND_APPEND: Final = (
     "WHERE epoch = %(mine)s AND revision = %(was)s RETURNING revision) "
     "INSERT INTO journal SELECT revision, %(base)s, %(changed)s FROM fenced"
 )
-# The snapshot of a reader that has been paused would keep the database from vacuuming.
-_LIMIT_IDLING: Final = "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+# The snapshot of a reader that has been paused would keep the database from vacuuming. And a plan that was
+# cached while a table was small would scan all of it after a burst.
+_SETTINGS: Final = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), "
+    "set_config('plan_cache_mode', 'force_custom_plan', true)"
+)
 _ACTIONS_BY_SEQ: Final = (
     "SELECT record FROM actions WHERE seq = ANY(%b::bigint[]) AND checksum IS NOT NULL ORDER BY seq"
 )
@@ -128,7 +132,7 @@ def read_since(database: Database, known: Position) -> Update:
 def _snapshot(database: Database) -> Iterator[tuple[sa.Connection, Position]]:
     with database.begin("REPEATABLE READ") as connection:
         if database.is_postgres:
-            connection.exec_driver_sql(_LIMIT_IDLING)
+            connection.exec_driver_sql(_SETTINGS)
         yield connection, Position(*connection.execute(sa.select(shard.c.revision, shard.c.meta)).one())
 
 
