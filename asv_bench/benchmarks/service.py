@@ -145,28 +145,3 @@ class ManyWorkers:
                 task.cancel()
         assert states == ["ready"] * WORKERS and max(gaps) < 15, max(gaps)
         return 100 * share
-
-
-class Failover:
-    """From killing the leader to the standby's first commit: the worst of five, at the default heartbeat."""
-
-    timeout, unit = 600, "seconds"
-
-    def setup(self):
-        if "postgres" not in STORES:
-            raise NotImplementedError("VECSCHED_BENCH_DB is not set")
-
-    def track_takeover(self):
-        times = []
-        with Shard("postgres") as shard:
-            leader = shard.serve()
-            for turn in range(1 if QUICK else 5):
-                urls, standby = [shard.url], shard.serve("standing_by")
-                client = shard.client([*urls, shard.url])
-                time.sleep(1 + turn / 5)
-                leader.kill()
-                began = time.perf_counter()
-                client.submit(command=["true"])
-                times.append(time.perf_counter() - began)
-                leader = standby
-        return max(times)
