@@ -171,6 +171,21 @@ def test_another_queues_overdue_head_drains_the_pool_too(world):
     assert (world.explain("late").reason, world.explain("late").blocked_by) == ("reserved", "head")
 
 
+def test_an_older_action_does_not_enter_a_draining_pool_before_an_equal_of_higher_priority(world):
+    world.queue("prod", hold_after=100)
+    world.running("a", environment=pool())
+    world.submit("older", environment=pool())
+    world.submit("head", gpu=8, queue="prod")
+    world.tick()
+    world.submit("urgent", environment=pool(), priority=1)
+    world.tick(at=100)
+    world.finish("a")
+    assert world.tick() == []
+    assert world.waits() == {"older": "reserved", "head": "cluster_capacity", "urgent": "reserved"}
+    world.do("cancel", "urgent")
+    assert world.tick() == ["older"]
+
+
 def test_growth_does_not_take_a_heads_capacity(world):
     world.running("a", environment=pool(replicas=(1, 4)))
     world.running("other", gpu=4)

@@ -33,6 +33,30 @@ def entrances(world, action):
     return sorted(gates, key=lambda gate: gate.grows)
 
 
+def _age_for_draining(world, action):
+    """An action counts as no older than the first of its queue that waits for the same thing."""
+    state = world.queue_states[action.queue]
+    has_run_caps = (state.queue.run_concurrency, state.queue.per_run_concurrency) != (None, None)
+
+    def waits_for(a):
+        is_capped = has_run_caps or a.run_key in state.run_limits
+        run = a.run or a.run_key in state.runs if is_capped else None
+        options = a.options
+        return (
+            a.queue,
+            options.environment,
+            a.kind,
+            options.clusters,
+            options.prefer,
+            options.preemptible,
+            a.parent,
+            run,
+        )
+
+    first = next((a for a in world.ready() if waits_for(a) == waits_for(action)), action)
+    return max(action.age, first.age)
+
+
 def draining_for(reservations, gate):
     """Return the overdue heads that keep an action out of a pool, so that the pool can drain."""
     world, action = gate.world, gate.action
@@ -49,7 +73,9 @@ def draining_for(reservations, gate):
         )
 
     def is_before(head):
-        return head.place < action.place if head.queue == action.queue else head.age < action.age
+        if head.queue == action.queue:
+            return head.place < action.place
+        return head.age < _age_for_draining(world, action)
 
     older = [
         reservation

@@ -19,6 +19,13 @@ cdef bint _uses_quota_of(const Core* s, const WarmPool* pool, int32_t queue) noe
     return replica_id != NONE
 
 
+cdef inline int64_t _age_for_draining(const Core* s, const Action* action) noexcept nogil:
+    """An action does not pass the first of its class, so it counts as no older than that one."""
+    if action.class_id == NONE:
+        return age_of(s, action)
+    return max(age_of(s, action), age_of(s, action_at(s, class_at(s, action.class_id).actions.first)))
+
+
 cdef int32_t pool_drains_for(const Core* s, const Action* action, const WarmPool* pool) noexcept nogil:
     """Return the queue whose overdue head keeps an action out of a pool, its own before any other, or NONE."""
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
@@ -28,7 +35,7 @@ cdef int32_t pool_drains_for(const Core* s, const Action* action, const WarmPool
         if not honors_first_head(s, &request, holder):
             continue
         head = action_at(s, queue_at(s, holder).head.action)
-        if is_ahead_of(action, head) if holder == action.queue else age_of(s, action) < age_of(s, head):
+        if is_ahead_of(action, head) if holder == action.queue else _age_for_draining(s, action) < age_of(s, head):
             continue
         if holder == action.queue:
             return holder
