@@ -5,13 +5,15 @@ import math
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from service.rig import held, reaches, sh, until
 from test_docs import ROOT
-from vecsched.service.api.prometheus import MAX_NAMED, OTHERS
+from vecsched import Cluster, Queue, Scheduler, Tenant
+from vecsched.service.api.prometheus import MAX_NAMED, OTHERS, read
 
 ALERTS = ROOT / "deploy/alerts.yaml"
 ODD = 'a"b\\n} 1 #'
@@ -101,6 +103,24 @@ def test_labels_are_bounded_and_totals_stay_whole(sqlite_site):
     found = samples(sqlite_site.http().get("/metrics").text)
     pending = {key[1]: value for key, value in found.items() if key[0] == "queue_pending"}
     assert (len(pending), sum(pending.values()), pending[OTHERS]) == (MAX_NAMED + 1, len(names), 51)
+
+
+def test_what_is_removed_between_the_steps_of_a_reading_is_left_out():
+    scheduler = Scheduler(
+        [Cluster("kept"), Cluster("gone")], [Queue("kept"), Queue("gone")], [Tenant("kept"), Tenant("gone")]
+    )
+    steps = read(SimpleNamespace(scheduler=scheduler, registry=SimpleNamespace(by_cluster=dict)))
+    next(steps)
+    scheduler.remove_queue("gone")
+    next(steps), next(steps)
+    scheduler.remove_tenant("gone")
+    next(steps), next(steps)
+    scheduler.remove_cluster("gone")
+    with pytest.raises(StopIteration) as done:
+        while True:
+            next(steps)
+    sample = done.value.value
+    assert list(sample.queues) == list(sample.tenants) == list(sample.clusters) == ["kept"]
 
 
 def test_a_standby_gives_only_its_role_and_its_lag(postgres_site):

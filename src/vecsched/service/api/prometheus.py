@@ -2,19 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
+import attrs
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from vecsched._internal import capacity_of, head_of, waiting_by_reason
+from vecsched._internal import capacity_of, cluster_tally, head_of, queue_tally, waiting_by_reason
+from vecsched.model import Cluster
 from vecsched.model.results import Reason, Usage
-from vecsched.model.stats import Stats, Tally, summed
+from vecsched.model.stats import Tally, summed
+from vecsched.scheduler import Scheduler
 from vecsched.service.api import cluster_health
 from vecsched.service.api.action_views import FAILURES
 from vecsched.service.api.fleet_views import amounts_view, borrowed_view, capacity_view
+from vecsched.service.leader.pacing import Steps
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.workers.registry import WorkerSummary
 
@@ -27,47 +31,70 @@ _ENDS: Final = ("succeeded", "failed", "cancelled", "timed_out")
 _DEFERRALS: Final = (Reason.HELD, Reason.DEPENDENCY, Reason.NOT_BEFORE)
 
 
-class Sample(NamedTuple):
+@attrs.define
+class Sample:
     """What is read on the scheduling thread. The rest is done off it."""
 
-    stats: Stats
-    head_since: dict[str, float]
-    amounts: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]]  # room and use, by cluster
-    in_service: dict[str, dict[str, Any] | None]  # the room without gone workers' nodes, by cluster
-    clusters: dict[str, Tally]
-    unhealthy: set[str]
-    workers: Counter[tuple[str, str]]  # by cluster and state
-    deferred: dict[str, dict[Reason, int]]  # by queue; only the counts of `_DEFERRALS` are complete
+    queues: dict[str, Tally] = attrs.Factory(dict)
+    head_since: dict[str, float] = attrs.Factory(dict)
+    # By queue. Only the counts of `_DEFERRALS` are complete.
+    deferred: dict[str, dict[Reason, int]] = attrs.Factory(dict)
+    tenants: dict[str, Usage] = attrs.Factory(dict)
+    clusters: dict[str, Tally] = attrs.Factory(dict)
+    # Room and use, by cluster.
+    amounts: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]] = attrs.Factory(dict)
+    # The clusters that have nodes whose workers have gone, with the names of those.
+    gone_nodes: dict[str, tuple[Cluster, set[str]]] = attrs.Factory(dict)
+    unhealthy: set[str] = attrs.Factory(set)
+    workers: Counter[tuple[str, str]] = attrs.Factory(Counter)  # by cluster and state
 
 
-def read(state: LeaderState) -> Sample:
-    s, registry = state.scheduler, state.registry
-    stats, usages = s.stats(), {name: s.usage(cluster=name) for name in s.clusters}
-    heads = ((name, head_of(s, name)) for name, tally in stats.queues.items() if tally.pending)
-    workers = {name: WorkerSummary() for name in usages} | registry.by_cluster()
-    return Sample(
-        stats,
-        {name: head.since for name, head in heads if head is not None},
-        {name: (capacity_view(capacity_of(s, name)), amounts_view(usage)) for name, usage in usages.items()},
-        {name: capacity_view(cluster_health.capacity_in_service(s, name, workers[name])) for name in usages},
-        {name: cluster_health.tally_in_service(each, workers[name]) for name, each in stats.clusters.items()},
-        {
-            name
-            for name, usage in usages.items()
-            if cluster_health.state_of(usage, workers[name]) != "healthy"
-        },
-        Counter({(name, key): n for name, each in workers.items() for key, n in each.states.items()}),
-        {name: waiting_by_reason(s, name, 0) for name, tally in stats.queues.items() if tally.pending},
+def read(state: LeaderState) -> Steps[Sample]:
+    """Read one queue, tenant or cluster in each step. One that is removed before its step is left out."""
+    s, sample = state.scheduler, Sample()
+    for name in list(s.queues):
+        if name in s.queues:
+            _read_queue(s, name, sample)
+        yield
+    for name in list(islice(s.tenants, MAX_NAMED)):
+        if name in s.tenants:
+            sample.tenants[name] = s.usage(tenant=name)
+        yield
+    workers = state.registry.by_cluster()
+    sample.workers.update(
+        {(name, key): n for name, each in workers.items() for key, n in each.states.items()}
     )
+    for name in list(s.clusters):
+        yield
+        if name in s.clusters:
+            _read_cluster(s, name, workers.get(name, WorkerSummary()), sample)
+    return sample
+
+
+def _read_queue(s: Scheduler, name: str, sample: Sample) -> None:
+    tally = sample.queues[name] = queue_tally(s, name)
+    if tally.pending:
+        sample.deferred[name] = waiting_by_reason(s, name, 0)
+        if (head := head_of(s, name)) is not None:
+            sample.head_since[name] = head.since
+
+
+def _read_cluster(s: Scheduler, name: str, workers: WorkerSummary, sample: Sample) -> None:
+    usage = s.usage(cluster=name)
+    sample.clusters[name] = cluster_health.tally_in_service(cluster_tally(s, name), workers)
+    sample.amounts[name] = capacity_view(capacity_of(s, name)), amounts_view(usage)
+    if workers.gone_nodes:
+        sample.gone_nodes[name] = s.clusters[name], workers.gone_nodes
+    if cluster_health.state_of(usage, workers) != "healthy":
+        sample.unhealthy.add(name)
 
 
 def families(sample: Sample, attempts: Mapping[tuple[str, str], int]) -> Iterator[Metric]:
-    queues = _Labels(sample.stats.queues)
+    queues = _Labels(sample.queues)
     yield from _of_queues(sample, queues, attempts)
-    yield from _of_sharing(
-        "queue", "tenant", ((queues.of(n), each) for n, each in sample.stats.queues.items())
-    )
-    yield from _of_tenants(dict(islice(sample.stats.tenants.items(), MAX_NAMED)))
+    usages = [(queues.of(name), each.usage) for name, each in sample.queues.items() if each.usage is not None]
+    yield from _of_sharing("queue", "tenant", usages)
+    yield from _of_tenants(sample.tenants)
     yield from _of_clusters(sample, _Labels(sample.clusters))
 
 
@@ -128,7 +155,7 @@ def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str
         )
     deferred = (
         (labels.of(queue), reason.value, sample.deferred.get(queue, {}).get(reason, 0))
-        for queue in sample.stats.queues
+        for queue in sample.queues
         for reason in _DEFERRALS
     )
     yield _family("queue_deferred", "Pending actions that are not yet eligible.", "queue reason", deferred)
@@ -146,7 +173,7 @@ def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str
     yield _family("actions_ended_total", "Actions by their last state.", "queue state", ends)
     # From 0, so that the first failure is an increase.
     counts = {(queue, outcome): 0 for queue in labels.tallies for outcome in FAILURES}
-    counts |= {key: count for key, count in attempts.items() if key[0] in sample.stats.queues}
+    counts |= {key: count for key, count in attempts.items() if key[0] in sample.queues}
     outcomes = (
         (labels.of(queue), how, FAILURES.get(how, "none"), count) for (queue, how), count in counts.items()
     )
@@ -155,7 +182,7 @@ def _of_queues(sample: Sample, labels: _Labels, attempts: Mapping[tuple[str, str
     )
 
 
-def _of_tenants(tenants: Mapping[str, Tally]) -> Iterator[Metric]:
+def _of_tenants(tenants: Mapping[str, Usage]) -> Iterator[Metric]:
     for name, text in (
         ("pending", "Actions that wait under it."),
         ("in_flight", "Actions in flight under it."),
@@ -166,9 +193,8 @@ def _of_tenants(tenants: Mapping[str, Tally]) -> Iterator[Metric]:
     yield from _of_sharing("tenant", "parent", tenants.items())
 
 
-def _of_sharing(noun: str, above: str, tallies: Iterable[tuple[str, Tally]]) -> Iterator[Metric]:
+def _of_sharing(noun: str, above: str, usages: Collection[tuple[str, Usage]]) -> Iterator[Metric]:
     """Yield the guarantee, use, borrowing and share of queues or of tenants, and their place in the tree."""
-    usages = [(label, tally.usage) for label, tally in tallies if tally.usage is not None]
     guaranteed, used, borrowed = (list[tuple[str, str, str, float]]() for _ in range(3))
     for label, usage in usages:
         promised, in_use, beyond = (
@@ -233,7 +259,9 @@ def _of_clusters(sample: Sample, labels: _Labels) -> Iterator[Metric]:
 
     sizes, used = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     for name, (room, use) in sample.amounts.items():
-        in_service = {key: size for key, size, _ in _amounts(sample.in_service[name] or {}, use)}
+        gone = sample.gone_nodes.get(name)
+        left = room if gone is None else capacity_view(cluster_health.capacity_without(*gone))
+        in_service = {key: size for key, size, _ in _amounts(left or {}, use)}
         for key, size, amount in _amounts(room or {}, use):
             # What only gone workers had keeps its series, at 0.
             if size or in_service.get(key):

@@ -29,7 +29,7 @@ async def scrape(request: HttpRequest) -> Response[bytes]:
     # The guard has let a request without a token in only if it found a standby.
     if (caller := request.scope["state"].get("caller")) is not None and caller.leader.is_ready:
         stats = elector.stats
-        sample = await caller.leader.query(prometheus.read)
+        sample = await caller.leader.read(prometheus.read)
         timings = (each for timer in (stats.tick, stats.dispatch) for each in timer.collect())
         families = chain(families, timings, prometheus.families(sample, dict(stats.attempts)))
     text = await in_reader_thread(request, lambda: generate_latest(_Collected(families)))
