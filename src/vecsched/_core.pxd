@@ -406,7 +406,9 @@ cdef int restore_reservations(Core* s, int32_t queue) except -1 nogil
 cdef void available_in_service(const Core* s, int32_t cluster, int64_t* out) noexcept nogil
 cdef int list_explained_clusters(Core* s, const Action* action, UsableClusters* usable) except -1 nogil
 cdef int why_waits(Core* s, const Action* action, int32_t extra_honor, Why* why) except -1 nogil
-cdef int64_t estimate_start(Core* s, const Action* action, bint is_submitted) except? -1 nogil
+cdef int64_t steps_taken(const Core* s) noexcept nogil
+cdef int64_t steps_to_explain(const Core* s, int32_t queue) noexcept nogil
+cdef int64_t estimate_start(Core* s, const Action* action, bint is_submitted, int64_t max_steps) except? -1 nogil
 
 # api
 cdef object to_seconds(int64_t time_us)

@@ -16,7 +16,6 @@ from vecsched._engine.cold import (
     tenant_counts,
     unfinished_count,
     unfinished_in,
-    waiting_by_reason,
 )
 from vecsched._engine.queries.facts import KnownAction, QueueHead, ReplicaFacts, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
@@ -46,6 +45,7 @@ from vecsched._internal.queries import (
     queue_warnings,
     submitted_count,
     tenant_gpus_by_model,
+    waiting_by_reason,
 )
 from vecsched._internal.records import (
     ActionChange,

@@ -11,6 +11,7 @@ from functools import partial
 from vecsched._engine import cold
 from vecsched._engine.arrays.work_kinds import KindSet, WorkKinds
 from vecsched._engine.queries.messages import wait_from
+from vecsched._internal.queries import MAX_STEPS
 from vecsched.model import Environment, InvalidInput
 from vecsched.model.errors import quote
 from vecsched.model.results import Wait
@@ -57,11 +58,14 @@ def why_not(
     kind: str | None = None,
     environment: Environment | None = None,
 ) -> Wait | None:
-    """Do what `Scheduler.why_not` does, for an action that has a kind or an environment."""
+    """Do what `Scheduler.why_not` does, for an action that has a kind or an environment.
+
+    The start estimate is None if `MAX_STEPS` do not reach it.
+    """
     if environment is not None and not isinstance(environment, Environment):
         raise InvalidInput(f"environment must be an Environment, not {quote(environment)}.")
     facts = cold.facts_of_demand(
-        scheduler, demand, queue, max_runtime, priority, expected_runtime, kind, environment
+        scheduler, demand, queue, max_runtime, priority, expected_runtime, kind, environment, MAX_STEPS
     )
     if facts.reason is None:
         return None

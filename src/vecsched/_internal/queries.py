@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import attrs
 
@@ -13,8 +13,11 @@ from vecsched._engine.queries.messages import wait_from
 from vecsched._engine.queries.tallies import usage_from
 from vecsched.model import Cluster, Resources
 from vecsched.model.quota_warnings import quota_warnings
-from vecsched.model.results import Usage, Wait
+from vecsched.model.results import Reason, Usage, Wait
 from vecsched.scheduler import Scheduler
+
+# The service asks its questions on the thread that ticks. This many steps take about 7 ms.
+MAX_STEPS: Final = 600_000
 
 
 class Capacity(NamedTuple):
@@ -39,18 +42,29 @@ def queue_warnings(scheduler: Scheduler, queue: str) -> list[str]:
 
 
 def explain_within(scheduler: Scheduler, id: str, can_see: Callable[[str], bool]) -> Wait | None:
-    """Explain a wait, but name no prerequisite and no party to an eviction whose queue fails `can_see`."""
-    if (facts := cold.facts_of_action(scheduler, id)) is None:
+    """Explain a wait, but name no prerequisite and no party to an eviction whose queue fails `can_see`.
+
+    The reason is exact. The start estimate is None if `MAX_STEPS` do not reach it, and may be a second old.
+    """
+    if (facts := cold.facts_of_action(scheduler, id, MAX_STEPS)) is None:
         return None
     if facts.evicted is not None and not can_see(facts.evicted.queue):
         facts.evicted = None
-    shown = [victim for victim in facts.stopping if can_see(scheduler.status(victim).queue)]
-    facts.stopping = shown if shown == facts.stopping else [*shown, "another tenant's work"]
+    stopping = {queue: ids for queue, ids in facts.stopping.items() if can_see(queue)}
+    facts.stopping, facts.hides_stopping = stopping, len(stopping) < len(facts.stopping)
     shown = [other for other in facts.prerequisites if can_see(scheduler.status(other).queue)]
     is_all_hidden = facts.prerequisites and not shown
     facts.prerequisites = shown
     wait = wait_from(facts, scheduler._layout, partial(cold.match_pod_sets, scheduler))
     return attrs.evolve(wait, message="waits for another tenant's action") if is_all_hidden else wait
+
+
+def waiting_by_reason(scheduler: Scheduler, queue: str, max_classes: int) -> dict[Reason, int]:
+    """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes.
+
+    The classes that `MAX_STEPS` do not reach are counted under the reasons that a tick last recorded.
+    """
+    return cold.waiting_by_reason(scheduler, queue, max_classes, MAX_STEPS)
 
 
 def submitted_count(scheduler: Scheduler, queue: str) -> int:

@@ -289,7 +289,10 @@ cdef tuple match_on_kind(NodeGroups groups, plan, int32_t kind):
     cdef int64_t most = 0
     cdef int32_t group
     cdef bint has_model = False
+    cdef set models = set()
     for group in range(groups.first[kind], groups.first[kind + 1]):
         has_model |= pods.match(group) == SUITS
-        most = max(most, _pods_that_fit(groups, pods, kind, groups.model[group] if pods.needs_gpu else NONE))
+        models.add(groups.model[group] if pods.needs_gpu else NONE)
+    for model in models:
+        most = max(most, _pods_that_fit(groups, pods, kind, model))
     return _has_labels(groups, pods, kind), has_model, most

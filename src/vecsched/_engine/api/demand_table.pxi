@@ -135,7 +135,7 @@ cdef class DemandTable:
         environment_at(self.s, environment_id)[0] = InternedEnvironment(
             first_class=NONE, first_pool=NONE, shrinks=environment.shrink, concurrency=environment.concurrency,
             first_replicas=max(environment.replicas[0], 1), most_replicas=environment.replicas[1],
-            idle_ttl_us=to_us(environment.idle_ttl),
+            idle_ttl_us=to_us(environment.idle_ttl), unfinished=0,
         )
         put_item(self.environments, environment_id, environment)
         self.environment_ids[environment] = environment_id

@@ -18,6 +18,7 @@ cdef int _count_actions(Engine e, counts) except -1:
             counts.update(keys + [("ended", NONE)])
             continue
         keys += ("unfinished", action.queue), ("run's unfinished", action.run), ("demand's refcount", action.demand)
+        keys.append(("environment's unfinished", demand_of(s, action).environment))
         if action.run == NONE:
             keys.append(("runless", action.queue))
             if is_in_flight(action) or action.flags & KEEPS_RUN:
@@ -124,6 +125,8 @@ cdef int check_counts(Engine e) except -1:
             expect(unmet == counts["unmet", action.seq], "an action's dependencies")
     for i in e.demands.ids.values():
         expect(demand_at(s, i).refcount == counts["demand's refcount", i], "what refers to a demand")
+    for i in e.demands.environment_ids.values():
+        expect(environment_at(s, i).unfinished == counts["environment's unfinished", i], "an environment's actions")
     for i in range(s.tables.clusters.used):
         expect(cluster_at(s, i).actions == counts["cluster's actions", i], "a cluster's actions")
         expect(cluster_at(s, i).pools == counts["pools", i], "a cluster's pools")

@@ -97,11 +97,7 @@ def replica_facts(Engine e, only):
 
 
 def unfinished_in(Engine e, environment):
-    """Count an environment's unfinished actions. Each refers to one of its demands, and so does each pool."""
+    """Count an environment's unfinished actions."""
     enter(e)
-    cdef int32_t demand_id, environment_id = e.demands.environment_ids.get(environment, NONE)
-    cdef int64_t references = 0
-    for demand_id in e.demands.ids.values() if environment_id != NONE else ():
-        if demand_at(e.s, demand_id).environment == environment_id:
-            references += demand_at(e.s, demand_id).refcount
-    return references - len(pools_of(e, environment))
+    cdef int32_t environment_id = e.demands.environment_ids.get(environment, NONE)
+    return 0 if environment_id == NONE else environment_at(e.s, environment_id).unfinished

@@ -5,9 +5,12 @@
 #
 # The simulation charges the ledger itself, since the indexes of nodes then answer each question at the cost of what has
 # changed. Invariant: `undo_forecast` leaves the ledger as it was, and nothing else is touched.
+#
+# A forecast may be given a number of steps, which includes those of undoing it. Once they run out it starts nothing
+# more, so each start that it has found is the one that a whole forecast would find.
 
 cdef enum:
-    _MOST_BACKFILL_STEPS = 200000  # after which the rest of the queue is started in order
+    _MOST_FIT_TESTS = 200000  # after which the rest of the queue is started in order
 
 
 cdef inline ForecastWork* work_at(const Forecast* f, int32_t index) noexcept nogil:
@@ -18,10 +21,19 @@ cdef inline ForecastDemand* forecast_demand_at(const Forecast* f, int32_t index)
     return <ForecastDemand*>f.demands.data + index
 
 
-cdef inline void _set_running(Core* s, ForecastWork* work, bint is_running) noexcept nogil:
-    if work.is_running != is_running:
-        work.is_running = is_running
-        apply_charge(s, &work.charge, 1 if is_running else -1, NO_TIME)
+cdef inline bint may_go_on(const Core* s, Forecast* f) noexcept nogil:
+    f.is_cut_short |= steps_taken(s) + f.steps_to_undo > f.last_step
+    return not f.is_cut_short
+
+
+cdef void _set_running(Core* s, Forecast* f, ForecastWork* work, bint is_running) noexcept nogil:
+    if work.is_running == is_running:
+        return
+    work.is_running = is_running
+    apply_charge(s, &work.charge, 1 if is_running else -1, NO_TIME)
+    cdef int64_t steps = steps_to_charge(s, work.charge.assignments)
+    f.steps += steps
+    f.steps_to_undo += -steps if is_running == work.is_in_flight else steps
 
 
 cdef int expect_work_to_end(Forecast* f, int32_t index, int64_t end_us, int64_t assumed_end_us) except -1 nogil:
@@ -44,11 +56,11 @@ cdef void _leave_heads_nodes(
             amounts[i] = 0
 
 
-cdef bint _is_closed(Core* s, const Forecast* f, int32_t cluster, const ForecastWork* strict_head) noexcept nogil:
+cdef bint _is_closed(Core* s, Forecast* f, int32_t cluster, const ForecastWork* strict_head) noexcept nogil:
     cdef const SharedReservation* reservation
     cdef int32_t i
     for i in range(f.next_other, f.first_own):
-        reservation = reservation_at(s, work_at(f, i).reservation)
+        reservation, f.steps = reservation_at(s, work_at(f, i).reservation), f.steps + 1
         if reservation.cluster == cluster:
             return True
     return strict_head != NULL and could_use(s, strict_head.charge.demand, f.queue, cluster)
@@ -67,6 +79,9 @@ cdef bint _find_place(
     cdef const int64_t* available
     cdef ClusterRank rank, best_rank = lowest_rank()
     cdef FitView view = view_of(NOW_WITH_SLOTS, queue, choice.assignments)
+    choice.cluster = NONE
+    if not may_go_on(s, f):
+        return False
     if queue != f.queue:
         quota = effective_quota(s, queue, quota_buffer)
     else:
@@ -75,7 +90,7 @@ cdef bint _find_place(
         memmove(quota_buffer, quota, s.axes.count * sizeof(int64_t))
         lower_to(quota_buffer, f.spare_quota, s.axes.count)
         quota, view.adjust = quota_buffer, _leave_heads_nodes
-    choice.cluster, f.steps = NONE, f.steps + 1
+    f.fit_tests, f.steps = f.fit_tests + 1, f.steps + f.steps_for_test
     for cluster in route.items[:route.count]:
         available = available_on(s, cluster)
         rank = rank_in_tier(tier_for(s, demand, queue, cluster), available)
@@ -83,6 +98,9 @@ cdef bint _find_place(
             continue
         if queue == f.queue and _is_closed(s, f, cluster, strict_head):
             continue
+        if not may_go_on(s, f):
+            choice.cluster = NONE  # a cluster that has not been tried might have been chosen
+            break
         if uses_spare and cluster == f.reserved_cluster:
             memcpy(spare, available, s.axes.count * sizeof(int64_t))
             lower_to(spare, f.spare, s.axes.count)
@@ -115,7 +133,7 @@ cdef bint _try_starting(
     memcpy(models, choice.models, work.charge.demand.gpu_set_count * sizeof(int16_t))
     work.charge.models, work.charge.cluster, work.start_us = models, choice.cluster, f.time_us
     work.charge.assignments = keep_assignments(s, choice.assignments)
-    _set_running(s, work, True)
+    _set_running(s, f, work, True)
     expect_work_to_end(f, index, _end_if_started(f, work, False), _end_if_started(f, work, True))
     if work.demand != NONE:
         forecast_demand_at(f, work.demand).waiting -= 1
@@ -144,12 +162,12 @@ cdef int _reserve(Core* s, Forecast* f, Choice* place) except -1 nogil:
     f.assumed_ended.used, f.next_other = 0, f.first_own  # a shadow time ignores other queues' reservations
     slab_ensure(&f.assumed_ended, f.assumed_ends.size)
     begin_choice(s, place, NONE)
-    while not _find_place(s, f, work_at(f, f.head), NULL, False, place) and f.assumed_ends.size:
+    while not _find_place(s, f, work_at(f, f.head), NULL, False, place) and f.assumed_ends.size and may_go_on(s, f):
         time_us = max(time_us, first_key(&f.assumed_ends))
-        while first_key(&f.assumed_ends) <= time_us:
-            entry = f.assumed_ends.entries[0]
+        while first_key(&f.assumed_ends) <= time_us and may_go_on(s, f):
+            entry, f.steps = f.assumed_ends.entries[0], f.steps + STEPS_TO_POP
             if work_at(f, heap_pop(&f.assumed_ends)).is_running:
-                _set_running(s, work_at(f, entry.id), False)
+                _set_running(s, f, work_at(f, entry.id), False)
                 (<Entry*>f.assumed_ended.data)[f.assumed_ended.used] = entry
                 f.assumed_ended.used += 1
     f.reserved_cluster, f.shadow_us, f.next_other = place.cluster, time_us, first_other
@@ -157,9 +175,9 @@ cdef int _reserve(Core* s, Forecast* f, Choice* place) except -1 nogil:
         _set_forecast_spares(s, f, place)
     for i in range(f.assumed_ended.used):
         entry = (<Entry*>f.assumed_ended.data)[i]
-        _set_running(s, work_at(f, entry.id), True)
+        _set_running(s, f, work_at(f, entry.id), True)
         heap_insert(&f.assumed_ends, entry)
-    f.steps, f.has_reservation = f.steps + f.assumed_ended.used, True
+    f.fit_tests, f.has_reservation = f.fit_tests + f.assumed_ended.used, True
     return 0
 
 
@@ -169,6 +187,7 @@ cdef bint _mark_demands_that_fit(Core* s, Forecast* f, const ForecastWork* stric
     cdef Choice choice
     cdef bint any_fits = False
     cdef int32_t i
+    f.steps += f.demands.used // 8
     for i in range(f.demands.used):
         demand = forecast_demand_at(f, i)
         demand.may_fit = demand.may_fit_spare = False
@@ -185,7 +204,8 @@ cdef int _start_candidates(Core* s, Forecast* f, int32_t mode, const ForecastWor
     cdef int64_t runtime_us, tried = 0
     cdef int32_t index
     cdef bint uses_spare = False
-    f.steps += f.candidates.used // 16  # passing over a candidate costs far less than a test of fit
+    f.fit_tests += f.candidates.used // 16  # passing over a candidate costs far less than a test of fit
+    f.steps += f.candidates.used // 8
     for index in ints(&f.candidates)[:f.candidates.used]:
         work = work_at(f, index)
         demand = forecast_demand_at(f, work.demand)
@@ -240,14 +260,14 @@ cdef int _start_other_heads(Core* s, Forecast* f) except -1 nogil:
 
 
 cdef int play_forward(Core* s, Forecast* f) except -1 nogil:
-    """Give each waiting action its `start_us`, which stays NEVER if an end that it depends on is unknown."""
+    """Give each waiting action its `start_us`, which stays NEVER if it depends on an unknown end, or steps run out."""
     cdef ForecastWork* work
     cdef Choice heads_place
-    while f.time_us != NEVER:
+    while f.time_us != NEVER and may_go_on(s, f):
         # 1. End what is due. An early end may move the head's shadow time.
-        while first_key(&f.ends) <= f.time_us:
-            work = work_at(f, heap_pop(&f.ends))
-            _set_running(s, work, False)
+        while first_key(&f.ends) <= f.time_us and may_go_on(s, f):
+            work, f.steps = work_at(f, heap_pop(&f.ends)), f.steps + STEPS_TO_POP
+            _set_running(s, f, work, False)
             f.has_reservation &= work.ends_as_assumed
         # 2. Start the heads that go first, and then the front of the queue.
         _start_other_heads(s, f)
@@ -258,7 +278,7 @@ cdef int play_forward(Core* s, Forecast* f) except -1 nogil:
         if f.head == f.first_in_flight:
             break
         # 3. Start what the policy lets overtake the head, and go on to the next end.
-        if f.steps < _MOST_BACKFILL_STEPS:
+        if f.fit_tests < _MOST_FIT_TESTS:
             _serve_behind_head(s, f, &heads_place)
         f.time_us = first_key(&f.ends)
     return 0
@@ -267,7 +287,7 @@ cdef int play_forward(Core* s, Forecast* f) except -1 nogil:
 cdef void undo_forecast(Core* s, Forecast* f) noexcept nogil:
     cdef int32_t i
     for i in range(f.first_in_flight):
-        _set_running(s, work_at(f, i), False)
+        _set_running(s, f, work_at(f, i), False)
         free_assignments(s, &work_at(f, i).charge.assignments)
     for i in range(f.first_in_flight, f.work.used):
-        _set_running(s, work_at(f, i), True)
+        _set_running(s, f, work_at(f, i), True)

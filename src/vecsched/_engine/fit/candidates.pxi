@@ -49,7 +49,7 @@ cdef int64_t _search_subtree(Core* s, const Packing* p, int32_t node_id, int64_t
     cdef const Node* node
     cdef int64_t pods
     while node_id != NONE and wanted > 0:
-        node = node_at(s, node_id)
+        node, s.packer.steps = node_at(s, node_id), s.packer.steps + 1
         if (
             (node.most[CPU] < minimum[CPU]) | (node.most[MEMORY] < minimum[MEMORY])
             | (node.most[DISK] < minimum[DISK]) | (node.most[GPU] < minimum[GPU])
@@ -85,7 +85,7 @@ cdef inline void list_anywhere(Core* s, const Packing* p) noexcept nogil:
         at = index.next
 
 
-cdef int32_t _tightest_value_by_nodes(const Core* s, const Packing* p, const PodView* view) noexcept nogil:
+cdef int32_t _tightest_value_by_nodes(Core* s, const Packing* p, const PodView* view) noexcept nogil:
     """Choose among the values whose sums might be enough by counting their nodes, as reservations leave them."""
     cdef int64_t pods, in_all, least = INT64_MAX
     cdef int32_t value, at, node_id, first, best = NONE, best_first = 0
@@ -93,6 +93,7 @@ cdef int32_t _tightest_value_by_nodes(const Core* s, const Packing* p, const Pod
         if view.by_value[value] < p.plan.count:
             continue
         in_all, first = 0, NONE
+        s.packer.steps += view.value_starts[value + 1] - view.value_starts[value]
         for at in range(view.value_starts[value], view.value_starts[value + 1]):
             if view.by_node[at] and in_all <= least:
                 node_id = view.nodes[at]
@@ -103,7 +104,7 @@ cdef int32_t _tightest_value_by_nodes(const Core* s, const Packing* p, const Pod
     return best
 
 
-cdef inline int32_t _tightest_value(const Core* s, const Packing* p, const PodView* view) noexcept nogil:
+cdef inline int32_t _tightest_value(Core* s, const Packing* p, const PodView* view) noexcept nogil:
     """Return the value whose nodes can take the fewest pods that are still enough, or NONE."""
     cdef bint counts_slots = p.view.state & COUNTS_NODE_SLOTS and p.cluster.node_workers
     if p.view.adjust != NULL or s.packer.trial.used or counts_slots or view.is_interleaved:
@@ -120,6 +121,7 @@ cdef void _list_within(Core* s, const Packing* p, PodView* view) noexcept nogil:
         project_counts(s, view, p.plan, True)
     cdef int32_t at, value = _tightest_value(s, p, view)
     if value != NONE:
+        s.packer.steps += view.value_starts[value + 1] - view.value_starts[value]
         for at in range(view.value_starts[value], view.value_starts[value + 1]):
             if view.by_node[at]:
                 list_node(s, p, view.nodes[at], p.plan.count)

@@ -136,11 +136,14 @@ cdef NodeSizes list_amounts(Core* s, const AmountQuery* query, Slab* out) noexce
     cdef int32_t node_id
     cdef int64_t at
     if view == NULL:
+        s.packer.steps += s.tables.nodes.used
         return scan_amounts(s, query, out)
     if view.cursor < s.node_log.written - s.node_log.mask:
+        s.packer.steps += 2 * s.tables.nodes.used
         for node_id in range(s.tables.nodes.used):
             _reread(s, &now, view, node_id)
     else:
+        s.packer.steps += 2 * (s.node_log.written - view.cursor)
         for at in range(view.cursor, s.node_log.written):
             _reread(s, &now, view, logged_node(s, at))
     view.cursor = s.node_log.written

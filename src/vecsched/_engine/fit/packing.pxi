@@ -14,6 +14,7 @@
 
 cdef enum:
     _MAX_ORDERS = 8  # of the pod sets, that are tried
+    _STEPS_TO_FILL = 4  # what one way of filling a node adds to `Packer.steps`, for each pod set
 
 
 cdef inline bint _is_better(const NodeCandidate* a, const NodeCandidate* b) noexcept nogil:
@@ -138,12 +139,14 @@ cdef void _list_by_scan(Core* s, const Packing* p) noexcept nogil:
     cdef const Node* node
     cdef int64_t wanted = MAX_PODS if p.plan.within else p.plan.count
     cdef _NodeCursor cursor = _before_first_node(p)
+    cdef int64_t visited = 0
     while _next_node(p, &cursor):
-        node = node_at(s, cursor.node)
+        node, visited = node_at(s, cursor.node), visited + 1
         if group_suits(p.plan, p.cluster.first_group + node.group, node.model, p.model):
             list_node(s, p, cursor.node, wanted)
         else:
             cursor.at = p.cluster.group_starts[node.group + 1]
+    s.packer.steps += visited + s.packer.candidates.used
     if p.plan.within and p.plan.spread_limit:
         _drop_values_short_under_limit(s, p)
     if p.plan.within:
@@ -269,6 +272,7 @@ cdef bint _pack_by_search(
     s.packer.candidates.used = 0
     while _next_node(p, &cursor):
         candidate.node = cursor.node
+        s.packer.steps += 4 * demand.plan_count  # here, and in each of the search's passes over the nodes
         for plan in range(demand.plan_count):
             _take_pod_set(p, demand, models, plan)
             if pods_on_node(s, p, cursor.node, 1, NULL) and rank_candidate(s, p, &candidate):
@@ -281,6 +285,7 @@ cdef bint _pack_by_search(
         return False
     _sort_candidates(search.nodes, search.node_count)
     cdef PackingResult result = run_packing_search(s, &search)
+    s.packer.steps += (steps[0] - search.steps) * _STEPS_TO_FILL * demand.plan_count
     steps[0] = search.steps
     s.packer.searches_given_up += result == UNDECIDED
     return result == PACKED
@@ -303,7 +308,7 @@ cdef bint _rank_domain(
         cursor, pods = _before_first_node(p), 0
         while (plan == 0 or pods < p.plan.count) and _next_node(p, &cursor):
             node.node, node.pods = cursor.node, <int32_t>pods_on_node(s, p, cursor.node, MAX_PODS, NULL)
-            pods += node.pods
+            pods, s.packer.steps = pods + node.pods, s.packer.steps + 1
             if plan == 0 and node.pods and p.view.waits_for_nodes:
                 if rank_candidate(s, p, &node) and _is_better(&node, &best):
                     best = node
@@ -357,6 +362,20 @@ cdef bint _pack_sets(Core* s, Packing* p, const InternedDemand* demand, const in
     return result == PACKED or (result == UNDECIDED and _pack_by_search(s, p, demand, models, &steps))
 
 
+cdef bint _pack_unless_known_to_fail(
+    Core* s, Packing* p, const InternedDemand* demand, const int16_t* models
+) noexcept nogil:
+    cdef FailedPacking question = packing_question(s, demand, p.cluster_id, models, p.view.state)
+    cdef int64_t given_up = s.packer.searches_given_up
+    if is_known_to_fail(s, &question):
+        return False
+    if _pack_sets(s, p, demand, models):
+        return True
+    question.gave_up = s.packer.searches_given_up != given_up
+    remember_failure(s, &question)
+    return False
+
+
 cdef inline bint _is_one_free_set(const InternedDemand* demand) noexcept nogil:
     return demand.plan_count == 1 and not (demand.within or demand.plans[0].within or demand.plans[0].spread_by)
 
@@ -377,6 +396,8 @@ cdef bint pack(
         packed = _assign_pods(s, &p, 0, False)
     elif is_as_built and view.out == NULL and _is_one_free_set(demand):
         return True  # the table of the demand's predicate has already said so
+    elif is_worth_remembering(demand, view):
+        packed = _pack_unless_known_to_fail(s, &p, demand, models)
     else:
         packed = _pack_sets(s, &p, demand, models)
     if packed and view.out:

@@ -45,10 +45,13 @@ cdef PodView* counts_view(
     cdef int64_t at
     if view == NULL or view.cursor == s.node_log.written:
         return view
+    s.packer.steps += view.value_count // 16  # for the search of its sums that follows
     if must_read_all(s, view):
+        s.packer.steps += view.node_count
         for at in range(view.node_count):
             _recount(s, view, plan, view.nodes[at], False)
     else:
+        s.packer.steps += s.node_log.written - view.cursor
         for at in range(view.cursor, s.node_log.written):
             _recount(s, view, plan, logged_node(s, at), False)
     mark_up_to_date(s, view)

@@ -81,6 +81,7 @@ cdef PodView* _new_view(Core* s, const ViewKey* key, const PodSetPlan* plan) noe
     view.value_starts = view.values + c.group_count
     view.nodes = view.value_starts + groups + 1
     _lay_out(s, view, plan)
+    s.packer.steps += 2 * c.group_count
     s.caches.view_count, s.caches.view_bytes = s.caches.view_count + 1, s.caches.view_bytes + size
     return view
 

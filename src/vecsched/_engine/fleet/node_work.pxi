@@ -2,7 +2,8 @@
 #
 # Invariant: whatever changes what a node has available, or when that is expected back, writes the node to the log
 # and changes its stamp. The stamp is a sum of hashes, so a change that has been undone leaves it as it was. That
-# matters because every tick charges each nomination and then gives it back.
+# matters because every tick charges each nomination and then gives it back. A cluster's stamp is a weighted sum of
+# its nodes' stamps, and of what their workers run.
 
 cdef inline uint64_t _hash_of(uint64_t first, uint64_t second) noexcept nogil:
     """Mix two numbers into 64 bits, by two rounds of multiplying and folding."""
@@ -11,9 +12,22 @@ cdef inline uint64_t _hash_of(uint64_t first, uint64_t second) noexcept nogil:
     return value ^ value >> 32
 
 
+cdef inline uint64_t weight_of_node(int32_t node_id) noexcept nogil:
+    return _hash_of(node_id, 0) | 1
+
+
+cdef inline uint64_t hash_of_pods(const InternedDemand* demand, const PodAssignment* assignment) noexcept nogil:
+    return _hash_of(demand.plans[assignment.plan].shape, assignment.pods)
+
+
+cdef inline void stamp_cluster(Core* s, int32_t node_id, uint64_t change) noexcept nogil:
+    cluster_at(s, node_at(s, node_id).cluster).stamp += change * weight_of_node(node_id)
+
+
 cdef inline void log_node(Core* s, int32_t node_id, uint64_t stamp_change) noexcept nogil:
     cdef Node* node = node_at(s, node_id)
     node.stamp += stamp_change
+    stamp_cluster(s, node_id, stamp_change)
     if node.logged_until <= s.node_log.read_until and s.node_log.mask:
         ints(&s.node_log.ring)[s.node_log.written & s.node_log.mask] = node_id
         node.logged_until = s.node_log.written = s.node_log.written + 1
@@ -22,7 +36,7 @@ cdef inline void log_node(Core* s, int32_t node_id, uint64_t stamp_change) noexc
 cdef inline void log_charge(
     Core* s, const InternedDemand* demand, const PodAssignment* assignment, int64_t sign
 ) noexcept nogil:
-    log_node(s, assignment.node, sign * _hash_of(demand.plans[assignment.plan].shape, assignment.pods))
+    log_node(s, assignment.node, sign * hash_of_pods(demand, assignment))
 
 
 cdef inline void mark_log_read(Core* s) noexcept nogil:

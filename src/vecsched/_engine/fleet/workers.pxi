@@ -1,5 +1,9 @@
 # Which of a cluster's workers has the most free slots.
 
+cdef enum:
+    _SLOT_HASH = 0x5BD1E995  # what a slot in use adds to a stamp; any large odd number will do
+
+
 cdef int _build_freest_workers(Core* s, ClusterState* c) except -1 nogil:
     cdef WinnerTree* tree = &c.freest_workers
     cdef int32_t leaf, size = c.workers.size
@@ -31,5 +35,7 @@ cdef inline int32_t freest_worker(Core* s, ClusterState* c) except -1 nogil:
 cdef inline void count_on_worker(Core* s, Worker* worker, int64_t change) noexcept nogil:
     cdef WinnerTree* tree = &cluster_at(s, worker.cluster).freest_workers
     worker.used += change
+    if worker.node != NONE:
+        stamp_cluster(s, worker.node, change * _SLOT_HASH)
     if tree.size and is_connected(worker):
         winner_tree_update(tree, worker.leaf, worker.slots - worker.used)

@@ -22,6 +22,7 @@ cdef void clear_projection(Core* s) noexcept nogil:
     for i in ints(&s.projection.changed_nodes)[:s.projection.changed_nodes.used]:
         memset(writable_row(s, s.projection.node_freed, i), 0, s.axes.stride * sizeof(int64_t))
         node_at(s, i).is_projected = False
+        cluster_at(s, node_at(s, i).cluster).projected_stamp = 0
     for i in ints(&s.projection.changed_quotas)[:s.projection.changed_quotas.used]:
         memset(writable_row(s, s.projection.leaving, i), 0, s.axes.stride * sizeof(int64_t))
         quota_at(s, i).is_projected = False
@@ -111,6 +112,9 @@ cdef void _project_nodes(Core* s, const InternedDemand* demand, int32_t at, int6
         if is_counted:
             _count_pods_on(s, assignment.node, -1)
         add_assignment(s, s.projection.node_freed, demand, assignment, sign)
+        cluster_at(s, node.cluster).projected_stamp += (
+            sign * hash_of_pods(demand, assignment) * weight_of_node(assignment.node)
+        )
         if is_counted:
             _count_pods_on(s, assignment.node, 1)
 

@@ -1,4 +1,4 @@
-# The counts of unfinished actions and of runs, in queues and in the tenants above them.
+# The counts of unfinished actions and of runs, in queues and in the tenants above them, and in environments.
 
 cdef int64_t unfinished_under(const Core* s, int32_t first, int32_t tenant, bint* live) noexcept nogil:
     """Count a run's unfinished actions in the queues under a tenant, given any part of the run or NONE.
@@ -75,6 +75,8 @@ cdef inline void count_unfinished(Core* s, Action* action, int32_t change) noexc
     cdef QueueCounts* counts = &queue_at(s, action.queue).counts
     cdef int32_t tenant = tenant_of(s, action.queue)
     counts.unfinished += change
+    if demand_of(s, action).environment != NONE:
+        environment_at(s, demand_of(s, action).environment).unfinished += change
     if action.run == NONE:
         counts.runless += change
         if change < 0:

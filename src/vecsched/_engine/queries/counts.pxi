@@ -75,43 +75,66 @@ def head_of(Engine e, str name):
     return QueueHead(e.actions.get(head.action, ID), to_seconds(head.state.since_us), pods)
 
 
-cdef int _count_as(Core* s, int32_t action_id, int64_t count, int64_t* counts) except -1:
+cdef struct _WaitCounts:
+    int64_t* by_reason
+    int32_t classes_left
+    int64_t last_step  # the value of `steps_taken` after which no reason is worked out
+    int64_t steps_for_reason  # apart from packing
+
+
+cdef int _count_as(Core* s, int32_t action_id, int64_t count, _WaitCounts* counts) except -1:
     cdef Why why
+    if steps_taken(s) >= counts.last_step:
+        counts.by_reason[action_at(s, action_id).reason] += count
+        return 0
     why_waits(s, action_at(s, action_id), HONOR_NONE, &why)
-    counts[NEW if why.reason == NO_REASON else reported_reason(&why)] += count
+    counts.last_step -= counts.steps_for_reason
+    counts.by_reason[NEW if why.reason == NO_REASON else reported_reason(&why)] += count
     return 0
 
 
-cdef int _count_waits(Core* s, int32_t root, int64_t* counts, int32_t* classes_left) except -1:
+cdef int _count_waits(Core* s, int32_t root, _WaitCounts* counts) except -1:
     """Add up a treap's classes by reason, in order. All but the first of a class wait for what its last does."""
-    if root == NONE or classes_left[0] <= 0:
+    if root == NONE or counts.classes_left <= 0:
         return 0
-    _count_waits(s, treap_node_at(s, root).left, counts, classes_left)
+    _count_waits(s, treap_node_at(s, root).left, counts)
     cdef const PendingClass* group = class_at(s, treap_node_at(s, root).class_id)
-    if classes_left[0] > 0:
+    if counts.classes_left > 0:
         _count_as(s, group.actions.first, 1, counts)
         if group.length > 1:
             _count_as(s, group.actions.last, group.length - 1, counts)
-    classes_left[0] -= 1
-    return _count_waits(s, treap_node_at(s, root).right, counts, classes_left)
+    counts.classes_left -= 1
+    return _count_waits(s, treap_node_at(s, root).right, counts)
 
 
-def waiting_by_reason(Engine e, str name, int32_t max_classes):
-    """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes."""
+def steps_so_far(Engine e):
+    """Return the steps that packing and forecasts have taken since the engine was made or restored."""
+    enter(e)
+    return steps_taken(e.s)
+
+
+def waiting_by_reason(Engine e, str name, int32_t max_classes, int64_t max_steps):
+    """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes.
+
+    Once `max_steps` have been taken, the rest are counted under the reasons that a tick last recorded.
+    """
     cdef int64_t counts[REASON_COUNT]
     memset(counts, 0, sizeof(counts))
     prepare(e)
     cdef int32_t i, queue = e.fleet.queue_ids[name]
     cdef const Backlog* backlog = &queue_at(e.s, queue).backlog
+    cdef _WaitCounts found = _WaitCounts(&counts[0], max_classes, steps_taken(e.s) + max_steps, 0)
     drop_expired_nominations(e.s)
     for i in range(e.s.reservations.nominations.used):
         counts[<int>PREEMPTING] += nomination_at(e.s, i).queue == queue
-    charge_nominations(e.s, 1)
-    try:
-        _count_waits(e.s, backlog.trees[IN_ORDER], counts, &max_classes)
-    finally:
-        charge_nominations(e.s, -1)
-    if max_classes > 0 and backlog.fresh.first == NONE and e.s.pending.returning.first == NONE:
+    if max_classes > 0 and backlog.trees[IN_ORDER] != NONE:
+        found.steps_for_reason = steps_to_explain(e.s, queue)
+        charge_nominations(e.s, 1)
+        try:
+            _count_waits(e.s, backlog.trees[IN_ORDER], &found)
+        finally:
+            charge_nominations(e.s, -1)
+    if found.classes_left > 0 and backlog.fresh.first == NONE and e.s.pending.returning.first == NONE:
         counts[<int>BACKOFF] += backlog.size - sum(counts)  # no other action can be outside every class
     cdef const QueueCounts* deferred = &queue_at(e.s, queue).counts
     counts[<int>HELD], counts[<int>DEPENDENCY] = deferred.held, deferred.dependent
@@ -119,17 +142,32 @@ def waiting_by_reason(Engine e, str name, int32_t max_classes):
     return {reason: counts[code] for code, reason in REASONS.items() if counts[code]}
 
 
-def tenant_counts(Engine e, str name):
-    """Count a tenant's runs and unfinished actions. Finding the largest run takes a walk over every run."""
-    enter(e)
-    cdef int32_t run_id, tenant = e.fleet.tenant_ids[name]
-    cdef const SubmitLimits* limits = &quota_at(e.s, tenant).limits
-    cdef int64_t largest = min(limits.unfinished, 1)
+cdef int64_t _largest_run_under(const Core* s, int32_t tenant) except -1:
+    """Read the table of runs in the order in which it is stored, which takes a few nanoseconds for each."""
+    cdef bytearray is_counted = bytearray(s.tables.runs.used)
+    cdef const RunInQueue* run
+    cdef int64_t largest = 0
+    cdef int32_t run_id, part
     cdef bint live
+    for run_id in range(s.tables.runs.used):
+        run = run_at(s, run_id)
+        # A free item of the table has no unfinished actions.
+        if run.unfinished == 0 or (run.sibling == run_id and run.unfinished <= largest) or is_counted[run_id]:
+            continue
+        largest, part = max(largest, unfinished_under(s, run_id, tenant, &live)), run.sibling
+        while part != run_id:
+            is_counted[part], part = True, run_at(s, part).sibling
+    return largest
+
+
+def tenant_counts(Engine e, str name):
+    """Count a tenant's runs and unfinished actions."""
+    enter(e)
+    cdef int32_t tenant = e.fleet.tenant_ids[name]
+    cdef const SubmitLimits* limits = &quota_at(e.s, tenant).limits
     if limits.max_actions_per_run == NEVER:
         return TenantCounts(limits.runs, limits.unfinished, None)
-    for run_id in e.runs.any_part.values():
-        largest = max(largest, unfinished_under(e.s, run_id, tenant, &live))
+    largest = limits.unfinished and max(_largest_run_under(e.s, tenant), 1)
     return TenantCounts(limits.runs, limits.unfinished, largest)
 
 

@@ -142,9 +142,10 @@ class WaitFacts:
     slots: int = 0
     requested: dict[int, int] = attrs.Factory(dict)  # by axis
     available: list[int] = attrs.Factory(list)  # on nodes in service, by axis
-    stopping: list[str] = attrs.Factory(list)
+    stopping: dict[str, list[str]] = attrs.Factory(dict)  # by queue
     fitting: list[int] = attrs.Factory(list)  # for each pod set taken alone, the pods that its nodes can take
 
+    hides_stopping: bool = False  # some queues have been taken out of `stopping`
     blocker: Blocker | None = None
     lender: str | bool | None = (
         None  # the queue whose idle guarantee it would need, or a bool if none is known

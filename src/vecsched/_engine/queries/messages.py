@@ -1,27 +1,36 @@
 """Puts the facts of a wait into words, with the numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, TypeAlias
 
 import numpy as np
 
-from vecsched._engine.arrays.axes import FIXED_AXES, GPU, SLOTS, UNLIMITED, Key, named_in, quota_of
+from vecsched._engine.arrays.axes import GPU, SLOTS, UNLIMITED, named_in, quota_of
 from vecsched._engine.arrays.blueprint import planned_pod_sets
 from vecsched._engine.arrays.layout import Layout, Matrix
 from vecsched._engine.queries.facts import Blocker, PodSetMatch, WaitFacts
 from vecsched._engine.queries.kind_messages import missing_kind
+from vecsched._engine.queries.phrases import (
+    NAMES_SHOWN,
+    amount_of,
+    joined,
+    listed,
+    noun_of,
+    number_of,
+    stopping_of,
+    total_of,
+)
 from vecsched._engine.queries.taint_messages import taints_in_the_way
 from vecsched.model import Cluster, Demand, Lend, PodSet, Queue, Tenant
-from vecsched.model.accelerators import DEFAULT_FAMILY, allows
+from vecsched.model.accelerators import allows
 from vecsched.model.cluster import tracked_nodes
 from vecsched.model.quantities import counted as _counted
-from vecsched.model.quantities import format_bytes, format_cpu, format_duration
+from vecsched.model.quantities import format_duration
 from vecsched.model.results import Eviction, Reason, Wait
 from vecsched.model.tenant_tree import ancestors
 
 PodsThatFit: TypeAlias = Callable[[Demand, str], Sequence[PodSetMatch]]
 
-_NAMES_SHOWN: Final = 3
 _CLUSTERS_COMPARED: Final = 100
 
 
@@ -65,57 +74,16 @@ def _right(eviction: Eviction) -> str:
     return f"under the guarantee of {eviction.guarantor}"
 
 
-def _number(key: Key, amount: int) -> str:
-    if key[0] == "cpu":
-        return format_cpu(amount)
-    return format_bytes(amount) if key[0] in ("memory", "disk") else f"{amount:,}"
-
-
-def _noun(key: Key, amount: int = 2) -> str:
-    kind, name = key
-    if kind == "cpu":
-        return "CPU" if amount == 1000 else "CPUs"
-    if kind == "gpu" or (kind != "custom" and name == DEFAULT_FAMILY):
-        return "GPU" if amount == 1 else "GPUs"
-    return name or kind
-
-
-def _amount(key: Key, amount: int) -> str:
-    return f"{_number(key, amount)} {_noun(key, amount)}"
-
-
-def _joined(parts: Iterable[str]) -> str:
-    *rest, last = parts
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return _joined([*names[:_NAMES_SHOWN], f"{more:,} more"] if more > 0 else names)
-
-
-def _total(demand: Demand) -> str:
-    total = demand.total
-    parts = [
-        f"{amount:,} {'|'.join(total.gpu_models)}"
-        if key == FIXED_AXES[GPU] and total.gpu_models
-        else _amount(key, amount)
-        for key, amount in named_in(total).items()
-        if amount
-    ]
-    return _joined(parts) if parts else "a slot"
-
-
 def _shortfall(
     facts: WaitFacts, layout: Layout, short: list[int], have: Matrix, whole: Matrix
 ) -> tuple[str, str]:
     """Return what is needed and what there is, such as "2 GPUs" and "0 of 16"."""
     keys = {axis: layout.axes[axis] for axis in short}
-    needs = _joined(_amount(key, facts.requested[axis]) for axis, key in keys.items())
-    has = _joined(
-        _number(key, max(int(have[axis]), 0))
-        + (f" of {_number(key, int(whole[axis]))}" if whole[axis] < UNLIMITED else "")
-        + (f" {_noun(key)}" if len(keys) > 1 else "")
+    needs = joined(amount_of(key, facts.requested[axis]) for axis, key in keys.items())
+    has = joined(
+        number_of(key, max(int(have[axis]), 0))
+        + (f" of {number_of(key, int(whole[axis]))}" if whole[axis] < UNLIMITED else "")
+        + (f" {noun_of(key)}" if len(keys) > 1 else "")
         for axis, key in keys.items()
     )
     return needs, has
@@ -144,12 +112,12 @@ def _cluster_capacity(facts: WaitFacts, layout: Layout) -> str:
     needs, has = _shortfall(facts, layout, short, free, capacity)
     message = f"needs {needs}; {cluster} has {has} free"
     if taken := [axis for axis in short if layout.external[row, axis]]:
-        others = _joined(_amount(layout.axes[axis], int(layout.external[row, axis])) for axis in taken)
+        others = joined(amount_of(layout.axes[axis], int(layout.external[row, axis])) for axis in taken)
         message += f", with {others} in external use"
     if any(free[axis] < layout.available[row, axis] for axis in short):
         message += " on nodes in service"
-    if facts.stopping:
-        message += f", and {_listed(facts.stopping)} must still stop there"
+    if stopping := stopping_of(facts):
+        message += f", and {stopping} must still stop there"
     if len(facts.clusters) > 1:
         message += f" (the closest of {len(facts.clusters):,} clusters)"
     return message
@@ -173,8 +141,8 @@ def _queue_resources(facts: WaitFacts, layout: Layout) -> str:
             fields = dict.fromkeys(
                 "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
             )
-            return f"needs {needs}; {title} has {has} left under its {_joined(fields)}"
-    return f"needs {_total(facts.demand)}; queue {facts.queue} has as much in flight as can be counted"
+            return f"needs {needs}; {title} has {has} left under its {joined(fields)}"
+    return f"needs {total_of(facts.demand)}; queue {facts.queue} has as much in flight as can be counted"
 
 
 def _action_concurrency(facts: WaitFacts, layout: Layout) -> str:
@@ -211,11 +179,11 @@ def _no_cluster(facts: WaitFacts, layout: Layout) -> str:
             return f"{name} has no nodes yet"
     if healthy := list(facts.unhealthy_nodes):
         return f"with some clusters unhealthy, unlent guarantees leave too little of {healthy[0]}"
-    return f"it fits only {_listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
+    return f"it fits only {listed(names)}, which {'is' if len(names) == 1 else 'are'} unhealthy"
 
 
 def _fragmented(facts: WaitFacts, layout: Layout) -> str:
-    message = f"needs {_total(facts.demand)}; {facts.cluster} has that free in total, but "
+    message = f"needs {total_of(facts.demand)}; {facts.cluster} has that free in total, but "
     pod_sets = planned_pod_sets(facts.demand)
     for pods, fitting in zip(pod_sets, facts.fitting, strict=True):
         if fitting < pods.count:
@@ -250,15 +218,14 @@ def _together(facts: WaitFacts, cluster: str, is_tracked: bool = True) -> str:
         message = "the pods do not fit its nodes"
     else:
         message = f"too few of its nodes have the label {pod_sets[0].spread_by}"
-    return f"{message} with {_joined(dict.fromkeys(limits))}" if limits else message
+    return f"{message} with {joined(dict.fromkeys(limits))}" if limits else message
 
 
 def _preempting(facts: WaitFacts, layout: Layout) -> str:
-    if not facts.stopping:
+    if not (victims := stopping_of(facts)):
         return f"its victims on {facts.cluster} have stopped; it waits for a tick"
-    victims = _listed(facts.stopping)
     right = f", evicted {_right(facts.evicts)}" if facts.evicts else ""
-    needs = f"needs {_total(facts.demand)}"
+    needs = f"needs {total_of(facts.demand)}"
     return f"{needs}; it waits for room on {facts.cluster}, where {victims} must stop{right}"
 
 
@@ -278,7 +245,7 @@ def _dependency(facts: WaitFacts, layout: Layout) -> str:
         failed = names[0] if names else "an action that it waits for"
         return f"{failed} did not succeed, so the next tick cancels it"
     more = facts.unmet_dependencies - len(names)
-    return f"waits for {_joined([*names, f'{more:,} more'] if more else names)} to succeed"
+    return f"waits for {joined([*names, f'{more:,} more'] if more else names)} to succeed"
 
 
 def _not_before(facts: WaitFacts, layout: Layout) -> str:
@@ -296,7 +263,7 @@ def _environment_full(facts: WaitFacts, layout: Layout) -> str:
     growth = (
         f"is at its maximum of {_counted(pool.replicas, 'replica')}"
         if pool.replicas >= environment.replicas[1]
-        else f"cannot have {_total(environment.demand)} for another replica now"
+        else f"cannot have {total_of(environment.demand)} for another replica now"
     )
     if pool.unusable:
         growth += f"; the nodes of {_counted(pool.unusable, 'replica')} are out of service or cannot run it"
@@ -308,8 +275,8 @@ def _environment_full(facts: WaitFacts, layout: Layout) -> str:
 
 def _no_worker(facts: WaitFacts, layout: Layout) -> str:
     if facts.missing_kind:
-        return missing_kind(facts.missing_kind, _listed(facts.missing_kind.clusters))
-    return f"no worker with slots is connected to {_listed(list(facts.unhealthy_nodes) or facts.clusters)}"
+        return missing_kind(facts.missing_kind, listed(facts.missing_kind.clusters))
+    return f"no worker with slots is connected to {listed(list(facts.unhealthy_nodes) or facts.clusters)}"
 
 
 def _worker_slots(facts: WaitFacts, layout: Layout) -> str:
@@ -327,7 +294,7 @@ def _blocker(facts: WaitFacts) -> Blocker:
 def _head(facts: WaitFacts) -> str:
     blocker = _blocker(facts)
     due = "" if blocker.shadow_time is None else f" and is due in {_until(facts, blocker.shadow_time)}"
-    return f"which needs {_total(blocker.demand)}{due}"
+    return f"which needs {total_of(blocker.demand)}{due}"
 
 
 def _until(facts: WaitFacts, time: float | None) -> str:
@@ -347,12 +314,12 @@ def _behind_head(facts: WaitFacts, layout: Layout) -> str:
 
 def _too_long(facts: WaitFacts) -> str:
     if _blocker(facts).shadow_time is None:
-        return f"needs {_total(facts.demand)}"
+        return f"needs {total_of(facts.demand)}"
     limit = facts.max_runtime
     length = "with no max_runtime" if limit is None else f"for up to {format_duration(limit)}"
     if _blocker(facts).by_prediction and facts.predicted is not None and facts.predicted != limit:
         length = f"for a predicted {format_duration(facts.predicted)}"
-    return f"needs {_total(facts.demand)} {length}"
+    return f"needs {total_of(facts.demand)} {length}"
 
 
 def _would_delay_head(facts: WaitFacts, layout: Layout) -> str:
@@ -365,7 +332,7 @@ def _would_delay_head(facts: WaitFacts, layout: Layout) -> str:
 def _reserved(facts: WaitFacts, layout: Layout) -> str:
     if facts.lender is not None:
         kept = _unlent(layout, facts.lender) if isinstance(facts.lender, str) else "a guarantee"
-        return f"needs {_total(facts.demand)}; the free room on {facts.cluster} is kept for {kept}"
+        return f"needs {total_of(facts.demand)}; the free room on {facts.cluster} is kept for {kept}"
     blocker = _blocker(facts)
     holder = f"{blocker.action} of queue {blocker.queue}, {_head(facts)}"
     if facts.pool:
@@ -405,18 +372,18 @@ def _infeasible(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit) ->
         named = facts.named_clusters
         if not named:
             return "it was submitted with an empty list of clusters"
-        return f"it may run only on {_listed(named)}, which queue {queue.name} cannot use"
+        return f"it may run only on {listed(named)}, which queue {queue.name} cannot use"
     for title, owner, _ in _owners(facts, layout):
         limits = quota_of(owner)
         for key, amount in named_in(demand.total).items():
             if amount > limits.get(key, amount):
-                most = _number(key, limits[key])
-                return f"needs {_amount(key, amount)}; {title} may use {most} in all (max_resources)"
+                most = number_of(key, limits[key])
+                return f"needs {amount_of(key, amount)}; {title} may use {most} in all (max_resources)"
     misfits = [_misfit(facts, layout, pods_that_fit, name) for name in facts.clusters[:_CLUSTERS_COMPARED]]
     nearest = list(dict.fromkeys(text for _, text in sorted(misfits, key=lambda each: -each[0])))
-    more = len(facts.clusters) - _NAMES_SHOWN
+    more = len(facts.clusters) - NAMES_SHOWN
     tail = f"; nor does it fit {_counted(more, 'other cluster')}" if more > 0 else ""
-    return "; ".join(nearest[:_NAMES_SHOWN]) + tail
+    return "; ".join(nearest[:NAMES_SHOWN]) + tail
 
 
 def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluster: str) -> tuple[int, str]:
@@ -436,7 +403,7 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
     capacity = layout.capacity[layout.cluster_rows[cluster]]
     for key, amount in named_in(demand.total).items():
         if amount > (whole := int(capacity[layout.axis[key]])):
-            return 2, f"needs {_amount(key, amount)}; {cluster} has {_number(key, whole)} in all"
+            return 2, f"needs {amount_of(key, amount)}; {cluster} has {number_of(key, whole)} in all"
     for pods, (_, _, fitting) in answers:
         if fitting == 0:
             taints = taints_in_the_way(layout.clusters[cluster], [pods])
@@ -454,13 +421,16 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
             f"needs {demand.pod_count:,} slots, one for each pod; the workers of {cluster} have {slots:,}",
         )
     if isinstance(obstacle := facts.obstacles[cluster], str):
-        return 5, f"needs {_total(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}"
+        return (
+            5,
+            f"needs {total_of(demand)}; {cluster} has less than that outside {_unlent(layout, obstacle)}",
+        )
     groups = layout.clusters[cluster].nodes
     carried = {*layout.clusters[cluster].labels, *(label for group in groups for label in group.labels)}
     is_tracked = layout.clusters[cluster].placement == "nodes"
     for label in (demand.within, *(label for pods, _ in answers for label in (pods.within, pods.spread_by))):
         if obstacle and is_tracked and label and label not in carried:
-            others = f"; its nodes have {_listed(sorted(carried))}" if carried else ""
+            others = f"; its nodes have {listed(sorted(carried))}" if carried else ""
             return 0, f"{cluster} has no node with the label {label}{others}"
     if obstacle:
         message = f"even when {cluster} is empty, {_together(facts, cluster, is_tracked)}"
@@ -477,8 +447,8 @@ def _misfit(facts: WaitFacts, layout: Layout, pods_that_fit: PodsThatFit, cluste
             )
         ]
         if caps:
-            return 4, f"needs {_total(demand)}; {title} may use {_joined(caps)} (max_accelerators)"
-    return 4, f"needs {_total(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
+            return 4, f"needs {total_of(demand)}; {title} may use {joined(caps)} (max_accelerators)"
+    return 4, f"needs {total_of(demand)}, of one model a pod set; {cluster} has too few of the models allowed"
 
 
 def _carries(cluster: Cluster, pods: PodSet) -> bool:

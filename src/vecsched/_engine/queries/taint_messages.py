@@ -1,5 +1,7 @@
 """Says which taints keep a demand's pods off nodes that they could otherwise use."""
 
+from collections.abc import Hashable
+
 from vecsched._engine.arrays.axes import model_of
 from vecsched.model import Cluster, NodeGroup, PodSet
 from vecsched.model.accelerators import allows
@@ -11,10 +13,16 @@ def taints_in_the_way(cluster: Cluster, pod_sets: list[PodSet]) -> str | None:
     """Return a clause that names the taints, or None if there are none."""
     taints: dict[str, None] = {}
     nodes = 0
-    for group in [group for group in cluster.nodes if group.taints]:
-        wanting = (pods for pods in pod_sets if _suits(cluster, group, pods))
-        if found := [taint for pods in wanting for taint in untolerated(group.taints, pods.tolerates)]:
-            taints.update(dict.fromkeys(found))
+    # A cluster may have a group for each node, so those that no pod set can tell apart are looked at once.
+    selected = {label for pods in pod_sets for label in pods.selector}
+    known: dict[Hashable, list[str]] = {}
+    for group in [group for group in cluster.nodes if group.taints and group.count]:
+        key = group.taints, model_of(group.resources), *map(group.labels.get, selected)
+        if key not in known:
+            wanting = (pods for pods in pod_sets if _suits(cluster, group, pods))
+            known[key] = [taint for pods in wanting for taint in untolerated(group.taints, pods.tolerates)]
+            taints.update(dict.fromkeys(known[key]))
+        if known[key]:
             nodes += group.count
     if not nodes:
         return None
@@ -27,4 +35,4 @@ def _suits(cluster: Cluster, group: NodeGroup, pods: PodSet) -> bool:
     model = model_of(group.resources)
     has_model = not pods.resources.gpus or (model is not None and allows(pods.resources.gpu_models, model))
     has_labels = pods.selector.items() <= {**cluster.labels, **group.labels}.items()
-    return group.count > 0 and has_model and has_labels
+    return has_model and has_labels

@@ -5,14 +5,22 @@ cdef enum:
     _PREREQUISITES_NAMED = 3
 
 
-cdef list _stopping_on(Engine e, int32_t cluster):
-    cdef list ids = []
+cdef int _add_stopping(Engine e, int32_t action_id, dict by_queue) except -1:
+    queue = e.fleet.names.queues[action_at(e.s, action_id).queue]
+    if queue not in by_queue:
+        by_queue[queue] = []
+    (<list>by_queue[queue]).append(e.actions.get(action_id, ID))
+    return 0
+
+
+cdef dict _stopping_on(Engine e, int32_t cluster):
+    cdef dict by_queue = {}
     cdef int32_t action_id = e.s.timeline.stopping.first
     while action_id != NONE:
         if action_at(e.s, action_id).cluster == cluster:
-            ids.append(e.actions.get(action_id, ID))
+            _add_stopping(e, action_id, by_queue)
         action_id = action_at(e.s, action_id).next
-    return sorted(ids)
+    return by_queue
 
 
 cdef object _obstacle(Engine e, const Action* action, int32_t cluster, int32_t state):
@@ -131,10 +139,10 @@ cdef int _add_victims(Engine e, const Action* nominee, facts) except -1:
     while action_id != NONE:
         eviction = e.actions.eviction_of(action_id, action_at(e.s, action_id).attempt)
         if eviction is not None and eviction.action == id:
-            facts.stopping.append(e.actions.get(action_id, ID))
+            _add_stopping(e, action_id, facts.stopping)
             facts.evicts = eviction
         action_id = action_at(e.s, action_id).next
-    facts.cluster, facts.stopping = e.fleet.names.clusters[cluster], sorted(facts.stopping) or _stopping_on(e, cluster)
+    facts.cluster, facts.stopping = e.fleet.names.clusters[cluster], facts.stopping or _stopping_on(e, cluster)
     return 0
 
 
@@ -225,13 +233,14 @@ cdef int _add_prerequisites(Engine e, const Action* action, facts) except -1:
     return 0
 
 
-cdef object _facts_of(Engine e, const Action* action, bint is_submitted):
+cdef object _facts_of(Engine e, const Action* action, bint is_submitted, max_steps):
     cdef Core* s = e.s
+    cdef int64_t steps = NEVER if max_steps is None else max_steps
     cdef Why why
     drop_expired_nominations(s)
     charge_nominations(s, 1)
     try:
-        start = to_seconds(estimate_start(s, action, is_submitted))
+        start = to_seconds(estimate_start(s, action, is_submitted, steps))
         why_waits(s, action, HONOR_NONE if is_submitted else HONOR_IN_ORDER, &why)
     finally:
         charge_nominations(s, -1)
@@ -267,20 +276,22 @@ cdef object _facts_of(Engine e, const Action* action, bint is_submitted):
     return facts
 
 
-def facts_of_action(Engine e, id):
-    """Return the facts of a pending action's wait, or None if it is not pending."""
+def facts_of_action(Engine e, id, max_steps=None):
+    """Return the facts of a pending action's wait, or None if it is not pending. `max_steps` bounds the estimate."""
     prepare(e)
     cdef const Action* action = action_at(e.s, e.actions.require(id))
     if action.state != PENDING:
         return None
-    facts = _facts_of(e, action, True)
+    facts = _facts_of(e, action, True, max_steps)
     facts.evicted = e.actions.eviction_of(id_of(e.s, action), action.attempt - 1)
     if (action.seq >= e.s.tick.seen_seq or action.flags & UNSEEN) and not action.flags & (IN_BACKOFF | DEFERRED):
         facts.reason = None
     return facts
 
 
-def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_runtime, kind, environment):
+def facts_of_demand(
+    Engine e, demand, queue, max_runtime, priority, expected_runtime, kind, environment, max_steps=None
+):
     """Return the facts of the wait that an action would have if it were submitted now."""
     cdef Action action
     cdef str queue_name = key_from(queue, "queue")
@@ -298,7 +309,7 @@ def facts_of_demand(Engine e, demand, queue, max_runtime, priority, expected_run
     cdef int32_t demand_id = e.demands.intern(demand, options), queue_id = accepting_queue(e, queue_name, None, NULL)
     draft_action(e, &action, queue_id, "", demand, None, max_runtime_us, options, None)
     action.demand, action.queue, action.run = demand_id, queue_id, NONE
-    return _facts_of(e, &action, False)
+    return _facts_of(e, &action, False, max_steps)
 
 
 cdef bint _is_feasible_in(Core* s, const InternedDemand* demand, int32_t queue) noexcept:

@@ -21,6 +21,8 @@ cdef struct ClusterState:
     int32_t group_count
     bint caps_capacity, has_external_usage  # of the cluster as a whole, apart from its nodes
     int32_t first_node_index
+    uint64_t stamp  # of its nodes and their workers; `fleet/node_work.pxi` explains it
+    uint64_t projected_stamp  # likewise, of its rows of `Projection.node_freed`
     int32_t unhealthy_nodes
     int32_t node_workers  # connected workers that belong to one node each
     ActionList preemptible  # in flight and not stopping, in the order in which they were placed

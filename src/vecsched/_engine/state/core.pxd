@@ -143,6 +143,7 @@ cdef struct Packer:
     Slab value_counts  # a `ValueCounts` for each value of a label and each pod set
     Slab domains  # a `NodeCandidate` for each value of a demand's `within` label, whose `node` is its first group
     int64_t searches_given_up
+    int64_t steps  # the work done so far, counted in nodes looked at; `explain/steps.pxi` says why
     int64_t* node_taken  # a matrix of what the attempt has taken of each node; zero between attempts
     int32_t failed_cluster, failed_node  # where a scorer failed in this tick, or NONE
 

@@ -16,7 +16,8 @@ cdef struct ForecastWork:
     int64_t start_us  # NEVER until the forecast starts it
     int32_t demand  # a `ForecastDemand`, if it waits in the queue itself
     int32_t reservation  # a `SharedReservation`, if it is another queue's head
-    bint is_running, ends_as_assumed
+    bint is_running, is_in_flight  # in the forecast, and in truth
+    bint ends_as_assumed
 
 
 # The waiting actions that have one demand, which fit or fail together.
@@ -29,7 +30,12 @@ cdef struct ForecastDemand:
 cdef struct Forecast:
     int32_t queue
     PolicyTraits policy
-    int64_t time_us, steps
+    int64_t time_us
+    int64_t fit_tests  # and work that is counted as such, after too much of which backfill is left out
+    int64_t steps  # of all forecasts so far, apart from packing; `explain/steps.pxi` explains them
+    int64_t steps_to_undo, steps_for_test
+    int64_t last_step  # the value of `steps_taken` by which it must have been undone, or NEVER
+    bint is_cut_short  # it has run out of steps, and starts nothing more
     # `work` has other queues' heads, then the queue's actions in its order, and then the actions in flight.
     Slab work
     int32_t first_own, first_in_flight

@@ -281,6 +281,7 @@ cdef void close_core(Core* s) noexcept:
     drop_amount_views(s)
     free(s.caches.views)
     free(s.caches.empty_fits)
+    free(s.caches.failed_packings)
     for i in range(s.buffers.slab_count):
         slab_close(s.buffers.slabs[i])
     for i in range(s.buffers.heap_count):

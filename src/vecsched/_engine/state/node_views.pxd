@@ -83,9 +83,18 @@ cdef struct EmptyFit:
     bint gave_up  # the search for a packing did
 
 
+# A gang that could not be placed on a cluster's nodes while they had a stamp, now or in a projection.
+cdef struct FailedPacking:
+    int64_t demand, epoch
+    uint64_t stamp, projected_stamp, models
+    int32_t cluster, state
+    bint gave_up  # the search for a packing did
+
+
 cdef enum:
     VIEW_BUCKETS = 8192
     EMPTY_FIT_BUCKETS = 16384
+    FAILED_PACKING_BUCKETS = 32768
 
 
 # Answers that are derived from the ledger. Dropping any of them changes no decision.
@@ -97,6 +106,7 @@ cdef struct FitCaches:
     int64_t amount_view_count
     int64_t amounts_epoch  # the `Lending.epoch` for which they hold
     EmptyFit* empty_fits  # a hash table in which a new answer may replace an old one, or NULL
+    FailedPacking* failed_packings  # likewise
     Heap soonest_nodes, ends_on_node  # work space
 
 

@@ -179,13 +179,16 @@ cdef struct QueueStats:
 
 
 cdef struct StartEstimate:
-    int64_t action, start_us
+    int64_t seq, start_us  # of the action
 
 
 # The start estimates of a queue's first actions. `explain/estimates.pxi` explains them.
 cdef struct Estimates:
     Slab starts  # in the queue's order
     int64_t version, until_us  # the state that they are for, and the time until which they hold
+    int64_t stale_until_us  # until which a bounded question may use them whatever has changed, or NO_TIME
+    bint is_cut_short  # the forecast ran out of steps
+    bint has_all  # every action that could have an estimate was played to its start
 
 
 cdef struct QueueState:

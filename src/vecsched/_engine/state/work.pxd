@@ -229,6 +229,7 @@ cdef struct InternedEnvironment:
     int32_t first_class, first_pool
     bint shrinks
     int64_t concurrency, first_replicas, most_replicas, idle_ttl_us
+    int64_t unfinished  # actions
 
 
 # An environment's replicas on one cluster.
