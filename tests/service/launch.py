@@ -30,6 +30,7 @@ START_UP_VARIABLES = ("PYTHON", "LC_", "LANG", "LD_", "TZ")
 _PRELOADED = [
     *(module.name for module in pkgutil.iter_modules(vecsched.cli.__path__, "vecsched.cli.")),
     "vecsched.client._client",
+    "vecsched.service.gateway.process",
     "vecsched.service.server",
     "vecsched.worker.cluster_agent",
     "vecsched.worker.kubernetes.executor",

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -192,6 +193,60 @@ class Site:
         return [
             line for log in logs for line in log.splitlines() if '"error", "t' in line or "Traceback" in line
         ]
+
+
+class Sharded(Site):
+    """Several sites, each a shard, and gateways in front of them.
+
+    It is a `Site` whose servers are its gateways, so its `client`, `http`, `worker`, `run` and `proxy` go
+    through those. `shards` has each shard's own `Site`. Start their servers, and then a `gateway`.
+    """
+
+    def __init__(self, folder, names=("a", "b"), new_database=lambda: None, heartbeat=5):
+        super().__init__(folder, heartbeat=heartbeat)
+        self.shards, self._token = {}, None
+        for name in names:
+            (self.folder / name).mkdir()
+            self.shards[name] = Site(self.folder / name, new_database(), heartbeat)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        for site in self.shards.values():
+            site.__exit__()
+
+    @property
+    def token(self):
+        """An admin's token that every shard knows."""
+        if self._token is None:
+            secret = None
+            for site in self.shards.values():
+                secret = site.client().create_token("root", "admin", secret=secret)
+            self._token = secret
+        return self._token
+
+    def start(self):
+        """Start each shard's server, and a gateway. Shard `a` gets queue `qa` and cluster `ca`."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Site.server, self.shards.values()))
+        for name, site in self.shards.items():
+            site.client().apply({"clusters": [{"name": f"c{name}"}], "queues": [{"name": f"q{name}"}]})
+        self.gateway()
+        return self
+
+    def gateway(self, *options, urls=(), env=()):
+        """Start a gateway. `urls` may map a shard to other URLs than its servers', such as a proxy's."""
+        assert self.token
+        shards = {name: site.urls for name, site in self.shards.items()} | dict(urls)
+        arguments = ["gateway", "--port", free_port(), *options]
+        arguments += [f"--shard={name}={','.join(each)}" for name, each in shards.items()]
+        gateway = Server(arguments, self.env | dict(env), self.folder / f"gateway-{len(self.servers)}.log")
+        self.servers.append(gateway)
+        gateway.url = gateway.logged("serving")["url"]
+        until(lambda: set(shards) == {each["shard"] for each in gateway.events() if "shard" in each})
+        return gateway
+
+    def faults(self):
+        return [*super().faults(), *(line for site in self.shards.values() for line in site.faults())]
 
 
 def sh(script, *arguments):

@@ -72,6 +72,8 @@ EXPECTED = {
 }
 ROUTES = sorted(EXPECTED)
 OPEN = ("GET /healthz", "GET /", "GET /console/{name}")
+# Every token may call this one. test_gateway_tokens.py checks what each is told.
+LOOKUPS = "POST /v1/lookups"
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +112,7 @@ def test_the_table_covers_every_route():
         for route in build().routes
         for method in set(route.methods) - {"OPTIONS"} or ["OTHER"]
     ]
-    assert sorted(served) == sorted([*EXPECTED, *OPEN])
+    assert sorted(served) == sorted([*EXPECTED, *OPEN, LOOKUPS])
 
 
 @pytest.mark.parametrize("route", OPEN)

@@ -14,9 +14,19 @@ _REMOTE = (
     *("apply", "cancel", "create", "delete", "export", "get"),
     *("hold", "logs", "release", "rerun", "submit", "update", "why"),
 )
-_COMMANDS = tuple(sorted((*_LOCAL, *_REMOTE, "serve", "worker")))
+_COMMANDS = tuple(sorted((*_LOCAL, *_REMOTE, "gateway", "serve", "worker")))
 _EXTRAS = {"httpx": "client"} | dict.fromkeys(
-    ("alembic", "httptools", "litestar", "msgspec", "prometheus_client", "sqlalchemy", "uvicorn", "uvloop"),
+    (
+        "aiohttp",
+        "alembic",
+        "httptools",
+        "litestar",
+        "msgspec",
+        "prometheus_client",
+        "sqlalchemy",
+        "uvicorn",
+        "uvloop",
+    ),
     "service",
 )
 
@@ -31,6 +41,10 @@ class _Commands(click.Group):
                 ctx.fail(f"No such command {cmd_name!r}.{hint}")
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        if cmd_name in (*_REMOTE, "worker"):
+            from vecsched.cli.remote import add_shard_option
+
+            add_shard_option(command)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -41,7 +55,9 @@ class _Commands(click.Group):
         except ModuleNotFoundError as error:
             if error.name not in _EXTRAS:
                 raise
-            extra = "service" if ctx.invoked_subcommand in ("serve", "demo") else _EXTRAS[error.name]
+            extra = (
+                "service" if ctx.invoked_subcommand in ("serve", "demo", "gateway") else _EXTRAS[error.name]
+            )
             if (ctx.invoked_subcommand, error.name) == ("worker", "uvloop"):
                 extra = "kubernetes"
             message = f"this command needs {error.name}. Install vecsched with the extra [{extra}]."

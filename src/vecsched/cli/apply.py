@@ -25,6 +25,8 @@ def command(path: str, dry_run: bool, as_json: bool) -> None:
         def checked(data: object) -> Fleet:
             """The server checks the names too, but cannot say on which line they are."""
             fleet, known = from_plain(Additions, data), client.fleet()
+            if known.get("partial"):
+                return fleet
             tenants = [from_plain(Tenant, each) for each in known["tenants"]]
             check_names(fleet, [each["name"] for each in known["clusters"]], tenants)
             return fleet

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final, TextIO
 
 import click
 
 from vecsched.cli import create_environment, input_warnings, queue_fields, remote
 from vecsched.model import Queue
 from vecsched.model.errors import printable
+
+# A file of any length may be named by mistake.
+_SECRET_CHARACTERS: Final = 1000
 
 
 @click.group(
@@ -53,11 +56,20 @@ def run(name: str, queue: str | None, as_json: bool) -> None:
 @click.option("--queue", "queues", multiple=True, metavar="NAME", help="Hold it to this queue. Repeatable.")
 @click.option("--own-only", is_flag=True, help="Let a submit token change only what it has submitted itself.")
 @click.option("--cluster", metavar="NAME", help="Hold a worker token to this cluster.")
+@click.option(
+    "--secret-file",
+    type=click.File(errors="replace"),
+    metavar="FILE",
+    help="Take the secret of another shard's token from this file, or with - from standard input.",
+)
 @remote.json_option
-def token(name: str, role: str, queues: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def token(
+    name: str, role: str, queues: tuple[str, ...], secret_file: TextIO | None, as_json: bool, **given: Any
+) -> None:
     """Create a token and print it. It cannot be shown again."""
     given["queues"] = list(queues) or None
+    secret = None if secret_file is None else secret_file.read(_SECRET_CHARACTERS).strip()
     with remote.connected() as client:
-        secret = client.create_token(name, role, **given)
+        secret = client.create_token(name, role, secret=secret, **given)
     fields = {"name": name, "role": role, **given, "token": secret}
     remote.print_json(fields) if as_json else click.echo(secret)

@@ -36,6 +36,12 @@ def command(folder: Path, force: bool) -> None:
             raise InvalidInput(f"{path}: the file is there already. Give another folder, or --force.")
     counts, queues, written = Counter[str](), set[str](), set[str]()
     with remote.connected() as client:
+        me = client.me()
+        if len(shards := me.get("shards", []) + me.get("missing_shards", [])) > 1:
+            raise InvalidInput(
+                f"a replay is of one scheduler, and this gateway has the shards {', '.join(sorted(shards))}. "
+                "Export each with --shard."
+            )
         fleet = client.fleet()
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(str(trace_path), ()) as trace, replacing(str(fleet_path), ()) as fleet_file:

@@ -42,14 +42,16 @@ def _guarantee(item: Item) -> Resources | None:
 
 def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
     """Yield each tenant after its parent, with its name indented. One whose parent is absent is a root."""
-    names, children = {each["name"] for each in tenants}, dict[str | None, list[Item]]()
+    # Each shard has a tree of its own.
+    names, children = {(each.get("shard"), each["name"]) for each in tenants}, dict[object, list[Item]]()
     for each in tenants:
-        children.setdefault(each["parent"] if each["parent"] in names else None, []).append(each)
+        parent = each.get("shard"), each["parent"]
+        children.setdefault(parent if parent in names else None, []).append(each)
 
-    def under(parent: str | None, indent: str) -> Iterator[Item]:
+    def under(parent: object, indent: str) -> Iterator[Item]:
         for each in children.get(parent, ()):
             yield {**each, "name": indent + each["name"]}
-            yield from under(each["name"], indent + "  ")
+            yield from under((each.get("shard"), each["name"]), indent + "  ")
 
     return under(None, "")
 
@@ -225,10 +227,19 @@ _COLUMNS: Final[dict[str, _Columns]] = {
 }
 
 
+def shards_of(item: Item) -> str:
+    """Name the shard of an item that came through a gateway, or the several that have a part of it."""
+    return ", ".join(item.get("shards") or [item["shard"]])
+
+
 def print_table(kind: str, items: Sequence[Item]) -> None:
-    result = terminal.table(list(_COLUMNS[kind]), [])
+    columns = _COLUMNS[kind]
+    if any("shard" in item for item in items):
+        first, *others = columns.items()
+        columns = dict([first, ("Shard", shards_of), *others])
+    result = terminal.table(list(columns), [])
     for item in _as_tree(items) if kind == "tenants" else items:
-        cells = (column(item) for column in _COLUMNS[kind].values())
+        cells = (column(item) for column in columns.values())
         result.add_row(*("-" if cell in (None, "") else printable(str(cell)) for cell in cells))
     terminal.print_unwrapped(result)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -25,9 +26,50 @@ UNAVAILABLE: Final = 69
 TRY_LATER: Final = 75
 FORBIDDEN: Final = 77
 
+_SHARD: Final = "vecsched.shard"
+
 
 def json_option(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print the API's JSON.")(command)
+
+
+def add_shard_option(command: click.Command) -> None:
+    """Give a command, or each in a group, the option `--shard`."""
+    if isinstance(command, click.Group):
+        for each in command.commands.values():
+            add_shard_option(each)
+    elif not any(parameter.name == "shard" for parameter in command.params):
+        click.option(
+            "--shard",
+            metavar="NAME",
+            expose_value=False,
+            callback=lambda context, _, name: context.meta.update({_SHARD: name}),
+            help="Through a gateway, use only this shard.  [default: VECSCHED_SHARD]",
+        )(command)
+
+
+def named_shard() -> str | None:
+    name: str | None = click.get_current_context().meta.get(_SHARD)
+    return name
+
+
+@contextmanager
+def partial_answers() -> Iterator[set[str]]:
+    """Warn once of each shard that answers lack, and yield the names of those so far."""
+    from vecsched.client import PartialAnswer
+
+    missing, usual = set[str](), warnings.showwarning
+
+    def show(message: Warning | str, *arguments: Any, **options: Any) -> None:
+        if not isinstance(message, PartialAnswer):
+            usual(message, *arguments, **options)
+        elif not missing.issuperset(message.shards):
+            missing.update(message.shards)
+            click.echo(f"Warning: {printable(str(message))}", err=True)
+
+    with warnings.catch_warnings(action="always", category=PartialAnswer):
+        warnings.showwarning = show
+        yield missing
 
 
 @contextmanager
@@ -35,7 +77,7 @@ def connected(ids: Sequence[str] = ()) -> Iterator[Client]:
     """Yield a client. If one of the actions with these `ids` is refused, say whether its id names a run."""
     from vecsched.client import Client, NotFound
 
-    with exit_codes(), Client() as client:
+    with exit_codes(), partial_answers(), Client(shard=named_shard()) as client:
         try:
             yield client
         except (NotFound, InvalidInput) as error:

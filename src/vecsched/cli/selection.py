@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -42,11 +43,17 @@ def change(
     `verbs` are such as ("hold", "Held"), and the first names the client's method.
     """
     check(given)
-    with remote.connected(given["ids"]) as client:
+    with remote.connected(given["ids"]) as client, remote.partial_answers() as missing:
         results = getattr(client, f"{verbs[0]}_many")(**{**given, "ids": given["ids"] or None})
-    if as_json:
-        remote.print_json(results)
-        return
+    remote.print_json(results) if as_json else _report(results, given, verbs, describe)
+    if missing:
+        # The selectors may match actions on the shards that are down, and a script must not think otherwise.
+        sys.exit(remote.UNAVAILABLE)
+
+
+def _report(
+    results: list[Item], given: dict[str, Any], verbs: tuple[str, str], describe: Callable[[Item], str]
+) -> None:
     verb, did = verbs
     for each in results if given["ids"] else (each for each in results if each.get("problem")):
         would_change = given["dry_run"] and each["changed"]

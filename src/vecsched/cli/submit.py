@@ -12,7 +12,7 @@ import click
 from vecsched.cli import input_warnings, listings, remote, what_to_run
 from vecsched.cli.logs import print_log
 from vecsched.config import from_plain
-from vecsched.model import Demand, Retry
+from vecsched.model import Conflict, Demand, Retry
 from vecsched.model.arrays import parse_array
 from vecsched.model.errors import printable, quote
 from vecsched.model.not_before import parse_not_before
@@ -137,12 +137,16 @@ def _submit_array(
 
 def _submit(client: Client, fields: dict[str, Any]) -> str:
     """Submit one action, and say so if it will not run as the user is likely to expect."""
-    from vecsched.client import Forbidden, NotFound
+    from vecsched.client import Client, Forbidden, NotFound, Unavailable
 
     before = None
     if "id" in fields:
-        with suppress(NotFound, Forbidden):
-            before = client.status(fields["id"])
+        # This is only for the note below, so it does not wait for a shard that is down.
+        with (
+            suppress(NotFound, Forbidden, Conflict, Unavailable),
+            Client(timeout=0, shard=remote.named_shard()) as impatient,
+        ):
+            before = impatient.status(fields["id"])
     id = client.submit(**fields)
     # The id of an action that ended long ago is free again, and then this submit made a new action.
     if before and before["ended_at"] and client.status(id)["submitted_at"] == before["submitted_at"]:

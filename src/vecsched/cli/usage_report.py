@@ -11,7 +11,7 @@ from typing import Any, Final
 import click
 
 from vecsched._text import spreadsheet_text
-from vecsched.cli import terminal
+from vecsched.cli import listings, terminal
 from vecsched.model.errors import printable
 from vecsched.model.prices import format_cost
 
@@ -31,9 +31,11 @@ def print_table(report: Mapping[str, Any]) -> None:
         click.echo(f"Nothing was used from {since} to {until} UTC.")
         return
     click.echo(f"From {since} to {until} UTC:")
-    names = report["by"]
+    names, items = report["by"], report["items"]
+    if "shard" in items[0]:
+        names, items = [*names, "shard"], [{**item, "shard": listings.shards_of(item)} for item in items]
     result = terminal.table([name.capitalize() for name in names], list(_HEADINGS.values()))
-    rows = [([printable(item[name] or "-") for name in names], item) for item in report["items"]]
+    rows = [([printable(item[name] or "-") for name in names], item) for item in items]
     for labels, amounts in [*rows, (["Total", *[""] * len(names[1:])], report["total"])]:
         result.add_row(*labels, *(format_cost(amounts[key] or None) for key in _HEADINGS))
     terminal.print_unwrapped(result)

@@ -101,7 +101,10 @@ def command(
 
     async def work() -> None:
         agent = agent_for(
-            Link(*find_target(None, None, None)), parse_name(cluster, "--cluster"), executor, options
+            Link(*find_target(None, None, None, remote.named_shard())),
+            parse_name(cluster, "--cluster"),
+            executor,
+            options,
         )
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -2,9 +2,9 @@
 
 try:
     from vecsched.client._client import Client, Output
-    from vecsched.client._errors import Forbidden, NotFound, Unavailable
+    from vecsched.client._errors import Forbidden, NotFound, PartialAnswer, Unavailable
 except ModuleNotFoundError as error:
     error.add_note("Install vecsched with the extra [client].")
     raise
 
-__all__ = ["Client", "Forbidden", "NotFound", "Output", "Unavailable"]
+__all__ = ["Client", "Forbidden", "NotFound", "Output", "PartialAnswer", "Unavailable"]

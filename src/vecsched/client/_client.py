@@ -52,6 +52,9 @@ class Client:
 
     What is left out comes from VECSCHED_URL, VECSCHED_TOKEN and VECSCHED_CA, or from a server that this user
     runs on this machine. Answers are the API's JSON, as dicts.
+
+    Through a gateway, `shard` or VECSCHED_SHARD keeps every request to one shard. An answer that lacks a
+    shard which is down comes with the warning `PartialAnswer`.
     """
 
     def __init__(
@@ -61,8 +64,9 @@ class Client:
         *,
         ca: str | os.PathLike[str] | None = None,
         timeout: float = 15,
+        shard: str | None = None,
     ) -> None:
-        target = find_target(url, token, ca)
+        target = find_target(url, token, ca, shard)
         self._urls = target.urls
         self._connection = Connection(target, parse_duration(timeout, "timeout"))
         self._call = self._connection.call
@@ -238,6 +242,10 @@ class Client:
         query = {"by": ",".join(parse_names(by, "by")), "month": month, "since": since, "until": until}
         return dict(self._call("GET", "/usage", query=query))
 
+    def me(self) -> Fields:
+        """Return the caller's own token, without its secret. A gateway adds the `shards` that know it."""
+        return dict(self._call("GET", "/me"))
+
     def fleet(self) -> Fields:
         """Return the clusters, queues and tenants, as a fleet file would hold them."""
         return dict(self._call("GET", "/fleet"))
@@ -292,11 +300,17 @@ class Client:
         cluster: str | None = None,
         queues: str | Iterable[str] | None = None,
         own_only: bool = False,
+        secret: str | None = None,
     ) -> str:
-        """Create a token, and return its secret, which cannot be had again."""
+        """Create a token, and return its secret, which cannot be had again.
+
+        To make another shard's token good here too, give its `secret`.
+        """
         body = _plain(
             {"name": name, "role": role, "tenant": tenant, "cluster": cluster, "own_only": own_only or None}
         )
+        if secret is not None:
+            body["secret"] = secret
         if queues is not None:
             body["queues"] = parse_names(queues, "queues")
         return str(self._call("POST", "/tokens", body, repeatable=False)["token"])

@@ -3,13 +3,14 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Final
 
 import httpx
 
-from vecsched.client._errors import Unavailable, error_of, problem_in
+from vecsched.client._errors import PartialAnswer, Unavailable, error_of, is_from_gateway, problem_in
 from vecsched.client._target import Target, http_options
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput
@@ -32,9 +33,12 @@ class Connection:
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         response = self.send(method, path, body, **options)
         try:
-            return response.json() if response.content else None
+            answer = response.json() if response.content else None
         except ValueError:
             raise error_of(response) from None
+        if isinstance(answer, dict) and answer.get("partial"):
+            warnings.warn(PartialAnswer(answer["missing_shards"]), stacklevel=3)
+        return answer
 
     def send(
         self,
@@ -56,7 +60,7 @@ class Connection:
         )
         until, pause = None, 0.02
         while True:
-            url, is_in_doubt = self._find_leader(), False
+            url, is_in_doubt, is_gateway = self._find_leader(), False, False
             request = self._http.build_request(
                 method,
                 f"{url}/v1{path}",
@@ -82,10 +86,13 @@ class Connection:
                     raise error_of(response)
                 code, message = problem_in(response)
                 cause, is_in_doubt = f"{url}: {message}", code not in _NOT_APPLIED
+                is_gateway = is_from_gateway(response)
             self._leader, until = None, until or time.monotonic() + self._timeout
             if is_in_doubt and not repeatable:
                 raise Unavailable(f"{cause} The change may have been made; look before you repeat it.")
             if time.monotonic() + pause >= until:
+                if is_gateway:
+                    raise Unavailable(message)
                 raise Unavailable(f"no leader answered. {cause} Check the server, and VECSCHED_URL.")
             time.sleep(pause)
             pause = min(pause * 2, 0.5)

@@ -3,6 +3,7 @@
 import httpx
 
 from vecsched.model import Conflict, InvalidInput, Rejected, RejectReason, UnknownAction, VecschedError
+from vecsched.model.errors import quote
 
 
 class Unavailable(VecschedError):
@@ -15,6 +16,22 @@ class Forbidden(VecschedError):
 
 class NotFound(UnknownAction):
     """There is no such action, queue, or other thing with that name."""
+
+
+class PartialAnswer(UserWarning):
+    """A gateway's answer lacks the part of some `shards`, since they are down."""
+
+    def __init__(self, shards: list[str]) -> None:
+        super().__init__(shards)
+        self.shards = shards
+
+    def __str__(self) -> str:
+        names = ", ".join(map(quote, self.shards))
+        return f"this is partial: no leader of shard{'s' * (len(self.shards) > 1)} {names} answers."
+
+
+def is_from_gateway(response: httpx.Response) -> bool:
+    return "vecsched-gateway" in response.headers.get("via", "")
 
 
 def problem_in(response: httpx.Response) -> tuple[str, str]:
@@ -35,6 +52,12 @@ def error_of(response: httpx.Response) -> VecschedError:
         return Rejected(code, message)
     if not code:
         return Unavailable(f"{message} Check VECSCHED_URL.")
+    names_shard = b"/shards/" in response.url.raw_path.partition(b"/v1/")[0]
+    if status == 404 and names_shard and not is_from_gateway(response):
+        return InvalidInput(
+            f"a shard is named, but {response.url.netloc.decode()} is a server and not a gateway. "
+            "Leave out --shard and VECSCHED_SHARD, or set VECSCHED_URL to a gateway."
+        )
     kinds = {
         400: InvalidInput,
         413: InvalidInput,

@@ -1,6 +1,7 @@
 """Where the service is and how to be let in: from arguments, the environment, or a local server's note."""
 
 import os
+import re
 import ssl
 import time
 from collections.abc import Iterable
@@ -25,11 +26,19 @@ class Target(NamedTuple):
 
 
 def find_target(
-    url: str | Iterable[str] | None, token: str | None, ca: str | os.PathLike[str] | None
+    url: str | Iterable[str] | None,
+    token: str | None,
+    ca: str | os.PathLike[str] | None,
+    shard: str | None = None,
 ) -> Target:
+    """A `shard` becomes part of each URL, which is how a request names one to a gateway."""
+    if shard is not None:
+        shard = parse_shard(shard, "shard")
+    elif named := os.environ.get("VECSCHED_SHARD", "").strip():
+        shard = parse_shard(named, "VECSCHED_SHARD")
     given = (os.environ.get("VECSCHED_URL") or "") if url is None else url
     texts = given.replace(",", " ").split() if isinstance(given, str) else given
-    urls = list(dict.fromkeys(map(_parsed, texts)))
+    urls = list(dict.fromkeys(map(parse_url, texts)))
     token = (token or os.environ.get("VECSCHED_TOKEN") or "").strip()
     authority = os.fspath(ca or os.environ.get("VECSCHED_CA") or "") or None
     if not (urls and token):
@@ -37,20 +46,36 @@ def find_target(
         urls, token, authority = urls or [server.url], token or server.token() or "", authority or server.ca
     if not (token.isascii() and token.isprintable()):
         raise Forbidden("the token holds characters that no token has. Copy it again.")
+    if shard is not None:
+        urls = [f"{re.sub('(?<!/)/shards/[^/]+$', '', url)}/shards/{shard}" for url in urls]
     return Target(urls, token, authority)
 
 
+def parse_shard(name: object, what: str) -> str:
+    """Return a shard's name, which must be fit to stand in a URL as it is."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+        raise InvalidInput(
+            f"{what} {quote(name)} is not the name of a shard. Use at most 63 letters, digits, dots, hyphens "
+            "and underscores, and begin with a letter or a digit."
+        )
+    return name
+
+
+def tls_context(urls: list[str], ca: str | None) -> ssl.SSLContext | None:
+    """Return what checks the servers' certificates. It is slow to load, so without TLS there is none."""
+    if not any(url.startswith("https:") for url in urls):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise InvalidInput(f"{ca}: cannot be used ({error.strerror}). Give a certificate as PEM.") from None
+    # So that the server's own certificate will do as the authority.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
 def http_options(urls: list[str], token: str, ca: str | None) -> dict[str, object]:
-    verify: ssl.SSLContext | bool = False  # unused without TLS, and slow to load
-    if any(url.startswith("https:") for url in urls):
-        try:
-            verify = ssl.create_default_context(cafile=ca)
-        except OSError as error:
-            raise InvalidInput(
-                f"{ca}: cannot be used ({error.strerror}). Give a certificate as PEM."
-            ) from None
-        # So that the server's own certificate will do as the authority.
-        verify.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    verify = tls_context(urls, ca) or False
     # A proxy named in the environment is for the internet, and must not see the token.
     return {"headers": {"Authorization": f"Bearer {token}"}, "verify": verify, "trust_env": False}
 
@@ -60,7 +85,7 @@ def segment(name: object, what: str) -> str:
     return percent_encode(parse_name(name, what), safe="").replace(".", "%2E")
 
 
-def _parsed(text: str) -> str:
+def parse_url(text: str) -> str:
     try:
         url = httpx.URL(text if "://" in text else f"http://{text}")
         is_good = (

@@ -1,6 +1,7 @@
 """Bearer tokens. Only a digest is stored; a token is 256 random bits, so a quick hash is enough."""
 
 import hashlib
+import re
 import secrets
 import time
 from typing import Any
@@ -53,8 +54,9 @@ class Tokens:
         cluster: str | None = None,
         queues: list[str] | None = None,
         own_only: bool = False,
+        secret: str | None = None,
     ) -> str:
-        """Add a token, and return its secret."""
+        """Add a token, and return its secret, which is a new one unless it is given."""
         name, role = parse_name(name, "a token's name"), Role.parse(role, "role")
         if tenant is not None and role not in (Role.SUBMIT, Role.READ):
             raise InvalidInput(f"a token with role {role} cannot be held to a tenant. Use submit or read.")
@@ -67,7 +69,12 @@ class Tokens:
         if self.rows.get(name):
             raise Conflict(f"there is a token {quote(name)} already. Delete it, or choose another name.")
         cluster = None if cluster is None else parse_name(cluster, "cluster")
-        secret = new_secret()
+        if secret is None:
+            secret = new_secret()
+        elif not re.fullmatch(r"vs_[A-Za-z0-9_-]{43}", secret):
+            raise InvalidInput("the secret is not one that vecsched made. Give another shard's token, whole.")
+        elif other := self.find(digest_of(secret)):
+            raise Conflict(f"token {quote(other.name)} has this secret already. Use that token.")
         self.put(Token(name, digest_of(secret), role.value, tenant, cluster, time.time(), queues, own_only))
         return secret
 

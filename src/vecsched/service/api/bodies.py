@@ -142,12 +142,15 @@ class WhatIf(Body):
 
 
 class NewToken(Body):
+    """With a `secret`, it is a token of another shard, and `queues` may be empty: they are all elsewhere."""
+
     name: str
     role: str
     tenant: str | None = None
     cluster: str | None = None
-    queues: Annotated[list[str], Meta(min_length=1, max_length=1000)] | None = None
+    queues: Annotated[list[str], Meta(max_length=1000)] | None = None
     own_only: bool = False
+    secret: str | None = None
 
 
 class WorkerUpdate(Body):

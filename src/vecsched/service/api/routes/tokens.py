@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from litestar import delete, get, post
+from litestar import Response, delete, get, post
 from litestar.params import FromPath
 
 from vecsched.model import InvalidInput
 from vecsched.model.errors import quote
-from vecsched.service.api import scope
+from vecsched.service.api import existence, scope
 from vecsched.service.api.access import (
     ADMINS,
     READERS,
@@ -22,7 +22,7 @@ from vecsched.service.api.bodies import Fields, NewToken
 from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.fleet.configuration import require_existing
 from vecsched.service.leader.state import LeaderState
-from vecsched.service.tokens import settings_of
+from vecsched.service.tokens import digest_of, settings_of
 
 
 def _view(state: LeaderState, name: str) -> Fields:
@@ -57,14 +57,23 @@ async def get_token(request: HttpRequest, name: FromPath[str]) -> Fields:
 
 
 @post("/tokens", rules=Rules(ADMINS, body=NewToken))
-async def create_token(request: HttpRequest) -> Fields:
-    """Create a token. Its secret is in this answer's `token`, and is never shown again."""
+async def create_token(request: HttpRequest) -> Response[Fields]:
+    """Create a token. Its secret is in this answer's `token`, and is never shown again.
+
+    With a `secret`, the same request again answers 200, and changes nothing.
+    """
     (leader, token), body = caller_of(request), await body_of(request, NewToken)
     queues = None if body.queues is None else list(dict.fromkeys(body.queues))
+    if queues == [] and body.secret is None:
+        raise InvalidInput("queues is empty, so the token could do nothing. Name a queue, or leave it out.")
 
-    def mutation(state: LeaderState) -> Fields:
+    def mutation(state: LeaderState) -> Response[Fields]:
         s = state.scheduler
-        if body.tenant is not None:
+        if body.secret is not None and (known := state.tokens.find(digest_of(body.secret))):
+            asked = {name: getattr(body, name) for name in settings_of(known)} | {"queues": queues}
+            if (known.name, settings_of(known)) == (body.name, asked):
+                return Response({**_view(state, body.name), "token": body.secret}, status_code=200)
+        if body.tenant is not None and queues != []:
             require_existing("tenant", body.tenant, s.tenants)
         for queue in queues or ():
             tenant = s.queues[require_existing("queue", queue, s.queues)].tenant
@@ -72,9 +81,11 @@ async def create_token(request: HttpRequest) -> Fields:
                 raise InvalidInput(
                     f"queue {quote(queue)} is not under tenant {quote(body.tenant)}. Leave one out."
                 )
-        secret = state.tokens.create(body.name, body.role, body.tenant, body.cluster, queues, body.own_only)
+        secret = state.tokens.create(
+            body.name, body.role, body.tenant, body.cluster, queues, body.own_only, body.secret
+        )
         state.audit.created(token, "token", body.name, settings_of(state.tokens.named(body.name)))
-        return {**_view(state, body.name), "token": secret}
+        return Response({**_view(state, body.name), "token": secret})
 
     return await leader.mutate(mutation)
 
@@ -88,4 +99,4 @@ async def delete_token(request: HttpRequest, name: FromPath[str]) -> None:
     )
 
 
-ROUTES: Final = (me, list_tokens, get_token, create_token, delete_token)
+ROUTES: Final = (me, list_tokens, get_token, create_token, delete_token, *existence.ROUTES)
