@@ -29,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills choose-seeds test-install test-released kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills faults choose-seeds test-install test-released kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -49,6 +49,10 @@ promises: install $(STAMPS)/tools
 
 kills: install $(STAMPS)/tools
 	$(RUN) VECSCHED_KILLS=100 python -m pytest tests/test_runner_kills.py $(ARGS)
+
+# The runs mostly sleep, so all of them go side by side.
+faults: install $(STAMPS)/tools
+	$(RUN) PYTHONPATH=tests python -m service.faults $(ARGS)
 
 choose-seeds: install $(STAMPS)/tools
 	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds

@@ -72,7 +72,8 @@ class Proxy(socketserver.ThreadingTCPServer):
             if "slow" in modes and not _is_open(connection):
                 return
             if "swallow" in modes:
-                stream.read()
+                while "swallow" in self.modes and _is_open(connection) and not self._closed.wait(0.05):
+                    pass
                 return
             if "repeat" in modes:
                 threading.Thread(target=self._ask, args=(request, True), daemon=True).start()

@@ -1,186 +1,114 @@
-"""Seeded faults against real processes. VECSCHED_FAULTS sets how many, and VECSCHED_FAULT_SEED which."""
+"""Each kind of fault once, against real processes, and the checkers of that. `make faults` runs many."""
 
-import heapq
-import itertools
-import os
-import random
-import threading
-import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import copy
 
 import pytest
 
-from service import journal
+from service import books, faults, journal, storm
+from service.books import Drain, Log
 from service.journal import Job
-from service.proxy import MODES
-from service.rig import Site, until
-from vecsched import Queue, Retry
-from vecsched.client import Unavailable
 
-HEARTBEAT = 0.5
-# From one heartbeat to well past a worker's lease, which is six.
-LASTS = [HEARTBEAT * beats for beats in (1, 2, 4, 6, 8, 10)]
-QUOTAS = {"strict": 4, "greedy": 3}
-BACKLOG = 8
-SHAPES = [(1, 1), (1, 1), (1, 2), (2, 1), (3, 1)]  # pods, and GPUs for each
-
-
-class Storm:
-    """Each fault is a method that breaks something and returns what repairs it, or None if it cannot."""
-
-    def __init__(self, site, postgres, seed):
-        self.site, self.postgres, self.random = site, postgres, random.Random(seed)
-        site.server()
-        if postgres:
-            site.server(ready="standing_by")
-        # A set of proxies for each worker, and the last for the client.
-        self.routes = [
-            [site.proxy(server, seconds=max(LASTS), seed=seed) for server in site.servers] for _ in range(4)
-        ]
-        for name, route in zip("abc", self.routes, strict=False):
-            site.worker(name, "--gpu", 2, urls=[each.url for each in route], env={"NODE": name}, ready=None)
-        for worker in site.workers:
-            worker.logged("joined")
-        self.kinds = [(how, whom) for how in ("kill", "pause") for whom in ("leader", "worker")]
-        self.kinds += [("hinder", mode) for mode in MODES]
-        if postgres:
-            self.kinds += [("kill", "standby"), ("pause", "standby"), ("crash", "database")]
-        self._broken, self._repairs = set(), []
-
-    def blow(self, count):
-        """Inject faults, up to three at a time and every kind in turn. Return how many there were of each."""
-        rounds = (self.random.sample(self.kinds, len(self.kinds)) for _ in itertools.count())
-        injected = Counter()
-        for number, (how, whom) in zip(range(count), itertools.chain.from_iterable(rounds), strict=False):
-            draw, lasts, gap = self.random.random(), self.random.choice(LASTS), self.random.choice(LASTS) / 2
-            while len(self._broken) >= 3 or (target := self._target(how, whom, draw)) is None:
-                self._pass(HEARTBEAT / 5)
-            self._broken.add(target)
-            repair = getattr(self, how)(target, whom)
-            heapq.heappush(self._repairs, (time.monotonic() + lasts, number, target, repair))
-            injected[f"{how} {whom}"] += 1
-            self._pass(gap)
-        while self._repairs or not all(server.role() for server in self.site.servers):
-            self._pass(HEARTBEAT / 5)
-        return injected
-
-    def _pass(self, seconds):
-        end = time.monotonic() + seconds
-        while self._repairs and self._repairs[0][0] <= end:
-            at, _, target, repair = heapq.heappop(self._repairs)
-            time.sleep(max(at - time.monotonic(), 0))
-            repair()
-            self._broken.remove(target)
-        time.sleep(max(end - time.monotonic(), 0))
-        self._supervise()
-
-    def _supervise(self):
-        """Start again a server that began while the database was down. No other program may exit."""
-        for program in {*self.site.servers, *self.site.workers} - self._broken:
-            if program.process.poll() is not None:
-                assert program.log.read_text().endswith("Check that the database is up, and --db.\n")
-                program.start()
-
-    def _target(self, how, whom, draw):
-        if whom in ("leader", "standby"):
-            choices = [s for s in self.site.servers if s not in self._broken and s.role() == whom]
-        else:
-            choices = {"worker": self.site.workers, "database": [self.postgres]}.get(whom, range(4))
-            choices = [each for each in choices if each not in self._broken]
-        return choices[int(draw * len(choices))] if choices else None
-
-    def kill(self, program, _):
-        program.kill()
-        return program.start
-
-    def pause(self, program, _):
-        program.pause()
-        return program.resume
-
-    def crash(self, postgres, _):
-        postgres.crash()
-        return postgres.start
-
-    def hinder(self, route, mode):
-        for proxy in self.routes[route]:
-            proxy.modes = {mode}
-        return lambda: [proxy.modes.clear() for proxy in self.routes[route]]
+QUICK = {"sqlite": storm.OF_ANY_SITE, "postgres": storm.OF_POSTGRES, "shards": storm.OF_GATEWAYS}
+FEATURES = (
+    "in arrays",
+    "in replicas",
+    "evictions",
+    "cancels",
+    "holds",
+    "releases",
+    "updates",
+    "reruns",
+    "drains",
+)
 
 
-def insist(client, *arguments, **fields):
-    def is_taken():
-        with suppress(Unavailable):
-            return client.submit(*arguments, **fields)
-
-    until(is_taken)
-
-
-def submit_until(calm, client, path, seed):
-    """Keep a backlog of jobs, sending each until it is acknowledged, and return them."""
-    pick, acknowledged = random.Random(seed).choice, {}
-    while not calm.wait(0.1):
-        with suppress(Unavailable):
-            for _ in range(BACKLOG - sum(queue["pending"] for queue in client.items("queues"))):
-                id, queue, (pods, gpus) = f"job-{len(acknowledged)}", pick(list(QUOTAS)), pick(SHAPES)
-                command = journal.command(path, pick([0, 2, 5, 20, 50]), failures=pick([0, 0, 0, 1]))
-                insist(client, id, {"pods": pods, "gpu": gpus}, queue=queue, command=command, retry=Retry(20))
-                acknowledged[id] = Job(queue, pods)
-    return acknowledged
+@pytest.mark.parametrize("setup", QUICK)
+def test_under_faults_nothing_is_lost_run_twice_or_over_quota(setup, request, tmp_path):
+    postgres = None if setup == "sqlite" else request.getfixturevalue("own_postgres")
+    result = faults.run(setup, tmp_path, postgres, 1, QUICK[setup], len(QUICK[setup]))
+    assert result.violations == []
+    assert len(result.faults) == len(QUICK[setup])
+    assert [name for name in FEATURES if not result.work[name]] == []
 
 
-@pytest.mark.parametrize("store", ["sqlite", "postgres"])
-def test_under_faults_nothing_is_lost_run_twice_or_over_quota(store, request, tmp_path):
-    seed, path = int(os.environ.get("VECSCHED_FAULT_SEED", 1)), tmp_path / "journal"
-    postgres = request.getfixturevalue("own_postgres") if store == "postgres" else None
-    with Site(tmp_path, postgres and postgres.new_database(), HEARTBEAT) as site:
-        storm, direct, calm = Storm(site, postgres, seed), site.client(), threading.Event()
-        queues = [
-            Queue(name, policy=policy, max_resources={"gpu": QUOTAS[name]}, grace=0.3)
-            for name, policy in (("strict", "strict_fifo"), ("greedy", "greedy_capacity"))
-        ]
-        direct.apply({"queues": queues})
-        client = site.client(urls=[proxy.url for proxy in storm.routes[-1]], timeout=1)
-        with ThreadPoolExecutor(1) as pool:
-            submitting = pool.submit(submit_until, calm, client, path, seed)
-            try:
-                injected = storm.blow(int(os.environ.get("VECSCHED_FAULTS", len(storm.kinds))))
-            finally:
-                calm.set()
-        acknowledged = submitting.result()
-
-        def is_idle():
-            usages = [*direct.items("queues"), *direct.items("clusters")]
-            return not any(each["pending"] or each["in_flight"] or each["used"]["gpus"] for each in usages)
-
-        until(is_idle)
-        # The file shows it too: each of these needs its queue's whole quota.
-        for queue, quota in QUOTAS.items():
-            direct.submit(queue, {"pods": quota, "gpu": 1}, queue=queue, command=journal.command(path, 0))
-            acknowledged[queue] = Job(queue, quota)
-        until(is_idle)
-
-        outcomes = Counter(each["outcome"] for job in direct.items("actions") for each in job["attempts"])
-        print(f"seed {seed}: {dict(injected)}; {len(acknowledged)} actions; attempts {dict(outcomes)}")
-        assert journal.violations(path.read_text(), acknowledged, QUOTAS) == []
-        assert len(acknowledged) >= BACKLOG
-        assert site.faults() == []
+JOBS = {
+    **dict.fromkeys("ab", Job("q")),
+    **dict.fromkeys(("x0", "x1"), Job("wide", array=("x", 1), must_finish=False)),
+    "held": Job("wide", is_held=True, must_finish=False),
+    "next": Job("wide", after="a", must_finish=False),
+    "model": Job("warm", must_finish=False, is_environment=True),
+    "ask": Job("warm", must_finish=False),
+}
+BOTH_END = "start a 1 0 n 0, end a 1 0 n 0, start b 1 0 n 0, end b 1 0 n 0"
 
 
 @pytest.mark.parametrize(
     ("lines", "violation"),
     [
-        ("start a 1 0 n 0, end a 1 0 n 0, start b 1 0 n 0, end b 1 0 n 0", None),
+        (BOTH_END, None),
         ("start a 1 0 n 0, start a 2 0 n 0, end a 2 0 n 0, start b 1 0 n 0, end b 1 0 n 0", None),
+        (f"{BOTH_END}, release held, start held 1 0 n 0, start next 1 0 n 0", None),
+        (f"{BOTH_END}, start x0 1 0 n 0, start x1 1 0 n 0", None),
+        (f"{BOTH_END}, start model 1 0 n 0 r, start ask 1 0 n 0 r, alive model 1 0 n 0 r", None),
+        (f"{BOTH_END}, start model 2 0 n 1 s, start model 1 0 n 0 r, alive model 2 0 n 1 s", None),
         ("start a 1 0 n 0, end a 1 0 n 0, start b 1 0 n 0", "b was lost"),
         ("start a 1 0 n 0, start a 2 0 m 0, alive a 1 0 n 0", "runs attempt 1 beside attempt 2"),
         ("start a 1 0 n 0, end a 1 0 n 0, start a 1 0 n 0", "starts attempt 1 twice"),
         ("start a 1 0 n 0, start b 1 0 m 0, alive a 1 0 n 0", "exceeds the quota"),
         ("start a 1 0 n 0, start b 1 0 n 0, alive a 1 0 n 0", "shares a GPU"),
         ("start c 1 0 n 0", "never acknowledged"),
+        ("start x0 1 0 n 0, start x1 1 0 n 1, alive x0 1 0 n 0", "exceeds the limit of array x"),
+        ("start held 1 0 n 0, release held", "starts while it is held"),
+        ("start a 1 0 n 0, start next 1 0 n 1, end a 1 0 n 0", "starts before a has ended"),
+        ("start model 1 0 n 0 r, start a 1 0 n 0, alive model 1 0 n 0 r", "a shares a GPU"),
+        ("start model 1 0 n 0 r, start model 2 0 n 0 s, alive model 1 0 n 0 r", "model shares a GPU"),
+        ("start model 1 0 n 0,1 r, start model 2 0 m 0 s, alive model 1 0 n 0,1 r", "quota of warm"),
     ],
 )
-def test_the_checker_finds_each_kind_of_violation(lines, violation):
-    found = journal.violations(lines.replace(", ", "\n"), {"a": Job("q", 1), "b": Job("q", 1)}, {"q": 1})
+def test_the_journals_checker_finds_each_kind_of_violation(lines, violation):
+    found = journal.violations(lines.replace(", ", "\n"), JOBS, {"q": 1, "wide": 9, "warm": 2})
     assert violation in "\n".join(found) if violation else found == []
+
+
+def books_that_agree():
+    def action(state, *spans, priority=0):
+        attempts = [{"placed_at": start, "ended_at": end, "workers": ["w"]} for start, end in spans]
+        fields = {"queue": "q", "total": {"gpus": 2}, "environment": None}
+        return {"state": state, "priority": priority, "attempts": attempts, **fields}
+
+    audit = [
+        {"at": 5, "verb": "cancel", "kind": "action", "name": "b"},
+        {"at": 10, "verb": "update", "kind": "worker", "name": "w", "fields": {"draining": {"to": True}}},
+    ]
+    logs = [Log("a", 2, "1\n2\n", 0, 9), Log("a", 2, "1\n", 2, 9)]
+    told = books.Acknowledged(
+        dict.fromkeys("ab", Job("q")), {"b"}, {"a": 3}, [("cancel", "b")], [Drain("w", True, 11)], logs
+    )
+    actions = {"a": action("succeeded", (1, 2), (2, 4), priority=3), "b": action("cancelled")}
+    return told, books.Stored(actions, audit, {"q": 6, "warm": 7}, {"warm": 7}, [("w", 8)])
+
+
+DAMAGE = {
+    "b is not stored": lambda told, stored: stored.actions.pop("b"),
+    "was never acknowledged": lambda told, stored: told.jobs.pop("a"),
+    "b is succeeded, not cancelled": lambda told, stored: stored.actions["b"].update(state="succeeded"),
+    "a lost its priority": lambda told, stored: stored.actions["a"].update(priority=0),
+    "attempts that overlap": lambda told, stored: stored.actions["a"]["attempts"].reverse(),
+    "lacks 1 cancel of b": lambda told, stored: stored.audit.pop(0),
+    "1 cancel of b too many": lambda told, stored: stored.audit.append(copy.copy(stored.audit[0])),
+    "lacks a drain": lambda told, stored: stored.audit.pop(),
+    "placed on a drained worker": lambda told, stored: stored.audit[1].update(at=1.5),
+    "log of a is wrong": lambda told, stored: told.logs.append(Log("a", 2, "1\n", 0, 9)),
+    "its worker lived": lambda told, stored: stored.sessions_ended.clear(),
+    "usage of q": lambda told, stored: stored.gpu_seconds.update(q=8),
+    "usage of warm": lambda told, stored: stored.gpu_seconds.pop("warm"),
+}
+
+
+@pytest.mark.parametrize("violation", DAMAGE)
+def test_the_books_checker_finds_each_kind_of_violation(violation):
+    told, stored = books_that_agree()
+    assert books.violations(told, stored) == []
+    DAMAGE[violation](told, stored)
+    (found,) = books.violations(told, stored)
+    assert violation in found
