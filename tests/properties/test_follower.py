@@ -123,6 +123,14 @@ def test_heads_that_tie_reserve_in_the_order_of_their_queues_wherever_those_are_
     play(447)
 
 
+def test_a_wait_is_explained_when_a_nominated_action_takes_up_its_runs_limit():
+    play(792)
+
+
+def test_dropping_a_replica_changes_the_share_that_past_use_counts():
+    play(812)
+
+
 @pytest.mark.parametrize("first", SEEDS[::10])
 def test_a_follower_equals_a_restore_and_decides_the_same(first):
     for seed in range(first, min(first + 10, SEEDS.stop)):

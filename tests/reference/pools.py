@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from reference import shares
 from reference.amounts import Way, assignments_of
 from reference.things import NOTHING, Pool, Replica
 from vecsched.model import Conflict
@@ -135,5 +136,6 @@ def drop(world, environment, cluster, number):
     if world.in_flight(replica=replica):
         raise Conflict(number)
     _remove(world, replica)
+    shares.record_for_queue(world, replica.queue)
     world.have_evicted.clear()
     return True

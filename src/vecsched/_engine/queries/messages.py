@@ -160,9 +160,11 @@ def _run_concurrency(facts: WaitFacts, layout: Layout) -> str:
 
 def _per_run_concurrency(facts: WaitFacts, layout: Layout) -> str:
     flying = f"run {facts.run} has {_counted(facts.run_in_flight, 'action')} in flight"
-    if facts.run_limit is not None and facts.run_in_flight >= facts.run_limit:
-        return f"{flying}, and its limit is {facts.run_limit:,}"
     limit = layout.queues[facts.queue].per_run_concurrency
+    if facts.run_limit is not None and (limit is None or facts.run_limit <= limit):
+        # An action that waits for its victims to stop counts against the limit already.
+        starting = " and more about to start" if facts.run_in_flight < facts.run_limit else ""
+        return f"{flying}{starting}, and its limit is {facts.run_limit:,}"
     return f"{flying}, and the per_run_concurrency of queue {facts.queue} is {limit:,}"
 
 

@@ -6,11 +6,10 @@ a cluster has no connected worker, so that work waits as `no_worker`. People mus
 
 import attrs
 
-from vecsched._internal import Capacity, capacity_if_set, capacity_of
+from vecsched._internal import Capacity, capacity_if_set
 from vecsched.model.cluster import Cluster, names_of_nodes
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
-from vecsched.scheduler import Scheduler
 from vecsched.service.workers.registry import WorkerSummary
 
 
@@ -25,14 +24,8 @@ def tally_in_service(tally: Tally, workers: WorkerSummary) -> Tally:
     return tally
 
 
-def capacity_in_service(scheduler: Scheduler, name: str, workers: WorkerSummary) -> Capacity | None:
-    """Return a cluster's capacity without the nodes whose workers have gone."""
-    if not workers.gone_nodes:
-        return capacity_of(scheduler, name)
-    return capacity_without(scheduler.clusters[name], workers.gone_nodes)
-
-
 def capacity_without(cluster: Cluster, gone_nodes: set[str]) -> Capacity | None:
+    """Return a cluster's capacity without the nodes whose workers have gone."""
     groups = []
     for group in cluster.nodes:
         if names := [node for node in names_of_nodes(group) if node not in gone_nodes]:
