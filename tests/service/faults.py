@@ -148,10 +148,9 @@ def _run_apart(setup, seed, count):
             result = run(setup, folder, postgres, seed, KINDS[setup], count)
     except Exception:
         result = Result(Counter(), Counter(), [traceback.format_exc()])
-    verdict = (
-        "\n  ".join([f"FAILED, see {folder}", *result.violations[:20]]) if result.violations else "passed"
-    )
-    print(f"{setup}, seed {seed}: {result.faults.total()} faults, {verdict}", flush=True)
+    failure = "\n  ".join([f"FAILED, see {folder}", *result.violations[:20]])
+    verdict = failure if result.violations else f"passed, with {result.faults.total()} faults"
+    print(f"{setup}, seed {seed}: {verdict}", flush=True)
     if not result.violations:
         shutil.rmtree(folder)
     return result

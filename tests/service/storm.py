@@ -1,5 +1,6 @@
 """Seeded faults against real processes, in one of several set-ups."""
 
+import functools
 import heapq
 import itertools
 import random
@@ -115,8 +116,11 @@ class Storm:
     def _choices(self, how, whom):
         """Return the tuples of things that a fault could strike now."""
 
+        # Each server is asked once, or one that takes over meanwhile would be both standby and leader.
+        role_of = functools.cache(lambda server: server.role())
+
         def in_role(role, servers):
-            return [each for each in servers if each not in self._broken and each.role() == role]
+            return [each for each in servers if each not in self._broken and role_of(each) == role]
 
         if how == "lag":
             choices = list(itertools.product(in_role("standby", self.links), in_role("leader", self.links)))
