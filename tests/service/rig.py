@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -204,7 +205,7 @@ class Sharded(Site):
 
     def __init__(self, folder, names=("a", "b"), new_database=lambda: None, heartbeat=5):
         super().__init__(folder, heartbeat=heartbeat)
-        self.shards, self._token = {}, None
+        self.shards = {}
         for name in names:
             (self.folder / name).mkdir()
             self.shards[name] = Site(self.folder / name, new_database(), heartbeat)
@@ -214,15 +215,13 @@ class Sharded(Site):
         for site in self.shards.values():
             site.__exit__()
 
-    @property
+    @cached_property
     def token(self):
         """An admin's token that every shard knows."""
-        if self._token is None:
-            secret = None
-            for site in self.shards.values():
-                secret = site.client().create_token("root", "admin", secret=secret)
-            self._token = secret
-        return self._token
+        secret = None
+        for site in self.shards.values():
+            secret = site.client().create_token("root", "admin", secret=secret)
+        return secret
 
     def start(self):
         """Start each shard's server, and a gateway. Shard `a` gets queue `qa` and cluster `ca`."""

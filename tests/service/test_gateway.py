@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -387,6 +388,17 @@ def test_a_caller_that_leaves_frees_its_connection_to_the_shard(site, client):
         caller.close()
     until(lambda: connections() < before + 50)
     assert client.status(id)["state"] == "pending"
+
+
+def test_a_gateway_that_is_stopped_ends_what_it_holds_cleanly(site, client):
+    gateway, id = site.gateway(), client.submit(queue="qa", **HELD)
+    http = site.http(url=gateway.url)
+    with ThreadPoolExecutor() as pool, http.stream("GET", "/v1/watch") as stream:
+        waiting = pool.submit(http.get, f"/shards/a/v1/actions/{id}?wait=60")
+        until(lambda: 'requests_total{shard="a"} 3.0' in http.get("/metrics").text)
+        assert gateway.stop() == 0
+        assert (b"reset" in stream.read(), waiting.result().status_code) == (True, 503)
+    assert {each["level"] for each in site.servers.pop().events()} == {"info"}
 
 
 @pytest.mark.parametrize(

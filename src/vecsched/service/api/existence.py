@@ -10,13 +10,25 @@ from msgspec import Meta, Struct
 
 from vecsched.model.names import parse_name
 from vecsched.service.api import scope
-from vecsched.service.api.access import MIB, HttpRequest, Rules, body_of, caller_of, from_database
+from vecsched.service.api.access import (
+    MIB,
+    HttpRequest,
+    Rules,
+    body_of,
+    caller_of,
+    from_database,
+    search_database,
+)
 from vecsched.service.api.bodies import MAX_BATCH, Body
 from vecsched.service.errors import Refused
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history, positions
 from vecsched.service.storage.rows import Token
 from vecsched.service.tokens import Role
+from vecsched.service.workers.registry import check_scope
+
+# A lookup of more waits its turn among the long reads.
+_FEW_IDS: Final = 500
 
 
 class Lookup(Body):
@@ -48,13 +60,16 @@ async def look_up(request: HttpRequest) -> Found:
         return Found([each for each in body.names if worker is not None and each == worker.session])
     if not body.names or (token.role == Role.WORKER and body.kind != "cluster"):
         return Found([])
+    for name in body.names if token.cluster is not None else ():
+        check_scope(token, name)
     if not leader.is_ready:
         raise Refused(503, "loading", "the server is loading its database. Try again in a moment.")
     if body.kind != "action":
         return Found(await leader.query(lambda state: _existing(state, token, body)))
     ids, seq = [parse_name(id, "an id") for id in body.names], None
     if body.submitted_at is None:
-        found = await from_database(request, history.summaries, ids)
+        read = from_database if len(ids) <= _FEW_IDS else search_database
+        found = await read(request, history.summaries, ids)
         queues = {id: each.queue for id, each in found.items() if each is not None}
     elif place := await from_database(request, positions.position, ids[0], body.submitted_at):
         seq, queues = place[0], {ids[0]: place[1]}
@@ -74,7 +89,7 @@ def _existing(state: LeaderState, token: Token, body: Lookup) -> list[str]:
     if body.kind == "queue":
         return [name for name in names if name in s.queues and can_see(name)]
     if body.kind == "cluster":
-        return [name for name in names if name in s.clusters and token.cluster in (None, name)]
+        return [name for name in names if name in s.clusters]
     if body.kind == "tenant":
         return [name for name in filter(scope.can_see_tenant(s, token), names) if name in s.tenants]
     if body.kind == "worker":

@@ -65,7 +65,7 @@ function About({ action }) {
   const words = action.command?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`));
   const facts = [
     ["Needs", pods],
-    ["Queue", html`<${Link} page="queue" name=${action.queue} />`],
+    ["Queue", html`<${Link} page="queue" name=${action.queue} shard=${action.shard} />`],
     ["Cluster", action.cluster],
     ["Submitted", clock(action.submitted_at)],
     ["Ended", action.ended_at && clock(action.ended_at)],
@@ -75,6 +75,7 @@ function About({ action }) {
     ["Held", action.held && (action.state === "pending" ? "yes" : "if it returns to its queue")],
     ["Not before", action.not_before && clock(action.not_before)],
     ["After", action.after.length > 0 && prerequisites(action.after)],
+    ["Shard", action.shard],
     ["Run", action.run && html`<a href=${toActions({ run: action.run })}>${action.run}</a>`],
     ["Parent", action.parent && html`<${Link} page="action" name=${action.parent} />`],
     ["Task", action.task],

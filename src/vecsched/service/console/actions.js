@@ -7,9 +7,9 @@ import { size } from "./words.js";
 const STATES = ["pending", "assigned", "running", "stopping", "succeeded", "failed", "cancelled", "timed_out"];
 
 const COLUMNS = [
-  ["Action", (each) => html`<${Link} page="action" name=${each.id} />`],
+  ["Action", (each) => html`<${Link} page="action" name=${each.id} shard=${each.shard} />`],
   ["State", (each) => html`<${Badge} state=${each.state} />`],
-  ["Queue", (each) => html`<${Link} page="queue" name=${each.queue} />`],
+  ["Queue", (each) => html`<${Link} page="queue" name=${each.queue} shard=${each.shard} />`],
   ["Needs", (each) => size(each.total), "tight"],
   ["Cluster", (each) => each.cluster],
   ["Age", (each) => ago(each.submitted_at), "figure"],

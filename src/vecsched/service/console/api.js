@@ -17,6 +17,14 @@ export const now = () => Date.now() / 1000 + line.skew;
 
 export const path = (kind, name) => `${kind}/${encodeURIComponent(name)}`;
 
+// Behind a gateway, a page may be about one shard, and then so are its calls.
+export const shardInView = () => new URLSearchParams(location.hash.split("?")[1]).get("shard");
+
+function root() {
+  const isInPath = /\/shards\/[^/]+\/$/.test(location.pathname);
+  return shardInView() && !isInPath ? `${path("shards", shardInView())}/v1` : "v1";
+}
+
 export function query(fields) {
   const given = Object.entries(fields).filter(([, value]) => value != null && value !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
@@ -26,7 +34,7 @@ export function query(fields) {
 export async function call(method, route, body, patience = PATIENCE_MS) {
   let response, answer;
   try {
-    response = await fetch(`v1/${route}`, {
+    response = await fetch(`${root()}/${route}`, {
       method,
       headers: { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),

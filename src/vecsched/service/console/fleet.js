@@ -1,6 +1,6 @@
 // The clusters, and their workers.
 import { usePages } from "./api.js";
-import { AMOUNTS, Badge, Card, Empty, Facts, Heading, Loaded, Meters, Pager, Table, own } from "./parts.js";
+import { AMOUNTS, Badge, Card, Empty, Facts, Heading, Loaded, Meters, Pager, Table, own, withShard } from "./parts.js";
 import { html } from "./view.js";
 import { counted, number, resources, sentence } from "./words.js";
 
@@ -38,7 +38,7 @@ function Cluster({ cluster }) {
     ["Fragmented", isTracked && html`<span title="Free, on nodes that are partly used">${counted(cluster.fragmentation, "GPU")}</span>`],
     ["Admitted to unknown room", (!cluster.room || cluster.unknown_admissions > 0) && number(cluster.unknown_admissions)],
   ];
-  return html`<${Card} title=${cluster.name} aside=${html`<${Badge} state=${stateOf(cluster)} />`}>
+  return html`<${Card} title=${withShard(cluster)} aside=${html`<${Badge} state=${stateOf(cluster)} />`}>
     ${cluster.problem && html`<p class="notice bad">${sentence(cluster.problem)}</p>`}
     ${!cluster.room && html`<p class="notice">Its capacity is unknown, so it is open to any demand.</p>`}
     <${Meters} meters=${metersOf(cluster)} />
@@ -81,7 +81,7 @@ export function FleetPage({ me }) {
     <${Loaded} live=${clusters}>${({ items }) =>
       items.length
         ? html`${!clusters.back && !clusters.forward && html`<${Totals} clusters=${items} />`}
-            <div class="cards">${items.map((each) => html`<${Cluster} key=${each.name} cluster=${each} />`)}</div>`
+            <div class="cards">${items.map((each) => html`<${Cluster} key=${withShard(each)} cluster=${each} />`)}</div>`
         : html`<${Empty}>No clusters yet. A worker adds its own: <code>vecsched worker --cluster NAME</code><//>`}<//>
     <${Pager} pages=${clusters} />
     ${workers.data?.items.length > 0 &&

@@ -1,5 +1,5 @@
 // The form that creates or edits a queue.
-import { call, path, refresh, token } from "./api.js";
+import { call, path, refresh, shardInView, token } from "./api.js";
 import { FIELDS, NEW, blamed, changesOf, differing, draftOf } from "./draft.js";
 import { Card, Problem, to } from "./parts.js";
 import { html, useEffect, useRef, useState } from "./view.js";
@@ -62,7 +62,7 @@ function Clusters({ value, error, onValue }) {
 
 // `queue` is live, and absent for a new one.
 export function QueueForm({ queue }) {
-  const id = JSON.stringify([token.get(), queue?.name]);
+  const id = JSON.stringify([token.get(), shardInView(), queue?.name]);
   const [, redraw] = useState();
   // `began` is the queue as it was at the first edit.
   const { edits = {}, began } = unsaved.get(id) ?? {};

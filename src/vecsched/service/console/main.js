@@ -106,13 +106,14 @@ function Console() {
         <button onClick=${() => signIn(null)}>Sign out</button>`}
     </header>
     ${me?.synthetic && html`<p class="banner">A demo: this fleet and its jobs are synthetic. Nothing runs.</p>`}
+    ${me && given.shard && html`<p class="banner">Shard ${given.shard}</p>`}
     ${lost &&
     html`<p class="banner bad" role="alert">
       Connection lost. ${sentence(lost.message)} This page is as of ${lost.at.toLocaleTimeString()}, and keeps trying.
     </p>`}
     <main class=${lost ? "stale" : ""}>
       ${me
-        ? html`<${Page} key=${`${page} ${given.name}`} me=${me} given=${given} />`
+        ? html`<${Page} key=${`${page} ${given.shard} ${given.name}`} me=${me} given=${given} />`
         : !secret && html`<${SignIn} error=${refusal} onToken=${signIn} />`}
     </main>`;
 }

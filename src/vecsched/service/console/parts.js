@@ -1,5 +1,5 @@
 // What several pages are made of.
-import { line, now, query } from "./api.js";
+import { line, now, query, shardInView } from "./api.js";
 import { html, useEffect, useRef } from "./view.js";
 import { REASONS, bytes, cores, duration, modelIn, number, quantity, sentence } from "./words.js";
 
@@ -10,9 +10,10 @@ const TONES = {
   bad: ["unhealthy", "gone", "failed", "timed_out"],
 };
 
-export const to = (page, name) => `#/${page}${query({ name })}`;
-export const toActions = (filters) => `#/actions${query(filters)}`;
-export const Link = ({ page, name }) => html`<a href=${to(page, name)}>${name}</a>`;
+export const to = (page, name, shard = shardInView()) => `#/${page}${query({ name, shard })}`;
+export const toActions = (filters) => `#/actions${query({ shard: shardInView(), ...filters })}`;
+export const Link = ({ page, name, shard }) => html`<a href=${to(page, name, shard)}>${name}</a>`;
+export const withShard = ({ name, shard }) => (shard ? `${name} · shard ${shard}` : name);
 export const ago = (moment) => duration(now() - moment);
 
 export function Badge({ state }) {
@@ -45,7 +46,12 @@ export const Problem = ({ error }) =>
 // Shows `children(data)` once there is an answer.
 export function Loaded({ live, children }) {
   if (live.error) return html`<${Problem} error=${live.error} />`;
-  return live.data ? children(live.data) : html`<p class="soft">Loading…</p>`;
+  if (!live.data) return html`<p class="soft">Loading…</p>`;
+  const missing = live.data.missing_shards ?? [];
+  return html`
+    ${missing.length > 0 &&
+    html`<p class="notice bad" role="status">This is partial: no leader answers for ${missing.map((each) => `shard ${each}`).join(", ")}.</p>`}
+    ${children(live.data)}`;
 }
 
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
@@ -57,8 +63,13 @@ export const Facts = ({ facts }) => html`
       .map(([name, value]) => html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`)}
   </dl>`;
 
-// A column is [title, cell of a row, class].
-export const Table = ({ columns, rows, id = (row) => row.name }) => html`
+// A column is [title, cell of a row, class]. Rows that came through a gateway get one for their shard.
+export function Table({ columns: [first, ...others], rows, id = (row) => row.name }) {
+  const shard = rows.some((row) => row.shard) ? [["Shard", (row) => row.shard]] : [];
+  return html`<${Rows} columns=${[first, ...shard, ...others]} rows=${rows} id=${(row) => `${row.shard} ${id(row)}`} />`;
+}
+
+const Rows = ({ columns, rows, id }) => html`
   <table>
     <thead><tr>${columns.map(([title, , kind]) => html`<th scope="col" class=${kind}>${title}</th>`)}</tr></thead>
     <tbody>

@@ -3,7 +3,7 @@ import { call, path, refresh, useLive } from "./api.js";
 import { FIELDS, draftOf } from "./draft.js";
 import { QueueForm } from "./form.js";
 import {
-  Badge, Card, Facts, Heading, Link, Loaded, Meters, Problem, Reason, Wait, ago, budgetOf, estimate, holders, toActions,
+  Badge, Card, Facts, Heading, Link, Loaded, Meters, Problem, Reason, Wait, ago, budgetOf, estimate, holders, to, toActions,
 } from "./parts.js";
 import { reasonsOf } from "./queues.js";
 import { html, useState } from "./view.js";
@@ -100,6 +100,17 @@ export function QueuePage({ me, given: { name = "" } }) {
       <div key="settings">${isAdmin ? html`<${QueueForm} queue=${queue} />` : html`<${Settings} queue=${queue} />`}</div>`}<//>`;
 }
 
-export const NewQueuePage = ({ me }) => html`
+// Behind a gateway the shard comes first, since it decides which clusters and tenants there are.
+function NewQueue({ shard }) {
+  const live = useLive(shard ? null : "me", 10_000);
+  const choice = (each) => html`<a class="button" href=${to("new-queue", null, each)}>${each}</a>`;
+  if (shard) return html`<${QueueForm} />`;
+  return html`<${Loaded} live=${live}>${({ shards = [], partial }) =>
+    shards.length > 1 || partial
+      ? html`<${Card} title="On which shard?"><div class="row">${shards.map(choice)}</div><//>`
+      : html`<${QueueForm} />`}<//>`;
+}
+
+export const NewQueuePage = ({ me, given: { shard } }) => html`
   <${Heading} title="New queue" />
-  ${me.role === "admin" ? html`<${QueueForm} />` : html`<${Problem} error=${{ message: "only an admin may create a queue." }} />`}`;
+  ${me.role === "admin" ? html`<${NewQueue} shard=${shard} />` : html`<${Problem} error=${{ message: "only an admin may create a queue." }} />`}`;

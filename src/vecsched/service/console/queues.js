@@ -20,14 +20,14 @@ function usage(queue) {
 const COLUMNS = [
   [
     "Queue",
-    (queue) => html`<b><${Link} page="queue" name=${queue.name} /></b> <${Badge} state=${queue.state} />
+    (queue) => html`<b><${Link} page="queue" name=${queue.name} shard=${queue.shard} /></b> <${Badge} state=${queue.state} />
       <div class="soft">${queue.policy}${queue.order !== "oldest" && ` · ${queue.order}`} · priority ${queue.priority}</div>`,
   ],
   ["Use", usage, "wide"],
   ["In flight", (queue) => number(queue.in_flight), "figure"],
   [
     "Waiting",
-    (queue) => html`<a href=${toActions({ queue: queue.name, state: "pending" })}>${number(queue.pending)}</a>`,
+    (queue) => html`<a href=${toActions({ queue: queue.name, state: "pending", shard: queue.shard })}>${number(queue.pending)}</a>`,
     "figure",
   ],
   [
@@ -39,7 +39,7 @@ const COLUMNS = [
   ],
   [
     "Blocking head",
-    ({ head }) => head && html`<${Link} page="action" name=${head.action} /><div class="soft">for ${ago(head.since)}</div>`,
+    ({ head, shard }) => head && html`<${Link} page="action" name=${head.action} shard=${shard} /><div class="soft">for ${ago(head.since)}</div>`,
   ],
 ];
 

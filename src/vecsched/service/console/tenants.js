@@ -1,6 +1,6 @@
 // Tenants' limits beside their use, and the GPU-hours of each team.
 import { now, useLive, usePages } from "./api.js";
-import { Card, Empty, Heading, Link, Loaded, Meters, Pager, Table, budgetOf } from "./parts.js";
+import { Card, Empty, Heading, Link, Loaded, Meters, Pager, Table, budgetOf, withShard } from "./parts.js";
 import { html, useRef, useState } from "./view.js";
 import { number } from "./words.js";
 
@@ -22,8 +22,8 @@ function Tenant({ tenant }) {
     { name: "Actions of its largest run", used: tenant.largest_run, limit: tenant.max_actions_per_run },
     { name: "Submits a second", used: useRate(tenant.submitted), limit: tenant.submit_rate, say: (rate) => number(rate, 2) },
   ];
-  const queues = tenant.queues.slice(0, 20).map((name, at) => html`${at > 0 && ", "}<${Link} page="queue" name=${name} />`);
-  return html`<${Card} title=${tenant.name}>
+  const queues = tenant.queues.slice(0, 20).map((name, at) => html`${at > 0 && ", "}<${Link} page="queue" name=${name} shard=${tenant.shard} />`);
+  return html`<${Card} title=${withShard(tenant)}>
     ${tenant.parent !== null && html`<p class="soft">Under ${tenant.parent}</p>`}
     <${Meters} meters=${[...budgetOf(tenant), ...counts.filter((each) => each.used != null)]} />
     <p class="soft">${queues.length ? html`Queues: ${queues}${tenant.queues.length > 20 && ", …"}` : "No queue names it."}</p>
@@ -69,7 +69,7 @@ export function TenantsPage() {
     <${Heading} title="Tenants" />
     <${Loaded} live=${tenants}>${({ items }) =>
       items.length
-        ? html`<div class="cards">${items.map((each) => html`<${Tenant} key=${each.name} tenant=${each} />`)}</div>`
+        ? html`<div class="cards">${items.map((each) => html`<${Tenant} key=${withShard(each)} tenant=${each} />`)}</div>`
         : html`<${Empty}>No tenants. One sets limits that several queues share: list it in a file for <code>vecsched apply</code><//>`}<//>
     <${Pager} pages=${tenants} />
     <${GpuHours} />`;

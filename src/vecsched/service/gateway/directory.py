@@ -13,6 +13,7 @@ from typing import Any, Final, NamedTuple
 import attrs
 
 from vecsched.model.errors import quote
+from vecsched.service.errors import forbidden
 from vecsched.service.gateway.answers import NAME_THE_SHARD, Answer, ambiguous, unavailable
 from vecsched.service.gateway.asking import search
 from vecsched.service.gateway.request import Request
@@ -128,11 +129,13 @@ async def default_queue(request: Request) -> str:
         }
         entry.asked_at = time.monotonic()
         request.cache.put(key, entry)
-    if (
-        None in entry.said.values()
-        or len(queues := {each for some in entry.said.values() for each in some}) > 1
+    if None in entry.said.values() or "default" in (
+        queues := {q for some in entry.said.values() for q in some}
     ):
         return "default"
+    if len(queues) > 1:
+        # A shard that has only one of them would take that for the default.
+        raise forbidden('this token is for several queues, and not for "default". Name one of them.')
     # Each shard holds a token only to that shard's queues, so another may know of more.
     if unknown := [shard for shard in request.shards if shard not in entry.said]:
         entry.asked_at = -math.inf

@@ -21,6 +21,8 @@ from vecsched.service.listener import check_tls, http_server, listen, local_url
 
 # This is less than a server's, so that no request is sent on a connection which the server is closing.
 _KEEP_ALIVE_SECONDS: Final = 30
+# For requests in flight at a stop. Those that are held for longer get a 503, and go to another gateway.
+_DRAIN_SECONDS: Final = 1
 
 
 def serve(options: GatewayOptions) -> None:
@@ -56,10 +58,11 @@ async def _run(options: GatewayOptions, listener: socket.socket, tls: ssl.SSLCon
         log("serving", url=local_url(listener, options), shards=list(options.shards))
         done, _ = await asyncio.wait([serving, stopping, *following], return_when=asyncio.FIRST_COMPLETED)
         server.should_exit = True
-        await serving
+        await asyncio.wait([serving], timeout=_DRAIN_SECONDS)
         for task in (stopping, *following):
             task.cancel()
         await asyncio.gather(stopping, *following, return_exceptions=True)
+        await serving
     for task in done:
         task.result()
     log("stopped")

@@ -63,6 +63,7 @@ class Shard:
         self._leader: _Server | None = None
         self._news: tuple[str, ...] = ()
         self._overdue: set[asyncio.Task[Answer | None]] = set()
+        self.is_closed = False
         self.requests = self.failures = 0
 
     @property
@@ -84,20 +85,22 @@ class Shard:
         question.add_done_callback(self._overdue.discard)
 
     async def follow(self) -> None:
-        """Keep track of the leader, until cancelled."""
+        """Keep track of the leader. Cancelling this closes the shard, and ends the requests in flight."""
         try:
             while True:
                 for server in self._servers:
                     self._start_probe(server)
                 await asyncio.sleep(_PROBE_EVERY_SECONDS)
         finally:
+            self.is_closed, self._leader = True, None
             for server in self._servers:
+                server.abandon_requests(even_patient=True)
                 if server.probe is not None:
                     server.probe.cancel()
 
     async def recheck(self) -> None:
         """If there is no leader, look once more and briefly: one may have begun since the last probe."""
-        if self._leader is not None:
+        if self._leader is not None or self.is_closed:
             return
         now = asyncio.get_running_loop().time
         probes = {self._start_probe(server): server for server in self._servers if not server.is_silent}
@@ -144,6 +147,8 @@ class Shard:
 
     def _choose_leader(self) -> None:
         """A deposed leader that is stalled has last said that it leads, so the highest epoch wins."""
+        if self.is_closed:
+            return
         leading = (each for each in self._servers if each.health.role in ("leader", "loading"))
         leader = self._leader = max(leading, key=lambda each: each.health.epoch or 0, default=None)
         for server in self._servers if leader is not None else ():

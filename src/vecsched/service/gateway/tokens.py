@@ -49,8 +49,10 @@ async def me(request: Request) -> Answer:
 
 async def create(request: Request) -> Answer:
     token, fields = request.fields(_NewToken), request.fields(dict[str, Any])
-    if token is None or fields is None or token.queues == [] or len(request.all_shards) == 1:
+    if token is None or fields is None or token.queues == []:
         return await request.relay(await any_shard(request))
+    if len(request.shards) == 1 and token.secret is None:
+        return await request.relay(request.shards[0])
     path = "/v1/tokens/" + segment(token.name, "a token's name")
     holders = await _holders(request, path, f"token {quote(token.name)} was not made")
     if holders and token.secret is None:

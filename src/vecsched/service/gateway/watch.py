@@ -86,7 +86,7 @@ class _Stream:
         return [with_shard(event, shard) for event in events]
 
     async def _follow(self, shard: Shard) -> None:
-        """Read a shard's stream until that shard refuses the token."""
+        """Read a shard's stream until that shard refuses the token, or the gateway stops."""
         request, id = self._request, str(self._places.get(shard) or "")
         while shard in self._followed:
             headers = {**request.headers, "last-event-id": id if id.isascii() and id.isprintable() else ""}
@@ -99,6 +99,8 @@ class _Stream:
                         async for events, id in _blocks(response):
                             await self._news.put((shard, events, id))
             except Refused:
+                if shard.is_closed:
+                    self._followed.discard(shard)
                 await self._note(shard, is_missing=True)
             await asyncio.sleep(_RETRY_SECONDS)
 
