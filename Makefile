@@ -62,7 +62,7 @@ test-install: $(STAMPS)/tools
 
 test-released: install $(STAMPS)/tools build/released-$(RELEASE)/bin/vecsched
 	$(RUN) VECSCHED_RELEASED_PYTHON="$(CURDIR)/build/released-$(RELEASE)/bin/python" \
-	$(PYTEST) -m slow tests/service/test_earlier_release.py $(ARGS)
+	$(PYTEST) -m slow tests/service/test_*earlier_release.py $(ARGS)
 
 build/released-%/bin/vecsched:
 	$(PYTHON) -m venv build/released-$*

@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 
 # Stands in for the installed script, so that commands use the same copy of vecsched as the tests.
 ENTRY_POINT = "import sys; from vecsched.cli import main; sys.argv[0] = 'vecsched'; sys.exit(main())"
-COMMAND = re.compile(r"^\$ (vecsched\b(?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+COMMAND = re.compile(r"^\$ ((?:vecsched|export)\b(?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
 @dataclass
@@ -80,7 +81,8 @@ def run_python(page, block, namespace):
 def start_in_background(command, running):
     """Start a server or a worker, and return once it is ready. A server takes a free port."""
     words = shlex.split(command)[1:-1]
-    words += ["--port", "0"] if words[0] == "serve" else []
+    words += ["--port", "0"] if words[0] == "serve" and "--port" not in words else []
+    signs = ('"serving"',) if words[0] == "gateway" else ('"leading"', '"joined"', "#token=")
     process = subprocess.Popen(
         [sys.executable, "-c", ENTRY_POINT, *words],
         stdout=subprocess.PIPE,
@@ -89,7 +91,7 @@ def start_in_background(command, running):
     )
     running.enter_context(process)
     running.callback(process.terminate if words[0] == "demo" else process.kill)
-    if not any(word in line for line in process.stdout for word in ('"leading"', '"joined"', "#token=")):
+    if not any(word in line for line in process.stdout for word in signs):
         sys.exit(f"`{command}` did not start")
 
 
@@ -97,6 +99,10 @@ def run_console(page, block, running):
     """Run the vecsched commands. One may fail only if the page shows exactly what it then prints."""
     define = f'vecsched() {{ {shlex.join([sys.executable, "-c", ENTRY_POINT])} "$@"; }}'
     for command, shown in COMMAND.findall(block.text):
+        if command.startswith("export "):
+            name, _, value = command.removeprefix("export ").partition("=")
+            os.environ[name] = subprocess.check_output(f'printf %s "{value}"', shell=True, text=True)
+            continue
         if command.endswith(" &"):
             start_in_background(command, running)
             continue
@@ -106,10 +112,21 @@ def run_console(page, block, running):
             sys.exit(f"{page}:{block.line}: `{command}` exited with {done.returncode}\n{printed}")
 
 
+def with_free_ports(blocks):
+    """Replace each port that a command listens on, wherever the page has it, with one that is free."""
+    named = {port for block in blocks for port in re.findall(r"--port (\d+)", block.text)}
+    with contextlib.ExitStack() as held:
+        sockets = {port: held.enter_context(socket.create_server(("127.0.0.1", 0))) for port in named}
+        free = {port: str(each.getsockname()[1]) for port, each in sockets.items()}
+    for block in blocks:
+        block.text = re.sub(r"\b\d+\b", lambda number: free.get(number[0], number[0]), block.text)
+    return blocks
+
+
 def run_page(page, running):
     namespace = {"__name__": "__main__"}
     sys.path.insert(0, os.getcwd())
-    for block in blocks_of(page):
+    for block in with_free_ports(blocks_of(page)):
         if block.title:
             write_file(block, Path.cwd())
         if block.language == "python":

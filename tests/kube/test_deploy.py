@@ -5,8 +5,9 @@ import importlib
 import pytest
 
 from kube.control_plane import manifest, path_of
+from vecsched.service.gateway.options import parse_shards
 
-FILES = ("worker.yaml", "server.yaml")
+FILES = ("worker.yaml", "server.yaml", "sharded.yaml")
 WORKER, SERVER = ("vecsched", "vecsched-worker"), ("vecsched-server", "vecsched-server")
 JOBS, EVERYWHERE = "vecsched-jobs", ""
 
@@ -66,8 +67,15 @@ def deployed(shared_plane):
     return shared_plane
 
 
+def workloads(file):
+    things = (thing for thing in manifest(file) if thing["kind"] in ("Deployment", "StatefulSet"))
+    return {thing["metadata"]["name"]: thing for thing in things}
+
+
 def workload(name):
-    (found,) = (thing for thing in manifest(name) if thing["kind"] in ("Deployment", "StatefulSet"))
+    """Return the one workload of a file, or with `FILE:NAME` one of several."""
+    file, _, which = name.partition(":")
+    (found,) = (thing for key, thing in workloads(file).items() if which in ("", key))
     return found
 
 
@@ -106,11 +114,15 @@ def allowed(plane, account, table):
 def test_manifest_passes_strict_validation_without_warnings(deployed, name):
     for thing in manifest(name):
         params = {"fieldValidation": "Strict", "dryRun": "All"}
+        if thing["kind"] == "PodDisruptionBudget":
+            # This kind takes no update without the version that it replaces.
+            stored = deployed.http.get(path_of(thing)).json()
+            thing["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
         response = deployed.http.put(path_of(thing), params=params, json=thing)
         assert (response.status_code, response.headers.get("Warning")) == (200, None), response.text
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [f"{file}:{name}" for file in FILES for name in workloads(file)])
 def test_pod_is_admitted_where_restricted_is_enforced(deployed, name):
     namespace, spec = workload(name)["metadata"]["namespace"], pod_spec(name)
     response = try_pod(deployed, namespace, spec)
@@ -146,6 +158,28 @@ def test_server_listens_on_its_port_and_keeps_its_state_on_the_claim():
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
     assert (options["host"], options["port"]) == ("0.0.0.0", container["ports"][0]["containerPort"])
     assert options["state"].is_relative_to(mounts["state"])
+
+
+def test_gateways_are_told_every_server_of_every_shard():
+    things = {
+        (thing["kind"], thing["metadata"]["name"]): thing["spec"] for thing in manifest("sharded.yaml")[2:]
+    }
+    options, urls, secrets = parsed("sharded.yaml:gateway"), {}, set()
+    for name in ("east", "west"):
+        spec, port = things["StatefulSet", name], parsed(f"sharded.yaml:{name}")["port"]
+        urls[name] = [
+            f"http://{name}-{number}.{spec['serviceName']}:{port}" for number in range(spec["replicas"])
+        ]
+        service = things["Service", spec["serviceName"]]
+        assert service["selector"].items() <= spec["template"]["metadata"]["labels"].items()
+        (variable,) = pod_spec(f"sharded.yaml:{name}")["containers"][0]["env"]
+        secrets.add((variable["name"], variable["valueFrom"]["secretKeyRef"]["name"]))
+
+    assert parse_shards(options["shards"]) == urls
+    assert secrets == {("VECSCHED_DB", "east-db"), ("VECSCHED_DB", "west-db")}
+    template = things["Deployment", "gateway"]["template"]
+    assert things["Service", "vecsched"]["selector"] == template["metadata"]["labels"]
+    assert options["port"] == template["spec"]["containers"][0]["ports"][0]["containerPort"]
 
 
 def test_worker_may_do_its_work_and_nothing_else(deployed):
