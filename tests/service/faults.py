@@ -29,7 +29,7 @@ from vecsched.client import PartialAnswer
 KINDS = {
     "sqlite": storm.OF_ANY_SITE,
     "postgres": storm.OF_ANY_SITE + storm.OF_POSTGRES,
-    "shards": storm.OF_ANY_SITE + storm.OF_POSTGRES + storm.OF_GATEWAYS,
+    "shards": storm.OF_ANY_SITE + storm.OF_POSTGRES + 3 * storm.OF_GATEWAYS,
 }
 _CLIENTS = 5  # for each shard
 
@@ -40,9 +40,10 @@ class Result(NamedTuple):
     violations: list
 
 
-def run(setup, folder, postgres, seed, kinds, count):
+def run(setup, folder, postgres, seed, kinds, turns):
     """Inject faults under a workload, and check what became of it.
 
+    `turns` is a semaphore that counts the faults that are left.
     `shards` is one shard on SQLite and one on PostgreSQL, behind two gateways.
     """
     told, path, calm = books.Acknowledged(), folder / "journal", threading.Event()
@@ -72,7 +73,10 @@ def run(setup, folder, postgres, seed, kinds, count):
         with ThreadPoolExecutor(_CLIENTS * len(shards)) as pool:
             clients = [pool.submit(each.work_until, calm) for each in workloads * _CLIENTS]
             try:
-                faults = weather.blow(kinds, count, lambda: any(each.done() for each in clients))
+                # Until the calm, a client ends only if it has failed.
+                faults = weather.blow(
+                    kinds, lambda: not any(each.done() for each in clients) and turns.acquire(False)
+                )
             finally:
                 calm.set()
             for each in clients:
@@ -139,13 +143,13 @@ def _work_done(told, stored):
     )
 
 
-def _run_apart(setup, seed, count):
+def _run_apart(setup, seed, turns):
     """Make one run, and keep its folder only if it fails."""
     folder = Path(tempfile.mkdtemp(prefix=f"vecsched-faults-{setup}-{seed}-"))
     try:
         with ExitStack() as stack:
             postgres = None if setup == "sqlite" else stack.enter_context(closing(Postgres()))
-            result = run(setup, folder, postgres, seed, KINDS[setup], count)
+            result = run(setup, folder, postgres, seed, KINDS[setup], turns)
     except Exception:
         result = Result(Counter(), Counter(), [traceback.format_exc()])
     failure = "\n  ".join([f"FAILED, see {folder}", *result.violations[:20]])
@@ -160,13 +164,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=2000, help="in all")
     parser.add_argument("--seed", type=int, default=1, help="of the first run; each next run has the next")
-    setups = ["sqlite", "postgres", "shards"] * 2
+    setups = ["sqlite"] * 3 + ["postgres"] * 2 + ["shards"]
     parser.add_argument("--setups", nargs="+", choices=KINDS, default=setups, help="one for each run")
     options, began = parser.parse_args(), time.monotonic()
-    runs = len(options.setups)
-    counts = [len(range(number, options.faults, runs)) for number in range(runs)]
-    with ProcessPoolExecutor(runs, multiprocessing.get_context("spawn")) as pool:
-        results = list(pool.map(_run_apart, options.setups, range(options.seed, options.seed + runs), counts))
+    context, runs = multiprocessing.get_context("spawn"), len(options.setups)
+    # The runs share the faults out as they go, so that all end together.
+    with context.Manager() as manager, ProcessPoolExecutor(runs, context) as pool:
+        turns, seeds = manager.Semaphore(options.faults), range(options.seed, options.seed + runs)
+        results = list(pool.map(_run_apart, options.setups, seeds, [turns] * runs))
     faults, work = (sum((result[field] for result in results), Counter()) for field in (0, 1))
     for title, totals in (("Faults", faults), ("Work", work)):
         print(f"\n{title}", *(f"{count:8,}  {name}" for name, count in sorted(totals.items())), sep="\n")

@@ -73,13 +73,16 @@ class Storm:
         for link in self.links.values():
             link.close()
 
-    def blow(self, kinds, count, has_failed):
-        """Inject faults, up to three at a time and every kind in turn. Return how many there were of each."""
+    def blow(self, kinds, take_turn):
+        """Inject a fault for as long as `take_turn` allows one, and return how many there were of each kind.
+
+        Every kind comes in turn, and up to three last at a time.
+        """
         rounds = (self.random.sample(kinds, len(kinds)) for _ in itertools.count())
         injected = Counter()
-        for number, (how, whom) in zip(range(count), itertools.chain.from_iterable(rounds), strict=False):
+        for number, (how, whom) in enumerate(itertools.chain.from_iterable(rounds)):
             draw, lasts, gap = self.random.random(), self.random.choice(LASTS), self.random.choice(LASTS) / 3
-            if has_failed():
+            if not take_turn():
                 break
             while len(self._repairs) >= _AT_ONCE or not (choices := self._choices(how, whom)):
                 self._pass(HEARTBEAT / 5)

@@ -1,6 +1,7 @@
 """Each kind of fault once, against real processes, and the checkers of that. `make faults` runs many."""
 
 import copy
+import threading
 
 import pytest
 
@@ -25,7 +26,7 @@ FEATURES = (
 @pytest.mark.parametrize("setup", QUICK)
 def test_under_faults_nothing_is_lost_run_twice_or_over_quota(setup, request, tmp_path):
     postgres = None if setup == "sqlite" else request.getfixturevalue("own_postgres")
-    result = faults.run(setup, tmp_path, postgres, 1, QUICK[setup], len(QUICK[setup]))
+    result = faults.run(setup, tmp_path, postgres, 1, QUICK[setup], threading.Semaphore(len(QUICK[setup])))
     assert result.violations == []
     assert len(result.faults) == len(QUICK[setup])
     assert [name for name in FEATURES if not result.work[name]] == []
