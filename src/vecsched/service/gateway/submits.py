@@ -68,7 +68,8 @@ async def _submit(request: Request, items: Sequence[_Submit]) -> Answer:
     )
 
     async def send(shard: Shard) -> Answer:
-        await refuse_crossing(request, shard, unchecked)
+        if unchecked:
+            await refuse_crossing(request, shard, unchecked)
         return await request.relay(shard)
 
     shard, answer = await routed(request, lambda: _shard_of_all(request, items), send)
