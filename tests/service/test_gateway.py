@@ -147,6 +147,17 @@ def test_an_id_that_several_shards_have_needs_its_shard(site, client):
     ]
 
 
+def test_submit_says_that_it_has_made_an_id_ambiguous(site):
+    printed(site, "submit", "--id", "again", "--queue", "qa", "--hold", "--", "true")
+    _, message = refused(site, "submit", "--id", "again", "--queue", "qb", "--hold", "--", "true")
+    assert message.startswith('"again" was submitted, but another shard had that id.')
+
+
+def test_an_empty_shard_overrides_the_variable(site, monkeypatch):
+    monkeypatch.setenv("VECSCHED_SHARD", "a")
+    assert [site.client(shard=each).me()["shards"] for each in (None, "b", "")] == [["a"], ["b"], ["a", "b"]]
+
+
 def test_a_queue_that_moves_to_another_shard_is_followed_at_once(site, client):
     first, second = (each.client() for each in site.shards.values())
     first.create_queue({"name": "nomad"})

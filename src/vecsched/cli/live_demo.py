@@ -83,7 +83,7 @@ async def _play(state: Path, url: str, link: Callable[[], Link], stop: asyncio.E
         while not (state / "admin.token").exists():
             await asyncio.sleep(0.05)
         token = (state / "admin.token").read_text().strip()
-        with Client(url, token) as client:
+        with Client(url, token, shard="") as client:
             while len(await asyncio.to_thread(lambda: list(client.items("workers")))) < len(agents):
                 await asyncio.sleep(0.05)
             click.echo(f"A synthetic fleet, with a week of jobs at {_SPEED} times their speed. Nothing runs.")

@@ -148,6 +148,12 @@ def _submit(client: Client, fields: dict[str, Any]) -> str:
         ):
             before = impatient.status(fields["id"])
     id = client.submit(**fields)
+    if before and "shard" in before:
+        # A gateway does not compare ids between shards.
+        try:
+            client.status(id)
+        except Conflict as error:
+            raise Conflict(f"{quote(id)} was submitted, but another shard had that id. Now {error}") from None
     # The id of an action that ended long ago is free again, and then this submit made a new action.
     if before and before["ended_at"] and client.status(id)["submitted_at"] == before["submitted_at"]:
         note = f"{id} has already ended ({before['state']}), and was not run again."

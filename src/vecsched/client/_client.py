@@ -53,8 +53,8 @@ class Client:
     What is left out comes from VECSCHED_URL, VECSCHED_TOKEN and VECSCHED_CA, or from a server that this user
     runs on this machine. Answers are the API's JSON, as dicts.
 
-    Through a gateway, `shard` or VECSCHED_SHARD keeps every request to one shard. An answer that lacks a
-    shard which is down comes with the warning `PartialAnswer`.
+    Through a gateway, `shard` or VECSCHED_SHARD keeps every request to one shard; `shard=""` names none. An
+    answer that lacks a shard which is down comes with the warning `PartialAnswer`.
     """
 
     def __init__(

@@ -31,10 +31,10 @@ def find_target(
     ca: str | os.PathLike[str] | None,
     shard: str | None = None,
 ) -> Target:
-    """A `shard` becomes part of each URL, which is how a request names one to a gateway."""
-    if shard is not None:
+    """A `shard` becomes part of each URL, which is how a request names one. An empty one is none."""
+    if shard not in (None, ""):
         shard = parse_shard(shard, "shard")
-    elif named := os.environ.get("VECSCHED_SHARD", "").strip():
+    elif shard is None and (named := os.environ.get("VECSCHED_SHARD", "").strip()):
         shard = parse_shard(named, "VECSCHED_SHARD")
     given = (os.environ.get("VECSCHED_URL") or "") if url is None else url
     texts = given.replace(",", " ").split() if isinstance(given, str) else given
@@ -46,7 +46,7 @@ def find_target(
         urls, token, authority = urls or [server.url], token or server.token() or "", authority or server.ca
     if not (token.isascii() and token.isprintable()):
         raise Forbidden("the token holds characters that no token has. Copy it again.")
-    if shard is not None:
+    if shard:
         urls = [f"{re.sub('(?<!/)/shards/[^/]+$', '', url)}/shards/{shard}" for url in urls]
     return Target(urls, token, authority)
 
