@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 
+import httpx
 import pytest
 
 from service.rig import held, is_alive, output, pid_of, reaches, sh, until
@@ -188,3 +189,23 @@ def test_a_worker_takes_no_orders_from_an_older_epoch(sqlite_site):
         asyncio.run(join(2))
     assert list(site.client().items("workers")) == []
     assert asyncio.run(join(1))["epoch"] == 1
+
+
+def test_a_worker_finds_a_leader_whose_answer_outlasts_the_call_that_asked():
+    async def check():
+        may_answer, asked = asyncio.Event(), []
+
+        async def serve(request):
+            asked.append(f"{request.url.host}{request.url.path}")
+            await (may_answer if request.url.host == "leader" else asyncio.Event()).wait()
+            return httpx.Response(200, json={"epoch": 1})
+
+        link = Link(["http://stalled", "http://leader"], "token", None, httpx.MockTransport(serve))
+        with pytest.raises(CallFailed, match="answers as the leader"):
+            await link.call("POST", "/x", {}, 4)
+        may_answer.set()
+        await link.call("POST", "/x", {}, 60)
+        await link.close()
+        assert asked == ["stalled/healthz", "leader/healthz", "leader/v1/x"]
+
+    asyncio.run(check())

@@ -8,10 +8,12 @@ from typing import Any
 
 import httpx
 
+from vecsched._boottime import boottime
 from vecsched._plugins import summary
 from vecsched.client._errors import error_of, problem_in
 from vecsched.client._target import http_options
 from vecsched.model import VecschedError
+from vecsched.worker.tasks import cancel
 
 
 class CallFailed(Exception):
@@ -31,6 +33,7 @@ class Link:
         self.epoch = 0
         self._urls = urls
         self._leader: str | None = None
+        self._probes: dict[str, asyncio.Task[None]] = {}  # the latest, by URL
         options: Any = http_options(urls, token, ca)
         self._http = httpx.AsyncClient(transport=transport, timeout=None, **options)
 
@@ -39,6 +42,7 @@ class Link:
         return httpx.URL(self._leader or self._urls[0]).host
 
     async def close(self) -> None:
+        await cancel(*self._probes.values())
         await self._http.aclose()
 
     async def call(self, method: str, path: str, body: Mapping[str, object], seconds: float) -> Any:
@@ -69,25 +73,27 @@ class Link:
         raise CallFailed(f"{url}: {message}", code)
 
     async def _find_leader(self, seconds: float) -> str:
-        """Ask all of the servers at once, so that one which is stalled costs none of the lease."""
+        """Ask all of the servers at once, so that one which is stalled costs none of the lease.
+
+        A probe outlasts the call that began it and serves the next ones, so a slow answer counts too.
+        """
         if len(self._urls) == 1:
             return self._urls[0]
-        probes = {asyncio.create_task(self._leads(url)): url for url in self._urls}
-        try:
-            with suppress(TimeoutError):
-                for probe in asyncio.as_completed(probes, timeout=seconds / 8):
-                    if url := await probe:
-                        return url
-        finally:
-            for task in probes:
-                task.cancel()
-        raise CallFailed(f"none of {', '.join(self._urls)} answers as the leader")
+        for url in self._urls:
+            if url not in self._probes or self._probes[url].done():
+                self._probes[url] = asyncio.create_task(self._probe(url, seconds / 2))
+        until, waiting = boottime() + seconds / 8, set(self._probes.values())
+        while self._leader is None and waiting and (left := until - boottime()) > 0:
+            _, waiting = await asyncio.wait(waiting, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        if self._leader is None:
+            raise CallFailed(f"none of {', '.join(self._urls)} answers as the leader")
+        return self._leader
 
-    async def _leads(self, url: str) -> str | None:
+    async def _probe(self, url: str, seconds: float) -> None:
         with suppress(Exception):
-            if (await self._http.get(f"{url}/healthz?leader=true")).is_success:
-                return url
-        return None
+            async with asyncio.timeout(seconds):
+                if (await self._http.get(f"{url}/healthz?leader=true")).is_success:
+                    self._leader = self._leader or url
 
     def own_address(self) -> str:
         """Return this machine's address on the way to the server. Connecting by UDP sends nothing."""
