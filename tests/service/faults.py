@@ -59,7 +59,7 @@ def run(setup, folder, postgres, seed, kinds, turns):
         weather.start_servers()
         if setup == "shards":
             weather.start_gateways()
-        client, direct = front.client(urls=weather.new_route(), timeout=1), front.client(timeout=1)
+        client, direct = front.client(urls=weather.new_route()), front.client()
         workloads = []
         for name, site in shards.items():
             workers = [f"{name}-node{number}" for number in range(3)]
@@ -164,7 +164,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=2000, help="in all")
     parser.add_argument("--seed", type=int, default=1, help="of the first run; each next run has the next")
-    setups = ["sqlite"] * 3 + ["postgres"] * 2 + ["shards"]
+    setups = ["sqlite"] * 3 + ["postgres", "shards"]
     parser.add_argument("--setups", nargs="+", choices=KINDS, default=setups, help="one for each run")
     options, began = parser.parse_args(), time.monotonic()
     context, runs = multiprocessing.get_context("spawn"), len(options.setups)

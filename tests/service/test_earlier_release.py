@@ -79,3 +79,16 @@ def test_work_that_runs_under_its_server_goes_on_under_this_one(site, python, tm
     assert (client.status("boxed")["wait"]["reason"], len(worker.events("joined"))) == ("no_worker", 1)
     used = client.usage(since="1d")["total"]["gpu_hours"] * 3600
     assert used > attempt["ended_at"] - attempt["placed_at"]
+
+
+def test_its_client_gets_the_output_that_follows_an_end(site, python):
+    proxy = site.proxy(site.server())
+    proxy.refuses = lambda request: b'"reports":[]' in request
+    site.worker("a", urls=[proxy.url])
+    site.client().wait(site.client().submit("job", command=sh("yes | head -c 500000")))
+    reader = "from vecsched.client import Client\nfor each in Client().logs('job'): print(len(each.text))"
+    command = [python, "-u", "-c", reader]
+    with subprocess.Popen(command, env=site.access(), cwd=site.folder, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"0\n"
+        proxy.refuses = lambda request: False
+        assert sum(map(int, process.stdout)) == 500_000

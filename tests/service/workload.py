@@ -9,7 +9,7 @@ from contextlib import suppress
 from service import journal
 from service.books import Drain, Log
 from service.journal import FOR_EVER, Job
-from service.rig import PATIENCE, until
+from service.rig import PATIENCE
 from vecsched import Queue, Retry
 from vecsched.client import PartialAnswer, Unavailable
 
@@ -24,11 +24,14 @@ _PATIENCE = 4 * PATIENCE
 def insist(call, *arguments, **fields):
     """Repeat a call until it is acknowledged. The caller must have made `PartialAnswer` an error."""
 
-    def answer():
-        with suppress(Unavailable, PartialAnswer):
-            return [call(*arguments, **fields)]
-
-    return until(answer, f"an answer to {call.__name__}{arguments}")[0]
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return call(*arguments, **fields)
+        except (Unavailable, PartialAnswer):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(_POLL_SECONDS)
 
 
 class Workload:
