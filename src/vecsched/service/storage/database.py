@@ -1,6 +1,7 @@
 """Opening SQLite or PostgreSQL, migrating it, and all else in which the two differ."""
 
 import fcntl
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,9 @@ _ONLY_BY_INDEX: Final = "SELECT " + ", ".join(
     f"set_config('enable_{method}', 'off', true)" for method in ("seqscan", "hashjoin", "mergejoin")
 )
 _POSTGRES_TYPES: Final = {int: "bigint", float: "float8", str: "text"}
+
+# When a connection breaks under a streamed result, SQLAlchemy logs that with a traceback, and raises it too.
+logging.getLogger("sqlalchemy.pool.impl.QueuePool").addFilter(lambda each: each.msg != "Error closing cursor")
 
 
 class Database:

@@ -1,6 +1,6 @@
 """Questions that the database answers, off the scheduling thread: actions, their attempts and their logs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
@@ -20,6 +20,15 @@ _IDS_A_QUERY: Final = 500
 _REPLICAS_SEARCHED: Final = 100
 _LAST_CHARACTER: Final = "\U0010ffff"
 
+# Building a statement costs more than running it, and a status is asked for often.
+_BY_ID: Final = sa.select(actions.c.seq, actions.c.record).where(actions.c.id == sa.bindparam("id"))
+_BY_SEQS: Final = sa.select(actions.c.seq, actions.c.record).where(actions.c.seq.in_(sa.bindparam("seqs")))
+_ATTEMPTS: Final = sa.select(attempts.c.body).order_by(attempts.c.number)
+_ATTEMPTS_OF_MANY: Final = _ATTEMPTS.where(attempts.c.seq.in_(sa.bindparam("seqs")))
+_LATER_ATTEMPTS: Final = _ATTEMPTS.where(
+    attempts.c.seq == sa.bindparam("key"), attempts.c.number > sa.bindparam("after")
+)
+
 _Select = TypeVar("_Select", sa.Select[Any], sa.Select[Any, Any])
 
 
@@ -34,7 +43,7 @@ def action(database: Database, id: str) -> StoredAction | None:
     """Return the latest action of an id."""
     # Asked for in order, the planner may prefer a walk over every row to the index of ids.
     with database.begin("REPEATABLE READ") as connection:
-        found = _read(connection, actions.c.id == id, [])
+        found = _read(connection, connection.execute(_BY_ID, {"id": id}), [])
     return found[max(found)] if found else None
 
 
@@ -231,30 +240,30 @@ def _read_page(
     """Read actions in the order given until they fill a page. Also return the `after` of the next page."""
     found, sizes = list[StoredAction](), list[int]()
     for some in scans.growing_batches(seqs, sizes):
-        by_seq = _read(connection, actions.c.seq.in_(some), sizes)
+        by_seq = _read(connection, connection.execute(_BY_SEQS, {"seqs": some}), sizes)
         found += (by_seq[seq] for seq in some)
     return found, following if len(found) == len(seqs) else found[-1].record.seq
 
 
 def _read(
-    connection: sa.Connection, test: sa.ColumnElement[bool], sizes: list[int]
+    connection: sa.Connection, rows: Iterable[sa.Row[Any, Any]], sizes: list[int]
 ) -> dict[int, StoredAction]:
-    """Read some actions with their attempts, and add the bytes that were read to `sizes`."""
+    """Add their attempts to some actions' rows, and add the bytes that were read to `sizes`."""
     found, size = {}, 0
-    for seq, text in connection.execute(sa.select(actions.c.seq, actions.c.record).where(test)):
+    for seq, text in rows:
         found[seq], size = StoredAction(read_action(msgspec.json.decode(text)), []), size + len(text)
     tried = [
         each.record for each in found.values() if each.record.attempt > 1 or each.record.state != "pending"
     ]
-    few = [each.seq for each in tried if each.attempt <= ATTEMPTS_SHOWN]
-    tests: list[sa.ColumnElement[bool]] = [attempts.c.seq.in_(few)] if few else []
-    tests += (
-        (attempts.c.seq == each.seq) & (attempts.c.number > each.attempt - ATTEMPTS_SHOWN)
+    few = [each.seq for each in tried if each.attempt <= ATTEMPTS_SHOWN] if len(tried) > 1 else []
+    queries: list[tuple[sa.Select[Any], dict[str, Any]]] = [(_ATTEMPTS_OF_MANY, {"seqs": few})] if few else []
+    queries += (
+        (_LATER_ATTEMPTS, {"key": each.seq, "after": each.attempt - ATTEMPTS_SHOWN})
         for each in tried
-        if each.attempt > ATTEMPTS_SHOWN
+        if each.attempt > ATTEMPTS_SHOWN or not few
     )
-    for which in tests:
-        for body in connection.scalars(sa.select(attempts.c.body).where(which).order_by(attempts.c.number)):
+    for query, values in queries:
+        for body in connection.scalars(query, values):
             attempt, size = msgspec.json.decode(body, type=Attempt), size + len(body)
             found[attempt.seq].attempts.append(attempt)
     sizes.append(size)

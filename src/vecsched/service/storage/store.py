@@ -32,7 +32,7 @@ PRUNED_AT_ONCE: Final = 500
 _PROBE_BYTES: Final = 4 * 2**20
 
 _param = sa.bindparam
-_FENCE = shard.update().where(shard.c.epoch == _param("mine"), shard.c.revision == _param("was"))
+_FENCE = "UPDATE shard SET revision = :revision, meta = :meta WHERE epoch = :mine AND revision = :was"
 _DROP_RECORD = records.delete().where(
     records.c.digest == _param("old_digest"), records.c.checksum == _param("old_checksum")
 )
@@ -155,7 +155,7 @@ class Store:
     def _pass_fence(self, connection: sa.Connection, fence: dict[str, Any], changes: EngineChanges) -> bool:
         if self._database.is_postgres:
             return journal.fence_and_append(connection, fence, self._meta, changes)
-        return connection.execute(_FENCE, fence).rowcount > 0
+        return connection.exec_driver_sql(_FENCE, fence).rowcount > 0
 
     def _write(self, connection: sa.Connection, changes: ChangeSet) -> None:
         self._write_actions(connection, changes.engine)
