@@ -31,7 +31,7 @@ database.migrate()
 """
 
 
-@pytest.fixture(params=["d86ae89"])
+@pytest.fixture(params=["d86ae89", "schema-2"])
 def release(request):
     return request.param
 
@@ -173,5 +173,5 @@ def test_both_kinds_of_worker_are_stored_as_they_were(release):
     with load(release, ":memory:") as connection:
         rows = [body for (body,) in connection.execute("SELECT body FROM workers ORDER BY name")]
     workers = [worker_from(json.loads(row)) for row in rows]
-    assert [type(each).__name__ for each in workers] == [*["NodeWorker"] * 3, "ClusterWorker"]
+    assert {each.name for each in workers if type(each).__name__ == "ClusterWorker"} == {"west"}
     assert [to_json(each) for each in workers] == rows

@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python tests/service/released/write.py NAME
 
-This makes NAME.sql and NAME.json beside this file, for `test_upgrade.py`. Run it once for each release, and
-never edit its output. The workers are plain HTTP calls, so that a test can resume their sessions.
+This makes NAME.sql and NAME.json beside this file, for `test_upgrade.py`. Run it once for each release or
+schema version, and never edit its output. The workers are plain HTTP calls, so that a test can resume their sessions.
 """
 
 import contextlib
@@ -34,7 +34,18 @@ CLUSTER_REPORT = {
 }
 NODE = {"cluster": "east", "executor": "process", "resources": {"cpu": 8, "gpu": "H100:2"}}
 CLUSTER = {"cluster": "west", "executor": "kubernetes", "resources": {}, "survey": CLUSTER_REPORT}
-LISTS = ("fleet", "actions", "queues", "clusters", "tenants", "workers", "tokens")
+LISTS = (
+    "fleet",
+    "actions",
+    "queues",
+    "clusters",
+    "tenants",
+    "workers",
+    "tokens",
+    "runs",
+    "environments",
+    "audit",
+)
 
 
 class Worker:
@@ -103,7 +114,19 @@ def fill(site):
     client.cancel("stopping")
     client.submit("assigned", {"gpu": 1}, **batch)
     west.report("assigned", "note", reason="pulling its image")
-    return tokens, {"a": a, "b": b, "west": west}
+
+    north = Worker(http, "north", {**NODE, "cluster": "north", "kinds": ["command", "environment"]})
+    client.create_queue({"name": "serving", "clusters": ["north"]})
+    tokens["narrow"] = client.create_token("narrow", "submit", queues="serving", own_only=True)
+    narrow = site.client(tokens["narrow"])
+    (
+        narrow.create_run("open"),
+        narrow.create_environment("model", {"gpu": 1}, command=["serve"], idle_ttl="1h"),
+    )
+    narrow.submit_array("1-3%1", "warm", environment="model", command=["ask"])
+    north.report("model", "started")
+    narrow.hold("warm-3")
+    return tokens, {"a": a, "b": b, "west": west, "north": north}
 
 
 def main(name):
