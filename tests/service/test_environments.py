@@ -196,3 +196,16 @@ def test_an_action_of_a_deleted_environment_does_not_keep_others_from_being_reru
         'Cannot rerun orphan: its environment "brief" has been deleted.',
         "Reran 1 action.",
     ]
+
+
+@on_sqlite
+def test_a_queue_is_in_use_until_the_replicas_of_its_deleted_environment_have_ended(running, tmp_path):
+    client = running.client()
+    client.create_queue({"name": "closing", "grace": 600})
+    stubborn = sh('trap "" TERM; echo $$ > pid; until [ -e "$1" ]; do sleep 0.02; done', tmp_path / "go")
+    client.create_environment("last", queue="closing", command=stubborn)
+    client.wait(client.submit(environment="last", command=ASK))
+    client.delete("environments", "last")
+    assert refused(running, "delete", "queue", "closing")[0] == 1
+    (tmp_path / "go").touch()
+    until(lambda: running.run("delete", "queue", "closing").returncode == 0)
