@@ -43,17 +43,32 @@ class Stored:
     sessions_ended: list  # the worker and the time
 
 
+def given_up(stored):
+    """Return the ids of the actions that failed as the manual says they must: lost once, and ten times more.
+
+    In a long storm that happens to a few.
+    """
+    return {
+        id
+        for id, action in stored.actions.items()
+        if (action["state"], [each.get("outcome") for each in action["attempts"]].count("lost"))
+        == ("failed", 11)
+    }
+
+
 def violations(told, stored):
     return [each for check in (_actions, _audit, _drains, _logs, _usage) for each in check(told, stored)]
 
 
 def _actions(told, stored):
     wanted = {id for id, job in told.jobs.items() if not job.is_environment}
+    excused = given_up(stored)
     yield from (f"{id} is not stored" for id in wanted - set(stored.actions))
     for id, action in stored.actions.items():
         if id not in wanted:
             yield f"{id} is stored, and was never acknowledged"
-        if action["state"] != (state := "cancelled" if id in told.cancelled else "succeeded"):
+        state = "cancelled" if id in told.cancelled else "succeeded"
+        if action["state"] != state and id not in excused:
             yield f"{id} is {action['state']}, not {state}"
         if action["priority"] != told.priorities.get(id, 0):
             yield f"{id} lost its priority"

@@ -85,7 +85,10 @@ def run(setup, folder, postgres, seed, kinds, turns):
 
         stored = insist(_stored, front.client(), shards.values())
         quotas = {queue: quota for each in workloads for queue, quota in each.quotas.items()}
-        wrong = journal.violations(path.read_text(), told.jobs, quotas) + books.violations(told, stored)
+        excused = {id: told.jobs[id]._replace(must_finish=False) for id in books.given_up(stored)}
+        wrong = journal.violations(path.read_text(), told.jobs | excused, quotas) + books.violations(
+            told, stored
+        )
         return Result(faults, _work_done(told, stored), wrong + front.faults())
 
 
@@ -131,6 +134,7 @@ def _work_done(told, stored):
     return Counter(
         {
             "actions": len(stored.actions),
+            "actions failed after ten lost retries": len(books.given_up(stored)),
             "in arrays": sum(job.array is not None for job in told.jobs.values()),
             "in replicas": sum(each["environment"] is not None for each in stored.actions.values()),
             **Counter(f"attempts {each['outcome']}" for each in attempts),

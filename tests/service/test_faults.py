@@ -113,3 +113,11 @@ def test_the_books_checker_finds_each_kind_of_violation(violation):
     DAMAGE[violation](told, stored)
     (found,) = books.violations(told, stored)
     assert violation in found
+
+
+@pytest.mark.parametrize(
+    ("state", "losses", "is_excused"), [("failed", 11, True), ("failed", 10, False), ("pending", 11, False)]
+)
+def test_only_an_action_that_has_used_up_its_lost_retries_may_fail(state, losses, is_excused):
+    stored = books.Stored({"a": {"state": state, "attempts": [{"outcome": "lost"}] * losses}}, [], {}, {}, [])
+    assert books.given_up(stored) == ({"a"} if is_excused else set())
