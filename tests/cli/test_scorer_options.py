@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -11,7 +10,7 @@ from click.testing import CliRunner
 from vecsched import Cluster, Demand
 from vecsched.cli import main
 from vecsched.service import server
-from vecsched.service.leader.state import load
+from vecsched.service.leader.state import new_scheduler
 
 SIMULATE = ("simulate", "jobs.csv", "--fleet", "fleet.yaml", "--jobs-out", "-")
 
@@ -47,8 +46,7 @@ def test_the_servers_engine_gets_the_scorer(monkeypatch, name, cluster):
     monkeypatch.setattr(server, "serve", served.append)
     monkeypatch.setattr("vecsched.cli.serve.log_to_stderr", lambda: None)
     run("serve", "--state", "state", "--cluster-scorer", name)
-    store = SimpleNamespace(is_empty=True, last_audit_seq=int, named=lambda *_: {}, attempts_in_flight=list)
-    scheduler = load(store, served[0]).scheduler
+    scheduler = new_scheduler(served[0])
     for each, gpus in ("small", 2), ("large", 8):
         scheduler.set_cluster(Cluster(each, capacity={"gpu": gpus}))
         scheduler.connect_worker(each, each, 4)

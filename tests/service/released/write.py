@@ -3,7 +3,8 @@
     PYTHONPATH=tests python tests/service/released/write.py NAME
 
 This makes NAME.sql and NAME.json beside this file, for `test_upgrade.py`. Run it once for each release or
-schema version, and never edit its output. The workers are plain HTTP calls, so that a test can resume their sessions.
+schema version, and never edit its output. The workers are plain HTTP calls, so that a test can resume
+their sessions.
 """
 
 import contextlib
