@@ -14,7 +14,7 @@ import yaml  # type: ignore[import-untyped]  # A kubeconfig is YAML 1.1, in whic
 from lightkube import AsyncClient, KubeConfig, SingleConfig
 from lightkube.exceptions import ApiError, ConfigError
 from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
-from lightkube.types import CascadeType, PatchType
+from lightkube.types import PatchType
 
 from vecsched._boottime import boottime
 from vecsched._plugins import summary
@@ -102,7 +102,11 @@ def _credentials() -> SingleConfig:
 
 
 class Api:
-    """Writes wait while the worker's lease is in doubt, since another worker may have taken over."""
+    """Writes wait while the worker's lease is in doubt, since another worker may have taken over.
+
+    A call's `namespace` is by default the worker's. `uid` and `version` are preconditions: if the object has
+    another uid or resourceVersion, nothing is changed and the error's code is 409.
+    """
 
     def __init__(self, namespace: str | None) -> None:
         config = _credentials()
@@ -146,46 +150,117 @@ class Api:
             if error.code not in (404, 429):
                 raise
 
-    async def get(self, kind: Resource, name: str) -> Object | None:
+    async def get(self, kind: Resource, name: str, *, namespace: str | None = None) -> Object | None:
         async with self._semaphore:
             with _unless_missing(), _as_api_error():
-                found: Object = await self._calls.get(kind, name)
+                found: Object = await self._calls.get(kind, name, namespace=namespace)
                 return found
         return None
 
-    async def pods(self, labels: Mapping[str, str]) -> list[Object]:
+    async def items(
+        self, kind: Resource, labels: Mapping[str, str], *, namespace: str | None = None
+    ) -> list[Object]:
         async with self._semaphore:
             with _as_api_error():
-                return [each async for each in self._calls.list(PODS, labels=dict(labels))]
+                found = self._calls.list(kind, namespace=namespace, labels=dict(labels))
+                return [each async for each in found]
 
-    async def create(self, kind: Resource, manifest: Object) -> Object:
-        """A field that the server does not know is refused: dropped, it might be the one with our labels.
+    async def pods(self, labels: Mapping[str, str], *, namespace: str | None = None) -> list[Object]:
+        return await self.items(PODS, labels, namespace=namespace)
 
+    async def create(self, kind: Resource, manifest: Object, *, namespace: str | None = None) -> Object:
+        """Create an object in `namespace`, or else in the manifest's, or else in the worker's.
+
+        A field that the server does not know is refused: dropped, it might be the one with our labels.
         lightkube's own `create` cannot ask for that.
         """
         async with self._semaphore:
             await self._wait_until_writable()
             with _as_api_error():
                 created: Object = await self._calls._client.request(
-                    "post", obj=kind(manifest), params={"fieldValidation": "Strict"}
+                    "post", obj=kind(manifest), namespace=namespace, params={"fieldValidation": "Strict"}
                 )
                 return created
 
-    async def patch(self, kind: Resource, name: str, changes: Object) -> None:
+    async def patch(
+        self,
+        kind: Resource,
+        name: str,
+        changes: Object,
+        *,
+        namespace: str | None = None,
+        uid: str | None = None,
+        version: str | None = None,
+    ) -> Object | None:
+        """Apply a merge patch. Return the object as it then is, or None if there is none."""
+        if conditions := _preconditions(uid, version):
+            changes = {**changes, "metadata": {**changes.get("metadata", {}), **conditions}}
+        async with self._semaphore:
+            await self._wait_until_writable()
+            try:
+                with _unless_missing(), _as_api_error():
+                    patched: Object = await self._calls.patch(
+                        kind, name, changes, namespace=namespace, patch_type=PatchType.MERGE
+                    )
+                    return patched
+            except KubeApiError as error:
+                # The server takes another object's uid for an attempt to change that field.
+                if uid is not None and error.code == 422 and "metadata.uid" in str(error):
+                    error.code = 409
+                raise
+        return None
+
+    async def delete(
+        self,
+        kind: Resource,
+        name: str,
+        grace: int | None = None,
+        *,
+        namespace: str | None = None,
+        uid: str | None = None,
+        version: str | None = None,
+    ) -> None:
+        """Delete an object, if there is one, and have what it owns deleted in the background."""
+        options = {"propagationPolicy": "Background", **_delete_options(grace, uid, version)}
+        await self._remove("DELETE", kind, name, namespace, options)
+
+    async def evict(
+        self,
+        pod: str,
+        grace: int | None = None,
+        *,
+        namespace: str | None = None,
+        uid: str | None = None,
+        version: str | None = None,
+    ) -> None:
+        """Evict a pod, if there is one. While a PodDisruptionBudget forbids that, the error's code is 429."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod},
+            "deleteOptions": _delete_options(grace, uid, version),
+        }
+        await self._remove("POST", PODS, f"{pod}/eviction", namespace, eviction)
+
+    async def _remove(
+        self, method: str, kind: Resource, path: str, namespace: str | None, body: Object
+    ) -> None:
+        """lightkube's own calls cannot send preconditions."""
+        client = self._calls._client
         async with self._semaphore:
             await self._wait_until_writable()
             with _unless_missing(), _as_api_error():
-                await self._calls.patch(kind, name, changes, patch_type=PatchType.MERGE)
+                request = client.prepare_request("delete", kind, name=path, namespace=namespace)
+                request.method, request.data = method, body
+                client.raise_for_status(await client.send(client.build_adapter_request(request)))
 
-    async def delete(self, kind: Resource, name: str, grace: int | None = None) -> None:
-        async with self._semaphore:
-            await self._wait_until_writable()
-            with _unless_missing(), _as_api_error():
-                await self._calls.delete(kind, name, grace_period=grace, cascade=CascadeType.BACKGROUND)
-
-    async def log(self, pod: str, container: str, seconds: int | None) -> list[str]:
+    async def log(
+        self, pod: str, container: str, seconds: int | None, *, namespace: str | None = None
+    ) -> list[str]:
         with _as_api_error():
-            lines = self._logs.log(pod, container=container, since=seconds, timestamps=True)
+            lines = self._logs.log(
+                pod, namespace=namespace, container=container, since=seconds, timestamps=True
+            )
             return [line async for line in lines]
 
     async def listing(self, kind: Resource, **where: Any) -> AsyncIterator[Object | str]:
@@ -200,6 +275,14 @@ class Api:
         with _as_api_error():
             async for change in self._watches.watch(kind, resource_version=version, **where):
                 yield change
+
+
+def _preconditions(uid: str | None, version: str | None) -> Object:
+    return {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value is not None}
+
+
+def _delete_options(grace: int | None, uid: str | None, version: str | None) -> Object:
+    return {"gracePeriodSeconds": grace, "preconditions": _preconditions(uid, version) or None}
 
 
 @contextmanager
