@@ -5,13 +5,15 @@ with any other news, so that an attempt that was lost with a node is not placed 
 """
 
 import asyncio
+import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Final
 
+from vecsched._log import log
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
-from vecsched.worker.link import Link
-from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, Joined
+from vecsched.worker.link import CallFailed, Link
+from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, Joined, Resize, Resized
 from vecsched.worker.tasks import cancel
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ class ClusterAgent(Agent):
     # Unlike an `Executor`, it starts a `ClusterAssignment`.
     _executor: "KubernetesExecutor"  # type: ignore[assignment]
     _last_sent: ClusterReport | None = None
+    _resizes = 0
 
     def _default_name(self, held: ExitStack) -> str:
         return self._cluster
@@ -39,7 +42,7 @@ class ClusterAgent(Agent):
 
     async def _join(self) -> Joined:
         answer = await super()._join()
-        self._last_sent = None
+        self._last_sent, self._outbox.send_resize = None, self._resize
         self._executor.begin(answer["shard"], self._cluster, self._heartbeat)
         return answer
 
@@ -72,6 +75,25 @@ class ClusterAgent(Agent):
             self._outbox.has_reports.set()
         if len(self._outbox.running) > _MANY and self._state == "up":
             await asyncio.sleep(_GATHER_SECONDS)
+
+    async def _resize(self, key: str, counts: list[int], finished: list[int]) -> Resized | None:
+        if (session := self._session) is None:
+            return None
+        self._resizes += 1
+        body = Resize(session=session, key=key, number=self._resizes, counts=counts, finished=finished)
+        while self._session == session and key in self._outbox:
+            try:
+                answer: Resized = await self._link.call(
+                    "POST", f"{self._path}/resizes", body, self._report_seconds
+                )
+            except CallFailed as failure:
+                if failure.error is not None:
+                    log("resize_refused", logging.WARNING, worker=self._name, error=str(failure))
+                    return None
+                await self._back_off(failure, self._heartbeat / 10)
+            else:
+                return answer if len(answer["ranks"]) == len(counts) else None
+        return None
 
     async def _drop_work(self) -> None:
         await self._executor.detach()

@@ -6,13 +6,13 @@ The end says how much was written, and the rest follows even after the leader ha
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Final
 
 import attrs
 
 from vecsched.worker.output_buffer import OutputBuffer
-from vecsched.worker.protocol import OUTCOME_SEVERITY, Output, Report
+from vecsched.worker.protocol import OUTCOME_SEVERITY, Output, Report, Resized
 
 # Beyond this much output of ended assignments, an end waits for its output. That holds back new work, and so
 # bounds the worker's memory when jobs write faster than it can upload.
@@ -64,6 +64,8 @@ class Outbox:
         self.is_idle.set()
         self.stopped_as: tuple[str, str] | None = None  # the outcome and reason of what is stopped or fails
         self.running: set[str] = set()
+        # A cluster's agent sets this.
+        self.send_resize: Callable[[str, list[int], list[int]], Awaitable[Resized | None]] | None = None
         self._parts: dict[str, _Part] = {}
         self._reporting: dict[str, _Part] = {}  # those with reports
         self._uploading: dict[str, _Part] = {}  # those with output, which may have been closed
@@ -105,6 +107,16 @@ class Outbox:
         if (part := self._parts.get(key)) is not None and (part.reports or part.output):
             part.on_empty = asyncio.Event()
             await part.on_empty.wait()
+
+    async def resize(self, key: str, counts: Sequence[int], finished: Iterable[int] = ()) -> Resized | None:
+        """Ask to be charged for `counts` pods of each pod set. See `protocol.Resize`.
+
+        This waits for as long as no leader answers. It returns None if the assignment or the session has
+        ended, or if the service refuses the request. Growth that is not granted is forgotten: ask again.
+        """
+        if self.send_resize is None:
+            return None
+        return await self.send_resize(key, list(counts), sorted(finished))
 
     def note(self, key: str, reason: str | None) -> None:
         self._add(key, {"event": "note", "reason": _sendable(reason)})

@@ -1,12 +1,13 @@
 """The messages between the service and a worker, as the JSON objects that they are on the wire.
 
-A worker makes three calls, all under `/v1/workers/NAME`:
+A worker makes these calls, all under `/v1/workers/NAME`:
 
 1. `PUT` sends a `Join` and gets `Joined`, which begins a session.
 2. `POST .../heartbeat` sends a `Heartbeat` and gets a `HeartbeatReply`, which renews the worker's lease and
    says how its assignments have changed.
 3. `POST .../reports` sends `Reports` about those assignments and gets `Taken` once they are committed.
    Output goes by the same call, in requests of its own, so that no report waits behind it.
+4. `POST .../resizes`, from a cluster worker, sends a `Resize` and gets `Resized` once that is committed.
 
 `Link` adds to each request the highest `epoch` that the worker has seen. An older worker must work with a
 newer service, so keys may be added here but never renamed. On the wire an assignment is called an order, and
@@ -113,6 +114,9 @@ class ClusterAssignment(Assignment):
     empty if the cluster's own scheduler chooses. `adopted` says that an earlier session had the assignment.
     That session left `started`, the log position of each pod in `marks` (by rank, as text), and in `verdict`
     the outcome, exit code and reason, if it had decided them.
+
+    Pods are ranked from 0, pod set after pod set. Once the attempt has been resized, `pod_count` and each
+    set's `count` are its present size, and `ranks` and `nodes` are as in the last `Resized`.
     """
 
     epoch: int
@@ -124,6 +128,7 @@ class ClusterAssignment(Assignment):
     started: bool
     marks: dict[str, str]
     verdict: tuple[str, int | None, str | None] | None
+    ranks: NotRequired[list[list[int]]]
 
 
 class NodeSet(TypedDict):
@@ -252,3 +257,35 @@ class Taken(TypedDict):
     """Says that the reports have been committed."""
 
     epoch: int
+
+
+class Resize(TypedDict):
+    """Asks that the assignment `key` be charged for `counts` pods of each pod set, in the assignment's order.
+
+    `finished` has the ranks of pods that have ended for good, which `counts` does not include. They are given
+    back first, and any that already were are ignored. A set that still has too many pods then gives back its
+    highest ranks. Giving back always succeeds. Growth is granted for all sets or for none.
+
+    `number` grows with each request of a session, so that one which arrives late changes nothing.
+    """
+
+    session: str
+    key: str
+    number: int
+    counts: list[int]
+    finished: list[int]
+
+
+class Resized(TypedDict):
+    """The size of an attempt after a `Resize`. `granted` says that it is the size that was asked for.
+
+    `ranks` has, for each pod set, the ranks of the pods that are now charged, in rising order. A pod keeps
+    its rank, and a new pod gets one that the attempt has never had. `nodes` is indexed by rank, with "" for a
+    pod that was given back, and is empty if the cluster's own scheduler chooses. An attempt that has ended
+    has no pod sets here.
+    """
+
+    epoch: int
+    granted: bool
+    ranks: list[list[int]]
+    nodes: list[str]
