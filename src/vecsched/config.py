@@ -99,6 +99,7 @@ _OMITTED_IF_UNSET: dict[type, tuple[str, ...]] = {
     Demand: ("within",),
     NodeGroup: ("taints",),
     PodSet: ("spread_limit", "tolerates"),
+    Queue: ("admit_from", "namespaces"),
     Workload: ("interruptible", "notes"),
 }
 _MOST: dict[type, int] = {Cluster: MAX_CLUSTERS, Queue: MAX_QUEUES}
@@ -132,6 +133,12 @@ def to_plain(value: object) -> Any:
     """Return a value as dicts, lists, strings and numbers, from which `from_plain` rebuilds it exactly."""
     _check_supported(type(value))
     return _plain(value)
+
+
+def all_fields(value: object) -> dict[str, Any]:
+    """Return a value's plain form, with the fields that `to_plain` leaves out while they are unset."""
+    omitted = _OMITTED_IF_UNSET.get(_known_base(type(value)) or object, ())  # type: ignore[arg-type]
+    return {**to_plain(value), **{key: _plain(getattr(value, key)) for key in omitted}}
 
 
 def from_plain(cls: type[T], data: object) -> T:

@@ -12,17 +12,18 @@ import attrs
 import click
 
 from vecsched.cli import remote
-from vecsched.config import from_plain, to_plain
+from vecsched.config import all_fields, from_plain, to_plain
 from vecsched.model import InvalidInput, Queue
 from vecsched.model.accelerators import canonical
 from vecsched.model.enums import Choice
 
 _NONE: Final = ("none", "null", "unlimited")
-_CLUSTER_LISTS: Final = ("clusters", "prefer")
+_LISTS: Final = ("clusters", "prefer", "admit_from", "namespaces")
+_FLAGS: Final = {"clusters": "--cluster", "namespaces": "--namespace"}
 _FIELDS: Final = {field.name: field for field in attrs.fields(Queue) if field.name != "name"}
 EPILOG: Final = (
     "For no limit write none, as in --depth none, --max-resources gpu=none or --cluster none. "
-    "To prefer no cluster write --prefer none."
+    "To empty a list write --prefer none, --admit-from none or --namespace none."
 )
 
 
@@ -38,7 +39,7 @@ def _option(key: str) -> Callable[[Any], Any]:
     field, flag = _FIELDS[key], _flag(key)
     if field.type is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.metadata["help"])
-    repeats = key in _CLUSTER_LISTS or _takes_pairs(key)
+    repeats = key in _LISTS or _takes_pairs(key)
     return click.option(
         flag, key, multiple=repeats, metavar=field.metadata["metavar"], help=field.metadata["help"]
     )
@@ -51,7 +52,7 @@ def changed(before: Queue, given: Mapping[str, Any]) -> Queue:
         value = given[key]
         if value in (None, ()):
             continue
-        if key in _CLUSTER_LISTS:
+        if key in _LISTS:
             fields[key] = None if value == ("none",) else list(value)
         elif _takes_pairs(key):
             fields[key] = _merged(key, fields[key] or {}, value)
@@ -65,7 +66,7 @@ def changed(before: Queue, given: Mapping[str, Any]) -> Queue:
 
 
 def _flag(key: str) -> str:
-    return "--cluster" if key == "clusters" else f"--{key.replace('_', '-')}"
+    return _FLAGS.get(key, f"--{key.replace('_', '-')}")
 
 
 def _takes_pairs(key: str) -> bool:
@@ -97,7 +98,7 @@ def _edited(queue: Queue) -> Queue:
     with tempfile.NamedTemporaryFile(
         "w", encoding="utf-8", prefix="queue-", suffix=".yaml", delete=False
     ) as file:
-        file.write(as_yaml(to_plain(queue)))
+        file.write(as_yaml(all_fields(queue)))
     try:
         click.edit(filename=file.name)
     except click.ClickException as error:

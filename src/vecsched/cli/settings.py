@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import click
 
-from vecsched.config import to_plain
+from vecsched.config import all_fields
 from vecsched.model import Queue, Tenant
 from vecsched.model.errors import printable, quote
 from vecsched.model.quantities import format_duration
@@ -21,7 +21,7 @@ def print_settings(kind: str, item: Mapping[str, Any]) -> None:
     """Print each field of a queue or a tenant that does not have its default. Other kinds have none."""
     if kind not in _CLASSES:
         return
-    defaults = to_plain(_CLASSES[kind](item["name"]))
+    defaults = all_fields(_CLASSES[kind](item["name"]))
     if keys := [key for key, default in defaults.items() if item.get(key, default) != default]:
         click.echo("\nSettings:")
         for key in keys:

@@ -8,7 +8,7 @@ import attrs
 import click
 
 from vecsched.cli import input_warnings, listings, queue_fields, remote, update_worker
-from vecsched.config import from_plain, to_plain
+from vecsched.config import all_fields, from_plain
 from vecsched.model import Queue, Resources
 from vecsched.model.errors import printable
 
@@ -69,9 +69,9 @@ def queue(name: str, as_json: bool, drain: bool, resume: bool, **given: Any) -> 
         raise click.UsageError("nothing to change was given. Give an option, such as --priority high.")
     with remote.connected() as client:
         current = client.get("queues", name)
-        before = from_plain(Queue, {key: current[key] for key in attrs.fields_dict(Queue)})
+        before = from_plain(Queue, {key: current[key] for key in attrs.fields_dict(Queue) if key in current})
         after = queue_fields.changed(before, given)
-        fields = {k: v for k, v in to_plain(after).items() if v != current[k]}
+        fields = {k: v for k, v in all_fields(after).items() if v != current.get(k)}
         if fields:
             fields["version"] = current["version"]
         if drain or resume:

@@ -23,6 +23,7 @@ from vecsched.model.queue_parsers import (
     parse_limit,
     parse_max_accelerators,
     parse_max_resources,
+    parse_namespaces,
     parse_optional_name,
     parse_optional_weight,
     parse_priority,
@@ -91,6 +92,12 @@ class Queue:
     half_life: float | None = _field(parse_half_life, "After which past use counts half as much.", "TIME")
     order: str = _field(parse_order, "Within the queue: oldest, shortest, deadline or a plugin.", "NAME")
     prefer: tuple[str, ...] | None = _field(parse_clusters, "A cluster that it takes first.", "NAME")
+    admit_from: tuple[str, ...] | None = _field(
+        parse_namespaces, "A Kubernetes namespace whose labelled objects may use it.", "[CLUSTER/]NS"
+    )
+    namespaces: tuple[str, ...] | None = _field(
+        parse_namespaces, "A Kubernetes namespace that submitted manifests may run in.", "[CLUSTER/]NS"
+    )
 
     def __init__(
         self,
@@ -117,6 +124,8 @@ class Queue:
         half_life: float | timedelta | str | None = None,
         order: str = "oldest",
         prefer: Iterable[str] | None = None,
+        admit_from: Iterable[str] | None = None,
+        namespaces: Iterable[str] | None = None,
     ) -> None:
         _store_fields(self, Queue, locals())
 

@@ -1,5 +1,8 @@
 """Checks the fields of queues and tenants. Each function takes a value and the field's name for errors."""
 
+import re
+from collections.abc import Iterable
+
 from vecsched.model.accelerators import canonical
 from vecsched.model.errors import InvalidInput, inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_MODELS
@@ -8,6 +11,7 @@ from vecsched.model.quantities import parse_count, parse_duration, parse_number
 from vecsched.model.resources import Resources, as_resources
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NAMESPACE = re.compile(r"(.+/)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PRIORITIES = {"low": 1, "medium": 50, "high": 100}
 
 
@@ -27,6 +31,25 @@ def parse_priority(value: object, what: str) -> int:
 
 def parse_clusters(value: object, what: str) -> tuple[str, ...] | None:
     return None if value is None else tuple(dict.fromkeys(parse_names(value, what)))
+
+
+def parse_namespaces(value: object, what: str) -> tuple[str, ...] | None:
+    """Return Kubernetes namespaces, each as `NAMESPACE` or `CLUSTER/NAMESPACE`, or None if there are none."""
+    names = () if value is None else parse_names(value, what)
+    for index, name in enumerate(names):
+        if not _NAMESPACE.fullmatch(name):
+            raise invalid(
+                f"{quote(name)} in {what} is not a namespace. Write NAMESPACE or CLUSTER/NAMESPACE, "
+                "with a-z, 0-9 and hyphens in the namespace.",
+                *(() if isinstance(value, str) else (index,)),
+            )
+    return tuple(dict.fromkeys(names)) or None
+
+
+def namespaces_on(cluster: str, listed: Iterable[str] | None) -> list[str]:
+    """Return the namespaces that a queue's `admit_from` or `namespaces` lists for one cluster."""
+    pairs = (each.rpartition("/") for each in listed or ())
+    return list(dict.fromkeys(namespace for where, _, namespace in pairs if where in ("", cluster)))
 
 
 def parse_max_resources(value: object, what: str) -> Resources | None:

@@ -113,7 +113,8 @@ class ClusterAssignment(Assignment):
     `epoch` and `stamp` make the name of the attempt's object unique. `nodes` has a node for each pod, or is
     empty if the cluster's own scheduler chooses. `adopted` says that an earlier session had the assignment.
     That session left `started`, the log position of each pod in `marks` (by rank, as text), and in `verdict`
-    the outcome, exit code and reason, if it had decided them.
+    the outcome, exit code and reason, if it had decided them. `namespaces` are those of this cluster that the
+    queue lets a manifest run in, and is left out if there are none.
 
     Pods are ranked from 0, pod set after pod set. Once the attempt has been resized, `pod_count` and each
     set's `count` are its present size, and `ranks` and `nodes` are as in the last `Resized`.
@@ -129,6 +130,7 @@ class ClusterAssignment(Assignment):
     marks: dict[str, str]
     verdict: tuple[str, int | None, str | None] | None
     ranks: NotRequired[list[list[int]]]
+    namespaces: NotRequired[list[str]]
 
 
 class NodeSet(TypedDict):

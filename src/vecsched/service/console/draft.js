@@ -33,6 +33,8 @@ export const FIELDS = [
   count("run_concurrency", "Runs in flight"),
   count("per_run_concurrency", "In flight for a run"),
   count("backfill_depth", "Backfill depth", "Candidates tried in a tick"),
+  { key: "admit_from", title: "Admit from", group: "Kubernetes", empty: "none", hint: "Namespaces whose labelled objects may use it, with commas between", isList: true },
+  { key: "namespaces", title: "Namespaces", group: "Kubernetes", empty: "none", hint: "Where submitted manifests may run, with commas between", isList: true },
   { key: "preempt", title: "Evict preemptible work", group: "Stopping", choices: ["false", "true"], hint: "Of other queues, or of lower priority in this one" },
   { key: "grace", title: "Grace", group: "Stopping", hint: "From a stop's signal to the kill", isTime: true },
 ];

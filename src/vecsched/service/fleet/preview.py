@@ -8,7 +8,7 @@ import attrs
 
 from vecsched._internal import fleet_warnings
 from vecsched._log import muted
-from vecsched.config import Fleet, from_plain, to_plain
+from vecsched.config import Fleet, all_fields, from_plain, to_plain
 from vecsched.model import Cluster, Queue, Tenant
 from vecsched.model.cluster import price_warnings
 from vecsched.scheduler import Scheduler
@@ -45,11 +45,7 @@ def _changes(
     for value in values:
         if (before := known.get(value.name)) == value:
             continue
-        old, new = to_plain(type(value)(value.name) if before is None else before), to_plain(value)
-        if isinstance(value, Cluster):
-            # The plain form has prices only where they are set.
-            old.setdefault("prices", {})
-            new.setdefault("prices", {})
+        old, new = all_fields(type(value)(value.name) if before is None else before), all_fields(value)
         fields = {key: {"from": old[key], "to": new[key]} for key in new if old[key] != new[key]}
         yield {"kind": kind, "name": value.name, "added": before is None, "fields": fields}
 

@@ -7,6 +7,7 @@ from vecsched.config import to_plain
 from vecsched.demand._devices import model_label
 from vecsched.demand._memory import with_memory_scaled
 from vecsched.model import Cluster, Demand
+from vecsched.model.queue_parsers import namespaces_on
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.environments import Environments
 from vecsched.service.fleet.node_discovery import is_declared
@@ -96,7 +97,7 @@ class AssignmentBuilder:
         for assigned, each in zip(pod_sets, common.demand.pod_sets, strict=True):
             if each.tolerates:
                 assigned["tolerates"] = list(each.tolerates)
-        return {
+        assignment: ClusterAssignment = {
             **common.fields,
             "epoch": attempt.epoch,
             # A key alone comes round again in a database that was restored from a backup.
@@ -109,6 +110,11 @@ class AssignmentBuilder:
             "marks": {str(rank): mark for rank, mark in part.marks.items()},
             "verdict": part.verdict,
         }
+        # An attempt that an earlier release stored names no queue.
+        queue = self._scheduler.queues[attempt.queue or self._scheduler.status(attempt.action).queue]
+        if namespaces := namespaces_on(attempt.cluster, queue.namespaces):
+            assignment["namespaces"] = namespaces
+        return assignment
 
     def _selectors_in(self, cluster: Cluster) -> dict[str | None, list[dict[str, str]]]:
         """Return, for each GPU model, the sets of labels by which its nodes are known."""
