@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from functools import partial
 from typing import Final
 
@@ -203,15 +203,19 @@ class KubernetesExecutor:
             )
             if "slots" in cluster_report:
                 # The engine takes one slot for an attempt, so its other pods are taken off here.
-                others = sum(max(each.tracker.pod_count - 1, 0) for each in self._controllers.values())
+                others = sum(max(count - 1, 0) for count, _ in self._attempt_sizes())
                 cluster_report["slots"] = max(cluster_report["slots"] - others, 0)
-            left = {node for controller in self._controllers.values() for node in controller.tracker.left}
+            left = {node for _, nodes in self._attempt_sizes() for node in nodes}
             cluster_report |= {"left": sorted(left), "place": self._place, "problem": self._problem()}
             if cluster_report != self._cluster_report:
                 if self._api.is_down and cluster_report["problem"] != self._cluster_report.get("problem"):
                     log("cluster_unreachable", logging.WARNING, error=cluster_report["problem"])
                 self._cluster_report = cluster_report
         return self._cluster_report
+
+    def _attempt_sizes(self) -> Iterator[tuple[int, set[str]]]:
+        """Yield each attempt's number of pods, and the nodes chosen for pods which ran elsewhere."""
+        return ((each.tracker.pod_count, each.tracker.left) for each in self._controllers.values())
 
     def _problem(self) -> str | None:
         if self._pods is None or not self._is_synced:
