@@ -30,8 +30,17 @@ def ray_job(obj: Mapping[str, Any], context: Context) -> Workload:
     spec.refuse_misplaced(_CLUSTER_KEYS, "rayClusterSpec")
     mode = spec["submissionMode"].choice(_MODES, "K8sJobMode")
     template, selector = spec["submitterPodTemplate"], spec["clusterSelector"]
-    reuses = bool(selector.items())
+    reuses = bool(selector.items()) or context.in_environment
     sidecar = mode == "SidecarMode"
+    if context.in_environment and spec["rayClusterSpec"].present:
+        raise spec["rayClusterSpec"].error(
+            "a RayJob in a warm environment runs on the environment's cluster. "
+            "Remove this, or submit the job without the environment."
+        )
+    if context.in_environment and sidecar:
+        raise spec["submissionMode"].error(
+            "KubeRay refuses SidecarMode on a cluster that exists already. Use K8sJobMode or HTTPMode."
+        )
     if sidecar and (reuses or template.present):
         raise (selector if reuses else template).error(
             "KubeRay refuses this in SidecarMode. Remove it, or use K8sJobMode."

@@ -75,7 +75,7 @@ def fields(words: tuple[str, ...], path: str | None, given: dict[str, Any]) -> d
         return {**given, "demand": _demand(pod), "command": list(words) or None}
     if words or pod:
         raise click.UsageError("a workload has its own command and resources. Leave those out, or -f.")
-    return {**given, "workload": _workload(path, given.get("preemptible", True))}
+    return {**given, "workload": _workload(path, given.get("preemptible", True), "environment" in given)}
 
 
 def _demand(pod: dict[str, Any]) -> Demand:
@@ -100,7 +100,7 @@ def _demand(pod: dict[str, Any]) -> Demand:
     return Demand(pods)
 
 
-def _workload(path: str, preemptible: bool) -> list[Any]:
+def _workload(path: str, preemptible: bool, in_environment: bool) -> list[Any]:
     """Return a file's documents, having read them here, where an error can name its line."""
     from vecsched._text import STANDARD_INPUT, read_standard_input, read_text
     from vecsched._yaml import MAX_FILE_BYTES, parse_documents
@@ -119,7 +119,7 @@ def _workload(path: str, preemptible: bool) -> list[Any]:
         )
     documents = parse_documents(text, path)
     with redirect_stdout(sys.stderr):
-        workload, *others = workloads_among(documents, path)
+        workload, *others = workloads_among(documents, path, in_environment=in_environment)
     if others:
         raise InvalidInput(
             f"{path}: the file has {len(others) + 1:,} workloads. Give each a file of its own."

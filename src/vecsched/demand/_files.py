@@ -52,11 +52,12 @@ def workload_of_script(text: str, file: str) -> Workload:
         raise InvalidInput(f"{file}:{number}:1: {cause}") from error.__cause__
 
 
-def workloads_among(documents: list[Document], file: str) -> list[Workload]:
+def workloads_among(documents: list[Document], file: str, *, in_environment: bool = False) -> list[Workload]:
     entries: list[tuple[Document, Field, str]] = []
     # A Pod's group, or else the entry's own number.
     gangs: dict[object, list[Workload]] = {}
     context = Context()
+    context.in_environment = in_environment
     try:
         for document in documents:
             entries += ((document, item, key_of(item)[0]) for item in _items(Field(document.data)))

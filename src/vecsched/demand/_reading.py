@@ -24,13 +24,17 @@ _TEMPLATE_KEYS = ("container", "k8sPod", "k8s_pod", "id", "custom")
 
 
 class Context:
-    """What a plugin is handed beside its object. vecsched makes it."""
+    """What a plugin is handed beside its object. vecsched makes it.
 
-    __slots__ = ("_depth", "_documents", "_notes", "_owner")
+    `in_environment` is true if the object is submitted to a warm environment, which supplies its cluster.
+    """
+
+    __slots__ = ("_depth", "_documents", "_notes", "_owner", "in_environment")
 
     def __init__(self) -> None:
         self._documents: Mapping[tuple[str, str], Sequence[Mapping[str, Any]]] = {}
         self._owner: object = None
+        self.in_environment = False
         self._depth = 0
         self._notes: list[str] = []
 

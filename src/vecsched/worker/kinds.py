@@ -27,6 +27,14 @@ def kind_of_workload(workload: Any) -> str:
     return kind_of_key(key)
 
 
+def kind_in_environment(replica: str, action: str | None = None) -> str:
+    """Return the kind of an action in an environment whose replicas are manifests of the kind `replica`.
+
+    `action` is the kind of the action's own manifest, or None for a command.
+    """
+    return f"{ENVIRONMENT}:{replica}" + ("" if action is None else f"+{action}")
+
+
 def kind_of_key(key: str) -> str:
     """Return the kind that the plugin or adapter with this key serves. The core API group has no name."""
     return key.removeprefix("core/")

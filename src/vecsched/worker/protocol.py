@@ -118,6 +118,9 @@ class ClusterAssignment(Assignment):
 
     Pods are ranked from 0, pod set after pod set. Once the attempt has been resized, `pod_count` and each
     set's `count` are its present size, and `ranks` and `nodes` are as in the last `Resized`.
+
+    With `replica`, the workload is a replica of a warm environment, such as a RayCluster. With `in_replica`,
+    it is an action that uses the replica with that key, and its own pod is not charged.
     """
 
     epoch: int
@@ -131,6 +134,8 @@ class ClusterAssignment(Assignment):
     verdict: tuple[str, int | None, str | None] | None
     ranks: NotRequired[list[list[int]]]
     namespaces: NotRequired[list[str]]
+    replica: NotRequired[Replica]
+    in_replica: NotRequired[str]
 
 
 class NodeSet(TypedDict):

@@ -13,7 +13,8 @@ from vecsched.model.cluster import names_of_nodes
 
 DEFAULT_WORK_KIND: Final = "command"
 
-# None stands for all kinds. So does "*", except for those that are also listed after a "!".
+# None stands for all kinds. So does "*", except for those that are also listed after a "!". There,
+# "family:*" stands for every kind that begins with "family:".
 KindSet: TypeAlias = frozenset[str] | None
 
 
@@ -39,7 +40,10 @@ class GroupPart(NamedTuple):
 def runs(kinds: KindSet, work_kind: str) -> bool:
     if kinds is None:
         return True
-    return f"!{work_kind}" not in kinds if "*" in kinds else work_kind in kinds
+    if "*" not in kinds:
+        return work_kind in kinds
+    family, colon, _ = work_kind.partition(":")
+    return f"!{work_kind}" not in kinds and f"!{family}{colon}*" not in kinds
 
 
 def group_parts(cluster: Cluster, kinds: WorkKinds) -> list[GroupPart]:

@@ -8,7 +8,7 @@ from vecsched._yaml import Document, Given
 from vecsched.config import from_plain
 from vecsched.demand._files import workloads_among
 from vecsched.demand._memory import can_scale_memory
-from vecsched.model import Demand, InvalidInput, Retry, Workload
+from vecsched.model import Demand, InvalidInput, Resources, Retry, Workload
 from vecsched.model.errors import inside, invalid, quote
 from vecsched.model.names import parse_name
 from vecsched.model.quantities import parse_bytes, parse_number
@@ -21,13 +21,14 @@ from vecsched.service.workers.routing import kind_of
 MAX_LAUNCH_BYTES: Final = 2**20
 MAX_DATA_DEPTH: Final = 64
 _ONE_POD: Final = Demand.pods(1)
+_LARGEST_UNCHARGED: Final = Resources(cpu=1, memory="2Gi", disk="2Gi")
 _NOTHING_TO_RUN: Final = 'there is nothing to run. Give a command, such as ["echo", "hello"], or a workload.'
 # For `retry_memory` without `retry`. Growth usually ends sooner, at the size of a node.
 _MEMORY_RETRIES: Final = Retry(10)
 
 
 class Prepared(NamedTuple):
-    """`launch` is the JSON of a `LaunchSpec`. `kind` is None for a bare command, and in an environment."""
+    """`launch` is the JSON of a `LaunchSpec`. `kind` is None for a bare command, and ignores environments."""
 
     id: str
     demand: Demand | Workload
@@ -47,7 +48,7 @@ def prepare(body: Submit, owner: str, index: int | None = None, run_limit: int |
         _check_in_environment(body)
     if body.workload is None and body.image is None and not body.command:
         raise InvalidInput(_NOTHING_TO_RUN)
-    demand, launch = what_to_run(body)
+    demand, launch = what_to_run(body, in_environment=body.environment is not None)
     launch.owner, launch.environment, launch.data = owner, body.environment, body.data
     launch.index, launch.run_limit = index, run_limit
     if body.data is not None:
@@ -70,7 +71,7 @@ def prepare_all(bodies: Iterable[Submit], owner: str) -> list[Prepared]:
     return items
 
 
-def what_to_run(body: Runnable) -> tuple[Demand | Workload, LaunchSpec]:
+def what_to_run(body: Runnable, *, in_environment: bool = False) -> tuple[Demand | Workload, LaunchSpec]:
     """Check the demand and the command or workload of an action, or of an environment's replica."""
     demand: Demand | Workload
     launch = LaunchSpec(body.command, body.env or None, body.cwd, body.image, body.workload)
@@ -78,9 +79,11 @@ def what_to_run(body: Runnable) -> tuple[Demand | Workload, LaunchSpec]:
         _check_command(body)
         demand = _ONE_POD if body.demand is None else _demand(body.demand)
     else:
-        demand = _workload(body)
+        demand = _workload(body, in_environment)
         launch.title = f"{demand.kind} {demand.name or ''}".strip()
-    if not pods_of(demand).pod_count:
+    if in_environment:
+        _check_uncharged(pods_of(demand))
+    elif not pods_of(demand).pod_count:
         raise InvalidInput("the demand has no pods, so nothing would run. Ask for at least one.")
     if body.shm is not None:
         if body.image is None:
@@ -105,13 +108,38 @@ def encoded(launch: LaunchSpec) -> str:
 def _check_in_environment(body: Submit) -> None:
     parse_name(body.environment, "environment")
     has_demand = body.demand is not None and _demand(body.demand) != _ONE_POD
-    for name in ("demand", "image", "workload", "shm", "retry_memory"):
+    for name in ("demand", "shm", "retry_memory"):
         if has_demand if name == "demand" else getattr(body, name) is not None:
             what = "its own resources" if name == "demand" else name
             raise invalid(
-                f"an action in an environment runs with its replica's resources and image. Leave out {what}.",
+                f"an action in an environment uses its replica's resources. Leave out {what}.", name
+            )
+
+
+def check_for_replica(body: Submit, replica: LaunchSpec) -> None:
+    """Refuse what an action may have only if its replica is a manifest, where it gets a pod of its own."""
+    for name in ("image", "workload") if replica.workload is None else ():
+        if getattr(body, name) is not None:
+            raise invalid(
+                f"environment {quote(body.environment)} was not created from a manifest, so its actions are "
+                f"commands that run inside a replica. Leave out {name}.",
                 name,
             )
+
+
+def _check_uncharged(demand: Demand) -> None:
+    """No quota counts the pod of an action in an environment, so it must be small."""
+    total = demand.total
+    is_small = all(
+        (getattr(total, name) or 0) <= (getattr(_LARGEST_UNCHARGED, name) or 0)
+        for name in ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
+    )
+    if demand.pod_count > 1 or any(total.custom.values()) or not is_small:
+        raise invalid(
+            f"this workload asks for {demand}, and an action in an environment may have only one pod, of at "
+            f"most {_LARGEST_UNCHARGED}. Ask for less, or submit it without the environment.",
+            "workload",
+        )
 
 
 def _memory_retry(body: Submit, demand: Demand, retry: Retry | None) -> MemoryRetry:
@@ -165,13 +193,13 @@ def _check_command(body: Runnable) -> None:
         )
 
 
-def _workload(body: Runnable) -> Workload:
+def _workload(body: Runnable, in_environment: bool) -> Workload:
     for name in ("demand", "command", "env", "cwd", "image"):
         if getattr(body, name) is not None:
             raise InvalidInput(f"a workload has its own {name}. Give one or the other.")
     _check_depth(body.workload, "workload")
     documents: list[Document] = [Given(body.workload, "workload")]
-    first, *others = workloads_among(documents, "workload")
+    first, *others = workloads_among(documents, "workload", in_environment=in_environment)
     if others:
         raise InvalidInput(f"there are {len(others) + 1:,} workloads here. Submit each on its own.")
     if first.environment is not None:

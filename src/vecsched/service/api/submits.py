@@ -11,7 +11,7 @@ from vecsched.model.errors import invalid, nearest, quote
 from vecsched.model.results import Wait
 from vecsched.service.api import conditions, scope
 from vecsched.service.api.conditions import Past
-from vecsched.service.api.preparation import Prepared
+from vecsched.service.api.preparation import Prepared, check_for_replica
 from vecsched.service.errors import forbidden, not_found
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import EnvironmentRow, Token, decode_launch, owner_in, to_json
@@ -126,7 +126,9 @@ def _environment_and_kind(state: LeaderState, item: Prepared) -> tuple[Environme
     if item.body.environment is None:
         return None, item.kind
     row = state.environments.by_name[item.body.environment]
-    return state.environments.value(row), kind_in(row.launch)
+    check_for_replica(item.body, row.launch)
+    manifest_kind = None if item.body.workload is None else item.kind
+    return state.environments.value(row), kind_in(row.launch, manifest_kind)
 
 
 def checked(state: LeaderState, token: Token, items: Sequence[Prepared], past: Past) -> list[Prepared]:

@@ -74,15 +74,14 @@ class AssignmentBuilder:
         assignment = cast(
             NodeAssignment, {**common.fields, "pods": [common.pods[rank] for rank in part.ranks]}
         )
-        if attempt.replica is not None:
-            assignment["replica"] = {"environment": attempt.action, "number": attempt.replica}
-        if attempt.in_replica is not None:
-            assignment["in_replica"] = attempt.in_replica
+        _add_replica(assignment, attempt)
         return assignment
 
     def for_cluster(self, common: Common, attempt: Attempt, part: Part) -> ClusterAssignment:
         cluster = self._scheduler.clusters[attempt.cluster]
         selectors = self._selectors_in(cluster)
+        # The models of an action in a replica are the replica's. Its own pod has no GPUs.
+        models = attempt.gpu_models if attempt.in_replica is None else [None] * len(common.demand.pod_sets)
         pod_sets: list[AssignedPodSet] = [
             {
                 "name": each.name,
@@ -92,7 +91,7 @@ class AssignmentBuilder:
                 "model": model,
                 "model_selectors": selectors.get(model, []) if model else [],
             }
-            for each, model in zip(common.demand.pod_sets, attempt.gpu_models, strict=True)
+            for each, model in zip(common.demand.pod_sets, models, strict=True)
         ]
         for assigned, each in zip(pod_sets, common.demand.pod_sets, strict=True):
             if each.tolerates:
@@ -114,6 +113,7 @@ class AssignmentBuilder:
         queue = self._scheduler.queues[attempt.queue or self._scheduler.status(attempt.action).queue]
         if namespaces := namespaces_on(attempt.cluster, queue.namespaces):
             assignment["namespaces"] = namespaces
+        _add_replica(assignment, attempt)
         return assignment
 
     def _selectors_in(self, cluster: Cluster) -> dict[str | None, list[dict[str, str]]]:
@@ -128,6 +128,13 @@ class AssignmentBuilder:
                     found[model].append(labels)
             self._selectors[cluster.name] = cluster, found
         return found
+
+
+def _add_replica(assignment: NodeAssignment | ClusterAssignment, attempt: Attempt) -> None:
+    if attempt.replica is not None:
+        assignment["replica"] = {"environment": attempt.action, "number": attempt.replica}
+    if attempt.in_replica is not None:
+        assignment["in_replica"] = attempt.in_replica
 
 
 def _variables(launch: LaunchSpec) -> dict[str, str]:

@@ -186,6 +186,9 @@ class Dispatcher:
                 attempt.note = report.reason
             elif report.event == "ending":
                 part.verdict, attempt.note = (report.outcome, report.exit_code, report.reason), report.reason
+                if attempt.replica is not None:
+                    # The actions that it is about to lose must not be retried in it.
+                    self.replicas.close(attempt)
             else:
                 part.unsent_bytes = max(report.offset - part.output_bytes, 0)
                 self._expect_output(attempt, part)

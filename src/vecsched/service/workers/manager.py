@@ -136,7 +136,9 @@ class WorkerManager:
             worker.leaving = True
             self._registry.rows.put(worker.name, worker)
             self._connect(worker, False)
-            self._dispatcher.replicas.close_on(worker.name)
+            # A cluster's replicas outlive its worker, and the next one adopts them.
+            if isinstance(worker, NodeWorker):
+                self._dispatcher.replicas.close_on(worker.name)
 
     def set_draining(self, name: str, draining: bool) -> bool:
         """Give a worker no more work, in any session, or undo that. Return False if it was so already."""

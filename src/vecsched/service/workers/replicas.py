@@ -38,11 +38,16 @@ class Replicas:
         return self._environments.with_serial(-replica.seq)
 
     def brought_by(self, placement: Placement, row: EnvironmentRow, placed_at: float) -> Iterator[Attempt]:
-        """Yield an attempt for each of an environment's replicas that has none yet."""
+        """Yield an attempt for each of an environment's replicas on that cluster that has none yet."""
         if not placement.demand.pod_count:
             return
-        for facts in replicas_of(self._scheduler, self._environments.value(row)):
-            if (facts.cluster, facts.number) not in self.of(row):
+        value = self._environments.value(row)
+        # A manifest is run by the worker of the whole cluster, and anything else by that of its one node.
+        is_manifest = row.launch.workload is not None
+        for facts in replicas_of(self._scheduler, value):
+            if facts.cluster == placement.cluster and (facts.cluster, facts.number) not in self.of(row):
+                worker = placement.worker if is_manifest else facts.nodes[0]
+                assert worker is not None
                 row.replicas_started += 1
                 self._environments.save(row)
                 yield Attempt(
@@ -50,11 +55,12 @@ class Replicas:
                     row.replicas_started,
                     row.name,
                     facts.cluster,
-                    [Part(facts.nodes[0], [0])],
+                    [Part(worker, list(range(value.demand.pod_count)))],
                     list(facts.gpu_models),
                     "",
                     placed_at,
                     queue=row.queue,
+                    nodes=list(facts.nodes) if is_manifest else [],
                     owner=row.owner,
                     replica=facts.number,
                 )
@@ -70,16 +76,17 @@ class Replicas:
         for attempts in self._attempts.values():
             for replica in attempts.values():
                 if replica.parts[0].worker == worker:
-                    self._close(replica)
+                    self.close(replica)
 
     def delete_environment(self, row: EnvironmentRow) -> None:
         self._environments.delete(row)
         for replica in self.of(row).values():
-            self._close(replica)
+            self.close(replica)
         if not self.of(row):
             self._environments.forget(row)
 
-    def _close(self, replica: Attempt) -> None:
+    def close(self, replica: Attempt) -> None:
+        """Have a replica take no new actions."""
         assert replica.replica is not None
         value = self._environments.value(self.environment_of(replica))
         close_replica(self._scheduler, value, replica.cluster, replica.replica)
@@ -100,7 +107,7 @@ class Replicas:
         """Give a replica's room back. The actions in it must have ended."""
         assert replica.replica is not None
         row = self.environment_of(replica)
-        self._close(replica)
+        self.close(replica)
         drop_replica(self._scheduler, self._environments.value(row), replica.cluster, replica.replica)
         del self._closed[replica.key], self._attempts[row.serial][replica.cluster, replica.replica]
         self._actions.pop(replica.key, None)

@@ -7,10 +7,17 @@ from vecsched._internal import known_actions, set_kind, set_kinds
 from vecsched.scheduler import Scheduler
 from vecsched.service.storage.rows import LaunchSpec, Worker, decode_launch
 from vecsched.service.workers.registry import WorkerRegistry
-from vecsched.worker.kinds import COMMAND, ENVIRONMENT, ENVIRONMENT_IMAGE, IMAGE, kind_of_workload
+from vecsched.worker.kinds import (
+    COMMAND,
+    ENVIRONMENT,
+    ENVIRONMENT_IMAGE,
+    IMAGE,
+    kind_in_environment,
+    kind_of_workload,
+)
 
 # An executor that does not name its kinds runs all that it could before workers named them.
-_ALL: Final = ("*", f"!{ENVIRONMENT}", f"!{ENVIRONMENT_IMAGE}")
+_ALL: Final = ("*", f"!{ENVIRONMENT}", f"!{ENVIRONMENT_IMAGE}", f"!{kind_in_environment('*')}")
 _OF_EARLIER_RELEASES: Final = {"process": (COMMAND,), "kubernetes": (*_ALL, f"!{COMMAND}")}
 
 
@@ -21,10 +28,10 @@ def kind_of(launch: LaunchSpec) -> str | None:
     return None if launch.image is None else IMAGE
 
 
-def kind_in(environment: LaunchSpec) -> str:
-    """Return the kind of the actions in an environment."""
+def kind_in(environment: LaunchSpec, manifest_kind: str | None) -> str:
+    """Return the kind of an action in an environment. `manifest_kind` is its own, or None for a command."""
     if environment.workload is not None:
-        return f"{ENVIRONMENT}:{kind_of_workload(environment.workload)}"
+        return kind_in_environment(kind_of_workload(environment.workload), manifest_kind)
     return ENVIRONMENT if environment.image is None else ENVIRONMENT_IMAGE
 
 
