@@ -49,7 +49,8 @@ class Kinds:
                 continue
             try:
                 adapter = adapter_class()
-                self.usable[key] = Kind(name, adapter, resource(adapter.api_version, name, adapter.plural))
+                served = resource(adapter.api_version, name, adapter.plural)
+                self.usable[key] = Kind(_unique_name(key, installed.names()), adapter, served)
             except Exception as error:
                 self._problems[key] = str(installed.broken(key, f"failed with {summary(error)}"))
         for problem in self._problems.values():
@@ -62,6 +63,14 @@ class Kinds:
                 self._problems.get(key) or f"this worker has no adapter for {key}. Submit one of: {known}."
             )
         return self.usable[key]
+
+
+def _unique_name(key: str, keys: list[str]) -> str:
+    """Return a kind's name, with its group where another group has it too, as in Job.batch.volcano.sh."""
+    group, _, name = key.partition("/")
+    is_shared = sum(each.partition("/")[2] == name for each in keys) > 1
+    # The name is a label's value.
+    return f"{name}.{group}"[:63].rstrip(".-") if is_shared and group not in ("core", "batch") else name
 
 
 class Pod:
