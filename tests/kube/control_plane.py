@@ -156,7 +156,17 @@ class ControlPlane:
             "--feature-gates=WatchList=false",
         )
         self._wait(lambda: self.http.get("/readyz").is_success, "the API server")
-        shared = (
+        self._start("kube-scheduler", *self._client_flags())
+        self.restart_controllers()
+
+    def restart_controllers(self, *more):
+        """Run these controllers too. The garbage collector sees new kinds at once, and not after 30 s."""
+        self._kill("kube-controller-manager")
+        controllers = ",".join(f"{name}-controller" for name in (*CONTROLLERS, *more))
+        self._start("kube-controller-manager", *self._client_flags(), f"--controllers={controllers}")
+
+    def _client_flags(self):
+        return (
             f"--kubeconfig={self.admin_kubeconfig}",
             "--bind-address=127.0.0.1",
             "--secure-port=0",
@@ -164,9 +174,6 @@ class ControlPlane:
             "--kube-api-qps=1000",
             "--kube-api-burst=2000",
         )
-        controllers = ",".join(f"{name}-controller" for name in CONTROLLERS)
-        self._start("kube-scheduler", *shared)
-        self._start("kube-controller-manager", *shared, f"--controllers={controllers}")
 
     def get(self, path, **params):
         """Return an object, or the text of a log, or None if there is none."""
@@ -204,7 +211,9 @@ class ControlPlane:
             "names": names,
             "versions": [{**served, "schema": schema}],
         }
-        self.post(DEFINITIONS, definition or {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        # A group under k8s.io, as Spark's is, needs this annotation.
+        metadata = {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+        self.post(DEFINITIONS, definition or {"metadata": metadata, "spec": spec})
         path = f"/apis/{api_version}/namespaces/{namespace}/{plural}"
         self._wait(lambda: self.get(path), kind)
         return path
