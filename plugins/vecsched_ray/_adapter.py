@@ -1,5 +1,6 @@
-"""A RayJob as one attempt on Kubernetes."""
+"""A RayJob or a RayCluster as one attempt on Kubernetes."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,7 +41,7 @@ class RayJob:
         spec["backoffLimit"] = 0
         mode = spec.get("submissionMode") or "K8sJobMode"
         if not spec.get("clusterSelector"):
-            _prepare_cluster(manifest, attempt)
+            _prepare_cluster(manifest, spec["rayClusterSpec"], attempt)
         elif mode != "InteractiveMode":
             # The shared cluster remembers the id, and would answer with an earlier attempt's result.
             spec.pop("jobId", None)
@@ -63,8 +64,56 @@ class RayJob:
         return state, reason or None
 
 
-def _prepare_cluster(manifest: dict[str, Any], attempt: Any) -> None:
-    cluster = manifest["spec"]["rayClusterSpec"]
+class RayCluster:
+    """It has no end of its own, so it runs until it is stopped or loses its head."""
+
+    api_version = "ray.io/v1"
+    plural = "rayclusters"
+
+    def expendable(self, pod_set: str) -> bool:
+        return pod_set != "head"
+
+    def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
+        spec = manifest["spec"]
+        service = (spec["headGroupSpec"].get("headService") or {}).get("metadata") or {}
+        old = service.get("name") or (attempt.submitted_name and f"{attempt.submitted_name}-head-svc")
+        _prepare_cluster(manifest, spec, attempt)
+        if old:
+            for group in (spec["headGroupSpec"], *(spec.get("workerGroupSpecs") or ())):
+                _readdress(group, old, f"{manifest['metadata']['name']}-head-svc")
+
+    def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
+        status = obj.get("status") or {}
+        conditions = {each.get("type"): each for each in status.get("conditions") or ()}
+        # Before KubeRay 1.3 there is only the state.
+        was_ready = conditions.get("RayClusterProvisioned", {}).get("status") == "True"
+        if not was_ready and status.get("state") != "ready":
+            return "pending", _cluster_fault(status) or None
+        # KubeRay removes a head that has exited with 0, which is no failure of the pod itself.
+        if conditions.get("HeadPodReady", {}).get("reason") == "HeadPodNotFound":
+            return "lost", "the head pod is gone"
+        return "running", None
+
+
+def _readdress(group: dict[str, Any], old: str, new: str) -> None:
+    """Have each `HOST:PORT` of the head's Service follow its new name."""
+    address = re.compile(rf"(?<![\w.-]){re.escape(old)}(?:\.[\w.$()-]+)?(?=:[\d$])")
+
+    def changed(text: Any) -> Any:
+        return address.sub(new, text) if isinstance(text, str) else text
+
+    if "address" in (parameters := group.get("rayStartParams") or {}):
+        parameters["address"] = changed(parameters["address"])
+    pod = group["template"]["spec"]
+    for container in (*pod["containers"], *(pod.get("initContainers") or ())):
+        for words in filter(None, (container.get("command"), container.get("args"))):
+            words[:] = map(changed, words)
+        for variable in container.get("env") or ():
+            if "value" in variable:
+                variable["value"] = changed(variable["value"])
+
+
+def _prepare_cluster(manifest: dict[str, Any], cluster: dict[str, Any], attempt: Any) -> None:
     head = cluster["headGroupSpec"]
     for key in ("managedBy", "suspend"):
         cluster.pop(key, None)

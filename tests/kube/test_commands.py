@@ -63,4 +63,4 @@ def test_it_offers_images_and_the_kinds_whose_adapters_load(tmp_path, monkeypatc
 
     offered = asyncio.run(kinds())
     assert offered >= {"image", "Pod", "batch/Job", "ray.io/RayJob", "example.com/Good"}
-    assert not offered & {"command", "environment", "ray.io/RayCluster", "example.com/Broken"}
+    assert not offered & {"command", "environment", "ray.io/RayService", "example.com/Broken"}

@@ -1,0 +1,1 @@
+"""The shipped adapters for operators' kinds that need no package of their own."""

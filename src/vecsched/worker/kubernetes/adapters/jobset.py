@@ -1,0 +1,63 @@
+"""A JobSet as one attempt."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from vecsched.demand._fields import Field
+from vecsched.worker.kubernetes.adapters.conditions import true_conditions
+from vecsched.worker.kubernetes.adapters.templates import HostNames, check_pod_name, run_once
+
+# With no failure policy, the first Job that fails ends the JobSet.
+_DROPPED: Final = ("failurePolicy", "managedBy", "suspend", "ttlSecondsAfterFinished")
+_DROPPED_FROM_JOBS: Final = (
+    *("backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "podReplacementPolicy"),
+    *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy"),
+)
+
+
+class JobSet:
+    api_version, plural = "jobset.x-k8s.io/v1alpha2", "jobsets"
+
+    def expendable(self, pod_set: str) -> bool:
+        return False
+
+    def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
+        name, spec = manifest["metadata"]["name"], manifest["spec"]
+        entries = list(Field(manifest)["spec"]["replicatedJobs"])
+        for key in _DROPPED:
+            spec.pop(key, None)
+        # Attempts would share a Service of this name, and it selects the pods of only the first.
+        subdomain = (spec.get("network") or {}).pop("subdomain", None) or attempt.submitted_name
+        roles = [entry["name"].text() for entry in entries]
+        hosts = HostNames(attempt.submitted_name, name, roles, indexes=2, subdomain=subdomain)
+        for role, entry in zip(roles, entries, strict=True):
+            job = entry["template"]["spec"]
+            last_job, last_pod = entry["replicas"].count(1) - 1, job["completions"].count(1) - 1
+            check_pod_name(f"{name}-{role}-{last_job}-{last_pod}-xxxxx", entry["name"])
+            for key in _DROPPED_FROM_JOBS:
+                job.value.pop(key, None)
+            job.value["backoffLimit"] = 0
+            template = run_once(job["template"])
+            hosts.rewrite(template)
+            if role not in attempt.pod_sets:
+                raise entry["replicas"].error(
+                    "under an exclusive topology each Job needs its own template. List each with 1 replica."
+                )
+            attempt.mark(role, template)
+
+    def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
+        messages = true_conditions(obj)
+        for condition, state in (("Failed", "failed"), ("Completed", "succeeded")):
+            if condition in messages:
+                return state, messages[condition]
+        jobs = (obj.get("status") or {}).get("replicatedJobsStatus") or ()
+        # Jobs that wait for others have no pods meanwhile. Without those, it starts when all its pods have.
+        if _is_staged(obj) and any(job.get("ready") or job.get("succeeded") for job in jobs):
+            return "running", None
+        return "pending", messages.get("Suspended")
+
+
+def _is_staged(obj: Mapping[str, Any]) -> bool:
+    spec = obj.get("spec") or {}
+    is_in_order = (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
+    return is_in_order or any(entry.get("dependsOn") for entry in spec.get("replicatedJobs") or ())
