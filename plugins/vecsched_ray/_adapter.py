@@ -34,6 +34,10 @@ class RayJob:
     def expendable(self, pod_set: str) -> bool:
         return pod_set != "head"
 
+    def is_cleanup(self, pod: Mapping[str, Any]) -> bool:
+        # It removes the cluster's data from Redis once the cluster is deleted, and is not tried again.
+        return bool(pod["metadata"]["labels"].get("ray.io/node-type") == "redis-cleanup")
+
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         spec = manifest["spec"]
         for key in _DROPPED:
@@ -124,6 +128,10 @@ def _prepare_cluster(manifest: dict[str, Any], cluster: dict[str, Any], attempt:
     annotations.pop("ray.io/external-storage-namespace", None)
     (cluster.get("gcsFaultToleranceOptions") or {}).pop("externalStorageNamespace", None)
     ((head.get("headService") or {}).get("metadata") or {}).pop("name", None)
+    if manifest["spec"].get("submissionMode") == "SidecarMode":
+        # The job's output is that of the container which KubeRay adds to the head.
+        shown = _mapping(_mapping(head["template"], "metadata"), "annotations")
+        shown.setdefault("kubectl.kubernetes.io/default-container", "ray-job-submitter")
     # By position, since a group may be called "head" or "submitter".
     for index, group in enumerate([head, *(cluster.get("workerGroupSpecs") or ())]):
         attempt.mark(index, group["template"])

@@ -11,7 +11,7 @@ from vecsched_torchrun._trainer import _CLUSTER_RUNTIME, _STOCK_JOB, _STOCK_NAME
 _DROPPED_POLICY = ("activeDeadlineSeconds", "backoffLimit", "managedBy", "suspend", "ttlSecondsAfterFinished")
 _LONGEST_POD_NAME = 63
 _MANAGER = "vecsched.io/executor"
-_RULES = ("nodeSelector", "affinity", "tolerations", "schedulingGates", "terminationGracePeriodSeconds")
+_RULES = ("nodeSelector", "affinity", "tolerations", "schedulingGates")
 
 
 class PyTorchJob:
@@ -21,6 +21,14 @@ class PyTorchJob:
     def expendable(self, pod_set: str) -> bool:
         # With restarts off, the operator fails even an elastic job for one failed pod.
         return False
+
+    def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
+        for key, role in obj["spec"]["pytorchReplicaSpecs"].items():
+            if key.lower() == pod_set:
+                return int(
+                    role.get("replicas", 1) - (_at(obj, "status", "replicaStatuses", key, "succeeded") or 0)
+                )
+        return None
 
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         name, spec = manifest["metadata"]["name"], manifest["spec"]
@@ -62,6 +70,10 @@ class TrainJob:
     def expendable(self, pod_set: str) -> bool:
         return False
 
+    def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
+        job = next((each for each in _at(obj, "status", "jobsStatus") or () if each["name"] == pod_set), {})
+        return 0 if job.get("succeeded") and not (job.get("active") or job.get("ready")) else None
+
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         spec, field = manifest["spec"], Field(manifest)["spec"]
         for key in ("podSpecOverrides", "podTemplateOverrides"):
@@ -83,6 +95,8 @@ class TrainJob:
                 )
             template = {"spec": _take_rules(job, patches)}
             attempt.mark(job["name"], template)
+            # Trainer 2.2 would refuse this field. The queue's grace is still given when the pods are deleted.
+            template["spec"].pop("terminationGracePeriodSeconds", None)
             marked.append({"name": job["name"], "template": {"spec": {"template": template}}})
         change = {"template": {"spec": {"replicatedJobs": marked}}}
         # A manifest read back from an earlier attempt has such a patch already.

@@ -255,7 +255,7 @@ def test_a_train_job_patches_every_job_of_its_runtime_and_keeps_their_rules(prep
 
     def ruled(name, selector, tolerations):
         spec = {"nodeSelector": {**selector, "model": "chosen"}, "tolerations": [*tolerations, TOLERATION]}
-        return marked(name, {"spec": {**spec, "schedulingGates": GATES, "terminationGracePeriodSeconds": 7}})
+        return marked(name, {"spec": {**spec, "schedulingGates": GATES}})
 
     ours = jobs(fetch=ruled("fetch", {}, []), node=ruled("node", {"zone": "a"}, [{"key": "own"}]))
     assert attempt.pod_sets == ("node",)
@@ -370,3 +370,20 @@ def test_real_manifests_keep_their_demand_and_have_every_pod_set_marked(shared, 
             assert sorted(attempt.marked) == sorted(attempt.pod_sets), path.name
             seen += 1
     assert seen
+
+
+def test_a_ray_job_in_sidecar_mode_shows_its_submitters_output(prepare):
+    job = manifest(
+        RayJob, submissionMode="SidecarMode", rayClusterSpec={"headGroupSpec": {"template": pod()}}
+    )
+    head = prepare(job)[0]["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]
+    assert head["metadata"]["annotations"] == {"kubectl.kubernetes.io/default-container": "ray-job-submitter"}
+
+
+def test_training_jobs_do_not_need_the_pods_that_have_succeeded():
+    job = manifest(PyTorchJob, pytorchReplicaSpecs={"Master": {}, "Worker": {"replicas": 3}})
+    job["status"] = {"replicaStatuses": {"Worker": {"succeeded": 2}}}
+    assert [PyTorchJob().pods_needed(job, name) for name in ("master", "worker")] == [1, 1]
+    jobs = [{"name": "fetch", "succeeded": 1}, {"name": "node", "succeeded": 1, "active": 1}]
+    job = {"status": {"jobsStatus": jobs}}
+    assert [TrainJob().pods_needed(job, name) for name in ("fetch", "node", "later")] == [0, None, None]
