@@ -67,9 +67,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # Those that come in a workload's file. The worker changes and deletes only what it created.
   - apiGroups: [""]
-    resources: [services]
-    verbs: [create]
+    resources: [configmaps, services]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

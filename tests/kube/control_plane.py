@@ -34,7 +34,7 @@ NAMESPACES = ("vecsched-jobs", "default")
 SWEPT = (
     ("/apis/ray.io/v1", "rayjobs"),
     ("/apis/batch/v1", "jobs"),
-    *(("/api/v1", plural) for plural in ("pods", "services", "resourcequotas", "events")),
+    *(("/api/v1", plural) for plural in ("pods", "services", "configmaps", "resourcequotas", "events")),
 )
 
 
