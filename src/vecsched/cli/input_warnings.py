@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import click
@@ -42,16 +42,34 @@ def about_clusters(queue: Mapping[str, Any], named: Iterable[str]) -> None:
 
 
 def about_workload(documents: list[Any], path: str) -> None:
-    from vecsched.demand._fields import Field
-    from vecsched.demand._files import _items
-    from vecsched.demand._non_workloads import starts_no_pods
-    from vecsched.demand._reading import key_of
+    from vecsched.demand._bundles import Bundle
 
-    keys = [key_of(item)[0] for item in _items(Field(documents))]
-    if kinds := dict.fromkeys(key.partition("/")[2] for key in keys if starts_no_pods(key)):
-        _warn(f"{path}: only the workload is created, not its {', '.join(kinds)}. Apply that with kubectl.")
-    if sum(not starts_no_pods(key) for key in keys) > 1:
+    bundle = Bundle.of(documents)
+    if kinds := bundle.kinds_not_created():
+        _warn(
+            f"{path}: only the workload and its ConfigMaps and Services are created, "
+            f"not the file's {', '.join(kinds)}. Apply that with kubectl."
+        )
+    if len(bundle.workloads) > 1:
         _warn(f"{path}: no adapter runs a group of Pods, so it will fail. Submit each Pod, or a Job.")
+    if bundle.has_indexed_hosts:
+        _warn(
+            f"{path}: the Job gets a new name. Its pods' host names are changed to match where the file has "
+            "them as JOB-INDEX.SUBDOMAIN. A program that builds them must read the label job-name."
+        )
+
+
+def about_namespace(documents: list[Any], queue: Callable[[], Mapping[str, Any]]) -> None:
+    """Warn if a workload names a namespace that its queue does not list."""
+    from vecsched.demand._bundles import Bundle
+
+    if (named := Bundle.of(documents).namespace) is not None:
+        found = queue()
+        if named not in (found.get("namespaces") or ()):
+            _warn(
+                f"queue {quote(found['name'])} does not list namespace {quote(named)}, so the workload is "
+                "created in the worker's own namespace. To keep it there, add it to the queue's namespaces."
+            )
 
 
 def about_wait(subject: str, wait: Mapping[str, Any] | None) -> None:

@@ -6,21 +6,26 @@ which keeps a finished attempt from being taken for one that was never created.
 """
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from typing import Final, NamedTuple
 
 from vecsched._boottime import boottime
 from vecsched._plugins import summary
+from vecsched.demand._tolerations import read_tolerations
 from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
+from vecsched.model.taints import untolerated
 from vecsched.worker.kubernetes import commands, manifests, pod_status
 from vecsched.worker.kubernetes.api import PODS, SERVICES, Api, KubeApiError, Object, resource
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects
+from vecsched.worker.kubernetes.companions import Companions, NameInUse
 from vecsched.worker.kubernetes.kinds import Kind, Kinds
 from vecsched.worker.kubernetes.logs import MAX_PODS_LOGGED, LogPosition, LogReader
 from vecsched.worker.kubernetes.node_cache import NOT_READY, NodeCache, has_ended
 from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
 from vecsched.worker.kubernetes.pod_tracker import PodTracker
+from vecsched.worker.kubernetes.resizer import Resizer
 from vecsched.worker.outbox import Outbox
 from vecsched.worker.protocol import ClusterAssignment
 from vecsched.worker.tasks import cancel, until_set
@@ -42,6 +47,10 @@ class AttemptContext(NamedTuple):
     events: Outbox
     tolerated: list[str]
     start_timeout: float
+    companions: Companions
+    # Keeps the worker's objects of a kind in a namespace in view.
+    watch: Callable[[str, Kind | None], None]
+    on_resize: Callable[[], None]
 
 
 class AttemptController:
@@ -68,14 +77,21 @@ class AttemptController:
         model = next((each["model"] for each in assignment["pod_sets"]), None)
         is_command = assignment["workload"] is None
         device = self._node_cache.renamed_device(model, assignment["nodes"]) if model and is_command else None
+        self._companions: list[Object] = []
+        self._namespaces = manifests.namespaces_of(assignment, self._api.namespace)
+        if not assignment["adopted"] or objects.is_empty() or objects.namespace not in self._namespaces:
+            objects.move_to(self._namespaces[0])
         try:
-            self.kind, self._manifest = manifests.build(
+            self.kind, self._manifest, self._companions = manifests.build(
                 assignment, context.kinds, objects.owner, self._api.namespace, context.tolerated, device
             )
             objects.kind = self.kind
         except InvalidInput as error:
             self._unusable = Diagnosis(Precedence.UNUSABLE, "failed", None, str(error))
-        self.tracker = PodTracker(assignment, self._is_expendable)
+        has_policy = self.kind is not None and bool(self.kind.ask("has_failure_policy", self._manifest))
+        self.tracker = PodTracker(assignment, self._is_expendable, has_failure_policy=has_policy)
+        resize = partial(self._events.resize, self._key)
+        self._resizer = Resizer(self.tracker, resize, self._pods_needed, context.start_timeout)
         objects.observer = self._observe
         for pod in list(objects.pods.values()):
             objects.put_pod(pod)
@@ -88,10 +104,12 @@ class AttemptController:
         return is_charged and (has_node or not self._node_cache.is_tracked)
 
     def _is_expendable(self, pod_set: str | None) -> bool:
-        with suppress(Exception):
-            # Adapters are typed for named pod sets, and get None if the demand names none.
-            return self.kind is not None and self.kind.adapter.expendable(pod_set)  # type: ignore[arg-type]
-        return False
+        return self.kind is not None and bool(self.kind.ask("expendable", pod_set))
+
+    def _pods_needed(self, pod_set: str | None) -> int | None:
+        obj = self._objects.obj
+        needed = None if self.kind is None or obj is None else self.kind.ask("pods_needed", obj, pod_set)
+        return needed if isinstance(needed, int) else None
 
     def stop(self, grace: float) -> None:
         self._grace = grace if self._grace is None else min(grace, self._grace)
@@ -102,11 +120,12 @@ class AttemptController:
         try:
             while self._assignment["adopted"]:
                 try:
-                    await self._objects.reread()
+                    await self._objects.find_in(self._namespaces)
                     break
                 except KubeApiError as error:
                     self._report_note(f"{self._objects.name} cannot be read: {error}")
                 await asyncio.sleep(1)
+            self._context.watch(self._objects.namespace, self.kind)
             verdict = self._assignment["verdict"] or (self._unusable or await self._follow())[1:]
             self._events.ending(self._key, *verdict)
             await self._read_logs()
@@ -119,9 +138,18 @@ class AttemptController:
 
             if self._may_exist:
                 await self._objects.remove(self._grace_now, explain, is_complete=is_complete)
+            # They hold no room, so they do not keep the work from another cluster while this one is down.
+            if not self._api.is_down:
+                await self._remove_companions()
         finally:
             await cancel(reading)
         self._events.ended(self._key, *verdict)
+        await self._remove_companions()
+
+    async def _remove_companions(self) -> None:
+        if self._companions:
+            objects, self._companions = self._objects, []
+            await self._context.companions.remove(objects.owner, objects.namespace, objects.name)
 
     def _grace_now(self) -> float:
         return self._assignment["grace"] if self._grace is None else self._grace
@@ -138,7 +166,14 @@ class AttemptController:
                 if verdict := await self._step():
                     return verdict
                 pause = 0.1
-                wait = min([*self._deadlines(), boottime() + 3600]) - boottime()
+                wait = min([*self._deadlines(), self._resizer.due, boottime() + 3600]) - boottime()
+            except NameInUse as error:
+                if boottime() > self._due:
+                    return Diagnosis(Precedence.UNSEEN, "lost", None, str(error))
+                self._report_note(str(error))
+                wait = 1
+            except InvalidInput as error:
+                return Diagnosis(Precedence.UNUSABLE, "failed", None, str(error))
             except KubeApiError as error:
                 if not self._is_created and (verdict := self._refused(error)):
                     return verdict
@@ -153,6 +188,7 @@ class AttemptController:
         if self._is_in_doubt:
             await objects.reread()
         if objects.obj is None and not (self._has_started or objects.pods):
+            await self._context.companions.create(objects.owner, self._manifest, self._companions)
             served = resource(self._manifest["apiVersion"], kind.name, kind.adapter.plural)
             is_as_watched = self._manifest["apiVersion"] == kind.adapter.api_version
             try:
@@ -188,6 +224,8 @@ class AttemptController:
             )
         if error.code in (400, 413, 422) or (error.code == 403 and pod_status.is_final(str(error))):
             return Diagnosis(Precedence.UNUSABLE, "failed", None, what)
+        if "cannot create resource" in str(error):
+            what += f". Give the worker its role in namespace {self._objects.namespace}."
         # If nothing reached the cluster, another may have the work at once.
         is_untouched = not error.was_sent and not self._may_exist and self._api.is_down
         if is_untouched or (boottime() > self._due and error.code and not self._has_started):
@@ -196,15 +234,8 @@ class AttemptController:
         return None
 
     async def _step(self) -> Diagnosis | None:
-        tracker, nodes = self.tracker, self._node_cache.nodes
-
-        async def release(uid: str, pod: Object) -> None:
-            # A declared node that does not exist yet is an autoscaler's to make.
-            node = tracker.node_of(uid)
-            patch = manifests.release(pod, tracker.ranks.get(uid), node if node in nodes else None)
-            await self._api.patch(PODS, pod["metadata"]["name"], patch)
-            tracker.gated.pop(uid, None)
-
+        tracker = self.tracker
+        tracker.rank_waiting_pods()
         if self._state()[0] == "succeeded":
             if tracker.starting or len(tracker.came_up) < self._assignment["pod_count"]:
                 await self._objects.reread()  # for the logs of pods that the watch has yet to show
@@ -221,11 +252,38 @@ class AttemptController:
                 await asyncio.sleep(_SETTLE_SECONDS)
             await self._objects.reread()
             return self._verdict()
-        releases = [release(uid, pod) for uid, pod in tracker.gated.items()]
+        await self._release_gates()
+        if await self._resizer.step(may_shrink=self._has_started):
+            # The pods that have been charged no longer count as others' use of their nodes.
+            for pod in list(self._objects.pods.values()):
+                self._objects.put_pod(pod)
+            self._context.on_resize()
+        self._report_progress()
+        return None
+
+    async def _release_gates(self) -> None:
+        tracker = self.tracker
+
+        async def release(uid: str, pod: Object) -> None:
+            patch = manifests.release(pod, tracker.ranks.get(uid), self._usable_node(uid, pod))
+            await self._api.patch(PODS, pod["metadata"]["name"], patch, namespace=self._objects.namespace)
+            tracker.gated.pop(uid, None)
+
+        releases = [release(uid, pod) for uid, pod in tracker.gated.items() if uid not in tracker.unranked]
         for outcome in await asyncio.gather(*releases, return_exceptions=True):
             if outcome is not None:
                 raise outcome
-        return None
+
+    def _usable_node(self, uid: str, pod: Object) -> str | None:
+        """Return the node that was chosen for a pod, unless the pod could not be scheduled there.
+
+        A declared node is an autoscaler's to make. A real one may have been cordoned or tainted meanwhile.
+        """
+        name = self.tracker.node_of(uid)
+        node = self._node_cache.nodes.get(name or "")
+        if node is None or node.fault is not None:
+            return None
+        return None if untolerated(node.taints, read_tolerations(pod["spec"])) else name
 
     def _state(self) -> tuple[str, str | None]:
         if self.kind is None or (obj := self._objects.obj) is None:
@@ -237,10 +295,11 @@ class AttemptController:
         return state, reason and str(reason)
 
     def _deadlines(self) -> list[float]:
-        """A pod that comes late, as Spark's executors do, has the whole limit too."""
-        first = min(self.tracker.starting.values(), default=None)
-        late = [] if first is None else [first + self._context.start_timeout]
-        return late if self._has_started else [self._due]
+        """A pod that comes after the start has the whole limit too, if the work cannot go on without it."""
+        if not self._has_started:
+            return [self._due]
+        first = self.tracker.awaited_since()
+        return [] if first is None else [first + self._context.start_timeout]
 
     def _success(self) -> Diagnosis:
         """Work that saves its state and exits with 0 when it is evicted has not finished."""
@@ -257,59 +316,57 @@ class AttemptController:
         if state == "succeeded":
             return self._success()
         assert self.kind is not None
-        found = list(tracker.failures.values())
+        found, last = list(tracker.failures.values()), tracker.tolerated_failure
         if state == "failed":
-            words = filter(
-                None,
-                (
-                    reason or f"the {self.kind.name} failed",
-                    tracker.tolerated_failure and tracker.tolerated_failure.reason,
-                ),
-            )
-            found.append(Diagnosis(Precedence.OPERATOR, "failed", None, "; before that, ".join(words)))
+            words = filter(None, (reason or f"the {self.kind.name} failed", last and last.reason))
+            code = last.exit_code if last and tracker.has_failure_policy else None
+            found.append(Diagnosis(Precedence.OPERATOR, "failed", code, "; before that, ".join(words)))
+        elif state == "lost" and tracker.has_failure_policy and last:
+            found.append(last._replace(reason=f"the {self.kind.name} has no retries left: {last.reason}"))
         elif state == "lost":
             found.append(Diagnosis(Precedence.UNSEEN, "lost", None, reason))
         if objects.obj is None or "deletionTimestamp" in objects.obj["metadata"]:
             found.insert(
                 0, Diagnosis(Precedence.DELETED, "lost", None, f"{self.kind.name} {objects.name} was deleted")
             )
-        if objects.refusal is not None and pod_status.is_final(objects.refusal):
-            found.append(Diagnosis(Precedence.UNUSABLE, "failed", None, objects.refusal))
+        if (refusal := self._refusal()) is not None and pod_status.is_final(refusal):
+            found.append(Diagnosis(Precedence.UNUSABLE, "failed", None, refusal))
         if not found and any(boottime() >= deadline for deadline in self._deadlines()):
             limit = rough_duration(self._context.start_timeout)
             count = (
                 f"{len(tracker.came_up):,} of {self._assignment['pod_count']:,} pods came up within {limit}"
             )
-            found.append(
-                Diagnosis(
-                    Precedence.UNSEEN,
-                    "lost",
-                    None,
-                    f"{count}: {self._waiting_reason() or self._last_guess()}",
-                )
-            )
+            cause = self._waiting_reason() or self._last_guess()
+            # That is final only now, since Spark, for one, creates a pod before the ConfigMap that it mounts.
+            outcome = "failed" if pod_status.lacks_volume_source(cause) else "lost"
+            found.append(Diagnosis(Precedence.UNSEEN, outcome, None, f"{count}: {cause}"))
         return max(found, key=lambda each: each.precedence, default=None)
+
+    def _refusal(self) -> str | None:
+        """Return why a pod could not be created, unless the work has started and goes on without it."""
+        return None if self._has_started and self.tracker.running else self._objects.refusal
 
     def _report_progress(self) -> None:
         tracker = self.tracker
         is_running = self._state()[0] == "running" and not tracker.starting
         if not self._has_started and (is_running or len(tracker.came_up) >= self._assignment["pod_count"]):
-            self._has_started = True
+            self._has_started, self._objects.refusal = True, None
             self._events.started(self._key)
         self._report_note(self._waiting_reason())
 
     def _waiting_reason(self) -> str | None:
         pods, nodes = self._objects.pods, self._node_cache.nodes
         for uid in self.tracker.starting:
-            if reason := pod_status.waiting_reason(pods[uid]):
+            if reason := pod_status.waiting_reason(pods[uid], self._objects.warnings.get(uid)):
                 return reason
         for pod in pods.values():
             node = pod["spec"].get("nodeName")
             if node in nodes and nodes[node].fault == NOT_READY and not has_ended(pod):
                 return f"node {node} is not ready, and pod {pod['metadata']['name']} may still run there"
-        if self._has_started:
-            return None
-        return self._objects.refusal if len(self.tracker.ranks) < self._assignment["pod_count"] else None
+        if self._resizer.reason is not None:
+            return self._resizer.reason
+        is_short = self._has_started or len(self.tracker.ranks) < self._assignment["pod_count"]
+        return self._refusal() if is_short else None
 
     def _last_guess(self) -> str:
         if (reason := self._state()[1]) is not None:
@@ -339,7 +396,8 @@ class AttemptController:
             node = self._node_cache.nodes.get(pod["spec"].get("nodeName"))
             is_reachable = not self._node_cache.is_enabled or (node is not None and node.fault != NOT_READY)
             is_wanted = rank is not None and (
-                rank < MAX_PODS_LOGGED or uid == next(iter(tracker.failures), None)
+                # A set's first pod may be the one that has the work's own output, as Ray's submitter does.
+                rank < MAX_PODS_LOGGED or rank in tracker.first_ranks or uid == tracker.first_failed
             )
             log = self._logs.get(name) or LogPosition()
             if not is_wanted or not is_reachable or log.is_whole or uid in tracker.starting:

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Coroutine, Iterator
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 from vecsched._log import log
 from vecsched.model import InvalidInput, Resources, VecschedError
@@ -22,8 +22,10 @@ from vecsched.worker.kubernetes.api import (
     Api,
     KubeApiError,
     Object,
+    Resource,
 )
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects, attempt_name_of
+from vecsched.worker.kubernetes.companions import Companions
 from vecsched.worker.kubernetes.controller import AttemptContext, AttemptController
 from vecsched.worker.kubernetes.informer import Informer
 from vecsched.worker.kubernetes.kinds import Kind, Kinds
@@ -35,8 +37,8 @@ from vecsched.worker.tasks import cancel
 
 _START_TIMEOUT: Final = 600
 _STALE_GRACE: Final = 30
+_RETRY_SECONDS: Final = 5
 _PROBE_SECONDS: Final = 5  # at least
-_DNS_LABEL: Final = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _TAINT_KEY: Final = r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
@@ -54,12 +56,24 @@ class KubernetesExecutor:
         tolerated = [key for key in keys if key not in options.taints]
         self._node_cache = NodeCache(tolerated, self._mark_changed, options.taints)
         limit = options.start_timeout or _START_TIMEOUT
+        self._companions = Companions(self._api)
         self._context = AttemptContext(
-            self._api, self._node_cache, self._kinds, LogReader(self._api), events, tolerated, limit
+            api=self._api,
+            node_cache=self._node_cache,
+            kinds=self._kinds,
+            reader=LogReader(self._api),
+            events=events,
+            tolerated=tolerated,
+            start_timeout=limit,
+            companions=self._companions,
+            watch=self._watch,
+            on_resize=self._mark_changed,
         )
         self._nodes = Informer(self._api, NODES, self._node_changed, self._node_gone, self._mark_changed)
         self._pods: Informer | None = None
-        self._informers: dict[str, Informer] = {}  # of the other kinds, by name
+        self._informers: dict[tuple[str, str], Informer] = {}  # the others, by namespace and kind
+        self._sees_all_pods = True
+        self._releasing: set[str] = set()  # the uids of operators' clean-up pods
         self._objects_by_name: dict[str, AttemptObjects] = {}
         self._by_uid: dict[str, AttemptObjects] = {}
         self._controllers: dict[str, AttemptController] = {}
@@ -94,17 +108,34 @@ class KubernetesExecutor:
 
     def begin(self, shard: str, cluster: str, heartbeat: float) -> None:
         """Start the watches, now that it is known which objects are ours."""
-        api, self._owner = self._api, manifests.owner_of(shard, cluster)
-        own = {manifests.OWNER: self._owner}
+        self._owner = manifests.owner_of(shard, cluster)
         for kind in self._kinds.usable.values():
-            if kind.name != "Pod":
-                changed = partial(self._object_changed, kind)
-                self._informers[kind.name] = Informer(api, kind.resource, changed, self._gone, labels=own)
-        self._informers[""] = Informer(api, EVENTS, self._event_seen, fields={"reason": "FailedCreate"})
-        for informer in (*self._informers.values(), *[self._nodes] * self._node_cache.is_enabled):
-            self._spawn(informer.run())
+            self._watch(self._api.namespace, kind)
+        if self._node_cache.is_enabled:
+            self._spawn(self._nodes.run())
         self._spawn(self._watch_pods())
         self._spawn(self._probe(heartbeat))
+
+    def _watch(self, namespace: str, kind: Kind | None) -> None:
+        """Keep our objects of one kind in a namespace in view, with their pods and warnings."""
+
+        def watch(name: str, resource: Resource, *handlers: Any, **where: Any) -> None:
+            if (namespace, name) not in self._informers:
+                informer = Informer(self._api, resource, *handlers, namespace=namespace, **where)
+                self._informers[namespace, name] = informer
+                self._spawn(informer.run())
+
+        own = {manifests.OWNER: self._owner}
+        if self._is_synced and (namespace, "Event") not in self._informers:
+            self._spawn(self._companions.remove_stale(self._owner, namespace, self._claimed))
+        watch("Event", EVENTS, self._event_seen, fields={"type": "Warning"})
+        if not self._sees_all_pods and namespace != self._api.namespace:
+            watch("Pod", PODS, self._pod_changed, self._gone, labels=own)
+        if kind is not None and kind.name != "Pod":
+            watch(kind.name, kind.resource, partial(self._object_changed, kind), self._gone, labels=own)
+
+    def _namespaces(self) -> set[str]:
+        return {namespace for namespace, _ in self._informers}
 
     async def _watch_pods(self) -> None:
         informer = partial(Informer, self._api, PODS, self._pod_changed, self._gone, self._mark_changed)
@@ -114,7 +145,9 @@ class KubernetesExecutor:
         except KubeApiError as error:
             if error.code == 403:
                 log("other_pods_unknown", logging.WARNING, error=str(error))
-                self._pods = informer()
+                self._pods, self._sees_all_pods = informer(), False
+                for namespace in self._namespaces():
+                    self._watch(namespace, None)
         await self._pods.run()
 
     async def _probe(self, heartbeat: float) -> None:
@@ -144,6 +177,8 @@ class KubernetesExecutor:
             self._mark_changed()
             for objects in list(self._objects_by_name.values()):
                 self._sweep(objects)
+            for namespace in self._namespaces():
+                self._spawn(self._companions.remove_stale(self._owner, namespace, self._claimed))
 
     def set_tracks_nodes(self, tracks_nodes: bool) -> None:
         """Take note of whether the service picks nodes, which decides where it has charged earlier pods."""
@@ -158,12 +193,13 @@ class KubernetesExecutor:
         self._api.allow_writes(since + seconds / 2)
 
     def start(self, assignment: ClusterAssignment) -> None:
-        objects = self._objects_of(manifests.name_of(assignment, self._owner))
+        objects = self._objects_of(manifests.name_of(assignment, self._owner), self._api.namespace)
         controller = self._controllers[assignment["key"]] = AttemptController(
             self._context, assignment, objects
         )
-        if controller.kind is not None and controller.kind.name in self._informers:
-            self._informers[controller.kind.name].retry_now()
+        for name in ("Event", controller.kind.name) if controller.kind is not None else ():
+            if (informer := self._informers.get((objects.namespace, name))) is not None:
+                informer.retry_now()
         if controller.tracker.pod_count > 1:
             self._mark_changed()
         self._claimed.add(objects.name)
@@ -185,7 +221,8 @@ class KubernetesExecutor:
         await cancel(*self._tasks)
         for kept in (self._objects_by_name, self._by_uid, self._controllers, self._claimed, self._informers):
             kept.clear()
-        self._pods, self._is_synced = None, False
+        self._pods, self._is_synced, self._sees_all_pods = None, False, True
+        self._releasing.clear()
         self._api.allow_writes(0)
         self._node_cache.drop_pods()
         self._mark_changed()
@@ -250,26 +287,57 @@ class KubernetesExecutor:
             objects.changed.set()
 
     def _pod_changed(self, pod: Object) -> None:
-        is_here = pod["metadata"]["namespace"] == self._api.namespace
-        if not is_here or (name := attempt_name_of(pod, self._owner, is_pod=True)) is None:
+        if (name := attempt_name_of(pod, self._owner, self._api.namespace, is_pod=True)) is None:
             # One whose labels were taken off is somebody else's now.
             if pod["metadata"]["uid"] in self._by_uid:
                 self._gone(pod["metadata"]["uid"])
             self._node_cache.put_pod(pod)
             return
-        objects = self._by_uid[pod["metadata"]["uid"]] = self._objects_of(name)
-        if pod["metadata"]["labels"].get(manifests.KIND) == "Pod":
-            objects.put_object(self._kinds.find("core/Pod"), pod)
+        uid, namespace = pod["metadata"]["uid"], pod["metadata"]["namespace"]
+        kind = self._kinds.named(pod["metadata"]["labels"].get(manifests.KIND))
+        if kind is not None and kind.ask("is_cleanup", pod):
+            # It has the labels and the gate of the template that it was made from, and outlives the attempt.
+            self._node_cache.put_pod(pod)
+            if manifests.is_gated(pod) and uid not in self._releasing:
+                self._releasing.add(uid)
+                self._spawn(self._release_cleanup(pod))
+            return
+        if (objects := self._objects_of(name, namespace)).namespace != namespace:
+            self._node_cache.put_pod(pod)
+            return
+        if namespace != self._api.namespace:
+            # This is how a stale object outside the worker's namespace is found.
+            self._watch(namespace, kind)
+        self._by_uid[uid] = objects
+        if kind is not None and kind.name == "Pod":
+            objects.put_object(kind, pod)
         objects.put_pod(pod)
         self._sweep(objects)
+
+    async def _release_cleanup(self, pod: Object) -> None:
+        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
+        while True:
+            try:
+                await self._api.patch(
+                    PODS, name, manifests.release(pod, None, None), namespace=namespace, uid=uid
+                )
+            except KubeApiError as error:
+                log("cleanup_pod_not_released", logging.WARNING, pod=name, error=str(error))
+                if error.code // 100 != 4 or error.code == 429:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+            self._releasing.remove(uid)
+            return
 
     def _object_changed(self, kind: Kind, obj: Object) -> None:
         # An operator may pass the labels on to an object of its own, as KubeRay does to its submitter's Job.
         is_top = obj["metadata"]["labels"].get(manifests.KIND) == kind.name
-        if is_top and (name := attempt_name_of(obj, self._owner, is_pod=False)):
-            objects = self._by_uid[obj["metadata"]["uid"]] = self._objects_of(name)
-            objects.put_object(kind, obj)
-            self._sweep(objects)
+        if is_top and (name := attempt_name_of(obj, self._owner, self._api.namespace, is_pod=False)):
+            objects = self._objects_of(name, namespace := obj["metadata"]["namespace"])
+            if objects.namespace == namespace:
+                self._by_uid[obj["metadata"]["uid"]] = objects
+                objects.put_object(kind, obj)
+                self._sweep(objects)
 
     def _gone(self, uid: str) -> None:
         self._node_cache.drop_pod(uid)
@@ -277,14 +345,19 @@ class KubernetesExecutor:
             objects.drop(uid)
 
     def _event_seen(self, event: Object) -> None:
-        found = manifests.NAME.match(event["involvedObject"].get("name", ""))
-        if found and (objects := self._objects_by_name.get(found[0])):
-            objects.refusal = event.get("message")
-            objects.changed.set()
+        subject = event["involvedObject"]
+        objects = self._by_uid.get(subject.get("uid"))
+        if objects is None and (found := manifests.NAME.match(subject.get("name", ""))):
+            objects = self._objects_by_name.get(found[0])
+        if objects is not None and objects.namespace == event["metadata"]["namespace"]:
+            objects.put_event(event)
 
-    def _objects_of(self, name: str) -> AttemptObjects:
+    def _objects_of(self, name: str, namespace: str) -> AttemptObjects:
+        """Return what is known of an attempt. `namespace` is where to look, if nothing is."""
         if name not in self._objects_by_name:
-            self._objects_by_name[name] = AttemptObjects(self._api, self._node_cache, self._owner, name)
+            self._objects_by_name[name] = AttemptObjects(
+                self._api, self._node_cache, self._owner, name, namespace
+            )
         return self._objects_by_name[name]
 
     def _sweep(self, objects: AttemptObjects) -> None:
@@ -295,6 +368,7 @@ class KubernetesExecutor:
     async def _remove_stale(self, objects: AttemptObjects) -> None:
         log("removing_stale", object=objects.name)
         await objects.remove(lambda: _STALE_GRACE, lambda delay: None)
+        await self._companions.remove(self._owner, objects.namespace, objects.name)
         self._release(objects)
 
     def _release(self, objects: AttemptObjects) -> None:
@@ -321,7 +395,7 @@ def _check(options: Options) -> None:
             "the kubernetes executor reads resources, labels and addresses from the nodes. Leave out "
             "--cpu, --memory, --gpu, --custom, --label and --address; a fleet file can lower the capacity."
         )
-    if options.namespace is not None and not re.fullmatch(_DNS_LABEL, options.namespace):
+    if options.namespace is not None and not re.fullmatch(manifests.DNS_LABEL, options.namespace):
         raise InvalidInput(f"--namespace {quote(options.namespace)} is not a name. Use a-z, 0-9 and hyphens.")
     if options.start_timeout is not None and options.start_timeout < 1:
         raise InvalidInput("--start-timeout is too short for any pod to start. Give 1s or more.")

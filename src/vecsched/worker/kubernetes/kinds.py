@@ -33,6 +33,16 @@ class Kind(NamedTuple):
     adapter: Adapter
     resource: Resource
 
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Call one of the adapter's optional methods. Return None if it is missing or fails."""
+        if (function := getattr(self.adapter, method, None)) is None:
+            return None
+        try:
+            return function(*arguments)
+        except Exception as error:
+            log("adapter_failed", logging.WARNING, kind=self.name, method=method, error=summary(error))
+            return None
+
 
 class Kinds:
     """The installed adapters. One that is broken affects only its own kind."""
@@ -55,6 +65,9 @@ class Kinds:
                 self._problems[key] = str(installed.broken(key, f"failed with {summary(error)}"))
         for problem in self._problems.values():
             log("adapter_unusable", logging.WARNING, error=problem)
+
+    def named(self, name: str | None) -> Kind | None:
+        return next((kind for kind in self.usable.values() if kind.name == name), None)
 
     def find(self, key: str) -> Kind:
         if key not in self.usable:
@@ -94,16 +107,19 @@ class Job(Pod):
 
     api_version, plural = "batch/v1", "jobs"
     _DROPPED: Final = (
-        *("backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "podReplacementPolicy"),
         *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy"),
-        *("selector", "manualSelector"),
+        *("podReplacementPolicy", "selector", "manualSelector"),
     )
 
     def prepare(self, manifest: Object, attempt: Any) -> None:
         spec = manifest["spec"]
         for key in self._DROPPED:
             spec.pop(key, None)
-        spec["backoffLimit"] = 0
+        if self.has_failure_policy(manifest):
+            # A replacement that came while its predecessor was terminating would need a share of its own.
+            spec["podReplacementPolicy"] = "Failed"
+        else:
+            spec["backoffLimit"] = 0
         _run_once(spec["template"], attempt)
         for label in JOB_LABELS:
             spec["template"]["metadata"]["labels"].pop(label, None)
@@ -121,6 +137,24 @@ class Job(Pod):
                 return "lost", "a pod of the Job was removed before its end was seen"
             return "failed", failure.get("message")
         return "pending", None
+
+    def has_failure_policy(self, obj: Object) -> bool:
+        return any(obj["spec"].get(key) is not None for key in ("backoffLimitPerIndex", "podFailurePolicy"))
+
+    def pods_needed(self, obj: Object, pod_set: str | None) -> int:
+        spec, status = obj["spec"], obj.get("status", {})
+        parallelism: int = spec.get("parallelism", 1)
+        if spec.get("completions") is None:
+            # The pods share a work queue, and no other is started once one has succeeded.
+            return 0 if status.get("succeeded") else parallelism
+        left: int = spec["completions"] - status.get("succeeded", 0) - _count(status.get("failedIndexes"))
+        return min(parallelism, left)
+
+
+def _count(indexes: str | None) -> int:
+    """Return the size of a list such as `1,3-5`."""
+    spans = (each.split("-") for each in (indexes or "").split(",") if each)
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
 
 def _run_once(template: Object, attempt: Any) -> None:

@@ -38,7 +38,8 @@ class LogReader:
             began = boottime()
             seconds = None if log.read_at is None else math.ceil(began - log.read_at) + _OVERLAP_SECONDS
             try:
-                lines = await self._api.log(pod["metadata"]["name"], container, seconds)
+                name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+                lines = await self._api.log(name, container, seconds, namespace=namespace)
             except KubeApiError:
                 return ""
         log.read_at, log.is_whole = began, has_ended(pod)

@@ -4,16 +4,14 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Callable, Sequence
+from typing import Any, Final, NamedTuple
 
 from vecsched._plugins import summary
+from vecsched.demand._bundles import Bundle
 from vecsched.demand._devices import DEVICE_RESOURCES, is_model_label
-from vecsched.demand._fields import Field
-from vecsched.demand._files import _items
-from vecsched.demand._non_workloads import starts_no_pods
-from vecsched.demand._reading import key_of
 from vecsched.model import InvalidInput
+from vecsched.worker.kubernetes import renaming
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import job_for
 from vecsched.worker.kubernetes.kinds import JOB_LABELS, Kind, Kinds
@@ -22,7 +20,10 @@ from vecsched.worker.protocol import ClusterAssignment
 OWNER, OBJECT, KIND, POD_SET, RANK, GATE = (
     f"vecsched/{name}" for name in ("owner", "object", "kind", "pod-set", "pod", "placement")
 )
+# Only what is created outside the worker's namespace has this label. It tells an object from a copy of it.
+NAMESPACE: Final = "vecsched/namespace"
 NAME: Final = re.compile(r".*?-[0-9]+-e[0-9]+-[0-9a-f]{8}")
+DNS_LABEL: Final = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 # A TrainJob's pods add 30 characters, and 63 is the most.
 _LONGEST_NAME: Final = 33
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -46,16 +47,29 @@ def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:63].strip("-")
 
 
+class Built(NamedTuple):
+    """`companions` are the ConfigMaps and Services of the file, which are created first."""
+
+    kind: Kind
+    manifest: Object
+    companions: list[Object]
+
+
 class Attempt:
     """What an adapter is told, and the means to mark the pods of its kind."""
 
     def __init__(
-        self, assignment: ClusterAssignment, labels: dict[str, str], tolerated: Sequence[str]
+        self,
+        assignment: ClusterAssignment,
+        labels: dict[str, str],
+        tolerated: Sequence[str],
+        may_grow: Callable[[str | None], bool] = lambda pod_set: False,
     ) -> None:
         self.pod_sets = tuple(each["name"] for each in assignment["pod_sets"])
         self.submitted_name: str | None = None
         self.documents: list[Object] = []
         self._assignment, self._labels, self._tolerated = assignment, labels, tolerated
+        self._may_grow = may_grow
 
     def mark(self, pod_set: str | int, template: Object) -> None:
         if isinstance(pod_set, str):
@@ -77,7 +91,7 @@ class Attempt:
             ):
                 del spec["nodeSelector"][key]
             _select_model(spec, self._assignment["pod_sets"][pod_set]["model_selectors"])
-            if self._assignment["nodes"]:
+            if self._assignment["nodes"] or self._may_grow(self.pod_sets[pod_set]):
                 spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": GATE}]
 
 
@@ -91,28 +105,51 @@ def tolerated_by_default() -> list[str]:
     return list(DEVICE_RESOURCES)
 
 
+def namespaces_of(assignment: ClusterAssignment, home: str) -> list[str]:
+    """Return the namespace to create an attempt in, and then any other in which it may have been created.
+
+    The queue's `namespaces` may have changed since an earlier session had the assignment.
+    """
+    workload = assignment["workload"]
+    try:
+        named = None if workload is None else Bundle.of(workload).namespace
+    except InvalidInput:
+        named = None
+    if named in (None, home) or not re.fullmatch(DNS_LABEL, named):
+        return [home]
+    return [named, home] if named in assignment.get("namespaces", ()) else [home, named]
+
+
 def build(
     assignment: ClusterAssignment,
     kinds: Kinds,
     owner: str,
-    namespace: str,
+    home: str,
     tolerated: Sequence[str],
     device: str | None = None,
-) -> tuple[Kind, Object]:
-    """`device` is the resource name for a command's GPUs. A manifest keeps the names that it has."""
+) -> Built:
+    """`home` is the worker's namespace.
+
+    `device` is the resource name for a command's GPUs. A manifest keeps the names that it has.
+    """
     name = name_of(assignment, owner)
     if assignment["workload"] is None:
-        documents = [job_for(assignment, name, device)]
+        bundle = Bundle.of([job_for(assignment, name, device)])
     else:
-        documents = [each.value for each in _items(Field(json.loads(json.dumps(assignment["workload"]))))]
-    keyed = [(key, each) for each in documents if not starts_no_pods(key := key_of(Field(each))[0])]
-    if len(keyed) != 1:
+        bundle = Bundle.of(json.loads(json.dumps(assignment["workload"])))
+    if len(bundle.workloads) != 1:
         raise InvalidInput("a group of Pods cannot be run as one object. Write an indexed Job.")
-    kind, manifest = kinds.find(keyed[0][0]), keyed[0][1]
+    key, manifest = bundle.workloads[0]
+    kind, namespace = kinds.find(key), namespaces_of(assignment, home)[0]
+    companions, given_namespace = bundle.companions(), bundle.namespace
     labels = {OWNER: owner, OBJECT: name, KIND: kind.name, "vecsched/action": _slug(assignment["action"])}
     labels |= {"vecsched/attempt": str(assignment["attempt"]), "vecsched/epoch": str(assignment["epoch"])}
-    attempt, given = Attempt(assignment, labels, tolerated), manifest.get("metadata") or {}
-    attempt.submitted_name, attempt.documents = given.get("name"), documents
+    if namespace != home:
+        labels[NAMESPACE] = namespace
+    # An operator that replaces a set's pods may also add some, and those must wait for room.
+    attempt = Attempt(assignment, labels, tolerated, lambda pod_set: bool(kind.ask("expendable", pod_set)))
+    given = manifest.get("metadata") or {}
+    attempt.submitted_name, attempt.documents = given.get("name"), bundle.documents
     for key in ("labels", "annotations"):
         if not isinstance(given.get(key) or {}, dict):
             raise InvalidInput(
@@ -129,11 +166,17 @@ def build(
     }
     try:
         kind.adapter.prepare(manifest, attempt)
+        if isinstance(attempt.submitted_name, str):
+            renaming.follow_name(manifest, companions, attempt.submitted_name, given_namespace)
     except InvalidInput:
         raise
     except Exception as error:
         raise InvalidInput(f"the adapter for {kind.name} cannot prepare this: {summary(error)}.") from error
-    return kind, manifest
+    return Built(kind, manifest, companions)
+
+
+def is_gated(pod: Object) -> bool:
+    return {"name": GATE} in pod["spec"].get("schedulingGates", ())
 
 
 def release(pod: Object, rank: int | None, node: str | None) -> Object:

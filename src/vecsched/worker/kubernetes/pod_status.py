@@ -35,6 +35,9 @@ _TRANSIENT: Final = re.compile(
     r"server misbehaving|context cancel",
     re.IGNORECASE,
 )
+# containerd and the kubelet make up these ends for a container that they have lost, as they do in a reboot.
+_MADE_UP_ENDS: Final = ((255, "Unknown"), (137, "ContainerStatusUnknown"))
+_MISSING_SOURCE: Final = re.compile(r'(secret|configmap) "[^"]*" not found|references non-existent')
 _OVER_OWN_LIMIT: Final = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 _NEVER_ACCEPTED: Final = re.compile(
     r"violates PodSecurity|must specify|denied (the )?request|is invalid|(maximum|minimum) \S+ usage per|"
@@ -66,6 +69,11 @@ def diagnose(pod: Object, is_gone: bool = False) -> Diagnosis | None:
         return max(found, key=lambda diagnosis: diagnosis.precedence)
     if is_deleted:
         return Diagnosis(Precedence.DELETED, "lost", None, f"{name} was deleted")
+    # This comes last, since the kubelet says the same of the other containers of a pod that has failed.
+    for each in _containers(pod):
+        if _is_made_up(ended := _last_end(each)) and status.get("reason") != "DeadlineExceeded":
+            reason = f"the node lost container {each['name']} of {name}, as in a reboot: {_describe(ended)}"
+            return Diagnosis(Precedence.DISRUPTED, "lost", None, reason)
     return (
         Diagnosis(Precedence.EXITED, "failed", None, f"{name} failed: {_describe(status)}")
         if phase == "Failed"
@@ -77,6 +85,9 @@ def _containers(pod: Object) -> list[Object]:
     """Return the statuses of its containers. A sidecar is meant to be restarted, and to be killed."""
     status = pod.get("status", {})
     sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if "restartPolicy" in each}
+    sidecars |= {
+        each["name"] for each in pod["spec"]["containers"] if each.get("restartPolicy", "Never") != "Never"
+    }
     listed = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     return [each for each in listed if each["name"] not in sidecars or "waiting" in each.get("state", {})]
 
@@ -91,15 +102,24 @@ def _diagnose_container(container: Object, pod: str, is_deleted: bool) -> Diagno
             return Diagnosis(
                 Precedence.UNUSABLE, "failed", None, f"{place} cannot start: {_describe(waiting)}"
             )
-    ended = state.get("terminated") or container.get("lastState", {}).get("terminated") or {}
+    ended = _last_end(container)
     code = ended.get("exitCode", 0)
     shown_code = code if 0 < code < 256 else None
     if ended.get("reason") == "OOMKilled" and code:
         return Diagnosis(Precedence.KILLED, "failed", shown_code, f"{place} ran out of memory (OOMKilled)")
-    if code and not is_deleted:
+    if code and not is_deleted and not _is_made_up(ended):
         why = f": {_describe(ended)}" if ended.get("message") else ""
         return Diagnosis(Precedence.EXITED, "failed", shown_code, f"{place} exited with code {code}{why}")
     return None
+
+
+def _last_end(container: Object) -> Object:
+    state, before = container.get("state", {}), container.get("lastState", {})
+    return state.get("terminated") or before.get("terminated") or {}
+
+
+def _is_made_up(ended: Object) -> bool:
+    return (ended.get("exitCode"), ended.get("reason")) in _MADE_UP_ENDS
 
 
 def is_up(pod: Object) -> bool:
@@ -109,8 +129,11 @@ def is_up(pod: Object) -> bool:
     return status.get("phase") in ("Running", "Succeeded") or any(busy)
 
 
-def waiting_reason(pod: Object) -> str | None:
-    """Say what keeps a pod from starting, in Kubernetes' words, unless it is only on its way."""
+def waiting_reason(pod: Object, warning: str | None = None) -> str | None:
+    """Say what keeps a pod from starting, in Kubernetes' words, unless it is only on its way.
+
+    `warning` is from the last Event about it. A volume that cannot be mounted shows nowhere else.
+    """
     name = f"pod {pod['metadata']['name']}"
     if (unplaced := _condition(pod, "PodScheduled", "False")) and unplaced.get("reason") != "SchedulingGated":
         return f"{name} is not scheduled: {unplaced.get('message') or _describe(unplaced)}"
@@ -118,7 +141,12 @@ def waiting_reason(pod: Object) -> str | None:
         waiting = each.get("state", {}).get("waiting")
         if waiting and waiting.get("reason") not in ("ContainerCreating", "PodInitializing"):
             return f"{name} waits: {_describe(waiting)}"
-    return None
+    return warning and f"{name} waits: {warning}"
+
+
+def lacks_volume_source(reason: str) -> bool:
+    """Tell whether a pod waits for a Secret or a ConfigMap, or for a key of one, that does not exist."""
+    return "FailedMount" in reason and bool(_MISSING_SOURCE.search(reason))
 
 
 def is_final(refusal: str) -> bool:
