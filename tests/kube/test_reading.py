@@ -127,7 +127,11 @@ def test_a_model_with_two_labels_joins_the_affinity_that_was_given():
         return {"key": key, "operator": "In", "values": [value]}
 
     label = "nvidia.com/gpu.product"
-    pods = {"name": "main", "model_selectors": [{label: "H100-PCIe"}, {label: "H100-80GB-HBM3"}]}
+    pods = {
+        "name": "main",
+        "resources": {},
+        "model_selectors": [{label: "H100-PCIe"}, {label: "H100-80GB-HBM3"}],
+    }
     terms = [{"matchExpressions": [rule("zone", "a"), rule("karpenter.k8s.aws/instance-gpu-name", "h100")]}]
     template = {"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}}
     assignment = {"pod_sets": [pods], "grace": 30, "cluster_labels": {}, "nodes": []}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reference.amounts import PLENTY, Amounts, asked, on_node, stated, total
 from vecsched.model.accelerators import allows
+from vecsched.model.taints import ACCELERATOR_TAINTS
 
 UNTRACKED = {"cpu": PLENTY, "memory": PLENTY, "disk": PLENTY}
 
@@ -30,6 +31,8 @@ def named_models(pods):
 def tolerates(pods, taint):
     """A toleration without a value stands for every value, and a taint without one has the empty value."""
     key, _, value = taint.partition("=")
+    if pods.resources.gpus and key in ACCELERATOR_TAINTS:
+        return True
     parts = (toleration.partition("=") for toleration in pods.tolerates)
     return any(own_key == key and (not equals or own_value == value) for own_key, equals, own_value in parts)
 

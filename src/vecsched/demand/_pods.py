@@ -10,6 +10,7 @@ from vecsched.demand._claims import Claims, Finder
 from vecsched.demand._devices import DEVICE_RESOURCES, Term, is_device, read_affinity, read_selector, resolve
 from vecsched.demand._fields import Field, blame_key
 from vecsched.demand._requests import CPU, DISK, GPU, MEMORY, Amounts, read_amounts, read_resources
+from vecsched.demand._tolerations import read_tolerations
 from vecsched.model import InvalidInput, PodSet, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, canonical
 from vecsched.model.errors import quote
@@ -47,6 +48,7 @@ class PodSpec:
         "_selector",
         "_source",
         "_terms",
+        "_tolerates",
     )
 
     def __init__(self, spec: Field | Mapping[str, Any] | Resources | None = None) -> None:
@@ -56,6 +58,7 @@ class PodSpec:
         self._overhead: Amounts = {}
         self._selector: dict[str, str] = {}
         self._terms: tuple[Term, ...] = ()
+        self._tolerates: tuple[str, ...] = ()
         # What `nvidia.com/gpu` stands for, where the source uses that one name for every accelerator.
         self._models: tuple[str, ...] = ()
         self._source: Field | None = None
@@ -103,11 +106,12 @@ class PodSpec:
         return pod
 
     def with_node_rules(self, spec: Field | Mapping[str, Any]) -> PodSpec:
-        """Add the `nodeSelector` of `spec`, label by label, and take its `affinity` if that requires any."""
+        """Add the `nodeSelector` and `tolerations` of `spec`, and take its `affinity` if it requires any."""
         field = Field(spec)
         pod = copy_of(self)
         pod._selector = self._selector | read_selector(field)
         pod._terms = read_affinity(field) or self._terms
+        pod._tolerates += read_tolerations(field.value)
         if self._source is None:
             pod._source = field
         return pod
@@ -117,7 +121,7 @@ def copy_of(pod: PodSpec) -> PodSpec:
     new = object.__new__(PodSpec)
     new._containers, new._init, new._own, new._overhead = pod._containers, pod._init, pod._own, pod._overhead
     new._selector, new._terms, new._models, new._source = pod._selector, pod._terms, pod._models, pod._source
-    new._annotations, new._claims = pod._annotations, pod._claims
+    new._annotations, new._claims, new._tolerates = pod._annotations, pod._claims, pod._tolerates
     return new
 
 
@@ -139,6 +143,7 @@ def read_pod(pod: PodSpec, spec: Field, *, flyte: bool = False) -> None:
     if (overhead := spec["overhead"]).present:
         pod._overhead = read_amounts(overhead)
     pod._selector, pod._terms = read_selector(spec), read_affinity(spec)
+    pod._tolerates = read_tolerations(spec.value)
     if spec._parent is not None and spec._key == "spec":
         _read_template(pod, spec._parent)
     if spec.value.get("resourceClaims"):
@@ -184,7 +189,14 @@ def pod_set_of(
         resources = Resources(
             None if cpu is None else f"{cpu}m", _whole(memory), _whole(disk), gpu, custom or None
         )
-        return PodSet(count, resources, name=name, selector=selector or None, within=pod._annotations.within)
+        return PodSet(
+            count,
+            resources,
+            name=name,
+            selector=selector or None,
+            within=pod._annotations.within,
+            tolerates=pod._tolerates or None,
+        )
     except InvalidInput as error:
         if pod._source is None:
             raise

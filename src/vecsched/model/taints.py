@@ -5,9 +5,16 @@ The rule is that of Kubernetes for the effect NoSchedule. The toleration `key` i
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Final
 
 from vecsched.model.errors import invalid, quote
 from vecsched.model.names import parse_names
+
+# Clouds taint accelerator nodes with the name of their resource, to keep other work off them.
+ACCELERATOR_TAINTS: Final = (
+    *("nvidia.com/gpu", "amd.com/gpu", "google.com/tpu", "habana.ai/gaudi"),
+    *("aws.amazon.com/neuron", "aws.amazon.com/neurondevice"),
+)
 
 
 def parse_taints(values: object, what: str = "taints") -> tuple[str, ...]:
@@ -18,6 +25,11 @@ def parse_taints(values: object, what: str = "taints") -> tuple[str, ...]:
 def parse_tolerations(values: object, what: str = "tolerates") -> tuple[str, ...]:
     """Return tolerations in sorted order, each once."""
     return tuple(sorted(set(_parse(values, what))))
+
+
+def with_implied(tolerations: tuple[str, ...], gpus: int | None) -> tuple[str, ...]:
+    """Add what a pod tolerates by asking for GPUs, as Kubernetes' ExtendedResourceToleration does."""
+    return tolerations + ACCELERATOR_TAINTS if gpus else tolerations
 
 
 def untolerated(taints: Iterable[str], tolerations: Collection[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vecsched._engine.arrays.axes import SLOTS, Key, named_in
 from vecsched.model import Demand, PodSet
 from vecsched.model.accelerators import DEFAULT_FAMILY, FAMILIES
+from vecsched.model.taints import with_implied
 
 
 class Plan(NamedTuple):
@@ -77,6 +78,7 @@ def blueprint_of(demand: Demand, axis: Mapping[Key, int], counts_pods: bool) -> 
             models = each.gpu_models
             numbers.append(pods.count * each.gpus)
             named = tuple(axis["model", name] for name in each.gpu_models or (DEFAULT_FAMILY,))
-        plans.append(Plan(pods.count, pods.selector, models, requests, named, *topology, pods.tolerates))
+        tolerates = with_implied(pods.tolerates, each.gpus)
+        plans.append(Plan(pods.count, pods.selector, models, requests, named, *topology, tolerates))
     gpu_sets = len(numbers) - 5 - 2 * len(customs)
     return Blueprint(array("q", numbers).tobytes(), len(customs), gpu_sets, tuple(plans))

@@ -6,7 +6,7 @@ from vecsched._engine.arrays.axes import model_of
 from vecsched.model import Cluster, NodeGroup, PodSet
 from vecsched.model.accelerators import allows
 from vecsched.model.quantities import counted
-from vecsched.model.taints import untolerated
+from vecsched.model.taints import untolerated, with_implied
 
 
 def taints_in_the_way(cluster: Cluster, pod_sets: list[PodSet]) -> str | None:
@@ -20,7 +20,8 @@ def taints_in_the_way(cluster: Cluster, pod_sets: list[PodSet]) -> str | None:
         key = group.taints, model_of(group.resources), *map(group.labels.get, selected)
         if key not in known:
             wanting = (pods for pods in pod_sets if _suits(cluster, group, pods))
-            known[key] = [taint for pods in wanting for taint in untolerated(group.taints, pods.tolerates)]
+            allowed = (with_implied(pods.tolerates, pods.resources.gpus) for pods in wanting)
+            known[key] = [taint for each in allowed for taint in untolerated(group.taints, each)]
             taints.update(dict.fromkeys(known[key]))
         if known[key]:
             nodes += group.count

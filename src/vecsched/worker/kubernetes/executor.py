@@ -10,6 +10,7 @@ from typing import Any, Final
 from vecsched._log import log
 from vecsched.model import InvalidInput, Resources, VecschedError
 from vecsched.model.errors import quote
+from vecsched.model.taints import ACCELERATOR_TAINTS
 from vecsched.worker.executor import Options
 from vecsched.worker.kinds import IMAGE, kind_of_key
 from vecsched.worker.kubernetes import manifests
@@ -52,9 +53,9 @@ class KubernetesExecutor:
         self.has_changed = False  # since the last cluster report
         self._events, self._api, self._kinds = events, Api(options.namespace), Kinds()
         self.kinds = [IMAGE, *map(kind_of_key, self._kinds.usable)]
-        keys = dict.fromkeys((*manifests.tolerated_by_default(), *options.tolerate))
-        tolerated = [key for key in keys if key not in options.taints]
-        self._node_cache = NodeCache(tolerated, self._mark_changed, options.taints)
+        tolerated = list(dict.fromkeys(options.tolerate))
+        reported = {*ACCELERATOR_TAINTS, *options.taints}.difference(tolerated)
+        self._node_cache = NodeCache(tolerated, self._mark_changed, reported)
         limit = options.start_timeout or _START_TIMEOUT
         self._companions = Companions(self._api)
         self._context = AttemptContext(

@@ -9,8 +9,10 @@ from typing import Any, Final, NamedTuple
 
 from vecsched._plugins import summary
 from vecsched.demand._bundles import Bundle
-from vecsched.demand._devices import DEVICE_RESOURCES, is_model_label
-from vecsched.model import InvalidInput
+from vecsched.demand._devices import is_model_label
+from vecsched.demand._tolerations import read_tolerations
+from vecsched.model import InvalidInput, Resources
+from vecsched.model.taints import with_implied
 from vecsched.worker.kubernetes import renaming
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import job_for
@@ -79,12 +81,12 @@ class Attempt:
         labels.pop(_DROPPED_LABELS[0], None)
         if spec.get("terminationGracePeriodSeconds") is None:
             spec["terminationGracePeriodSeconds"] = max(math.ceil(self._assignment["grace"]), 1)
-        if self._tolerated:
-            added = ({"key": key, "operator": "Exists"} for key in self._tolerated)
-            spec["tolerations"] = [*(spec.get("tolerations") or ()), *added]
+        _tolerate(spec, self._tolerated)
         if pod_set < len(self.pod_sets):
-            if own := self._assignment["pod_sets"][pod_set].get("tolerates"):
-                spec["tolerations"] = [*(spec.get("tolerations") or ()), *map(_toleration, own)]
+            pods = self._assignment["pod_sets"][pod_set]
+            _tolerate(
+                spec, with_implied(tuple(pods.get("tolerates", ())), Resources(**pods["resources"]).gpus)
+            )
             # The fleet file gives a cluster's labels to its nodes, and Kubernetes knows nothing of that.
             for key, _ in (
                 self._assignment["cluster_labels"].items() & (spec.get("nodeSelector") or {}).items()
@@ -95,14 +97,15 @@ class Attempt:
                 spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": GATE}]
 
 
+def _tolerate(spec: Object, tolerations: Sequence[str]) -> None:
+    own = read_tolerations(spec)
+    if added := [_toleration(each) for each in dict.fromkeys(tolerations) if each not in own]:
+        spec["tolerations"] = [*(spec.get("tolerations") or ()), *added]
+
+
 def _toleration(text: str) -> Object:
     key, equals, value = text.partition("=")
     return {"key": key, "operator": "Equal", "value": value} if equals else {"key": key, "operator": "Exists"}
-
-
-def tolerated_by_default() -> list[str]:
-    """Clouds taint accelerator nodes with their resource's name, and those nodes are what a fleet is for."""
-    return list(DEVICE_RESOURCES)
 
 
 def namespaces_of(assignment: ClusterAssignment, home: str) -> list[str]:
