@@ -27,16 +27,18 @@ _STATES = {
 }
 
 
-class RayJob:
+class _RayKind:
+    def is_cleanup(self, pod: Mapping[str, Any]) -> bool:
+        # It removes the cluster's data from Redis once the cluster is deleted, and is not tried again.
+        return bool(pod["metadata"]["labels"].get("ray.io/node-type") == "redis-cleanup")
+
+
+class RayJob(_RayKind):
     api_version = "ray.io/v1"
     plural = "rayjobs"
 
     def expendable(self, pod_set: str) -> bool:
         return pod_set != "head"
-
-    def is_cleanup(self, pod: Mapping[str, Any]) -> bool:
-        # It removes the cluster's data from Redis once the cluster is deleted, and is not tried again.
-        return bool(pod["metadata"]["labels"].get("ray.io/node-type") == "redis-cleanup")
 
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         spec = manifest["spec"]
@@ -68,7 +70,7 @@ class RayJob:
         return state, reason or None
 
 
-class RayCluster:
+class RayCluster(_RayKind):
     """It has no end of its own, so it runs until it is stopped or loses its head."""
 
     api_version = "ray.io/v1"

@@ -71,7 +71,7 @@ class TrainJob:
         return False
 
     def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
-        job = next((each for each in _at(obj, "status", "jobsStatus") or () if each["name"] == pod_set), {})
+        job = {each["name"]: each for each in _at(obj, "status", "jobsStatus") or ()}.get(pod_set, {})
         return 0 if job.get("succeeded") and not (job.get("active") or job.get("ready")) else None
 
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
