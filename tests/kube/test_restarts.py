@@ -1,5 +1,6 @@
 """Pods outlive their worker, and the next one neither repeats nor leaks them."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -23,7 +24,8 @@ from vecsched import Conflict
 
 
 def dies(site, plane, step):
-    env = {"PYTHONPATH": str(Path(__file__).parent / "dying"), "DIE_AT": step}
+    folders = filter(None, (str(Path(__file__).parent / "dying"), os.environ.get("PYTHONPATH")))
+    env = {"PYTHONPATH": os.pathsep.join(folders), "DIE_AT": step}
     worker = start_worker(site, plane, env=env, ready=False)
     assert worker.process.wait(PATIENCE) == -signal.SIGKILL, worker.log.read_text()
 
