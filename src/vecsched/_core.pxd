@@ -40,7 +40,8 @@ cdef class SubmitOptions:
     cdef public int64_t max_queued_us, deadline_us, expected_runtime_us, not_before_us
     cdef public int32_t priority
     cdef public bint finalize, preemptible, hold
-    cdef object first_demand, first_queue  # as they were submitted, once `update` has changed either
+    cdef object first_demand, first_queue  # as they were submitted, once `update` or `resize` has changed either
+    cdef object placed_demand  # that the attempt in flight began with, once `resize` has changed it
 
 
 @cython.final
@@ -370,6 +371,8 @@ cdef int keep_models(Action* action, const InternedDemand* demand, const int16_t
 cdef int charge_attempt(Core* s, int32_t action_id) except -1 nogil
 cdef int assign_nodes_to_attempt(Core* s, int32_t action_id, const Slab* found) except -1 nogil
 cdef int assign_nodes_to_replica(Core* s, int32_t pool_id, int32_t replica_id, const Slab* found) except -1 nogil
+cdef int replace_charge(Core* s, int32_t action_id, int32_t demand_id, const Choice* choice) except -1 nogil
+cdef int charge_replaced(Core* s, int32_t action_id) except -1 nogil
 cdef int add_dependency(Core* s, int32_t action_id, int32_t prerequisite_id) except -1 nogil
 cdef int report_stop(Core* s, int32_t action_id) except -1 nogil
 cdef int schedule_update(Core* s, int32_t action_id, int32_t demand_id, int32_t queue) except -1 nogil
@@ -394,6 +397,14 @@ cdef bint choose_closest(
     Choice* choice,
 ) noexcept nogil
 cdef bint takes_heads_place(const Core* s, const Action* action) noexcept nogil
+cdef bint growth_fits(
+    Core* s, const Action* action, int32_t demand_id, bint is_in_place, const int32_t* crowding, Choice* choice
+) noexcept nogil
+cdef int charge_growth(
+    Core* s, const Action* action, int32_t demand_id, bint is_in_place, const Choice* choice, int64_t sign
+) except -1 nogil
+cdef bytes copy_spares(const Core* s)
+cdef void put_back_spares(Core* s, bytes spares) noexcept
 cdef void charge_nominations(Core* s, int64_t sign) noexcept nogil
 cdef const Nomination* nomination_of(const Core* s, int32_t action_id) noexcept nogil
 cdef Nomination* add_nomination(Core* s, int32_t action_id, const Choice* choice) except NULL nogil

@@ -304,6 +304,18 @@ class Scheduler(Engine):
             log("worker_disconnected", worker=id)
         return was_connected
 
+    def resize(
+        self, id: str, demand: DemandLike | None, *, attempt: int | None = None, remove: Iterable[int] = ()
+    ) -> bool:
+        """Charge an attempt in flight for other counts or amounts from now on. A retry is not affected.
+
+        Return False, changing nothing, if it is not in flight or its growth does not pass the gate. A pod set
+        that shrinks gives back the pods that `remove` numbers, from 0 as in `nodes`, and then its last.
+        """
+        number = None if attempt is None else parse_count(attempt, "attempt", _MAX_SLOTS, 1)
+        pods = {parse_count(pod, "a pod in remove") for pod in parse_list(remove, "remove", "pods' numbers")}
+        return cold.resize_attempt(self, id, demand, number, pods)
+
     def status(self, id: str) -> Status:
         """Return an action's `Status`."""
         return cold.status(self, id)

@@ -65,6 +65,8 @@ class Pair:
                 self.world.fired[result[1] or result[0]] += 1
             elif result is not False:
                 self.audit.record(name, *args, **kwargs)
+                if name == "resize":
+                    self._compare_size(self.world.actions[args[0]])
         self.engine.validate()
         self._compare_state({*unfinished, *self.world.unfinished})
 
@@ -166,6 +168,14 @@ class Pair:
         for placement in real.placed:
             self.placements[placement.action] = placement
         self.audit.check(real)
+
+    def _compare_size(self, action):
+        placement = self.placements[action.id] = self.engine.status(action.id).placement
+        same(
+            f"the size of {action.id}",
+            (placement.demand, placement.gpu_models, list(placement.nodes)),
+            (action.charged, tuple(action.models), [node for node, _ in assignments_of(action.models)]),
+        )
 
     def _compare_replicas(self):
         world = self.world

@@ -25,6 +25,7 @@ are remembered. Keep it easy to check against the pages, even where that is slow
     parents       whether only parents use what an action lacks
     order         which queue is served next
     tick          which action is looked at next, and what starts
+    resizing      changing the size of an attempt in flight
     waits         why an action is still pending
     settings      the calls that change the fleet
     scheduler     the other calls of `vecsched.Scheduler`

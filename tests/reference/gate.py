@@ -193,7 +193,7 @@ class Gate:
             return
         if self.honors_lenders and lending.not_lent(self, cluster, models, scene):
             return
-        packer = Packer(self.world, cluster, self.demand, capacities, self.kind)
+        packer = self.packer(cluster, capacities)
         assignments = packer.pack(choosing_order(self.demand), models) if cluster.hardware.tracks else ()
         if assignments is None:
             return
@@ -202,6 +202,9 @@ class Gate:
             way = self.beside_lenders(cluster, way, capacities)
         if way is not None:
             yield way
+
+    def packer(self, cluster, capacities):
+        return Packer(self.world, cluster, self.demand, capacities, self.kind)
 
     def beside_lenders(self, cluster, way, capacities):
         """Return best fit's way if it leaves what is not lent usable, or else another that does, or None."""

@@ -91,7 +91,7 @@ def settle_run(world, queue, run_key):
 
 
 def end(world, action, state):
-    action.state = state
+    action.state, action.demand = state, action.placed_demand or action.demand
     world.have_evicted.clear()
     world.fired[f"ends {state}"] += 1
     world.unfinished.remove(action)
@@ -132,7 +132,7 @@ def requeue(world, action):
     action.queue = action.next_queue or old_queue
     action.state, action.seen, action.started, action.stop_sent = "pending", False, False, False
     action.cluster = action.worker = action.placed_at = action.cause = action.eviction = None
-    action.next_demand = action.next_queue = action.was_head = None
+    action.next_demand = action.next_queue = action.was_head = action.placed_demand = None
     ranks.settle_deferral(world, action)
     settle_run(world, old_queue, action.run_key)
     _give_back(world, action)
@@ -140,6 +140,7 @@ def requeue(world, action):
 
 def _next_attempt(world, action, backoff):
     world.fired["update takes effect on a retry"] += (action.next_demand, action.next_queue) != (None, None)
+    world.fired["a retry starts from the placed demand"] += action.placed_demand is not None
     requeue(world, action)
     action.attempt += 1
     action.waits_from, action.in_backoff = world.now + backoff, backoff > 0
@@ -158,9 +159,9 @@ def finish(world, action, outcome, retry):
     options, ran = action.options, world.now - action.placed_at
     if options.task is not None:
         if outcome == "succeeded":
-            world.history.record(ran, options.task, action.demand)
+            world.history.record(ran, options.task, action.placed_demand or action.demand)
         elif options.max_runtime is not None and ran >= options.max_runtime:
-            world.history.record(options.max_runtime, options.task, action.demand)
+            world.history.record(options.max_runtime, options.task, action.placed_demand or action.demand)
     if options.finalize:
         world.finalizers.append(Finalizer(action, action.attempt, action.cluster, action.worker))
     queue = action.queue

@@ -226,17 +226,20 @@ class Reservations:
 
     def constraints(self, gate, end, *, honor_shared=True):
         """Return, for each cluster that is open to an action, the quotas and capacities it must fit."""
-        constraints = {}
-        for cluster in [] if self.keeps_last_place_from(gate) else gate.usable():
-            if (spares := self._own_spares(gate, cluster, end)) is None:
-                continue
-            quotas, capacities = [self.world.quota_remaining(gate.queue)], [self.world.available(cluster)]
-            if honor_shared:
-                quotas, capacities = quotas + self._tenant_spares(gate), self.capacities(gate, cluster, end)
-            for own, quota, on_cluster in spares:
-                quotas, capacities = [*quotas, quota], capacities + on_cluster + own.shared_spares(cluster)
-            constraints[cluster] = quotas, capacities
-        return constraints
+        clusters = [] if self.keeps_last_place_from(gate) else gate.usable()
+        limits = {cluster: self.limits_on(gate, cluster, end, honor_shared) for cluster in clusters}
+        return {cluster: each for cluster, each in limits.items() if each is not None}
+
+    def limits_on(self, gate, cluster, end, honor_shared=True):
+        """Return the quotas and capacities that an action must fit on a cluster, or None if it is closed."""
+        if (spares := self._own_spares(gate, cluster, end)) is None:
+            return None
+        quotas, capacities = [self.world.quota_remaining(gate.queue)], [self.world.available(cluster)]
+        if honor_shared:
+            quotas, capacities = quotas + self._tenant_spares(gate), self.capacities(gate, cluster, end)
+        for own, quota, on_cluster in spares:
+            quotas, capacities = [*quotas, quota], capacities + on_cluster + own.shared_spares(cluster)
+        return quotas, capacities
 
     def place(self, gate, end):
         """Return the cluster and the models with which an action may start, or None."""

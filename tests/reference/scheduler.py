@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from reference import admission, lifecycle, pools, ranks
+from reference import admission, lifecycle, pools, ranks, resizing
 from reference.amounts import asked, by_model, total
 from reference.settings import Settings, known
 from reference.state import World
@@ -169,7 +169,7 @@ class ReferenceScheduler(Settings):
     def _update_demand_and_queue(self, action, demand, queue):
         if demand is not None and action.options.environment:
             raise InvalidInput(action.id)
-        ranked_demand = demand or action.demand
+        ranked_demand = demand or action.placed_demand or action.demand
         before = action.next_demand or action.demand, action.next_queue or action.queue
         demand, queue = demand or before[0], queue or before[1]
         if (demand, queue) == before:
@@ -185,6 +185,13 @@ class ReferenceScheduler(Settings):
             self.world.fired["pending action is updated"] += 1
             lifecycle.requeue(self.world, action)
         return True
+
+    def resize(self, id, demand, *, attempt=None, remove=()):
+        """Growth is modelled only if nothing but other resizes has happened since the last tick."""
+        if self._action(id).options.environment:
+            raise InvalidInput(id)
+        action = self._reported(id, attempt)
+        return action is not None and resizing.resize(self.world, self.last_tick, action, demand, remove)
 
     def open_run(self, run, *, queue="default"):
         if queue in self.world.queue_states and run in self.world.queue_states[queue].open_runs:

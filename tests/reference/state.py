@@ -104,7 +104,8 @@ class World:
 
     def nominees(self, queue):
         """Return a queue's nominees that count as started in this tick."""
-        return [nomination.action for nomination in self.charged_nominations if nomination.queue == queue]
+        nominations = [each for each in self.charged_nominations if isinstance(each, Nomination)]
+        return [nomination.action for nomination in nominations if nomination.queue == queue]
 
     def runs_in_flight(self, queue):
         return {*self.queue_states[queue].runs, *(action.run_key for action in self.nominees(queue))}

@@ -80,6 +80,7 @@ class Action:
     stop_order: int = 0
     eviction: tuple | None = None  # For which action, by what right, and by whose guarantee.
     was_head: "HeadState | None" = None
+    placed_demand: Demand | None = None  # Set once it has been resized.
     next_demand: Demand | None = None
     next_queue: str | None = None
 

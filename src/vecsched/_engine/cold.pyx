@@ -32,6 +32,7 @@ from vecsched._engine.gate.request cimport *
 from vecsched._engine.explain.why cimport *
 
 from collections import Counter
+from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
@@ -42,6 +43,7 @@ from vecsched._engine.arrays.blueprint import choosing_order, planned_order
 from vecsched._engine.arrays.late_assignment import NodeChooser, largest_first
 from vecsched._engine.arrays.lending import guarantee_of
 from vecsched._engine.arrays.plain import is_plain_queue
+from vecsched._engine.arrays.resizing import plan_resize
 from vecsched._engine.arrays.work_kinds import ALL_KINDS, group_parts
 from vecsched._engine.queries.facts import (
     Blocker, ClusterFacts, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, ReplicaFacts,
@@ -64,6 +66,7 @@ include "config/workers.pxi"
 include "config/replicas.pxi"
 include "config/untracked_work.pxi"
 include "config/clusters.pxi"
+include "config/resizing.pxi"
 
 include "queries/status.pxi"
 include "queries/counts.pxi"

@@ -1,12 +1,12 @@
 """Calls that the loops round the engine need, and that `Scheduler` does not offer to embedders."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 
 from vecsched._core import Decisions
 from vecsched._engine import cold
 from vecsched._internal.records import Record
-from vecsched.model import Queue
+from vecsched.model import Demand, Queue
 from vecsched.scheduler import Scheduler
 
 
@@ -59,3 +59,28 @@ def check_room(scheduler: Scheduler, queue: str, run: str | None, count: int) ->
     A tenant's `submit_rate` allows a burst of one second's worth, so it refuses any larger count.
     """
     scheduler._check_room(queue, run, count)
+
+
+def resize_with_models(
+    scheduler: Scheduler, id: str, demand: Demand, remove: Collection[int], models: Sequence[str | None]
+) -> bool:
+    """Do what `Scheduler.resize` does, but a pod set without pods may grow only on its one of `models`."""
+    return cold.resize_attempt(scheduler, id, demand, None, remove, models)
+
+
+def move_pods(scheduler: Scheduler, id: str, nodes: list[str]) -> bool:
+    """Charge each pod of an attempt to the tracked node that it was found on, and tell whether any moved.
+
+    The gate is not asked. A pod stays where it is if its cluster has no node of the name given.
+    """
+    return cold.move_pods(scheduler, id, nodes)
+
+
+def set_pod_room(scheduler: Scheduler, cluster: str, node: str, pods: int | None) -> None:
+    """Say how many of the scheduler's pods a tracked node takes beside others' pods. None is any number."""
+    cold.put_pod_room(scheduler, cluster, node, pods)
+
+
+def limit_evictors(scheduler: Scheduler, most: int) -> None:
+    """Have a tick stop once this many actions have evicted in it, and ask for the next tick at once."""
+    scheduler._limit_evictors(most)

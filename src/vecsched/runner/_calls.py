@@ -49,6 +49,7 @@ class Calls:
     rollback = _Call(Scheduler.rollback)
     finalized = _Call(Scheduler.finalized)
     update = _Call(Scheduler.update)
+    resize = _Call(Scheduler.resize)
     hold = _Call(Scheduler.hold)
     release = _Call(Scheduler.release)
     cancel = _Call(Scheduler.cancel, Effect.STOP)

@@ -2,7 +2,16 @@
 
 cdef inline void clear_outbox(Core* s) noexcept nogil:
     """Begin a tick. Stops are kept, since `cancel` adds them between ticks."""
-    s.outbox.placed.used = s.outbox.ended.used = s.outbox.released.used = s.outbox.shrunk.used = 0
+    s.outbox.placed.used = s.outbox.ended.used = s.outbox.released.used = s.outbox.shrunk.used = s.outbox.evictors = 0
+
+
+cdef inline void count_evictor(Core* s) noexcept nogil:
+    s.outbox.evictors += 1
+
+
+cdef inline bint has_evicted_enough(const Core* s) noexcept nogil:
+    """Tell whether the rest of the work must wait for the next tick. Each search for victims may visit them all."""
+    return s.outbox.evictors >= s.settings.max_evictors
 
 
 cdef inline void clear_stops(Core* s) noexcept nogil:

@@ -223,6 +223,11 @@ cdef class Engine:
         enter(self)
         self.s.settings.confirms_releases = True
 
+    def _limit_evictors(self, most):
+        """From now on, have a tick stop, and ask for the next at once, when this many actions have evicted in it."""
+        enter(self)
+        self.s.settings.max_evictors = parse_count(most, "most", 2**31 - 1, 1)
+
     def _forget(self, int64_t keep, double before, int64_t most):
         """Forget up to `most` ended actions: all but the `keep` newest, and those that ended `before` a time."""
         enter(self)

@@ -66,6 +66,7 @@ cdef int set_up(Engine e, gate, bint use_workers) except -1:
     cdef Settings* settings = &e.s.settings
     cdef int32_t kind
     settings.gate, settings.use_workers, settings.allows_express = GATE_CODES[gate], use_workers, True
+    settings.max_evictors = NEVER
     settings.cluster_scorer, settings.node_scorer = _entry_point_of(e.cluster_scorer), _entry_point_of(e.node_scorer)
     # A gate that does not enforce still prefers a place where the action fits, and so tries the stricter ones first.
     predicates = {

@@ -33,6 +33,15 @@ cdef int _return_to_queue(Engine e, int32_t action_id) except -1:
     return requeue(s, action_id)
 
 
+cdef int _forget_resize(Engine e, int32_t action_id, SubmitOptions options, int state) except -1:
+    """Call this when an attempt is over. An action that ends with it shows the demand that it was placed with."""
+    if options.placed_demand is not None and state != PENDING:
+        e.actions.end_borrowing(NONE, 0)
+        e.actions.put(action_id, DEMAND, options.placed_demand)
+    options.placed_demand = None
+    return 0
+
+
 cdef int _apply_options_at_finish(Engine e, int32_t action_id, SubmitOptions options, int outcome) except -1:
     cdef const Action* action = action_at(e.s, action_id)
     cdef int64_t ran_us = e.s.clock.now_us - action.placed_us
@@ -40,7 +49,7 @@ cdef int _apply_options_at_finish(Engine e, int32_t action_id, SubmitOptions opt
     if options.task is not None and (outcome == DID_SUCCEED or ran_us >= action.max_runtime_us):
         ran_us = ran_us if outcome == DID_SUCCEED else action.max_runtime_us
         e.history.add(options.task, None, ran_us)
-        e.history.add(options.task, e.actions.get(action_id, DEMAND), ran_us)
+        e.history.add(options.task, options.placed_demand or e.actions.get(action_id, DEMAND), ran_us)
     if options.finalize:
         e.finalizers.add(
             e.actions.get(action_id, ID), action.attempt, action.cluster, e.fleet.worker_name(action.worker),
@@ -59,6 +68,8 @@ cdef inline int finish_attempt(Engine e, int32_t action_id, int outcome, bint ma
     if action.cause != BY_PREEMPTION:
         note_outside_event(e.s)
     cdef int state = state_after(e.s, action, outcome) if may_retry else final_state_after(e.s, action, outcome)
+    if options is not None:
+        _forget_resize(e, action_id, options, state)
     if state != PENDING:
         if reason is not None:
             e.actions.end_reasons[action_id] = reason
@@ -116,6 +127,8 @@ cdef int undo_placement(Engine e, int32_t action_id) except -1:
         state = state_after(s, action, DID_STOP)
     elif action.extra != NONE and extra_at(s, action.extra).next_demand == NONE:
         as_head = extra_at(s, action.extra).as_head
+    if e.actions.options_of(action_id) is not None:
+        _forget_resize(e, action_id, e.actions.options_of(action_id), state)
     if state != PENDING:
         return end_action(s, action_id, state)
     _return_to_queue(e, action_id)
@@ -158,8 +171,9 @@ cdef bint _update_demand_and_queue(Engine e, int32_t action_id, demand, str queu
     cdef int64_t rank_us = 0
     if queue != queue_before:
         rank_us = rank_in(
-            e, queue, action, e.actions.get(action_id, ID), demand or e.actions.get(action_id, DEMAND),
-            e.runs.name_of(action), options, e.actions.get(action_id, DATA),
+            e, queue, action, e.actions.get(action_id, ID),
+            demand or options.placed_demand or e.actions.get(action_id, DEMAND), e.runs.name_of(action), options,
+            e.actions.get(action_id, DATA),
         )
     # 2. Make it. A pending action leaves its queue and comes back, and one in flight takes it on when it returns.
     if options.first_queue is None:

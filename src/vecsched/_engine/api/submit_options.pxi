@@ -175,6 +175,8 @@ cdef dict options_to_record(SubmitOptions options):
         record[option.name] = list(value) if option.kind == _NAMES else value
     if options.first_queue is not None:
         record["first_demand"], record["first_queue"] = text_of(options.first_demand), options.first_queue
+    if options.placed_demand is not None:
+        record["placed_demand"] = text_of(options.placed_demand)
     return record
 
 
@@ -189,6 +191,7 @@ cdef SubmitOptions options_from_record(dict record):
             value = value_of(option.cls, value)
         setattr(options, option.field, value if option.kind in (_DURATION, _CLOCK_TIME) else option.parse(value))
     options.first_demand, options.first_queue = value_of(Demand, record.get("first_demand")), record.get("first_queue")
+    options.placed_demand = value_of(Demand, record.get("placed_demand"))
     return options
 
 

@@ -60,6 +60,7 @@ class Layout:
         self.axes: list[Key] = list(FIXED_AXES)
         self.axis: dict[Key, int] = {key: index for index, key in enumerate(FIXED_AXES)}
         self.node_externals: dict[str, dict[str, Resources]] = {}
+        self.pod_rooms: dict[tuple[str, str], int] = {}  # by cluster and node
         self.tracked_nodes = 0
         self.quota, self.quota_remaining, self.quota_pinned, self.leaving = (_new() for _ in range(4))
         self.quota_nominated, self.node_preemptible = _new(), _new()
@@ -225,6 +226,15 @@ class Layout:
         for matrix in self.node_capacity, self.node_allocatable, self.node_available:
             matrix[row, SLOTS] += change
 
+    def put_pod_room(self, cluster: str, node: str, row: int, pods: int | None) -> None:
+        """Say how many pods a node takes beside others' pods, or with None that it takes any number."""
+        self.pod_rooms.pop((cluster, node), None)
+        if pods is not None:
+            self.pod_rooms[cluster, node] = pods
+        room = self.node_capacity[row, SLOTS] if pods is None else pods
+        self.node_available[row, SLOTS] += room - self.node_allocatable[row, SLOTS]
+        self.node_allocatable[row, SLOTS] = room
+
     def put_node_external(
         self, cluster: str, node: str, row: int, model: int, used: Resources | None
     ) -> None:
@@ -233,6 +243,7 @@ class Layout:
         # More than a node has is not taken from the other nodes, and so cannot make a sum wrap.
         taken = np.minimum(taken, self.node_capacity[row]) * (self.node_capacity[row] < UNLIMITED)
         change = taken - (self.node_capacity[row] - self.node_allocatable[row])
+        change[SLOTS] = 0
         self.node_allocatable[row] -= change
         self.node_available[row] -= change
         if model >= 0:

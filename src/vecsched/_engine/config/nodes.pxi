@@ -54,6 +54,7 @@ cdef int _retire_nodes(Engine e, int32_t cluster) except -1:
     e.fleet.layout.put_nodes(list(gone.values()), None)
     for name, node_id in gone.items():
         node_at(s, node_id).healthy = True
+        e.fleet.layout.put_pod_room(e.fleet.names.clusters[cluster], name, node_id, None)
         e.journal.mark_deleted("node", (e.fleet.names.clusters[cluster], name))
         if node_at(s, node_id).refcount == 0:
             del ids[name]
@@ -130,6 +131,19 @@ def put_node_external(Engine e, str cluster_name, str name, used):
     index_node(e.s, node_id)
     log_node(e.s, node_id, 1)
     availability_changed(e.s, cluster, True, NEVER)
+    note_outside_event(e.s)
+
+
+def put_pod_room(Engine e, str cluster_name, str name, pods):
+    """Say how many of the scheduler's pods a node has room for. Pods are counted only if workers are used."""
+    enter(e)
+    if e.fleet.layout.pod_rooms.get((cluster_name, name)) == pods:
+        return
+    cdef int32_t node_id = require_node(e, cluster_name, name)
+    e.fleet.layout.put_pod_room(cluster_name, name, node_id, pods)
+    e.journal.mark_dirty("node", (cluster_name, name))
+    log_node(e.s, node_id, 1)
+    availability_changed(e.s, node_at(e.s, node_id).cluster, True, NEVER)
     note_outside_event(e.s)
 
 

@@ -105,6 +105,7 @@ def load_fleet(engine: Engine, kinds: _ByKind) -> None:
     for node in kinds["node"]:
         cold.set_node_health(engine, node["cluster"], node["name"], node["healthy"])
         cold.put_node_external(engine, node["cluster"], node["name"], value_of(Resources, node["external"]))
+        cold.put_pod_room(engine, node["cluster"], node["name"], node.get("pod_room"))
     cold.load_tenants(engine, kinds["tenant"])
     for queue in kinds["queue"]:
         cold.load_queue(engine, queue)

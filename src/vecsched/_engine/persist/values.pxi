@@ -62,9 +62,11 @@ cdef dict _cluster_value(Engine e, str name):
 cdef dict _node_value(Engine e, str cluster, str name):
     cdef int32_t node_id = find_node(e, e.fleet.cluster_ids.get(cluster, NONE), name)
     external = e.fleet.layout.node_externals.get(cluster, {}).get(name)
-    if node_id == NONE or (node_at(e.s, node_id).healthy and external is None):
+    room = e.fleet.layout.pod_rooms.get((cluster, name))
+    if node_id == NONE or (node_at(e.s, node_id).healthy and external is None and room is None):
         return None
-    return {"cluster": cluster, "name": name, "healthy": node_at(e.s, node_id).healthy, "external": text_of(external)}
+    value = {"cluster": cluster, "name": name, "healthy": node_at(e.s, node_id).healthy, "external": text_of(external)}
+    return value if room is None else {**value, "pod_room": room}
 
 
 cdef dict _past_value(const PastUse* past):

@@ -164,6 +164,7 @@ cdef bint preempt_for(Core* s, int32_t action_id, bint is_behind_head) except -1
     for victim in (<Victim*>victims.data)[:victims.used]:
         evict(s, victim.action, action_id, victim.guarantor)
         grace_us = max(grace_us, queue_at(s, victim.queue).config.grace_us)
+    count_evictor(s)
     project_stopping(s, p.action.queue, NEVER)
     fits_after_evictions(s, p, grace_us)
     _nominate(s, p, grace_us)
@@ -201,7 +202,7 @@ cdef int reclaim_behind_head(Core* s, int32_t queue) except -1 nogil:
     s.reservations.reclaim_passes += 1
     next_in_class.used = 0
     _pass_over(s, action, next_in_class)
-    while failures < _MAX_TRIED_BEHIND_HEAD:
+    while failures < _MAX_TRIED_BEHIND_HEAD and not has_evicted_enough(s):
         # 1. Take the next action in the queue's order.
         action_id = first_eligible(s, q, IN_ORDER, queue_order(action))
         if action_id == NONE or goes_before(first_in_order(next_in_class), queue_order(action_at(s, action_id))):

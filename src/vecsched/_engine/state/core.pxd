@@ -33,6 +33,7 @@ cdef struct Settings:
     bint confirms_releases  # a replica that a tick gives up is only closed, and the caller drops it
     bint is_plain  # the express path can serve this fleet
     bint allows_express  # false only in the tests that compare the express path with the general one
+    int64_t max_evictors  # a tick stops once this many actions have evicted in it; usually NEVER
     int64_t last_serial  # of a demand or a pod shape
     int32_t empty_demand  # the demand for a slot and nothing else
     Scorer cluster_scorer, node_scorer
@@ -123,6 +124,7 @@ cdef struct GivenUp:
 cdef struct Outbox:
     Slab placed, ended, stops  # of actions
     Slab released, shrunk  # of `GivenUp`
+    int64_t evictors  # how many actions the tick has evicted for
 
 
 # `fleet/cluster_index.pxi` explains it.

@@ -40,6 +40,8 @@ cdef int _serve_queues(Core* s) except -1 nogil:
             queue = next_queue_under(s, loser_tree_winner(turns))
             take_turn(s, queue)
             end_turn(s, queue)
+            if has_evicted_enough(s):
+                s.tick.max_placements = 0
     return 0
 
 
@@ -91,6 +93,8 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
         s.tick.seen_seq = s.clock.next_seq
         _settle_heads(s)
         record_reasons(s)
+    elif has_evicted_enough(s):
+        s.tick.wakeup_us = s.clock.now_us
     # 7. Give back what the nominations were charged.
     charge_nominations(s, -1)
     return 0
