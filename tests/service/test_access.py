@@ -69,6 +69,7 @@ EXPECTED = {
     "PUT /v1/workers/{name}": ({A, W}, NONE),
     "POST /v1/workers/{name}/heartbeat": ({A, W}, NONE),
     "POST /v1/workers/{name}/reports": ({A, W}, NONE),
+    "POST /v1/workers/{name}/resizes": ({A, W}, NONE),
 }
 ROUTES = sorted(EXPECTED)
 OPEN = ("GET /healthz", "GET /", "GET /console/{name}")

@@ -158,6 +158,7 @@ NOT_AUDITED = {
     *("POST /v1/actions", "POST /v1/batches", "POST /v1/arrays", "POST /v1/dry-runs", "POST /v1/what-ifs"),
     "POST /v1/lookups",
     *("PUT /v1/workers/{name}", "POST /v1/workers/{name}/heartbeat", "POST /v1/workers/{name}/reports"),
+    "POST /v1/workers/{name}/resizes",
 }
 
 

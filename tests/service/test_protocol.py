@@ -12,6 +12,7 @@ STRUCTS = (
     bodies.Join,
     bodies.Heartbeat,
     bodies.Reports,
+    bodies.Resize,
     reports.Report,
     reports.Output,
     rows.ClusterReport,

@@ -50,6 +50,7 @@ class _Part:
         self.reports: deque[Report] = deque()
         self.output = OutputBuffer(key)
         self.count = 0
+        self.nodes: dict[int, str] = {}  # those reported as `bound`, by rank
         self.is_end_sent = False
         self.on_empty: asyncio.Event | None = None
 
@@ -120,6 +121,12 @@ class Outbox:
 
     def note(self, key: str, reason: str | None) -> None:
         self._add(key, {"event": "note", "reason": _sendable(reason)})
+
+    def bound(self, key: str, rank: int, node: str) -> None:
+        """Say which node the cluster's own scheduler gave a pod, unless that has been said."""
+        if (part := self._parts.get(key)) is not None and part.nodes.get(rank) != node:
+            part.nodes[rank] = node
+            self._add(key, {"event": "bound", "pod": rank, "node": node})
 
     def ending(self, key: str, outcome: str, exit_code: int | None, reason: str | None) -> None:
         report: Report = {"outcome": outcome, "exit_code": exit_code, "reason": _sendable(reason)}

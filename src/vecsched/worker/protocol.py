@@ -149,7 +149,7 @@ class NodeSet(TypedDict):
 
 
 class ClusterReport(TypedDict, total=False):
-    """A cluster as its worker sees it. The first four keys are left out if it may not read the nodes."""
+    """A cluster as its worker sees it. The first five keys are left out if it may not read the nodes."""
 
     groups: list[NodeSet]
     # By node: what the pods that vecsched did not place there use.
@@ -158,6 +158,9 @@ class ClusterReport(TypedDict, total=False):
     held: dict[str, dict[str, Any]]
     # How many pods the nodes can take, less those beyond the first of each attempt in flight.
     slots: int
+    # By node: how many of vecsched's pods it takes beside those of others. A worker that sends this also
+    # reports where its pods are `bound`, so the service tracks the nodes whatever the `placement`.
+    pod_room: dict[str, int]
     # The nodes that were chosen for pods which then ran elsewhere.
     left: list[str]
     # Where the worker creates objects: the namespace and its uid.
@@ -173,10 +176,12 @@ class Report(TypedDict, total=False):
     # Counts the reports on one assignment from 1, so that the service can ignore a repeat.
     number: int
     # `started`, `note`, `ending`, or the outcome once nothing runs any more. An earlier release sends
-    # `output` too, with the fields of an `Output`.
+    # `output` too, with the fields of an `Output`. `bound` says that the cluster's own scheduler has put the
+    # pod of rank `pod` on `node`.
     event: str
     port: int | None
     pod: int
+    node: str
     text: str
     # With an outcome: how many bytes the assignment wrote in all. Those that have not been sent will follow.
     offset: int

@@ -194,6 +194,15 @@ class Reports(FromWorker):
     survey: ClusterReport | None = None
 
 
+class Resize(FromWorker):
+    """`counts` has the pods wanted of each pod set, and `finished` the ranks of pods that ended for good."""
+
+    key: Text
+    number: Count
+    counts: list[Count]
+    finished: list[Count] = []
+
+
 def decode(data: bytes, kind: type[T]) -> T:
     try:
         return _decoder(kind).decode(data)  # type: ignore[arg-type,no-any-return]

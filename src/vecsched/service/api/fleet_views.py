@@ -24,7 +24,6 @@ from vecsched.config import to_plain
 from vecsched.model import Resources
 from vecsched.model.results import Usage
 from vecsched.model.stats import Tally
-from vecsched.scheduler import Scheduler
 from vecsched.service.api import action_views, cluster_health
 from vecsched.service.api.scope import is_under
 from vecsched.service.fleet.configuration import version_of
@@ -91,11 +90,12 @@ def _waits_view(tally: Tally) -> dict[str, Any]:
     }
 
 
-def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
+def cluster_view(state: LeaderState, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
     """`room` is None if it is unknown, as is an amount in it that is not tracked.
 
     `room_in_service` leaves out the nodes whose workers have gone. `finish_cluster_view` must follow.
     """
+    scheduler = state.scheduler
     workers, usage = by_cluster.get(name, WorkerSummary()), scheduler.usage(cluster=name)
     report, faults = workers.report or ClusterReport(), dict[str, list[str]]()
     for group in report.groups or ():
@@ -104,6 +104,7 @@ def cluster_view(scheduler: Scheduler, by_cluster: Mapping[str, WorkerSummary], 
     tally = cluster_health.tally_in_service(cluster_tally(scheduler, name), workers)
     return {
         "cluster": scheduler.clusters[name],
+        "placement": state.configuration.placement_of(name),
         "workers": workers.states["ready"],
         "workers_by_state": dict(workers.states),
         "problem": report.problem,

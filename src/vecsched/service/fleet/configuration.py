@@ -84,6 +84,16 @@ class Configuration:
         if (report := _report_of(name, workers)) is not None:
             node_discovery.set_health_and_usage(self._scheduler, name, report)
 
+    def picks_nodes(self, name: str) -> bool:
+        """Tell whether an admin has asked vecsched to pick a cluster's nodes."""
+        return bool((self.declared.get(name) or {}).get("placement") == "nodes")
+
+    def placement_of(self, name: str) -> str:
+        """Return the `placement` to show. The engine also tracks nodes that Kubernetes picks."""
+        is_tracked = self._scheduler.clusters[name].placement == "nodes"
+        is_picked = is_tracked and (self.picks_nodes(name) or _report_of(name, self._workers) is None)
+        return "nodes" if is_picked else "cluster"
+
     def create_queue(self, fields: Mapping[str, Any]) -> str:
         queue = from_plain(Queue, fields)
         if queue.name in self._scheduler.queues:

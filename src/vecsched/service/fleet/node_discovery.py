@@ -7,7 +7,7 @@ from itertools import count, islice
 import attrs
 import msgspec
 
-from vecsched._internal import external_parts, gpu_model_of, node_external_usage
+from vecsched._internal import external_parts, gpu_model_of, node_external_usage, set_pod_room
 from vecsched.model import Cluster, NodeGroup, Resources
 from vecsched.model.accelerators import allows
 from vecsched.model.cluster import names_of_nodes
@@ -31,10 +31,13 @@ def with_discovered_nodes(declared: Cluster, workers: Iterable[Worker]) -> Clust
     found = [(each, _group(each)) for each in report.groups]
     groups = [group for each, group in found if each.fault is None or declared.placement == "nodes"]
     if declared.placement != "nodes":
-        # Only a tracked node can be unhealthy. Any other that takes no work is as large as the work it has.
+        # Where Kubernetes picks the nodes, one that takes no work is as large as the work that it has.
         groups += (NodeGroup(name, 1, held, node_names=[name]) for name, held in report.held.items())
     groups += _placeholders(declared, [group for _, group in found], report.left)
-    return attrs.evolve(declared, nodes=groups or [_NO_NODES])
+    # Whoever picks the nodes, the engine tracks them if the worker says where its pods are. The nodes that
+    # the engine gives a gang then prove that it fits, and stand until Kubernetes has bound its pods.
+    placement = "nodes" if groups and report.pod_room is not msgspec.UNSET else declared.placement
+    return attrs.evolve(declared, nodes=groups or [_NO_NODES], placement=placement)
 
 
 def _workers_as_nodes(declared: Cluster, workers: list[Worker]) -> list[NodeGroup]:
@@ -122,9 +125,11 @@ def set_health_and_usage(scheduler: Scheduler, name: str, report: ClusterReport)
     if cluster.placement == "nodes":
         faulty = {node for group in report.groups or () if group.fault for node in group.names}
         faulty.update(node for node in report.left if _DECLARED in node)
-        for node in (node for group in cluster.nodes for node in names_of_nodes(group)):
+        for node, size in ((node, each.resources) for each in cluster.nodes for node in names_of_nodes(each)):
             scheduler.set_health(name, node not in faulty, node=node)
-            used = as_resources(report.others[node]) if report.others.get(node) else None
+            set_pod_room(scheduler, name, node, (report.pod_room or {}).get(node))
+            is_only_ours = node in report.held and as_resources(report.held[node]) == size
+            used = as_resources(report.others[node]) if report.others.get(node) and not is_only_ours else None
             if node_external_usage(scheduler, name, node) != used:
                 scheduler.set_external_usage(name, used, node=node)
     else:

@@ -62,6 +62,7 @@ ROUTES: Final = {
     "PUT /v1/workers/*": Route(workers.join, 32 * MIB),
     "POST /v1/workers/*/heartbeat": Route(workers.in_session),
     "POST /v1/workers/*/reports": Route(workers.in_session, 32 * MIB),
+    "POST /v1/workers/*/resizes": Route(workers.in_session, 16 * MIB),
     # To each shard that has some of the actions.
     "POST /v1/holds": Route(changes.change),
     "POST /v1/releases": Route(changes.change),

@@ -105,9 +105,8 @@ class LeaderLoop:
         return future
 
     def tracks_nodes(self, cluster: str) -> bool:
-        """Tell whether a cluster's nodes are tracked. A heartbeat asks this, and cannot wait for a commit."""
-        found = self._state.scheduler.clusters.get(cluster)
-        return found is not None and found.placement == "nodes"
+        """Tell whether vecsched picks a cluster's nodes. A heartbeat asks, and cannot wait for a commit."""
+        return self._state.configuration.picks_nodes(cluster)
 
     def reconcile_worker(self, worker: str) -> None:
         """Note that a worker which the engine may not use has spoken."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple, TypeVar, cast
 
 from vecsched._boottime import boottime
-from vecsched._internal import Decisions, confirm_releases, restore_and_track, take_changes
+from vecsched._internal import Decisions, confirm_releases, limit_evictors, restore_and_track, take_changes
 from vecsched._scorers import scorer_arguments
 from vecsched.config import Fleet
 from vecsched.model import Queue
@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 _SLOW_SECONDS: Final = 0.005
 _SHARE_OF_LOOP: Final = 0.02
+# A search for victims may visit every preemptible action, so a burst of them is spread over several passes.
+_EVICTORS_PER_PASS: Final = 50
 
 
 class Loaded(NamedTuple):
@@ -62,6 +64,7 @@ def restored_scheduler(store: Store, options: ServerOptions) -> Scheduler:
 def load(store: Store, scheduler: Scheduler) -> Loaded:
     """Read the service's own rows, to go with an engine that holds the store's records. This blocks."""
     confirm_releases(scheduler)
+    limit_evictors(scheduler, _EVICTORS_PER_PASS)
     return Loaded(
         scheduler,
         store.named(schema.clusters, dict[str, Any]),
@@ -84,7 +87,9 @@ class LeaderState:
         if (ids := self._upgrades.get("kinds")) is not None:
             routing.give_kinds(scheduler, ids)
             self._upgrades.put("kinds", None)
-        self.dispatcher = Dispatcher(scheduler, registry, self.environments, epoch, loaded.attempts)
+        self.dispatcher = Dispatcher(
+            scheduler, registry, self.configuration, self.environments, epoch, loaded.attempts
+        )
         self.worker_manager = WorkerManager(registry, scheduler, self.configuration, self.dispatcher)
         self._answers: dict[object, tuple[float, object]] = {}
 

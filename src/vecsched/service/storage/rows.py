@@ -69,6 +69,9 @@ class Part(Struct, omit_defaults=True):
     `adopted`, `marks` and `verdict` are for the next session of a cluster's worker: how far each pod's log
     was read, and the outcome, exit code and reason that were decided before the evidence was deleted.
     `unsent_bytes` is the output that its worker has yet to send, once it has ended.
+
+    Once it has been resized, `ranks` has every pod that it ever had, `ranks_by_set` those that are charged
+    now, and `placed_counts` the size that it began with. `resizes` numbers its last request for that.
     """
 
     worker: str
@@ -81,6 +84,9 @@ class Part(Struct, omit_defaults=True):
     marks: dict[int, str] = {}
     verdict: tuple[str, int | None, str | None] | None = None
     unsent_bytes: int = 0
+    ranks_by_set: list[list[int]] = []
+    placed_counts: list[int] = []
+    resizes: int = 0
 
 
 class EvictedFor(Struct):
@@ -219,7 +225,8 @@ class ClusterReport(Struct):
 
     `held` is what vecsched's own pods use of the nodes that have a fault. `left` names the nodes that were
     chosen for pods which then ran elsewhere. `slots` is how many pods the nodes take, `place` where objects
-    are created, and `problem` why the cluster takes no work now.
+    are created, and `problem` why the cluster takes no work now. `pod_room` is how many of vecsched's pods
+    each node takes, and comes only from workers that report where those are bound.
     """
 
     groups: list[NodeSet] | None = None
@@ -229,6 +236,7 @@ class ClusterReport(Struct):
     place: str = ""
     slots: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
     problem: str | None = None
+    pod_room: dict[str, Annotated[int, Meta(ge=0, le=2**31 - 1)]] | msgspec.UnsetType = msgspec.UNSET
 
 
 class _WorkerRow(Struct):

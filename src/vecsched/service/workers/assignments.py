@@ -12,6 +12,7 @@ from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.environments import Environments
 from vecsched.service.fleet.node_discovery import is_declared
 from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, decode_launch, short_digest
+from vecsched.service.workers.sizes import as_placed
 from vecsched.worker.protocol import (
     AssignedPod,
     AssignedPodSet,
@@ -59,7 +60,7 @@ class AssignmentBuilder:
             "env": _variables(launch),
             "cwd": launch.cwd,
             "image": launch.image,
-            "workload": _workload(launch, demand),
+            "workload": _workload(launch, as_placed(attempt, demand)),
             "pod_count": len(pods),
             "address": attempt.address,
             "port": attempt.port,
@@ -114,6 +115,8 @@ class AssignmentBuilder:
         if namespaces := namespaces_on(attempt.cluster, queue.namespaces):
             assignment["namespaces"] = namespaces
         _add_replica(assignment, attempt)
+        if part.ranks_by_set:
+            assignment["ranks"] = part.ranks_by_set
         return assignment
 
     def _selectors_in(self, cluster: Cluster) -> dict[str | None, list[dict[str, str]]]:

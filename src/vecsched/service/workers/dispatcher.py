@@ -10,9 +10,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Final
 
 from vecsched._internal import ActionChange, Decisions, Placement
-from vecsched.model import Demand
+from vecsched.model import Demand, InvalidInput
+from vecsched.model.errors import quote
 from vecsched.model.results import Eviction, Outcome
 from vecsched.scheduler import Scheduler
+from vecsched.service.fleet.configuration import Configuration
 from vecsched.service.fleet.environments import Environments
 from vecsched.service.storage.rows import (
     Attempt,
@@ -23,12 +25,12 @@ from vecsched.service.storage.rows import (
     Worker,
     decode_launch,
 )
-from vecsched.service.workers import memory_retries, metering
+from vecsched.service.workers import memory_retries, metering, sizes
 from vecsched.service.workers.assignments import AssignmentBuilder
 from vecsched.service.workers.registry import WorkerRegistry
 from vecsched.service.workers.replicas import Replicas
 from vecsched.service.workers.reports import Output, Report
-from vecsched.worker.protocol import OUTCOME_SEVERITY, StopRequest
+from vecsched.worker.protocol import OUTCOME_SEVERITY, Resized, StopRequest
 
 _GANG: Final = "gang"
 _RELEASED: Final = "released"
@@ -44,6 +46,7 @@ class Dispatcher:
         self,
         scheduler: Scheduler,
         registry: WorkerRegistry,
+        configuration: Configuration,
         environments: Environments,
         epoch: int,
         in_flight: Iterable[Attempt],
@@ -55,6 +58,8 @@ class Dispatcher:
         self._by_action: dict[str, Attempt] = {}
         self._parts: dict[tuple[str, str], Part] = {}  # those that have not ended, by key and worker
         self._uploads: dict[tuple[str, str], tuple[Attempt, Part]] = {}  # ended, with output to come
+        self._configuration = configuration
+        self._bound: dict[str, dict[int, str]] = {}  # nodes where pods are not yet charged, by key and rank
         self._changed: dict[str, Attempt] = {}
         self._logs: list[LogChunk] = []
         for attempt in in_flight:
@@ -83,6 +88,7 @@ class Dispatcher:
 
     def tick(self) -> Decisions:
         """Tick the engine. `place` takes the result, once the engine's changes have been read."""
+        self._follow_pods()
         decisions = self._scheduler.tick()
         for finalizer in decisions.finalizers:
             # An executor reports an end only once it has cleaned up.
@@ -126,7 +132,9 @@ class Dispatcher:
             for rank, node in enumerate(placement.nodes):
                 ranks.setdefault(node, []).append(rank)
         else:
-            ranks[first.name], attempt.nodes = list(range(placement.demand.pod_count)), list(placement.nodes)
+            ranks[first.name] = list(range(placement.demand.pod_count))
+            if self._configuration.picks_nodes(placement.cluster):
+                attempt.nodes = list(placement.nodes)
         attempt.parts = [Part(name, own) for name, own in ranks.items()]
         self._add(attempt, placement.demand)
 
@@ -176,6 +184,9 @@ class Dispatcher:
             if part is None or report.number <= part.reports:
                 continue
             part.reports = report.number
+            if report.event == "bound":
+                self._bound.setdefault(report.key, {})[report.pod] = report.node
+                continue
             attempt = self._changed[report.key] = self._by_key[report.key]
             if report.event == "started":
                 self._start(attempt, part, report.port)
@@ -193,6 +204,40 @@ class Dispatcher:
                 part.unsent_bytes = max(report.offset - part.output_bytes, 0)
                 self._expect_output(attempt, part)
                 self._end(attempt, part, report.event, report.exit_code, report.reason)
+        self._follow_pods()
+
+    def _follow_pods(self) -> None:
+        """Charge pods where they are bound. One whose node has yet to be reported is tried again later."""
+        bound, self._bound = self._bound, {}
+        for key, nodes in bound.items():
+            attempt = self._by_key.get(key)
+            if attempt is not None and attempt.replica is None and attempt.in_replica is None:
+                models = attempt.gpu_models
+                if left := sizes.follow_pods(self._scheduler, attempt, nodes):
+                    self._bound[key] = left
+                if attempt.gpu_models != models:
+                    self._meter(attempt, time.time())
+                    self._changed[key] = attempt
+
+    def resize(self, worker: str, key: str, number: int, counts: list[int], finished: set[int]) -> Resized:
+        """Answer a `protocol.Resize`."""
+        if (part := self._parts.get((key, worker))) is None:
+            return Resized(epoch=self._epoch, granted=False, ranks=[], nodes=[])
+        attempt = self._by_key[key]
+        is_warm = attempt.replica is not None or attempt.in_replica is not None
+        if is_warm or isinstance(self._worker(worker), NodeWorker):
+            raise InvalidInput(
+                f"{quote(attempt.action)} cannot be resized. Only a cluster's worker may resize, "
+                "and only work outside environments."
+            )
+        if number >= part.resizes:
+            if sizes.resize(self._scheduler, attempt, counts, finished):
+                self._meter(attempt, time.time())
+                self._changed[key] = attempt
+            part.resizes = number
+        ranks = sizes.ranks_of(attempt, self._scheduler.status(attempt.action).demand)
+        is_granted = list(map(len, ranks)) == counts
+        return Resized(epoch=self._epoch, granted=is_granted, ranks=ranks, nodes=attempt.nodes)
 
     def _start(self, attempt: Attempt, part: Part, port: int | None) -> None:
         if part.started:
@@ -254,7 +299,7 @@ class Dispatcher:
         """Give a worker's parts to its new session, which counts reports and output from the start."""
         for key in sorted(self._registry.sessions[worker].keys):
             part = self._parts[key, worker]
-            part.adopted, part.reports, part.output_bytes = True, 0, 0
+            part.adopted, part.reports, part.resizes, part.output_bytes = True, 0, 0, 0
             self._changed[key] = self._by_key[key]
 
     def lose(self, worker: str, reason: str) -> None:

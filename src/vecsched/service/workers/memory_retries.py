@@ -10,6 +10,7 @@ from vecsched.model.quantities import format_bytes
 from vecsched.model.resources import arguments_of
 from vecsched.scheduler import Scheduler
 from vecsched.service.storage.rows import Attempt, decode_launch
+from vecsched.service.workers.sizes import as_placed
 
 # A process that the kernel kills, and a container above its limit, end as if by SIGKILL.
 _KILLED: Final = 128 + 9
@@ -30,10 +31,11 @@ def prepare_retry(scheduler: Scheduler, attempt: Attempt) -> bool:
         return True
     if not is_out_of_memory(attempt.exit_code, attempt.reason):
         return not rule.is_only_retry
-    larger = _largest_feasible(scheduler, attempt.action, status.demand, rule.factor)
-    had = format_bytes(_most_memory(status.demand))
+    demand = as_placed(attempt, status.demand)
+    larger = _largest_feasible(scheduler, attempt.action, demand, rule.factor)
+    had = format_bytes(_most_memory(demand))
     attempt.reason = f"{(attempt.reason or 'killed').rstrip('.')}; out of memory with {had}"
-    if larger == status.demand:
+    if larger == demand:
         attempt.reason += ", and no node or quota has room for more"
         return not rule.is_only_retry
     scheduler.update(attempt.action, demand=larger)

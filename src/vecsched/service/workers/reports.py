@@ -28,15 +28,17 @@ class Report(Struct, forbid_unknown_fields=True):
     The event `output`, which workers of an earlier release send, has the fields of an `Output`.
     A `note` gives a `reason` to show meanwhile. `ending` gives the `outcome` that will follow the clean-up.
     That, and the last `mark` of each pod's output, come back in the assignment if the part is adopted.
+    `bound` says that the pod of rank `pod` is on `node`, which the cluster's own scheduler chose.
     """
 
     key: Text
     number: Count
-    event: Literal["started", "output", "note", "ending", "succeeded", "failed", "stopped", "lost"]
+    event: Literal["started", "bound", "output", "note", "ending", "succeeded", "failed", "stopped", "lost"]
     outcome: Literal["succeeded", "failed", "stopped", "lost"] = "lost"
     mark: Text | None = None
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     pod: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    node: Text = ""
     text: Annotated[str, Meta(max_length=2**17)] = ""
     offset: Annotated[int, Meta(ge=0, le=2**44)] = 0
     exit_code: Annotated[int, Meta(ge=0, le=255)] | None = None

@@ -39,12 +39,18 @@ async def get_fleet(request: HttpRequest) -> Fields:
     def query(state: LeaderState) -> Fields:
         s = state.scheduler
         parts = {"clusters": s.clusters, "queues": s.queues, "tenants": s.tenants}
+        placements.update((name, state.configuration.placement_of(name)) for name in s.clusters)
         return {key: list(values.values()) for key, values in parts.items()}
 
+    def plain() -> Fields:
+        parts = {key: list(map(to_plain, each)) for key, each in fleet.items()}
+        for cluster in parts["clusters"]:
+            cluster["placement"] = placements[cluster["name"]]
+        return parts
+
+    placements: dict[str, str] = {}
     fleet = await caller_of(request).leader.query(query)
-    return await in_reader_thread(
-        request, lambda: {key: list(map(to_plain, each)) for key, each in fleet.items()}
-    )
+    return await in_reader_thread(request, plain)
 
 
 @post("/fleet", status_code=200, rules=Rules(ADMINS, body=Fields, body_bytes=16 * MIB, query=("dry_run",)))
@@ -187,8 +193,7 @@ async def list_clusters(request: HttpRequest, after: After = None, limit: Limit 
         return state.scheduler.clusters
 
     def view(state: LeaderState, name: str) -> Fields | None:
-        s = state.scheduler
-        return fleet_views.cluster_view(s, workers, name) if name in s.clusters else None
+        return fleet_views.cluster_view(state, workers, name) if name in state.scheduler.clusters else None
 
     return await named_page(request, names, view, after, limit, fleet_views.finish_cluster_view)
 
@@ -199,7 +204,7 @@ async def get_cluster(request: HttpRequest, name: FromPath[str]) -> Fields:
     name = name_in(name)
     view = await caller_of(request).leader.ask(
         lambda state: fleet_views.cluster_view(
-            state.scheduler,
+            state,
             state.registry.by_cluster(),
             require_existing("cluster", name, state.scheduler.clusters),
         )

@@ -23,13 +23,13 @@ from vecsched.service.api.access import (
     elector_of,
     name_in,
 )
-from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports, WorkerUpdate
+from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports, Resize, WorkerUpdate
 from vecsched.service.api.fleet_views import WorkerView
 from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
 from vecsched.service.errors import Refused, not_found, not_leader
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage.rows import ClusterWorker, NodeWorker
-from vecsched.worker.protocol import HeartbeatReply, Joined, Taken
+from vecsched.worker.protocol import HeartbeatReply, Joined, Resized, Taken
 
 B = TypeVar("B", bound=FromWorker)
 
@@ -125,6 +125,18 @@ async def report(request: HttpRequest, name: FromPath[str]) -> Taken:
     return Taken(epoch=leader.epoch)
 
 
+@post("/workers/{name:str}/resizes", status_code=200, rules=Rules(WORKERS, body=Resize, body_bytes=16 * MIB))
+async def resize(request: HttpRequest, name: FromPath[str]) -> Resized:
+    """Have an attempt charged for the pods that it has now. Repeats are harmless."""
+    (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Resize)
+
+    def mutation(state: LeaderState) -> Resized:
+        state.registry.find(name, body.session, token)
+        return state.dispatcher.resize(name, body.key, body.number, body.counts, set(body.finished))
+
+    return await leader.mutate(mutation)
+
+
 def _view(state: LeaderState, name: str) -> WorkerView:
     if (worker := state.registry.rows.get(name)) is None:
         raise not_found("worker", name)
@@ -178,4 +190,4 @@ async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQue
     await leader.mutate(mutation)
 
 
-ROUTES: Final = (join, heartbeat, report, list_workers, get_worker, update_worker, delete_worker)
+ROUTES: Final = (join, heartbeat, report, resize, list_workers, get_worker, update_worker, delete_worker)
