@@ -2,16 +2,13 @@
 
 import asyncio
 import math
-import os
-import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, Final, TypeAlias
 
 import httpx2
-import yaml  # type: ignore[import-untyped]  # A kubeconfig is YAML 1.1, in which `no` is false.
-from lightkube import AsyncClient, KubeConfig, SingleConfig
+from lightkube import AsyncClient, KubeConfig
+from lightkube.config.models import Cluster, User
 from lightkube.exceptions import ApiError, ConfigError
 from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
 from lightkube.types import PatchType
@@ -19,6 +16,9 @@ from lightkube.types import PatchType
 from vecsched._boottime import boottime
 from vecsched._plugins import summary
 from vecsched.model import InvalidInput
+from vecsched.worker.kubernetes.connection import ConnectionPool
+from vecsched.worker.kubernetes.credentials import Credentials
+from vecsched.worker.kubernetes.kubeconfig import Config, read_config
 
 Object: TypeAlias = dict[str, Any]
 Resource: TypeAlias = Any
@@ -66,6 +66,8 @@ def _as_api_error() -> Iterator[None]:
         raise KubeApiError(f"HTTP {error.response.status_code}", error.response.status_code) from None
     except (httpx2.ConnectError, httpx2.ConnectTimeout, ConfigError) as error:
         raise KubeApiError(str(error) or "no answer", was_sent=False) from None
+    except httpx2.ProxyError as error:
+        raise KubeApiError(f"the proxy refused the connection: {error}", was_sent=False) from None
     except (httpx2.HTTPError, OSError, ValueError) as error:
         raise KubeApiError(str(error) or "no answer") from None
     except Exception as error:
@@ -74,31 +76,14 @@ def _as_api_error() -> Iterator[None]:
         raise KubeApiError(f"no usable answer ({summary(error)})") from None
 
 
-def _credentials() -> SingleConfig:
-    """`KUBECONFIG` comes first, as it does for kubectl: a worker in one cluster may serve another."""
-    hint = "Set KUBECONFIG to a file with which kubectl works, or run the worker in a pod."
-    listed = [path for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
-    if len(listed) > 1:
-        raise InvalidInput("KUBECONFIG lists several files. Give the one that has this cluster's context.")
-    if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-        with suppress(ConfigError, KeyError):
-            return KubeConfig.from_service_account().get()  # type: ignore[return-value]
-    path = Path(listed[0] if listed else "~/.kube/config").expanduser()
-    try:
-        config = KubeConfig.from_dict(yaml.safe_load(path.read_bytes()), fname=path.absolute()).get()
-    except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}. {hint}") from None
-    except ConfigError as error:
-        raise InvalidInput(f"{path}: {error}. Choose one with kubectl config use-context.") from None
-    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
-        # A parser's message may quote a secret.
-        line = getattr(getattr(error, "problem_mark", None), "line", None)
-        place = path if line is None else f"{path}:{line + 1}"
-        lacks = f": it lacks the key, cluster or user {error}" if isinstance(error, KeyError) else ""
-        raise InvalidInput(f"{place}: this is not a whole kubeconfig{lacks}. {hint}") from None
-    if config is None or config.user is None:
-        raise InvalidInput(f"{path}: the current context has no user. {hint}")
-    return config
+def _client(config: Config, credentials: Credentials, namespace: str, seconds: float) -> AsyncClient:
+    """Return a client in which lightkube builds requests and reads answers, and our pool sends them."""
+    pool = ConnectionPool(config, credentials, seconds)
+    bare = KubeConfig.from_one(cluster=Cluster(config.cluster.server), user=User())
+    unused = httpx2.AsyncBaseTransport()
+    client = AsyncClient(bare, namespace, httpx2.Timeout(seconds), field_manager="vecsched", transport=unused)
+    client._client._client = pool  # type: ignore[assignment]
+    return client
 
 
 class Api:
@@ -109,24 +94,26 @@ class Api:
     """
 
     def __init__(self, namespace: str | None) -> None:
-        config = _credentials()
+        config = read_config()
         self.server: str = config.cluster.server
         self.is_down = False  # as the service has been told, or is with the next report
         self.namespace = namespace or config.namespace
         try:
+            self._credentials = Credentials(config)
             # Apart, so that watches and logs never hold the connections that writes need.
             self._calls, self._watches, self._logs = (
-                AsyncClient(config, self.namespace, httpx2.Timeout(seconds), field_manager="vecsched")
+                _client(config, self._credentials, self.namespace, seconds)
                 for seconds in (_CALL_SECONDS, _CALL_SECONDS, _LOG_SECONDS)
             )
-        except (ConfigError, OSError, ssl.SSLError, ValueError, httpx2.InvalidURL) as error:
+        except (ConfigError, OSError, ValueError) as error:
             raise InvalidInput(
-                f"{config.fname}: its address, certificates or keys cannot be used ({error}). Fix them."
+                f"{config.path}: its address, certificates or keys cannot be used ({error}). Fix them."
             ) from None
         self._semaphore = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._writable_until, self._renewed = -math.inf, asyncio.Event()
 
     async def close(self) -> None:
+        await self._credentials.close()
         for client in (self._calls, self._watches, self._logs):
             with suppress(KubeApiError), _as_api_error():
                 await client.close()
@@ -144,6 +131,8 @@ class Api:
         """Raise unless the server answers from its store. Being throttled is an answer."""
         try:
             with _as_api_error():
+                # An exec plugin has a time limit of its own, and a better error.
+                await self._credentials.current()
                 async with asyncio.timeout(seconds):
                     await self._watches.get(PODS, "vecsched-probe")
         except KubeApiError as error:
