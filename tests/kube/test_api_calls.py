@@ -1,0 +1,40 @@
+"""The worker's calls in another namespace, and with preconditions, against a real API server."""
+
+import asyncio
+
+import pytest
+
+from kube.cluster import NAMESPACE, pod_spec
+from vecsched.worker.kubernetes.api import PODS, Api, KubeApiError
+
+# The gate keeps the scheduler from changing the pod's version.
+POD = {"metadata": {"name": "a", "labels": {"x": "1"}}, "spec": pod_spec(schedulingGates=[{"name": "x/y"}])}
+WRITES = {
+    "patch": lambda api, **more: api.patch(PODS, "a", {"metadata": {"labels": {"x": "2"}}}, **more),
+    "delete": lambda api, **more: api.delete(PODS, "a", 0, **more),
+    "evict": lambda api, **more: api.evict("a", 0, **more),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_reaches_only_the_object_that_was_meant(plane, monkeypatch, write):
+    monkeypatch.setenv("KUBECONFIG", str(plane.admin_kubeconfig))
+
+    async def main():
+        api, there = Api(NAMESPACE), {"namespace": "default"}
+        api.allow_writes(float("inf"))
+        assert await WRITES[write](api, **there) is None
+        namesake = (await api.create(PODS, POD))["metadata"]
+        first = (await api.create(PODS, POD, **there))["metadata"]
+        noted = await api.patch(PODS, "a", {"metadata": {"annotations": {"y": "1"}}}, **there)
+        for stale in ({"uid": namesake["uid"]}, {"version": first["resourceVersion"]}):
+            with pytest.raises(KubeApiError) as refusal:
+                await WRITES[write](api, **there, **stale)
+            assert refusal.value.code == 409
+        assert await api.get(PODS, "a", **there) == noted
+        await WRITES[write](api, **there, uid=first["uid"], version=noted["metadata"]["resourceVersion"])
+        assert await api.pods({"x": "1"}, **there) == []
+        assert [pod["metadata"]["uid"] for pod in await api.pods({"x": "1"})] == [namesake["uid"]]
+        await api.close()
+
+    asyncio.run(main())
