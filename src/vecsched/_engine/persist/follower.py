@@ -24,6 +24,7 @@ from vecsched._engine.persist.restore import (
     complete_load,
     load_fleet,
     load_work,
+    with_current_models,
 )
 from vecsched._engine.records import META, Checksums, Value, value_of
 from vecsched.model import Cluster, Conflict, Queue, Tenant
@@ -144,7 +145,7 @@ class EngineFollower:
                     cold.put_cluster(engine, Cluster(value["cluster"]))
             elif _needs_fleet(value):
                 self._values[record["key"]], value = value, _placeholder_for(value)
-            if cold.reload_action(engine, value, {}) and last <= self._newest:
+            if cold.reload_action(engine, with_current_models(value), {}) and last <= self._newest:
                 raise ValueError("a new action is older than some that are loaded")
             if index % _CLASSIFIED_AT_ONCE == _CLASSIFIED_AT_ONCE - 1:
                 cold.classify_loaded(engine)

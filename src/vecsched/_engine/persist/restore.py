@@ -12,6 +12,7 @@ from vecsched._engine import cold
 from vecsched._engine.persist.old_pools import with_replicas, with_seats
 from vecsched._engine.records import META, Checksums, Value, value_of
 from vecsched.model import Cluster, Conflict, InvalidInput, Queue, Resources
+from vecsched.model.accelerators import canonical
 
 _ByKind: TypeAlias = Mapping[str, list[Value]]
 _LoadAction: TypeAlias = Callable[[Engine, Value, dict[int, tuple[int, dict[int, int]]]], object]
@@ -114,9 +115,22 @@ def load_fleet(engine: Engine, kinds: _ByKind) -> None:
             cold.load_worker(engine, worker)
 
 
+def with_current_models(value: Value) -> Value:
+    """Return an action, a nomination or a replica with today's names for its models.
+
+    An earlier release may not have known a spelling. The nodes are renamed as they load, so charges must be.
+    """
+    if "claim" in value:
+        value = {**value, "claim": with_current_models(value["claim"])}
+    if (stored := value.get("models")) and (models := list(map(canonical, stored))) != stored:
+        value = {**value, "models": models}
+    return value
+
+
 def load_work(engine: Engine, kinds: _ByKind, load_action: _LoadAction) -> None:
     pools = [with_replicas(pool) for pool in kinds["pool"]]
-    actions = with_seats(kinds["action"], pools)
+    pools = [{**pool, "replicas": list(map(with_current_models, pool["replicas"]))} for pool in pools]
+    actions = list(map(with_current_models, with_seats(kinds["action"], pools)))
     loaded_pools = {pool["order"]: cold.load_pool(engine, pool) for pool in pools}
     for action in actions:
         load_action(engine, action, loaded_pools)
