@@ -125,7 +125,10 @@ def test_a_bad_quantity_is_refused_at_its_field(written):
     [
         ("nvidia.com/gpu", {GKE: "nvidia-tesla-t4"}, ("T4",)),
         ("nvidia.com/gpu", {GFD: "NVIDIA-H100-80GB-HBM3"}, ("H100",)),
-        ("nvidia.com/gpu", {GFD: "Tesla-T4-SHARED"}, ("T4",)),
+        ("nvidia.com/gpu", {GFD: "Tesla-T4-SHARED"}, ("T4-SHARED",)),
+        ("nvidia.com/gpu", {GFD: "A100-SXM4-40GB-MIG-1g.5gb-SHARED"}, ("A100-MIG-1g.5gb-SHARED",)),
+        ("nvidia.com/mig-1g.5gb", {GFD: "A100-SXM4-40GB-SHARED"}, ("A100-MIG-1g.5gb",)),
+        ("nvidia.com/mig-1g.5gb.shared", {GFD: "A100-SXM4-40GB"}, ("A100-MIG-1g.5gb-SHARED",)),
         ("nvidia.com/gpu", {GFD: "A100-SXM4-40GB-MIG-1g.5gb"}, ("A100-MIG-1g.5gb",)),
         (
             "nvidia.com/gpu",

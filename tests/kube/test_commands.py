@@ -30,15 +30,16 @@ def test_a_single_pod_has_its_index_and_a_process_for_each_gpu(gpus, processes):
     spec = job(gpus, env={"VECSCHED_INDEX": "7"})["spec"]["template"]["spec"]
     env = {each["name"]: each["value"] for each in spec["containers"][0]["env"]}
     assert (env["PET_NPROC_PER_NODE"], env["VECSCHED_INDEX"]) == (processes, "7")
-    assert "WORLD_SIZE" not in env and "volumes" not in spec
+    assert "WORLD_SIZE" not in env
 
 
-def test_shared_memory_is_a_volume_that_the_api_server_accepts(plane):
-    manifest = {**job(shm_bytes=2**30), "metadata": {"name": "a"}}
+@pytest.mark.parametrize(("given", "size"), [({"shm_bytes": 2**30}, {"sizeLimit": "1073741824"}), ({}, {})])
+def test_shared_memory_is_a_volume_that_the_api_server_accepts(plane, given, size):
+    manifest = {**job(**given), "metadata": {"name": "a"}}
     manifest["spec"]["template"]["spec"]["restartPolicy"] = "Never"
     created = plane.http.post(JOBS, json=manifest, params={"dryRun": "All", "fieldValidation": "Strict"})
     spec = created.raise_for_status().json()["spec"]["template"]["spec"]
-    assert spec["volumes"] == [{"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1073741824"}}]
+    assert spec["volumes"] == [{"name": "shm", "emptyDir": {"medium": "Memory", **size}}]
     assert spec["containers"][0]["volumeMounts"] == [{"name": "shm", "mountPath": "/dev/shm"}]
 
 

@@ -19,6 +19,22 @@ SPELLINGS = {
     ("A10G", "NVIDIA"): ["nvidia-a10g", "a10g"],
     ("L40S", "NVIDIA"): ["L40s", "nvidia-l40s"],
     ("RTX-4090", "NVIDIA"): ["NVIDIA GeForce RTX 4090", "rtx4090"],
+    ("RTX-6000-ADA", "NVIDIA"): ["NVIDIA-RTX-6000-Ada-Generation"],
+    ("RTX-PRO-6000", "NVIDIA"): ["nvidia-rtx-pro-6000", "RTX PRO 6000 Blackwell", "rtxpro6000"],
+    ("RTX-PRO-6000-SERVER", "NVIDIA"): [
+        "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition",
+        "rtx-pro-server-6000",
+    ],
+    ("RTX-PRO-6000-WORKSTATION", "NVIDIA"): ["NVIDIA RTX PRO 6000 Blackwell Workstation Edition"],
+    ("RTX-PRO-6000-MAX-Q", "NVIDIA"): ["NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition"],
+    ("RTX-PRO-5000-72GB", "NVIDIA"): ["NVIDIA RTX PRO 5000 72GB Blackwell"],
+    ("RTX-PRO-4000-SFF", "NVIDIA"): ["NVIDIA RTX PRO 4000 Blackwell SFF Edition"],
+    ("RTX-PRO-5000-BLACKWELL-EMBEDDED", "NVIDIA"): ["NVIDIA RTX PRO 5000 Blackwell Embedded GPU"],
+    ("T4-SHARED", "NVIDIA"): ["Tesla-T4-SHARED", "shared t4"],
+    ("NVIDIA-SHARED", "NVIDIA"): ["shared", "nvidia.com/gpu.shared"],
+    ("MI300X-SHARED", "AMD"): ["amd-mi300x-shared"],
+    ("A100-MIG-1g.5gb-SHARED", "NVIDIA"): ["A100-SXM4-40GB-MIG-1g.5gb-SHARED"],
+    ("MIG-1g.5gb-SHARED", "NVIDIA"): ["nvidia.com/mig-1g.5gb.shared"],
     ("V5E", "TPU"): ["v5e", "tpu-v5-lite-podslice", "google-tpu-v5e", "TPUv5e"],
     ("V6E", "TPU"): ["tpu-v6e-slice"],
     ("V7X", "TPU"): ["tpu7x"],
@@ -55,6 +71,12 @@ def test_every_spelling_gives_one_model(model, family):
         (("H100", "H200"), ["H100", "H200"], ["NVIDIA", "A100"]),
         (("A100",), ["A100", "A100-80GB"], ["A10", "A100-MIG-1g.5gb", "MIG-1g.5gb"]),
         (("A100-80GB",), ["A100-80GB"], ["A100"]),
+        (("RTX-PRO-6000",), ["RTX-PRO-6000-SERVER", "RTX-PRO-6000-MAX-Q"], ["RTX-PRO-5000", "RTX-6000-ADA"]),
+        (("RTX-PRO-6000-SERVER",), ["RTX-PRO-6000-SERVER"], ["RTX-PRO-6000", "RTX-PRO-6000-WORKSTATION"]),
+        ((), ["T4"], ["T4-SHARED", "NVIDIA-SHARED"]),
+        (("A100", "MIG-1g.5gb"), [], ["A100-SHARED", "A100-MIG-1g.5gb-SHARED"]),
+        (("A100-SHARED",), ["A100-SHARED", "A100-80GB-SHARED"], ["A100", "T4-SHARED", "NVIDIA-SHARED"]),
+        (("NVIDIA-SHARED",), ["T4-SHARED"], ["T4", "MI300X-SHARED", "A100-MIG-1g.5gb-SHARED"]),
         (("MIG-1g.5gb",), ["MIG-1g.5gb", "A100-MIG-1g.5gb"], ["A100", "NVIDIA", "MIG-2g.10gb"]),
         (("A100-MIG-1g.10gb",), ["MIG-1g.10gb", "A100-80GB-MIG-1g.10gb"], ["H100-MIG-1g.10gb", "A100"]),
     ],
@@ -69,7 +91,7 @@ def test_what_is_no_model_is_refused(name):
         canonical(name)
 
 
-WORDS = "nvidia tpu amd intel gpu a100 h100 80 80gb gb sxm4 v5 lite mig 1g.5gb +me z9 gaudi 2 . é ß"
+WORDS = "nvidia tpu amd intel gpu a100 h100 80 80gb gb sxm4 v5 lite mig 1g.5gb +me z9 shared gaudi 2 . é ß"
 
 
 @given(st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=5), st.sampled_from(["-", " ", "_", ""]))

@@ -5,13 +5,12 @@ spells it differently and a fleet names the model once. A selector holds one val
 rule that it cannot state (several values, `NotIn`, `Exists`) is left to the cluster's own scheduler.
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from vecsched.demand._fields import Field
 from vecsched.demand._variables import refuse_variable
-from vecsched.model.accelerators import _FAMILY_BY_MODEL, DEFAULT_FAMILY, allows, canonical, family_of
+from vecsched.model.accelerators import _FAMILY_BY_MODEL, DEFAULT_FAMILY, SHARED, allows, canonical, family_of
 from vecsched.model.errors import InvalidInput
 from vecsched.model.names import parse_labels, parse_name
 
@@ -142,27 +141,27 @@ def resolve(
 def model_in(family: str, name: str) -> str:
     """Return the model that `name` stands for, on a device known to be of `family`."""
     refuse_variable(name)
-    # Time-slicing renames the product.
-    model = canonical(name.removesuffix("-SHARED"))
-    if family_of(model) == family or model in _FAMILY_BY_MODEL:
+    model = canonical(name)
+    if family_of(model) == family or model.removesuffix(SHARED) in _FAMILY_BY_MODEL:
         return model
     return canonical(f"{family}-{name}")
 
 
 def is_model_label(label: str, *values: str) -> bool:
-    return _names_models(label, values, DEFAULT_FAMILY)
+    """Tell whether a rule on this label becomes part of a pod's models, and so leaves its selector."""
+    return label in _PARTITION_LABELS or _names_models(label, values, DEFAULT_FAMILY)
 
 
-def model_label(labels: Mapping[str, str]) -> dict[str, str]:
-    """Return the label of a node that names its accelerator, if any: the driver's own before a cloud's."""
-    known = [
-        key
-        for key in labels.keys() & (_MODEL_LABELS | _FREE_MODEL_LABELS)
-        if is_model_label(key, labels[key])
-    ]
-    # Azure's holds only the vendor.
-    known.sort(key=lambda key: (".product" not in key, labels[key].upper() == DEFAULT_FAMILY, key))
-    return {key: labels[key] for key in known[:1]}
+def says_shared(label: str, value: str) -> bool:
+    """Tell whether a label of NVIDIA's or of GKE's says that devices are shared, by time-slicing or MPS."""
+    if label.startswith("nvidia.com/") and label.endswith(".product"):
+        return value.endswith(SHARED)
+    if label.startswith(("nvidia.com/", "cloud.google.com/gke-")):
+        if label.endswith("sharing-strategy"):
+            return value not in ("", "none")
+        if label.endswith((".replicas", "-max-shared-clients-per-gpu")):
+            return value.isdecimal() and int(value) > 1
+    return False
 
 
 def _label_value(field: Field, label: str) -> str:
@@ -173,7 +172,7 @@ def _label_value(field: Field, label: str) -> str:
 def _resolve_term(rules: Term, asked: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]] | None:
     family = family_of(asked[0]) if asked else ""
     parents = list(dict.fromkeys(_parent(model) or family for model in asked))
-    profiles = list(dict.fromkeys(model.partition("MIG-")[2] for model in asked))
+    profiles = list(dict.fromkeys(map(mig_profile, asked)))
     allowed: dict[str, list[str]] = {}
     for label, values, among in sorted(rules, key=lambda rule: not rule.among):
         if asked and _names_models(label, values, family):
@@ -181,26 +180,48 @@ def _resolve_term(rules: Term, asked: tuple[str, ...]) -> tuple[tuple[str, ...],
             parents = (
                 _narrowed(parents, [_parent(m) or family for m in named])
                 if among
-                else _without(parents, named)
+                else _without(parents, [model for model in named if not model.endswith(SHARED)])
             )
             if among and profiles == [""]:
-                profiles = list(dict.fromkeys(model.partition("MIG-")[2] for model in named))
+                profiles = list(dict.fromkeys(map(mig_profile, named)))
         elif family == DEFAULT_FAMILY and among and label in _PARTITION_LABELS:
             profiles = [value for value in values if profiles == [""] or value in profiles]
         elif among or label in allowed:
             allowed[label] = [value for value in allowed.get(label, values) if (value in values) == among]
     models = tuple(
-        canonical(f"{parent}-MIG-{profile}") if profile else parent
+        (canonical(f"{parent}-MIG-{profile}") if profile else parent) + suffix
         for parent in parents
         for profile in profiles
+        for suffix in _sharing(rules, asked, parent)
     )
     if (asked and not models) or not all(allowed.values()):
         return None
     return models, {label: values[0] for label, values in allowed.items() if len(values) == 1}
 
 
+def _sharing(rules: Term, asked: tuple[str, ...], parent: str) -> list[str]:
+    """Return the suffixes with which a pod may have a device: none for all of it, `SHARED` for a share."""
+    named = asked
+    if family_of(parent) == DEFAULT_FAMILY and not any(model.endswith(SHARED) for model in asked):
+        for label, values, among in rules:
+            # Where slices have a resource of their own, the product label is about the whole devices.
+            if not among or (label == PRODUCT_LABEL and mig_profile(asked[0])):
+                continue
+            if all(says_shared(label, value) for value in values):
+                return [SHARED]
+            if label == PRODUCT_LABEL and all(values) and named is asked:
+                named = tuple(map(canonical, values))
+    agreeing = (model for model in named if _narrowed([parent], [_parent(model) or parent]))
+    return list(dict.fromkeys(SHARED if model.endswith(SHARED) else "" for model in agreeing))
+
+
+def mig_profile(model: str) -> str:
+    """Return the profile of a MIG model, such as 1g.5gb. It is empty for any other."""
+    return model.removesuffix(SHARED).partition("MIG-")[2]
+
+
 def _parent(model: str) -> str:
-    return model.partition("MIG-")[0].rstrip("-")
+    return model.removesuffix(SHARED).partition("MIG-")[0].rstrip("-")
 
 
 def _names_models(label: str, values: tuple[str, ...], family: str) -> bool:
@@ -217,6 +238,8 @@ def _narrowed(models: list[str], named: list[str]) -> list[str]:
 
 def _without(models: list[str], excluded: list[str]) -> list[str]:
     """A demand lists what it allows, so a family less some models is its other known ones."""
+    if not excluded:
+        return models
     spelt_out = [
         each for model in models for each in [m for m, f in _FAMILY_BY_MODEL.items() if f == model] or [model]
     ]

@@ -1,8 +1,8 @@
 """Accelerator models: their many spellings, their families, and which request allows which device.
 
-A spelling is cut into words. Words that name a vendor, a brand or a socket say nothing about the
-model and are dropped; what is left is looked up in `_TABLE`. So a new model needs one entry, not
-one for each cloud's way of writing it.
+A spelling is cut into words. Words that name a vendor, a brand, an architecture or a socket say nothing
+about the model and are dropped; what is left is looked up in `_TABLE`. So a new model needs one entry,
+not one for each cloud's way of writing it.
 """
 
 import re
@@ -18,7 +18,10 @@ _TABLE: Final = {
     "NVIDIA": (
         "K80 M60 P4 P40 P100 V100 V100/32GB T4 T4G A2 A10 A10G A16 A30 A40 A100 A100/80GB A800 L4 L20 L40 "
         "L40S H20 H100 H100/NVL H200 H200/NVL H800 GH200 B200 B300 GB10 GB200 GB300 RTX-3090 RTX-4090 "
-        "RTX-5090 RTX-A4000=A4000 RTX-A5000=A5000 RTX-A6000=A6000 RTX-PRO-6000"
+        "RTX-5090 RTX-A4000=A4000 RTX-A5000=A5000 RTX-A6000=A6000 "
+        "RTX-4000-ADA RTX-5000-ADA RTX-6000-ADA RTX-PRO-2000 RTX-PRO-4000 RTX-PRO-4000/SFF RTX-PRO-4500 "
+        "RTX-PRO-4500/SERVER RTX-PRO-5000 RTX-PRO-5000/72GB RTX-PRO-6000 RTX-PRO-6000/WORKSTATION "
+        "RTX-PRO-6000/SERVER=RTX-PRO-SERVER-6000 RTX-PRO-6000/MAX-Q=RTX-PRO-6000-MAX-Q-WORKSTATION"
     ),
     "AMD": "MI100 MI210 MI250 MI250X MI300A MI300X MI325X MI350X MI355X",
     "TPU": "V2 V3 V4 V5E=V5LITE=V5LITEPOD V5P V6E=TRILLIUM V7X=TPU7X=IRONWOOD",
@@ -28,13 +31,18 @@ _TABLE: Final = {
 FAMILIES: Final = tuple(_TABLE)
 # What a bare count asks for, and the model of a node that gives only a count.
 DEFAULT_FAMILY: Final = "NVIDIA"
+# This ends the name of a share of a device, by time-slicing or MPS, as it does in NVIDIA's product label.
+SHARED: Final = "-SHARED"
 
 _FAMILY_WORDS: Final = {family.upper(): family for family in FAMILIES} | {
     "HABANA": "Gaudi",
     "INSTINCT": "AMD",
 }
 _BRANDS: Final = frozenset({"TESLA", "GEFORCE", "GOOGLE", "AWS", "AMAZON", "INTEL", "COM", "AI", "GPU"})
-_PACKAGING: Final = re.compile(r"SXM[0-9]?|PCIE|HBM[0-9]?E?|OAM|MEGA|SLICE|PODSLICE|DEVICE")
+_PACKAGING: Final = re.compile(
+    r"SXM[0-9]?|PCIE|HBM[0-9]?E?|OAM|MEGA|SLICE|PODSLICE|DEVICE|BLACKWELL|GENERATION|EDITION"
+)
+_SHARED_WORD: Final = re.compile(r"(?:^|[\s_/.-]+)SHARED(?![^\s_/.-])")
 _MEMORY: Final = re.compile(r"([0-9]+)G(?:I?B|I)?")
 _MIG: Final = re.compile(r"(?:MIG[\s_-]*)?(?<![0-9])((?:[0-9]C\.)?[0-9]G\.[0-9]+GB)((?:[.+-][A-Z]+)*)$")
 
@@ -68,6 +76,7 @@ def known_model(name: str) -> str | None:
 
 def family_of(model: str) -> str:
     """Return the family of a canonical model. A family is its own."""
+    model = model.removesuffix(SHARED)
     parent = _slice_of(model)[0] or model
     return _FAMILY_BY_MODEL.get(parent) or _FAMILY_WORDS.get(parent.partition("-")[0].upper(), DEFAULT_FAMILY)
 
@@ -81,9 +90,9 @@ def allows(asked: tuple[str, ...], model: str) -> bool:
 
 
 def _allows(asked: str, model: str) -> bool:
-    asked_parent, asked_profile = _slice_of(asked)
-    parent, profile = _slice_of(model)
-    if asked_profile != profile:
+    asked_parent, asked_profile = _slice_of(asked.removesuffix(SHARED))
+    parent, profile = _slice_of(model.removesuffix(SHARED))
+    if asked_profile != profile or asked.endswith(SHARED) != model.endswith(SHARED):
         return False
     # Kubernetes names a slice by its profile alone, so a parent that is not known cannot disagree.
     if not asked_parent or not parent:
@@ -106,6 +115,8 @@ def _canonical(name: str) -> str:
             f"accelerator model {quote(name)} is not one name. "
             'Write a model such as H100; a request for either of two is "H100|H200:8".'
         )
+    if _SHARED_WORD.search(text):
+        return _canonical(_SHARED_WORD.sub("", text).strip(" _/.-") or DEFAULT_FAMILY) + SHARED
     if mig := _MIG.search(text):
         # Kubernetes writes the profile 1g.5gb+me as 1g.5gb.me.
         profile = (mig[1] + mig[2].replace("+", ".")).lower()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Final
 
-from vecsched.model.accelerators import DEFAULT_FAMILY, FAMILIES, allows, canonical, known_model
+from vecsched.model.accelerators import DEFAULT_FAMILY, FAMILIES, SHARED, allows, canonical, known_model
 from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, inside, invalid, nearest, quote
 from vecsched.model.limits import MAX_CUSTOM, MAX_MODELS
@@ -97,7 +97,7 @@ def _key_for(keys: tuple[str, ...], model: str | None) -> str:
 
     def breadth(key: str) -> tuple[bool, bool, str]:
         name = canonical(key)
-        return name != model, name in FAMILIES or name.startswith("MIG-"), key
+        return name != model, name.removesuffix(SHARED) in FAMILIES or name.startswith("MIG-"), key
 
     return min((key for key in keys if _covers(key, model)), key=breadth, default="gpu")
 
@@ -118,7 +118,8 @@ def _as_model(key: str) -> str | None:
 def _listed_model(key: str) -> str | None:
     """Return the model of a key that is surely one. Two custom resources may differ in letter case alone."""
     name = _as_model(key)
-    return name if name and (name in FAMILIES or known_model(name) or "MIG-" in name) else None
+    device = (name or "").removesuffix(SHARED)
+    return name if device in FAMILIES or known_model(device) or "MIG-" in device else None
 
 
 def format_cost(cost: float | None) -> str:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, cast
 
 from vecsched._internal import gpu_model_of
 from vecsched.config import to_plain
-from vecsched.demand._devices import model_label
 from vecsched.demand._memory import with_memory_scaled
+from vecsched.demand._node_labels import model_selectors
 from vecsched.model import Cluster, Demand
 from vecsched.model.queue_parsers import namespaces_on
 from vecsched.scheduler import Scheduler
@@ -34,7 +34,7 @@ class Common(NamedTuple):
 class AssignmentBuilder:
     def __init__(self, scheduler: Scheduler, environments: Environments) -> None:
         self._scheduler, self._environments = scheduler, environments
-        self._selectors: dict[str, tuple[Cluster, dict[str | None, list[dict[str, str]]]]] = {}
+        self._selectors: dict[str, tuple[Cluster, dict[str, list[dict[str, str]]]]] = {}
 
     def common(self, attempt: Attempt, stop: StopRequest | None) -> Common:
         if attempt.replica is None:
@@ -119,16 +119,12 @@ class AssignmentBuilder:
             assignment["ranks"] = part.ranks_by_set
         return assignment
 
-    def _selectors_in(self, cluster: Cluster) -> dict[str | None, list[dict[str, str]]]:
+    def _selectors_in(self, cluster: Cluster) -> dict[str, list[dict[str, str]]]:
         """Return, for each GPU model, the sets of labels by which its nodes are known."""
         known, found = self._selectors.get(cluster.name, (None, {}))
         if known is not cluster:
-            found = {}
-            for group in cluster.nodes:
-                # A declared group that has no label for its model is known by those it has.
-                labels = model_label(group.labels) or (dict(group.labels) if is_declared(group) else {})
-                if labels and labels not in found.setdefault(model := gpu_model_of(group.resources), []):
-                    found[model].append(labels)
+            models = ((gpu_model_of(group.resources), group) for group in cluster.nodes)
+            found = model_selectors((model, g.labels, is_declared(g)) for model, g in models if model)
             self._selectors[cluster.name] = cluster, found
         return found
 

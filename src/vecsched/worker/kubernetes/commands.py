@@ -2,11 +2,13 @@
 
 from typing import Any, Final
 
-from vecsched.demand._devices import DEVICE_RESOURCES, MIG_PREFIX
+from vecsched.demand._devices import DEVICE_RESOURCES, MIG_PREFIX, mig_profile
+from vecsched.demand._node_labels import node_model
+from vecsched.demand._requests import GPU
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, family_of
 from vecsched.worker.kubernetes.api import Object
-from vecsched.worker.protocol import ClusterAssignment
+from vecsched.worker.protocol import AssignedPodSet, ClusterAssignment
 
 INDEX: Final = "batch.kubernetes.io/job-completion-index"
 _PORT: Final = 29500
@@ -17,7 +19,7 @@ def is_gang(assignment: ClusterAssignment) -> bool:
 
 
 def job_for(assignment: ClusterAssignment, name: str, device: str | None = None) -> Object:
-    """`device` is the resource name of the GPUs, where it is not the usual one for their family."""
+    """`device` is the resource name under which the nodes offer the GPUs, if there are such nodes yet."""
     if assignment["image"] is None:
         raise InvalidInput(
             "Kubernetes runs containers, and this command has no image. "
@@ -31,16 +33,18 @@ def job_for(assignment: ClusterAssignment, name: str, device: str | None = None)
         "name": "main",
         "image": assignment["image"],
         "env": _environment(assignment, name, each.gpus or 0),
-        "resources": _resources(each, pods["model"], device),
+        "resources": _resources(each, device or _usual_device(pods)),
     }
     if assignment["command"]:
         container["command"] = [_literal(word) for word in assignment["command"]]
     if assignment["cwd"]:
         container["workingDir"] = assignment["cwd"]
     pod = {"containers": [container], "nodeSelector": pods["selector"], "automountServiceAccountToken": False}
-    if shm_bytes := assignment.get("shm_bytes"):
-        container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
-        pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(shm_bytes)}}]
+    # The runtime's own 64 MiB are too few for NCCL and data loaders. Without a size, the kubelet takes the
+    # pod's memory limit, or else the node's memory.
+    size = {"sizeLimit": str(assignment["shm_bytes"])} if assignment.get("shm_bytes") else {}
+    container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory", **size}}]
     spec: Object = {"template": {"spec": pod}}
     if is_gang(assignment):
         pod["subdomain"] = name
@@ -64,13 +68,21 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _resources(each: Resources, model: str | None, device: str | None) -> Object:
+def _usual_device(pods: AssignedPodSet) -> str:
+    """Return the resource name that nodes which do not exist yet will have, to judge by their labels."""
+    model = pods["model"] or DEFAULT_FAMILY
+    # Where a label names the profile, as under the MIG strategy `single` and on GKE, slices are plain GPUs.
+    if (profile := mig_profile(model)) and not any(
+        mig_profile(node_model(GPU, labels)) for labels in pods["model_selectors"]
+    ):
+        return MIG_PREFIX + profile
+    return next(name for name, family in DEVICE_RESOURCES.items() if family == family_of(model))
+
+
+def _resources(each: Resources, device: str) -> Object:
     limits = {"memory": each.memory_bytes, "ephemeral-storage": each.disk_bytes, **each.custom}
     if each.gpus:
-        model = model or DEFAULT_FAMILY
-        usual = next(name for name, family in DEVICE_RESOURCES.items() if family == family_of(model))
-        profile = model.partition("MIG-")[2]
-        limits[MIG_PREFIX + profile if profile else device or usual] = each.gpus
+        limits[device] = each.gpus
     amounts = {name: str(amount) for name, amount in limits.items() if amount}
     return {
         "limits": amounts,

@@ -6,19 +6,12 @@ from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
 from vecsched.config import to_plain
-from vecsched.demand._devices import (
-    DEVICE_RESOURCES,
-    MIG_PREFIX,
-    is_device,
-    model_in,
-    model_label,
-    renamed_model,
-)
+from vecsched.demand._devices import is_device
 from vecsched.demand._fields import Field
+from vecsched.demand._node_labels import node_model
 from vecsched.demand._pods import PodSpec, _requested
 from vecsched.demand._requests import CPU, DISK, MEMORY, Amounts, read_amount
 from vecsched.model import InvalidInput, Resources
-from vecsched.model.accelerators import DEFAULT_FAMILY, allows, canonical, family_of
 from vecsched.model.names import parse_labels
 from vecsched.model.taints import parse_taints
 from vecsched.worker.kubernetes.api import Object
@@ -83,14 +76,13 @@ class NodeCache:
             self._mark_changed(name)
 
     def renamed_device(self, model: str | None, chosen: Iterable[str] = ()) -> str | None:
-        """Return the name, such as `nvidia.com/a100`, under which the nodes offer a model, if it is unusual.
+        """Return the name, such as `nvidia.com/a100`, under which the nodes offer a model, if any has it.
 
         The nodes that were `chosen` for the pods decide, or else all that have the model.
         """
         nodes = [self.nodes[name] for name in chosen if name in self.nodes] or self.nodes.values()
         offers = Counter(node.device for node in nodes if node.device and model in node.resources.gpu_models)
-        device = min(offers, key=lambda name: (-offers[name], name), default=None)
-        return device if device and renamed_model(device) else None
+        return min(offers, key=lambda name: (-offers[name], name), default=None)
 
     def put_pod(self, pod: Object, *, is_charged: bool = False) -> None:
         """`is_charged` says that the engine counts the pod, and on this node."""
@@ -158,7 +150,8 @@ def _node(obj: Object, tolerated: frozenset[str], reported: frozenset[str]) -> N
         for name, amount in whole.items()
         if amount and not is_device(name) and ("/" in name or name.startswith("hugepages-"))
     }
-    gpu = None if device is None else f"{_model(device, labels)}:{whole[device]}"
+    is_renamed = bool(whole.get(f"{device}.shared"))
+    gpu = device and f"{node_model(device, labels, is_renamed_when_shared=is_renamed)}:{whole[device]}"
     resources = Resources(f"{whole.get(CPU, 0)}m", whole.get(MEMORY, 0), whole.get(DISK), gpu, custom)
     taints = parse_taints(
         [
@@ -172,22 +165,6 @@ def _node(obj: Object, tolerated: frozenset[str], reported: frozenset[str]) -> N
 
 def _binding_taints(obj: Object) -> list[Object]:
     return [each for each in obj.get("spec", {}).get("taints") or () if each["effect"] != "PreferNoSchedule"]
-
-
-def _model(device: str, labels: dict[str, str]) -> str:
-    renamed = renamed_model(device)
-    model = renamed or DEVICE_RESOURCES.get(device, DEFAULT_FAMILY)
-    family = family_of(model)
-    for name in model_label(labels).values():
-        with suppress(InvalidInput):
-            # Pods ask by the resource's name, so a label may only refine it, as A100-80GB does A100.
-            named = model_in(family, name)
-            if family_of(named) == family and (renamed is None or allows((renamed,), named)):
-                model = named
-    if device.startswith(MIG_PREFIX):
-        with suppress(InvalidInput):
-            return canonical(f"{model.partition('MIG-')[0]}-MIG-{device.removeprefix(MIG_PREFIX)}")
-    return model
 
 
 def _fault(obj: Object, tolerated: frozenset[str]) -> str | None:
