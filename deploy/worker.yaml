@@ -39,6 +39,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # GPUs that are offered through Dynamic Resource Allocation, and which of them are in use.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -71,6 +75,9 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, list, create, patch, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [create]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

@@ -27,6 +27,7 @@ CONTROLLERS = (
     "ttl-after-finished",
     "pod-garbage-collector",
     "resourcequota",
+    "resourceclaim",
 )
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 NAMESPACES = ("vecsched-jobs", "default")
@@ -35,6 +36,7 @@ SWEPT = (
     ("/apis/ray.io/v1", "rayjobs"),
     ("/apis/batch/v1", "jobs"),
     *(("/api/v1", plural) for plural in ("pods", "services", "configmaps", "resourcequotas", "events")),
+    *(("/apis/resource.k8s.io/v1", plural) for plural in ("resourceclaims", "resourceclaimtemplates")),
 )
 
 
@@ -268,6 +270,7 @@ class ControlPlane:
         self.resume_api()
         self.start_api()
         paths = [f"{root}/namespaces/{name}/{plural}" for root, plural in SWEPT for name in NAMESPACES]
+        paths.append("/apis/resource.k8s.io/v1/resourceslices")
         self._wait(lambda: sum(map(self._sweep, [*paths, "/api/v1/nodes"])) == 0, "an empty cluster")
 
     def _sweep(self, path):

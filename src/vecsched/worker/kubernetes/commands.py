@@ -1,4 +1,4 @@
-"""An image and a command as a Job, and the Service by which a gang's pods find the first."""
+"""An image and a command as a Job, with the Service of a gang and the template of a claim for GPUs."""
 
 from typing import Any, Final
 
@@ -7,7 +7,8 @@ from vecsched.demand._node_labels import node_model
 from vecsched.demand._requests import GPU
 from vecsched.model import InvalidInput, Resources
 from vecsched.model.accelerators import DEFAULT_FAMILY, family_of
-from vecsched.worker.kubernetes.api import Object
+from vecsched.worker.kubernetes.api import SERVICES, Object, Resource
+from vecsched.worker.kubernetes.dra import CLAIM_TEMPLATES, DEVICE_CLASSES, DraDevices
 from vecsched.worker.protocol import AssignedPodSet, ClusterAssignment
 
 INDEX: Final = "batch.kubernetes.io/job-completion-index"
@@ -19,7 +20,7 @@ def is_gang(assignment: ClusterAssignment) -> bool:
 
 
 def job_for(assignment: ClusterAssignment, name: str, device: str | None = None) -> Object:
-    """`device` is the resource name under which the nodes offer the GPUs, if there are such nodes yet."""
+    """`device` is the resource name or device class of the GPUs on the nodes, if there are such nodes yet."""
     if assignment["image"] is None:
         raise InvalidInput(
             "Kubernetes runs containers, and this command has no image. "
@@ -45,6 +46,9 @@ def job_for(assignment: ClusterAssignment, name: str, device: str | None = None)
     size = {"sizeLimit": str(assignment["shm_bytes"])} if assignment.get("shm_bytes") else {}
     container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
     pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory", **size}}]
+    if each.gpus and device in DEVICE_CLASSES:
+        container["resources"]["claims"] = [{"name": "gpus"}]
+        pod["resourceClaims"] = [{"name": "gpus", "resourceClaimTemplateName": name}]
     spec: Object = {"template": {"spec": pod}}
     if is_gang(assignment):
         pod["subdomain"] = name
@@ -52,15 +56,26 @@ def job_for(assignment: ClusterAssignment, name: str, device: str | None = None)
     return {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}
 
 
-def service_for(job: Object) -> Object:
-    """The Job owns it, so Kubernetes deletes it with the Job."""
-    metadata = job["metadata"]
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": metadata["name"], "uid": metadata["uid"]}
-    selector = {"batch.kubernetes.io/job-name": metadata["name"]}
-    return {
-        "metadata": {"name": metadata["name"], "labels": metadata["labels"], "ownerReferences": [owner]},
-        "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector},
-    }
+def dependents_of(
+    job: Object, assignment: ClusterAssignment, dra: DraDevices
+) -> list[tuple[Resource, Object]]:
+    """Return what a command's Job needs beside it. The Job owns these, so they are deleted with it."""
+    if assignment["workload"] is not None:
+        return []
+    name, uid, labels = (job["metadata"][key] for key in ("name", "uid", "labels"))
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
+    specs: list[tuple[Resource, Object]] = []
+    if job["spec"]["template"]["spec"].get("resourceClaims"):
+        pods = assignment["pod_sets"][0]
+        request = dra.request(pods["model"] or DEFAULT_FAMILY, Resources(**pods["resources"]).gpus or 0)
+        specs.append((CLAIM_TEMPLATES, {"spec": {"devices": {"requests": [request]}}}))
+    if is_gang(assignment):
+        selector = {"batch.kubernetes.io/job-name": name}
+        specs.append(
+            (SERVICES, {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector})
+        )
+    metadata = {"name": name, "labels": labels, "ownerReferences": [owner]}
+    return [(kind, {"metadata": metadata, "spec": spec}) for kind, spec in specs]
 
 
 def _literal(text: str) -> str:
@@ -81,7 +96,7 @@ def _usual_device(pods: AssignedPodSet) -> str:
 
 def _resources(each: Resources, device: str) -> Object:
     limits = {"memory": each.memory_bytes, "ephemeral-storage": each.disk_bytes, **each.custom}
-    if each.gpus:
+    if each.gpus and device not in DEVICE_CLASSES:
         limits[device] = each.gpus
     amounts = {name: str(amount) for name, amount in limits.items() if amount}
     return {

@@ -17,7 +17,7 @@ from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
 from vecsched.model.taints import untolerated
 from vecsched.worker.kubernetes import commands, manifests, pod_status
-from vecsched.worker.kubernetes.api import PODS, SERVICES, Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.api import PODS, Api, KubeApiError, Object, resource
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects
 from vecsched.worker.kubernetes.companions import Companions, NameInUse
 from vecsched.worker.kubernetes.kinds import Kind, Kinds
@@ -202,12 +202,13 @@ class AttemptController:
                 objects.put_object(kind, created)
             if kind.name == "Pod" and not objects.pods:
                 objects.put_pod(created)
-        if objects.obj is not None and commands.is_gang(self._assignment) and not self._has_started:
-            try:
-                await self._api.create(SERVICES, commands.service_for(objects.obj))
-            except KubeApiError as error:
-                if error.code != 409:
-                    raise
+        if objects.obj is not None and not self._has_started:
+            for each in commands.dependents_of(objects.obj, self._assignment, self._node_cache.dra):
+                try:
+                    await self._api.create(*each)
+                except KubeApiError as error:
+                    if error.code != 409:
+                        raise
         self._is_created = True
 
     def _refused(self, error: KubeApiError) -> Diagnosis | None:

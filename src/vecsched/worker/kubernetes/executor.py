@@ -71,6 +71,7 @@ class KubernetesExecutor:
             on_resize=self._mark_changed,
         )
         self._nodes = Informer(self._api, NODES, self._node_changed, self._node_gone, self._mark_changed)
+        self._dra_informers: list[Informer] = []
         self._pods: Informer | None = None
         self._informers: dict[tuple[str, str], Informer] = {}  # the others, by namespace and kind
         self._sees_all_pods = True
@@ -102,6 +103,7 @@ class KubernetesExecutor:
         try:
             await self._nodes.read()
             self._node_cache.is_enabled = True
+            self._dra_informers = await self._node_cache.dra.read(api)
         except KubeApiError as error:
             if error.code != 403:
                 raise VecschedError(f"{api.server}: the nodes cannot be read ({error}). Try again.") from None
@@ -114,6 +116,8 @@ class KubernetesExecutor:
             self._watch(self._api.namespace, kind)
         if self._node_cache.is_enabled:
             self._spawn(self._nodes.run())
+        for informer in self._dra_informers:
+            self._spawn(informer.run())
         self._spawn(self._watch_pods())
         self._spawn(self._probe(heartbeat))
 
@@ -161,7 +165,9 @@ class KubernetesExecutor:
             )
             if (before is None) != (self._probe_failure is None):
                 self._mark_changed()
-                for informer in filter(None, (self._nodes, self._pods, *self._informers.values())):
+                for informer in filter(
+                    None, (self._nodes, self._pods, *self._dra_informers, *self._informers.values())
+                ):
                     informer.retry_now() if self._probe_failure is None else informer.reconnect()
 
     async def _probe_error(self, seconds: float) -> KubeApiError | None:

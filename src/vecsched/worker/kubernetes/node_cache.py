@@ -15,6 +15,7 @@ from vecsched.model import InvalidInput, Resources
 from vecsched.model.names import parse_labels
 from vecsched.model.taints import parse_taints
 from vecsched.worker.kubernetes.api import Object
+from vecsched.worker.kubernetes.dra import DEVICE_CLASSES, DraDevices
 from vecsched.worker.protocol import ClusterReport, NodeSet
 
 NOT_READY: Final = "not ready"
@@ -25,7 +26,7 @@ _SIZED_BY: Final = ("containers", "initContainers", "overhead", "resources")
 
 class Node(NamedTuple):
     resources: Resources
-    device: str | None  # the name of its accelerators' resource
+    device: str | None  # the name of its accelerators' resource, or of their device class
     pods: int
     labels: dict[str, str]
     fault: str | None
@@ -58,15 +59,41 @@ class NodeCache:
         self._used: dict[str, Counter[str]] = {}
         self._others: dict[str, dict[str, Any]] = {}
         self._outdated: set[str] = set()
+        self.dra = DraDevices(self._dra_changed)
 
     def put_node(self, obj: Object) -> bool:
         """Tell whether that was news."""
         name, node = obj["metadata"]["name"], _node(obj, self._tolerated, self._reported)
         self._names[obj["metadata"]["uid"]] = name
+        return self._put(name, node)
+
+    def _put(self, name: str, node: Node) -> bool:
+        # A device plugin and a DRA driver on one node would be offering the same GPUs.
+        if node.device is None or node.device in DEVICE_CLASSES:
+            offer, has = self.dra.offer(name, node.labels), node.resources
+            gpu = f"{offer.model}:{offer.devices}" if offer else None
+            resources = Resources(f"{has.cpu_milli}m", has.memory_bytes, has.disk_bytes, gpu, has.custom)
+            node = node._replace(resources=resources, device=offer.device_class if offer else None)
         if has_changed := self.nodes.get(name) != node:
             self.nodes[name], self._groups = node, None
+            self._count_claims(name)
             self._mark_changed(name)
         return has_changed
+
+    def _dra_changed(self, name: str) -> None:
+        if name in self.nodes and not self._put(name, self.nodes[name]):
+            self._count_claims(name)
+
+    def _count_claims(self, name: str) -> None:
+        """Count each claimed device once, with the pods that have it: as charged if any of them is."""
+        if name not in self.nodes or (device := self.nodes[name].device or "") not in DEVICE_CLASSES:
+            return
+        bound = ([self._pods[uid] for uid in uids if uid in self._pods] for uids in self.dra.holders(name))
+        counts = Counter(any(pod[1] for pod in pods) for pods in bound if pods)
+        for is_charged, by_node in (True, self._charged), (False, self._used):
+            if name in by_node and by_node[name][device] != 1000 * counts[is_charged]:
+                by_node[name][device] = 1000 * counts[is_charged]
+                self._mark_changed(name)
 
     def drop_node(self, uid: str) -> None:
         # A list may have shown another node of that name already.
@@ -104,6 +131,7 @@ class NodeCache:
         by_node.setdefault(node, Counter()).update({name: sign * amount for name, amount in amounts.items()})
         if not by_node[node]["pods"]:
             del by_node[node]
+        self._count_claims(node)
         if not is_charged or (node in self.nodes and self.nodes[node].fault):
             self._mark_changed(node)
 
