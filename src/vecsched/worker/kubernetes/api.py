@@ -235,7 +235,7 @@ class Api:
         self, method: str, kind: Resource, path: str, namespace: str | None, body: Object
     ) -> None:
         """lightkube's own calls cannot send preconditions."""
-        client = self._calls._client
+        client: Any = self._calls._client
         async with self._semaphore:
             await self._wait_until_writable()
             with _unless_missing(), _as_api_error():

@@ -205,7 +205,7 @@ class AttemptController:
         if objects.obj is not None and not self._has_started:
             for each in commands.dependents_of(objects.obj, self._assignment, self._node_cache.dra):
                 try:
-                    await self._api.create(*each)
+                    await self._api.create(*each, namespace=objects.namespace)
                 except KubeApiError as error:
                     if error.code != 409:
                         raise
