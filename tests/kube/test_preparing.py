@@ -5,6 +5,8 @@ import pytest
 from kube.cluster import manifest, pod_spec
 from vecsched.cli import input_warnings
 from vecsched.worker.kubernetes import pod_status, renaming
+from vecsched.worker.kubernetes.adapters.jobset import JobSet
+from vecsched.worker.kubernetes.adapters.kubeflow import TFJob
 from vecsched.worker.kubernetes.kinds import Job
 
 
@@ -79,6 +81,15 @@ def test_selectors_follow_the_name():
 )
 def test_a_job_needs_no_more_pods_than_it_has_completions_left(spec, status, needed):
     assert Job().pods_needed({"spec": spec, "status": status}, "main") == needed
+
+
+def test_operators_jobs_do_not_need_the_pods_that_have_succeeded():
+    entry = {"name": "w", "replicas": 3, "template": {"spec": {"parallelism": 4, "completions": 2}}}
+    status = {"replicatedJobsStatus": [{"name": "w", "succeeded": 1}, {"name": "other", "succeeded": 1}]}
+    assert JobSet().pods_needed({"spec": {"replicatedJobs": [entry]}, "status": status}, "w") == 4
+    roles, status = {"PS": {}, "Worker": {"replicas": 3}}, {"replicaStatuses": {"Worker": {"succeeded": 1}}}
+    job = {"spec": {"tfReplicaSpecs": roles}, "status": status}
+    assert [TFJob().pods_needed(job, name) for name in ("ps", "worker")] == [1, 2]
 
 
 def test_a_submit_warns_only_of_what_is_not_created(capsys):

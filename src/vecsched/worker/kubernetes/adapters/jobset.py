@@ -21,6 +21,17 @@ class JobSet:
     def expendable(self, pod_set: str) -> bool:
         return False
 
+    def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
+        jobs = (obj.get("status") or {}).get("replicatedJobsStatus") or ()
+        succeeded = sum(job.get("succeeded", 0) for job in jobs if job["name"] == pod_set)
+        for entry in obj["spec"]["replicatedJobs"]:
+            if entry["name"] == pod_set:
+                job = entry["template"]["spec"]
+                parallelism = job.get("parallelism", 1)
+                each = min(parallelism, job.get("completions", parallelism))
+                return int((entry.get("replicas", 1) - succeeded) * each)
+        return None
+
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         name, spec = manifest["metadata"]["name"], manifest["spec"]
         entries = list(Field(manifest)["spec"]["replicatedJobs"])

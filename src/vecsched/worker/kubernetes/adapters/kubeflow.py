@@ -26,6 +26,13 @@ class _KubeflowJob:
 class TFJob(_KubeflowJob):
     api_version, plural = "kubeflow.org/v1", "tfjobs"
 
+    def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
+        statuses = (obj.get("status") or {}).get("replicaStatuses") or {}
+        for key, role in obj["spec"]["tfReplicaSpecs"].items():
+            if key.lower() == pod_set:
+                return int(role.get("replicas", 1) - statuses.get(key, {}).get("succeeded", 0))
+        return None
+
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         roles = Field(manifest)["spec"]["tfReplicaSpecs"]
         names = [key.lower() for key in roles.value]
