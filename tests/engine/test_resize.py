@@ -205,6 +205,7 @@ def test_a_node_takes_no_more_pods_than_it_has_room_for_even_after_a_restart():
     world.submit("more", gpu=1)
     assert world.place("nodes") == {"gang": ("node-0", "node-1", "node-1")}
     assert world.waits() == {"more": "worker_slots"}
+    assert world.explain("more").message.endswith("on east have as many pods as they allow")
     world.cluster(nodes=1, gpu=8, placement="nodes")
     world.finish("gang")
     world.cluster(nodes=2, gpu=8, placement="nodes")

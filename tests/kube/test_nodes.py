@@ -38,9 +38,9 @@ def test_every_pod_of_a_gang_counts_against_what_the_nodes_take(site, plane):
     client = open_site(site, plane, nodes=0)
     submit(client, "gang", pods=3, gpu=1)
     pods_of(plane, "gang", count=3)
-    until(lambda: (client.dry_run({"gpu": 1})["wait"] or {}).get("reason") == "worker_slots")
+    until(lambda: (client.dry_run({"gpu": 1}, image="trainer")["wait"] or {}).get("reason") == "worker_slots")
     client.cancel("gang")
-    until(lambda: client.dry_run({"gpu": 1})["wait"] is None)
+    until(lambda: client.dry_run({"gpu": 1}, image="trainer")["wait"] is None)
 
 
 def test_after_a_change_to_tracked_nodes_no_pod_is_sent_to_a_node_that_earlier_work_has(site, plane):
@@ -49,14 +49,10 @@ def test_after_a_change_to_tracked_nodes_no_pod_is_sent_to_a_node_that_earlier_w
     work = {"image": "trainer", "command": ["train"]}
     client.submit("old", Demand(PodSet(1, {"gpu": 8}, selector={"last": "yes"})), **work)
     pods_of(plane, "old")
-    # Without the label, the engine assumes that the pod is on the first node.
-    plane.patch("/api/v1/nodes/n2", {"metadata": {"labels": {"last": None}}})
-    until(lambda: not any("last" in each["labels"] for each in client.get("clusters", "east")["nodes"]))
     client.apply(TRACKED)
-    until(lambda: client.get("clusters", "east")["external"]["gpus"] == 8)
-    submit(client, "a")
+    submit(client, "a", pods=2)
     submit(client, "b")
-    assert pods_of(plane, "a")[0]["spec"]["nodeName"] == "n1"
+    assert {pod["spec"]["nodeName"] for pod in pods_of(plane, "a", count=2)} == {"n0", "n1"}
     waits_as(client, "b", "cluster_capacity")
     client.cancel("old")
     pods_of(plane, "b")

@@ -127,7 +127,7 @@ def test_a_gang_waits_as_fragmented_once_the_cluster_has_scattered_earlier_pods(
     worker = ClusterWorker(site, nodes=2)
     submit(client, "small", {"pods": 2, "gpu": 1})
     small = worker.assignment("small")
-    assert (small["nodes"], worker.call("/heartbeat", wait=False)["tracks_nodes"]) == ([], False)
+    assert small["nodes"] == []
     assert (
         client.get("clusters", "east")["placement"] == client.fleet()["clusters"][0]["placement"] == "cluster"
     )

@@ -57,8 +57,6 @@ class ClusterAgent(Agent):
             await cancel(working)
 
     def _apply(self, answer: HeartbeatReply) -> None:
-        if "tracks_nodes" in answer:
-            self._executor.set_tracks_nodes(answer["tracks_nodes"])
         super()._apply(answer)
         if answer["whole"]:
             self._executor.mark_synced()

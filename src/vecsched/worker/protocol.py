@@ -242,8 +242,7 @@ class HeartbeatReply(TypedDict):
     """The worker's lease is renewed for `lease` seconds from when it sent the request.
 
     If `whole` is true, `orders` has all of its open assignments, and any other has closed. Otherwise `orders`
-    has those that changed since the cursor, and `closed` has the keys of those that closed. `tracks_nodes`
-    tells a cluster worker whether the service picks the nodes of its cluster.
+    has those that changed since the cursor, and `closed` has the keys of those that closed.
     """
 
     epoch: int
@@ -252,7 +251,6 @@ class HeartbeatReply(TypedDict):
     whole: bool
     orders: Sequence[Assignment]
     closed: list[str]
-    tracks_nodes: NotRequired[bool]
 
 
 class Reports(TypedDict):

@@ -283,6 +283,8 @@ def _no_worker(facts: WaitFacts, layout: Layout) -> str:
 
 def _worker_slots(facts: WaitFacts, layout: Layout) -> str:
     if layout.available[layout.cluster_rows[facts.cluster], SLOTS] > 0:
+        if any(cluster == facts.cluster for cluster, _ in layout.pod_rooms):
+            return f"the nodes that have room for it on {facts.cluster} have as many pods as they allow"
         places = "room for it in its pool" if facts.pool else "room"
         return f"needs a worker slot; the workers of the nodes that have {places} on {facts.cluster} are full"
     return f"needs a worker slot; {facts.cluster} has 0 of {facts.slots:,} free"

@@ -104,10 +104,6 @@ class LeaderLoop:
         self._has_work.set()
         return future
 
-    def tracks_nodes(self, cluster: str) -> bool:
-        """Tell whether vecsched picks a cluster's nodes. A heartbeat asks, and cannot wait for a commit."""
-        return self._state.configuration.picks_nodes(cluster)
-
     def reconcile_worker(self, worker: str) -> None:
         """Note that a worker which the engine may not use has spoken."""
         if self.is_ready:

@@ -99,9 +99,11 @@ class AttemptController:
     def _observe(self, pod: Object, is_gone: bool) -> bool:
         """Take note of a pod, and tell whether it is where the engine has charged it."""
         is_charged = self.tracker.observe(pod, is_gone)
-        # For a pod that was placed before its cluster's nodes were tracked, the engine only assumes a node.
-        has_node = self.tracker.node_of(pod["metadata"]["uid"]) is not None
-        return is_charged and (has_node or not self._node_cache.is_tracked)
+        uid, node = pod["metadata"]["uid"], pod["spec"].get("nodeName")
+        if is_charged and node and not (is_gone or has_ended(pod)) and not self.tracker.node_of(uid):
+            # Kubernetes picked the node, and until it hears which, the engine only assumes one.
+            self._events.bound(self._key, self.tracker.ranks[uid], node)
+        return is_charged
 
     def _is_expendable(self, pod_set: str | None) -> bool:
         return self.kind is not None and bool(self.kind.ask("expendable", pod_set))

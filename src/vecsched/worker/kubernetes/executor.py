@@ -187,14 +187,6 @@ class KubernetesExecutor:
             for namespace in self._namespaces():
                 self._spawn(self._companions.remove_stale(self._owner, namespace, self._claimed))
 
-    def set_tracks_nodes(self, tracks_nodes: bool) -> None:
-        """Take note of whether the service picks nodes, which decides where it has charged earlier pods."""
-        if self._node_cache.is_tracked != tracks_nodes:
-            self._node_cache.is_tracked = tracks_nodes
-            for objects in self._objects_by_name.values():
-                for pod in list(objects.pods.values()):
-                    objects.put_pod(pod)
-
     def renew(self, seconds: float, since: float) -> None:
         # The service lets another worker take over after half a lease of silence.
         self._api.allow_writes(since + seconds / 2)

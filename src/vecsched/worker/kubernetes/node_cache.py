@@ -49,7 +49,6 @@ class NodeCache:
     ) -> None:
         self.nodes: dict[str, Node] = {}
         self.is_enabled = False  # for the worker may not be allowed to read nodes
-        self.is_tracked = False  # the service picks the node of each new pod
         self._tolerated, self._on_change = frozenset(tolerated), on_change
         self._reported = frozenset(reported)
         self._names: dict[str, str] = {}  # by uid
@@ -150,15 +149,16 @@ class NodeCache:
             self._others.pop(name := self._outdated.pop(), None)
             if name in self._used and name in self.nodes:
                 self._others[name] = _usage_on(self._used[name], self.nodes[name])
-        free = (
-            max(node.pods - self._used.get(name, {"pods": 0})["pods"], 0)
+        room = {
+            name: min(max(node.pods - self._used.get(name, {"pods": 0})["pods"], 0), 2**31 - 1)
             for name, node in self.nodes.items()
             if node.fault is None
-        )
+        }
         faulty = (name for name, node in self.nodes.items() if node.fault and name in self._charged)
         held = {name: _usage_on(self._charged[name], self.nodes[name]) for name in sorted(faulty)}
-        slots = min(sum(free) + sum(self._charged[name]["pods"] for name in held), 2**31 - 1)
-        return {"groups": self._groups, "others": dict(self._others), "held": held, "slots": slots}
+        slots = min(sum(room.values()) + sum(self._charged[name]["pods"] for name in held), 2**31 - 1)
+        others = dict(self._others)
+        return {"groups": self._groups, "others": others, "held": held, "slots": slots, "pod_room": room}
 
 
 def _node(obj: Object, tolerated: frozenset[str], reported: frozenset[str]) -> Node:

@@ -96,12 +96,9 @@ async def heartbeat(request: HttpRequest, name: FromPath[str]) -> HeartbeatReply
             epoch=leader.epoch, lease=lease, cursor=body.cursor, whole=False, orders=[], closed=[]
         )
     whole, assignments, closed = session.changes_since(body.cursor)
-    reply = HeartbeatReply(
+    return HeartbeatReply(
         epoch=leader.epoch, lease=lease, cursor=session.cursor, whole=whole, orders=assignments, closed=closed
     )
-    if isinstance(worker, ClusterWorker):
-        reply["tracks_nodes"] = leader.tracks_nodes(worker.cluster)
-    return reply
 
 
 @post("/workers/{name:str}/reports", status_code=200, rules=Rules(WORKERS, body=Reports, body_bytes=32 * MIB))
