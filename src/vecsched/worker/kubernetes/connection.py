@@ -40,6 +40,8 @@ class ConnectionPool:
                 proxy=cluster.proxy_url or None,
                 headers=list(_impersonation(self._config.user)),
                 timeout=self._seconds,
+                # Each watch holds a connection, and there are some for every namespace that has work.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             )
         except ImportError:
             raise ConfigError("a SOCKS proxy needs `pip install socksio`") from None
