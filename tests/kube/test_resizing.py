@@ -37,10 +37,11 @@ def test_added_pods_wait_for_their_queue_and_removed_ones_give_room_back(site, p
     assert (client.status("ray")["attempt"], client.status("ray")["reason"]) == (1, None)
 
 
-def test_an_added_pod_goes_to_the_node_that_was_charged(site, plane, ray):  # noqa: F811
+def test_a_group_grows_from_nothing_on_the_nodes_that_are_charged(site, plane, ray):  # noqa: F811
     client = open_site(site, plane, nodes=2, fleet=TRACKED)
-    operator = KubeRay(client, plane, gpus=4)
+    operator = KubeRay(client, plane, workers=0, gpus=4)
     operator.start(client)
+    running(plane, "worker-0")
     operator.add("worker", 1)
     # Kubernetes itself would take the empty node.
     pod = running(plane, "worker-1")

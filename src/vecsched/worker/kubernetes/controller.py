@@ -151,7 +151,9 @@ class AttemptController:
     async def _remove_companions(self) -> None:
         if self._companions:
             objects, self._companions = self._objects, []
-            await self._context.companions.remove(objects.owner, objects.namespace, objects.name)
+            # An earlier session may have created them in the other namespace, and died before the object.
+            for namespace in self._namespaces if self._assignment["adopted"] else [objects.namespace]:
+                await self._context.companions.remove(objects.owner, namespace, objects.name)
 
     def _grace_now(self) -> float:
         return self._assignment["grace"] if self._grace is None else self._grace
