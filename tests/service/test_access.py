@@ -68,6 +68,7 @@ EXPECTED = {
     "DELETE /v1/workers/{name}": ({A}, NONE),
     "PUT /v1/workers/{name}": ({A, W}, NONE),
     "POST /v1/workers/{name}/heartbeat": ({A, W}, NONE),
+    "POST /v1/workers/{name}/admissions": ({A, W}, NONE),
     "POST /v1/workers/{name}/reports": ({A, W}, NONE),
     "POST /v1/workers/{name}/resizes": ({A, W}, NONE),
 }

@@ -159,6 +159,7 @@ NOT_AUDITED = {
     "POST /v1/lookups",
     *("PUT /v1/workers/{name}", "POST /v1/workers/{name}/heartbeat", "POST /v1/workers/{name}/reports"),
     "POST /v1/workers/{name}/resizes",
+    "POST /v1/workers/{name}/admissions",
 }
 
 

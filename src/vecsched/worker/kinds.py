@@ -15,6 +15,8 @@ IMAGE: Final = "image"
 ENVIRONMENT: Final = "environment"
 # A replica of a warm environment that has an image, and the actions in it.
 ENVIRONMENT_IMAGE: Final = "environment-image"
+# An object that its owner created in a cluster, and that the cluster's worker admits in place.
+ADMITTED: Final = "admitted"
 
 
 def kind_of_workload(workload: Any) -> str:

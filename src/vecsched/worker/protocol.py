@@ -20,6 +20,8 @@ index what they are given. The service validates requests with structs that have
 from collections.abc import Sequence
 from typing import Any, Final, Literal, NotRequired, TypeAlias, TypedDict
 
+from vecsched.worker.admission_protocol import AssignedObject
+
 # A gang takes the most severe outcome among its pods, which is the latest in this list. When a node is lost,
 # the pods on other nodes often fail first, and the loss is still the cause.
 OUTCOME_SEVERITY: Final = ("succeeded", "stopped", "failed", "lost")
@@ -114,7 +116,8 @@ class ClusterAssignment(Assignment):
     empty if the cluster's own scheduler chooses. `adopted` says that an earlier session had the assignment.
     That session left `started`, the log position of each pod in `marks` (by rank, as text), and in `verdict`
     the outcome, exit code and reason, if it had decided them. `namespaces` are those of this cluster that the
-    queue lets a manifest run in, and is left out if there are none.
+    queue lets a manifest run in, and is left out if there are none. With `admitted` there is nothing to
+    create: the worker releases an object that exists.
 
     Pods are ranked from 0, pod set after pod set. Once the attempt has been resized, `pod_count` and each
     set's `count` are its present size, and `ranks` and `nodes` are as in the last `Resized`.
@@ -136,6 +139,7 @@ class ClusterAssignment(Assignment):
     namespaces: NotRequired[list[str]]
     replica: NotRequired[Replica]
     in_replica: NotRequired[str]
+    admitted: NotRequired[AssignedObject]
 
 
 class NodeSet(TypedDict):

@@ -203,6 +203,39 @@ class Resize(FromWorker):
     finished: list[Count] = []
 
 
+class ObjectReference(Body):
+    kind: Annotated[str, Meta(pattern=r"^[-a-z0-9.]{1,253}/[A-Za-z0-9]{1,63}\Z")]
+    namespace: Annotated[str, Meta(pattern=r"^[-a-z0-9]{1,63}\Z")]
+    name: Annotated[str, Meta(pattern=r"^[-a-z0-9.]{1,253}\Z")]
+    uid: Annotated[str, Meta(pattern=r"^[-A-Za-z0-9]{1,64}\Z")]
+    round: Annotated[int, Meta(ge=1, le=10**9)] = 1
+
+
+class Submission(Body):
+    """What a Kubernetes object asks for. `demand` is as in a fleet file, and the times are seconds."""
+
+    object: ObjectReference
+    queue: Text
+    demand: dict[str, Any]
+    priority: int = 0
+    preemptible: bool = False
+    max_runtime: float | None = None
+    expected_runtime: float | None = None
+
+
+class Admissions(FromWorker):
+    """The objects to submit or update, and the ids of the actions to cancel, to check and to explain.
+
+    With `unfinished`, the answer covers all unfinished actions that were admitted from the worker's cluster.
+    """
+
+    submit: Annotated[list[Submission], Meta(max_length=1000)] = []
+    withdraw: Annotated[list[Text], Meta(max_length=1000)] = []
+    check: Annotated[list[Text], Meta(max_length=1000)] = []
+    explain: Annotated[list[Text], Meta(max_length=100)] = []
+    unfinished: bool = False
+
+
 def decode(data: bytes, kind: type[T]) -> T:
     try:
         return _decoder(kind).decode(data)  # type: ignore[arg-type,no-any-return]
@@ -228,5 +261,6 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
 def _fields(kind: Any, path: str | None) -> tuple[str, ...]:
     last = re.findall(r"[a-z]+", path or "")[-1:]
     inner: dict[str, Any] = {"actions": Submit, "demand": DemandBody, "reports": Report, "output": Output}
+    inner |= {"submit": Submission, "object": ObjectReference}
     fields: tuple[str, ...] = (inner[last[0]] if last else kind).__struct_fields__
     return fields

@@ -26,7 +26,10 @@ def update(
     status = s.status(id)
     if body.queue is not None:
         scope.check_queue(s, token, body.queue)
-    environment = decode_launch(status.data).environment
+    launch = decode_launch(status.data)
+    if launch.admitted is not None:
+        raise InvalidInput(f"action {quote(id)} follows {launch.title}. Edit that object, or its labels.")
+    environment = launch.environment
     if environment is not None and (record is not None or body.queue not in (None, status.queue)):
         raise InvalidInput(
             f"action {quote(id)} takes its queue and resources from environment {quote(environment)}. "

@@ -63,6 +63,7 @@ ROUTES: Final = {
     "POST /v1/workers/*/heartbeat": Route(workers.in_session),
     "POST /v1/workers/*/reports": Route(workers.in_session, 32 * MIB),
     "POST /v1/workers/*/resizes": Route(workers.in_session, 16 * MIB),
+    "POST /v1/workers/*/admissions": Route(workers.in_session, 32 * MIB),
     # To each shard that has some of the actions.
     "POST /v1/holds": Route(changes.change),
     "POST /v1/releases": Route(changes.change),

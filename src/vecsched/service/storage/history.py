@@ -69,6 +69,16 @@ def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | Non
     return found
 
 
+def unfinished(database: Database, owner_prefix: str) -> list[str]:
+    """Return the ids of the unfinished actions whose owners' names begin in one way."""
+    query = sa.select(actions.c.id).where(
+        actions.c.state.in_(("pending", "assigned", "running", "stopping")),
+        actions.c.owner.startswith(owner_prefix, autoescape=True),
+    )
+    with database.begin() as connection:
+        return list(connection.scalars(query))
+
+
 class Filters(NamedTuple):
     """`cluster` and `worker` match an action that has, or had, an attempt there."""
 

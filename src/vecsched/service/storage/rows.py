@@ -31,6 +31,19 @@ class MemoryRetry(Struct):
     first_bytes: int
 
 
+class AdmittedObject(Struct):
+    """The Kubernetes object that an action stands for, and those of its options that cannot be updated."""
+
+    cluster: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    round: int
+    preemptible: bool
+    max_runtime: float | None
+
+
 class LaunchSpec(Struct, omit_defaults=True):
     """What to run. As JSON text it is the action's `data` in the engine."""
 
@@ -48,6 +61,7 @@ class LaunchSpec(Struct, omit_defaults=True):
     run_limit: int | None = None  # how many of its array may be in flight
     shm_bytes: int | None = None
     retry_memory: MemoryRetry | None = None
+    admitted: AdmittedObject | None = None
 
 
 class _Owned(Struct):

@@ -11,8 +11,16 @@ from vecsched.model.queue_parsers import namespaces_on
 from vecsched.scheduler import Scheduler
 from vecsched.service.fleet.environments import Environments
 from vecsched.service.fleet.node_discovery import is_declared
-from vecsched.service.storage.rows import Attempt, LaunchSpec, Part, decode_launch, short_digest
+from vecsched.service.storage.rows import (
+    AdmittedObject,
+    Attempt,
+    LaunchSpec,
+    Part,
+    decode_launch,
+    short_digest,
+)
 from vecsched.service.workers.sizes import as_placed
+from vecsched.worker.admission_protocol import ObjectReference
 from vecsched.worker.protocol import (
     AssignedPod,
     AssignedPodSet,
@@ -29,6 +37,7 @@ class Common(NamedTuple):
     fields: Assignment
     pods: list[AssignedPod]
     demand: Demand
+    admitted: AdmittedObject | None
 
 
 class AssignmentBuilder:
@@ -69,7 +78,7 @@ class AssignmentBuilder:
         }
         if launch.shm_bytes is not None:
             fields["shm_bytes"] = launch.shm_bytes
-        return Common(fields, pods, demand)
+        return Common(fields, pods, demand, launch.admitted)
 
     def for_node(self, common: Common, attempt: Attempt, part: Part) -> NodeAssignment:
         assignment = cast(
@@ -117,6 +126,11 @@ class AssignmentBuilder:
         _add_replica(assignment, attempt)
         if part.ranks_by_set:
             assignment["ranks"] = part.ranks_by_set
+        if (own := common.admitted) is not None:
+            named = ObjectReference(
+                kind=own.kind, namespace=own.namespace, name=own.name, uid=own.uid, round=own.round
+            )
+            assignment["admitted"] = {"object": named, "queue": queue.name, "demand": to_plain(common.demand)}
         return assignment
 
     def _selectors_in(self, cluster: Cluster) -> dict[str, list[dict[str, str]]]:

@@ -8,6 +8,7 @@ from vecsched.scheduler import Scheduler
 from vecsched.service.storage.rows import LaunchSpec, Worker, decode_launch
 from vecsched.service.workers.registry import WorkerRegistry
 from vecsched.worker.kinds import (
+    ADMITTED,
     COMMAND,
     ENVIRONMENT,
     ENVIRONMENT_IMAGE,
@@ -17,7 +18,13 @@ from vecsched.worker.kinds import (
 )
 
 # An executor that does not name its kinds runs all that it could before workers named them.
-_ALL: Final = ("*", f"!{ENVIRONMENT}", f"!{ENVIRONMENT_IMAGE}", f"!{kind_in_environment('*')}")
+_ALL: Final = (
+    "*",
+    f"!{ENVIRONMENT}",
+    f"!{ENVIRONMENT_IMAGE}",
+    f"!{kind_in_environment('*')}",
+    f"!{ADMITTED}",
+)
 _OF_EARLIER_RELEASES: Final = {"process": (COMMAND,), "kubernetes": (*_ALL, f"!{COMMAND}")}
 
 

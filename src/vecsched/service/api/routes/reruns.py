@@ -104,6 +104,8 @@ async def _rerun_slice(request: HttpRequest, records: Sequence[ActionRecord], dr
         if is_new and launch.environment and (launch.environment, record.queue) not in environments:
             problem = f"its environment {quote(launch.environment)} has been deleted"
             items[id] = Rerun(id, False, record.state, None, problem)
+        elif is_new and launch.admitted:
+            items[id] = Rerun(id, False, record.state, None, f"only its owner can run {launch.title} again")
         elif is_new:
             named = launch.conditions.after if launch.conditions else {}
             after = [_newest(other, latest) for other in named if other in prerequisites and other in latest]

@@ -10,7 +10,7 @@ from vecsched.config import to_plain
 from vecsched.model import NodeGroup
 from vecsched.model.names import parse_name
 from vecsched.service import timing
-from vecsched.service.api import fleet_views
+from vecsched.service.api import admissions, fleet_views
 from vecsched.service.api.access import (
     ADMINS,
     MIB,
@@ -22,13 +22,18 @@ from vecsched.service.api.access import (
     caller_of,
     elector_of,
     name_in,
+    search_database,
+    with_history,
 )
-from vecsched.service.api.bodies import FromWorker, Heartbeat, Join, Reports, Resize, WorkerUpdate
+from vecsched.service.api.bodies import Admissions, FromWorker, Heartbeat, Join, Reports, Resize, WorkerUpdate
+from vecsched.service.api.conditions import Past
 from vecsched.service.api.fleet_views import WorkerView
 from vecsched.service.api.paging import PAGED, After, Limit, Page, named_page
-from vecsched.service.errors import Refused, not_found, not_leader
+from vecsched.service.errors import Refused, forbidden, not_found, not_leader
 from vecsched.service.leader.state import LeaderState
+from vecsched.service.storage import history
 from vecsched.service.storage.rows import ClusterWorker, NodeWorker
+from vecsched.worker.admission_protocol import Admitted, Standing
 from vecsched.worker.protocol import HeartbeatReply, Joined, Resized, Taken
 
 B = TypeVar("B", bound=FromWorker)
@@ -134,6 +139,31 @@ async def resize(request: HttpRequest, name: FromPath[str]) -> Resized:
     return await leader.mutate(mutation)
 
 
+@post(
+    "/workers/{name:str}/admissions",
+    status_code=200,
+    rules=Rules(WORKERS, body=Admissions, body_bytes=32 * MIB),
+)
+async def admit(request: HttpRequest, name: FromPath[str]) -> Admitted:
+    """Submit, update and cancel the actions of objects in the worker's cluster. Repeats are harmless."""
+    (leader, token), name, body = caller_of(request), name_in(name), await _from_worker(request, Admissions)
+    worker, _ = leader.registry.find(name, body.session, token)
+    if not isinstance(worker, ClusterWorker):
+        raise forbidden("only the worker of a Kubernetes cluster admits objects.")
+    cluster, items, listed = worker.cluster, admissions.prepare(body.submit), []
+    if body.unfinished:
+        listed = await search_database(request, history.unfinished, admissions.owner_of(cluster, ""))
+
+    def mutation(past: Past, state: LeaderState) -> dict[str, Standing]:
+        state.registry.find(name, body.session, token)
+        return admissions.apply(state.scheduler, cluster, body, items, listed, past)
+
+    answer = await with_history(request, leader.mutate, mutation)
+    if body.explain:
+        await leader.read(lambda state: admissions.explain(state.scheduler, cluster, body.explain, answer))
+    return Admitted(epoch=leader.epoch, actions=answer)
+
+
 def _view(state: LeaderState, name: str) -> WorkerView:
     if (worker := state.registry.rows.get(name)) is None:
         raise not_found("worker", name)
@@ -187,4 +217,14 @@ async def delete_worker(request: HttpRequest, name: FromPath[str], lost: FromQue
     await leader.mutate(mutation)
 
 
-ROUTES: Final = (join, heartbeat, report, resize, list_workers, get_worker, update_worker, delete_worker)
+ROUTES: Final = (
+    join,
+    heartbeat,
+    report,
+    resize,
+    admit,
+    list_workers,
+    get_worker,
+    update_worker,
+    delete_worker,
+)
