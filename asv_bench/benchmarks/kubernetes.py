@@ -28,7 +28,7 @@ def job(number):
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": f"job-{number}"}, "spec": spec}
 
 
-def directly(plane, stack):
+def directly(plane, stack, make=job):
     from lightkube import AsyncClient, KubeConfig
     from lightkube.resources.batch_v1 import Job
 
@@ -37,7 +37,7 @@ def directly(plane, stack):
 
         async def create(numbers):
             for number in numbers:
-                await client.create(Job.from_dict(job(number)))
+                await client.create(Job.from_dict(make(number)))
 
         await asyncio.gather(*(create(range(first, JOBS, AT_ONCE)) for first in range(AT_ONCE)))
         await client.close()
@@ -45,7 +45,8 @@ def directly(plane, stack):
     return lambda: asyncio.run(create_all())
 
 
-def through_vecsched(plane, stack):
+def start(plane, stack, *more):
+    """Start a server and a worker, and return a client."""
     shard = stack.enter_context(Shard("sqlite"))
     shard.serve()
     env = {
@@ -55,7 +56,7 @@ def through_vecsched(plane, stack):
     }
     options = ["--cluster", "east", "--executor", "kubernetes", "--namespace", NAMESPACE]
     worker = subprocess.Popen(
-        [sys.executable, "-m", "vecsched", "worker", *options],
+        [sys.executable, "-m", "vecsched", "worker", *options, *more],
         env=os.environ | env,
         stderr=subprocess.DEVNULL,
     )
@@ -65,7 +66,26 @@ def through_vecsched(plane, stack):
     while [each["state"] for each in client.items("clusters")] != ["healthy"]:
         assert worker.poll() is None
         time.sleep(0.1)
+    return client
+
+
+def through_vecsched(plane, stack):
+    client = start(plane, stack)
     return lambda: client.submit_many({"workload": job(number)} for number in range(JOBS))
+
+
+def labelled_job(number):
+    made = job(number)
+    made["metadata"]["labels"], made["spec"]["suspend"] = {"vecsched/queue": "default"}, True
+    return made
+
+
+def admitted_in_place(plane, stack):
+    from kube.in_place import prepare
+
+    prepare(plane, [NAMESPACE])
+    start(plane, stack, "--admit-namespace", NAMESPACE).update_queue("default", admit_from=[NAMESPACE])
+    return directly(plane, stack, labelled_job)
 
 
 def seconds(way, phase):
@@ -103,6 +123,22 @@ class Kubernetes:
     def track_ratio(self, phase):
         pairs = [(seconds(through_vecsched, phase), seconds(directly, phase)) for _ in range(ROUNDS)]
         print("seconds through vecsched and directly:", pairs, file=sys.stderr)
+        return median(ours / direct for ours, direct in pairs)
+
+    track_ratio.unit = "ratio"
+
+
+class AdmissionInPlace:
+    """The same client creates the Jobs both ways: labelled and suspended, and as they are."""
+
+    timeout = 1800
+
+    def setup(self):
+        Kubernetes().setup("Running")
+
+    def track_ratio(self):
+        pairs = [(seconds(admitted_in_place, "Running"), seconds(directly, "Running")) for _ in range(ROUNDS)]
+        print("seconds admitted in place and directly:", pairs, file=sys.stderr)
         return median(ours / direct for ours, direct in pairs)
 
     track_ratio.unit = "ratio"

@@ -52,6 +52,18 @@ from vecsched.model.taints import parse_taints
 @click.option("--namespace", metavar="NAME", help="Kubernetes: where work runs.  [default: the context's]")
 @click.option("--start-timeout", metavar="TIME", help="Kubernetes: for all pods to be up.  [default: 10m]")
 @click.option("--tolerate", multiple=True, metavar="KEY", help="Kubernetes: a taint whose nodes may be used.")
+@click.option(
+    "--admit-namespace",
+    "admit_namespaces",
+    multiple=True,
+    metavar="NAME",
+    help="Kubernetes: a namespace whose labelled objects are admitted in place.",
+)
+@click.option(
+    "--queue-label",
+    metavar="KEY",
+    help="Kubernetes: the label that names such an object's queue.  [default: vecsched/queue]",
+)
 def command(
     cluster: str,
     executor: str,
@@ -65,6 +77,8 @@ def command(
     namespace: str | None,
     start_timeout: str | None,
     tolerate: tuple[str, ...],
+    admit_namespaces: tuple[str, ...],
+    queue_label: str | None,
     **amounts: str | None,
 ) -> None:
     """Join the service at VECSCHED_URL with VECSCHED_TOKEN, and run what it places here.
@@ -79,6 +93,10 @@ def command(
 
     if container_runtime is not None and executor == "kubernetes":
         raise InvalidInput("--container-runtime is for the process executor. Leave it out for Kubernetes.")
+    if admit_namespaces and executor != "kubernetes":
+        raise InvalidInput("--admit-namespace is for Kubernetes. Add --executor kubernetes.")
+    if queue_label is not None and not admit_namespaces:
+        raise InvalidInput("--queue-label has no effect by itself. Add --admit-namespace, or leave it out.")
     resources = Resources(
         amounts["cpu"],
         amounts["memory"],
@@ -97,6 +115,8 @@ def command(
         tolerate=tolerate,
         taints=parse_taints(taints, "--taint"),
         container_runtime=container_runtime,
+        admit_namespaces=tuple(dict.fromkeys(admit_namespaces)),
+        queue_label=queue_label,
     )
 
     async def work() -> None:

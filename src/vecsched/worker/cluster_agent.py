@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Final
 
 from vecsched._log import log
+from vecsched.worker.admission_protocol import Admissions, Admitted
 from vecsched.worker.agent import Agent
 from vecsched.worker.executor import Options
 from vecsched.worker.link import CallFailed, Link
@@ -17,14 +18,20 @@ from vecsched.worker.protocol import Assignment, ClusterReport, HeartbeatReply, 
 from vecsched.worker.tasks import cancel
 
 if TYPE_CHECKING:
+    from vecsched.worker.kubernetes.admission.executor import AdmittingExecutor
     from vecsched.worker.kubernetes.executor import KubernetesExecutor
 
 # With many attempts in flight, reports are gathered: a request for each would slow the worker's real work.
 _MANY: Final = 50
 _GATHER_SECONDS: Final = 0.2
+_ADMISSION_SECONDS: Final = 15
 
 
 def agent_for(link: Link, cluster: str, executor: str, options: Options) -> Agent:
+    if options.admit_namespaces:
+        from vecsched.worker.kubernetes.admission.executor import AdmittingExecutor
+
+        return AdmittingAgent(link, cluster, executor, options, factory=AdmittingExecutor)  # type: ignore[arg-type]
     return (ClusterAgent if executor == "kubernetes" else Agent)(link, cluster, executor, options)
 
 
@@ -62,6 +69,9 @@ class ClusterAgent(Agent):
             self._executor.mark_synced()
 
     def _take(self, assignment: Assignment) -> None:
+        if "admitted" in assignment and not self._options.admit_namespaces:
+            self._outbox.ended(assignment["key"], "stopped", None, "the worker has no --admit-namespace")
+            return
         # Even one that is to stop may have pods already.
         self._start(assignment)
 
@@ -101,3 +111,34 @@ class ClusterAgent(Agent):
         self._state = "leaving"
         await cancel(working)
         await self._send_last_reports()
+
+
+class AdmittingAgent(ClusterAgent):
+    """It also carries the calls by which its executor submits the objects that it finds in the cluster."""
+
+    _executor: "AdmittingExecutor"
+
+    async def _join(self) -> Joined:
+        answer = await super()._join()
+        self._executor.begin_admission(self._send_admissions, self._heartbeat)
+        return answer
+
+    def _apply(self, answer: HeartbeatReply) -> None:
+        super()._apply(answer)
+        for assignment in answer["orders"]:
+            if stop := assignment["stop"]:
+                self._executor.stop_admitted(assignment["key"], stop["cause"])
+
+    async def _send_admissions(self, body: Admissions) -> Admitted | None:
+        """Return None, after a pause, if the call failed."""
+        try:
+            answer: Admitted = await self._link.call(
+                "POST",
+                f"{self._path}/admissions",
+                {**body, "session": self._session},
+                _ADMISSION_SECONDS,
+            )
+        except CallFailed as failure:
+            await self._back_off(failure, self._heartbeat / (10 if failure.error is None else 1))
+            return None
+        return answer

@@ -28,6 +28,8 @@ class Options:
     tolerate: tuple[str, ...] = ()
     taints: tuple[str, ...] = ()
     container_runtime: str | None = None
+    admit_namespaces: tuple[str, ...] = ()
+    queue_label: str | None = None
 
 
 class Events(Protocol):

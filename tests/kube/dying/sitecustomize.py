@@ -6,7 +6,7 @@ import signal
 
 WHEN, STEP = os.environ["DIE_AT"].split()
 OWNER, _, NAME = STEP.partition(".")
-MODULES = {"Api": "kubernetes.api", "Outbox": "outbox"}
+MODULES = {"Api": "kubernetes.api", "Intake": "kubernetes.admission.intake", "Outbox": "outbox"}
 CLASS = getattr(importlib.import_module(f"vecsched.worker.{MODULES[OWNER]}"), OWNER)
 REAL = getattr(CLASS, NAME)
 

@@ -1,0 +1,1 @@
+"""Admission in place: objects that their owners create wait, suspended, until the service places them."""
