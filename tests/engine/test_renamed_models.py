@@ -19,10 +19,10 @@ def test_work_in_flight_stays_charged_when_its_model_gets_another_name(monkeypat
     with monkeypatch.context() as earlier:
         earlier.setattr(accelerators, "_MODEL_BY_SPELLING", {})
         forget_names()
-        first = Scheduler(
-            [Cluster("east", [NodeGroup("n", 1, {"gpu": f"{SPELLING}:8"})], placement=placement)]
-        )
-        first.submit("a", Demand.pods(1, gpu=6))
+        # With the second group, the cluster's total of GPUs does not hide a charge that was lost.
+        groups = [NodeGroup("n", 1, {"gpu": f"{SPELLING}:8"}), NodeGroup("other", 1, {"gpu": "H100:8"})]
+        first = Scheduler([Cluster("east", groups, placement=placement)])
+        first.submit("a", Demand.pods(1, gpu=f"{SPELLING}:6"))
         first.tick()
         stored = first.snapshot()
     forget_names()
