@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vecsched.demand import Field
+from vecsched_dask._environment import WarmDaskCluster
 
 _STATES = {"Running": "running", "Successful": "succeeded", "Failed": "failed"}
 
@@ -29,7 +30,7 @@ class DaskJob:
         return state, {"pending": named or None, "failed": "the runner pod failed"}.get(state)
 
 
-class DaskCluster:
+class DaskCluster(WarmDaskCluster):
     """It has no end of its own, so it runs until it is stopped or loses its scheduler."""
 
     api_version = "kubernetes.dask.org/v1"

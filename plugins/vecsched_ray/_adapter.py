@@ -6,6 +6,7 @@ from typing import Any
 
 from vecsched.demand import Field
 from vecsched_ray import _injected
+from vecsched_ray._environment import WarmRayCluster
 
 _DROPPED = (
     "activeDeadlineSeconds",
@@ -70,7 +71,7 @@ class RayJob(_RayKind):
         return state, reason or None
 
 
-class RayCluster(_RayKind):
+class RayCluster(_RayKind, WarmRayCluster):
     """It has no end of its own, so it runs until it is stopped or loses its head."""
 
     api_version = "ray.io/v1"
@@ -149,9 +150,7 @@ def _submitter(manifest: dict[str, Any]) -> dict[str, Any]:
             "vecsched must label the submitter pod, and this manifest has no head to take its image from. "
             "Add a template with one container of the cluster's Ray image."
         )
-    requests = dict(_injected.SUBMITTER["resources"]["requests"])
-    resources = {"requests": requests, "limits": {"cpu": "1", "memory": "1Gi"}}
-    return {"spec": {"containers": [{"name": "ray-job-submitter", "image": image, "resources": resources}]}}
+    return _injected.submitter_template(image)
 
 
 def _cluster_fault(status: Mapping[str, Any]) -> str | None:

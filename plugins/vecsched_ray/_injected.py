@@ -17,3 +17,12 @@ WAIT_FOR_CERTIFICATE = _container("50m", "64Mi")
 WAIT_FOR_HEAD = _container("200m", "256Mi")
 
 SUBMITTER_POD = PodSet(1, Resources(**SUBMITTER["resources"]["requests"]), name="submitter")
+
+
+def submitter_template(image: str) -> dict[str, Any]:
+    """Return the pod template of KubeRay's default submitter."""
+    resources = {
+        "requests": dict(SUBMITTER["resources"]["requests"]),
+        "limits": {"cpu": "1", "memory": "1Gi"},
+    }
+    return {"spec": {"containers": [{"name": "ray-job-submitter", "image": image, "resources": resources}]}}

@@ -34,6 +34,7 @@ NAMESPACES = ("vecsched-jobs", "default")
 # Owners come first, or they would replace their pods.
 SWEPT = (
     ("/apis/ray.io/v1", "rayjobs"),
+    ("/apis/ray.io/v1", "rayclusters"),
     ("/apis/batch/v1", "jobs"),
     *(("/api/v1", plural) for plural in ("pods", "services", "configmaps", "resourcequotas", "events")),
     *(("/apis/resource.k8s.io/v1", plural) for plural in ("resourceclaims", "resourceclaimtemplates")),

@@ -81,8 +81,8 @@ class Kubelet:
         for pod in self.seen.values():
             self._consider_removal(pod)
 
-    def run(self, pod):
-        self._set(pod, "Running", {"running": {"startedAt": _stamp()}})
+    def run(self, pod, is_ready=True):
+        self._set(pod, "Running", {"running": {"startedAt": _stamp()}}, is_ready)
 
     def finish(self, pod, code=0, reason=None):
         started = self._states.get(_uid(pod), {}).get("running", {"startedAt": _stamp()})
@@ -102,9 +102,9 @@ class Kubelet:
                 lines.append((max(time.time_ns(), lines[-1][0] + 1 if lines else 0), line))
             self._changed.notify_all()
 
-    def _set(self, pod, phase, state):
+    def _set(self, pod, phase, state, is_ready=True):
         """Do nothing to a pod that has ended or gone."""
-        uid, is_up = _uid(pod), phase == "Running"
+        uid, is_up = _uid(pod), phase == "Running" and is_ready
         shared = {"imageID": "", "restartCount": 0, "ready": is_up, "started": is_up, "state": state}
         containers = [{"name": c["name"], "image": c["image"], **shared} for c in pod["spec"]["containers"]]
         conditions = [

@@ -54,6 +54,10 @@ class AttemptContext(NamedTuple):
 
 
 class AttemptController:
+    """The controllers of warm environments are subclasses."""
+
+    is_resizable = True
+
     def __init__(
         self, context: AttemptContext, assignment: ClusterAssignment, objects: AttemptObjects
     ) -> None:
@@ -132,6 +136,7 @@ class AttemptController:
             self._events.ending(self._key, *verdict)
             await self._read_logs()
             await self._events.committed(self._key)
+            await self._before_removal(verdict[0], verdict[2])
             is_plain = self.kind is not None and self.kind.name in ("Job", "Pod")
             is_complete = is_plain and verdict[0] == "succeeded" and self._is_created
 
@@ -147,6 +152,9 @@ class AttemptController:
             await cancel(reading)
         self._events.ended(self._key, *verdict)
         await self._remove_companions()
+
+    async def _before_removal(self, outcome: str, reason: str | None) -> None:
+        """Do what must come between the commit of the verdict and the deletion of the object."""
 
     async def _remove_companions(self) -> None:
         if self._companions:
@@ -258,7 +266,7 @@ class AttemptController:
             await self._objects.reread()
             return self._verdict()
         await self._release_gates()
-        if await self._resizer.step(may_shrink=self._has_started):
+        if self.is_resizable and await self._resizer.step(may_shrink=self._has_started):
             # The pods that have been charged no longer count as others' use of their nodes.
             for pod in list(self._objects.pods.values()):
                 self._objects.put_pod(pod)
@@ -351,10 +359,13 @@ class AttemptController:
         """Return why a pod could not be created, unless the work has started and goes on without it."""
         return None if self._has_started and self.tracker.running else self._objects.refusal
 
-    def _report_progress(self) -> None:
+    def _is_up(self) -> bool:
         tracker = self.tracker
         is_running = self._state()[0] == "running" and not tracker.starting
-        if not self._has_started and (is_running or len(tracker.came_up) >= self._assignment["pod_count"]):
+        return is_running or len(tracker.came_up) >= self._assignment["pod_count"]
+
+    def _report_progress(self) -> None:
+        if not self._has_started and self._is_up():
             self._has_started, self._objects.refusal = True, None
             self._events.started(self._key)
         self._report_note(self._waiting_reason())

@@ -28,6 +28,7 @@ from vecsched.worker.kubernetes.api import (
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects, attempt_name_of
 from vecsched.worker.kubernetes.companions import Companions
 from vecsched.worker.kubernetes.controller import AttemptContext, AttemptController
+from vecsched.worker.kubernetes.environments import ReplicaController, controller_for, environment_kinds
 from vecsched.worker.kubernetes.informer import Informer
 from vecsched.worker.kubernetes.kinds import Kind, Kinds
 from vecsched.worker.kubernetes.logs import LogReader
@@ -52,7 +53,7 @@ class KubernetesExecutor:
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.has_changed = False  # since the last cluster report
         self._events, self._api, self._kinds = events, Api(options.namespace), Kinds()
-        self.kinds = [IMAGE, *map(kind_of_key, self._kinds.usable)]
+        self.kinds = [IMAGE, *map(kind_of_key, self._kinds.usable), *environment_kinds(self._kinds)]
         tolerated = list(dict.fromkeys(options.tolerate))
         reported = {*ACCELERATOR_TAINTS, *options.taints}.difference(tolerated)
         self._node_cache = NodeCache(tolerated, self._mark_changed, reported)
@@ -193,8 +194,8 @@ class KubernetesExecutor:
 
     def start(self, assignment: ClusterAssignment) -> None:
         objects = self._objects_of(manifests.name_of(assignment, self._owner), self._api.namespace)
-        controller = self._controllers[assignment["key"]] = AttemptController(
-            self._context, assignment, objects
+        controller = self._controllers[assignment["key"]] = controller_for(
+            self._context, assignment, objects, self._controllers
         )
         for name in ("Event", controller.kind.name) if controller.kind is not None else ():
             if (informer := self._informers.get((objects.namespace, name))) is not None:
@@ -251,7 +252,9 @@ class KubernetesExecutor:
 
     def _attempt_sizes(self) -> Iterator[tuple[int, set[str]]]:
         """Yield each attempt's number of pods, and the nodes chosen for pods which ran elsewhere."""
-        return ((each.tracker.pod_count, each.tracker.left) for each in self._controllers.values())
+        for each in self._controllers.values():
+            # The engine takes no slot for a replica, so its first pod is taken off too.
+            yield each.tracker.pod_count + isinstance(each, ReplicaController), each.tracker.left
 
     def _problem(self) -> str | None:
         if self._pods is None or not self._is_synced:

@@ -28,6 +28,7 @@ NAME: Final = re.compile(r".*?-[0-9]+-e[0-9]+-[0-9a-f]{8}")
 DNS_LABEL: Final = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 # A TrainJob's pods add 30 characters, and 63 is the most.
 _LONGEST_NAME: Final = 33
+_PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 # Kueue would suspend the object, and queue it a second time.
 _DROPPED_LABELS: Final = ("kueue.x-k8s.io/queue-name", *JOB_LABELS)
@@ -95,6 +96,20 @@ class Attempt:
             _select_model(spec, self._assignment["pod_sets"][pod_set]["model_selectors"])
             if self._assignment["nodes"] or self._may_grow(self.pod_sets[pod_set]):
                 spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": GATE}]
+            if "replica" in self._assignment:
+                self._prefer_chosen_nodes(spec, pod_set)
+
+    def _prefer_chosen_nodes(self, spec: Object, pod_set: int) -> None:
+        """A replica's charge stays on the nodes chosen for it, so pods that take no gate should go there."""
+        *before, own = (each["count"] for each in self._assignment["pod_sets"][: pod_set + 1])
+        if chosen := dict.fromkeys(self._assignment["nodes"][sum(before) :][:own]):
+            affinity = _inner(spec, "affinity", "nodeAffinity")
+            terms = ({"weight": 100, "preference": _is_node(node)} for node in chosen)
+            affinity[_PREFERRED] = [*(affinity.get(_PREFERRED) or ()), *terms]
+
+
+def _is_node(name: str) -> Object:
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
 
 
 def _tolerate(spec: Object, tolerations: Sequence[str]) -> None:
@@ -192,7 +207,7 @@ def release(pod: Object, rank: int | None, node: str | None) -> Object:
         metadata["annotations"] = {RANK: str(rank)}
     if node is not None:
         spec["affinity"] = json.loads(json.dumps(pod["spec"].get("affinity")))
-        _require(spec, [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}])
+        _require(spec, [_is_node(node)])
     return {"metadata": metadata, "spec": spec}
 
 
