@@ -49,9 +49,9 @@ def test_the_demand_command_prints_notes(task_file):
 
 
 def test_the_submit_command_prints_notes_and_refuses_a_script(task_file, tmp_path, capsys):
-    what_to_run._workload(task_file, preemptible=False)
+    what_to_run._workload(task_file, preemptible=False, in_environment=False)
     printed = capsys.readouterr()
     assert (printed.out, NOTE in printed.err, "--preemptible" in printed.err) == ("", True, True)
     (tmp_path / "job.sh").write_text("#SBATCH -N 2\n")
     with pytest.raises(InvalidInput, match="job.sh: a script can be counted"):
-        what_to_run._workload(str(tmp_path / "job.sh"), preemptible=False)
+        what_to_run._workload(str(tmp_path / "job.sh"), preemptible=False, in_environment=False)
