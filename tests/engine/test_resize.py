@@ -192,6 +192,16 @@ def test_a_pod_is_charged_to_the_node_and_the_model_that_it_was_found_on(world):
     assert world.place("nodes") == {"b": ("h-0",)}
 
 
+def test_a_replicas_pod_is_charged_to_the_node_that_it_was_found_on(world):
+    world.cluster(nodes=2, gpu=8, placement="nodes")
+    environment = Environment("e", pods(2, gpu=1))
+    world.running("warm", environment=environment)
+    assert _internal.move_replica_pods(world.scheduler, environment, "east", 0, ["unknown", "node-1"]) is True
+    world.submit("whole", gpu=8)
+    assert (world.tick(), world.waits()) == ([], {"whole": "fragmented"})
+    assert _internal.replicas_of(restarted(world).scheduler)[0].nodes == ("node-0", "node-1")
+
+
 def test_a_node_takes_no_more_pods_than_it_has_room_for_even_after_a_restart():
     world = World(use_workers=True)
     world.cluster(nodes=2, gpu=8, placement="nodes")

@@ -64,7 +64,13 @@ from vecsched._internal.records import (
     take_changes,
     with_action_data,
 )
-from vecsched._internal.replicas import close_replica, confirm_releases, drop_replica, replicas_of
+from vecsched._internal.replicas import (
+    close_replica,
+    confirm_releases,
+    drop_replica,
+    move_replica_pods,
+    replicas_of,
+)
 from vecsched._orders import unwrapping_data
 
 __all__ = [
@@ -105,6 +111,7 @@ __all__ = [
     "limit_evictors",
     "limit_run",
     "move_pods",
+    "move_replica_pods",
     "node_external_usage",
     "now",
     "parse_demand",

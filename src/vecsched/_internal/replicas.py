@@ -31,6 +31,13 @@ def drop_replica(scheduler: Scheduler, environment: Environment, cluster: str, n
     return cold.drop_replica_numbered(scheduler, environment, cluster, number)
 
 
+def move_replica_pods(
+    scheduler: Scheduler, environment: Environment, cluster: str, number: int, nodes: list[str]
+) -> bool:
+    """Do what `move_pods` does for a replica, which stays charged for the same GPU models."""
+    return cold.move_replica_pods(scheduler, environment, cluster, number, nodes)
+
+
 def replicas_of(scheduler: Scheduler, environment: Environment | None = None) -> list[ReplicaFacts]:
     """List the replicas of one environment or of all, closed ones too, by pool and then by number."""
     return cold.replica_facts(scheduler, environment)

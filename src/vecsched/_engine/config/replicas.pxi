@@ -25,7 +25,7 @@ cdef list replicas_in(const Core* s, int32_t pool_id):
     return replica_ids
 
 
-cdef tuple _find_replica(Engine e, environment, str cluster, int64_t number):
+cdef tuple find_replica(Engine e, environment, str cluster, int64_t number):
     """Return the indexes of a pool and of one of its replicas, or twice NONE."""
     cdef int32_t pool_id, replica_id
     for pool_id in pools_of(e, environment):
@@ -40,7 +40,7 @@ cdef tuple _find_replica(Engine e, environment, str cluster, int64_t number):
 def close_replica_numbered(Engine e, environment, str cluster, int64_t number):
     """Return False if there is no such replica, or it was closed already."""
     prepare(e)
-    pool_id, replica_id = _find_replica(e, environment, cluster, number)
+    pool_id, replica_id = find_replica(e, environment, cluster, number)
     if replica_id == NONE or replica_at(e.s, replica_id).is_closed:
         return False
     close_replica(e.s, pool_id, replica_id)
@@ -51,7 +51,7 @@ def close_replica_numbered(Engine e, environment, str cluster, int64_t number):
 def drop_replica_numbered(Engine e, environment, str cluster, int64_t number):
     """Return False if there is no such replica."""
     prepare(e)
-    pool_id, replica_id = _find_replica(e, environment, cluster, number)
+    pool_id, replica_id = find_replica(e, environment, cluster, number)
     if replica_id == NONE:
         return False
     if replica_at(e.s, replica_id).busy:

@@ -22,15 +22,19 @@ cdef list _assignments_of(const Core* s, int32_t at):
     return found
 
 
-cdef list _nodes_by_set(Engine e, const Action* action, Py_ssize_t set_count):
-    order, nodes = planned_order(e.demands.value_of(action.demand)), [[] for _ in range(set_count)]
-    for node_id, plan, pods in _assignments_of(e.s, action.assignments):
+cdef list _nodes_by_set(const Core* s, demand, int32_t at, Py_ssize_t set_count):
+    order, nodes = planned_order(demand), [[] for _ in range(set_count)]
+    for node_id, plan, pods in _assignments_of(s, at):
         nodes[order[plan]] += [node_id] * pods
     return nodes
 
 
 cdef list _runs_of(list nodes, int32_t plan):
     return [(node_id, plan, len(list(pods))) for node_id, pods in groupby(nodes)]
+
+
+cdef list _assignments_for(demand, list nodes):
+    return [run for plan, index in enumerate(planned_order(demand)) for run in _runs_of(nodes[index], plan)]
 
 
 cdef int _fill_choice(Core* s, Choice* choice, int32_t cluster, list models, list assignments) except -1:
@@ -51,7 +55,7 @@ cdef int _charge_for(
     cdef Choice choice
     demand = e.demands.value_of(demand_id)
     if assignments is None:
-        assignments = [run for plan, index in enumerate(planned_order(demand)) for run in _runs_of(nodes[index], plan)]
+        assignments = _assignments_for(demand, nodes)
     chosen = [models[index] for index in choosing_order(demand)]
     _fill_choice(e.s, &choice, action_at(e.s, action_id).cluster, chosen, assignments)
     return replace_charge(e.s, action_id, demand_id, &choice)
@@ -186,10 +190,8 @@ cdef bint _try_size(Engine e, int32_t action_id, int32_t demand_id, resizing, li
         return False
     old_models = _models_by_set(e, action, len(resizing.staying))
     old_assignments = _assignments_of(s, action.assignments)
-    nodes = [
-        [had[pod] for pod in staying] if had else []
-        for had, staying in zip(_nodes_by_set(e, action, len(old_models)), resizing.staying)
-    ]
+    nodes = _nodes_by_set(s, e.demands.value_of(before), action.assignments, len(old_models))
+    nodes = [[had[pod] for pod in staying] if had else [] for had, staying in zip(nodes, resizing.staying)]
     models = list(old_models)
     for index, name in enumerate(pinned_models[:len(models)]):
         if models[index] == NONE:
@@ -265,6 +267,14 @@ def resize_attempt(Engine e, id, demand, attempt, removed, pinned_models=()):
             demand_at(s, demand_id).refcount -= 1
 
 
+cdef list _moved_to(Engine e, int32_t cluster, list before, list names):
+    """Return each pod set's nodes, given a name for each pod. A pod stays if there is no such node."""
+    if len(names) != sum(map(len, before)):
+        raise ValueError("there is not one node for each pod")
+    found = iter([find_node(e, cluster, name) for name in names])
+    return [[had if has == NONE else has for had, has in zip(pods, found)] for pods in before]
+
+
 def move_pods(Engine e, id, list names):
     """Charge an attempt's pods to the nodes that they were found on, even above capacity. Tell whether any moved.
 
@@ -277,12 +287,8 @@ def move_pods(Engine e, id, list names):
     if not is_in_flight(action) or action.assignments == NONE or pool_of(e.s, action) != NONE:
         return False
     demand = e.demands.value_of(action.demand)
-    if len(names) != demand.pod_count:
-        raise ValueError("there is not one node for each pod")
-    before, found = _nodes_by_set(e, action, len(demand.pod_sets)), iter(names)
-    nodes = [[find_node(e, action.cluster, next(found)) for _ in pods] for pods in before]
-    nodes = [[had if has == NONE else has for had, has in zip(*pair)] for pair in zip(before, nodes)]
-    if nodes == before:
+    before = _nodes_by_set(e.s, demand, action.assignments, len(demand.pod_sets))
+    if (nodes := _moved_to(e, action.cluster, before, names)) == before:
         return False
     models = _models_by_set(e, action, len(nodes))
     for index in choosing_order(demand):
@@ -291,4 +297,28 @@ def move_pods(Engine e, id, list names):
             models[index] = on_nodes.pop()
     _charge_for(e, action_id, action.demand, models, nodes)
     charge_replaced(e.s, action_id)
+    return True
+
+
+def move_replica_pods(Engine e, environment, str cluster, int64_t number, list names):
+    """Do what `move_pods` does for a replica, whose models stay as they are."""
+    prepare(e)
+    cdef Core* s = e.s
+    cdef Choice choice
+    cdef int32_t pool_id, replica_id, at, next
+    pool_id, replica_id = find_replica(e, environment, cluster, number)
+    if replica_id == NONE or replica_at(s, replica_id).assignments == NONE:
+        return False
+    at, demand = replica_at(s, replica_id).assignments, environment.demand
+    before = _nodes_by_set(s, demand, at, len(demand.pod_sets))
+    if (nodes := _moved_to(e, pool_at(s, pool_id).cluster, before, names)) == before:
+        return False
+    _fill_choice(s, &choice, pool_at(s, pool_id).cluster, [], _assignments_for(demand, nodes))
+    assign_nodes_to_replica(s, pool_id, replica_id, choice.assignments)
+    while at != NONE:  # the assignments that it had
+        node_at(s, assignment_at(s, at).node).refcount -= 1
+        next = assignment_at(s, at).next
+        slab_free(&s.tables.assignments, at)
+        at = next
+    note_outside_event(s)
     return True

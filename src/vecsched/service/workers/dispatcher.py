@@ -124,6 +124,8 @@ class Dispatcher:
             assert placement.replica is not None
             row = self._environments.by_name[launch.environment]
             for replica in self.replicas.brought_by(placement, row, action.placed_at):
+                if not self._configuration.picks_nodes(placement.cluster):
+                    replica.nodes = []
                 self._add(replica)
             replica = self.replicas.of(row)[placement.cluster, placement.replica]
             attempt.in_replica, attempt.gpu_models = replica.key, replica.gpu_models
@@ -185,7 +187,8 @@ class Dispatcher:
                 continue
             part.reports = report.number
             if report.event == "bound":
-                self._bound.setdefault(report.key, {})[report.pod] = report.node
+                if not isinstance(self._worker(worker), NodeWorker):
+                    self._bound.setdefault(report.key, {})[report.pod] = report.node
                 continue
             attempt = self._changed[report.key] = self._by_key[report.key]
             if report.event == "started":
@@ -210,14 +213,19 @@ class Dispatcher:
         """Charge pods where they are bound. One whose node has yet to be reported is tried again later."""
         bound, self._bound = self._bound, {}
         for key, nodes in bound.items():
-            attempt = self._by_key.get(key)
-            if attempt is not None and attempt.replica is None and attempt.in_replica is None:
-                models = attempt.gpu_models
-                if left := sizes.follow_pods(self._scheduler, attempt, nodes):
-                    self._bound[key] = left
-                if attempt.gpu_models != models:
-                    self._meter(attempt, time.time())
-                    self._changed[key] = attempt
+            if (attempt := self._by_key.get(key)) is None or attempt.in_replica is not None:
+                continue
+            models = attempt.gpu_models
+            if attempt.replica is None:
+                left = sizes.follow_pods(self._scheduler, attempt, nodes)
+            else:
+                environment = self._environments.value(self.replicas.environment_of(attempt))
+                left = sizes.follow_replica_pods(self._scheduler, environment, attempt, nodes)
+            if left:
+                self._bound[key] = left
+            if attempt.gpu_models != models:
+                self._meter(attempt, time.time())
+                self._changed[key] = attempt
 
     def resize(self, worker: str, key: str, number: int, counts: list[int], finished: set[int]) -> Resized:
         """Answer a `protocol.Resize`."""

@@ -10,8 +10,8 @@ from itertools import accumulate, chain, pairwise
 
 import attrs
 
-from vecsched._internal import Placement, move_pods, resize_with_models
-from vecsched.model import Demand, InvalidInput
+from vecsched._internal import Placement, move_pods, move_replica_pods, replicas_of, resize_with_models
+from vecsched.model import Demand, Environment, InvalidInput
 from vecsched.model.errors import quote
 from vecsched.scheduler import Scheduler
 from vecsched.service.storage.rows import Attempt
@@ -93,3 +93,18 @@ def follow_pods(scheduler: Scheduler, attempt: Attempt, bound: Mapping[int, str]
         placement = _placement(scheduler, attempt)
         _take_models(attempt, placement)
     return {rank: node for rank, node, now in zip(ranks, nodes, placement.nodes, strict=True) if node != now}
+
+
+def follow_replica_pods(
+    scheduler: Scheduler, environment: Environment, replica: Attempt, bound: Mapping[int, str]
+) -> dict[int, str]:
+    """Do what `follow_pods` does for a replica."""
+    assert replica.replica is not None
+    place = replica.cluster, replica.replica
+
+    def charged() -> tuple[str, ...]:
+        return next(each.nodes for each in replicas_of(scheduler, environment) if each[1:3] == place)
+
+    nodes = [bound.get(rank, node) for rank, node in enumerate(charged())]
+    move_replica_pods(scheduler, environment, *place, nodes)
+    return {rank: nodes[rank] for rank, now in enumerate(charged()) if nodes[rank] != now}
