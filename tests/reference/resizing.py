@@ -8,7 +8,7 @@ from math import inf
 import attrs
 
 from reference import lending, shares
-from reference.amounts import Amounts, Way, assignments_of, gpus_of, node_and_name, stated
+from reference.amounts import PLENTY, Amounts, Way, assignments_of, gpus_of, node_and_name, stated
 from reference.gate import Gate, choosing_order, forced_models, model_choices, most_free_first
 from reference.nodes import Packer
 from reference.reservations import Ends
@@ -191,9 +191,19 @@ def _charge(action, demand, models, nodes):
     action.models = Way([models[index] if gpus_of(pods) else None for index, pods in sets], assignments)
 
 
+def _lift_unreserved_nodes(reservation):
+    """A spare also lists the nodes that are not reserved, where a resize may since have freed more."""
+    for cluster, spare in reservation.spare_capacity.items():
+        reserved = {None, *reservation.nodes.get(cluster, ())}
+        lifted = {key: PLENTY for key in spare if node_and_name(key)[0] not in reserved}
+        reservation.spare_capacity[cluster] = Amounts({**spare, **lifted}, spare.rest, spare.scene)
+
+
 def _passes(world, tick, action, demand, kept, steps, models, nodes):
     reservations = copy.copy(tick.reservations)
     reservations.unbound = () if world.gate == "enforce" else [action]
+    for reservation in reservations.made:
+        _lift_unreserved_nodes(reservation)
     spares = [(each, each.spare_quota, dict(each.spare_capacity)) for each in reservations.made]
     before, world.charged_nominations = (action.charged, action.models), list(world.nominations)
     _charge(action, kept, models, nodes)
