@@ -160,6 +160,7 @@ NOT_AUDITED = {
     *("PUT /v1/workers/{name}", "POST /v1/workers/{name}/heartbeat", "POST /v1/workers/{name}/reports"),
     "POST /v1/workers/{name}/resizes",
     "POST /v1/workers/{name}/admissions",
+    "POST /v1/lookups",
 }
 
 
