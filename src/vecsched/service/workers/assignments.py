@@ -106,7 +106,7 @@ class AssignmentBuilder:
         for assigned, each in zip(pod_sets, common.demand.pod_sets, strict=True):
             if each.tolerates:
                 assigned["tolerates"] = list(each.tolerates)
-        assignment: ClusterAssignment = {
+        fields = {
             **common.fields,
             "epoch": attempt.epoch,
             # A key alone comes round again in a database that was restored from a backup.
@@ -119,6 +119,7 @@ class AssignmentBuilder:
             "marks": {str(rank): mark for rank, mark in part.marks.items()},
             "verdict": part.verdict,
         }
+        assignment = cast(ClusterAssignment, fields)
         # An attempt that an earlier release stored names no queue.
         queue = self._scheduler.queues[attempt.queue or self._scheduler.status(attempt.action).queue]
         if namespaces := namespaces_on(attempt.cluster, queue.namespaces):
