@@ -9,15 +9,17 @@ from kube.cluster import (
     JOBS,
     NAMESPACE,
     PODS,
+    ended_attempt,
     is_clean,
     manifest,
     open_site,
     pod_spec,
     pods_of,
     says,
+    start_worker,
     waits_as,
 )
-from service.commands import printed
+from service.commands import crash, printed
 from service.rig import output, reaches, until
 
 CLUSTERS = f"/apis/ray.io/v1/namespaces/{NAMESPACE}/rayclusters"
@@ -157,3 +159,73 @@ def test_replicas_go_to_their_nodes_and_are_released_when_idle(site, plane, ray_
     finish(client, plane, "a")
     until(lambda: is_released(client, plane))
     assert plane.kubelet.unschedulable == {}
+
+
+def test_the_actions_of_a_failed_cluster_are_lost_once_and_end_before_it(site, plane, ray_kinds):
+    client = open_site(site, plane, nodes=2)
+    client.create_environment("ray", workload=RAY_CLUSTER, concurrency=2, idle_ttl="1h")
+    command(client, "a"), command(client, "b")
+    first, (head, *_) = bring_up(plane)
+    (pod,), _ = pods_of(plane, "a"), reaches(client, "b", "running")
+    plane.kubelet.holds_deletions = True
+    plane.kubelet.write(head, "GCS died\n")
+    plane.kubelet.finish(head, 137, "OOMKilled")
+    # This one notices, and fails by itself.
+    plane.kubelet.finish(pod, 1)
+    lost = ended_attempt(client, "a")
+    assert (
+        lost["outcome"] == "lost" and "its replica ended" in lost["reason"] and "OOMKilled" in lost["reason"]
+    )
+
+    # While the other's pod is there the replica stays charged, and the retry goes to a new one.
+    second, _ = bring_up(plane, first)
+    assert second["metadata"]["name"] in variables(finish(client, plane, "a", 2))["RAY_ADDRESS"]
+    assert (len(plane.items(CLUSTERS)), east(client)["used"]["gpus"]) == (2, 16)
+    plane.kubelet.holds_deletions = False
+    assert ended_attempt(client, "b")["reason"] == lost["reason"]
+    finish(client, plane, "b", 2)
+    until(lambda: pool(client) == [(1, "running")])
+    failure = client.get("environments", "ray")["last_failure"]
+    assert (failure["exit_code"], failure["output"], east(client)["used"]["gpus"]) == (137, "GCS died\n", 8)
+
+
+def test_an_action_is_never_created_for_a_cluster_that_goes_before_it_is_ready(site, plane, ray_kinds):
+    client = open_site(site, plane)
+    client.create_environment("ray", workload=RAY_CLUSTER, idle_ttl="0.2s")
+    says(client, command(client, "a"), "replica 0 of environment ray is starting")
+    (cluster,) = until(lambda: plane.items(CLUSTERS))
+    plane.delete(f"{CLUSTERS}/{cluster['metadata']['name']}")
+    assert ended_attempt(client, "a")["reason"].endswith(f"{cluster['metadata']['name']} was deleted")
+    reaches(client, "a", "assigned", 2)
+    client.cancel("a")
+    reaches(client, "a", "cancelled")
+    until(lambda: is_released(client, plane))
+    assert plane.kubelet.seen == {}
+
+
+def test_a_cluster_outlives_its_worker_and_the_server(site, plane, ray_kinds):
+    client = open_site(site, plane)
+    client.create_environment("ray", workload=RAY_CLUSTER, idle_ttl="1h")
+    command(client, "a")
+    until(lambda: plane.items(CLUSTERS))
+    site.kube_worker.kill()
+    cluster, (head, *_) = bring_up(plane)
+    worker = start_worker(site, plane)
+    reaches(client, "a", "running", 1)
+    crash(site.servers[0])
+    # A worker that shuts down in good order leaves its replicas too.
+    assert worker.stop() == 0
+    worker = start_worker(site, plane)
+    finish(client, plane, "a")
+    command(client, "b")
+    assert cluster["metadata"]["name"] in variables(pods_of(plane, "b")[0])["RAY_ADDRESS"]
+    assert (pool(client), east(client)["used"]["gpus"], len(plane.kubelet.seen)) == ([(0, "running")], 8, 5)
+
+    # The next worker finds a cluster that failed while there was none.
+    worker.kill()
+    plane.kubelet.finish(head, 1)
+    start_worker(site, plane)
+    assert "its replica ended" in ended_attempt(client, "b")["reason"]
+    bring_up(plane, cluster)
+    finish(client, plane, "b", 2)
+    assert len(plane.items(CLUSTERS)) == 1
