@@ -18,7 +18,7 @@ from vecsched.model.resources import arguments_of
 STEPS = 80
 SEEDS = seeds(20)
 # Together these reach every one of RULES.
-COVERING_SEEDS = [3, 17]
+COVERING_SEEDS = [3, 17, 20]
 RULES = [
     "grows",
     "grows in place",

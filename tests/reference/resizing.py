@@ -152,12 +152,14 @@ def _grow(world, reservations, action, demand, steps, models, nodes):
     """Tell whether every step fits, and add the steps' models and nodes to those of the pod sets."""
     cluster, limit = world.clusters[action.cluster], action.options.max_runtime
     end = Ends(*[inf if limit is None else action.placed_at + limit] * 2)
+    binding, priority = copy.copy(reservations), world.queue_of(action).priority
+    binding.made = [each for each in reservations.made if world.queue_of(each.head).priority >= priority]
     for index, added, is_in_place in steps:
         crowding = None if is_in_place else _crowding(cluster, demand, index, nodes)
         for model in _models_to_try(world, action, cluster, demand, index, models[index]):
             chosen = (model if gpus_of(added.pod_sets[0]) else None,)
             gate = GrowthGate(world, action, added, is_in_place, crowding).only(chosen)
-            if (limits := reservations.limits_on(gate, cluster, end)) is None:
+            if (limits := binding.limits_on(gate, cluster, end)) is None:
                 return False
             own = Way(chosen, [(node, 0) for node in nodes[index]])
             way = gate.in_place(cluster, own, *limits) if is_in_place else gate.way(cluster, *limits)

@@ -36,8 +36,9 @@ def with_discovered_nodes(declared: Cluster, workers: Iterable[Worker]) -> Clust
     groups += _placeholders(declared, [group for _, group in found], report.left)
     # Whoever picks the nodes, the engine tracks them if the worker says where its pods are. The nodes that
     # the engine gives a gang then prove that it fits, and stand until Kubernetes has bound its pods.
-    placement = "nodes" if groups and report.pod_room is not msgspec.UNSET else declared.placement
-    return attrs.evolve(declared, nodes=groups or [_NO_NODES], placement=placement)
+    if groups and report.pod_room is not msgspec.UNSET:
+        return attrs.evolve(declared, nodes=groups, placement="nodes")
+    return attrs.evolve(declared, nodes=groups or [_NO_NODES])
 
 
 def _workers_as_nodes(declared: Cluster, workers: list[Worker]) -> list[NodeGroup]:
