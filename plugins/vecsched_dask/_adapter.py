@@ -87,6 +87,10 @@ def _mark(pod_set: str, role: dict[str, Any], attempt: Any) -> None:
     attempt.mark(pod_set, role)
     # The CRD describes the pods of Kubernetes 1.21, which had no gates.
     role["spec"].pop("schedulingGates", None)
+    # It also takes a quantity only as text, where a Pod takes a number too.
+    for container in (*role["spec"]["containers"], *(role["spec"].get("initContainers") or ())):
+        for amounts in filter(None, map((container.get("resources") or {}).get, ("requests", "limits"))):
+            amounts.update({name: str(amount) for name, amount in amounts.items() if amount is not None})
 
 
 def _readdress(pod: dict[str, Any], old: str, new: str) -> None:

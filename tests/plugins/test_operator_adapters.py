@@ -113,6 +113,7 @@ def test_a_dask_cluster_selects_its_own_scheduler_and_does_not_delete_itself():
     spec, _ = prepare(sample("DaskCluster", idleTimeout=60))
     assert set(spec) == {"scheduler", "worker"}
     assert spec["scheduler"]["service"]["selector"]["dask.org/cluster-name"] == "new"
+    assert spec["worker"]["spec"]["containers"][0]["resources"] == {"limits": {"nvidia.com/gpu": "1"}}
 
 
 @pytest.mark.parametrize(
