@@ -24,6 +24,7 @@ OWNER, OBJECT, KIND, POD_SET, RANK, GATE = (
 )
 # Only what is created outside the worker's namespace has this label. It tells an object from a copy of it.
 NAMESPACE: Final = "vecsched/namespace"
+POD_SET_OFFSET: Final = "vecsched/pod-set-offset-label"
 NAME: Final = re.compile(r".*?-[0-9]+-e[0-9]+-[0-9a-f]{8}")
 DNS_LABEL: Final = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 # A TrainJob's pods add 30 characters, and 63 is the most.
@@ -74,7 +75,10 @@ class Attempt:
         self._assignment, self._labels, self._tolerated = assignment, labels, tolerated
         self._may_grow = may_grow
 
-    def mark(self, pod_set: str | int, template: Object) -> None:
+    def mark(self, pod_set: str | int, template: Object, *, offset_label: str | None = None) -> None:
+        """If the template serves a row of like pod sets, each pod has its place in it in `offset_label`."""
+        if offset_label is not None:
+            _inner(template, "metadata", "annotations")[POD_SET_OFFSET] = offset_label
         if isinstance(pod_set, str):
             pod_set = self.pod_sets.index(pod_set) if pod_set in self.pod_sets else len(self.pod_sets)
         labels, spec = _inner(template, "metadata", "labels"), _inner(template, "spec")

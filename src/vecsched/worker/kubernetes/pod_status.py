@@ -151,7 +151,8 @@ def lacks_volume_source(reason: str) -> bool:
 
 def is_final(refusal: str) -> bool:
     """Tell whether a pod that was refused in these words would be again. A full quota may empty."""
-    return bool(_NEVER_ACCEPTED.search(refusal))
+    # Under an exclusive topology, JobSet's webhook refuses a Job's other pods until its first has a node.
+    return bool(_NEVER_ACCEPTED.search(refusal)) and not re.search(r"(leader|follower) pod", refusal)
 
 
 def _condition(pod: Object, kind: str, value: str) -> Object | None:

@@ -7,7 +7,7 @@ from vecsched._boottime import boottime
 from vecsched.worker.kubernetes import pod_status
 from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.commands import INDEX
-from vecsched.worker.kubernetes.manifests import POD_SET, RANK, is_gated
+from vecsched.worker.kubernetes.manifests import POD_SET, POD_SET_OFFSET, RANK, is_gated
 from vecsched.worker.kubernetes.node_cache import has_ended
 from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
 from vecsched.worker.protocol import ClusterAssignment
@@ -134,8 +134,10 @@ class PodTracker:
             self._nodes = nodes
 
     def set_of(self, pod: Object) -> int | None:
-        number = pod["metadata"]["labels"].get(POD_SET, "")
-        return int(number) if number.isdecimal() and int(number) < len(self.names) else None
+        labels, annotations = pod["metadata"]["labels"], pod["metadata"].get("annotations", {})
+        parts = labels.get(POD_SET, ""), labels.get(annotations.get(POD_SET_OFFSET), "0")
+        number = sum(map(int, parts)) if all(map(str.isdecimal, parts)) else len(self.names)
+        return number if number < len(self.names) else None
 
     def node_of(self, uid: str) -> str | None:
         rank = self.ranks.get(uid)

@@ -15,6 +15,8 @@ _NAME_LABELS: Final = (
     "ray.io/originated-from-cr-name",
     "sparkoperator.k8s.io/app-name",
     "dask.org/cluster-name",
+    "ray.io/cluster",
+    "volcano.sh/job-name",
 )
 _CONFIG_MAP_REFERENCES: Final = ("configMap", "configMapRef", "configMapKeyRef")
 # A number, or what a shell, Kubernetes or a format string turns into one.
