@@ -29,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills faults choose-seeds test-install test-released kubernetes promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions kubernetes operators promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -77,6 +77,24 @@ build/kubernetes/bin/kube-apiserver:
 	{ echo "The Kubernetes tests get their programs with micromamba. Install it and put it on the PATH." >&2; exit 1; }
 	rm -rf build/kubernetes
 	micromamba create -qy -p "$(CURDIR)/build/kubernetes" --override-channels -c conda-forge kubernetes-server=1.34 etcd
+
+# Dask's operator, in an environment of its own, and the definitions that operators' makers publish on PyPI.
+operators: build/operators/definitions
+
+API_MODELS := kubeflow-trainer-api==2.2.1 kubeflow-trainer-api==2.3.0 kubeflow-spark-api==2.4.0
+OPERATORS_PIP := build/operators/bin/python -m pip install -q --disable-pip-version-check --no-compile
+
+build/operators/definitions: tests/kube/write_definitions.py
+	rm -rf build/operators
+	$(PYTHON) -m venv build/operators
+	$(OPERATORS_PIP) dask-kubernetes==2026.3.0 'pydantic>=2,<3'
+	for each in $(API_MODELS); do $(OPERATORS_PIP) --no-deps --target "build/operators/models/$$each" "$$each" || exit; done
+	build/operators/bin/python -I $< build/operators || { rm -rf $@; exit 1; }
+
+test-definitions: install $(STAMPS)/tools kubernetes
+	@test -d "$(DEFINITIONS)" || \
+	{ echo "Name a folder of CustomResourceDefinitions, as in: make test-definitions DEFINITIONS=crds" >&2; exit 1; }
+	$(RUN) VECSCHED_DEFINITIONS="$(DEFINITIONS)" python -m pytest -v tests/kube/test_definitions.py $(ARGS)
 
 promtool: build/prometheus/usr/bin/promtool
 

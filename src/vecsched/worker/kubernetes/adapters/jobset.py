@@ -13,6 +13,7 @@ _DROPPED_FROM_JOBS: Final = (
     *("backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "podReplacementPolicy"),
     *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy"),
 )
+_JOB_INDEX: Final = "jobset.sigs.k8s.io/job-index"
 
 
 class JobSet:
@@ -50,11 +51,11 @@ class JobSet:
             job.value["backoffLimit"] = 0
             template = run_once(job["template"])
             hosts.rewrite(template)
-            if role not in attempt.pod_sets:
-                raise entry["replicas"].error(
-                    "under an exclusive topology each Job needs its own template. List each with 1 replica."
-                )
-            attempt.mark(role, template)
+            if role in attempt.pod_sets:
+                attempt.mark(role, template)
+            else:
+                # Under an exclusive topology, each of its Jobs is a pod set.
+                attempt.mark(f"{role}-0", template, offset_label=_JOB_INDEX)
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
         messages = true_conditions(obj)
