@@ -179,6 +179,8 @@ def test_a_route_refuses_a_missing_wrong_or_out_of_scope_token(running, tokens, 
             body["cluster"] = "west"
         elif route.endswith("reports"):
             body["reports"] = []
+        elif route.endswith("resizes"):
+            body |= {"key": "0.1", "number": 1, "counts": [1]}
         assert status_of(running.http(tokens["west"]), route, "a", body) == 403
 
 
