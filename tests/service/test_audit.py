@@ -156,7 +156,6 @@ CHANGES = [
 # A submit is recorded as its action's owner. The others change nothing, or come from workers.
 NOT_AUDITED = {
     *("POST /v1/actions", "POST /v1/batches", "POST /v1/arrays", "POST /v1/dry-runs", "POST /v1/what-ifs"),
-    "POST /v1/lookups",
     *("PUT /v1/workers/{name}", "POST /v1/workers/{name}/heartbeat", "POST /v1/workers/{name}/reports"),
     "POST /v1/workers/{name}/resizes",
     "POST /v1/workers/{name}/admissions",
