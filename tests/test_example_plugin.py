@@ -132,7 +132,8 @@ def test_a_package_that_serves_a_shipped_kind_wins(others, tmp_path):
     )
     assert json.loads(vecsched([others], "demand", path, "--json").stdout)[0]["total"]["pods"] == 3
     listed = [row[1:] for row in rows(vecsched([others], "plugins")) if row[:1] == [SHIPPED]]
-    assert listed == [["acme-sets", "ok"], ["vecsched", "replaced"]]
+    # The last is the adapter that runs this kind, which the package does not replace.
+    assert listed == [["acme-sets", "ok"], ["vecsched", "replaced"], ["vecsched", "ok"]]
 
 
 def test_faulty_packages_are_named_and_break_only_their_own_keys(example, others, tmp_path):

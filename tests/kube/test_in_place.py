@@ -304,7 +304,10 @@ def test_pods_are_admitted_by_their_gate_and_evicted(site, plane):
     mine = plane.post(pods(), pod("mine", labels={"example.com/queue": "urgent"}))
     status(client, mine, "running")
     status(client, victim, "cancelled")
-    assert plane.get(f"{pods()}/{victim['metadata']['name']}") is None
+    # The Job's controller may not yet have taken its finalizer off the pod, which has ended.
+    left = plane.get(path := f"{pods()}/{victim['metadata']['name']}")
+    assert left is None or left["status"]["phase"] in ("Succeeded", "Failed")
+    until(lambda: plane.get(path) is None)
     plane.kubelet.finish(mine, 3)
     status(client, mine, "failed")
     assert plane.get(f"{pods()}/mine") and plane.kubelet.unschedulable == {}

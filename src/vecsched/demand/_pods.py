@@ -111,10 +111,15 @@ class PodSpec:
         pod = copy_of(self)
         pod._selector = self._selector | read_selector(field)
         pod._terms = read_affinity(field) or self._terms
-        pod._tolerates += read_tolerations(field.value)
+        pod._tolerates += _tolerations_in(field)
         if self._source is None:
             pod._source = field
         return pod
+
+
+def _tolerations_in(spec: Field) -> tuple[str, ...]:
+    """Read a pod spec's tolerations, and refuse what is not a list."""
+    return read_tolerations({"tolerations": [each.value for each in spec["tolerations"]]})
 
 
 def copy_of(pod: PodSpec) -> PodSpec:
@@ -143,7 +148,7 @@ def read_pod(pod: PodSpec, spec: Field, *, flyte: bool = False) -> None:
     if (overhead := spec["overhead"]).present:
         pod._overhead = read_amounts(overhead)
     pod._selector, pod._terms = read_selector(spec), read_affinity(spec)
-    pod._tolerates = read_tolerations(spec.value)
+    pod._tolerates = _tolerations_in(spec)
     if spec._parent is not None and spec._key == "spec":
         _read_template(pod, spec._parent)
     if spec.value.get("resourceClaims"):
