@@ -118,8 +118,11 @@ class PodSpec:
 
 
 def _tolerations_in(spec: Field) -> tuple[str, ...]:
-    """Read a pod spec's tolerations, and refuse what is not a list."""
-    return read_tolerations({"tolerations": [each.value for each in spec["tolerations"]]})
+    """Read a pod spec's tolerations, and refuse any that is of the wrong type."""
+    for toleration in spec["tolerations"]:
+        for name in ("key", "operator", "value", "effect"):
+            toleration[name].text("")
+    return read_tolerations(spec.value)
 
 
 def copy_of(pod: PodSpec) -> PodSpec:
