@@ -122,7 +122,6 @@ def _submit_array(
     name, known = answer["id"], answer["count"] - answer["created"]
     if known:
         click.echo(f"Note: {counted(known, 'action')} of the array had been submitted already.", err=True)
-    _check_namespace(client, f"{name}-{indexes[0]}", fields)
     input_warnings.about_wait(name, client.status(f"{name}-{indexes[0]}")["wait"])
     remote.print_json(answer) if as_json else click.echo(name)
     code = 0
@@ -162,15 +161,11 @@ def _submit(client: Client, fields: dict[str, Any]) -> str:
         click.echo(f"Note: {printable(note)}", err=True)
     elif "clusters" in fields:
         input_warnings.about_clusters(client.get("queues", client.status(id)["queue"]), fields["clusters"])
-    _check_namespace(client, id, fields)
-    return id
-
-
-def _check_namespace(client: Client, id: str, fields: dict[str, Any]) -> None:
     if "workload" in fields:
         input_warnings.about_namespace(
             fields["workload"], lambda: client.get("queues", client.status(id)["queue"])
         )
+    return id
 
 
 def _fields(words: tuple[str, ...], path: str | None, given: dict[str, Any], dry_run: bool) -> dict[str, Any]:
