@@ -11,7 +11,7 @@ from litestar import patch, post
 from litestar.params import FromPath
 from msgspec import Struct
 
-from vecsched._internal import KnownAction, known_actions
+from vecsched._internal import ActionRecord, KnownAction, known_actions
 from vecsched.model import InvalidInput
 from vecsched.model.results import State
 from vecsched.service.api import scope, selections, updates
@@ -65,18 +65,18 @@ async def update_action(request: HttpRequest, id: FromPath[str]) -> Changed:
     if body == ActionUpdate():
         raise InvalidInput('nothing to change was given. Give a field, such as {"priority": 10}.')
     token = caller_of(request).token
+
+    async def update(record: ActionRecord | None) -> Changed:
+        (item,) = await _change(request, [id], lambda s, *_: updates.update(s, id, token, body, record))
+        return item
+
     if not updates.resources_in(body):
-        return (await _change(request, [id], lambda state, *_: updates.update(state, id, token, body, None)))[
-            0
-        ]
+        return await update(None)
     # The new demand is made from the stored one, so two such updates must not overlap.
     async with request.app.state.setdefault("resizing", asyncio.Lock()):
         if (stored := await from_database(request, history.action, id)) is None:
             raise no_such_action(id)
-        record = stored.record
-        return (
-            await _change(request, [id], lambda state, *_: updates.update(state, id, token, body, record))
-        )[0]
+        return await update(stored.record)
 
 
 @post("/holds", status_code=200, rules=_SELECTING)
