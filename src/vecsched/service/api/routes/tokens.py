@@ -7,7 +7,7 @@ from litestar.params import FromPath
 
 from vecsched.model import InvalidInput
 from vecsched.model.errors import quote
-from vecsched.service.api import existence, scope
+from vecsched.service.api import scope
 from vecsched.service.api.access import (
     ADMINS,
     READERS,
@@ -99,4 +99,4 @@ async def delete_token(request: HttpRequest, name: FromPath[str]) -> None:
     )
 
 
-ROUTES: Final = (me, list_tokens, get_token, create_token, delete_token, *existence.ROUTES)
+ROUTES: Final = (me, list_tokens, get_token, create_token, delete_token)
