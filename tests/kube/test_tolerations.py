@@ -1,6 +1,9 @@
 """Each pod's own tolerations decide where it may go."""
 
+import pytest
+
 from kube.cluster import manifest, open_site, pod_spec, pods_of, submit, waits_as
+from vecsched import InvalidInput
 from vecsched.demand import workload_of
 from vecsched.demand._devices import DEVICE_RESOURCES
 from vecsched.model.taints import ACCELERATOR_TAINTS
@@ -39,11 +42,15 @@ def test_a_manifests_tolerations_are_part_of_its_demand():
         {"key": "soft", "operator": "Exists", "effect": "PreferNoSchedule"},
         {"operator": "Exists"},
         {"key": "not a key", "operator": "Exists"},
-        {"key": "flag", "value": True},
-        "text",
     ]
     (pods,) = workload_of(manifest("Pod", pod_spec(tolerations=tolerations))).demand.pod_sets
     assert pods.tolerates == ("any", "empty=", "team=vision")
+
+
+@pytest.mark.parametrize("toleration", [{"key": "flag", "value": True}, "text"])
+def test_a_toleration_of_the_wrong_type_is_refused(toleration):
+    with pytest.raises(InvalidInput, match=r"spec\.tolerations\[0\]"):
+        workload_of(manifest("Pod", pod_spec(tolerations=[toleration])))
 
 
 def test_every_accelerator_resource_has_its_taint():
