@@ -1,4 +1,4 @@
-"""A RayJob or a RayCluster as one attempt on Kubernetes."""
+"""A RayJob or a RayCluster on Kubernetes: as one attempt, or admitted in place."""
 
 import re
 from collections.abc import Mapping
@@ -29,6 +29,8 @@ _STATES = {
 
 
 class _RayKind:
+    suspend_path = ("spec", "suspend")
+
     def is_cleanup(self, pod: Mapping[str, Any]) -> bool:
         # It removes the cluster's data from Redis once the cluster is deleted, and is not tried again.
         return bool(pod["metadata"]["labels"].get("ray.io/node-type") == "redis-cleanup")
@@ -46,14 +48,14 @@ class RayJob(_RayKind):
         for key in _DROPPED:
             spec.pop(key, None)
         spec["backoffLimit"] = 0
-        mode = spec.get("submissionMode") or "K8sJobMode"
+        mode = _mode(spec)
         if not spec.get("clusterSelector"):
             _prepare_cluster(manifest, spec["rayClusterSpec"], attempt)
         elif mode != "InteractiveMode":
             # The shared cluster remembers the id, and would answer with an earlier attempt's result.
             spec.pop("jobId", None)
         if mode == "K8sJobMode":
-            template = spec["submitterPodTemplate"] = spec.get("submitterPodTemplate") or _submitter(manifest)
+            template = _submitter(manifest)
             template["spec"]["restartPolicy"] = "Never"
             # KubeRay's own command only rejoins the job when it is run again. Another may submit it twice.
             if template["spec"]["containers"][0].get("command"):
@@ -69,6 +71,31 @@ class RayJob(_RayKind):
         if state == "pending":
             reason = reason or _cluster_fault(status.get("rayClusterStatus") or {}) or deployment
         return state, reason or None
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        spec, field = obj["spec"], Field(obj)["spec"]
+        if spec.get("clusterSelector"):
+            raise field["clusterSelector"].error(
+                "KubeRay cannot suspend a job on an existing cluster. Queue the RayCluster instead."
+            )
+        if not spec.get("shutdownAfterJobFinishes"):
+            raise field["shutdownAfterJobFinishes"].error(
+                "KubeRay suspends a job only with this. Write true."
+            )
+        _mark_groups(spec["rayClusterSpec"], attempt)
+        if _mode(spec) == "K8sJobMode":
+            attempt.mark(len(attempt.pod_sets) - 1, _submitter(obj))
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        status = obj.get("status") or {}
+        if _STATES.get(status.get("jobDeploymentStatus") or "") not in ("succeeded", "failed"):
+            return None
+        if status.get("jobStatus") == "SUCCEEDED":
+            return "succeeded", None
+        return "failed", status.get("message") or status.get("reason") or status.get("jobStatus")
+
+    def is_active(self, obj: Mapping[str, Any]) -> bool:
+        return (obj.get("status") or {}).get("jobDeploymentStatus") not in (None, "", "Suspended")
 
 
 class RayCluster(_RayKind, WarmRayCluster):
@@ -100,6 +127,16 @@ class RayCluster(_RayKind, WarmRayCluster):
         if conditions.get("HeadPodReady", {}).get("reason") == "HeadPodNotFound":
             return "lost", "the head pod is gone"
         return "running", None
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        _mark_groups(obj["spec"], attempt)
+
+    def outcome(self, obj: Mapping[str, Any]) -> None:
+        """It runs until it is deleted."""
+
+
+def _mode(spec: Mapping[str, Any]) -> str:
+    return spec.get("submissionMode") or "K8sJobMode"
 
 
 def _readdress(group: dict[str, Any], old: str, new: str) -> None:
@@ -135,12 +172,24 @@ def _prepare_cluster(manifest: dict[str, Any], cluster: dict[str, Any], attempt:
         # The job's output is that of the container which KubeRay adds to the head.
         shown = _mapping(_mapping(head["template"], "metadata"), "annotations")
         shown.setdefault("kubectl.kubernetes.io/default-container", "ray-job-submitter")
+    _mark_groups(cluster, attempt)
+
+
+def _mark_groups(cluster: dict[str, Any], attempt: Any) -> None:
     # By position, since a group may be called "head" or "submitter".
-    for index, group in enumerate([head, *(cluster.get("workerGroupSpecs") or ())]):
+    for index, group in enumerate([cluster["headGroupSpec"], *(cluster.get("workerGroupSpecs") or ())]):
         attempt.mark(index, group["template"])
 
 
 def _submitter(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Return a RayJob's submitter template, after adding it if it is missing."""
+    spec = manifest["spec"]
+    template: dict[str, Any] = spec.get("submitterPodTemplate") or _default_submitter(manifest)
+    spec["submitterPodTemplate"] = template
+    return template
+
+
+def _default_submitter(manifest: dict[str, Any]) -> dict[str, Any]:
     """Spell out KubeRay's default submitter, which otherwise has no template to carry labels."""
     spec = Field(manifest)["spec"]
     containers = spec["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
@@ -150,7 +199,9 @@ def _submitter(manifest: dict[str, Any]) -> dict[str, Any]:
             "vecsched must label the submitter pod, and this manifest has no head to take its image from. "
             "Add a template with one container of the cluster's Ray image."
         )
-    return _injected.submitter_template(image)
+    template = _injected.submitter_template(image)
+    template["spec"]["restartPolicy"] = "Never"
+    return template
 
 
 def _cluster_fault(status: Mapping[str, Any]) -> str | None:

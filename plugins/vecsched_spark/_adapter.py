@@ -1,4 +1,4 @@
-"""A SparkApplication as one attempt on Kubernetes."""
+"""A SparkApplication on Kubernetes: as one attempt, or admitted in place."""
 
 import copy
 from collections.abc import Mapping
@@ -27,6 +27,7 @@ _STATES = {
 class SparkApplication:
     api_version = "sparkoperator.k8s.io/v1beta2"
     plural = "sparkapplications"
+    suspend_path = ("spec", "suspend")
 
     def expendable(self, pod_set: str) -> bool:
         return pod_set == "executor"
@@ -55,10 +56,31 @@ class SparkApplication:
         spec["driver"].pop("podName", None)
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
-        application = (obj.get("status") or {}).get("applicationState") or {}
+        application = _application(obj)
         named = application.get("state") or ""
         state = _STATES.get(named, "pending")
         return state, application.get("errorMessage") or (named if state == "pending" else None) or None
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        spec = obj["spec"]
+        for name in ("driver", "executor"):
+            role = spec[name] = spec.get(name) or {}
+            role["labels"] = role.get("labels") or {}
+            inner = dict((role.get("template") or {}).get("spec") or {})
+            attempt.mark(name, {"metadata": {"labels": role["labels"]}, "spec": inner})
+            if inner:
+                _put_in_template(spec, name, inner)
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        # FAILING and SUBMISSION_FAILED may still lead to a retry, by the application's own policy.
+        return self.read(obj) if _application(obj).get("state") in ("COMPLETED", "FAILED") else None
+
+    def is_active(self, obj: Mapping[str, Any]) -> bool:
+        return _application(obj).get("state") not in (None, "", "SUSPENDED")
+
+
+def _application(obj: Mapping[str, Any]) -> Mapping[str, Any]:
+    return (obj.get("status") or {}).get("applicationState") or {}
 
 
 def _mark(spec: dict[str, Any], name: str, common: dict[str, Any], attempt: Any) -> None:
@@ -83,13 +105,18 @@ def _mark(spec: dict[str, Any], name: str, common: dict[str, Any], attempt: Any)
     attempt.mark(name, pod)
     gates = pod["spec"].pop("schedulingGates", None)
     role.update(pod["spec"], labels=pod["metadata"]["labels"])
-    # Only a template can hold gates. Spark 2 has none, and one made here would displace the user's file.
+    if gates:
+        _put_in_template(spec, name, {**inner, "schedulingGates": gates})
+
+
+def _put_in_template(spec: dict[str, Any], name: str, pod_spec: dict[str, Any]) -> None:
+    """Only a template can hold gates. Spark 2 has none, and one made here would displace the user's file."""
+    role, conf = spec[name], spec.get("sparkConf") or {}
     too_old = str(spec.get("sparkVersion")).removeprefix("v").startswith("2.")
     own_file = f"spark.kubernetes.{name}.podTemplateFile" in conf and not role.get("template")
-    if gates and not too_old and not own_file:
-        containers = inner.get("containers") or [{"name": container_of(name)}]
-        inner = {**inner, "containers": containers, "schedulingGates": gates}
-        role["template"] = {**(role.get("template") or {}), "spec": inner}
+    if not too_old and not own_file:
+        containers = pod_spec.get("containers") or [{"name": container_of(name)}]
+        role["template"] = {**(role.get("template") or {}), "spec": {**pod_spec, "containers": containers}}
 
 
 def _take_selector(conf: dict[str, Any], scope: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A PyTorchJob or a TrainJob as one attempt on Kubernetes."""
+"""A PyTorchJob or a TrainJob on Kubernetes: as one attempt, or admitted in place."""
 
 import copy
 import re
@@ -11,12 +11,14 @@ from vecsched_torchrun._trainer import _CLUSTER_RUNTIME, _STOCK_JOB, _STOCK_NAME
 _DROPPED_POLICY = ("activeDeadlineSeconds", "backoffLimit", "managedBy", "suspend", "ttlSecondsAfterFinished")
 _LONGEST_POD_NAME = 63
 _MANAGER = "vecsched.io/executor"
+_ADMISSION_MANAGER = "vecsched/admission"
 _RULES = ("nodeSelector", "affinity", "tolerations", "schedulingGates")
 
 
 class PyTorchJob:
     api_version = "kubeflow.org/v1"
     plural = "pytorchjobs"
+    suspend_path = ("spec", "runPolicy", "suspend")
 
     def expendable(self, pod_set: str) -> bool:
         # With restarts off, the operator fails even an elastic job for one failed pod.
@@ -43,7 +45,7 @@ class PyTorchJob:
                 # Attempts that meet at one outside host must not join each other.
                 elastic["rdzvId"] = name
                 elastic["rdzvHost"] = _readdressed(elastic["rdzvHost"], attempt.submitted_name, name)
-        for key, role in spec["pytorchReplicaSpecs"].items():
+        for role in spec["pytorchReplicaSpecs"].values():
             role["restartPolicy"] = "Never"
             pod = role["template"]["spec"]
             pod.pop("restartPolicy", None)
@@ -53,7 +55,7 @@ class PyTorchJob:
                 for variable in container.get("env") or ():
                     if "value" in variable:
                         variable["value"] = _readdressed(variable["value"], attempt.submitted_name, name)
-            attempt.mark(key.lower(), role["template"])
+        self.mark_pods(manifest, attempt)
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
         messages = _true_conditions(obj)
@@ -62,10 +64,18 @@ class PyTorchJob:
                 return condition.lower(), messages[condition]
         return "pending", next(reversed(messages.values()), None)
 
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        for key, role in obj["spec"]["pytorchReplicaSpecs"].items():
+            attempt.mark(key.lower(), role["template"])
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        return _outcome(*self.read(obj))
+
 
 class TrainJob:
     api_version = "trainer.kubeflow.org/v1alpha1"
     plural = "trainjobs"
+    suspend_path = ("spec", "suspend")
 
     def expendable(self, pod_set: str) -> bool:
         return False
@@ -114,6 +124,30 @@ class TrainJob:
         if started and "Suspended" not in messages:
             return "running", None
         return "pending", next(reversed(messages.values()), None)
+
+    def references(self, obj: Mapping[str, Any]) -> list[tuple[str, str, str, str, bool]]:
+        named = obj["spec"]["runtimeRef"]
+        kind = named.get("kind") or _CLUSTER_RUNTIME
+        return [(self.api_version, kind, f"{kind.lower()}s", named["name"], kind == "TrainingRuntime")]
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        """Its templates are in its runtime, so the marks go into a patch of that."""
+        spec = obj["spec"]
+        own = _entry(spec, "runtimePatches", "manager", _ADMISSION_MANAGER)
+        changes = _inner(own, "trainingRuntimeSpec", "template", "spec")
+        for job in _runtime_jobs(Field(obj)["spec"]["runtimeRef"], attempt.documents):
+            change = _entry(changes, "replicatedJobs", "name", job["name"])
+            attempt.mark(job["name"], _inner(change, "template", "spec", "template"))
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        return _outcome(*self.read(obj))
+
+    def is_active(self, obj: Mapping[str, Any]) -> bool:
+        return any(job.get("active") for job in _at(obj, "status", "jobsStatus") or ())
+
+
+def _outcome(state: str, reason: str | None) -> tuple[str, str | None] | None:
+    return {"succeeded": (state, None), "failed": (state, reason)}.get(state)
 
 
 def _true_conditions(obj: Mapping[str, Any]) -> dict[str, str | None]:
@@ -177,6 +211,23 @@ def _merged(base: Any, patch: Any) -> Any:
         return copy.deepcopy(patch)
     base = base or {}
     return base | {key: _merged(base.get(key), value) for key, value in patch.items() if value is not None}
+
+
+def _inner(outer: dict[str, Any], *path: str) -> dict[str, Any]:
+    """Return the mapping at a path, after adding it if it is missing."""
+    for key in path:
+        outer[key] = outer.get(key) or {}
+        outer = outer[key]
+    return outer
+
+
+def _entry(holder: dict[str, Any], field: str, key: str, value: str) -> dict[str, Any]:
+    """Return the entry of a list whose `key` is `value`, after adding it if it is missing."""
+    entries: list[dict[str, Any]] = holder.get(field) or []
+    holder[field] = entries
+    if (found := next((each for each in entries if each.get(key) == value), None)) is None:
+        entries.append(found := {key: value})
+    return found
 
 
 def _at(data: Any, *path: str) -> Any:

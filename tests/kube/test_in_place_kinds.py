@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack
 
+import test_docs
 from kube import definitions, in_place
-from kube.cluster import pod_spec
+from kube.cluster import pod_spec, start_worker
 from kube.in_place import QUEUE, open_queues, pods, running, status, told
 from kube.samples import API_VERSIONS, SUCCEEDED, replicated_job, sample
 from service.rig import until
@@ -110,3 +111,39 @@ def test_each_kind_is_released_followed_and_suspended_again(site, plane):
             until(lambda kind=kind: not is_suspended(now(kind)), f"the {kind} to be released again")
             plane.patch(f"{paths[kind]}/{kind.lower()}/status", {"status": SUCCEEDED[kind]})
             status(client, created[kind], "succeeded", attempt=1, round=2)
+
+
+def test_the_kind_of_an_outside_adapter_is_admitted(site, plane):
+    """The adapter is put together from the manual's two examples."""
+    pages = (test_docs.KUBERNETES_PAGE, test_docs.ROOT / "docs/admission.md")
+    code = [each.text for page in pages for each in test_docs.blocks_of(page) if each.language == "python"]
+    (site.folder / "jobs.py").write_text("\n".join([*code, "class Both(XGBoostJob, Admission): pass"]))
+    (info := site.folder / "jobs-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: jobs\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[vecsched.kubernetes]\nkubeflow.org/XGBoostJob = jobs:Both\n"
+        "[vecsched.demand]\nkubeflow.org/XGBoostJob = vecsched_xgboost:xgboost_job\n"
+    )
+    site.env["PYTHONPATH"] = f"{site.folder}:{test_docs.ROOT / 'examples/xgboost_plugin'}"
+    in_place.prepare(plane, [NAMESPACE])
+    with ExitStack() as stack:
+        stack.callback(in_place.sweep, plane, [NAMESPACE])
+        path = stack.enter_context(definitions.defined(plane, "kubeflow.org/v1", "XGBoostJob", NAMESPACE))
+        client = open_queues(site, plane, {"name": "q", "admit_from": [NAMESPACE]}, worker=False)
+        # The shipped role does not cover this kind.
+        start_worker(site, plane, *in_place.admitting([NAMESPACE]), kubeconfig=plane.admin_kubeconfig)
+        roles = {"Master": {"template": {"spec": pod_spec(1)}}}
+        made = {"apiVersion": "kubeflow.org/v1", "kind": "XGBoostJob"}
+        made["metadata"] = {"name": "churn", "labels": {QUEUE: "q"}}
+        obj = plane.post(path, {**made, "spec": {"runPolicy": {"suspend": True}, "xgbReplicaSpecs": roles}})
+        until(lambda: not is_suspended(plane.get(f"{path}/churn")), "the XGBoostJob to be released")
+
+        template = plane.get(f"{path}/churn")["spec"]["xgbReplicaSpecs"]["Master"]["template"]
+        assert template["spec"]["schedulingGates"] == [{"name": "vecsched/placement"}]
+        template["metadata"]["name"] = "churn-master-0"
+        plane.post(pods(NAMESPACE), template)
+        status(client, obj, "running")
+        failed = {"type": "Failed", "status": "True", "message": "no more trees"}
+        plane.patch(f"{path}/churn/status", {"status": {"conditions": [failed]}})
+        plane.delete(f"{pods(NAMESPACE)}/churn-master-0")
+        assert "no more trees" in str(status(client, obj, "failed", attempt=1))

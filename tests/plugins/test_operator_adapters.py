@@ -10,6 +10,8 @@ from vecsched.demand import workload_of
 from vecsched.worker.kubernetes.adapters.jobset import JobSet
 from vecsched.worker.kubernetes.adapters.kubeflow import MPIJob, TFJob
 from vecsched.worker.kubernetes.adapters.volcano import VolcanoJob
+from vecsched.worker.kubernetes.admission.kinds import admitted_kinds
+from vecsched.worker.kubernetes.kinds import Kinds
 from vecsched_dask._adapter import DaskCluster, DaskWorkerGroup
 from vecsched_ray._adapter import RayCluster
 
@@ -69,6 +71,48 @@ def test_a_jobset_runs_once_and_keeps_what_makes_it_succeed():
     expected = replicated_job("a", replicas=2, restartPolicy="Never")
     expected["template"]["spec"]["backoffLimit"] = 0
     assert spec == {"replicatedJobs": [expected], "network": {}, "successPolicy": success}
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        {"backoffLimitPerIndex": 0, "maxFailedIndexes": 1},
+        {"backoffLimit": 3, "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": []}]}},
+    ],
+)
+def test_the_jobs_of_a_jobset_keep_their_failure_policies(policy):
+    jobs = [replicated_job("own"), replicated_job("plain")]
+    jobs[0]["template"]["spec"].update(policy)
+    jobs[1]["template"]["spec"].update(backoffLimit=5)
+    spec, _ = prepare(sample("JobSet", replicatedJobs=jobs, failurePolicy={"maxRestarts": 3}))
+    own, plain = (each["template"]["spec"] for each in spec["replicatedJobs"])
+    assert own.items() >= (policy | {"podReplacementPolicy": "Failed"}).items()
+    assert (plain["backoffLimit"], spec["failurePolicy"]["maxRestarts"]) == (0, 0)
+    rules = [(each["action"], each.get("onJobFailureReasons")) for each in spec["failurePolicy"]["rules"]]
+    assert rules == [("RestartJobSet", ["BackoffLimitExceeded"]), ("FailJobSet", None)]
+    assert JobSet().has_failure_policy({"spec": spec})
+    assert not JobSet().has_failure_policy(sample("JobSet"))
+
+
+def test_a_jobset_that_ran_out_of_retries_leaves_the_verdict_to_its_pods():
+    for reason, state in ("ReachedMaxRestarts", "lost"), ("FailJobSetFailurePolicyAction", "failed"):
+        obj = {"status": {"conditions": [condition("Failed", reason=reason)]}}
+        assert JobSet().read(obj)[0] == state
+        # One that is admitted in place has used its owner's restarts.
+        assert JobSet().outcome(obj)[0] == "failed"
+
+
+@pytest.mark.parametrize("path", [None, "spec.suspend", True])
+def test_an_adapter_without_a_usable_suspend_path_affects_only_its_own_kind(path):
+    installed = Kinds()
+    for key in ("batch/Job", "ray.io/RayJob"):
+        installed.usable[key].adapter.suspend_path = path
+    found = {kind.name: kind.suspend_path for kind in admitted_kinds(installed).values()}
+    assert found == {
+        "Pod": (),
+        **dict.fromkeys(("Job", "JobSet", "RayCluster", "SparkApplication", "TrainJob"), ("spec", "suspend")),
+        **dict.fromkeys(("MPIJob", "PyTorchJob"), ("spec", "runPolicy", "suspend")),
+    }
 
 
 def test_an_mpi_launcher_waits_for_its_workers_since_it_is_not_restarted():

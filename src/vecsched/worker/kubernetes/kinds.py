@@ -7,6 +7,8 @@ from typing import Any, Final, NamedTuple, Protocol
 from vecsched._log import log
 from vecsched._plugins import KUBERNETES, Plugins, summary
 from vecsched.model import InvalidInput
+from vecsched.worker.kubernetes.adapters import job_policies
+from vecsched.worker.kubernetes.adapters.conditions import outcome_of
 from vecsched.worker.kubernetes.api import Object, Resource, resource
 
 # What the Job's controller adds, and a manifest saved by `kubectl get` therefore has.
@@ -88,6 +90,8 @@ def _unique_name(key: str, keys: list[str]) -> str:
 
 class Pod:
     api_version, plural = "v1", "pods"
+    # A Pod has a scheduling gate in place of a suspend field.
+    suspend_path: tuple[str, ...] = ()
 
     def prepare(self, manifest: Object, attempt: Any) -> None:
         manifest["spec"].pop("activeDeadlineSeconds", None)
@@ -101,25 +105,29 @@ class Pod:
     def expendable(self, pod_set: str) -> bool:
         return False
 
+    def mark_pods(self, obj: Object, attempt: Any) -> None:
+        """It has no template."""
+
+    def outcome(self, obj: Object) -> tuple[str, str | None] | None:
+        state, reason = self.read(obj)
+        return None if state == "pending" else (state, reason)
+
 
 class Job(Pod):
     """It reads as pending until it ends, so its start is that of all of its pods."""
 
     api_version, plural = "batch/v1", "jobs"
+    suspend_path = ("spec", "suspend")
     _DROPPED: Final = (
         *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy"),
-        *("podReplacementPolicy", "selector", "manualSelector"),
+        *("selector", "manualSelector"),
     )
 
     def prepare(self, manifest: Object, attempt: Any) -> None:
         spec = manifest["spec"]
         for key in self._DROPPED:
             spec.pop(key, None)
-        if self.has_failure_policy(manifest):
-            # A replacement that came while its predecessor was terminating would need a share of its own.
-            spec["podReplacementPolicy"] = "Failed"
-        else:
-            spec["backoffLimit"] = 0
+        job_policies.limit_retries(spec)
         _run_once(spec["template"], attempt)
         for label in JOB_LABELS:
             spec["template"]["metadata"]["labels"].pop(label, None)
@@ -139,7 +147,7 @@ class Job(Pod):
         return "pending", None
 
     def has_failure_policy(self, obj: Object) -> bool:
-        return any(obj["spec"].get(key) is not None for key in ("backoffLimitPerIndex", "podFailurePolicy"))
+        return job_policies.has_policy(obj["spec"])
 
     def pods_needed(self, obj: Object, pod_set: str | None) -> int:
         spec, status = obj["spec"], obj.get("status", {})
@@ -149,6 +157,16 @@ class Job(Pod):
             return 0 if status.get("succeeded") else parallelism
         left: int = spec["completions"] - status.get("succeeded", 0) - _count(status.get("failedIndexes"))
         return min(parallelism, left)
+
+    def mark_pods(self, obj: Object, attempt: Any) -> None:
+        attempt.mark(0, obj["spec"]["template"])
+
+    def outcome(self, obj: Object) -> tuple[str, str | None] | None:
+        # Unlike the conditions that `read` goes by, these come only once its pods have ended.
+        return outcome_of(obj, "Complete")
+
+    def is_active(self, obj: Object) -> bool:
+        return bool(obj.get("status", {}).get("active"))
 
 
 def _count(indexes: str | None) -> int:

@@ -1,30 +1,28 @@
-"""A JobSet as one attempt."""
+"""A JobSet as one attempt, or admitted in place."""
 
 from collections.abc import Mapping
 from typing import Any, Final
 
 from vecsched.demand._fields import Field
-from vecsched.worker.kubernetes.adapters.conditions import true_conditions
+from vecsched.worker.kubernetes.adapters import job_policies
+from vecsched.worker.kubernetes.adapters.conditions import outcome_of, true_conditions
 from vecsched.worker.kubernetes.adapters.templates import HostNames, check_pod_name, run_once
 
 # With no failure policy, the first Job that fails ends the JobSet.
 _DROPPED: Final = ("failurePolicy", "managedBy", "suspend", "ttlSecondsAfterFinished")
-_DROPPED_FROM_JOBS: Final = (
-    *("backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "podReplacementPolicy"),
-    *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy"),
-)
+_DROPPED_FROM_JOBS: Final = ("activeDeadlineSeconds", "ttlSecondsAfterFinished", "suspend", "managedBy")
 _JOB_INDEX: Final = "jobset.sigs.k8s.io/job-index"
 
 
 class JobSet:
     api_version, plural = "jobset.x-k8s.io/v1alpha2", "jobsets"
+    suspend_path = ("spec", "suspend")
 
     def expendable(self, pod_set: str) -> bool:
         return False
 
     def pods_needed(self, obj: Mapping[str, Any], pod_set: str) -> int | None:
-        jobs = (obj.get("status") or {}).get("replicatedJobsStatus") or ()
-        succeeded = sum(job.get("succeeded", 0) for job in jobs if job["name"] == pod_set)
+        succeeded = sum(job.get("succeeded", 0) for job in _statuses(obj) if job["name"] == pod_set)
         for entry in obj["spec"]["replicatedJobs"]:
             if entry["name"] == pod_set:
                 job = entry["template"]["spec"]
@@ -48,7 +46,7 @@ class JobSet:
             check_pod_name(f"{name}-{role}-{last_job}-{last_pod}-xxxxx", entry["name"])
             for key in _DROPPED_FROM_JOBS:
                 job.value.pop(key, None)
-            job.value["backoffLimit"] = 0
+            job_policies.limit_retries(job.value)
             template = run_once(job["template"])
             hosts.rewrite(template)
             if role in attempt.pod_sets:
@@ -56,17 +54,58 @@ class JobSet:
             else:
                 # Under an exclusive topology, each of its Jobs is a pod set.
                 attempt.mark(f"{role}-0", template, offset_label=_JOB_INDEX)
+        if self.has_failure_policy(manifest):
+            spec["failurePolicy"] = _failure_policy()
+
+    def has_failure_policy(self, obj: Mapping[str, Any]) -> bool:
+        return any(
+            job_policies.has_policy(each["template"]["spec"]) for each in obj["spec"]["replicatedJobs"]
+        )
 
     def read(self, obj: Mapping[str, Any]) -> tuple[str, str | None]:
         messages = true_conditions(obj)
+        if "Failed" in messages and _is_out_of_retries(obj):
+            # A pod that failed says so itself, and outranks this.
+            return "lost", "a pod of the JobSet was removed before its end was seen"
         for condition, state in (("Failed", "failed"), ("Completed", "succeeded")):
             if condition in messages:
                 return state, messages[condition]
-        jobs = (obj.get("status") or {}).get("replicatedJobsStatus") or ()
         # Jobs that wait for others have no pods meanwhile. Without those, it starts when all its pods have.
-        if _is_staged(obj) and any(job.get("ready") or job.get("succeeded") for job in jobs):
+        if _is_staged(obj) and any(job.get("ready") or job.get("succeeded") for job in _statuses(obj)):
             return "running", None
         return "pending", messages.get("Suspended")
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        for entry in obj["spec"]["replicatedJobs"]:
+            attempt.mark(entry["name"], entry["template"]["spec"]["template"])
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        return outcome_of(obj, "Completed")
+
+    def is_active(self, obj: Mapping[str, Any]) -> bool:
+        return any(job.get("active") for job in _statuses(obj))
+
+
+def _failure_policy() -> dict[str, Any]:
+    """Return a policy that never restarts the JobSet, and has it say why its Job failed.
+
+    A Job that only ran out of retries may have lost a node, which is no fault of the work. A JobSet does not
+    repeat its Job's reason, but a restart that `maxRestarts` forbids fails it as `ReachedMaxRestarts`.
+    """
+    retries = {
+        "name": "outOfRetries",
+        "action": "RestartJobSet",
+        "onJobFailureReasons": ["BackoffLimitExceeded"],
+    }
+    return {"maxRestarts": 0, "rules": [retries, {"name": "failed", "action": "FailJobSet"}]}
+
+
+def _is_out_of_retries(obj: Mapping[str, Any]) -> bool:
+    return any(each.get("reason") == "ReachedMaxRestarts" for each in obj["status"]["conditions"])
+
+
+def _statuses(obj: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return (obj.get("status") or {}).get("replicatedJobsStatus") or []
 
 
 def _is_staged(obj: Mapping[str, Any]) -> bool:

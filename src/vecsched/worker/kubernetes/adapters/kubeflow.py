@@ -1,10 +1,10 @@
-"""An MPIJob or a TFJob as one attempt."""
+"""An MPIJob or a TFJob as one attempt, and an MPIJob admitted in place."""
 
 from collections.abc import Mapping
 from typing import Any, Final
 
 from vecsched.demand._fields import Field
-from vecsched.worker.kubernetes.adapters.conditions import true_conditions
+from vecsched.worker.kubernetes.adapters.conditions import outcome_of, true_conditions
 from vecsched.worker.kubernetes.adapters.templates import HostNames, run_once
 
 _DROPPED: Final = ("activeDeadlineSeconds", "backoffLimit", "managedBy", "suspend", "ttlSecondsAfterFinished")
@@ -42,6 +42,7 @@ class TFJob(_KubeflowJob):
 
 class MPIJob(_KubeflowJob):
     api_version, plural = "kubeflow.org/v2beta1", "mpijobs"
+    suspend_path = ("spec", "runPolicy", "suspend")
 
     def prepare(self, manifest: dict[str, Any], attempt: Any) -> None:
         old, name, spec = attempt.submitted_name, manifest["metadata"]["name"], manifest["spec"]
@@ -64,6 +65,13 @@ class MPIJob(_KubeflowJob):
             # A gang scheduler must then not hold the workers until the launcher exists.
             gang = policy["schedulingPolicy"] = policy.get("schedulingPolicy") or {}
             gang["minAvailable"] = min(gang.get("minAvailable") or workers, workers)
+
+    def mark_pods(self, obj: dict[str, Any], attempt: Any) -> None:
+        for key, role in obj["spec"]["mpiReplicaSpecs"].items():
+            attempt.mark(key.lower(), role["template"])
+
+    def outcome(self, obj: Mapping[str, Any]) -> tuple[str, str | None] | None:
+        return outcome_of(obj, "Succeeded")
 
 
 def _prepare(spec: dict[str, Any], roles: Field, all_hosts: list[HostNames], attempt: Any) -> None:
