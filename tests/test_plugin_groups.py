@@ -148,11 +148,11 @@ def test_an_order_with_a_built_in_name_and_a_scorer_that_does_not_compile_are_na
 
 def test_a_shipped_plugin_whose_extra_is_not_installed_is_not_broken():
     listing = python(
-        "import sys; sys.modules['httpx2'] = None; from vecsched.cli import main; main(['plugins'])"
+        "import sys; sys.modules['aiohttp'] = None; from vecsched.cli import main; main(['plugins'])"
     )
     assert listing.returncode == 0
     assert ["kubernetes", "vecsched", "needs", "extra"] in rows(listing)
     assert (
-        'the executor "kubernetes" needs httpx2. Install vecsched with the extra [kubernetes].'
+        'the executor "kubernetes" needs aiohttp. Install vecsched with the extra [kubernetes].'
         in listing.stdout
     )

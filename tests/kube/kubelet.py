@@ -156,7 +156,7 @@ class Kubelet:
                     if self._closing.is_set():
                         return
                     self._socket = response.extensions["network_stream"].get_extra_info("socket")
-                for event in map(json.loads, response.iter_lines()):
+                for event in map(json.loads, _lines(response)):
                     if event["type"] != "ERROR":
                         self._observe(event["object"], is_gone=event["type"] == "DELETED")
 
@@ -275,6 +275,14 @@ def _check(response):
     """Tell a request that is wrong from one that a starting server cannot take yet."""
     assert response.status_code not in (400, 422), response.text
     return response.raise_for_status()
+
+
+def _lines(response):
+    """httpx's own `iter_lines` also splits at U+0085, which JSON leaves as it is."""
+    rest = b""
+    for data in response.iter_bytes():
+        *lines, rest = (rest + data).split(b"\n")
+        yield from lines
 
 
 def _uid(pod):

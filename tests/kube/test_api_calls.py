@@ -1,6 +1,7 @@
 """The worker's calls in another namespace, and with preconditions, against a real API server."""
 
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
@@ -38,3 +39,20 @@ def test_a_write_reaches_only_the_object_that_was_meant(plane, monkeypatch, writ
         await api.close()
 
     asyncio.run(main())
+
+
+def test_a_watch_passes_on_text_that_has_a_unicode_line_break(plane, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(plane.admin_kubeconfig))
+    notes = {"note": "one\x85two\u2028three"}
+
+    async def main():
+        api = Api(NAMESPACE)
+        api.allow_writes(float("inf"))
+        version = (await api.create(PODS, POD))["metadata"]["resourceVersion"]
+        await api.patch(PODS, "a", {"metadata": {"annotations": notes}})
+        async with aclosing(api.changes(PODS, version)) as changes:
+            event, pod = await anext(changes)
+        await api.close()
+        return event, pod["metadata"]["annotations"]
+
+    assert asyncio.run(main()) == ("MODIFIED", notes)

@@ -56,13 +56,24 @@ class Proxy(Handler):
         if self.headers["Proxy-Authorization"] != f"Basic {encoded(b'me:pw')}":
             return self.send_error(407)
         self.server.asked.add(self.path)
+        self.send_response(200)
+        self.end_headers()
+        return self.tunnel()
+
+    def tunnel(self):
         with socket.create_connection(("127.0.0.1", self.server.target)) as far, suppress(OSError):
-            self.send_response(200)
-            self.end_headers()
             other = {far: self.connection, self.connection: far}
             while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
                 other[ready].sendall(data)
-        return None
+
+
+class SocksProxy(Proxy):
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.server.asked.add(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2])
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        self.tunnel()
 
 
 @contextmanager
@@ -289,6 +300,25 @@ def test_the_kubeconfigs_proxy_comes_before_the_environments(configure, monkeypa
         assert (who(), proxy.asked) == (["Bearer t"], {f"127.0.0.1:{configure.port}"})
 
 
+def test_a_socks_proxy_is_given_the_servers_name(configure):
+    with serving(SocksProxy) as proxy:
+        proxy.target = configure.port
+        configure(
+            cluster={"server": "https://api.test", "proxy-url": f"socks5://127.0.0.1:{proxy.server_port}"}
+        )
+        assert (who(), proxy.asked) == (["Bearer t"], {b"api.test"})
+
+
+def test_a_worker_in_a_pod_uses_its_service_account(configure, tmp_path, monkeypatch):
+    for name, text in {"token": b"mine", "namespace": b"ops", "ca.crt": AUTHORITY.cert_pem.bytes()}.items():
+        (tmp_path / name).write_bytes(text)
+    monkeypatch.setattr("vecsched.worker.kubernetes.kubeconfig._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(configure.port))
+    assert (who(), Api(None).namespace) == (["Bearer mine"], "ops")
+
+
 @pytest.mark.parametrize(
     ("user", "cluster", "complaint"),
     [
@@ -303,6 +333,7 @@ def test_the_kubeconfigs_proxy_comes_before_the_environments(configure, monkeypa
         ({"client-certificate-data": encoded(b"secret")}, {}, "not an unencrypted pair"),
         (None, {"proxy-url": "me:secret@127.0.0.1"}, "proxy-url must begin with"),
         (None, {"proxy-url": "http://me:secret/@127.0.0.1"}, "the proxy is not a URL"),
+        (None, {"proxy-url": "socks5://127.0.0.1:1", "tls-server-name": "a"}, "not work through a SOCKS"),
         (None, {"certificate-authority-data": "===="}, "authority is empty"),
         (None, {"server": None}, 'the cluster "a" is not valid .*`server`'),
     ],

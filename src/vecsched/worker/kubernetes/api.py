@@ -1,47 +1,54 @@
-"""The API server, through lightkube, in plain dicts and with one kind of error."""
+"""Calls to the API server, in plain dicts and with one kind of error.
+
+They are made with aiohttp, because httpx and the clients built on it cost a busy worker half of its time.
+"""
 
 import asyncio
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
+from urllib.parse import quote
 
-import httpx2
-from lightkube import AsyncClient, KubeConfig
-from lightkube.config.models import Cluster, User
-from lightkube.exceptions import ApiError, ConfigError
-from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
-from lightkube.types import PatchType
+import aiohttp
+import aiohttp_socks
+import msgspec
 
 from vecsched._boottime import boottime
 from vecsched._plugins import summary
 from vecsched.model import InvalidInput
 from vecsched.worker.kubernetes.connection import ConnectionPool
 from vecsched.worker.kubernetes.credentials import Credentials
-from vecsched.worker.kubernetes.kubeconfig import Config, read_config
+from vecsched.worker.kubernetes.kubeconfig import ConfigError, read_config
 
 Object: TypeAlias = dict[str, Any]
-Resource: TypeAlias = Any
+# A key whose value is None must be present, with any value.
+Selector: TypeAlias = Mapping[str, str | None]
 
 EVERYWHERE: Final = "*"
 _CALLS_AT_ONCE: Final = 12
-_CALL_SECONDS: Final = 30
-_LOG_SECONDS: Final = 5
+_CALL_TIMEOUT: Final = aiohttp.ClientTimeout(connect=30, sock_read=30)
+_LOG_TIMEOUT: Final = aiohttp.ClientTimeout(connect=5, sock_read=5)
+_WATCH_TIMEOUT: Final = aiohttp.ClientTimeout(connect=30)
 _PAGE: Final = 500
+_WRITER: Final = {"fieldManager": "vecsched"}
 
 
-def resource(api_version: str, kind: str, plural: str, *, namespaced: bool = True) -> Resource:
-    """Return a class for lightkube. Its own models would drop the fields that they do not know."""
-    group, _, version = api_version.rpartition("/")
-    base = GenericNamespacedResource if namespaced else GenericGlobalResource
-    return type(kind, (base,), {"_api_info": create_api_info(group, version, kind, plural)})
+class Resource(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
 
 
-NODES: Final = resource("v1", "Node", "nodes", namespaced=False)
-NAMESPACES: Final = resource("v1", "Namespace", "namespaces", namespaced=False)
-PODS: Final = resource("v1", "Pod", "pods")
-EVENTS: Final = resource("v1", "Event", "events")
-SERVICES: Final = resource("v1", "Service", "services")
+resource = Resource
+
+
+NODES: Final = Resource("v1", "Node", "nodes", namespaced=False)
+NAMESPACES: Final = Resource("v1", "Namespace", "namespaces", namespaced=False)
+PODS: Final = Resource("v1", "Pod", "pods")
+EVENTS: Final = Resource("v1", "Event", "events")
+SERVICES: Final = Resource("v1", "Service", "services")
 
 
 class KubeApiError(Exception):
@@ -57,33 +64,42 @@ def _as_api_error() -> Iterator[None]:
     """Turn any failure of a call into a `KubeApiError`. Another exception would end the worker."""
     try:
         yield
-    except ApiError as error:
-        seconds = error.response.headers.get("retry-after", "") if error.response is not None else ""
-        code, message = error.status.code or 500, (error.status.message or "").strip()
-        retry_after = min(int(seconds), 30) if seconds.isdecimal() else 0
-        raise KubeApiError(message or f"HTTP {code}", code, retry_after=retry_after) from None
-    except httpx2.HTTPStatusError as error:
-        raise KubeApiError(f"HTTP {error.response.status_code}", error.response.status_code) from None
-    except (httpx2.ConnectError, httpx2.ConnectTimeout, ConfigError) as error:
+    except KubeApiError:
+        raise
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ConfigError) as error:
         raise KubeApiError(str(error) or "no answer", was_sent=False) from None
-    except httpx2.ProxyError as error:
+    except aiohttp.ClientHttpProxyError as error:
+        # Its own message has the proxy's URL, and so perhaps a password.
+        refusal = f"the proxy refused the connection: {error.status} {error.message}"
+        raise KubeApiError(refusal, was_sent=False) from None
+    except (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError) as error:
         raise KubeApiError(f"the proxy refused the connection: {error}", was_sent=False) from None
-    except (httpx2.HTTPError, OSError, ValueError) as error:
+    except (aiohttp.ClientError, OSError, ValueError) as error:
         raise KubeApiError(str(error) or "no answer") from None
     except Exception as error:
-        # The HTTP stack does not map every failure to an error of its own. Under uvloop, a connection that
-        # is reset just as it opens raises AttributeError, and lightkube has errors for an incomplete answer.
+        # An answer may be JSON of any shape, and not every failure of a connection has an error of its own.
         raise KubeApiError(f"no usable answer ({summary(error)})") from None
 
 
-def _client(config: Config, credentials: Credentials, namespace: str, seconds: float) -> AsyncClient:
-    """Return a client in which lightkube builds requests and reads answers, and our pool sends them."""
-    pool = ConnectionPool(config, credentials, seconds)
-    bare = KubeConfig.from_one(cluster=Cluster(config.cluster.server), user=User())
-    unused = httpx2.AsyncBaseTransport()
-    client = AsyncClient(bare, namespace, httpx2.Timeout(seconds), field_manager="vecsched", transport=unused)
-    client._client._client = pool  # type: ignore[assignment]
-    return client
+class _Status(msgspec.Struct):
+    code: int | None = None
+    message: str | None = None
+
+
+async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
+    if response.status >= 300:
+        status = _Status()
+        # A proxy or a load balancer may have answered, in a format of its own.
+        with suppress(msgspec.DecodeError):
+            status = msgspec.json.decode(await response.read(), type=_Status)
+        raise _refusal(
+            status.code or response.status, status.message, response.headers.get("Retry-After", "")
+        )
+
+
+def _refusal(code: int, message: str | None, retry_after: str = "") -> KubeApiError:
+    seconds = min(int(retry_after), 30) if retry_after.isdecimal() else 0
+    return KubeApiError((message or "").strip() or f"HTTP {code}", code, retry_after=seconds)
 
 
 class Api:
@@ -100,11 +116,7 @@ class Api:
         self.namespace = namespace or config.namespace
         try:
             self._credentials = Credentials(config)
-            # Apart, so that watches and logs never hold the connections that writes need.
-            self._calls, self._watches, self._logs = (
-                _client(config, self._credentials, self.namespace, seconds)
-                for seconds in (_CALL_SECONDS, _CALL_SECONDS, _LOG_SECONDS)
-            )
+            self._pool = ConnectionPool(config, self._credentials)
         except (ConfigError, OSError, ValueError) as error:
             raise InvalidInput(
                 f"{config.path}: its address, certificates or keys cannot be used ({error}). Fix them."
@@ -114,9 +126,7 @@ class Api:
 
     async def close(self) -> None:
         await self._credentials.close()
-        for client in (self._calls, self._watches, self._logs):
-            with suppress(KubeApiError), _as_api_error():
-                await client.close()
+        await self._pool.close()
 
     def allow_writes(self, until: float) -> None:
         self._writable_until = until
@@ -127,6 +137,39 @@ class Api:
             self._renewed.clear()
             await self._renewed.wait()
 
+    def _path(self, kind: Resource, namespace: str | None, name: str = "") -> str:
+        """`name` may end in a subresource, as in `train/status`."""
+        path = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+        if kind.namespaced and namespace != EVERYWHERE:
+            path += f"/namespaces/{namespace or self.namespace}"
+        return quote(f"{path}/{kind.plural}/{name}".removesuffix("/"))
+
+    async def _fetch(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] = {},
+        body: Object | None = None,
+        timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT,
+    ) -> bytes:
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        payload = (
+            None if body is None else aiohttp.BytesPayload(msgspec.json.encode(body), content_type=media_type)
+        )
+        async with await self._pool.send(method, path, query, timeout, payload) as response:
+            await _raise_for_status(response)
+            return await response.read()
+
+    async def _call(
+        self, method: str, path: str, query: Mapping[str, str] = {}, body: Object | None = None
+    ) -> Object:
+        async with self._semaphore:
+            if method != "GET":
+                await self._wait_until_writable()
+            with _as_api_error():
+                answer: Object = msgspec.json.decode(await self._fetch(method, path, query, body), type=dict)
+                return answer
+
     async def probe(self, seconds: float) -> None:
         """Raise unless the server answers from its store. Being throttled is an answer."""
         try:
@@ -134,25 +177,19 @@ class Api:
                 # An exec plugin has a time limit of its own, and a better error.
                 await self._credentials.current()
                 async with asyncio.timeout(seconds):
-                    await self._watches.get(PODS, "vecsched-probe")
+                    await self._fetch("GET", self._path(PODS, None, "vecsched-probe"))
         except KubeApiError as error:
             if error.code not in (404, 429):
                 raise
 
     async def get(self, kind: Resource, name: str, *, namespace: str | None = None) -> Object | None:
-        async with self._semaphore:
-            with _unless_missing(), _as_api_error():
-                found: Object = await self._calls.get(kind, name, namespace=namespace)
-                return found
+        with _unless_missing():
+            return await self._call("GET", self._path(kind, namespace, name))
         return None
 
-    async def items(
-        self, kind: Resource, labels: Mapping[str, str], *, namespace: str | None = None
-    ) -> list[Object]:
-        async with self._semaphore:
-            with _as_api_error():
-                found = self._calls.list(kind, namespace=namespace, labels=dict(labels))
-                return [each async for each in found]
+    async def items(self, kind: Resource, labels: Selector, *, namespace: str | None = None) -> list[Object]:
+        found = await self._call("GET", self._path(kind, namespace), _selecting(labels))
+        return found.get("items") or []
 
     async def pods(self, labels: Mapping[str, str], *, namespace: str | None = None) -> list[Object]:
         return await self.items(PODS, labels, namespace=namespace)
@@ -161,15 +198,10 @@ class Api:
         """Create an object in `namespace`, or else in the manifest's, or else in the worker's.
 
         A field that the server does not know is refused: dropped, it might be the one with our labels.
-        lightkube's own `create` cannot ask for that.
         """
-        async with self._semaphore:
-            await self._wait_until_writable()
-            with _as_api_error():
-                created: Object = await self._calls._client.request(
-                    "post", obj=kind(manifest), namespace=namespace, params={"fieldValidation": "Strict"}
-                )
-                return created
+        path = self._path(kind, namespace or manifest.get("metadata", {}).get("namespace"))
+        typed = {"apiVersion": kind.api_version, "kind": kind.kind, **manifest}
+        return await self._call("POST", path, {**_WRITER, "fieldValidation": "Strict"}, typed)
 
     async def patch(
         self,
@@ -184,19 +216,14 @@ class Api:
         """Apply a merge patch. Return the object as it then is, or None if there is none."""
         if conditions := _preconditions(uid, version):
             changes = {**changes, "metadata": {**changes.get("metadata", {}), **conditions}}
-        async with self._semaphore:
-            await self._wait_until_writable()
-            try:
-                with _unless_missing(), _as_api_error():
-                    patched: Object = await self._calls.patch(
-                        kind, name, changes, namespace=namespace, patch_type=PatchType.MERGE
-                    )
-                    return patched
-            except KubeApiError as error:
-                # The server takes another object's uid for an attempt to change that field.
-                if uid is not None and error.code == 422 and "metadata.uid" in str(error):
-                    error.code = 409
-                raise
+        try:
+            with _unless_missing():
+                return await self._call("PATCH", self._path(kind, namespace, name), _WRITER, changes)
+        except KubeApiError as error:
+            # The server takes another object's uid for an attempt to change that field.
+            if uid is not None and error.code == 422 and "metadata.uid" in str(error):
+                error.code = 409
+            raise
         return None
 
     async def delete(
@@ -211,7 +238,8 @@ class Api:
     ) -> None:
         """Delete an object, if there is one, and have what it owns deleted in the background."""
         options = {"propagationPolicy": "Background", **_delete_options(grace, uid, version)}
-        await self._remove("DELETE", kind, name, namespace, options)
+        with _unless_missing():
+            await self._call("DELETE", self._path(kind, namespace, name), body=options)
 
     async def evict(
         self,
@@ -229,41 +257,70 @@ class Api:
             "metadata": {"name": pod},
             "deleteOptions": _delete_options(grace, uid, version),
         }
-        await self._remove("POST", PODS, f"{pod}/eviction", namespace, eviction)
-
-    async def _remove(
-        self, method: str, kind: Resource, path: str, namespace: str | None, body: Object
-    ) -> None:
-        """lightkube's own calls cannot send preconditions."""
-        client: Any = self._calls._client
-        async with self._semaphore:
-            await self._wait_until_writable()
-            with _unless_missing(), _as_api_error():
-                request = client.prepare_request("delete", kind, name=path, namespace=namespace)
-                request.method, request.data = method, body
-                client.raise_for_status(await client.send(client.build_adapter_request(request)))
+        with _unless_missing():
+            await self._call("POST", self._path(PODS, namespace, f"{pod}/eviction"), body=eviction)
 
     async def log(
         self, pod: str, container: str, seconds: int | None, *, namespace: str | None = None
     ) -> list[str]:
+        query = {"container": container, "timestamps": "true"}
+        if seconds is not None:
+            query["sinceSeconds"] = str(seconds)
         with _as_api_error():
-            lines = self._logs.log(
-                pod, namespace=namespace, container=container, since=seconds, timestamps=True
+            text = await self._fetch(
+                "GET", self._path(PODS, namespace, f"{pod}/log"), query, None, _LOG_TIMEOUT
             )
-            return [line async for line in lines]
+        return [f"{line}\n" for line in text.decode(errors="replace").splitlines()]
 
-    async def listing(self, kind: Resource, **where: Any) -> AsyncIterator[Object | str]:
+    async def listing(
+        self,
+        kind: Resource,
+        namespace: str | None = None,
+        labels: Selector | None = None,
+        fields: Selector | None = None,
+    ) -> AsyncIterator[Object | str]:
         """Yield objects, and last the version of the list."""
+        query = {"limit": str(_PAGE), **_selecting(labels, fields)}
         with _as_api_error():
-            found = self._watches.list(kind, chunk_size=_PAGE, **where)
-            async for each in found:
-                yield each
-            yield found.resourceVersion
+            while True:
+                page = msgspec.json.decode(await self._fetch("GET", self._path(kind, namespace), query))
+                for each in page["items"] or ():
+                    yield each
+                if not (next_page := page["metadata"].get("continue")):
+                    break
+                query["continue"] = next_page
+            yield page["metadata"]["resourceVersion"]
 
-    async def changes(self, kind: Resource, version: str, **where: Any) -> AsyncIterator[tuple[str, Object]]:
+    async def changes(
+        self,
+        kind: Resource,
+        version: str,
+        namespace: str | None = None,
+        labels: Selector | None = None,
+        fields: Selector | None = None,
+    ) -> AsyncIterator[tuple[str, Object]]:
+        """Yield each change after `version`, until the server ends the watch."""
+        query = {"watch": "true", "resourceVersion": version, **_selecting(labels, fields)}
         with _as_api_error():
-            async for change in self._watches.watch(kind, resource_version=version, **where):
-                yield change
+            async with await self._pool.send(
+                "GET", self._path(kind, namespace), query, _WATCH_TIMEOUT
+            ) as response:
+                await _raise_for_status(response)
+                rest = b""
+                async for data in response.content.iter_any():
+                    *lines, rest = (rest + data).split(b"\n")
+                    for event in map(msgspec.json.decode, lines):
+                        if event["type"] == "ERROR":
+                            raise _refusal(event["object"].get("code") or 500, event["object"].get("message"))
+                        yield event["type"], event["object"]
+
+
+def _selecting(labels: Selector | None, fields: Selector | None = None) -> dict[str, str]:
+    return {
+        name: ",".join(key if value is None else f"{key}={value}" for key, value in selector.items())
+        for name, selector in (("labelSelector", labels), ("fieldSelector", fields))
+        if selector
+    }
 
 
 def _preconditions(uid: str | None, version: str | None) -> Object:

@@ -2,84 +2,115 @@
 
 import ssl
 import tempfile
-from collections.abc import Iterator
-from typing import Any, Final
+import urllib.request
+from collections.abc import Iterator, Mapping
+from typing import Final
 from urllib.parse import quote
 
-import httpx2
-from lightkube.exceptions import ConfigError
+import aiohttp
+from aiohttp_socks import ProxyConnector
+from multidict import CIMultiDict
+from yarl import URL
 
 from vecsched.worker.kubernetes.credentials import Credential, Credentials, file_or_data
-from vecsched.worker.kubernetes.kubeconfig import Config, User
+from vecsched.worker.kubernetes.kubeconfig import Cluster, Config, ConfigError, User
 
-_PROXY_SCHEMES: Final = ("http", "https", "socks5", "socks5h")
+_SOCKS_SCHEMES: Final = ("socks5", "socks5h")
 
 
 class ConnectionPool:
-    """Stands in for the HTTP client inside lightkube, which makes only these three calls on it.
+    """Sends requests with the current credential. It has no limit, since each watch holds a connection.
 
-    A connection keeps the client certificate with which it was opened, so a new one needs a new client.
+    A connection keeps the client certificate with which it was opened, so a new one needs a new session.
     """
 
-    def __init__(self, config: Config, credentials: Credentials, seconds: float) -> None:
-        self._config, self._credentials, self._seconds = config, credentials, seconds
+    def __init__(self, config: Config, credentials: Credentials) -> None:
+        self._config, self._credentials = config, credentials
+        self._server = _url(config.cluster.server.rstrip("/"))
+        self._proxy = _proxy_for(config.cluster, self._server)
+        self._is_socks = self._proxy is not None and self._proxy.scheme in _SOCKS_SCHEMES
+        if self._is_socks and config.cluster.tls_server_name:
+            raise ConfigError("tls-server-name does not work through a SOCKS proxy")
         self._certificate = credentials.latest.certificate if credentials.latest else b""
-        self._client = self._new_client(self._certificate)
-        self._previous: httpx2.AsyncClient | None = None
+        self._tls = _tls_context(config, self._certificate)
+        self._session: aiohttp.ClientSession | None = None
+        self._previous: aiohttp.ClientSession | None = None
 
-    def _new_client(self, certificate: bytes) -> httpx2.AsyncClient:
-        cluster = self._config.cluster
-        if cluster.proxy_url and cluster.proxy_url.partition("://")[0] not in _PROXY_SCHEMES:
-            raise ConfigError("proxy-url must begin with http://, https:// or socks5://")
-        context = _tls_context(self._config, certificate)
-        try:
-            return httpx2.AsyncClient(
-                base_url=cluster.server,
-                verify=context,
-                # Without one, HTTPS_PROXY and NO_PROXY apply.
-                proxy=cluster.proxy_url or None,
-                headers=list(_impersonation(self._config.user)),
-                timeout=self._seconds,
-                # Each watch holds a connection, and there are some for every namespace that has work.
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+    async def send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+        body: aiohttp.BytesPayload | None = None,
+    ) -> aiohttp.ClientResponse:
+        """Return an answer whose body is yet to be read. The caller releases it."""
+        url = URL(f"{self._server}{path}", encoded=True).with_query(query)
+
+        async def send_as(credential: Credential) -> aiohttp.ClientResponse:
+            session = await self._session_for(credential.certificate)
+            return await session.request(
+                method,
+                url,
+                data=body,
+                headers={"Authorization": credential.header} if credential.header else None,
+                allow_redirects=False,
+                proxy=None if self._is_socks else self._proxy,
+                server_hostname=self._config.cluster.tls_server_name or None,
+                timeout=timeout,
             )
-        except ImportError:
-            raise ConfigError("a SOCKS proxy needs `pip install socksio`") from None
-        except httpx2.InvalidURL:
-            # Its message may quote a proxy's password.
-            raise ConfigError("the server or the proxy is not a URL") from None
 
-    def build_request(self, method: str, url: str, **options: Any) -> httpx2.Request:
-        request = self._client.build_request(method, url, **options)
-        if name := self._config.cluster.tls_server_name:
-            request.extensions["sni_hostname"] = name
-        return request
-
-    async def send(self, request: httpx2.Request, stream: bool = False) -> httpx2.Response:
-        credential = await self._credentials.current()
-        response = await self._send(request, credential, stream)
-        if response.status_code != 401:
+        response = await send_as(credential := await self._credentials.current())
+        if response.status != 401:
             return response
         # The request had no effect, so it is safe to repeat.
-        await response.aclose()
-        return await self._send(request, await self._credentials.current(refused=credential), stream)
+        response.release()
+        return await send_as(await self._credentials.current(refused=credential))
 
-    async def _send(self, request: httpx2.Request, credential: Credential, stream: bool) -> httpx2.Response:
-        if credential.certificate != self._certificate:
-            # Calls in flight finish on the previous client, which is closed at the next change.
-            client, oldest = self._new_client(credential.certificate), self._previous
-            self._previous, self._client, self._certificate = self._client, client, credential.certificate
-            if oldest is not None:
-                await oldest.aclose()
-        if credential.header:
-            request.headers["Authorization"] = credential.header
+    async def _session_for(self, certificate: bytes) -> aiohttp.ClientSession:
+        if self._session is not None and certificate == self._certificate:
+            return self._session
+        if certificate != self._certificate:
+            self._tls, self._certificate = _tls_context(self._config, certificate), certificate
+        if self._proxy is not None and self._is_socks:
+            proxy = str(self._proxy.with_scheme("socks5"))
+            connector: aiohttp.TCPConnector = ProxyConnector.from_url(proxy, ssl=self._tls, limit=0)
         else:
-            request.headers.pop("Authorization", None)
-        return await self._client.send(request, stream=stream)
+            connector = aiohttp.TCPConnector(ssl=self._tls, limit=0)
+        headers = CIMultiDict(_impersonation(self._config.user))
+        session = aiohttp.ClientSession(
+            connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+        )
+        # Calls in flight finish in the previous session, which is closed at the next change.
+        oldest, self._previous, self._session = self._previous, self._session, session
+        if oldest is not None:
+            await oldest.close()
+        return session
 
-    async def aclose(self) -> None:
-        for client in filter(None, (self._previous, self._client)):
-            await client.aclose()
+    async def close(self) -> None:
+        for session in filter(None, (self._previous, self._session)):
+            await session.close()
+
+
+def _url(text: str) -> URL:
+    try:
+        return URL(text)
+    except ValueError:
+        # Its message may quote a proxy's password.
+        raise ConfigError("the server or the proxy is not a URL") from None
+
+
+def _proxy_for(cluster: Cluster, server: URL) -> URL | None:
+    """Return the kubeconfig's proxy, or else the one that HTTPS_PROXY and NO_PROXY give for the server."""
+    if cluster.proxy_url:
+        if cluster.proxy_url.partition("://")[0] not in ("http", "https", *_SOCKS_SCHEMES):
+            raise ConfigError("proxy-url must begin with http://, https:// or socks5://")
+        return _url(cluster.proxy_url)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(server.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{server.host}:{server.port}"):
+        return None
+    return _url(proxy if "://" in proxy else f"http://{proxy}")
 
 
 def _tls_context(config: Config, certificate: bytes) -> ssl.SSLContext:
@@ -95,7 +126,9 @@ def _tls_context(config: Config, certificate: bytes) -> ssl.SSLContext:
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     else:
-        context = httpx2.create_ssl_context(verify=not cluster.insecure_skip_tls_verify)
+        context = ssl.create_default_context()
+        if cluster.insecure_skip_tls_verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate:
         # The ssl module reads keys only from files. This one is its owner's alone.
         with tempfile.NamedTemporaryFile() as file:
@@ -110,8 +143,8 @@ def _tls_context(config: Config, certificate: bytes) -> ssl.SSLContext:
     return context
 
 
-def _impersonation(user: User) -> Iterator[tuple[bytes, bytes]]:
+def _impersonation(user: User) -> Iterator[tuple[str, str]]:
     lists = {"User": [user.as_user], "Uid": [user.as_uid], "Group": user.as_groups}
     lists |= {f"Extra-{quote(key, safe='')}": values for key, values in user.as_user_extra.items()}
     for name, values in lists.items():
-        yield from ((f"Impersonate-{name}".encode(), value.encode()) for value in values if value)
+        yield from ((f"Impersonate-{name}", value) for value in values if value)

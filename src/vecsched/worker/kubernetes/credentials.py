@@ -13,9 +13,8 @@ from subprocess import DEVNULL, PIPE
 from typing import Any, Final, NamedTuple
 
 import msgspec
-from lightkube.exceptions import ConfigError
 
-from vecsched.worker.kubernetes.kubeconfig import Config, ExecPlugin
+from vecsched.worker.kubernetes.kubeconfig import Config, ConfigError, ExecPlugin
 
 _PLUGIN_SECONDS: Final = 60
 # Tokens and certificates in files are replaced well before they expire.

@@ -1,7 +1,4 @@
-"""Where the API server is and who the worker is, from a kubeconfig or from the pod's service account.
-
-lightkube's own reader drops the fields that it does not know, such as a proxy or a user to impersonate.
-"""
+"""Where the API server is and who the worker is, from a kubeconfig or from the pod's service account."""
 
 import os
 from contextlib import suppress
@@ -10,15 +7,18 @@ from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 import yaml  # type: ignore[import-untyped]  # A kubeconfig is YAML 1.1, in which `no` is false.
-from lightkube import KubeConfig
-from lightkube.exceptions import ConfigError
 
 from vecsched.model import InvalidInput
 from vecsched.model.errors import quote
 
 _HINT: Final = "Set KUBECONFIG to a file with which kubectl works, or run the worker in a pod."
 _PLUGIN_VERSIONS: Final = tuple(f"client.authentication.k8s.io/{v}" for v in ("v1", "v1beta1", "v1alpha1"))
+_SERVICE_ACCOUNT: Final = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _Entry = TypeVar("_Entry")
+
+
+class ConfigError(Exception):
+    """An address, a certificate or a credential cannot be used."""
 
 
 class Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
@@ -92,7 +92,7 @@ def read_config() -> Config:
     if len(listed) > 1:
         raise InvalidInput("KUBECONFIG lists several files. Give the one that has this cluster's context.")
     if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-        with suppress(ConfigError, KeyError):
+        with suppress(FileNotFoundError, KeyError):
             return _service_account()
     path = Path(listed[0] if listed else "~/.kube/config").expanduser()
     try:
@@ -113,11 +113,11 @@ def read_config() -> Config:
 
 
 def _service_account() -> Config:
-    found: Any = KubeConfig.from_service_account().get()
-    cluster = Cluster(found.cluster.server, certificate_authority=found.cluster.certificate_auth)
-    return Config(
-        Path(found.user.token_file), cluster, User(token_file=found.user.token_file), found.namespace
-    )
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = Cluster(server, certificate_authority="ca.crt")
+    namespace = (_SERVICE_ACCOUNT / "namespace").read_text()
+    return Config(_SERVICE_ACCOUNT / "token", cluster, User(token_file="token"), namespace)
 
 
 def _current_context(path: Path, document: Any) -> Config:

@@ -15,7 +15,7 @@ from vecsched.worker.kubernetes.admission.events import EventRecorder
 from vecsched.worker.kubernetes.admission.intake import Intake, Send
 from vecsched.worker.kubernetes.admission.kinds import JOB, admitted_kinds
 from vecsched.worker.kubernetes.admission.objects import LabelledObject, Settings
-from vecsched.worker.kubernetes.admission.watches import Watches, clients_for
+from vecsched.worker.kubernetes.admission.watches import Watches
 from vecsched.worker.kubernetes.api import EVERYWHERE, PODS, KubeApiError, Object
 from vecsched.worker.kubernetes.executor import KubernetesExecutor
 from vecsched.worker.outbox import Outbox
@@ -35,7 +35,6 @@ class AdmittingExecutor(KubernetesExecutor):
         self.kinds.append(ADMITTED)
         self._admit_from, self._admitted_kinds = options.admit_namespaces, admitted_kinds(self._kinds)
         self._settings = Settings(self._api, options.queue_label or names.QUEUE, self._context.tolerated)
-        self._clients = clients_for(self._admit_from, self._admitted_kinds)
 
     async def open(self) -> None:
         await super().open()
@@ -56,7 +55,6 @@ class AdmittingExecutor(KubernetesExecutor):
             self._settings,
             self._admitted_kinds,
             self._admit_from,
-            self._clients,
             self._labelled_object_changed,
             self._lists_read,
         )
@@ -130,11 +128,6 @@ class AdmittingExecutor(KubernetesExecutor):
     async def detach(self) -> None:
         self._session = None
         await super().detach()
-
-    async def close(self) -> None:
-        await super().close()
-        for client in self._clients:
-            await client.close()
 
     def _admitted(self) -> list[AdmittedAttempt]:
         return [] if self._session is None else list(self._session.by_key.values())

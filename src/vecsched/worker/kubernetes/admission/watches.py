@@ -3,23 +3,13 @@
 import logging
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Final
-
-from lightkube import operators
 
 from vecsched._log import log
 from vecsched.worker.kubernetes.admission import names
 from vecsched.worker.kubernetes.admission.kinds import JOB, POD, AdmittedKind, at
 from vecsched.worker.kubernetes.admission.objects import LabelledObject, Settings
-from vecsched.worker.kubernetes.api import Api, Object
+from vecsched.worker.kubernetes.api import Object
 from vecsched.worker.kubernetes.informer import Informer
-
-# A client can keep only about a hundred requests open.
-_WATCHES_A_CLIENT: Final = 64
-
-
-def clients_for(namespaces: Sequence[str], kinds: dict[str, AdmittedKind]) -> list[Api]:
-    return [Api(None) for _ in range(0, len(namespaces) * (len(kinds) - 1), _WATCHES_A_CLIENT)]
 
 
 class Watches:
@@ -34,7 +24,6 @@ class Watches:
         settings: Settings,
         kinds: dict[str, AdmittedKind],
         namespaces: Sequence[str],
-        clients: Sequence[Api],
         on_change: Callable[[LabelledObject], None],
         on_state: Callable[[], None],
     ) -> None:
@@ -50,13 +39,13 @@ class Watches:
         for namespace in namespaces:
             for kind in (each for each in kinds.values() if each.key != POD):
                 self._informers[namespace, kind.key] = Informer(
-                    clients[len(self._informers) // _WATCHES_A_CLIENT],
+                    settings.api,
                     kind.resource,
                     partial(self._put, kind),
                     self._drop,
                     partial(self._state_changed, (namespace, kind.key)),
                     namespace=namespace,
-                    labels={settings.queue_label: operators.exists()},
+                    labels={settings.queue_label: None},
                 )
 
     def tasks(self) -> list[Coroutine[None, None, None]]:
