@@ -30,6 +30,7 @@ _CALLS_AT_ONCE: Final = 12
 _CALL_TIMEOUT: Final = aiohttp.ClientTimeout(connect=30, sock_read=30)
 _LOG_TIMEOUT: Final = aiohttp.ClientTimeout(connect=5, sock_read=5)
 _WATCH_TIMEOUT: Final = aiohttp.ClientTimeout(connect=30)
+_BATCH_SECONDS: Final = 0.05
 _PAGE: Final = 500
 _WRITER: Final = {"fieldManager": "vecsched"}
 
@@ -299,20 +300,27 @@ class Api:
         labels: Selector | None = None,
         fields: Selector | None = None,
     ) -> AsyncIterator[tuple[str, Object]]:
-        """Yield each change after `version`, until the server ends the watch."""
+        """Yield each change after `version`, until the server ends the watch.
+
+        A change after a quiet spell is passed on at once. A stream of them is passed on in batches, so that
+        the worker looks at each object, and reports to the service, once for several changes.
+        """
         query = {"watch": "true", "resourceVersion": version, **_selecting(labels, fields)}
         with _as_api_error():
             async with await self._pool.send(
                 "GET", self._path(kind, namespace), query, _WATCH_TIMEOUT
             ) as response:
                 await _raise_for_status(response)
-                rest = b""
+                rest, read_at = b"", -math.inf
                 async for data in response.content.iter_any():
                     *lines, rest = (rest + data).split(b"\n")
                     for event in map(msgspec.json.decode, lines):
                         if event["type"] == "ERROR":
                             raise _refusal(event["object"].get("code") or 500, event["object"].get("message"))
                         yield event["type"], event["object"]
+                    before, read_at = read_at, boottime()
+                    if read_at - before < 2 * _BATCH_SECONDS:
+                        await asyncio.sleep(_BATCH_SECONDS)
 
 
 def _selecting(labels: Selector | None, fields: Selector | None = None) -> dict[str, str]:

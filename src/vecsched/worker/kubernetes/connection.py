@@ -15,6 +15,8 @@ from yarl import URL
 from vecsched.worker.kubernetes.credentials import Credential, Credentials, file_or_data
 from vecsched.worker.kubernetes.kubeconfig import Cluster, Config, ConfigError, User
 
+# A watch is read in batches, and this bounds each.
+_BUFFER_BYTES: Final = 2**20
 _SOCKS_SCHEMES: Final = ("socks5", "socks5h")
 
 
@@ -79,7 +81,10 @@ class ConnectionPool:
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0)
         headers = CIMultiDict(_impersonation(self._config.user))
         session = aiohttp.ClientSession(
-            connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+            connector=connector,
+            headers=headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_BUFFER_BYTES,
         )
         # Calls in flight finish in the previous session, which is closed at the next change.
         oldest, self._previous, self._session = self._previous, self._session, session

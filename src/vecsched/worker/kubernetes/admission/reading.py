@@ -1,10 +1,10 @@
 """What an object asks for: its queue, its demand, and the options in its labels and annotations."""
 
-import json
 from collections.abc import Collection, Iterator
 from typing import Final, NamedTuple
 
 import attrs
+import msgspec
 
 from vecsched._yaml import Given
 from vecsched.demand import demand_of
@@ -87,7 +87,7 @@ def _claims_in(data: object) -> Iterator[Reference]:
 def copy(obj: Object) -> Object:
     """Return a deep copy of an object, without its status and the record of who wrote each field."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
-    copied: Object = json.loads(json.dumps({**obj, "metadata": metadata, "status": {}}))
+    copied: Object = msgspec.to_builtins({**obj, "metadata": metadata, "status": {}})
     return copied
 
 
