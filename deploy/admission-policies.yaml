@@ -134,3 +134,64 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {vecsched/admission: enforce}
+---
+# vecsched admits the pods and the Jobs that these kinds make, so the label has an effect only in a template.
+# Without this policy they would skip the queue, or be refused later, where their owner does not see it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vecsched-templates
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs]}
+  matchConditions:
+    # An operator may pass its object's labels on.
+    - name: not-a-part-of-another
+      expression: "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))"
+  variables:
+    - name: isCronJob
+      expression: request.resource.group == 'batch'
+    - name: template
+      expression: "variables.isCronJob ? dyn(object).spec.jobTemplate : dyn(object).spec.template"
+    - name: pod
+      expression: "variables.isCronJob ? variables.template.spec.template : variables.template"
+    - name: isLabelled
+      expression: >-
+        [dyn(object), variables.template, variables.pod].exists(part,
+          'vecsched/queue' in part.?metadata.?labels.orValue({}))
+    # One that is older than this policy can still be scaled, paused and deleted.
+    - name: isUnchanged
+      expression: >-
+        oldObject != null &&
+        oldObject.metadata.?labels[?'vecsched/queue'] == object.metadata.?labels[?'vecsched/queue'] &&
+        variables.template == (variables.isCronJob ? dyn(oldObject).spec.jobTemplate : dyn(oldObject).spec.template)
+    - name: queuesItsPods
+      expression: >-
+        'vecsched/queue' in variables.pod.?metadata.?labels.orValue({}) &&
+        variables.pod.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'vecsched/admission')
+    - name: queuesItsJobs
+      expression: >-
+        variables.isCronJob && 'vecsched/queue' in variables.template.?metadata.?labels.orValue({}) &&
+        variables.template.spec.?suspend.orValue(false)
+  validations:
+    - expression: "!variables.isLabelled || variables.isUnchanged || variables.queuesItsPods || variables.queuesItsJobs"
+      messageExpression: >-
+        variables.isCronJob ?
+        'vecsched admits the Jobs of a CronJob. Put the label vecsched/queue in spec.jobTemplate.metadata.labels, ' +
+        'and set spec.jobTemplate.spec.suspend to true.' :
+        'vecsched admits the pods of this kind. Put the label vecsched/queue in spec.template.metadata.labels, ' +
+        'and add {name: vecsched/admission} to spec.template.spec.schedulingGates.'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vecsched-templates
+spec:
+  policyName: vecsched-templates
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {vecsched/admission: enforce}

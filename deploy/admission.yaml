@@ -5,7 +5,10 @@
 #     --clusterrole=vecsched-admission --serviceaccount=vecsched:vecsched-worker
 #   kubectl label namespace NS vecsched/admission=enforce
 #
-# The label puts the namespace under the policies of deploy/admission-policies.yaml.
+# The label puts the namespace under the policies of deploy/admission-policies.yaml. Bind the role before you add
+# `--admit-namespace, NS` to the worker's args, and take those out before you delete the namespace: a worker that
+# cannot read one of its namespaces does not start.
+#
 # Remove the rules for the kinds that you do not use.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

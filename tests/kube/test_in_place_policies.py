@@ -115,3 +115,34 @@ def test_a_worker_that_cannot_admit_says_why(site, plane, options, words):
     site.workers.remove(worker)
     assert worker.process.wait(PATIENCE) != 0
     assert words in worker.log.read_text() and "Traceback" not in worker.log.read_text()
+
+
+def controller(kind, labels=(), pod_labels=(), gates=(), job_labels=(), suspend=False):
+    spec = {**pod("a")["spec"], "schedulingGates": list(gates)}
+    spec["restartPolicy"] = "Never" if kind == "CronJob" else "Always"
+    template = {"metadata": {"labels": {"app": "a", **dict(pod_labels)}}, "spec": spec}
+    if kind == "CronJob":
+        made = {"metadata": {"labels": dict(job_labels)}, "spec": {"suspend": suspend, "template": template}}
+        spec = {"schedule": "0 0 1 1 *", "jobTemplate": made}
+    else:
+        spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    return {"metadata": {"name": "a", "labels": dict(labels)}, "spec": spec}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "CronJob"])
+def test_a_controller_is_refused_unless_what_it_makes_is_queued(plane, kind):
+    group, words = ("batch", "jobTemplate.spec.suspend") if kind == "CronJob" else ("apps", "schedulingGates")
+    path, label = f"/apis/{group}/v1/namespaces/{GUARDED}/{kind.lower()}s", {QUEUE: "q"}
+    trial = f"{path}?dryRun=All"
+    until(lambda: plane.http.post(trial, json=controller(kind, label)).is_error, "the policy")
+    refused(words, plane.post, trial, controller(kind, label))
+    refused(words, plane.post, trial, controller(kind, pod_labels=label))
+    plane.post(trial, controller(kind, label, label, [in_place.GATE]))
+    if kind == "CronJob":
+        refused(words, plane.post, trial, controller(kind, job_labels=label))
+        plane.post(trial, controller(kind, job_labels=label, suspend=True))
+    plane.post(path, controller(kind))
+    try:
+        refused(words, plane.patch, f"{path}/a", {"metadata": {"labels": label}})
+    finally:
+        plane.delete(f"{path}/a")

@@ -41,7 +41,9 @@ def command(name: str, words: tuple[str, ...], path: str | None, as_json: bool, 
     if given["replicas"] is not None:
         given["replicas"] = _replicas(given["replicas"])
     with remote.connected() as client:
-        created = client.create_environment(name, **what_to_run.fields(words, path, given))
+        fields = what_to_run.fields(words, path, given)
+        created = client.create_environment(name, **fields)
+        input_warnings.about_destination(client, fields, lambda: created["queue"])
         input_warnings.about_wait(f"an action in {name}", client.dry_run(environment=name)["wait"])
     if as_json:
         remote.print_json(created)

@@ -45,7 +45,11 @@ def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: 
 @click.option(
     "--ended-since", metavar="TIME", help="Only the actions that ended within this time, such as 1h."
 )
-@click.option("--owner", metavar="NAME", help="Only the actions, or the audit entries, of this token.")
+@click.option(
+    "--owner",
+    metavar="NAME",
+    help="Only the actions or audit entries of this token, or the actions admitted from CLUSTER/NAMESPACE.",
+)
 @click.option(
     "--by",
     multiple=True,

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
 import click
 
 from vecsched.model import Queue, Resources, Tenant
 from vecsched.model.errors import printable, quote
 from vecsched.model.quantities import small_memory_warning
+from vecsched.model.queue_parsers import namespaces_on
 from vecsched.model.quota_warnings import subject_of
+
+if TYPE_CHECKING:
+    from vecsched.client import Client
+
+# These name the queue of an object that is admitted in place, by vecsched or by Kueue.
+_QUEUE_LABELS: Final = ("vecsched/queue", "kueue.x-k8s.io/queue-name")
 
 
 def about_memory(resources: Resources | None, what: str) -> None:
@@ -59,17 +66,48 @@ def about_workload(documents: list[Any], path: str) -> None:
         )
 
 
-def about_namespace(documents: list[Any], queue: Callable[[], Mapping[str, Any]]) -> None:
-    """Warn if a workload names a namespace that its queue does not list."""
+def about_destination(client: Client, fields: Mapping[str, Any], queue_name: Callable[[], str]) -> None:
+    """Warn if a submitted workload will not go to the queue or the namespace that its manifest names."""
+    if "workload" not in fields:
+        return
     from vecsched.demand._bundles import Bundle
+    from vecsched.demand._fields import Field
 
-    if (named := Bundle.of(documents).namespace) is not None:
-        found = queue()
-        if named not in (found.get("namespaces") or ()):
+    bundle = Bundle.of(fields["workload"])
+    if "queue" not in fields:
+        for _, workload in bundle.workloads[:1]:
+            _about_queue_label(Field(workload).get("metadata").get("labels").value, queue_name)
+    if bundle.namespace is not None:
+        _about_namespace(client, bundle.namespace, client.get("queues", queue_name()), fields.get("clusters"))
+
+
+def _about_queue_label(labels: object, queue_name: Callable[[], str]) -> None:
+    for key in _QUEUE_LABELS:
+        if isinstance(labels, dict) and key in labels and str(labels[key]) != (used := queue_name()):
             _warn(
-                f"queue {quote(found['name'])} does not list namespace {quote(named)}, so the workload is "
-                "created in the worker's own namespace. To keep it there, add it to the queue's namespaces."
+                f"the label {key} has no effect here, so the workload goes to queue {quote(used)}. "
+                f"To use queue {quote(str(labels[key]))}, give --queue."
             )
+
+
+def _about_namespace(
+    client: Client, namespace: str, queue: Mapping[str, Any], named_clusters: Iterable[str] | None
+) -> None:
+    listed = queue.get("namespaces") or ()
+    if namespace in listed:
+        return
+    where = ""
+    if any(each.endswith(f"/{namespace}") for each in listed):
+        clusters = named_clusters or queue["clusters"] or (each["name"] for each in client.items("clusters"))
+        others = [each for each in clusters if namespace not in namespaces_on(each, listed)]
+        if not others:
+            return
+        where = f" for cluster {' or '.join(map(quote, others))}"
+    _warn(
+        f"queue {quote(queue['name'])} does not list namespace {quote(namespace)}{where}, so "
+        f"{'there ' if where else ''}the workload is created in the worker's own namespace. "
+        "To keep its namespace, add that to the queue's namespaces."
+    )
 
 
 def about_wait(subject: str, wait: Mapping[str, Any] | None) -> None:

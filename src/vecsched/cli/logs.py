@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 import click
 
 from vecsched.cli import remote
+from vecsched.model import InvalidInput
 
 if TYPE_CHECKING:
     from vecsched.client import Output
@@ -24,6 +25,15 @@ def command(id: str, attempt: int | None, follow: bool) -> None:
     """Print an action's standard output and error. In a gang, each line begins with its pod's number."""
     with remote.connected([id]) as client:
         status = client.status(id)
+        if status.get("admitted_in_place"):
+            kind, _, path = status["workload"].partition(" ")
+            namespace, _, name = path.partition("/")
+            # kubectl finds the pods of these kinds itself.
+            source = f"{kind.lower()}/{name}" if kind in ("Job", "Pod") else "POD"
+            raise InvalidInput(
+                f"{status['workload']} was admitted in place, so vecsched has none of its output. "
+                f"Read it with: kubectl -n {namespace} logs {source}"
+            )
         if attempt is None and (count := len(status["attempts"])) > 1:
             click.echo(f"vecsched: attempt {count}; --attempt shows an earlier one", err=True)
         is_gang = status["total"]["pods"] > 1

@@ -23,6 +23,7 @@ _FLAGS: Final = {"clusters": "--cluster", "namespaces": "--namespace"}
 _FIELDS: Final = {field.name: field for field in attrs.fields(Queue) if field.name != "name"}
 EPILOG: Final = (
     "For no limit write none, as in --depth none, --max-resources gpu=none or --cluster none. "
+    "A list is replaced as a whole, so repeat its option for each member. "
     "To empty a list write --prefer none, --admit-from none or --namespace none."
 )
 

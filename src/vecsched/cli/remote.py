@@ -74,7 +74,7 @@ def partial_answers() -> Iterator[set[str]]:
 
 @contextmanager
 def connected(ids: Sequence[str] = ()) -> Iterator[Client]:
-    """Yield a client. If one of the actions with these `ids` is refused, say whether its id names a run."""
+    """Yield a client. If one of the actions with these `ids` is unknown, say what else its id names."""
     from vecsched.client import Client, NotFound
 
     with exit_codes(), partial_answers(), Client(shard=named_shard()) as client:
@@ -90,7 +90,28 @@ def connected(ids: Sequence[str] = ()) -> Iterator[Client]:
                         f"`vecsched get actions --run {shlex.quote(id)}` lists. To cancel, hold, release or "
                         "rerun them all, give --run."
                     ) from None
+                if found := _actions_of_object(client, id):
+                    raise type(error)(
+                        f"{quote(id)} is an object that was admitted in place. "
+                        f"Name its action: {', '.join(found)}"
+                    ) from None
             raise
+
+
+def _actions_of_object(client: Client, text: str) -> list[str]:
+    """Return the newest actions of the Kubernetes object `NAMESPACE/NAME`, each with its state."""
+    namespace, _, name = text.partition("/")
+    with suppress(VecschedError):
+        candidates = client.items("actions", prefix=f"{namespace}.{name}.") if name else ()
+        # The prefix also matches a longer name that has a dot.
+        found = [
+            each
+            for each in candidates
+            if each.get("admitted_in_place") and each["workload"].endswith(f" {text}")
+        ]
+        found.sort(key=lambda each: each["submitted_at"], reverse=True)
+        return [f"{each['id']} ({each['state']})" for each in found[:3]]
+    return []
 
 
 def _is_run(client: Client, name: str) -> bool:

@@ -103,7 +103,11 @@ def command(
                 click.echo(
                     f"The array has {counted(len(indexes), 'action')}. This is about the first of them."
                 )
-            _show_dry_run(client.dry_run(**fields), fields.get("environment"), as_json)
+            answer = client.dry_run(**fields)
+            # A server of an earlier release does not say which queue it chose.
+            if queue := answer.get("queue"):
+                input_warnings.about_destination(client, fields, lambda: queue)
+            _show_dry_run(answer, fields.get("environment"), as_json)
             return
         if array is not None and indexes is not None:
             sys.exit(_submit_array(client, array, indexes, fields, wait, as_json))
@@ -122,7 +126,10 @@ def _submit_array(
     name, known = answer["id"], answer["count"] - answer["created"]
     if known:
         click.echo(f"Note: {counted(known, 'action')} of the array had been submitted already.", err=True)
-    input_warnings.about_wait(name, client.status(f"{name}-{indexes[0]}")["wait"])
+    first = client.status(f"{name}-{indexes[0]}")
+    if "clusters" in fields:
+        input_warnings.about_clusters(client.get("queues", first["queue"]), fields["clusters"])
+    input_warnings.about_wait(name, first["wait"])
     remote.print_json(answer) if as_json else click.echo(name)
     code = 0
     try:
@@ -161,10 +168,7 @@ def _submit(client: Client, fields: dict[str, Any]) -> str:
         click.echo(f"Note: {printable(note)}", err=True)
     elif "clusters" in fields:
         input_warnings.about_clusters(client.get("queues", client.status(id)["queue"]), fields["clusters"])
-    if "workload" in fields:
-        input_warnings.about_namespace(
-            fields["workload"], lambda: client.get("queues", client.status(id)["queue"])
-        )
+    input_warnings.about_destination(client, fields, lambda: client.status(id)["queue"])
     return id
 
 

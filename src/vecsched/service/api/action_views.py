@@ -87,6 +87,7 @@ class ActionView(Struct):
     environment: str | None
     index: int | None  # in its array
     cost: float | None  # so far, of all attempts
+    admitted_in_place: bool  # then `workload` is its object, as KIND NAMESPACE/NAME
     failed_dependency: str | None = None  # the action in `after` whose end cancelled this one
     wait: WaitView | None = None
 
@@ -136,6 +137,7 @@ def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionV
         environment=launch.environment,
         index=launch.index,
         cost=sum(costs) if costs else None,
+        admitted_in_place=launch.admitted is not None,
     )
 
 

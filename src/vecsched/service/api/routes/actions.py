@@ -64,6 +64,7 @@ class DryRun(Struct):
     total: dict[str, int]
     wait: WaitView | None
     wait_if_eligible: WaitView | None
+    queue: str | None  # the one that it would go to
 
 
 class ActionPage(Struct):
@@ -118,7 +119,7 @@ async def dry_run(request: HttpRequest) -> DryRun:
 
     deferral, wait = await with_history(request, leader.ask, query)
     demand = preparation.pods_of(item.demand)
-    return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait)
+    return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait, item.body.queue)
 
 
 @get("/actions", rules=Rules(READERS, True, query=(*_FILTERS, "prefix", "after", "order", "limit")))
