@@ -29,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions kubernetes operators promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -95,6 +95,12 @@ test-definitions: install $(STAMPS)/tools kubernetes
 	@test -d "$(DEFINITIONS)" || \
 	{ echo "Name a folder of CustomResourceDefinitions, as in: make test-definitions DEFINITIONS=crds" >&2; exit 1; }
 	$(RUN) VECSCHED_DEFINITIONS="$(DEFINITIONS)" python -m pytest -v tests/kube/test_definitions.py $(ARGS)
+
+test-operator: install $(STAMPS)/tools kubernetes
+	@test -n "$(OPERATOR)" -a -d "$(DEFINITIONS)" || \
+	{ echo "Name an operator and its CRDs, as in: make test-operator OPERATOR=/opt/jobset DEFINITIONS=crds" >&2; exit 1; }
+	$(RUN) VECSCHED_OPERATOR="$(OPERATOR)" VECSCHED_DEFINITIONS="$(DEFINITIONS)" \
+	python -m pytest -v -m slow tests/kube/test_real_operator.py $(ARGS)
 
 promtool: build/prometheus/usr/bin/promtool
 
