@@ -89,17 +89,17 @@ def test_faults_of_the_cluster_lose_the_attempt(site, plane):
 
 def test_a_gang_that_does_not_come_up_is_removed_and_requeued(site, plane):
     client = open_site(site, plane, "--start-timeout", "4s", nodes=2)
-    # Half of each node: enough in total, and only Kubernetes knows that it is not in one place.
-    for node in ("n0", "n1"):
-        plane.post("/api/v1/namespaces/default/pods", manifest("Pod", pod_spec(3, nodeName=node), name=node))
-    submit(client, "gang", pods=3, gpu=3)
-    assert says(client, "gang", "Insufficient nvidia.com/gpu")["state"] == "assigned"
+    # There is room, and only Kubernetes knows that each pod needs a node of its own.
+    spec = pod_spec(1)
+    spec["containers"][0]["ports"] = [{"containerPort": 29500, "hostPort": 29500}]
+    client.submit("gang", workload=manifest("Job", {"parallelism": 3, "template": {"spec": spec}}))
+    assert says(client, "gang", "didn't have free ports")["state"] == "assigned"
     attempt = ended_attempt(client, "gang")
     assert attempt["outcome"] == "lost"
     assert attempt["reason"].startswith("2 of 3 pods came up within 4s: pod gang-1-e1-")
-    assert "0/2 nodes are available: 2 Insufficient nvidia.com/gpu" in attempt["reason"]
+    assert "0/2 nodes are available: 2 node(s) didn't have free ports" in attempt["reason"]
     assert plane.items(PODS, labelSelector="vecsched/attempt=1") == []
-    plane.delete("/api/v1/namespaces/default/pods/n0")
+    plane.add_node("n2")
     reaches(client, "gang", "running")
 
 
