@@ -17,6 +17,8 @@ from kube.cluster import (
 from kube.control_plane import manifest as shipped
 from kube.test_restarts import dies
 from service.rig import reaches, until
+from vecsched.worker.kubernetes.pod_status import Diagnosis, Precedence
+from vecsched.worker.kubernetes.pod_tracker import PodTracker
 
 CONFIG_MAPS, SERVICES = (f"/api/v1/namespaces/{NAMESPACE}/{each}" for each in ("configmaps", "services"))
 
@@ -54,6 +56,17 @@ def names(plane, path):
 def finish(client, plane, id):
     plane.kubelet.finish(pods_of(plane, id)[0])
     reaches(client, id, "succeeded", 1)
+
+
+def test_the_failure_that_used_the_last_retry_is_the_one_reported():
+    pod_set = {"name": None, "count": 1}
+    assignment = {"pod_sets": [pod_set], "nodes": [], "marks": {}}
+    tracker = PodTracker(assignment, lambda name: False, has_failure_policy=True)
+    exited = Diagnosis(Precedence.EXITED, "failed", 1, "it exited")
+    evicted = Diagnosis(Precedence.DISRUPTED, "lost", None, "it was evicted")
+    for uid, failure in (("first", exited), ("second", evicted), ("first", exited)):
+        tracker.record_failure({"metadata": {"uid": uid, "labels": {"vecsched/pod-set": "0"}}}, failure)
+    assert (tracker.tolerated_failure, tracker.failures) == (evicted, {})
 
 
 def test_a_jobs_own_failure_policies_are_kept(site, plane):

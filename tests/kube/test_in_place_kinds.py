@@ -147,3 +147,22 @@ def test_the_kind_of_an_outside_adapter_is_admitted(site, plane):
         plane.patch(f"{path}/churn/status", {"status": {"conditions": [failed]}})
         plane.delete(f"{pods(NAMESPACE)}/churn-master-0")
         assert "no more trees" in str(status(client, obj, "failed", attempt=1))
+
+
+def test_an_action_whose_kind_the_worker_may_no_longer_read_can_be_cancelled(site, plane):
+    in_place.prepare(plane, [NAMESPACE])
+    with ExitStack() as stack:
+        stack.callback(in_place.sweep, plane, [NAMESPACE])
+        path = stack.enter_context(definitions.defined(plane, API_VERSIONS["JobSet"], "JobSet", NAMESPACE))
+        client = open_queues(site, plane, {"name": "q", "admit_from": [NAMESPACE]}, namespaces=[NAMESPACE])
+        obj = plane.post(path, labelled("JobSet", replicatedJobs=[replicated_job("node", pods=1)]))
+        until(lambda: not is_suspended(plane.get(f"{path}/jobset")), "the JobSet to be released")
+        site.kube_worker.kill()
+
+        role = plane.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/vecsched-admission")
+        rules = [each for each in role["rules"] if each["resources"] != ["jobsets"]]
+        stack.callback(in_place.prepare, plane, [NAMESPACE])
+        plane.apply({**role, "metadata": {"name": "vecsched-admission"}, "rules": rules})
+        start_worker(site, plane, *in_place.admitting([NAMESPACE])).logged("kind_not_admitted")
+        client.cancel(status(client, obj, "assigned")["id"])
+        status(client, obj, "cancelled")

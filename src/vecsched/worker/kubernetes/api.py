@@ -42,9 +42,6 @@ class Resource(NamedTuple):
     namespaced: bool = True
 
 
-resource = Resource
-
-
 NODES: Final = Resource("v1", "Node", "nodes", namespaced=False)
 NAMESPACES: Final = Resource("v1", "Namespace", "namespaces", namespaced=False)
 PODS: Final = Resource("v1", "Pod", "pods")

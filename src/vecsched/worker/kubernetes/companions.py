@@ -16,9 +16,9 @@ from typing import Final
 from vecsched._log import log
 from vecsched.model import InvalidInput
 from vecsched.worker.kubernetes import pod_status, renaming
-from vecsched.worker.kubernetes.api import SERVICES, Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.api import SERVICES, Api, KubeApiError, Object, Resource
 
-_RESOURCES: Final = {"ConfigMap": resource("v1", "ConfigMap", "configmaps"), "Service": SERVICES}
+_RESOURCES: Final = {"ConfigMap": Resource("v1", "ConfigMap", "configmaps"), "Service": SERVICES}
 _CREATOR: Final = "vecsched/created-by"
 _DIGEST: Final = "vecsched/digest"
 _USER_PREFIX: Final = "used-by.vecsched/"

@@ -17,7 +17,7 @@ from vecsched.model import InvalidInput
 from vecsched.model.quantities import rough_duration
 from vecsched.model.taints import untolerated
 from vecsched.worker.kubernetes import commands, manifests, pod_status
-from vecsched.worker.kubernetes.api import PODS, Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.api import PODS, Api, KubeApiError, Object, Resource
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects
 from vecsched.worker.kubernetes.companions import Companions, NameInUse
 from vecsched.worker.kubernetes.kinds import Kind, Kinds
@@ -201,7 +201,7 @@ class AttemptController:
             await objects.reread()
         if objects.obj is None and not (self._has_started or objects.pods):
             await self._context.companions.create(objects.owner, self._manifest, self._companions)
-            served = resource(self._manifest["apiVersion"], kind.name, kind.adapter.plural)
+            served = Resource(self._manifest["apiVersion"], kind.name, kind.adapter.plural)
             is_as_watched = self._manifest["apiVersion"] == kind.adapter.api_version
             try:
                 created = await self._api.create(kind.resource if is_as_watched else served, self._manifest)

@@ -17,13 +17,13 @@ from vecsched.demand._devices import DEVICE_RESOURCES, mig_profile, model_in
 from vecsched.demand._node_labels import node_model
 from vecsched.model import InvalidInput, VecschedError
 from vecsched.model.accelerators import canonical, family_of
-from vecsched.worker.kubernetes.api import EVERYWHERE, Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.api import EVERYWHERE, Api, KubeApiError, Object, Resource
 from vecsched.worker.kubernetes.informer import Informer
 
 _VERSION: Final = "resource.k8s.io/v1"
-SLICES: Final = resource(_VERSION, "ResourceSlice", "resourceslices", namespaced=False)
-CLAIMS: Final = resource(_VERSION, "ResourceClaim", "resourceclaims")
-CLAIM_TEMPLATES: Final = resource(_VERSION, "ResourceClaimTemplate", "resourceclaimtemplates")
+SLICES: Final = Resource(_VERSION, "ResourceSlice", "resourceslices", namespaced=False)
+CLAIMS: Final = Resource(_VERSION, "ResourceClaim", "resourceclaims")
+CLAIM_TEMPLATES: Final = Resource(_VERSION, "ResourceClaimTemplate", "resourceclaimtemplates")
 # Each of the known drivers has the name of its class of whole devices.
 DEVICE_CLASSES: Final = frozenset({*_RESOURCE_BY_CLASS, _MIG_CLASS})
 _ATTRIBUTES: Final = ("type", "productName", "profile")

@@ -9,7 +9,7 @@ from vecsched._plugins import KUBERNETES, Plugins, summary
 from vecsched.model import InvalidInput
 from vecsched.worker.kubernetes.adapters import job_policies
 from vecsched.worker.kubernetes.adapters.conditions import outcome_of
-from vecsched.worker.kubernetes.api import Object, Resource, resource
+from vecsched.worker.kubernetes.api import Object, Resource
 
 # What the Job's controller adds, and a manifest saved by `kubectl get` therefore has.
 JOB_LABELS: Final = tuple(
@@ -61,7 +61,7 @@ class Kinds:
                 continue
             try:
                 adapter = adapter_class()
-                served = resource(adapter.api_version, name, adapter.plural)
+                served = Resource(adapter.api_version, name, adapter.plural)
                 self.usable[key] = Kind(_unique_name(key, installed.names()), adapter, served)
             except Exception as error:
                 self._problems[key] = str(installed.broken(key, f"failed with {summary(error)}"))

@@ -47,6 +47,7 @@ class PodTracker:
         self.vacated = dict.fromkeys(itertools.chain(*assignment.get("ranks", ())), boottime())
         self._firsts, self._nodes = firsts, assignment["nodes"]
         self._marked = {mark.partition(" ")[0]: int(rank) for rank, mark in assignment["marks"].items()}
+        self._tolerated: dict[str, Precedence] = {}  # by uid
         self._uid_by_rank: dict[int, str] = {}
         self._vital: set[str] = set()  # the uids of live pods whose set is not expendable
         self._sets_that_ran: set[int] = set()
@@ -156,8 +157,9 @@ class PodTracker:
         if is_fatal:
             if uid not in self.failures or failure.precedence > self.failures[uid].precedence:
                 self.failures[uid] = failure
-        elif failure.precedence > Precedence.DELETED:
-            self.tolerated_failure = failure
+        elif failure.precedence > self._tolerated.get(uid, Precedence.DELETED):
+            # A pod that failed long ago is seen again with every list, and must not pass for the latest.
+            self._tolerated[uid], self.tolerated_failure = failure.precedence, failure
         if self.first_failed is None and (is_fatal or self.has_failure_policy):
             self.first_failed = uid
 

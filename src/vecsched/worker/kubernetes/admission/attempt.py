@@ -94,6 +94,10 @@ class AdmittedAttempt:
     def pod_count(self) -> int:
         return sum(map(len, self.pods.ranks))
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop_cause is not None
+
     def stop(self, cause: str) -> None:
         self._stop_cause = cause
         self._changed.set()
@@ -258,20 +262,17 @@ class AdmittedAttempt:
         """Be charged for the pods that the object has, or may still create by its spec."""
         self._give_ranks()
         pods = self.pods
-        present = Counter(
+        # A pod that is being deleted keeps its rank until it has gone, and its replacement waits for that.
+        staying = Counter(
             pod_set
             for uid, pod_set in pods.set_of.items()
-            if uid in pods.rank_of or "deletionTimestamp" not in pods.live[uid]["metadata"]
-        )
-        # A pod that is being deleted keeps its rank until it has gone, and its replacement waits for that.
-        leaving = Counter(
-            pods.set_of[uid] for uid in pods.rank_of if "deletionTimestamp" in pods.live[uid]["metadata"]
+            if "deletionTimestamp" not in pods.live[uid]["metadata"]
         )
         charged = [len(each) for each in pods.ranks]
         wanted = [
             max(
                 found.kind.pods_needed(found.obj, each.name, each.count),
-                present[index] - leaving[index],
+                staying[index],
                 charged[index] - len(pods.free(index)),
             )
             for index, each in enumerate(found.request().demand.pod_sets)

@@ -97,9 +97,11 @@ class AdmittingExecutor(KubernetesExecutor):
 
     async def _run(self, session: "_Session", attempt: AdmittedAttempt, key: str, action: str) -> None:
         named, watches = attempt.admitted["object"], session.context.watches
-        # An object's next action may be placed while the pods of its last are still ending.
-        while session.by_uid[attempt.uid][0] is not attempt or not watches.has_read(
-            named["namespace"], named["kind"]
+        where = named["namespace"], named["kind"]
+        # An object's next action may be placed while the pods of its last are still ending. An object that
+        # the worker may not read keeps its room, in case the right comes back, until its action is stopped.
+        while session.by_uid[attempt.uid][0] is not attempt or not (
+            watches.has_read(*where) or (attempt.is_stopped and watches.is_forbidden(*where))
         ):
             await session.progress.wait()
         await attempt.run()
@@ -124,6 +126,7 @@ class AdmittingExecutor(KubernetesExecutor):
     def stop_admitted(self, key: str, cause: str) -> None:
         if self._session is not None and key in self._session.by_key:
             self._session.by_key[key].stop(cause)
+            self._session.note_progress()
 
     async def detach(self) -> None:
         self._session = None

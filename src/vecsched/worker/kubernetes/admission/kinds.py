@@ -11,7 +11,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from vecsched._log import log
 from vecsched._plugins import summary
 from vecsched.model import InvalidInput
-from vecsched.worker.kubernetes.api import Object, Resource, resource
+from vecsched.worker.kubernetes.api import Object, Resource
 from vecsched.worker.kubernetes.kinds import Job, Kinds, Pod
 
 # `succeeded` or `failed`, and a reason.
@@ -45,7 +45,7 @@ class AdmittedKind:
     def __init__(self, key: str, adapter: Any) -> None:
         self.key, self.name, self._adapter = key, key.partition("/")[2], adapter
         self.api_version: str = adapter.api_version
-        self.resource: Resource = resource(adapter.api_version, self.name, adapter.plural)
+        self.resource = Resource(adapter.api_version, self.name, adapter.plural)
         self.suspend_path = tuple(adapter.suspend_path)
 
     def is_suspended(self, obj: Object) -> bool:

@@ -1,16 +1,18 @@
 """One labelled object, as the worker last saw it, and the writes to it."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from vecsched._log import log
 from vecsched.model import InvalidInput
 from vecsched.worker.admission_protocol import ObjectReference, action_id
 from vecsched.worker.kubernetes.admission import names, patches, reading
 from vecsched.worker.kubernetes.admission.kinds import POD, AdmittedKind, Outcome, Reference
 from vecsched.worker.kubernetes.admission.reading import Request
-from vecsched.worker.kubernetes.api import Api, KubeApiError, Object, resource
+from vecsched.worker.kubernetes.api import Api, KubeApiError, Object, Resource
 
 
 class Settings(NamedTuple):
@@ -52,8 +54,12 @@ class LabelledObject:
         self.obj = {**obj, "apiVersion": self.kind.api_version, "kind": self.kind.name}
         # How a Pod exits as it is deleted says nothing of its work.
         if not (self.is_pod and self.is_deleted):
-            with suppress(InvalidInput):
+            try:
                 self.outcome = self.kind.outcome(self.obj)
+            except InvalidInput as error:
+                log(
+                    "adapter_failed", logging.WARNING, kind=self.kind.name, method="outcome", error=str(error)
+                )
         self.changed.set()
 
     def _asked_in(self, obj: Object) -> object:
@@ -101,7 +107,7 @@ class LabelledObject:
         """Read the objects that this one refers to, as they are now."""
         documents = []
         for each in self._referred_to():
-            kind = resource(each.api_version, each.kind, each.plural, namespaced=each.is_namespaced)
+            kind = Resource(each.api_version, each.kind, each.plural, namespaced=each.is_namespaced)
             namespace = self.namespace if each.is_namespaced else None
             if (found := await self._settings.api.get(kind, each.name, namespace=namespace)) is None:
                 raise InvalidInput(f"there is no {each.kind} {each.name}. Create it, or name another.")

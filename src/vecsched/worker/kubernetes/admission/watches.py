@@ -69,8 +69,11 @@ class Watches:
     def has_read_all(self, namespace: str) -> bool:
         """A kind that the worker's role does not cover is passed over."""
         return all(
-            self.has_read(namespace, kind) or (namespace, kind) in self._forbidden for kind in self.kinds
+            self.has_read(namespace, kind) or self.is_forbidden(namespace, kind) for kind in self.kinds
         )
+
+    def is_forbidden(self, namespace: str, kind: str) -> bool:
+        return self._has_pods and (namespace, kind) in self._forbidden
 
     def _state_changed(self, key: tuple[str, str]) -> None:
         error = self._informers[key].error
