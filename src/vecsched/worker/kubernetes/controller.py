@@ -46,6 +46,7 @@ class AttemptContext(NamedTuple):
     reader: LogReader
     events: Outbox
     tolerated: list[str]
+    queue_label: str | None
     start_timeout: float
     companions: Companions
     # Keeps the worker's objects of a kind in a namespace in view.
@@ -87,7 +88,13 @@ class AttemptController:
             objects.move_to(self._namespaces[0])
         try:
             self.kind, self._manifest, self._companions = manifests.build(
-                assignment, context.kinds, objects.owner, self._api.namespace, context.tolerated, device
+                assignment,
+                context.kinds,
+                objects.owner,
+                self._api.namespace,
+                context.tolerated,
+                device,
+                context.queue_label,
             )
             objects.kind = self.kind
         except InvalidInput as error:

@@ -66,6 +66,7 @@ class KubernetesExecutor:
             reader=LogReader(self._api),
             events=events,
             tolerated=tolerated,
+            queue_label=options.queue_label,
             start_timeout=limit,
             companions=self._companions,
             watch=self._watch,

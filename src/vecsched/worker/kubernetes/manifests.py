@@ -31,8 +31,11 @@ DNS_LABEL: Final = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LONGEST_NAME: Final = 33
 _PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
-# Kueue would suspend the object, and queue it a second time.
-_DROPPED_LABELS: Final = ("kueue.x-k8s.io/queue-name", *JOB_LABELS)
+# With these an object asks to be admitted in place. Submitted work is admitted already, so it loses them.
+# Otherwise Kueue, or this worker, would suspend it and queue it a second time.
+QUEUE: Final = "vecsched/queue"
+ADMISSION_GATE: Final = "vecsched/admission"
+_QUEUE_LABELS: Final = (QUEUE, "kueue.x-k8s.io/queue-name")
 
 
 def owner_of(shard: str, cluster: str) -> str:
@@ -68,12 +71,13 @@ class Attempt:
         labels: dict[str, str],
         tolerated: Sequence[str],
         may_grow: Callable[[str | None], bool] = lambda pod_set: False,
+        queue_labels: Sequence[str] = _QUEUE_LABELS,
     ) -> None:
         self.pod_sets = tuple(each["name"] for each in assignment["pod_sets"])
         self.submitted_name: str | None = None
         self.documents: list[Object] = []
         self._assignment, self._labels, self._tolerated = assignment, labels, tolerated
-        self._may_grow = may_grow
+        self._may_grow, self._queue_labels = may_grow, queue_labels
 
     def mark(self, pod_set: str | int, template: Object, *, offset_label: str | None = None) -> None:
         """If the template serves a row of like pod sets, each pod has its place in it in `offset_label`."""
@@ -83,7 +87,10 @@ class Attempt:
             pod_set = self.pod_sets.index(pod_set) if pod_set in self.pod_sets else len(self.pod_sets)
         labels, spec = _inner(template, "metadata", "labels"), _inner(template, "spec")
         labels.update({**self._labels, POD_SET: str(pod_set)})
-        labels.pop(_DROPPED_LABELS[0], None)
+        for key in self._queue_labels:
+            labels.pop(key, None)
+        if gates := spec.get("schedulingGates"):
+            spec["schedulingGates"] = [each for each in gates if each != {"name": ADMISSION_GATE}]
         if spec.get("terminationGracePeriodSeconds") is None:
             spec["terminationGracePeriodSeconds"] = max(math.ceil(self._assignment["grace"]), 1)
         _tolerate(spec, self._tolerated)
@@ -149,8 +156,9 @@ def build(
     home: str,
     tolerated: Sequence[str],
     device: str | None = None,
+    queue_label: str | None = None,
 ) -> Built:
-    """`home` is the worker's namespace.
+    """`home` is the worker's namespace, and `queue_label` its `--queue-label`.
 
     `device` is the resource name for a command's GPUs. A manifest keeps the names that it has.
     """
@@ -168,8 +176,11 @@ def build(
     labels |= {"vecsched/attempt": str(assignment["attempt"]), "vecsched/epoch": str(assignment["epoch"])}
     if namespace != home:
         labels[NAMESPACE] = namespace
+    queue_labels = (*_QUEUE_LABELS, queue_label or QUEUE)
     # An operator that replaces a set's pods may also add some, and those must wait for room.
-    attempt = Attempt(assignment, labels, tolerated, lambda pod_set: bool(kind.ask("expendable", pod_set)))
+    attempt = Attempt(
+        assignment, labels, tolerated, lambda pod_set: bool(kind.ask("expendable", pod_set)), queue_labels
+    )
     given = manifest.get("metadata") or {}
     attempt.submitted_name, attempt.documents = given.get("name"), bundle.documents
     for key in ("labels", "annotations"):
@@ -177,7 +188,8 @@ def build(
             raise InvalidInput(
                 f"metadata.{key} is not a mapping. Write each as `name: value`, with the space."
             )
-    kept = {key: value for key, value in (given.get("labels") or {}).items() if key not in _DROPPED_LABELS}
+    dropped = (*queue_labels, *JOB_LABELS)
+    kept = {key: value for key, value in (given.get("labels") or {}).items() if key not in dropped}
     annotations = {**(given.get("annotations") or {}), "vecsched/action": assignment["action"]}
     manifest.pop("status", None)
     manifest["metadata"] = {

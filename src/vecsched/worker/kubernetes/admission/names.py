@@ -2,14 +2,15 @@
 
 from typing import Final
 
+from vecsched.worker.kubernetes import manifests
 from vecsched.worker.kubernetes.api import Object
 
 # An object's owner writes these.
-QUEUE: Final = "vecsched/queue"
+QUEUE: Final = manifests.QUEUE
 PRIORITY: Final = "vecsched/priority"
 PREEMPTIBLE: Final = "vecsched/preemptible"
 MAX_RUNTIME: Final = "vecsched/max-runtime"
-ADMISSION_GATE: Final = "vecsched/admission"
+ADMISSION_GATE: Final = manifests.ADMISSION_GATE
 # Both the owner and the worker write this annotation. While an object has it, the object is in no queue.
 INACTIVE: Final = "vecsched/inactive"
 
