@@ -82,6 +82,11 @@ class RayJob(_RayKind):
             raise field["shutdownAfterJobFinishes"].error(
                 "KubeRay suspends a job only with this. Write true."
             )
+        if spec["rayClusterSpec"].get("suspend"):
+            raise field["rayClusterSpec"]["suspend"].error(
+                "KubeRay would keep the cluster suspended after the job is released. "
+                "Remove this, and suspend the job only with spec.suspend."
+            )
         _mark_groups(spec["rayClusterSpec"], attempt)
         if _mode(spec) == "K8sJobMode":
             attempt.mark(len(attempt.pod_sets) - 1, _submitter(obj))

@@ -96,6 +96,11 @@ def sample(kind, **changes):
     return {"apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": {"name": NAME}, "spec": spec}
 
 
+def queued_ray_job():
+    """Return the changes to the spec of the sample RayJob with which it can be admitted in place."""
+    return {"shutdownAfterJobFinishes": True, "rayClusterSpec": _ray_cluster() | {"suspend": False}}
+
+
 def condition(name, status="True", **fields):
     stamp = {"lastTransitionTime": "2026-01-01T00:00:00Z"}
     return {"type": name, "status": status, "reason": name, "message": name, **stamp, **fields}

@@ -6,7 +6,7 @@ import test_docs
 from kube import definitions, in_place
 from kube.cluster import pod_spec, start_worker
 from kube.in_place import QUEUE, open_queues, pods, running, status, told
-from kube.samples import API_VERSIONS, SUCCEEDED, replicated_job, sample
+from kube.samples import API_VERSIONS, SUCCEEDED, queued_ray_job, replicated_job, sample
 from service.rig import until
 
 NAMESPACE = "operators"
@@ -17,7 +17,7 @@ TRAINER = API_VERSIONS["TrainJob"]
 def labelled(kind, name=None, **changes):
     required = {"suspend": True} if kind == "SparkApplication" else {}
     if kind == "RayJob":
-        required = {"shutdownAfterJobFinishes": True}
+        required = queued_ray_job()
     if kind == "TrainJob":
         required = {"runtimeRef": {"kind": "TrainingRuntime", "name": "own"}}
     made = sample(kind, **(required | changes))
@@ -54,6 +54,8 @@ def test_each_kind_is_released_followed_and_suspended_again(site, plane):
         client = open_queues(site, plane, queue, nodes=4, namespaces=[NAMESPACE])
         created = {kind: plane.post(paths[kind], labelled(kind)) for kind in KINDS}
         kept = plane.post(paths["RayJob"], labelled("RayJob", "kept", shutdownAfterJobFinishes=False))
+        idle = labelled("RayJob", "idle", rayClusterSpec=sample("RayCluster")["spec"])
+        idle = plane.post(paths["RayJob"], idle)
         # KubeRay gives the labels of a RayJob to its RayCluster, which is not queued a second time.
         child = labelled("RayCluster", "child", suspend=False)
         owner = {key: created["RayJob"]["metadata"][key] for key in ("name", "uid")}
@@ -81,6 +83,7 @@ def test_each_kind_is_released_followed_and_suspended_again(site, plane):
                     spec = pod_spec(int("gpu" in each["resources"]), schedulingGates=gates[0])
                     plane.post(pods(NAMESPACE), {"metadata": metadata, "spec": spec})
         told(plane, kept, "Refused", "KubeRay suspends a job only with this")
+        told(plane, idle, "Refused", "KubeRay would keep the cluster suspended")
         its_pods = {}
         for kind, obj in created.items():
             count = sum(

@@ -9,7 +9,7 @@ from kube.cluster import NAMESPACE, ended_attempt, is_clean, open_site, pods_of
 from kube.control_plane import ControlPlane
 from kube.in_place import QUEUE, job, jobs, open_queues, running, status, told
 from kube.kubelet import FINAL, Kubelet
-from kube.samples import API_VERSIONS, SUCCEEDED, sample
+from kube.samples import API_VERSIONS, SUCCEEDED, queued_ray_job, sample
 from service.rig import reaches, until
 
 # The pods and the GPUs of each kind's sample.
@@ -87,7 +87,7 @@ def test_an_object_is_released_evicted_released_again_and_finished(site, plane, 
     in_place.prepare(plane, [TEAM])
     owner = {"name": "owner", "guaranteed": {"gpu": 8}, "preempt": True}
     client = open_queues(site, plane, {"name": "q"}, owner, clusters=clusters)
-    manifest = sample(kind, **({"shutdownAfterJobFinishes": True} if kind == "RayJob" else {}))
+    manifest = sample(kind, **(queued_ray_job() if kind == "RayJob" else {}))
     manifest["metadata"]["labels"] = {QUEUE: "q", "vecsched/preemptible": "true"}
     path, (count, gpus) = path_of(kind, TEAM), SIZES[kind]
 
