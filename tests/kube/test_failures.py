@@ -90,14 +90,16 @@ def test_faults_of_the_cluster_lose_the_attempt(site, plane):
 def test_a_gang_that_does_not_come_up_is_removed_and_requeued(site, plane):
     client = open_site(site, plane, "--start-timeout", "4s", nodes=2)
     # There is room, and only Kubernetes knows that each pod needs a node of its own.
-    spec = pod_spec(1)
-    spec["containers"][0]["ports"] = [{"containerPort": 29500, "hostPort": 29500}]
+    apart = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+    spec = pod_spec(
+        1, affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    )
     client.submit("gang", workload=manifest("Job", {"parallelism": 3, "template": {"spec": spec}}))
-    assert says(client, "gang", "didn't have free ports")["state"] == "assigned"
+    assert says(client, "gang", "anti-affinity")["state"] == "assigned"
     attempt = ended_attempt(client, "gang")
     assert attempt["outcome"] == "lost"
     assert attempt["reason"].startswith("2 of 3 pods came up within 4s: pod gang-1-e1-")
-    assert "0/2 nodes are available: 2 node(s) didn't have free ports" in attempt["reason"]
+    assert "0/2 nodes are available: 2 node(s) didn't match pod anti-affinity rules" in attempt["reason"]
     assert plane.items(PODS, labelSelector="vecsched/attempt=1") == []
     plane.add_node("n2")
     reaches(client, "gang", "running")
