@@ -134,6 +134,9 @@ class TrainJob:
         """Its templates are in its runtime, so the marks go into a patch of that."""
         spec = obj["spec"]
         own = _entry(spec, "runtimePatches", "manager", _ADMISSION_MANAGER)
+        # Trainer's webhook would fill this in. When it changes anything it also rewrites a quantity such as
+        # 8 to "8", and the API server then refuses the update, since spec.trainer is immutable.
+        own.setdefault("time", obj["metadata"]["creationTimestamp"])
         changes = _inner(own, "trainingRuntimeSpec", "template", "spec")
         for job in _runtime_jobs(Field(obj)["spec"]["runtimeRef"], attempt.documents):
             change = _entry(changes, "replicatedJobs", "name", job["name"])

@@ -84,6 +84,8 @@ def test_each_kind_is_released_followed_and_suspended_again(site, plane):
                     plane.post(pods(NAMESPACE), {"metadata": metadata, "spec": spec})
         told(plane, kept, "Refused", "KubeRay suspends a job only with this")
         told(plane, idle, "Refused", "KubeRay would keep the cluster suspended")
+        (patch,) = now("TrainJob")["spec"]["runtimePatches"]
+        assert patch["time"] == created["TrainJob"]["metadata"]["creationTimestamp"]
         its_pods = {}
         for kind, obj in created.items():
             count = sum(
