@@ -50,7 +50,7 @@ def path_of(kind, namespace=NAMESPACE):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_success_a_failure_and_a_cancel_run_from_submit_to_clean_up(site, plane, kind, clusters):
+def test_a_success_a_failure_and_a_cancel_run_from_submit_to_clean_up(plane, site, kind, clusters):
     client = open_site(site, plane, nodes=2, fleet={"clusters": clusters})
     (site.folder / "job.yaml").write_text(json.dumps(sample(kind)))
     ids, (count, gpus) = ("good", "bad", "unwanted"), SIZES[kind]
@@ -83,7 +83,7 @@ def test_a_success_a_failure_and_a_cancel_run_from_submit_to_clean_up(site, plan
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "TFJob"])
-def test_an_object_is_released_evicted_released_again_and_finished(site, plane, kind, clusters):
+def test_an_object_is_released_evicted_released_again_and_finished(plane, site, kind, clusters):
     in_place.prepare(plane, [TEAM])
     owner = {"name": "owner", "guaranteed": {"gpu": 8}, "preempt": True}
     client = open_queues(site, plane, {"name": "q"}, owner, clusters=clusters)
