@@ -115,8 +115,7 @@ def test_an_object_is_released_evicted_released_again_and_finished(plane, site, 
         operators.end(plane, kind, pods)
     else:
         plane.delete(f"{path}/{obj['metadata']['name']}")
-    outcome = ended_attempt(client, in_place.action_of(obj), 2)["outcome"]
-    assert outcome == ("succeeded" if kind in SUCCEEDED else "cancelled")
+    status(client, obj, "succeeded" if kind in SUCCEEDED else "cancelled", attempt=2)
     until(lambda: not live_pods(), "the pods to end")
     until(lambda: client.get("clusters", "east")["used"]["gpus"] == 0, "the room to be released")
     assert len(list(client.items("actions"))) == 2
