@@ -1,6 +1,7 @@
 """However a connection breaks, the worker gets the one error that it handles. No cluster is needed."""
 
 import asyncio
+import gc
 import json
 import socket
 import struct
@@ -10,6 +11,7 @@ import pytest
 import uvloop
 
 from vecsched.worker.kubernetes.api import NODES, PODS, Api, KubeApiError
+from vecsched.worker.kubernetes.connection import report_unless_reset
 from vecsched.worker.link import CallFailed, Link
 
 
@@ -115,3 +117,19 @@ def test_the_link_to_the_service_fails_in_the_same_way(urls):
 
     with pytest.raises(CallFailed):
         asyncio.run(Link(urls, "t", None, httpx.MockTransport(reset)).call("POST", "/x", {}, 5))
+
+
+def test_of_stray_exceptions_only_a_futures_reset_is_left_out_of_the_log(caplog):
+    async def reset():
+        raise ConnectionResetError("in a task")
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(report_unless_reset)
+        loop.create_future().set_exception(ConnectionResetError("in a future"))
+        loop.create_future().set_exception(KeyError("a fault"))
+        await asyncio.wait([loop.create_task(reset())])
+
+    uvloop.run(main())
+    gc.collect()
+    assert sorted(each.exc_info[1].args[0] for each in caplog.records) == ["a fault", "in a task"]

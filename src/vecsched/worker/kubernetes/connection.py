@@ -1,10 +1,11 @@
 """Connections to the API server as a kubeconfig describes them: TLS, the proxy and the worker's identity."""
 
+import asyncio
 import ssl
 import tempfile
 import urllib.request
 from collections.abc import Iterator, Mapping
-from typing import Final
+from typing import Any, Final
 from urllib.parse import quote
 
 import aiohttp
@@ -95,6 +96,17 @@ class ConnectionPool:
     async def close(self) -> None:
         for session in filter(None, (self._previous, self._session)):
             await session.close()
+
+
+def report_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Handle an event loop's stray exceptions as usual, except for a future that holds a connection's reset.
+
+    One is left behind at times when the API server dies. The calls that fail with it report that themselves.
+    """
+    future = context.get("future")
+    is_plain = future is not None and not isinstance(future, asyncio.Task)
+    if not (is_plain and isinstance(context.get("exception"), ConnectionResetError)):
+        loop.default_exception_handler(context)
 
 
 def _url(text: str) -> URL:

@@ -27,6 +27,7 @@ from vecsched.worker.kubernetes.api import (
 )
 from vecsched.worker.kubernetes.attempt_objects import AttemptObjects, attempt_name_of
 from vecsched.worker.kubernetes.companions import Companions
+from vecsched.worker.kubernetes.connection import report_unless_reset
 from vecsched.worker.kubernetes.controller import AttemptContext, AttemptController
 from vecsched.worker.kubernetes.environments import ReplicaController, controller_for, environment_kinds
 from vecsched.worker.kubernetes.informer import Informer
@@ -89,6 +90,7 @@ class KubernetesExecutor:
 
     async def open(self) -> None:
         api = self._api
+        asyncio.get_running_loop().set_exception_handler(report_unless_reset)
         try:
             await api.probe(2 * _PROBE_SECONDS)
             if (namespace := await api.get(NAMESPACES, api.namespace)) is None:
