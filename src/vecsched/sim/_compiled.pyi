@@ -27,6 +27,7 @@ class JobColumns:
         submit_us: int,
         runtime_us: int,
         max_runtime_us: int,
+        logged_wait_us: int,
         demand: int,
         queue: int,
         run: int,

@@ -45,6 +45,8 @@ class Trace:
     submit_us: NDArray[np.int64]
     runtime_us: NDArray[np.int64]
     max_runtime_us: NDArray[np.int64]
+    # How long each job really waited, or ABSENT where the log does not say.
+    logged_wait_us: NDArray[np.int64]
     preemptible: NDArray[np.bool_]
 
     # Each of these columns holds positions in the tuple below it. None stands for an empty cell.
@@ -165,6 +167,8 @@ class TraceBuilder:
         queue: str | None = None,
         run: str | None = None,
         preemptible: bool = False,
+        *,
+        logged_wait_us: int = ABSENT,
     ) -> None:
         """Add one job. `max_runtime_us` is ABSENT for a job without a limit."""
         if id in self._line_of:
@@ -195,6 +199,7 @@ class TraceBuilder:
             submit_us,
             runtime_us,
             max_runtime_us,
+            logged_wait_us,
             demand,
             queue_code,
             run_code,
@@ -251,6 +256,7 @@ def at_load(trace: Trace, load: float) -> Trace:
         raise InvalidInput(
             f"at a load of {load:g}, {trace.name} passes the limit of {MAX_SECONDS:,} seconds. Raise it."
         )
-    return attrs.evolve(trace, submit_us=submit_us).with_note(
+    # The logged waits are those of another load.
+    return attrs.evolve(trace, submit_us=submit_us, logged_wait_us=np.full(len(trace), ABSENT)).with_note(
         f"Jobs arrive {load:g} times as fast as in the log."
     )

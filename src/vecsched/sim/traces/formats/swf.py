@@ -106,7 +106,12 @@ def _add_job(
         limit_us = round(limit * US_PER_SECOND) if limit > 0 else ABSENT
         task = None if fields[11] == "-1" else f"{fields[11]}/{fields[8]}"
         submit_us, runtime_us = round(submit * US_PER_SECOND), round(runtime * US_PER_SECOND)
-        builder.add(line, fields[0], submit_us, runtime_us, limit_us, demands[pods], task)
+        # The replay does not need the logged wait, so one that makes no sense counts as unknown.
+        wait = float(fields[2]) if NUMBER.fullmatch(fields[2]) else _UNKNOWN
+        wait_us = round(wait * US_PER_SECOND) if 0 <= wait <= MAX_SECONDS else ABSENT
+        builder.add(
+            line, fields[0], submit_us, runtime_us, limit_us, demands[pods], task, logged_wait_us=wait_us
+        )
         tasks[task] = builder.task_code(task)
 
 

@@ -72,7 +72,8 @@ cdef bint add_swf_row(
     cdef int64_t submit = whole_number(text, starts[1], ends[1]), runtime = whole_number(text, starts[3], ends[3])
     cdef int64_t given = whole_number(text, starts[4], ends[4]), asked = whole_number(text, starts[7], ends[7])
     cdef int64_t limit = whole_number(text, starts[8], ends[8]), status = whole_number(text, starts[10], ends[10])
-    if min(whole_number(text, starts[0], ends[0]), submit, runtime) < 0 or min(given, asked, limit) == NOT_SIMPLE:
+    cdef int64_t wait = whole_number(text, starts[2], ends[2])
+    if min(whole_number(text, starts[0], ends[0]), submit, runtime) < 0 or min(given, asked, limit, wait) == NOT_SIMPLE:
         return False
     id, user = line[starts[0]:ends[0]], line[starts[11]:ends[11]]
     demand = demands.get(asked if asked > 0 else given)
@@ -82,6 +83,7 @@ cdef bint add_swf_row(
         return False
     # An SWF log has one queue and no runs, so both codes are those of its first job, 0.
     jobs.append(
-        number, id, submit * 1000000, runtime * 1000000, limit * 1000000 if limit > 0 else -1, demand, 0, 0, task, False
+        number, id, submit * 1000000, runtime * 1000000, limit * 1000000 if limit > 0 else -1,
+        wait * 1000000 if wait >= 0 else -1, demand, 0, 0, task, False,
     )
     return True
