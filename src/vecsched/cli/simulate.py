@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, TextIO
@@ -12,13 +10,19 @@ from typing import Any, TextIO
 import attrs
 import click
 
-from vecsched._orders import check_order_exists
 from vecsched.cli import comparison, terminal
 from vecsched.cli.output_file import replacing
-from vecsched.cli.scorer_options import scorer_options
+from vecsched.cli.replay_options import (
+    OUTPUT,
+    check_outputs,
+    order_named,
+    policy_named,
+    read_log,
+    reading_options,
+    replay_options,
+)
 from vecsched.model.enums import Policy
-from vecsched.model.errors import InvalidInput, quote
-from vecsched.model.order import BUILT_IN_ORDERS, parse_order
+from vecsched.model.order import BUILT_IN_ORDERS
 from vecsched.model.quantities import parse_duration, parse_number
 from vecsched.sim.replay.driver import Replay
 from vecsched.sim.replay.jobs_file import write_jobs
@@ -26,11 +30,7 @@ from vecsched.sim.replay.notes import notes_on
 from vecsched.sim.replay.result import Result, names_of, summarise
 from vecsched.sim.replay.scenario import Scenario, prepare
 from vecsched.sim.replay.why import periods_of, row_of
-from vecsched.sim.traces.options import TIME_COLUMNS
-from vecsched.sim.traces.readers import read_trace
 from vecsched.sim.traces.trace import Trace, at_load
-
-_OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
 
 
 @click.command("simulate", short_help="Replay a job log, and compare policies, orders and fleets.")
@@ -57,38 +57,17 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=T
     metavar="NAME",
     help=f"Give every queue this order: {', '.join(BUILT_IN_ORDERS)} or a plugin's. Repeat to compare.",
 )
-@scorer_options
-@click.option("--load", default="1", metavar="FACTOR", help="Have jobs arrive this many times as fast.")
-@click.option("--preemptible", is_flag=True, help="Let any job be evicted, whatever the trace says.")
-@click.option(
-    "--checkpoint",
-    metavar="DURATION",
-    help="How often a job saves its work, such as 30m. Default: an evicted job starts over.",
-)
-@click.option("--report", metavar="FILE", type=_OUTPUT, help="Write the comparison as one HTML page.")
+@replay_options
+@click.option("--report", metavar="FILE", type=OUTPUT, help="Write the comparison as one HTML page.")
 @click.option("--why", metavar="ID", help="Show why one job waited, over time.")
 @click.option(
     "--jobs-out",
     metavar="FILE",
-    type=_OUTPUT,
+    type=OUTPUT,
     help="Write each job's start, end and any cost to this CSV file; - is standard output.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-@click.option(
-    "--format", metavar="NAME", help="alibaba, csv, jsonl, sacct, swf or a plugin's. Default: by content."
-)
-@click.option("--columns", metavar="A,B,C", help="Name the columns of a file that has no header.")
-@click.option(
-    "--map", multiple=True, metavar="OURS=YOURS", help="Read one of our columns from yours. Repeat it."
-)
-@click.option(
-    "--time-unit",
-    multiple=True,
-    metavar="[COLUMN=]UNIT",
-    help="The unit of bare numbers, in every time column or in one: ns, us, ms, s, min, h or d.",
-)
-@click.option("--dates", metavar="ORDER", help="How to read 01/02/2024: day-first or month-first.")
-@click.option("--decimal", metavar="MARK", help="How to read 1,234: the decimal mark is a point or a comma.")
+@reading_options
 def command(
     path: str,
     fleets: tuple[str, ...],
@@ -111,19 +90,19 @@ def command(
     gzipped or not. A table has the columns id, submit and runtime, and may have queue, pods, cpu, memory,
     gpu, total_gpus, max_runtime, task, run, preemptible, priority, expected_runtime, deadline and after.
     """
-    chosen: list[str | None] = list(dict.fromkeys(map(_policy, policies)))
-    ordered: list[str | None] = list(dict.fromkeys(map(_order, orders)))
+    chosen: list[str | None] = list(dict.fromkeys(map(policy_named, policies)))
+    ordered: list[str | None] = list(dict.fromkeys(map(order_named, orders)))
     named: list[str | None] = list(dict.fromkeys(fleets))
     interval = None if checkpoint is None else parse_duration(checkpoint, "--checkpoint")
     factor = parse_number(load, "--load", 0.001, 1000)
-    _check_outputs(as_json, jobs_out, report)
+    check_outputs(as_json, {"--jobs-out": jobs_out, "--report": report})
     # Every input and output is checked before the first replay, which may be long.
     with ExitStack() as stack:
         jobs_file, page = (
             None if name is None else stack.enter_context(replacing(name, [path, *fleets]))
             for name in (jobs_out, report)
         )
-        trace = at_load(_read(path, **reading), factor)
+        trace = at_load(read_log(path, **reading), factor)
         row = None if why is None else row_of(trace, why)
         scenarios = [
             prepare(
@@ -179,54 +158,6 @@ def write_review(
         remarks += [f"{fleet}: {remark}" if len(fleets) > 1 else remark for remark in own]
     write_report(page, trace, reviews, [*remarks, *comparison.skipped_rows(trace), *notes])
     return results
-
-
-def _check_outputs(as_json: bool, jobs_out: str | None, report: str | None) -> None:
-    for flag, name in ("--jobs-out", jobs_out), ("--report", report):
-        if as_json and name == "-":
-            raise InvalidInput(
-                f"--json and {flag} - both write to standard output.\nGive {flag} a file name."
-            )
-    if jobs_out is not None and report is not None and os.path.realpath(jobs_out) == os.path.realpath(report):
-        raise InvalidInput(f"--jobs-out and --report both write to {report}.\nGive each its own file.")
-
-
-def _read(path: str, map: Sequence[str], time_unit: Sequence[str], **rest: Any) -> Trace:
-    units = {column: unit for unit in time_unit if "=" not in unit for column in TIME_COLUMNS}
-    units |= _pairs([each for each in time_unit if "=" in each], "--time-unit", "submit=ms")
-    return read_trace(path, map=_pairs(map, "--map", "submit=created"), time_unit=units, **rest)
-
-
-def _pairs(values: Sequence[str], flag: str, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for pair in (pair for value in values for pair in re.split(r",(?=\s*\w+=)", value)):
-        name, equals, given = (part.strip() for part in pair.partition("="))
-        if not equals:
-            raise InvalidInput(f"{flag} {quote(pair)} has no equals sign.\nWrite it as {flag} {example}.")
-        if pairs.setdefault(name, given) != given:
-            raise InvalidInput(f"{flag} gives {quote(name)} twice.\nKeep one.")
-    return pairs
-
-
-def _check_one_name(name: str, flag: str) -> None:
-    if len(parts := name.replace(",", " ").split()) > 1 and "," in name:
-        repeated = " ".join(f"{flag} {part}" for part in parts)
-        raise InvalidInput(f"{flag} takes one name, not {quote(name)}.\nRepeat the option: {repeated}")
-
-
-def _policy(name: str) -> Policy:
-    _check_one_name(name, "--policy")
-    return Policy.parse(name, "--policy")
-
-
-def _order(name: str) -> str:
-    _check_one_name(name, "--order")
-    order = parse_order(name, "--order")
-    try:
-        check_order_exists(order)
-    except InvalidInput as error:
-        raise InvalidInput(f"--order: {error}") from None
-    return order
 
 
 def _notes(trace: Trace, scenarios: Sequence[Scenario], *, several_fleets: bool) -> list[str]:
