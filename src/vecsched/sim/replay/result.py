@@ -83,8 +83,13 @@ def summarise(replay: Replay) -> Result:
     )
     some = bool(ran.any())
     last_end_us = replay.ended_at_us.max(initial=0)
-    makespan = float(last_end_us - trace.submit_us[0]) / US_PER_SECOND if some else None
-    by_resource = _utilization(replay, trace.demand[ran], held, makespan) if makespan else {}
+    since_us = trace.measured_from_us
+    makespan = float(max(last_end_us - since_us, 0)) / US_PER_SECOND if some else None
+    # What jobs held before the measured period does not count towards its utilization.
+    measured_us = np.maximum(replay.ended_at_us, since_us) - np.maximum(replay.placed_at_us, since_us)
+    np.add.at(measured_us, evicted, np.maximum(ended_us, since_us) - np.maximum(placed_us, since_us))
+    measured = measured_us[ran] / US_PER_SECOND
+    by_resource = _utilization(replay, trace.demand[ran], measured, makespan) if makespan else {}
     examples: dict[str, str] = {}
     for row, refusal in sorted(replay.refusals.items()):
         if refusal.reason not in examples:

@@ -7,6 +7,7 @@ import io
 import itertools
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
 from typing import BinaryIO
 
 from vecsched._text import decode
@@ -33,22 +34,32 @@ _FOREIGN_FORMATS = {
 
 
 class Source:
-    """The lines of one file. `head` holds the first ones, for readers to recognise their format by."""
+    """The text of one file, whole or as lines.
+
+    `text` is all of it, with a line feed for every line ending. The limit on a line's length applies only
+    to `head` and `lines`.
+    """
 
     def __init__(self, name: str, file: BinaryIO, options: Options | None = None) -> None:
         self.name = name
         self.options = options or Options()
         # Known once every line has been read.
         self.ends_mid_line = False
-        self._batches = self._split(decode(self._unpack(file), name))
-        self.head: list[str] = []
-        for batch in self._batches:
-            self.head += batch
-            if len(self.head) >= _HEAD_LINES:
-                break
+        self.text = decode(self._unpack(file), name)
+        self._batches = self._split(self.text)
 
     def __repr__(self) -> str:
         return f"<Source {self.name!r}>"
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first thousand lines or so, for readers to recognise their format by."""
+        head: list[str] = []
+        for batch in self._batches:
+            head += batch
+            if len(head) >= _HEAD_LINES:
+                break
+        return head
 
     def lines(self) -> Iterator[str]:
         """Yield every line from the first, once. Each ends in a line feed, except perhaps the last."""

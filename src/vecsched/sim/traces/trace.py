@@ -62,9 +62,16 @@ class Trace:
     queue_lines: tuple[int, ...]
     # By id, for the jobs that have one. Each job comes later in the trace than those in its `after`.
     orderings: Mapping[str, Ordering] = attrs.Factory(dict)
+    # If set, the log has only some of the jobs that ran before this time, so measuring starts here.
+    window_start_us: int | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def measured_from_us(self) -> int:
+        """The time from which makespan and utilization are measured."""
+        return int(self.submit_us[0]) if self.window_start_us is None else self.window_start_us
 
     @property
     def has_dependencies(self) -> bool:
@@ -256,6 +263,9 @@ def at_load(trace: Trace, load: float) -> Trace:
         raise InvalidInput(
             f"at a load of {load:g}, {trace.name} passes the limit of {MAX_SECONDS:,} seconds. Raise it."
         )
+    if trace.window_start_us is not None:
+        start_us = int(first_us) + round((trace.window_start_us - int(first_us)) / load)
+        trace = attrs.evolve(trace, window_start_us=start_us)
     # The logged waits are those of another load.
     return attrs.evolve(trace, submit_us=submit_us, logged_wait_us=np.full(len(trace), ABSENT)).with_note(
         f"Jobs arrive {load:g} times as fast as in the log."
