@@ -28,16 +28,19 @@ def job(number):
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": f"job-{number}"}, "spec": spec}
 
 
-def directly(plane, stack, make=job):
+def directly(plane, stack, make=job, then=None):
     from lightkube import AsyncClient, KubeConfig
     from lightkube.resources.batch_v1 import Job
+    from lightkube.types import PatchType
 
     async def create_all():
         client = AsyncClient(KubeConfig.from_file(plane.worker_kubeconfig), NAMESPACE)
 
         async def create(numbers):
             for number in numbers:
-                await client.create(Job.from_dict(make(number)))
+                created = await client.create(Job.from_dict(make(number)))
+                if then is not None:
+                    await client.patch(Job, created.metadata.name, then, patch_type=PatchType.MERGE)
 
         await asyncio.gather(*(create(range(first, JOBS, AT_ONCE)) for first in range(AT_ONCE)))
         await client.close()
@@ -88,6 +91,14 @@ def admitted_in_place(plane, stack):
     return directly(plane, stack, labelled_job)
 
 
+def resumed_at_once(plane, stack):
+    """The least that any admission costs Kubernetes: the client resumes each Job as soon as it has created it."""
+    from kube.in_place import prepare
+
+    prepare(plane, [NAMESPACE])
+    return directly(plane, stack, labelled_job, then={"spec": {"suspend": False}})
+
+
 def seconds(way, phase):
     """From the first request until every pod runs, or until every one has succeeded and is gone."""
     from kube.control_plane import ControlPlane
@@ -131,14 +142,16 @@ class Kubernetes:
 class AdmissionInPlace:
     """The same client creates the Jobs both ways: labelled and suspended, and as they are."""
 
+    params = ["admitted_in_place"] if QUICK else ["admitted_in_place", "resumed_at_once"]
     timeout = 1800
 
-    def setup(self):
+    def setup(self, way):
         Kubernetes().setup("Running")
 
-    def track_ratio(self):
-        pairs = [(seconds(admitted_in_place, "Running"), seconds(directly, "Running")) for _ in range(ROUNDS)]
-        print("seconds admitted in place and directly:", pairs, file=sys.stderr)
+    def track_ratio(self, way):
+        admit = globals()[way]
+        pairs = [(seconds(admit, "Running"), seconds(directly, "Running")) for _ in range(ROUNDS)]
+        print(f"seconds {way} and directly:", pairs, file=sys.stderr)
         return median(ours / direct for ours, direct in pairs)
 
     track_ratio.unit = "ratio"
