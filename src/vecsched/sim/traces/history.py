@@ -41,6 +41,8 @@ class PastAction:
     expected_runtime: float | None = None
     deadline: float | None = None
     after: tuple[str, ...] = ()
+    # When it first got its resources for an attempt that ran, if that is known.
+    start: float | None = None
     # What the `after` of other actions calls it. The service may give one name to several actions over time.
     name: str = attrs.Factory(lambda self: self.id, takes_self=True)
 
@@ -60,6 +62,7 @@ class PastAction:
             expected_runtime=action.get("expected_runtime"),
             deadline=action.get("deadline"),
             after=tuple(action.get("after") or ()),
+            start=started[0]["placed_at"] if started else None,
         )
 
     @classmethod
@@ -103,6 +106,7 @@ def as_json_object(action: PastAction) -> dict[str, Any]:
     job = {
         "id": action.id,
         "submit": action.submit,
+        "start": action.start,
         "runtime": round(max(action.runtime or 0, 0.001), 3),
         "pods": pods,
         "cpu": f"{(total.cpu_milli or 0) // pods}m",

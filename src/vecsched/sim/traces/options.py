@@ -10,14 +10,18 @@ import attrs
 from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_mapping, parse_names
 
-TIME_COLUMNS: Final = ("submit", "runtime", "max_runtime", "expected_runtime", "deadline")
+TIME_COLUMNS: Final = ("submit", "runtime", "max_runtime", "expected_runtime", "deadline", "start", "end")
 ORDER_COLUMNS: Final = ("priority", "expected_runtime", "deadline", "after")
 PLACEMENT_COLUMNS: Final = ("tolerates", "within", "spread_by", "spread_limit")
+DEMAND_COLUMNS: Final = (
+    *("pods", "cpu", "memory", "gpu", "total_gpus", "total_cpus", "total_memory", "gpu_model"),
+    *PLACEMENT_COLUMNS,
+)
 JOB_COLUMNS: Final = (
     *("id", "submit", "runtime", "max_runtime", "queue", "task", "run", "preemptible"),
-    *("pods", "cpu", "memory", "gpu", "total_gpus", *PLACEMENT_COLUMNS),
+    *DEMAND_COLUMNS,
 )
-COLUMNS: Final = (*JOB_COLUMNS, *ORDER_COLUMNS)
+COLUMNS: Final = (*JOB_COLUMNS, *ORDER_COLUMNS, "start", "end")
 _NAMES_BY_MICROSECONDS: Final = {
     0.001: "ns nanos nanoseconds",
     1: "us µs usec micros microseconds",

@@ -83,7 +83,15 @@ def _add_pod(builder: TraceBuilder, line: int, pod: dict[str, str], cells: Cells
     each = _resources(*(cells.number(pod[name], name) for name in (*_SIZE, "num_gpu")), pod["gpu_spec"])
     demand, queue = builder.intern(Demand(PodSet(1, each))), pod["qos"] or None
     builder.add(
-        line, pod["name"], submit_us, end_us - start_us, ABSENT, demand, None, queue, None, queue == "BE"
+        line,
+        pod["name"],
+        submit_us,
+        end_us - start_us,
+        ABSENT,
+        demand,
+        queue=queue,
+        preemptible=queue == "BE",
+        logged_wait_us=start_us - submit_us if start_us >= submit_us else ABSENT,
     )
     share = parse_count(cells.number(pod["gpu_milli"] or "1000", "gpu_milli"), "gpu_milli")
     return bool(each.gpus) and share < 1000

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import Any
 
 import attrs
 
-from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, quote
-from vecsched.model.limits import MAX_PODS
-from vecsched.model.quantities import parse_count, small_memory_warning
-from vecsched.model.resources import Resources
-from vecsched.model.taints import parse_tolerations
+from vecsched.sim.traces.formats.demand_columns import DemandColumns
 from vecsched.sim.traces.formats.order_columns import OrderColumns, ignore_columns_of_words
-from vecsched.sim.traces.formats.pod_split import divided
+from vecsched.sim.traces.formats.time_columns import StartAndEnd
 from vecsched.sim.traces.options import COLUMNS, JOB_COLUMNS, TIME_COLUMNS, UNITS, Options
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.tables.cells import Cells, are_day_numbers, is_compact_date, parse_flag
-from vecsched.sim.traces.tables.column_hints import check_columns, foreign_header
+from vecsched.sim.traces.tables.column_hints import (
+    check_columns,
+    columns_to_read,
+    foreign_header,
+    notes_on_unused,
+)
+from vecsched.sim.traces.tables.named_units import time_unit_in
 from vecsched.sim.traces.tables.summary_rows import Runtimes, has_summary_label
 from vecsched.sim.traces.tables.table import Columns, Header, Table, find_header
 from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
 
-_RESOURCES = ("cpu", "memory", "gpu")
-_NUMERIC = (*TIME_COLUMNS, "pods", *_RESOURCES, "total_gpus")
+_NUMERIC = (*TIME_COLUMNS, "pods", "cpu", "memory", "gpu", "total_gpus", "total_cpus", "total_memory")
 _NOT_A_TOTAL = "is labelled like a total, but its runtime is not the sum of those above"
 _NO_LIMIT = frozenset({"unlimited", "partition_limit", "infinite", "infinity", "inf", "none"})
 
@@ -48,7 +47,7 @@ def read(source: Source) -> Trace:
         raise source.error(
             1, "the table has no header.", "Name its columns, as in --columns id,submit,runtime."
         )
-    table = Table(source, header, COLUMNS, source.options.map)
+    table = Table(source, header, columns_to_read(header.cells, source.options.map), source.options.map)
     check_columns(source, table)
     trace = read_rows(source, table, table.sample(), table.rows(), source.options)
     if source.ends_mid_line:
@@ -66,30 +65,20 @@ def read_rows(
     """Read rows whose columns have been checked, wherever they come from. `sample` is the first few."""
     builder = TraceBuilder(source.name)
     ignore_columns_of_words(table, sample, options)
-    if table.ignored:
-        builder.notes.append(f"Columns not used: {', '.join(map(quote, table.ignored))}.")
+    builder.notes += notes_on_unused(source, table)
     options = attrs.evolve(options, units=_units(table, options, builder))
-    cells = Cells(
-        table.header.separator,
-        numbers=(
-            row[table.positions[name]] for name in _NUMERIC if name in table.positions for row in sample
-        ),
-        times=(row[table.positions["submit"]] for row in sample),
-        options=options,
-    )
-    # A column that the file lacks reads from an empty cell added to each row.
-    pick = itemgetter(*(table.positions.get(name, -1) for name in JOB_COLUMNS))
+    cells = _cells(table, sample, options)
+    jobs = _Jobs(builder, table, cells)
     order_columns, id_at = OrderColumns(builder, table, cells), table.positions["id"]
-    demands: dict[tuple[str, ...], int] = {}
     submit_at, all_dates = table.positions["submit"], "submit" not in options.units
     first_date: tuple[int, str] | None = None
-    runtimes = Runtimes()
     for line, row in rows:
+        # A column that the file lacks reads from this empty cell.
         row.append("")
         try:
-            if _is_summary(builder, line, row, table, cells, runtimes):
+            if jobs.is_summary(line, row):
                 continue
-            submit_us = _add_job(builder, line, pick(row), cells, demands, runtimes)
+            submit_us = jobs.add(line, row)
             if order_columns.are_present and submit_us is not None:
                 order_columns.read(row[id_at], submit_us, row)
         except InvalidInput as error:
@@ -106,7 +95,19 @@ def read_rows(
             "Give --time-unit submit=s or --time-unit submit=d.",
         )
     order_columns.finish()
-    return _note_zero_limits(builder.build())
+    return _note_zero_limits(jobs.start_and_end.checked(builder.build()))
+
+
+def _cells(table: Columns, sample: list[list[str]], options: Options) -> Cells:
+    """Learn how the file writes numbers and dates. Without `end`, a `start` may hold anything."""
+    trusted = {
+        name: at for name, at in table.positions.items() if name != "start" or "end" in table.positions
+    }
+    numbers, times = (
+        [row[trusted[name]] for name in names if name in trusted for row in sample]
+        for names in (_NUMERIC, ("submit", "start", "end"))
+    )
+    return Cells(table.header.separator, numbers, times, options)
 
 
 def _compact_dates(source: Source, line: int, submit: str) -> InvalidInput:
@@ -131,63 +132,79 @@ def _units(table: Columns, options: Options, builder: TraceBuilder) -> dict[str,
     """Return the units that were given, and those that a name such as `duration_ms` states."""
     units = dict(options.units)
     for name in (name for name in TIME_COLUMNS if name in table.positions and name not in units):
-        cell = table.header.cells[table.positions[name]]
-        words = re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", cell)
-        if len(words) > 1 and (unit := UNITS.get(words[-1].lower(), US_PER_SECOND)) != US_PER_SECOND:
+        word = time_unit_in(cell := table.name_of(name))
+        if word is None:
+            # A start and an end are on the clock of the submit time.
+            if name in ("start", "end") and "submit" in units:
+                units[name] = units["submit"]
+        elif (unit := UNITS[word.lower()]) != US_PER_SECOND:
             units[name] = unit
-            builder.notes.append(f"{quote(cell)} was read in {words[-1]}, as its name says.")
+            builder.notes.append(f"{quote(cell)} was read in {word}, as its name says.")
     return units
 
 
-def _is_summary(
-    builder: TraceBuilder, line: int, row: list[str], table: Columns, cells: Cells, runtimes: Runtimes
-) -> bool:
-    """Count a spreadsheet's total as skipped, and note a row that is labelled as one but does not add up."""
-    id, runtime = row[table.positions["id"]], row[table.positions["runtime"]]
-    labelled = has_summary_label(id, row[0]) if table.positions["id"] else has_summary_label(id)
-    if not labelled or not runtime:
+class _Jobs:
+    """Adds a table's rows to a builder. Each row ends with an extra empty cell."""
+
+    def __init__(self, builder: TraceBuilder, table: Columns, cells: Cells) -> None:
+        self._builder, self._cells = builder, cells
+        self._pick = itemgetter(*(table.positions.get(name, -1) for name in JOB_COLUMNS))
+        self._id_at = table.positions["id"]
+        self._demands = DemandColumns(builder, table, cells)
+        self._runtimes = Runtimes()
+        self.start_and_end = StartAndEnd(table, cells)
+
+    def is_summary(self, line: int, row: list[str]) -> bool:
+        """Count a spreadsheet's total as skipped, and note a row labelled as one that does not add up."""
+        id, builder = row[self._id_at], self._builder
+        if not (has_summary_label(id, row[0]) if self._id_at else has_summary_label(id)):
+            return False
+        _, submit, runtime = self._pick(row)[:3]
+        if runtime:
+            runtime_us = self._cells.duration_us(runtime, "runtime")
+        elif submit and self.start_and_end.gives_runtimes and not self.start_and_end.lacking(row, 0):
+            runtime_us = self.start_and_end.runtime_us(row)
+        else:
+            return False
+        if self._runtimes.summed_up_by(runtime_us):
+            builder.skipped["a total or average of other rows"] += 1
+            return True
+        if submit and not any(_NOT_A_TOTAL in note for note in builder.notes):
+            builder.notes.append(
+                f"Line {line} {_NOT_A_TOTAL}, so it was read as a job. If it is none, remove it."
+            )
         return False
-    if runtimes.summed_up_by(cells.duration_us(runtime, "runtime")):
-        builder.skipped["a total or average of other rows"] += 1
-        return True
-    if row[table.positions["submit"]] and not any(_NOT_A_TOTAL in note for note in builder.notes):
-        builder.notes.append(
-            f"Line {line} {_NOT_A_TOTAL}, so it was read as a job. If it is none, remove it."
+
+    def add(self, line: int, row: list[str]) -> int | None:
+        """Return the job's submit time, or None if the row is skipped."""
+        builder, cells, times, picked = self._builder, self._cells, self.start_and_end, self._pick(row)
+        id, submit, runtime, limit, queue, task, run, preemptible = picked[:8]
+        if not submit or not (runtime or times.gives_runtimes):
+            builder.skipped["no runtime" if submit else "no submit time"] += 1
+            return None
+        submit_us = cells.time_us(submit, "submit")
+        if not runtime and (lacking := times.lacking(row, submit_us)):
+            builder.skipped[f"no {lacking} time"] += 1
+            return None
+        if (demand := self._demands.codes.get(asked := picked[8:])) is None:
+            demand = self._demands.read(line, asked)
+        runtime_us = cells.duration_us(runtime, "runtime") if runtime else times.runtime_us(row)
+        self._runtimes.add(runtime_us)
+        start = row[times.start_at]
+        builder.add(
+            line,
+            id,
+            submit_us,
+            runtime_us,
+            _limit_us(limit, cells) if limit else ABSENT,
+            demand,
+            task or None,
+            queue or None,
+            run or None,
+            parse_flag(preemptible, "preemptible"),
+            logged_wait_us=times.wait_us(line, start, submit_us) if start else ABSENT,
         )
-    return False
-
-
-def _add_job(
-    builder: TraceBuilder,
-    line: int,
-    row: tuple[str, ...],
-    cells: Cells,
-    demands: dict[tuple[str, ...], int],
-    runtimes: Runtimes,
-) -> int | None:
-    """Return the job's submit time, or None if the row is skipped."""
-    id, submit, runtime, limit, queue, task, run, preemptible = row[:8]
-    if not submit or not runtime:
-        builder.skipped["no runtime" if submit else "no submit time"] += 1
-        return None
-    asked = row[8:]
-    if asked not in demands:
-        demands[asked] = builder.intern(_demand(builder, line, asked, cells))
-    submit_us, runtime_us = cells.time_us(submit, "submit"), cells.duration_us(runtime, "runtime")
-    runtimes.add(runtime_us)
-    builder.add(
-        line,
-        id,
-        submit_us,
-        runtime_us,
-        _limit_us(limit, cells) if limit else ABSENT,
-        demands[asked],
-        task or None,
-        queue or None,
-        run or None,
-        parse_flag(preemptible, "preemptible"),
-    )
-    return submit_us
+        return submit_us
 
 
 def _limit_us(text: str, cells: Cells) -> int:
@@ -196,43 +213,3 @@ def _limit_us(text: str, cells: Cells) -> int:
             f"max_runtime {quote(text)} is not a duration.\nFor no limit, leave the cell empty."
         )
     return cells.duration_us(text, "max_runtime")
-
-
-def _demand(builder: TraceBuilder, line: int, asked: tuple[str, ...], cells: Cells) -> Demand:
-    pods = parse_count(cells.number(asked[0], "pods"), "pods", MAX_PODS) if asked[0] else 1
-    amounts = {
-        name: cells.number(text, name) for name, text in zip(_RESOURCES, asked[1:4], strict=True) if text
-    }
-    demand = Demand.pods(pods, **amounts)
-    warning = small_memory_warning(demand.pod_sets[0].resources.memory_bytes)
-    if asked[4] and asked[3]:
-        raise InvalidInput("the row has both gpu, for each pod, and total_gpus.\nKeep one.")
-    if asked[4]:
-        gpus = Resources(gpu=cells.number(asked[4], "total_gpus"))
-        if not asked[0] and amounts:
-            raise InvalidInput(
-                "cpu and memory are for each pod, so total_gpus needs pods beside them.\nAdd that column."
-            )
-        demand = divided(pods if asked[0] else max(gpus.gpus or 0, 1), gpus, **amounts)
-    if warning and not any("bytes" in note for note in builder.notes):
-        builder.notes.append(f"Line {line} asks for {warning}")
-    return _with_placement(demand, asked[5:], cells) if any(asked[5:]) else demand
-
-
-def _with_placement(demand: Demand, row: tuple[str, ...], cells: Cells) -> Demand:
-    """Return the demand with a row's rules about nodes. `row` has the cells of `PLACEMENT_COLUMNS`."""
-    tolerates, within, spread_by, limit = row
-    rules: dict[str, Any] = {
-        "tolerates": parse_tolerations(tolerates.replace(",", " ").split()),
-        "spread_by": spread_by or None,
-        "spread_limit": cells.number(limit, "spread_limit") if limit else None,
-    }
-    if len(demand.pod_sets) == 1:
-        return Demand(attrs.evolve(demand.pod_sets[0], within=within or None, **rules))
-    # GPUs that do not divide evenly make two pod sets, and a limit would count each of them separately.
-    if limit:
-        raise InvalidInput(
-            "spread_limit needs like pods, but total_gpus does not divide evenly among them.\n"
-            "Give each pod's GPUs in the column gpu."
-        )
-    return Demand(*(attrs.evolve(each, **rules) for each in demand.pod_sets), within=within or None)

@@ -9,9 +9,8 @@ import attrs
 
 from vecsched.model.errors import quote
 from vecsched.sim.traces.formats.csv_table import read_rows
-from vecsched.sim.traces.options import COLUMNS
 from vecsched.sim.traces.source import Source
-from vecsched.sim.traces.tables.column_hints import check_columns
+from vecsched.sim.traces.tables.column_hints import check_columns, columns_to_read
 from vecsched.sim.traces.tables.table import Columns, Header, key_of
 from vecsched.sim.traces.trace import Trace
 
@@ -37,9 +36,10 @@ def read(source: Source) -> Trace:
     """Read the objects as the rows of a table. A key that is absent or null is an empty cell."""
     names = {key_of(key): key for _, job in _objects(source, source.head) for key in job}
     seen = tuple(names.values())[:_MOST_KEYS]
+    known = columns_to_read(seen, source.options.map)
     # Any of ours may first appear further down.
-    later = [name for name in COLUMNS if key_of(name) not in names and name not in source.options.map]
-    table = Columns(source, Header(1, ",", seen), COLUMNS, source.options.map)
+    later = [name for name in known if key_of(name) not in names and name not in source.options.map]
+    table = Columns(source, Header(1, ",", seen), known, source.options.map)
     places = {key_of(key): place for place, key in enumerate([*seen, *later])}
     late_keys: dict[str, None] = {}
 
@@ -52,15 +52,20 @@ def read(source: Source) -> Trace:
                     place_of[key] = places.get(key_of(key))
                 if (place := place_of.get(key)) is None:
                     late_keys.update({key: None} if len(late_keys) < 10 else {})
-                elif place == after_at and _is_list_of_ids(value):
+                elif place == after_at and _is_list_of_names(value):
                     row[place] = json.dumps(value) if value else ""
+                elif place == models_at and _is_list_of_names(value):
+                    row[place] = json.dumps(value)
+                elif place == start_at and isinstance(value, list):
+                    row[place] = "[...]"  # It is no start time, which is an error only if one is needed.
                 elif place in used:
                     row[place] = _text(source, number, key, value)
             yield number, row
 
     check_columns(source, table)
     table.positions |= {name: places[key_of(name)] for name in later}
-    used, after_at = set(table.positions.values()), table.positions.get("after")
+    used = set(table.positions.values())
+    after_at, models_at, start_at = map(table.positions.get, ("after", "gpu_model", "start"))
     table.header = Header(1, ",", (*seen, *later))
     options = attrs.evolve(source.options, decimal=".")
     trace = read_rows(source, table, [row for _, row in rows(source.head)], rows(source.lines()), options)
@@ -87,7 +92,7 @@ def _objects(source: Source, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
         yield number, job
 
 
-def _is_list_of_ids(value: object) -> bool:
+def _is_list_of_names(value: object) -> bool:
     return type(value) is list and all(isinstance(each, str) for each in value)
 
 

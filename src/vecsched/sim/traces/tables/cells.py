@@ -12,6 +12,8 @@ from vecsched.sim.traces.options import Options
 from vecsched.sim.traces.trace import MAX_SECONDS, US_PER_SECOND
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# How exports write that there is no value, in lower case.
+NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "nan", "nat", "none", "null", "\\n", "unknown"})
 OR_GIVE_DECIMAL = ", or give --decimal point or --decimal comma"
 
 _NUMBER_AND_UNIT = re.compile(r"([0-9][0-9.,' \u00a0\u202f\u2019]*[0-9])(\s*[A-Za-z][A-Za-z0-9+-]*)?")
@@ -53,6 +55,7 @@ class Cells:
             self._day_first = options.day_first
         self._units = options.units
         self._dated: bool | None = None
+        self._first_time_column = ""
 
     def number(self, text: str, what: str) -> str:
         """Respell a number, which may have a unit, with a decimal point and nothing between thousands."""
@@ -103,7 +106,7 @@ class Cells:
         """Read seconds from any origin, or a date, which becomes Unix time. A file keeps to one of them."""
         date = None if text.isdecimal() else _match_date(text)
         if self._dated is None:
-            self._dated = date is not None
+            self._dated, self._first_time_column = date is not None, what
         if date is None and not text.isdecimal() and re.search(r"[A-Za-z]{3}.*\b[0-9]{4}\b", text):
             raise InvalidInput(f"{what} {quote(text)} is not in a known date format.\n{_WRITE_DATE}")
         # Shorter ones may be seconds, which only the whole column can tell.
@@ -115,6 +118,11 @@ class Cells:
         value_us = self.duration_us(text, what) if date is None else self._date_us(date, what)
         if self._dated != (date is not None):
             found, before = ("in seconds", "dates") if self._dated else ("a date", "seconds")
+            if what != self._first_time_column:
+                raise InvalidInput(
+                    f"{what} {quote(text)} is {found}, but {self._first_time_column} has {before}.\n"
+                    "Write both columns in one way."
+                )
             raise InvalidInput(
                 f"{what} {quote(text)} is {found}, but the rows above have {before}.\n"
                 "Write the whole column in one way."

@@ -81,7 +81,7 @@ class Columns:
     def __init__(
         self, source: Source, header: Header, known: Sequence[str], renamed: Mapping[str, str]
     ) -> None:
-        self.header = header
+        self.header, self.width = header, len(header.cells)
         self.positions: dict[str, int] = {}
         keys = [key_of(cell) for cell in header.cells]
         taken = {key_of(theirs) for theirs in renamed.values()}
@@ -101,6 +101,10 @@ class Columns:
                 )
         used = set(self.positions.values())
         self.ignored = [cell for place, cell in enumerate(header.cells) if cell and place not in used]
+
+    def name_of(self, name: str) -> str:
+        """Return what the header calls a column that it has."""
+        return self.header.cells[self.positions[name]]
 
 
 class Table(Columns):
