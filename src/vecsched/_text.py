@@ -57,7 +57,9 @@ def decode(data: bytes | bytearray, name: str) -> str:
         raise InvalidInput(
             f"{name}:{line}: the text is damaged, cut off or in an unknown encoding. Save it again as UTF-8."
         ) from None
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff")
+    if "\r" in text:  # a search for one character is many times faster than one for two
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInput(f"{name}:{line}: this is binary data, not text. {_HINT}")

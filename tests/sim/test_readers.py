@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import io
 import itertools
 import tarfile
 import zipfile
@@ -166,7 +167,7 @@ def test_swf_fields(read):
 
 
 def test_the_swf_fast_path_gives_the_same_jobs_as_the_python_reader(read, monkeypatch):
-    rows = itertools.product((0, 5, -1, 1.5), (2, -1), (4, 0, -1), (100, 0, -1), (1, 3), (7, -1))
+    rows = itertools.product((0, 5, -1, 1.5), (2, -1), (4, 0, -1), (100, 0, -1), (1, 3), (7, "07", -1))
     text = "".join(swf_row(id, id % 50, *row) for id, row in enumerate(2 * list(rows)))
     fast_path, left_to_python = swf.add_simple_swf_rows, []
 
@@ -177,10 +178,19 @@ def test_the_swf_fast_path_gives_the_same_jobs_as_the_python_reader(read, monkey
 
     monkeypatch.setattr(swf, "add_simple_swf_rows", watched)
     fast = read(text)
-    monkeypatch.setattr(swf, "add_simple_swf_rows", lambda lines, *_: enumerate(lines, 1))
+    monkeypatch.setattr(swf, "add_simple_swf_rows", lambda text, *_: enumerate(io.StringIO(text), 1))
     slow = read(text)
     assert (jobs_of(fast), fast.skipped) == (jobs_of(slow), slow.skipped)
     assert len(left_to_python) < text.count("\n") - 50
+
+
+@pytest.mark.parametrize("ids", [(1, 2, 2), (9, 10, 9), (3, 1, 2, 1), (1, 3, 2, 3)])
+def test_a_repeated_id_is_found_whether_or_not_the_ids_ascend(read, ids):
+    text = "".join(swf_row(id, 0, 5, 2, 4, 100, 1, 7) for id in ids)
+    with pytest.raises(
+        InvalidInput, match=f':{len(ids)}: .*"{ids[-1]}" is already used on line {ids.index(ids[-1]) + 1}'
+    ):
+        read(text)
 
 
 def zipped():

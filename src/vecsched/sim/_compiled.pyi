@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -18,8 +18,9 @@ class EventLoop:
     def _play(self, until_us: int, instants: int) -> bool: ...
 
 class JobColumns:
-    @property
+    def __len__(self) -> int: ...
     def line_by_id(self) -> dict[str, int]: ...
+    def has(self, id: str) -> bool: ...
     def append(
         self,
         line: int,
@@ -37,7 +38,7 @@ class JobColumns:
     def in_submit_order(self) -> dict[str, NDArray[Any]]: ...
 
 def add_simple_swf_rows(
-    lines: Iterable[str],
+    text: str,
     jobs: JobColumns,
     demands: dict[int, int],
     tasks: dict[str | None, int],

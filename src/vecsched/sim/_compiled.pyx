@@ -2,9 +2,10 @@
 
 cimport cython
 from cpython cimport array
-from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Compare
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
+from libc.string cimport memchr
 
 from vecsched._engine.containers.basics cimport NEVER, NONE
 from vecsched._engine.containers.heap cimport Entry, Heap, first_key, heap_pop, heap_push

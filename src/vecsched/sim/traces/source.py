@@ -73,6 +73,15 @@ class Source:
         place = self.name if line is None else f"{self.name}:{line}"
         return InvalidInput(f"{place}: {cause}\n{hint or mend}".rstrip())
 
+    def check_length(self, number: int, line: str) -> None:
+        """Refuse a line that is past the limit. `head` and `lines` do this themselves."""
+        if len(line) > MAX_LINE_CHARS:
+            raise self.error(
+                number,
+                f"the line is longer than the limit of {MAX_LINE_CHARS:,} characters.",
+                "A trace has one job on each line; check that this is the right file.",
+            )
+
     def _unpack(self, file: BinaryIO) -> bytearray:
         """Return all of the file's bytes, since one that shows its encoding may come anywhere in it."""
         packed = _CountingReader(file)
@@ -123,12 +132,8 @@ class Source:
         for start in range(0, len(text), _BATCH_CHARS):
             batch = io.StringIO(unfinished + text[start : start + _BATCH_CHARS]).readlines()
             if max(map(len, batch), default=0) > MAX_LINE_CHARS:
-                index = next(i for i, line in enumerate(batch) if len(line) > MAX_LINE_CHARS)
-                raise self.error(
-                    lines_read + index + 1,
-                    f"the line is longer than the limit of {MAX_LINE_CHARS:,} characters.",
-                    "A trace has one job on each line; check that this is the right file.",
-                )
+                for number, line in enumerate(batch, lines_read + 1):
+                    self.check_length(number, line)
             unfinished = batch.pop() if batch and not batch[-1].endswith("\n") else ""
             lines_read += len(batch)
             yield batch

@@ -101,7 +101,6 @@ class TraceBuilder:
         self.clusters: tuple[Cluster, ...] = ()
         self.clusters_note = ""  # what they are, if the log does not state them
         self.columns = JobColumns()
-        self._line_of = self.columns.line_by_id
         self._demands: dict[Demand, int] = {}
         self._queues: dict[str | None, int] = {}
         self._queue_lines: list[int] = []
@@ -110,10 +109,10 @@ class TraceBuilder:
         self._orderings: dict[str, Ordering] = {}
 
     def __repr__(self) -> str:
-        return f"<TraceBuilder {self.name!r}, jobs={len(self._line_of)}>"
+        return f"<TraceBuilder {self.name!r}, jobs={len(self.columns)}>"
 
     def __contains__(self, id: str) -> bool:
-        return id in self._line_of
+        return self.columns.has(id)
 
     @property
     def demands(self) -> tuple[Demand, ...]:
@@ -178,13 +177,13 @@ class TraceBuilder:
         logged_wait_us: int = ABSENT,
     ) -> None:
         """Add one job. `max_runtime_us` is ABSENT for a job without a limit."""
-        if id in self._line_of:
+        if self.columns.has(id):
             raise InvalidInput(
-                f"job id {quote(id)} is already used on line {self._line_of[id]}.\n"
+                f"job id {quote(id)} is already used on line {self.columns.line_by_id()[id]}.\n"
                 "Give each job its own id, or remove the repeated row."
             )
         parse_name(id, "id")
-        if len(self._line_of) == MAX_JOBS:
+        if len(self.columns) == MAX_JOBS:
             raise InvalidInput(
                 f"the trace has more than the limit of {MAX_JOBS:,} jobs.\nSplit it into shorter periods."
             )
@@ -224,10 +223,11 @@ class TraceBuilder:
         The exception is that a job goes before those that wait for it.
         """
         columns = self.columns.in_submit_order()
-        orderings, notes = without_unknown_jobs(self._orderings, self._line_of)
+        line_of = self.columns.line_by_id() if self._orderings else {}
+        orderings, notes = without_unknown_jobs(self._orderings, line_of)
         if any(ordering.after for ordering in orderings.values()):
             ids, submit_us = columns["ids"].tolist(), columns["submit_us"].tolist()
-            rows = np.array(submission_order(self.name, ids, submit_us, orderings, self._line_of))
+            rows = np.array(submission_order(self.name, ids, submit_us, orderings, line_of))
             columns = {name: column[rows] for name, column in columns.items()}
         return Trace(
             name=self.name,

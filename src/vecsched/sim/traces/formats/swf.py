@@ -37,7 +37,8 @@ def read(source: Source) -> Trace:
     tasks: dict[str | None, int] = {}
     sizes: dict[str, int] = {}
     in_header = True
-    for number, line in add_simple_swf_rows(source.lines(), builder.columns, demands, tasks, MAX_JOBS):
+    for number, line in add_simple_swf_rows(source.text, builder.columns, demands, tasks, MAX_JOBS):
+        source.check_length(number, line)
         fields = line.split()
         try:
             if not fields or fields[0][0] in ";#":
