@@ -9,7 +9,7 @@ import click
 
 from vecsched.model.errors import VecschedError, nearest
 
-_LOCAL = ("demand", "demo", "plugins", "simulate")
+_LOCAL = ("demand", "demo", "plan", "plugins", "simulate")
 _REMOTE = (
     *("apply", "cancel", "create", "delete", "export", "get"),
     *("hold", "logs", "release", "rerun", "submit", "update", "why"),
