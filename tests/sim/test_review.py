@@ -1,7 +1,10 @@
 """The report, one job's waits, and scaled arrivals."""
 
 import csv
+import html
 import json
+import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -24,6 +27,8 @@ other,5000,100,1,1,100,<img src=x>
 """
 FLEET = "clusters: [{name: east, placement: nodes, nodes: [{name: n, count: 2, resources: {gpu: 8}}]}]"
 BOTH = ("--policy", "strict_fifo", "--policy", "easy_backfill")
+BOXES = """selector => [...document.querySelectorAll(selector)]
+    .map(each => each.getBoundingClientRect().toJSON()).filter(box => box.width)"""
 
 
 @pytest.fixture
@@ -60,6 +65,83 @@ def test_the_report_draws_in_a_browser_offline_and_names_stay_text(run, tmp_path
         assert next(csv.DictReader(file))["queue"] == "'=cmd()"
 
 
+def test_the_report_can_be_read_on_a_phone(run, tmp_path, chromium):
+    header, *rows = JOBS.splitlines()
+    (tmp_path / "jobs.csv").write_text(f"{header},start\n" + "".join(f"{row},9000\n" for row in rows))
+    run(*BOTH, "--order", "shortest", "--report", "review.html")
+    page = chromium.new_page()
+    page.goto((tmp_path / "review.html").as_uri())
+    assert page.locator("#real-waits h3").all_inner_texts() == ["Overall", "By job size", "By queue"]
+    for width in 320, 390, 768, 920:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert min(box["width"] for box in page.evaluate(BOXES, ".bars .track")) > 250
+        assert max(box["height"] for box in page.evaluate(BOXES, ".bars b")) < 45
+        marks = page.evaluate(BOXES, ".mark")
+        assert not [(a, b) for a, b in pairwise(marks) if a["y"] == b["y"] and a["right"] > b["left"]]
+
+
+def real_waits_in(run, tmp_path, starts, *arguments):
+    """Return the section's text for two jobs that wait 0 and 1,000 seconds in a replay, and a third."""
+    rows = zip(("a,0,1000,2,8,x", "b,0,60,1,1,y", "unlogged,5000,60,1,1,y"), (*starts, ""), strict=True)
+    text = "".join(f"{row},{start}\n" for row, start in rows)
+    (tmp_path / "jobs.csv").write_text(f"id,submit,runtime,pods,gpu,queue,start\n{text}")
+    section = (
+        run("--report", "-", *arguments).stdout.partition('id="real-waits">')[2].partition("</section>")[0]
+    )
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", section)).split())
+
+
+@pytest.mark.parametrize(
+    ("starts", "sentence", "share", "cause"),
+    [
+        ((0, 1100), "agree well: jobs really waited 9m10s on average, and wait 8m20s", 100, "priorities"),
+        ((7200, 0), "shorter than real ones: jobs really waited 1h on average", 0, "outages"),
+        ((0, 0), "longer than real ones: jobs really waited 0s on average", 50, "larger"),
+    ],
+)
+def test_real_waits_are_judged_against_replayed_ones(run, tmp_path, starts, sentence, share, cause):
+    text = real_waits_in(run, tmp_path, starts)
+    assert all(part in text for part in (sentence, f"For {share}% of jobs", cause, "leaves out 1 job ")), text
+
+
+def test_real_waits_are_shown_by_size_and_queue_but_not_at_another_load(run, tmp_path):
+    text = real_waits_in(run, tmp_path, (120, 1800), "--policy", "strict_fifo")
+    assert "16 GPUs 1 job In the log 2m 2m 2m strict_fifo 0s 0s 0s" in text
+    assert "y 1 job In the log 30m 30m 30m strict_fifo 16m40s 16m40s 16m40s" in text
+    assert real_waits_in(run, tmp_path, (120, 1800), "--load", "2") == ""
+    assert real_waits_in(run, tmp_path, ("", "")) == ""
+
+
+def test_the_longest_waits_are_of_any_size_and_gangs_keep_a_place(run, tmp_path):
+    singles = "".join(f"single{n},2,60,1,8\n" for n in range(14))
+    (tmp_path / "jobs.csv").write_text(
+        f"id,submit,runtime,pods,gpu\nfirst,0,60,1,8\ngang,1,36000,2,8\n{singles}"
+    )
+    trace = read_trace("jobs.csv")
+    replay = Replay(trace, prepare(trace, "fleet.yaml", "strict_fifo"))
+    replay.run()
+    listed = [trace.ids[each.job] for each in review(replay, summarise(replay)).blocked]
+    assert listed == [*(f"single{n}" for n in (12, 13, 10, 11, 8)), "gang"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "options", "note"),
+    [
+        ([600] * 10, BOTH, "Every max_runtime equals its job&#39;s runtime, which flatters backfill"),
+        ([601] * 9 + [900], ("--policy", "predictive_backfill"), "Nearly every max_runtime"),
+        ([600, ""], ("--policy", "strict_fifo", "--order", "shortest"), "flatters the order shortest"),
+        ([600, 900], BOTH, None),
+        ([600], ("--policy", "strict_fifo"), None),
+    ],
+)
+def test_exact_limits_get_a_note_where_they_help(run, tmp_path, limits, options, note):
+    rows = "".join(f"{n},0,600,{limit}\n" for n, limit in enumerate(limits))
+    (tmp_path / "jobs.csv").write_text(f"id,submit,runtime,max_runtime\n{rows}")
+    page = run(*options, "--report", "-").stdout
+    assert note in page if note else "flatters" not in page
+
+
 def test_the_time_in_each_reason_is_estimated_closely(run):
     trace = read_trace("jobs.csv")
     replay = Replay(trace, prepare(trace, "fleet.yaml", "strict_fifo"))
@@ -68,7 +150,10 @@ def test_the_time_in_each_reason_is_estimated_closely(run):
     assert found.shares_by_reason == pytest.approx(
         {"cluster_capacity": 1400 / 2200, "behind_head": 800 / 2200}, abs=0.001
     )
-    assert [(each.job, each.reason) for each in found.blocked] == [(1, "cluster_capacity")]
+    assert [(each.job, each.reason) for each in found.blocked] == [
+        (2, "behind_head"),
+        (1, "cluster_capacity"),
+    ]
     assert found.fragmentation[1].max() == 7
 
 

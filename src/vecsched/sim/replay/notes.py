@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vecsched._engine.arrays.axes import capacity_of, model_of
 from vecsched.model.accelerators import allows
@@ -10,9 +14,15 @@ from vecsched.model.cluster import Cluster, price_warnings
 from vecsched.model.demand import Demand
 from vecsched.model.enums import Policy
 from vecsched.model.errors import quote
+from vecsched.model.queue import Queue
 from vecsched.model.quota_warnings import quota_warnings, unmatched_model
 from vecsched.sim.replay.scenario import Scenario
-from vecsched.sim.traces.trace import ABSENT, Trace
+from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace
+
+_BACKFILL = (Policy.EASY_BACKFILL, Policy.PREDICTIVE_BACKFILL)
+# Some real jobs run until their limit stops them, but never nearly all.
+_MOST_EXACT_LIMITS = 0.9
+_NUMBER = re.compile(r"-?[0-9][0-9.,:]*")
 
 
 def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
@@ -38,6 +48,8 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
             f"No job has a max_runtime, so {Policy.EASY_BACKFILL} cannot tell when room comes free. "
             "Give the jobs' time limits in a max_runtime column (in SWF, field 9)."
         )
+    notes += _on_exact_limits(trace, scenario)
+    notes += _on_numbered_queues(trace, scenario)
     notes += _on_order(trace, scenario)
     if scenario.node_scorer and not any(each.placement == "nodes" for each in scenario.clusters):
         notes.append(
@@ -53,6 +65,48 @@ def notes_on(trace: Trace, scenario: Scenario) -> tuple[str, ...]:
     if scenario.preemptible and not any(queue.preempt for queue in scenario.queues):
         notes.append("No queue has preempt: true, so nothing is evicted.")
     return tuple(notes)
+
+
+def _on_exact_limits(trace: Trace, scenario: Scenario) -> Iterator[str]:
+    used = set(scenario.routes)
+    queues = [queue for queue in scenario.queues if queue.name in used]
+    if any(queue.policy in _BACKFILL for queue in queues):
+        favoured = "backfill"
+    elif any(queue.order == "shortest" for queue in queues):
+        favoured = "the order shortest"
+    else:
+        return
+    exact = _is_exact(trace)[trace.max_runtime_us != ABSENT]
+    if len(exact) and exact.mean() >= _MOST_EXACT_LIMITS:
+        which = "Every max_runtime equals" if exact.all() else "Nearly every max_runtime equals"
+        yield (
+            f"{which} its job's runtime, which flatters {favoured}: "
+            "real time limits are mostly far too long. Give the limits that users asked for."
+        )
+
+
+def _is_exact(trace: Trace) -> NDArray[np.bool_]:
+    """Tell for each job whether its limit is its runtime, to within rounding."""
+    gap_us = np.abs(trace.max_runtime_us - trace.runtime_us)
+    return gap_us < np.maximum(US_PER_SECOND, trace.runtime_us // 100)
+
+
+def _on_numbered_queues(trace: Trace, scenario: Scenario) -> Iterator[str]:
+    """In the logs of Helios and Acme, and those modelled on them, `queue` is the time spent queueing."""
+    names = [name for name in trace.queues if name is not None]
+    if names and all(map(_NUMBER.fullmatch, names)) and _has_made_up_queues(scenario):
+        yield (
+            f"The queues' names are all numbers, such as {quote(names[-1])}. "
+            "If the column queue holds waits, give --map queue= to do without it, "
+            "or --map queue=NAME for the column that has the queues."
+        )
+
+
+def _has_made_up_queues(scenario: Scenario) -> bool:
+    """Tell whether the queues are just those that are made for a fleet that lists none."""
+    first = scenario.queues[0]
+    routes = dict.fromkeys(scenario.routes)
+    return scenario.queues == tuple(Queue(name, policy=first.policy, order=first.order) for name in routes)
 
 
 def _on_order(trace: Trace, scenario: Scenario) -> Iterator[str]:

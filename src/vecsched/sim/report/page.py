@@ -11,6 +11,7 @@ import jinja2
 from vecsched.model.prices import format_cost
 from vecsched.model.quantities import rough_duration
 from vecsched.sim.report import words
+from vecsched.sim.report.real_waits import real_waits
 from vecsched.sim.report.review import SAMPLES, Review
 from vecsched.sim.report.sections import Sections
 from vecsched.sim.traces.trace import US_PER_SECOND, Trace
@@ -45,6 +46,7 @@ def write_report(file: TextIO, trace: Trace, reviews: Sequence[Review], notes: S
         labels=labels,
         sections=sections,
         verdict=words.verdict(sections, labels),
+        real=real_waits(sections, labels),
         reasons=reasons,
         notes=notes,
         samples=SAMPLES,

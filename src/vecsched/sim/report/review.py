@@ -22,7 +22,8 @@ Ints: TypeAlias = NDArray[np.int64]
 
 SAMPLES: Final = 2000
 MOMENTS: Final = 400
-_GANGS: Final = 5
+_LONGEST_JOBS: Final = 5
+_LONGEST_GANGS: Final = 3
 
 
 class Intervals(NamedTuple):
@@ -34,7 +35,7 @@ class Intervals(NamedTuple):
 
 
 class Blocked(NamedTuple):
-    """A gang, and why it waited halfway through its longest wait."""
+    """A job, and why it waited halfway through its longest wait."""
 
     job: int
     reason: str
@@ -59,7 +60,7 @@ def review(replay: Replay, result: Result) -> Review:
     attempts = _attempts(replay)
     waits = _waits(trace, attempts)
     questions = [(time_us, "sample", job) for job, time_us in _samples(waits)]
-    questions += [(time_us, "gang", job) for job, time_us in _longest(trace, result, waits)]
+    questions += [(time_us, "longest", job) for job, time_us in _longest(trace, result, waits)]
     tracks = any(cluster.placement == "nodes" for cluster in replay.scenario.clusters)
     moments_us = np.linspace(trace.submit_us[0], attempts.end_us.max(initial=trace.submit_us[-1]), MOMENTS)
     questions += [(int(time_us), "fleet", 0) for time_us in moments_us if tracks]
@@ -69,7 +70,7 @@ def review(replay: Replay, result: Result) -> Review:
         again.run_until(time_us)
         if kind == "fleet":
             scattered.append(again.scheduler.stats().fragmentation)
-        elif (wait := again.scheduler.explain(trace.ids[job])) and kind == "gang":
+        elif (wait := again.scheduler.explain(trace.ids[job])) and kind == "longest":
             blocked.append(Blocked(job, str(wait.reason), wait.message))
         elif wait:
             reasons[str(wait.reason)] += 1
@@ -109,14 +110,11 @@ def _samples(waits: Intervals) -> list[tuple[int, int]]:
 
 
 def _longest(trace: Trace, result: Result, waits: Intervals) -> list[tuple[int, int]]:
-    """Return the gangs that waited longest, or any jobs if no gang did, with the middle of a wait."""
-    is_gang = np.array([demand.pod_count > 1 for demand in trace.demands])[trace.demand[waits.job]]
-    chosen = np.flatnonzero(is_gang | ~is_gang.any())
-    order = np.lexsort(
-        (waits.start_us[chosen] - waits.end_us[chosen], -result.columns["wait"][waits.job[chosen]])
-    )
-    found: dict[int, int] = {}
-    for at in chosen[order[: 100 * _GANGS]].tolist():
-        if len(found) < _GANGS:
-            found.setdefault(waits.job.item(at), (waits.start_us.item(at) + waits.end_us.item(at)) // 2)
-    return list(found.items())
+    """Return the jobs and the gangs that waited longest, each with the middle of its longest wait."""
+    order = np.lexsort((waits.start_us - waits.end_us, -result.columns["wait"][waits.job]))
+    # A job that was evicted has several waits, and its longest comes first.
+    order = order[np.sort(np.unique(waits.job[order], return_index=True)[1])]
+    is_gang = np.array([demand.pod_count > 1 for demand in trace.demands])[trace.demand[waits.job[order]]]
+    chosen = np.union1d(order[:_LONGEST_JOBS], order[is_gang][:_LONGEST_GANGS])
+    middles_us = (waits.start_us[chosen] + waits.end_us[chosen]) // 2
+    return list(zip(waits.job[chosen].tolist(), middles_us.tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -134,21 +134,12 @@ class Sections:
         return classes
 
     def distributions(self) -> tuple[WaitScale, dict[str, list[Group]]]:
+        waits = [each.result.columns["wait"] for each in self.reviews]
         found = {
-            title: [
-                Group(
-                    name,
-                    int(jobs.sum()),
-                    [_spread(each.result.columns["wait"][jobs]) for each in self.reviews],
-                )
-                for name, jobs in groups
-            ]
-            for title, groups in (("job size", self.size_classes()), ("queue", self.queues()))
+            "By job size": groups_of(self.size_classes(), waits),
+            "By queue": groups_of(self.queues(), waits),
         }
-        spreads = [
-            spread for groups in found.values() for group in groups for spread in group.spreads if spread
-        ]
-        return WaitScale(max((spread.p95 for spread in spreads), default=0)), found
+        return scale_for(found), found
 
     def usage(self) -> list[tuple[str, list[tuple[float, int, float | None]]]]:
         """Return each queue's hours of the main resource, its preemptions and its cost, under each replay."""
@@ -188,6 +179,17 @@ class Sections:
         return Schedule(
             charts.moment(start, self.span[0]), charts.time_ticks(*window, self.span[0]), jobs, bars
         )
+
+
+def groups_of(classes: Sequence[tuple[str, NDArray[np.bool_]]], waits: Sequence[Floats]) -> list[Group]:
+    """Return the spread of each array of waits among each class of jobs."""
+    return [Group(name, int(jobs.sum()), [_spread(each[jobs]) for each in waits]) for name, jobs in classes]
+
+
+def scale_for(tables: Mapping[str, Sequence[Group]]) -> WaitScale:
+    """Return one axis that has room for every spread."""
+    spreads = (spread for groups in tables.values() for group in groups for spread in group.spreads)
+    return WaitScale(max((spread.p95 for spread in spreads if spread), default=0))
 
 
 def _spread(waits: Floats) -> Spread | None:
