@@ -134,9 +134,11 @@ def run(tmp_path, monkeypatch):
 
 
 def test_the_table_has_the_cost_and_folds_no_line_for_it(run):
-    *_, heading, _, row = run("--fleet priced.yaml --policy predictive_backfill").stdout.splitlines()
+    output = run("--fleet priced.yaml --policy predictive_backfill").stdout
+    *_, heading, _, row = output.partition("\nQueue ")[0].splitlines()
     assert (heading.split()[-1], row.split()[::7]) == ("Cost", ["predictive_backfill", "2,003.75"])
-    lines = run("--fleet priced.yaml --policy predictive_backfill --order shortest").stdout.splitlines()
+    output = run("--fleet priced.yaml --policy predictive_backfill --order shortest").stdout
+    lines = output.partition("\nQueue ")[0].splitlines()
     assert lines[-5].split()[:3] == ["predictive_backfill", "shortest", "2"]
     assert lines[-1].split() == ["predictive_backfill/shortest", "2,003.75"]
 

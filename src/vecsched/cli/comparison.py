@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -15,6 +16,9 @@ from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
 
 _PERIODS_SHOWN = 40
+# The table of queues has about this many rows, but never fewer queues than the least.
+_QUEUE_ROWS = 12
+_LEAST_QUEUES = 3
 
 
 def show(
@@ -30,6 +34,7 @@ def show(
         if several_fleets:
             out.print(fleet, style="bold", soft_wrap=True)
         _show_figures(out, group)
+        _show_queues(out, group)
         if remarks := remarks_on(group):
             out.print("", *remarks, sep="\n")
 
@@ -73,6 +78,33 @@ def _table(results: Sequence[Result], *, with_cost: bool) -> Table:
             *([format_cost(result.cost)] if with_cost else []),
         )
     return table
+
+
+def _show_queues(out: Console, results: Sequence[Result]) -> None:
+    """Show the waits in the queues that fare worst under any replay, unless there is only one queue."""
+    if len(queues := results[0].waits_by_queue) < 2:
+        return
+
+    def worst_mean_wait(queue: str) -> float:
+        means = (result.waits_by_queue[queue]["mean_wait"] for result in results)
+        return max(math.inf if mean is None else mean for mean in means)
+
+    most = max(_LEAST_QUEUES, _QUEUE_ROWS // len(results))
+    shown = sorted(queues, key=worst_mean_wait, reverse=True)[:most]
+    several = len(results) > 1
+    table = terminal.table(["Queue", *["Policy"] * several], ["Started", "Mean wait", "p95 wait", "Max wait"])
+    for queue in shown:
+        for at, (result, name) in enumerate(zip(results, names_of(results), strict=True)):
+            own = result.waits_by_queue[queue]
+            table.add_row(
+                "" if at else queue,
+                *[name] * several,
+                f"{own['started']:,}",
+                *(rough_duration(own[figure]) for figure in ("mean_wait", "p95_wait", "max_wait")),
+            )
+    out.print("", table)
+    if len(shown) < len(queues):
+        out.print(f"These {len(shown)} of the {len(queues):,} queues wait longest. --json has them all.")
 
 
 def remarks_on(results: Sequence[Result]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from vecsched.model.errors import InvalidInput
 def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
     """Yield a file that takes the place of `path` if the block succeeds. It is never one of `inputs`."""
     if path == "-":
-        yield sys.stdout
+        yield _as_utf8(sys.stdout)
         return
     target = Path(path)
     if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in inputs):
@@ -26,7 +27,7 @@ def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
         )
     if target.exists() and (stream := _standard_stream(target)):
         # Replacing the file behind /dev/stdout would lose all else that is printed.
-        yield stream
+        yield _as_utf8(stream)
         return
     if target.exists() and not target.is_file():
         # A pipe or a device cannot be replaced, only written to.
@@ -40,6 +41,13 @@ def replacing(path: str, inputs: Iterable[str]) -> Iterator[TextIO]:
             # The error names the temporary file, which the user has never heard of.
             raise OSError(error.errno, error.strerror, path) from None
         yield file
+
+
+def _as_utf8(stream: TextIO) -> TextIO:
+    """Have a standard stream take the same bytes as a file would, whatever the locale."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    return stream
 
 
 def _standard_stream(target: Path) -> TextIO | None:

@@ -28,6 +28,7 @@ class Result:
 
     `columns` maps id, queue, cluster, submit, eligible, start, end, state, wait and preemptions to arrays.
     If some cluster has prices it has cost too; otherwise the figures of cost are None.
+    `waits_by_queue` has jobs, started, mean_wait, p95_wait and max_wait for each queue that got a job.
     """
 
     policy: str
@@ -43,6 +44,7 @@ class Result:
     p95_wait: float | None
     max_wait: float | None
     mean_bounded_slowdown: float | None
+    waits_by_queue: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict, repr=False)
     makespan: float | None
     utilization: float | None
     utilization_by_resource: Mapping[str, float]
@@ -95,19 +97,17 @@ def summarise(replay: Replay) -> Result:
         if refusal.reason not in examples:
             examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
     never_started = Counter(refusal.reason for refusal in replay.refusals.values())
+    overall = _wait_figures(len(trace), wait)
     result = Result(
         policy=replay.scenario.policy,
         order=replay.scenario.order,
         fleet=replay.scenario.fleet,
-        jobs=len(trace),
-        started=int(ran.sum()),
+        **overall,
+        waits_by_queue=_waits_by_queue(replay, ran, wait, overall),
         timed_out=int(replay.hit_limit.sum()),
         missed_deadlines=int(replay.hit_deadline.sum()) + never_started["deadline"],
         preemptions=len(evicted),
         lost_seconds=float((ended_us - placed_us - kept_us).sum() / US_PER_SECOND),
-        mean_wait=float(wait.mean()) if some else None,
-        p95_wait=float(np.percentile(wait, 95)) if some else None,
-        max_wait=float(wait.max()) if some else None,
         mean_bounded_slowdown=float(slowdown.mean()) if some else None,
         makespan=makespan,
         utilization=next(iter(by_resource.values()), None),
@@ -122,6 +122,37 @@ def summarise(replay: Replay) -> Result:
         },
     )
     return _with_costs(result, replay)
+
+
+def _wait_figures(jobs: int, waits: NDArray[np.float64]) -> dict[str, Any]:
+    """Sum up some jobs, given the waits of those that started."""
+    some = len(waits) > 0
+    return {
+        "jobs": jobs,
+        "started": len(waits),
+        "mean_wait": float(waits.mean()) if some else None,
+        "p95_wait": float(np.percentile(waits, 95)) if some else None,
+        "max_wait": float(waits.max()) if some else None,
+    }
+
+
+def _waits_by_queue(
+    replay: Replay, ran: NDArray[np.bool_], waits: NDArray[np.float64], overall: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Sum up each queue, in order of name. One sort groups the waits, however many queues there are."""
+    # Jobs that name no queue may share one with jobs that name it.
+    names, codes = np.unique(np.array(replay.scenario.routes, object), return_inverse=True)
+    if len(names) == 1:
+        return {names[0]: overall}
+    # numpy sorts integers of 16 bits or fewer in linear time.
+    queue = codes.astype(np.min_scalar_type(len(names)))[replay.trace.queue]
+    jobs, started = (np.bincount(each, minlength=len(names)) for each in (queue, queue[ran]))
+    grouped = np.split(waits[np.argsort(queue[ran], kind="stable")], started.cumsum()[:-1])
+    return {
+        name: _wait_figures(count, own)
+        for name, count, own in zip(names, jobs.tolist(), grouped, strict=True)
+        if count
+    }
 
 
 def _with_costs(result: Result, replay: Replay) -> Result:
