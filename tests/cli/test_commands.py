@@ -84,7 +84,7 @@ def test_what_did_not_run_is_reported_and_names_are_not_markup():
         (("simulate", "jobs.csv"), "Give a fleet file (--fleet)"),
         (("simulate", "jobs.csv", "--fleet", "absent.yaml"), "absent.yaml"),
         ((*SIMULATE, "--policy", "easy"), 'Did you mean "easy_backfill"?'),
-        ((*SIMULATE, "--format", "xls"), "not one of: alibaba, sacct, swf, jsonl, csv"),
+        ((*SIMULATE, "--format", "xls"), "not one of: alibaba, pbs, sacct, swf, jsonl, csv"),
         ((*SIMULATE, "--jobs-out", "absent/out.csv"), "absent/out.csv: No such file"),
         ((*SIMULATE, "--jobs-out", "./jobs.csv"), "one of the inputs"),
         (("simulat",), 'Did you mean "simulate"?'),

@@ -26,15 +26,6 @@ SACCT = f"""{HEADER}
 """
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (path := tmp_path / "log").write_text(text)
-        return read_trace(path, **options)
-
-    return read
-
-
 def jobs(trace):
     """Each job's id, submit, runtime and limit in seconds, queue and demand."""
     times = (trace.submit_us / 1e6, trace.runtime_us / 1e6, trace.max_runtime_us)
@@ -53,7 +44,7 @@ def test_sacct(read, form):
     gang = Demand(*(PodSet(1, Resources(cpu=4, memory="32Gi", gpu=f"A100:{n}")) for n in (2, 1)))
     assert jobs(trace)[:2] == [
         ("7", 1709287200, 3600, 86400, "gpu", gang),
-        ("8_1", 1709287200, 330, None, "cpu", Demand.pods(1, cpu=1, gpu=1)),
+        ("8_1", 1709287200, 330, None, "cpu", Demand.pods(1, cpu=1, gpu="NVIDIA|AMD:1")),
     ]
     assert (trace.ids[2][:7], trace.runs[trace.run[1]]) == ("7 (line", "8")
     assert trace.skipped == {"a job step": 1, "a job that never started": 2}
@@ -81,9 +72,13 @@ def test_sacct_output_that_cannot_be_read_says_why(read, text, cause):
     [
         ("NCPUS|ReqTRES", "12|cpu=1,node=1", Demand.pods(1, cpu=12)),
         ("NNodes|NCPUS|ReqTRES", "2|0|cpu=4,node=1", Demand.pods(2, cpu=2)),
-        ("NNodes|NCPUS|AllocGRES|ReqGRES", "2|2|gpu:v100:8|gpu:4", Demand.pods(2, cpu=1, gpu=4)),
+        ("NNodes|NCPUS|AllocGRES|ReqGRES", "2|2|gpu:v100:8|gpu:4", Demand.pods(2, cpu=1, gpu="NVIDIA|AMD:4")),
         ("NNodes|NCPUS|ReqGRES", "2|2|nic:1,gpu:a100:4", Demand.pods(2, cpu=1, gpu="A100:4")),
-        ("ReqTRES|AllocTRES", "cpu=1,gres/gpu=1|cpu=1,gres/gpu:t4=4", Demand.pods(1, cpu=1, gpu=4)),
+        (
+            "ReqTRES|AllocTRES",
+            "cpu=1,gres/gpu=1|cpu=1,gres/gpu:t4=4",
+            Demand.pods(1, cpu=1, gpu="NVIDIA|AMD:4"),
+        ),
     ],
 )
 def test_a_slurm_job_holds_what_it_was_given(read, fields, cells, demand):

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from properties.seeds import seeds
+from sim.test_batch_logs import SAME_JOB, record
 from sim.test_formats import SACCT
 from vecsched import Cluster, Fleet, InvalidInput, Resources, Retry, load_fleet
 from vecsched.sim import read_trace, simulate
@@ -38,6 +39,10 @@ SAMPLES = {
     "jsonl": '{"id": "a", "submit": 0, "runtime": "2h", "gpu": 1, "preemptible": true}\n',
     "swf": "; MaxProcs: 8\n" + "".join(f"{n} 0 1 50 2 -1 -1 2 60 -1 1 7 1 1 1 1 -1 -1\n" for n in range(3)),
     "sacct": SACCT,
+    "sacct padded": SAME_JOB["padded"],
+    "sacct json": SAME_JOB["24.11"],
+    "sacct old json": SAME_JOB["21.08"],
+    "pbs": record("S", "6[1].head") + record("R") + record(asked="nodes=2:ppn=8:gpus=1+n1 pmem=1gb"),
     "alibaba": "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,"
     "creation_time,deletion_time,scheduled_time\n"
     "a,500,1024,1,250,T4|P100,10,100,40\n",

@@ -34,7 +34,9 @@ _REPLAY = (
 )
 _READING = (
     click.option(
-        "--format", metavar="NAME", help="alibaba, csv, jsonl, sacct, swf or a plugin's. Default: by content."
+        "--format",
+        metavar="NAME",
+        help="alibaba, csv, jsonl, pbs, sacct, swf or a plugin's. Default: by content.",
     ),
     click.option("--columns", metavar="A,B,C", help="Name the columns of a file that has no header."),
     click.option(

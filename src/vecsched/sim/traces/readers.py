@@ -14,6 +14,8 @@ from vecsched.sim.traces.trace import Trace
 
 # These take any file that looks like a table or a list of objects, so the others are asked first.
 _GENERAL = ("jsonl", "csv")
+# These take `--map queue=`, and read `Source.text` where a line may be longer than the limit.
+_BATCH_SYSTEMS = ("pbs", "sacct")
 
 
 class Reader(Protocol):
@@ -47,22 +49,28 @@ def read_trace(
         )
     with open(path, "rb") as file:
         source = Source(os.fspath(path), file, options)
-        if not any(line.strip() for line in source.head):
+        if not source.text or source.text.isspace():
             raise source.error(None, "the file is empty.", "Give a trace that has at least one job.")
         name = name or _recognise(source, installed)
         loaded = installed.load(name)
         reader: Reader = loaded.plugin
-        if loaded.package == OWN_PACKAGE and name not in _GENERAL and (options.map or options.units):
-            raise source.error(
-                None,
-                f"the {name} format fixes its columns and units.",
-                "Leave out --map and --time-unit, or give --format csv if it is some other table.",
-            )
+        if loaded.package == OWN_PACKAGE and name not in _GENERAL:
+            _refuse_renaming(source, name)
         trace = reader.read(source)
     if not len(trace):
         causes = "".join(f" Rows with {cause}: {count:,}." for cause, count in trace.skipped.items())
         raise source.error(None, f"the trace has no job that can run.{causes}", "Give one that has.")
     return trace
+
+
+def _refuse_renaming(source: Source, name: str) -> None:
+    free = {"queue"} if name in _BATCH_SYSTEMS else set()
+    if source.options.map.keys() - free or source.options.units:
+        raise source.error(
+            None,
+            f"the {name} format fixes its columns and units{', except for the queue' if free else ''}.",
+            "Leave out --map and --time-unit, or give --format csv if it is some other table.",
+        )
 
 
 def _formats(installed: Plugins) -> list[str]:
@@ -75,6 +83,14 @@ def _formats(installed: Plugins) -> list[str]:
 def _recognise(source: Source, installed: Plugins) -> str:
     """Return the first format whose reader recognises the file. A broken reader is mentioned if none does."""
     formats, faults = _formats(installed), []
+    try:
+        head = source.head
+    except InvalidInput:
+        # A line is longer than the limit, which only some formats allow.
+        for name in _BATCH_SYSTEMS:
+            if name in installed and installed.load(name).plugin.recognises(source):
+                return name
+        raise
     for name in formats:
         try:
             reader: Reader = installed.load(name).plugin
@@ -83,7 +99,7 @@ def _recognise(source: Source, installed: Plugins) -> str:
             continue
         if reader.recognises(source):
             return name
-    number, line = next((number, line) for number, line in enumerate(source.head, 1) if line.strip())
+    number, line = next(((number, line) for number, line in enumerate(head, 1) if line.strip()), (1, ""))
     raise source.error(
         number,
         f"this is not a known kind of trace ({', '.join(formats)}). It begins {quote(line.strip())}.",

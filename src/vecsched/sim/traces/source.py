@@ -46,7 +46,7 @@ class Source:
         # Known once every line has been read.
         self.ends_mid_line = False
         self.text = decode(self._unpack(file), name)
-        self._batches = self._split(self.text)
+        self._batches: Iterator[list[str]] = iter(())
 
     def __repr__(self) -> str:
         return f"<Source {self.name!r}>"
@@ -55,6 +55,7 @@ class Source:
     def head(self) -> list[str]:
         """The first thousand lines or so, for readers to recognise their format by."""
         head: list[str] = []
+        self._batches = self._split(self.text)
         for batch in self._batches:
             head += batch
             if len(head) >= _HEAD_LINES:

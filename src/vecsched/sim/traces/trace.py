@@ -100,6 +100,7 @@ class TraceBuilder:
         self.notes: list[str] = []
         self.clusters: tuple[Cluster, ...] = ()
         self.clusters_note = ""  # what they are, if the log does not state them
+        self.window_start_us: int | None = None
         self.columns = JobColumns()
         self._demands: dict[Demand, int] = {}
         self._queues: dict[str | None, int] = {}
@@ -241,6 +242,7 @@ class TraceBuilder:
             tasks=tuple(self._tasks),
             queue_lines=tuple(self._queue_lines),
             orderings=orderings,
+            window_start_us=self.window_start_us,
             **columns,
         )
 

@@ -11,24 +11,27 @@ from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
-from vecsched.model.resources import Resources
-from vecsched.sim.traces.formats.pod_split import divided
+from vecsched.sim.traces.formats.batch_jobs import pods_sharing
 
 FIELDS: Final = (
     *("reqtres", "alloctres", "reqgres", "allocgres", "reqmem"),
     *("nnodes", "allocnodes", "reqnodes", "ncpus", "alloccpus", "reqcpus"),
 )
 _SIZE: Final = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([KMGTP]?)([nc]?)", re.IGNORECASE)
+_GPU_SHARE: Final = re.compile(r"\b(?:shard|mps)[:=]")
 _GRES: Final = re.compile(r"(per_\w+:)?gpu(?::(?![0-9]+$)([^:]+))?(?::([0-9]{1,9}))?")
 
 
-def demand_of(job: Mapping[str, str]) -> Demand:
-    """Return a pod for each node. What the job was given counts before what it asked for."""
-    return _demand(tuple([job.get(name, "") for name in FIELDS]))
+def held_by(job: Mapping[str, str]) -> tuple[Demand, bool]:
+    """Return a pod for each node, and whether the job has a share of a GPU but no whole one.
+
+    What the job was given counts before what it asked for.
+    """
+    return _held(tuple([job.get(name, "") for name in FIELDS]))
 
 
 @lru_cache(maxsize=4096)
-def _demand(cells: tuple[str, ...]) -> Demand:
+def _held(cells: tuple[str, ...]) -> tuple[Demand, bool]:
     job = dict(zip(FIELDS, cells, strict=True))
     request, allocation = _tres(job["reqtres"], "ReqTRES"), _tres(job["alloctres"], "AllocTRES")
 
@@ -51,8 +54,8 @@ def _demand(cells: tuple[str, ...]) -> Demand:
     gpus = held.get("", sum(held.values()))
     # The type that a job was given binds it only if nothing says what it asked for.
     models = [model for model in (asked if request or asked else given) if model]
-    total = Resources(gpu=f"{models[0]}:{gpus}" if len(models) == 1 and gpus else gpus)
-    return divided(pods, total, cpu=f"{1000 * cpus // pods}m", memory=memory_bytes // pods or None)
+    demand = pods_sharing(pods, cpus, memory_bytes, gpus, models[0] if len(models) == 1 else "")
+    return demand, not gpus and any(map(_GPU_SHARE.search, cells))
 
 
 def _tres(text: str, what: str) -> dict[str, str]:
