@@ -42,12 +42,12 @@ class Chart(NamedTuple):
 class SizeCharts:
     """The charts of a search for a size. They leave out the sizes at which some jobs never start."""
 
-    def __init__(self, plan: Plan, hours: float) -> None:
-        self._plan, self._hours = plan, hours
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         fewest_lost = min(outcome.never_started for outcome in plan.sizes.values())
         sizes = [size for size, outcome in plan.sizes.items() if outcome.never_started == fewest_lost]
-        # A search that finds nothing ends with a size so large that it would squeeze the rest into a corner.
-        widest = 4 * max(plan.nodes_given or 0, plan.nearest_size(), 1)
+        # The largest sizes that a search tries would squeeze the rest into a corner.
+        widest = 2 * max(plan.nodes_given or 0, plan.nearest_size(), 2)
         self.sizes = [size for size in sizes if size <= widest]
         self.is_cut_below = sizes[0] > 0
         marked = {"given": plan.nodes_given, "plan": plan.nodes}
@@ -84,14 +84,16 @@ class SizeCharts:
     def costs(self) -> Chart | None:
         if not any(self._plan.hourly_costs.values()):
             return None
-        series: dict[str, list[float | None]] = {"owning": [self._plan.hourly_costs[n] for n in self.sizes]}
-        if self._hours:
-            series["jobs"] = [(self._plan.sizes[size].cost or 0) / self._hours for size in self.sizes]
+        outcomes = [self._plan.sizes[size] for size in self.sizes]
+        series: dict[str, list[float | None]] = {
+            "owning": [self._plan.hourly_costs[size] for size in self.sizes],
+            "jobs": [3600 * (each.cost or 0) / each.makespan if each.makespan else None for each in outcomes],
+        }
         most = max(cost or 0 for costs in series.values() for cost in costs) or 1
         step = _round_step(most / 4)
         top = step * math.ceil(most / step)
         ticks = [Tick(100 * n * step / top, f"{n * step:,.10g}") for n in range(round(top / step) + 1)]
-        names = {"owning": "Owning the whole fleet", "jobs": "What the jobs held, for each hour of the log"}
+        names = {"owning": "Owning the whole fleet", "jobs": "What the jobs hold, on average"}
         return self._chart("Cost for an hour", series, names, lambda cost: 100 * cost / top, ticks, {})
 
     def _at(self, size: float) -> float:
@@ -154,15 +156,15 @@ def write_report(file: TextIO, trace: Trace, plan: Plan, notes: Sequence[str]) -
         format_value=format_value,
         week_scale=WaitScale(max([0, *waits, *(target.bound for target in plan.goal.wait_targets)])),
         start_of=lambda week: charts.moment(first + (week - 1) * WEEK_SECONDS, first),
-        **(_of_sizes(plan, (last - first) / 3600) if plan.sizes else {}),
+        **(_of_sizes(plan) if plan.sizes else {}),
     )
     file.write(page)
 
 
-def _of_sizes(plan: Plan, hours: float) -> dict[str, Any]:
+def _of_sizes(plan: Plan) -> dict[str, Any]:
     near = plan.nearest_size()
     return {
-        "charts": SizeCharts(plan, hours),
+        "charts": SizeCharts(plan),
         "needs": plan.nodes_by_week(),
         "listed": [n for n in plan.sizes if abs(n - near) <= _NEIGHBOURS_LISTED or n == plan.nodes_given],
     }

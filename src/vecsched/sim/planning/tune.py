@@ -69,7 +69,7 @@ def tune(
         replays=len(search.outcomes) + len(outcomes),
         interrupted=interrupted,
         improved=improved,
-        changes=tuple(_changes(given, chosen)),
+        changes=tuple(sorted(_changes(given, chosen), key=lambda change: change.queue)),
         searched=(search.outcomes[given], search.outcomes[search.best]),
     )
 
