@@ -250,6 +250,13 @@ def test_a_padded_table_may_cut_or_overflow_what_is_not_needed(read):
         read(text, map={"queue": "Account"})
 
 
+def test_a_cut_request_is_needed_only_for_the_type_of_gpu(read):
+    text = padded(WIDTHS | {"ReqTRES": 10}, ROW + "|billing=16,cpu=16")
+    assert read(text).demands == (GANG,)
+    with pytest.raises(InvalidInput, match="sacct cut ReqTRES short"):
+        read(text.replace("node=2,gres/gpu=4", "gres/gpu:a100=4  "))
+
+
 @pytest.mark.parametrize(
     ("asked", "demand"),
     [
@@ -269,7 +276,13 @@ def test_a_padded_table_may_cut_or_overflow_what_is_not_needed(read):
 def test_a_pbs_job_has_a_pod_for_each_chunk_or_node(read, asked, demand):
     trace = read(record(asked=asked))
     assert trace.demands == (demand,)
+    assert any("no select, nodes" in note for note in trace.notes) == (not asked)
     assert simulate(trace).started == 1
+
+
+def test_a_torque_job_without_a_list_of_nodes_holds_its_slots(read):
+    text = record(asked="", unique_node_count=2, total_execution_slots=6)
+    assert read(text).demands == (Demand.pods(2, cpu=3),)
 
 
 def test_every_pbs_record_is_a_job_or_is_counted(read):

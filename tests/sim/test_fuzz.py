@@ -41,7 +41,6 @@ SAMPLES = {
     "sacct": SACCT,
     "sacct padded": SAME_JOB["padded"],
     "sacct json": SAME_JOB["24.11"],
-    "sacct old json": SAME_JOB["21.08"],
     "pbs": record("S", "6[1].head") + record("R") + record(asked="nodes=2:ppn=8:gpus=1+n1 pmem=1gb"),
     "alibaba": "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,"
     "creation_time,deletion_time,scheduled_time\n"

@@ -24,6 +24,7 @@ _DURATION: Final = re.compile(r"(?:[0-9]{1,10}:){0,3}[0-9]{1,10}(?:\.[0-9]+)?")
 _FULL_DURATION: Final = re.compile(r"[0-9]+:[0-9]{2}:[0-9]{2}")
 _OTHER_RECORD: Final = "a record other than a job's end"
 _NO_LIMIT: Final = "have no walltime, which backfill needs"
+_NO_CPUS: Final = "have no select, nodes, procs or ncpus, so their GPUs and memory may be missing"
 _COPY_AGAIN: Final = "Copy the file again, or remove this line."
 
 
@@ -71,7 +72,8 @@ class _Jobs:
 
     def add(self, line: int, kind: str, id: str, values: str) -> None:
         # An abort (A) ends a run without saying how long it was.
-        if kind in "SERA" and self.started.pop(id, None):
+        if kind in "SERA" and id in self.started:
+            del self.started[id]
             self.log.skipped[_OTHER_RECORD] += 1
         if kind not in "SER":
             self.log.skipped[_OTHER_RECORD] += 1
@@ -122,6 +124,7 @@ class _Jobs:
             return
         array, limit_us = _ARRAY_TASK.match(id), _limit_us(record)
         self.log.remarks[_NO_LIMIT] += limit_us == ABSENT
+        self.log.remarks[_NO_CPUS] += pbs_resources.states_nothing(record)
         ran = BatchJob(
             id=id,
             submit_us=submit_us,

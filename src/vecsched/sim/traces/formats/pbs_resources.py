@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from vecsched.model.demand import Demand
+from vecsched.model.demand import Demand, PodSet
 from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_PODS
 from vecsched.model.quantities import parse_count
@@ -36,7 +36,16 @@ class _Chunk(NamedTuple):
 
 def demand_of(record: Mapping[str, str]) -> Demand:
     """Return a pod for each chunk or node."""
+    if states_nothing(record):
+        # Torque's end record still counts the nodes and the CPUs that the job was given.
+        given = {"nodect": "unique_node_count", "ncpus": "total_execution_slots"}
+        record = {f"Resource_List.{ours}": record.get(key, "") for ours, key in given.items()} | dict(record)
     return _demand(tuple([record.get(key, "") for key in _KEYS]))
+
+
+def states_nothing(record: Mapping[str, str]) -> bool:
+    """Tell whether a job names no chunks, nodes or CPUs, as one that uses Torque's `-L` does."""
+    return not any(f"Resource_List.{name}" in record for name in ("select", "nodes", "procs", "ncpus"))
 
 
 @lru_cache(maxsize=4096)
@@ -54,7 +63,7 @@ def _demand(values: tuple[str, ...]) -> Demand:
         return int(getattr(whole, amount) or 0) * count // pods
 
     stated = {name for chunk in chunks for name, value in chunk._asdict().items() if value is not None}
-    pod_sets = []
+    pod_sets: list[PodSet] = []
     for chunk, count in chunks.items():
         cpus = total("cpus", chunk, count) or (count if chunk.cpus is None else 0)
         memory_bytes = total("memory_bytes", chunk, count) or per_cpu * cpus

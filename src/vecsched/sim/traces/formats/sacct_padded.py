@@ -81,6 +81,10 @@ class PaddedTable(Columns):
         for whole, spare in _STANDS_IN_FOR:
             if spare in cut and job.get(whole) and whole not in cut:
                 job[spare] = ""
+        # An allocation says all that its request does, except whether the job asked for its type of GPU.
+        allocation = "" if "alloctres" in cut else job.get("alloctres", "")
+        if "mem=" in allocation and "gres/gpu:" not in allocation:
+            job |= dict.fromkeys({"reqtres", "reqmem"}.intersection(cut), "")
         for name in cut:
             if name not in _MAY_BE_CUT and job[name].endswith("+"):
                 title = self.header.cells[positions[name]]
