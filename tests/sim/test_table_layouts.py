@@ -9,9 +9,9 @@ import pytest
 
 from sim.test_history import ENDED
 from vecsched import Cluster, Demand, InvalidInput
-from vecsched.config import Fleet
+from vecsched.config import Fleet, to_plain
 from vecsched.sim import read_trace, simulate
-from vecsched.sim.traces.history import as_json_object
+from vecsched.sim.traces.history import PastAction, as_json_object
 
 DAY = "2026-03-02"
 
@@ -56,6 +56,7 @@ def waits_of(trace):
         ("pods,total_gpus,GPU model", '2,4,"A100, V100"', Demand.pods(2, gpu="A100|V100:2")),
         ("gpu,gpu_model", "H100:8,A10", Demand.pods(1, gpu="H100:8")),
         ("gpu,gpu_model", "8,N/A", Demand.pods(1, gpu=8)),
+        ("gpu,gpu_model", "8,nvidia.com/gpu", Demand.pods(1, gpu=8)),
         ("gpu,gpu_model", "0,A10", Demand.pods(1, gpu=0)),
     ],
 )
@@ -148,6 +149,22 @@ def test_unused_starts_and_models_are_pointed_out(read):
         "--map start=start_time",
         "--map gpu_model=gpu_type",
     ]
+
+
+def test_an_exported_action_starts_with_its_first_attempt_that_ran():
+    attempts = [
+        {"placed_at": placed, "started_at": started, "ended_at": placed + 3}
+        for placed, started in ((6, None), (10, 11), (20, 21))
+    ]
+    action = dict.fromkeys(("max_runtime", "task", "run", "preemptible")) | {
+        "id": "a",
+        "queue": "q",
+        "demand": to_plain(ENDED.demand),
+        "submitted_at": 5,
+        "ended_at": 23,
+        "attempts": attempts,
+    }
+    assert as_json_object(PastAction.from_api(action))["start"] == 10
 
 
 def test_an_export_and_a_pod_list_have_real_waits(tmp_path):

@@ -88,7 +88,7 @@ def _on_exact_limits(trace: Trace, scenario: Scenario) -> Iterator[str]:
 def _is_exact(trace: Trace) -> NDArray[np.bool_]:
     """Tell for each job whether its limit is its runtime, to within rounding."""
     gap_us = np.abs(trace.max_runtime_us - trace.runtime_us)
-    return gap_us < np.maximum(US_PER_SECOND, trace.runtime_us // 100)
+    return np.asarray(gap_us < np.maximum(US_PER_SECOND, trace.runtime_us // 100))
 
 
 def _on_numbered_queues(trace: Trace, scenario: Scenario) -> Iterator[str]:

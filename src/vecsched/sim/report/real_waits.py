@@ -53,7 +53,7 @@ def real_waits(sections: Sections, labels: Sequence[str]) -> RealWaits | None:
     compared = ~np.isnan(sides).any(axis=0)
     if not compared.any():
         return None
-    classes = {
+    classes: dict[str, list[tuple[str, NDArray[np.bool_]]]] = {
         "Overall": [("All jobs", compared)],
         "By job size": sections.size_classes(),
         "By queue": sections.queues(),

@@ -26,7 +26,7 @@ _UNIT_FINDERS: Final = {
     "memory": memory_unit_in,
     "total_memory": memory_unit_in,
 }
-_ANY_MODEL: Final = NO_VALUE | {"any", "*", "gpu"}
+_ANY_MODEL: Final = NO_VALUE | {"any", "*", "gpu", "nvidia.com/gpu", "amd.com/gpu"}
 _MODELS_BIND: Final = (
     "Jobs run only on the GPU model in gpu_model. To let any model do, give --map gpu_model="
 )
