@@ -50,7 +50,7 @@ def real_waits(sections: Sections, labels: Sequence[str]) -> RealWaits | None:
     logged = np.where(trace.logged_wait_us == ABSENT, np.nan, trace.logged_wait_us / US_PER_SECOND)
     sides = [logged]
     sides += [each.result.columns["start"] - each.result.columns["submit"] for each in sections.reviews]
-    compared = ~np.isnan(sides).any(axis=0)
+    compared = ~np.isnan(np.sum(sides, axis=0))
     if not compared.any():
         return None
     classes: dict[str, list[tuple[str, NDArray[np.bool_]]]] = {
