@@ -92,7 +92,7 @@ def admitted_in_place(plane, stack):
 
 
 def resumed_at_once(plane, stack):
-    """The least that any admission costs Kubernetes: the client resumes each Job as soon as it has created it."""
+    """The least that admission costs Kubernetes: the client resumes each Job as soon as it has made it."""
     from kube.in_place import prepare
 
     prepare(plane, [NAMESPACE])

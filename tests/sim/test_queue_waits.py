@@ -5,7 +5,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from vecsched import Cluster, InvalidInput, Queue
 from vecsched.cli import main
+from vecsched.config import Fleet
 from vecsched.sim import simulate
 
 FLEET = "clusters: [{name: c, capacity: {gpu: 8}}]\n"
@@ -61,12 +63,15 @@ def test_of_many_queues_the_table_has_those_that_fare_worst(run):
     assert " ".join(queue_rows(output)[12]).startswith("These 6 of the 301 queues")
 
 
-def test_queues_named_by_numbers_get_a_note_unless_the_fleet_sets_them_up(run):
+def test_queues_named_by_numbers_get_a_note_unless_the_fleet_lists_them(run):
     waits = ["0", "3540", "4080.5"]
     assert "--map queue=" in run(waits, "--json").stderr
     assert "--map queue=" not in run(waits, "--json", "--map", "queue=").stderr
     assert "--map queue=" not in run(["0", "prod"], "--json").stderr
-    assert "--map queue=" not in run("1", "--json", fleet=f"{FLEET}queues: [{{name: '1', weight: 2}}]").stderr
+    assert "--map queue=" not in run("1", "--json", fleet=f"{FLEET}queues: [{{name: '1'}}]").stderr
+    run(waits)
+    with pytest.raises(InvalidInput, match="--map queue="):
+        simulate("jobs.csv", Fleet([Cluster("c")], [Queue("prod")]))
 
 
 @pytest.mark.parametrize("flag", ["--jobs-out", "--report"])

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import io
 import itertools
 import tarfile
 import zipfile

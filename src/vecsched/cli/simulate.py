@@ -86,8 +86,10 @@ def command(
 ) -> None:
     """Replay the job log TRACE through the scheduler, on a virtual clock.
 
-    TRACE is Slurm's sacct output, an SWF log, one of Alibaba's pod lists, or a table in CSV or JSON Lines,
-    gzipped or not. A table has the columns id, submit, and runtime or both start and end. It may have queue,
+    TRACE is Slurm's sacct output, a PBS accounting log, an SWF log, one of Alibaba's pod lists, or a table in
+    CSV or JSON Lines, gzipped or not.
+
+    A table has the columns id, submit, and runtime or both start and end. It may have queue,
     pods, cpu, memory, gpu, gpu_model, total_cpus, total_memory, total_gpus, max_runtime, task, run,
     preemptible, priority, expected_runtime, deadline and after.
     """

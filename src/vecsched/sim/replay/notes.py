@@ -14,7 +14,6 @@ from vecsched.model.cluster import Cluster, price_warnings
 from vecsched.model.demand import Demand
 from vecsched.model.enums import Policy
 from vecsched.model.errors import quote
-from vecsched.model.queue import Queue
 from vecsched.model.quota_warnings import quota_warnings, unmatched_model
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace
@@ -94,19 +93,12 @@ def _is_exact(trace: Trace) -> NDArray[np.bool_]:
 def _on_numbered_queues(trace: Trace, scenario: Scenario) -> Iterator[str]:
     """In the logs of Helios and Acme, and those modelled on them, `queue` is the time spent queueing."""
     names = [name for name in trace.queues if name is not None]
-    if names and all(map(_NUMBER.fullmatch, names)) and _has_made_up_queues(scenario):
+    if names and all(map(_NUMBER.fullmatch, names)) and not scenario.lists_queues:
         yield (
             f"The queues' names are all numbers, such as {quote(names[-1])}. "
             "If the column queue holds waits, give --map queue= to do without it, "
             "or --map queue=NAME for the column that has the queues."
         )
-
-
-def _has_made_up_queues(scenario: Scenario) -> bool:
-    """Tell whether the queues are just those that are made for a fleet that lists none."""
-    first = scenario.queues[0]
-    routes = dict.fromkeys(scenario.routes)
-    return scenario.queues == tuple(Queue(name, policy=first.policy, order=first.order) for name in routes)
 
 
 def _on_order(trace: Trace, scenario: Scenario) -> Iterator[str]:

@@ -44,6 +44,8 @@ class Scenario:
     keeps_history: bool
     node_scorer: str | None
     cluster_scorer: str | None
+    # Whether the fleet lists its queues. If not, they were made from the trace's.
+    lists_queues: bool = True
 
     @property
     def policy(self) -> str:
@@ -120,6 +122,7 @@ def prepare(
         any(queue.policy == Policy.PREDICTIVE_BACKFILL or queue.order != "oldest" for queue in queues),
         node_scorer,
         cluster_scorer,
+        bool(fleet and fleet.queues),
     )
 
 
@@ -138,4 +141,6 @@ def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[st
         else:
             cause = f"queue {quote(route)} is not in {fleet}.{nearest(route, known)}"
             hint = f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
+            if route.replace(".", "").isdecimal():
+                hint += " If the column queue holds waits, give --map queue= or --map queue=NAME."
         raise InvalidInput(f"{trace.name}:{line}: {cause}\n{hint}")
