@@ -31,23 +31,25 @@ class Grow:
 
 
 class Tune:
-    """The mean wait on the last third after tuning, over that of the fleet as given. No machine changes it."""
+    """The mean wait on the last third after tuning, over that of the fleet as given."""
 
     params = [
         "KTH-SP2/easy_backfill",
         *([] if QUICK else ["KTH-SP2/strict_fifo", "CTC-SP2/easy_backfill", "CTC-SP2/strict_fifo", "ITP"]),
+        *([] if QUICK else ["CTC-SP2/easy_backfill/max_wait=4d"]),
     ]
     param_names = ["given"]
     unit = "ratio"
     timeout = 600
 
     def setup(self, given):
+        self.targets = ["mean_wait=1m", *given.split("/")[2:]]
         if given == "ITP":
             self.path, self.fleet = shared("gpu/itp.csv.gz"), shared("gpu/itp.fleet.yaml")
         else:
-            log, policy = given.split("/")
+            log, policy = given.split("/")[:2]
             self.path, self.fleet = shared(f"swf/{log}.swf.gz"), Fleet(queues=[Queue("all", policy=policy)])
 
     def track_mean_wait(self, given):
-        found = sim.plan(self.path, self.fleet, targets="mean_wait=1m", tune=True)
+        found = sim.plan(self.path, self.fleet, targets=self.targets, tune=True)
         return found.planned.overall.mean_wait / found.given.overall.mean_wait

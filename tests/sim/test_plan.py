@@ -211,6 +211,17 @@ def test_settings_that_win_only_on_the_searched_part_are_not_taken():
     assert found.summary.startswith("The search found nothing better")
 
 
+def test_a_target_that_is_met_is_not_given_up_to_come_nearer_to_another():
+    # Short jobs that pass the gang wait far less, and the last of them delays it.
+    burst = [(0, HOUR, 1), (1, 60, 2), *((2 + n, 1, 1) for n in range(20)), (30, 1.1 * HOUR, 1)]
+    trace = log(*((day * 24 * HOUR + submit, *rest) for day in range(3) for submit, *rest in burst))
+    assert tune(trace, east(2), "mean_wait=1s", order="oldest").planned.overall.max_wait > 65 * 60
+    assert (
+        tune(trace, east(2), "mean_wait=1s", "max_wait=65m", order="oldest").planned.overall.max_wait
+        <= 65 * 60
+    )
+
+
 def test_the_seed_fixes_the_answer_whatever_the_number_of_processes():
     trace = log(*seeded_jobs(2, 200))
     alone, parallel = (tune(trace, east(10), seed=5, each_queue=True, processes=count) for count in (1, 2))

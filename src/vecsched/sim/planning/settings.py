@@ -43,6 +43,7 @@ class Score(NamedTuple):
     """How far an outcome is from the targets. Lower is better, and the fields count in this order."""
 
     never_started: int
+    missed: int
     # The sum of the logarithms of the factors by which targets are missed. It is 0 if all are met.
     shortfall: float
     # The mean of those logarithms over all targets, so that room to spare counts too.
@@ -51,14 +52,14 @@ class Score(NamedTuple):
     @classmethod
     def of(cls, outcome: Outcome) -> Score:
         ratios = [each.target.log_ratio(each.value) for each in outcome.checks if each.value is not None]
-        return cls(
-            outcome.never_started, sum(max(each, 0) for each in ratios), sum(ratios) / max(len(ratios), 1)
-        )
+        missed = sum(not check.is_met for check in outcome.checks)
+        shortfall = sum(max(each, 0) for each in ratios)
+        return cls(outcome.never_started, missed, shortfall, sum(ratios) / max(len(ratios), 1))
 
     def beats(self, other: Score) -> bool:
-        if self.never_started != other.never_started:
-            return self.never_started < other.never_started
-        if self.shortfall == 0 < other.shortfall or self.shortfall <= other.shortfall - _LEAST_GAIN:
+        if (self.never_started, self.missed) != (other.never_started, other.missed):
+            return self < other
+        if self.shortfall <= other.shortfall - _LEAST_GAIN:
             return True
         return self.shortfall <= other.shortfall and self.mean <= other.mean - _LEAST_GAIN
 

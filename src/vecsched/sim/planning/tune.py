@@ -8,6 +8,7 @@ warm-up: they leave the running work, the backlog and the history that those set
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any, Final
 
 import attrs
 import numpy as np
@@ -25,7 +26,7 @@ from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import Trace
 
 # A wait without a target gets a note if the plan lengthens it by this factor.
-_NOTABLY_LONGER = 1.1
+_NOTABLY_LONGER: Final = 1.1
 
 
 def tune(
@@ -87,7 +88,9 @@ def _first_of_last_third(trace: Trace) -> int:
 
 def _first_jobs(trace: Trace, count: int) -> Trace:
     fields = attrs.asdict(trace, recurse=False)
-    columns = {name: value[:count] for name, value in fields.items() if isinstance(value, np.ndarray)}
+    columns: dict[str, Any] = {
+        name: value[:count] for name, value in fields.items() if isinstance(value, np.ndarray)
+    }
     ids = set(trace.ids[:count]) if trace.orderings else set()
     return attrs.evolve(
         trace, orderings={id: each for id, each in trace.orderings.items() if id in ids}, **columns
@@ -108,8 +111,15 @@ def _causes(measurement: Measurement, scenario: Scenario, outcome: Outcome) -> l
     return causes
 
 
+def _verdict(goal: Goal, outcome: Outcome) -> str:
+    if outcome.never_started:
+        return f"never starts {counted(outcome.never_started, 'job')}"
+    missed = tuple(dict.fromkeys(check.target for check in outcome.checks if not check.is_met))
+    return f"misses {attrs.evolve(goal, targets=missed)}" if missed else f"meets {goal}"
+
+
 def _summary(goal: Goal, given: Outcome, best: Outcome | None, *, improved: bool) -> str:
-    verdict = f"{'meets' if (best if best and improved else given).met else 'misses'} {goal}"
+    verdict = _verdict(goal, best if best and improved else given)
     if best is None:
         return f"The search found nothing better than the fleet as given, which on the last third {verdict}."
     moves = " and ".join(
