@@ -118,6 +118,7 @@ def test_the_page_draws_offline_on_a_phone_and_names_stay_text(run, tmp_path, ch
         assert (page.locator("script").count(), SCRIPT in page.inner_text("#queues")) == (0, True)
         assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.inner_text(".verdict").startswith("east/n needs 3 nodes")
+    assert page.locator("#sizes th").count() == page.locator(".chosen td").count() == 10
     assert page.inner_text(".chosen").split()[-2:] == ["60.00", "+40.00"]
     assert [line.bounding_box()["width"] > 200 for line in page.locator("polyline").all()] == [True] * 6
     assert page.locator(".weeks tbody tr").count() == 2

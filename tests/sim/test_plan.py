@@ -194,6 +194,14 @@ def test_tuned_settings_are_measured_on_the_last_third_of_a_whole_replay():
     assert sum(queue.guaranteed.gpus for queue in found.fleet.queues if queue.guaranteed) <= 80
 
 
+@pytest.mark.parametrize("window_start_us", [None, 5 * HOUR * 10**6])
+def test_utilization_on_the_last_third_is_of_its_own_jobs(window_start_us):
+    trace = log((0, 12 * HOUR, 1), (HOUR, HOUR, 1), (10 * HOUR, 4 * HOUR, 1))
+    found = tune(attrs.evolve(trace, window_start_us=window_start_us), east(4), "utilization=50%")
+    assert found.given.utilization == pytest.approx(0.25)
+    assert [cause.reason for cause in found.causes] == ["utilization"]
+
+
 def test_the_last_third_does_not_sway_the_search():
     jobs = seeded_jobs(1, 150)
     other = [*jobs[:100], *((submit, 5 * runtime, 1, {"queue": "a"}) for submit, runtime, *_ in jobs[100:])]

@@ -137,7 +137,8 @@ class Measurement:
         utilization, makespan = self._use(result)
         checks = self._wait_checks(overall, queues)
         checks += [Check(target, None, utilization) for target in self.goal.targets if not target.is_wait]
-        week = (self.trace.submit_us[part] - self.trace.submit_us[0]) // (WEEK_SECONDS * US_PER_SECOND)
+        elapsed_us = np.maximum(self.trace.submit_us[part] - self.trace.measured_from_us, 0)
+        week = elapsed_us // (WEEK_SECONDS * US_PER_SECOND)
         return Outcome(
             overall=overall,
             queues=queues,
@@ -172,9 +173,10 @@ class Measurement:
         if not self.first_row or result.utilization is None or result.makespan is None:
             return result.utilization, result.makespan
         submit, end, wait = (result.columns[name] for name in ("submit", "end", "wait"))
-        held = np.nan_to_num(end - submit - wait)
+        since = self.trace.measured_from_us / US_PER_SECOND
+        held = np.nan_to_num(np.minimum(end - submit - wait, np.maximum(end - since, 0)))
         work = held * amounts_of(self.trace, next(iter(result.utilization_by_resource)))
-        makespan = float(np.nanmax(end[self.first_row :], initial=0) - submit[self.first_row])
+        makespan = float(np.nanmax(end[self.first_row :], initial=0) - max(submit[self.first_row], since))
         if makespan <= 0:
             return None, None
         share = float(work[self.first_row :].sum() / work.sum())

@@ -142,6 +142,7 @@ def write_report(file: TextIO, trace: Trace, plan: Plan, notes: Sequence[str]) -
     )
     templates.filters |= {"duration": rough_duration, "cost": format_cost, "counted": counted}
     first, last = (trace.submit_us[[0, -1]] / US_PER_SECOND).tolist()
+    since = trace.measured_from_us / US_PER_SECOND
     weeks = [week for outcome in plan.compared().values() for week in outcome.weeks]
     waits = [wait or 0 for week in weeks for wait in week.waits.values()]
     page = templates.get_template("planning/report.html").render(
@@ -155,7 +156,7 @@ def write_report(file: TextIO, trace: Trace, plan: Plan, notes: Sequence[str]) -
         colours=_COLOURS,
         format_value=format_value,
         week_scale=WaitScale(max([0, *waits, *(target.bound for target in plan.goal.wait_targets)])),
-        start_of=lambda week: charts.moment(first + (week - 1) * WEEK_SECONDS, first),
+        start_of=lambda week: charts.moment(since + (week - 1) * WEEK_SECONDS, first),
         **(_of_sizes(plan) if plan.sizes else {}),
     )
     file.write(page)
