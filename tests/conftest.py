@@ -2,12 +2,13 @@
 
 import importlib
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from browsers import launched
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -29,12 +30,8 @@ def shared():
 
 @pytest.fixture
 def chromium():
-    """The system's Chromium, which cannot start with a sanitizer preloaded."""
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, env=environment)
+    with launched() as browser:
+        yield browser
 
 
 def pytest_configure():

@@ -1,12 +1,13 @@
 // Calls to the API, and answers that stay fresh.
-import { useEffect, useState } from "./view.js";
+import { useEffect, useRef, useState } from "./view.js";
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 8000;
+const DOUBLE_CLICK_MS = 500;
 const KEY = `vecsched token ${location.pathname}`;
 
 // The shell sets the two handlers.
-export const line = { onState() {}, onRefused() {}, skew: 0, answeredAt: 0 };
+export const line = { onState() {}, onRefused() {}, skew: 0 };
 export const token = {
   get: () => sessionStorage.getItem(KEY),
   set: (secret) => (secret ? sessionStorage.setItem(KEY, secret) : sessionStorage.removeItem(KEY)),
@@ -45,9 +46,8 @@ export async function call(method, route, body, patience = PATIENCE_MS) {
   } catch {
     const message = "The server does not answer.";
     line.onState(message);
-    throw { status: 0, message, at: performance.now() };
+    throw { status: 0, message };
   }
-  line.answeredAt = performance.now();
   const skew = Date.parse(response.headers.get("date")) / 1000 - Date.now() / 1000;
   line.skew = Math.abs(skew) > 3 ? skew : 0;
   line.onState(response.status === 503 ? answer.message : null);
@@ -121,4 +121,40 @@ export function usePages(kind, limit, filters = {}) {
     back: trail.length ? go(trail.slice(0, -1)) : null,
     forward: next != null ? go([...trail, next]) : null,
   };
+}
+
+// Whether a write that failed may have been applied all the same. Any other failure changed nothing.
+const isInDoubt = ({ status, error }) => [0, 500, 502, 504].includes(status) || error === "in_doubt";
+
+// The state of one control's writes, which `Outcome` and `ChangeButton` in change.js show.
+//
+// `run(write, words)` awaits `write()` and resolves to { answer } or { error }. While `isLocked` it does nothing and
+// resolves to {}: the lock outlasts a success by the length of a double click, since the button may have become
+// its opposite by then. `error` stays until the next `run` or `clear`, and has `isUnknown` if the write may have
+// been applied. `words` is { doing, refused, unknown }, such as { doing: "Draining…", refused: "Not drained" }.
+export function useChange() {
+  const [state, setState] = useState({});
+  const isLocked = useRef(false);
+  function unlock(next) {
+    isLocked.current = false;
+    setState(next);
+  }
+  async function run(write, words = {}) {
+    if (isLocked.current) return {};
+    isLocked.current = true;
+    setState({ words, isBusy: true, isLocked: true });
+    try {
+      const answer = await write();
+      setState({ words, isLocked: true });
+      setTimeout(() => unlock({}), DOUBLE_CLICK_MS);
+      return { answer };
+    } catch (thrown) {
+      const error = { ...thrown, message: thrown.message, isUnknown: isInDoubt(thrown) };
+      unlock({ words, error });
+      return { error };
+    } finally {
+      refresh();
+    }
+  }
+  return { ...state, run, clear: () => setState((before) => ({ ...before, error: null })) };
 }

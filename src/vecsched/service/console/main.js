@@ -2,21 +2,28 @@
 import { ActionPage } from "./action.js";
 import { ActionsPage } from "./actions.js";
 import { call, line, token, useRepeated } from "./api.js";
+import { EnvironmentsPage } from "./environments.js";
 import { FleetPage } from "./fleet.js";
+import { NodesPage } from "./nodes.js";
 import { Heading, Problem } from "./parts.js";
 import { NewQueuePage, QueuePage } from "./queue.js";
 import { QueuesPage } from "./queues.js";
+import { RunPage, RunsPage } from "./runs.js";
 import { TenantsPage } from "./tenants.js";
 import { html, render, useEffect, useState } from "./view.js";
 import { sentence } from "./words.js";
 
 const PAGES = new Map([
   ["fleet", [FleetPage, "fleet"]],
+  ["nodes", [NodesPage, "nodes"]],
+  ["environments", [EnvironmentsPage, "environments"]],
   ["queues", [QueuesPage, "queues"]],
   ["queue", [QueuePage, "queues"]],
   ["new-queue", [NewQueuePage, "queues"]],
   ["actions", [ActionsPage, "actions"]],
   ["action", [ActionPage, "actions"]],
+  ["runs", [RunsPage, "runs"]],
+  ["run", [RunPage, "runs"]],
   ["tenants", [TenantsPage, "tenants"]],
 ]);
 
@@ -77,9 +84,10 @@ function Console() {
     addEventListener("hashchange", () => {
       if (takeToken()) signIn(token.get());
       setPlace(place());
-      scrollTo(0, 0);
     });
   }, []);
+  // A new filter or order leaves the page where it is scrolled to.
+  useEffect(() => void scrollTo(0, 0), [page, given.name]);
   useRepeated(
     async (isWanted) => {
       if (!secret || (me && !lost)) return;
@@ -94,14 +102,14 @@ function Console() {
   );
 
   const [wanted, section] = PAGES.get(page);
-  const Page = ["queue", "action"].includes(page) && /^\.{0,2}$/.test(given.name ?? "") ? Unreachable : wanted;
+  const Page = ["queue", "action", "run"].includes(page) && /^\.{0,2}$/.test(given.name ?? "") ? Unreachable : wanted;
   const tab = (name) =>
     html`<a href="#/${name}" aria-current=${name === section ? "page" : null}>${sentence(name)}</a>`;
   return html`
     <header>
       <span class="brand"><img src="console/icon.svg" alt="" />vecsched</span>
       ${me &&
-      html`<nav aria-label="Main">${["fleet", "queues", "actions", "tenants"].map(tab)}</nav>
+      html`<nav aria-label="Main">${["fleet", "nodes", "queues", "actions", "runs", "environments", "tenants"].map(tab)}</nav>
         <span class="who soft">${me.name}${me.role !== me.name && ` · ${me.role}`}${me.tenant && ` · ${me.tenant}`}</span>
         <button onClick=${() => signIn(null)}>Sign out</button>`}
     </header>

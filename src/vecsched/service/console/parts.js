@@ -1,5 +1,6 @@
 // What several pages are made of.
-import { line, now, query, shardInView } from "./api.js";
+import { now, query, shardInView } from "./api.js";
+import { ColumnHead } from "./sorting.js";
 import { html, useEffect, useRef } from "./view.js";
 import { REASONS, bytes, cores, duration, modelIn, number, quantity, sentence } from "./words.js";
 
@@ -39,9 +40,7 @@ export const Card = ({ title, aside, children }) => html`
     ${children}
   </section>`;
 
-// That the server did not answer is no news once it has again.
-export const Problem = ({ error }) =>
-  error && !(error.at < line.answeredAt) && html`<p class="notice bad" role="alert">${sentence(error.message)}</p>`;
+export const Problem = ({ error }) => error && html`<p class="notice bad" role="alert">${sentence(error.message)}</p>`;
 
 // Shows `children(data)` once there is an answer.
 export function Loaded({ live, children }) {
@@ -63,15 +62,16 @@ export const Facts = ({ facts }) => html`
       .map(([name, value]) => html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`)}
   </dl>`;
 
-// A column is [title, cell of a row, class]. Rows that came through a gateway get one for their shard.
-export function Table({ columns: [first, ...others], rows, id = (row) => row.name }) {
+// A column is [title, cell of a row, class, key to sort by]. Rows that came through a gateway get one for their shard.
+// With `sort`, the address's value of that name, the columns that have a key get a link that sorts: see sorting.js.
+export function Table({ columns: [first, ...others], rows, sort, id = (row) => row.name }) {
   const shard = rows.some((row) => row.shard) ? [["Shard", (row) => row.shard]] : [];
-  return html`<${Rows} columns=${[first, ...shard, ...others]} rows=${rows} id=${(row) => `${row.shard} ${id(row)}`} />`;
+  return html`<${Rows} columns=${[first, ...shard, ...others]} rows=${rows} sort=${sort} id=${(row) => `${row.shard} ${id(row)}`} />`;
 }
 
-const Rows = ({ columns, rows, id }) => html`
+const Rows = ({ columns, rows, sort, id }) => html`
   <table>
-    <thead><tr>${columns.map(([title, , kind]) => html`<th scope="col" class=${kind}>${title}</th>`)}</tr></thead>
+    <thead><tr>${columns.map(([title, , kind, by]) => html`<${ColumnHead} title=${title} kind=${kind} by=${by} sort=${sort} />`)}</tr></thead>
     <tbody>
       ${rows.map(
         (row) => html`<tr key=${id(row)}>

@@ -1,12 +1,12 @@
-"""The console in Chromium, through a gateway."""
+"""The console through a gateway."""
 
 from playwright.sync_api import expect
 
+from console.browsing import button, card, link, sign_in
 from service.rig import Sharded
-from service.test_console import button, card, link, page, sign_in  # noqa: F401
 
 
-def test_the_console_shows_and_changes_every_shard(tmp_path, page):  # noqa: F811
+def test_the_console_shows_and_changes_every_shard(tmp_path, page):
     with Sharded(tmp_path) as site:
         site.start().worker("w", cluster="cb")
         client = site.client(shard="b")
