@@ -290,7 +290,8 @@ def story(action: Item) -> Iterator[str]:
     if state == "pending":
         demand = f"environment {environment}" if environment else from_plain(Demand, action["demand"])
         queue = action["queue"] + (f" at priority {action['priority']}" if action.get("priority") else "")
-        yield f"{id} has waited {_ago(action['submitted_at'])} in queue {queue}, for {demand}."
+        waited = _ago(action.get("waiting_since") or action["submitted_at"])
+        yield f"{id} has waited {waited} in queue {queue}, for {demand}."
         yield from waiting(action["wait"]) if action["wait"] else ()
         if action.get("held"):
             yield f"To release it: vecsched release {shlex.quote(id)}"

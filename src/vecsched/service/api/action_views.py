@@ -88,6 +88,10 @@ class ActionView(Struct):
     index: int | None  # in its array
     cost: float | None  # so far, of all attempts
     admitted_in_place: bool  # then `workload` is its object, as KIND NAMESPACE/NAME
+    max_queued_time: float | None
+    waiting_since: float | None  # of a pending action: its submit, or the end of its latest attempt
+    # Only when one action is shown. A prerequisite that has outlived the retention has no state.
+    after_states: dict[str, str | None] | None = None
     failed_dependency: str | None = None  # the action in `after` whose end cancelled this one
     wait: WaitView | None = None
 
@@ -103,6 +107,7 @@ def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionV
     # While an attempt is in flight, the reason shown is its worker's latest note.
     is_in_flight = attempts and attempts[-1].ended_at is None
     costs = [each.cost for each in attempts if each.cost is not None]
+    entered_queue_at = attempts[-1].ended_at if attempts else record.submitted_at
     return ActionView(
         id=record.id,
         state=record.state,
@@ -138,6 +143,8 @@ def action_view(stored: StoredAction, can_see: Callable[[str], bool]) -> ActionV
         index=launch.index,
         cost=sum(costs) if costs else None,
         admitted_in_place=launch.admitted is not None,
+        max_queued_time=record.max_queued_time,
+        waiting_since=entered_queue_at if record.state == "pending" else None,
     )
 
 

@@ -15,6 +15,7 @@ from vecsched.worker.protocol import WorkerState
 T = TypeVar("T")
 
 MAX_BATCH: Final = 50_000
+MAX_AMONG: Final = 1000
 
 Quantity: TypeAlias = int | float | str | None
 Fields: TypeAlias = dict[str, Any]
@@ -119,17 +120,33 @@ class ActionUpdate(Body):
     gpu: Quantity = None
 
 
-class Selection(Body):
-    """The actions that a change is for: `ids`, or those that match all of the selectors that are given.
+class Selectors(Body):
+    """What actions are selected by. A `tenant` stands for the queues of its whole subtree.
 
-    To go on with a change by selectors, give its answer's `next` as `after`.
+    `cluster` and `worker` match any attempt, `ended_since` is a duration before now, and `search` is any part
+    of an id or a command.
     """
 
-    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)] | None = None
     run: str | None = None
     queue: str | None = None
     owner: str | None = None
     state: str | None = None
+    tenant: str | None = None
+    cluster: str | None = None
+    worker: str | None = None
+    ended_since: str | None = None
+    search: str | None = None
+
+
+class Selection(Selectors):
+    """The actions that a change is for: `ids`, or those that match all of the selectors that are given.
+
+    To go on with a change by selectors, give its answer's `next` as `after`. With `among`, the selectors
+    choose only from those ids, such as the ones that a dry run gave.
+    """
+
+    ids: Annotated[list[str], Meta(max_length=MAX_BATCH)] | None = None
+    among: Annotated[list[str], Meta(max_length=MAX_AMONG)] | None = None
     dry_run: bool = False
     after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] | None = None
 

@@ -11,7 +11,7 @@ from vecsched.model import InvalidInput
 from vecsched.model.errors import quote
 from vecsched.model.names import parse_name
 from vecsched.model.results import State
-from vecsched.service.api import scope
+from vecsched.service.api import action_filters
 from vecsched.service.api.access import HttpRequest, caller_of, from_database, search_database
 from vecsched.service.api.bodies import Selection
 from vecsched.service.errors import forbidden
@@ -37,23 +37,29 @@ async def selected(
     request: HttpRequest, body: Selection, states: Sequence[State], *, oldest_first: bool
 ) -> Selected:
     """Return the ids that a body lists, or a page of those in `states` that its selectors match."""
-    has_selectors = any(each is not None for each in (body.run, body.queue, body.owner, body.state))
+    has_selectors = any(getattr(body, name) is not None for name in action_filters.NAMES)
     if has_selectors == (body.ids is not None):
-        raise InvalidInput("give either ids, or one or more of run, queue, owner and state.")
+        raise InvalidInput(f"give either ids, or one or more of {', '.join(action_filters.NAMES)}.")
+    if body.among is not None and (body.ids is not None or body.after is not None):
+        raise InvalidInput("among narrows selectors, and has no pages. Leave out ids and after.")
     if body.ids is not None:
         return Selected(list(dict.fromkeys(parse_name(id, "an id in ids") for id in body.ids)), None)
-    names = [state.value for state in states]
-    if body.state is not None:
-        if (name := State.parse(body.state, "state").value) not in names:
-            raise InvalidInput(f"this change is not for {name} actions. Give one of: {', '.join(names)}.")
-        names = [name]
-    leader, token = caller_of(request)
-    queues = await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, body.queue))
-    owner = None if body.owner is None else parse_name(body.owner, "owner")
-    if token.own_only and owner not in (None, token.name):
-        raise forbidden(f"token {quote(token.name)} may change only its own actions. Leave out the owner.")
-    run = None if body.run is None else parse_name(body.run, "run")
-    filters = history.Filters(queues, run=run, owner=token.name if token.own_only else owner)
+    names, token = [state.value for state in states], caller_of(request).token
+    filters = await action_filters.filters_of(request, body)
+    if filters.state not in (None, *names):
+        raise InvalidInput(
+            f"this change is not for {filters.state} actions. Give one of: {', '.join(names)}."
+        )
+    if token.own_only:
+        if filters.owner not in (None, token.name):
+            raise forbidden(
+                f"token {quote(token.name)} may change only its own actions. Leave out the owner."
+            )
+        filters = filters._replace(owner=token.name)
+    if body.among is not None:
+        among = [parse_name(id, "an id in among") for id in body.among]
+        ids = await search_database(request, history.ids_among, filters, names, among)
+        return Selected(ids if oldest_first else ids[::-1], None)
     # The cursor is the range of `seq` that is left, so actions that are submitted meanwhile stay out of it.
     if body.after is None:
         first, last = 0, await from_database(request, history.last_seq)

@@ -1,18 +1,21 @@
 """Questions that the database answers, off the scheduling thread: actions, their attempts and their logs."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
 from vecsched._internal import ActionRecord, read_action
-from vecsched.service.storage import scans
+from vecsched.service.storage import scans, text_search
 from vecsched.service.storage.database import Database
 from vecsched.service.storage.rows import Attempt, to_json
 from vecsched.service.storage.schema import actions, attempts, logs
 
-_CHUNKS_A_PAGE: Final = 32
+_CHUNKS_A_PAGE: Final = 2000
+_LOG_BYTES_A_PAGE: Final = 2**20
+_CHUNKS_OF_A_TAIL: Final = 32
 ATTEMPTS_SHOWN: Final = 1000
 _REPLAYED_BYTES: Final = 64 * 2**20
 _IDS_SEARCHED: Final = 5000
@@ -57,15 +60,16 @@ class Summary(NamedTuple):
     owner: str | None
 
 
-def summaries(database: Database, ids: Sequence[str]) -> dict[str, Summary | None]:
-    """Return the latest action of each id, or None if there is none."""
+def summaries(database: Database, ids: Sequence[str], before: int | None = None) -> dict[str, Summary | None]:
+    """Return the latest action of each id, or None if there is none. Those from `before` on are left out."""
     found: dict[str, Summary | None] = dict.fromkeys(ids)
     query = sa.select(actions.c.id, *(actions.c[name] for name in Summary._fields))
     with database.begin() as connection:
         for start in range(0, len(ids), _IDS_A_QUERY):
             rows = connection.execute(query.where(actions.c.id.in_(ids[start : start + _IDS_A_QUERY])))
             for id, *columns in sorted(rows, key=lambda row: row.seq):
-                found[id] = Summary(*columns)
+                if before is None or columns[0] < before:
+                    found[id] = Summary(*columns)
     return found
 
 
@@ -80,7 +84,7 @@ def unfinished(database: Database, owner_prefix: str) -> list[str]:
 
 
 class Filters(NamedTuple):
-    """`cluster` and `worker` match an action that has, or had, an attempt there."""
+    """`cluster` and `worker` match an action that has, or had, an attempt there. `text` is searched for."""
 
     queues: Sequence[str] | None = None
     state: str | None = None
@@ -89,6 +93,7 @@ class Filters(NamedTuple):
     worker: str | None = None
     ended_since: float | None = None
     owner: str | None = None
+    text: str | None = None
 
 
 def page(
@@ -97,7 +102,7 @@ def page(
     """Return some actions, and the `after` of the page that follows."""
     query = _matching(sa.select(actions.c.seq), filters)
     with database.search() as connection:
-        seqs, following = scans.keys(connection, query, actions.c.seq, after, limit, ascending=oldest_first)
+        seqs, following = _scan(connection, query, filters.text, after, limit, ascending=oldest_first)
         return _read_page(connection, seqs, following)
 
 
@@ -133,9 +138,8 @@ def search(
             chosen.append(seq)
     following = chosen[limit - 1] if len(chosen) > limit else rows[-1].seq if len(rows) == most else None
     # This applies the filters that the rows above have no column for.
-    matching = _matching(sa.select(actions.c.seq), filters).where(actions.c.seq.in_(chosen[:limit]))
     with database.search() as connection:
-        kept = set(connection.scalars(matching))
+        kept = _kept(connection, filters, chosen[:limit])
         return _read_page(connection, [seq for seq in chosen[:limit] if seq in kept], following)
 
 
@@ -170,7 +174,7 @@ def ids_between(
     )
     after, rows = first - 1 if oldest_first else last + 1, list[Any]()
     with database.search() as connection:
-        seqs, following = scans.keys(connection, query, actions.c.seq, after, limit, ascending=oldest_first)
+        seqs, following = _scan(connection, query, filters.text, after, limit, ascending=oldest_first)
         for start in range(0, len(seqs), _IDS_A_QUERY):
             some = actions.c.seq.in_(seqs[start : start + _IDS_A_QUERY])
             rows += connection.execute(sa.select(actions.c.seq, actions.c.id, actions.c.checksum).where(some))
@@ -178,6 +182,13 @@ def ids_between(
     latest = summaries(database, [id for _, id, checksum in rows if checksum is None])
     rows.sort(reverse=not oldest_first)
     return [id for seq, id, _ in rows if (other := latest.get(id)) is None or other.seq == seq], following
+
+
+def ids_among(database: Database, filters: Filters, states: Sequence[str], ids: Sequence[str]) -> list[str]:
+    """Return those of some ids whose latest actions match, oldest first."""
+    by_seq = {each.seq: id for id, each in summaries(database, ids).items() if each and each.state in states}
+    with database.search() as connection:
+        return [by_seq[seq] for seq in sorted(_kept(connection, filters, list(by_seq)))]
 
 
 def newest_records(database: Database, most: int) -> list[str]:
@@ -192,7 +203,36 @@ def newest_records(database: Database, most: int) -> list[str]:
     return texts
 
 
+def _scan(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    text: str | None,
+    after: int | None,
+    limit: int,
+    *,
+    ascending: bool,
+) -> tuple[list[int], int | None]:
+    """Return some `seq` that a query selects, of actions that have a text, and where to go on from."""
+    if text is None:
+        return scans.keys(connection, query, actions.c.seq, after, limit, ascending=ascending)
+    query = query.add_columns(actions.c.id, actions.c.record).where(
+        text_search.may_match(text, connection.dialect.name != "sqlite")
+    )
+    test = partial(text_search.matches, text)
+    return scans.tested_keys(connection, query, actions.c.seq, test, after, limit, ascending=ascending)
+
+
+def _kept(connection: sa.Connection, filters: Filters, seqs: Sequence[int]) -> set[int]:
+    """Return those of a few actions that match."""
+    query = _matching(sa.select(actions.c.seq), filters).where(actions.c.seq.in_(seqs))
+    if filters.text is None:
+        return set(connection.scalars(query))
+    rows = connection.execute(query.add_columns(actions.c.id, actions.c.record))
+    return {seq for seq, id, record in rows if text_search.matches(filters.text, id, record)}
+
+
 def _matching(query: _Select, filters: Filters) -> _Select:
+    """Apply every filter but the text."""
     if filters.queues is not None:
         query = query.where(actions.c.queue.in_(filters.queues))
     if filters.state is not None:
@@ -218,9 +258,11 @@ def _attempt_has(key: str, value: str) -> sa.ColumnElement[bool]:
 
 
 def log(database: Database, attempt: Attempt, offset: int) -> list[tuple[int, int, bytes]]:
-    """Return the start, pod and bytes of some chunks from `offset` on."""
+    """Return the start, pod and bytes of a page of the chunks that are kept from `offset` on."""
+    rest = logs.c.seq == attempt.seq, logs.c.number == attempt.number, logs.c.start >= offset
+    first = sa.select(sa.func.min(logs.c.start)).where(*rest).correlate(None).scalar_subquery()
     query = sa.select(logs.c.start, logs.c.pod, logs.c.data).where(
-        logs.c.seq == attempt.seq, logs.c.number == attempt.number, logs.c.start >= offset
+        *rest, logs.c.start < first + _LOG_BYTES_A_PAGE
     )
     with database.begin() as connection:
         rows = connection.execute(query.order_by(logs.c.start).limit(_CHUNKS_A_PAGE))
@@ -240,7 +282,7 @@ def log_tail(database: Database, attempt: Attempt, size: int) -> str:
     """Return about the last `size` bytes of an attempt's output."""
     query = sa.select(logs.c.data).where(logs.c.seq == attempt.seq, logs.c.number == attempt.number)
     with database.begin() as connection:
-        chunks = connection.scalars(query.order_by(logs.c.start.desc()).limit(_CHUNKS_A_PAGE)).all()
+        chunks = connection.scalars(query.order_by(logs.c.start.desc()).limit(_CHUNKS_OF_A_TAIL)).all()
     return b"".join(reversed(chunks))[-size:].decode(errors="ignore")
 
 

@@ -1,6 +1,5 @@
 """Routes that submit, show and cancel actions."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Final, Literal
@@ -14,9 +13,7 @@ from vecsched._internal import explain_within, known_actions
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput, UnknownAction
 from vecsched.model.names import parse_name
-from vecsched.model.quantities import parse_duration
-from vecsched.model.results import State
-from vecsched.service.api import action_views, paging, preparation, scope, submits
+from vecsched.service.api import action_filters, action_views, paging, preparation, scope, submits
 from vecsched.service.api.access import (
     MIB,
     READERS,
@@ -25,13 +22,14 @@ from vecsched.service.api.access import (
     Rules,
     body_of,
     caller_of,
+    from_database,
     in_reader_thread,
     name_in,
     search_database,
     with_history,
 )
 from vecsched.service.api.action_views import ActionView, WaitView
-from vecsched.service.api.bodies import Batch, Submit
+from vecsched.service.api.bodies import Batch, Selectors, Submit
 from vecsched.service.api.conditions import Past
 from vecsched.service.api.lookups import check_action_scope, stored_action
 from vecsched.service.api.paging import MaybeNumber, Seconds
@@ -44,7 +42,6 @@ from vecsched.service.storage.rows import Token, owner_in
 from vecsched.worker.tasks import until_set
 
 MAX_PAGE: Final = 1000
-_FILTERS: Final = ("queue", "state", "run", "cluster", "worker", "owner", "ended_since")
 
 
 class Submitted(Struct):
@@ -122,7 +119,9 @@ async def dry_run(request: HttpRequest) -> DryRun:
     return DryRun(to_plain(demand), action_views.total_view(demand), deferral or wait, wait, item.body.queue)
 
 
-@get("/actions", rules=Rules(READERS, True, query=(*_FILTERS, "prefix", "after", "order", "limit")))
+@get(
+    "/actions", rules=Rules(READERS, True, query=(*action_filters.NAMES, "prefix", "after", "order", "limit"))
+)
 async def list_actions(
     request: HttpRequest,
     queue: FromQuery[str | None] = None,
@@ -134,22 +133,19 @@ async def list_actions(
     ended_since: Annotated[
         str | None, QueryParameter(description="A duration before now, such as 1h.")
     ] = None,
+    tenant: FromQuery[str | None] = None,
+    search: Annotated[str | None, QueryParameter(description="Any part of an id or a command.")] = None,
     prefix: FromQuery[str | None] = None,
     after: MaybeNumber = None,
     order: FromQuery[Literal["newest", "oldest"]] = "newest",
     limit: Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)] = 100,
 ) -> ActionPage:
-    """List actions. Give a page's `next` as `after` until it is null. A `prefix` orders by id."""
-    leader, token = caller_of(request)
-    filters = history.Filters(
-        await leader.query(lambda state: scope.queues_in_scope(state.scheduler, token, queue)),
-        None if in_state is None else State.parse(in_state, "state").value,
-        None if run is None else parse_name(run, "run"),
-        None if cluster is None else parse_name(cluster, "cluster"),
-        None if worker is None else parse_name(worker, "worker"),
-        None if ended_since is None else time.time() - parse_duration(ended_since, "ended_since"),
-        None if owner is None else parse_name(owner, "owner"),
-    )
+    """List actions. Give a page's `next` as `after` until it is null. A `prefix` orders by id.
+
+    A page that is short and has a `next` is of a search that has so far covered only a part of the actions.
+    """
+    given = Selectors(run, queue, owner, in_state, tenant, cluster, worker, ended_since, search)
+    filters = await action_filters.filters_of(request, given)
     read = partial(history.page, oldest_first=order == "oldest")
     if prefix:
         read = partial(history.search, prefix=parse_name(prefix, "prefix"))
@@ -176,6 +172,9 @@ async def get_action(request: HttpRequest, id: FromPath[str], wait: Seconds = 0)
                 continue
             view = action_views.action_view(stored, await _queues_seen(request))
             await _explained(request, [stored], [view])
+            if view.after:
+                others = await from_database(request, history.summaries, view.after, stored.record.seq)
+                view.after_states = {id: each.state if each else None for id, each in others.items()}
             # If it was placed between the two questions, ask again.
             if view.state != "pending" or view.wait is not None or not change.is_set():
                 return view

@@ -34,7 +34,10 @@ class Chunk(Struct):
 
 
 class LogPage(Struct):
-    """`skipped` bytes are no longer kept. `ended` says that this attempt's log has no more."""
+    """`skipped` bytes are no longer kept. `ended` says that this attempt's log has no more.
+
+    `size` is how many bytes have come so far, so more can be read at once while `next` is less.
+    """
 
     attempt: int
     pods: int
@@ -43,6 +46,7 @@ class LogPage(Struct):
     next: int
     ended: bool
     last: bool
+    size: int
 
 
 @get("/actions/{id:str}/log", rules=Rules(READERS, True, query=("attempt", "offset", "tail", "wait")))
@@ -88,7 +92,7 @@ async def _log_page(
     is_last = record.ended_at is not None and number == latest
     attempt = next((each for each in stored.attempts if each.number == number), None)
     if attempt is None:
-        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last), False
+        return LogPage(number, 0, [], 0, offset, number < latest or is_last, is_last, 0), False
     first = offset if tail is None else max(offset, attempt.log_bytes - tail - _LARGEST_CHUNK)
     rows = await from_database(request, history.log, attempt, first) if first < attempt.log_bytes else []
     after = rows[-1][0] + len(rows[-1][2]) if rows else max(offset, attempt.log_bytes)
@@ -104,6 +108,7 @@ async def _log_page(
         # What never came is skipped on a page of its own, since a page's `skipped` lies before its chunks.
         has_ended and after >= attempt.log_bytes + attempt.lost_bytes,
         is_last,
+        attempt.log_bytes,
     )
     return page, attempt.ended_at is not None and not attempt.is_complete
 
