@@ -116,10 +116,46 @@ cdef inline bint _start_if_admitted(Core* s, int32_t action_id, const PlacementR
     return True
 
 
+cdef inline bint _is_no_shorter(const Action* action, const Action* other) noexcept nogil:
+    """Tell whether an action outlasts every window that another does."""
+    return (
+        action.max_runtime_us >= other.max_runtime_us and action.predicted_us >= other.predicted_us
+        and not (action.flags ^ other.flags) & SELF_PREDICTED
+    )
+
+
+cdef inline bint _may_skip_tries(const Core* s, const QueueState* q) noexcept nogil:
+    """Tell whether tries that must fail can be left out, because the queue is too short to reach `backfill_depth`.
+
+    On tracked nodes none is known to fail, since packing may succeed with less room where it failed with more.
+    """
+    return q.backfill.tried + q.backlog.size < q.config.backfill_depth and s.tables.nodes.used == 0
+
+
+cdef bint _try_without_counting(Core* s, int32_t action_id) except -1 nogil:
+    """Try a candidate. If it is refused, pass over the rest of its class up to the first action that is shorter."""
+    cdef const Action* action = action_at(s, action_id)
+    cdef const Action* last = action
+    cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
+    if _start_if_admitted(s, action_id, &request):
+        return True
+    _tighten_bound(s, action.queue)
+    set_honor(&request, HONOR_NONE)
+    if action.next == NONE or not could_start(s, &request):
+        return False
+    if _leaves_room_under_run_caps(s, action, &request):
+        while last.next != NONE and _is_no_shorter(action_at(s, last.next), action):
+            last = action_at(s, last.next)
+    _queue_next_of_class(s, queue_at(s, action.queue), last)
+    return False
+
+
 cdef bint _try_backfill(Core* s, int32_t action_id) except -1 nogil:
     """Try one candidate of a queue whose head has the mode BACKFILL, and tell whether it started."""
     cdef const Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
+    if _may_skip_tries(s, q):
+        return _try_without_counting(s, action_id)
     cdef PlacementRequest request = request_for(s, action, HONOR_NONE)
     # 1. If it would not fit even without reservations, neither would the rest of its class. That costs no try.
     if not could_start(s, &request):
