@@ -54,6 +54,7 @@ EXPECTED = {
     "DELETE /v1/queues/{name}": ({A}, NONE),
     "GET /v1/clusters": ({A, S, R}, FILTERED),
     "GET /v1/clusters/{name}": ({A, S, R}, FILTERED),
+    "GET /v1/clusters/{name}/nodes": ({A, S, R}, FILTERED),
     "DELETE /v1/clusters/{name}": ({A}, NONE),
     "GET /v1/tenants": ({A, S, R}, FILTERED),
     "GET /v1/tenants/{name}": ({A, S, R}, OWN),

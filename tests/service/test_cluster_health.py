@@ -30,7 +30,10 @@ def test_a_dead_workers_node_is_neither_idle_nor_free(sqlite_site):
     until(lambda: client.get("workers", "b")["state"] == "gone")
     assert figures() == (("unhealthy", 0, 0), (1, 0, 0))
     row = site.run("get", "clusters").stdout.splitlines()[-1]
-    assert " ".join(row.split()) == "east unhealthy 0 2 0 0 - - no worker; 2 workers gone"
+    assert (
+        " ".join(row.split())
+        == "east unhealthy 0 2 0 0 - - - no worker; 2 workers gone; 16 GPUs out of service"
+    )
 
     # The nodes still count for what is feasible.
     assert client.dry_run({"pods": 2, "gpu": 8}, command=["true"])["wait"]["reason"] == "no_worker"

@@ -46,8 +46,8 @@ from vecsched._engine.arrays.plain import is_plain_queue
 from vecsched._engine.arrays.resizing import plan_resize
 from vecsched._engine.arrays.work_kinds import ALL_KINDS, group_parts
 from vecsched._engine.queries.facts import (
-    Blocker, ClusterFacts, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, ReplicaFacts,
-    TenantCounts, WaitFacts,
+    Blocker, ClusterFacts, Hold, KnownAction, MissingKind, PodSetMatch, PoolFacts, QueueFacts, QueueHead, ReplicaFacts,
+    TenantCounts, TrackedNodes, WaitFacts, WorkOnNode,
 )
 from vecsched._engine.records import key_of, text_of, value_of
 from vecsched.model import (
@@ -70,6 +70,7 @@ include "config/resizing.pxi"
 
 include "queries/status.pxi"
 include "queries/counts.pxi"
+include "queries/nodes.pxi"
 include "queries/wait_facts.pxi"
 include "queries/fit_matrix.pxi"
 

@@ -8,6 +8,8 @@ engine can be rearranged by changing this package alone. It is not public, and m
 from vecsched._core import Decisions, Placement
 from vecsched._engine.cold import (
     head_of,
+    holds_on,
+    idle_times,
     is_feasible,
     keep_ends,
     known_actions,
@@ -16,8 +18,9 @@ from vecsched._engine.cold import (
     tenant_counts,
     unfinished_count,
     unfinished_in,
+    work_on_node,
 )
-from vecsched._engine.queries.facts import KnownAction, QueueHead, ReplicaFacts, TenantCounts
+from vecsched._engine.queries.facts import Hold, KnownAction, QueueHead, ReplicaFacts, TenantCounts
 from vecsched._engine.queries.tallies import cluster_tally, queue_tally
 from vecsched._internal.control import (
     check_queue_references,
@@ -35,6 +38,7 @@ from vecsched._internal.control import (
 )
 from vecsched._internal.following import Follower
 from vecsched._internal.kinds import set_kind, set_kinds, why_not
+from vecsched._internal.nodes import NodeUse, node_use, unused_room
 from vecsched._internal.queries import (
     Capacity,
     capacity_if_set,
@@ -81,7 +85,9 @@ __all__ = [
     "EngineChanges",
     "Follower",
     "ForgottenAction",
+    "Hold",
     "KnownAction",
+    "NodeUse",
     "Placement",
     "QueueHead",
     "Record",
@@ -105,6 +111,8 @@ __all__ = [
     "forget_ended",
     "gpu_model_of",
     "head_of",
+    "holds_on",
+    "idle_times",
     "is_feasible",
     "keep_ends",
     "known_actions",
@@ -113,6 +121,7 @@ __all__ = [
     "move_pods",
     "move_replica_pods",
     "node_external_usage",
+    "node_use",
     "now",
     "parse_demand",
     "queue_gpus_by_model",
@@ -134,8 +143,10 @@ __all__ = [
     "tick_up_to",
     "unfinished_count",
     "unfinished_in",
+    "unused_room",
     "unwrapping_data",
     "waiting_by_reason",
     "why_not",
     "with_action_data",
+    "work_on_node",
 ]

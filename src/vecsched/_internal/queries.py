@@ -92,17 +92,17 @@ def _gpus_by_model(scheduler: Scheduler, row: int) -> dict[str, int]:
 
 def capacity_of(scheduler: Scheduler, cluster: str) -> Capacity | None:
     """Return a cluster's capacity before external usage is taken off, or None if it is unknown."""
-    return _as_capacity(scheduler._layout.capacities[cluster])
+    amounts = scheduler._layout.capacities[cluster]
+    return None if amounts is None else as_capacity(amounts)
 
 
 def capacity_if_set(cluster: Cluster) -> Capacity | None:
     """Return what `capacity_of` would for a cluster that no scheduler has."""
-    return _as_capacity(axes.capacity_of(cluster))
+    amounts = axes.capacity_of(cluster)
+    return None if amounts is None else as_capacity(amounts)
 
 
-def _as_capacity(amounts: Mapping[axes.Key, int] | None) -> Capacity | None:
-    if amounts is None:
-        return None
+def as_capacity(amounts: Mapping[axes.Key, int]) -> Capacity:
     sizes = (amounts.get(key, 0) for key in FIXED_AXES[:SLOTS])
     cpu, memory, disk, gpus = (None if size >= UNLIMITED else size for size in sizes)
     accelerators = {name: size for (kind, name), size in amounts.items() if kind == "model"}

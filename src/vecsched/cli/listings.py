@@ -20,6 +20,7 @@ _Columns: TypeAlias = dict[str, Callable[[Item], object]]
 
 _LONGEST_COMMAND: Final = 40
 _OUTPUT_LINES: Final = 20
+_AMOUNTS: Final = ("cpu_milli", "memory_bytes", "gpus")
 
 
 def amounts(used: Item) -> str:
@@ -57,19 +58,36 @@ def _as_tree(tenants: Sequence[Item]) -> Iterator[Item]:
 
 
 def _capacity(cluster: Item) -> str:
-    if (in_service := cluster.get("room_in_service")) and in_service != cluster["room"]:
-        return amounts(in_service)
+    if cluster.get("outages") and cluster["workers_by_state"] and cluster["free"]:
+        # A node that is out of service counts only for the work that it still has.
+        parts = [cluster[key] for key in ("used", "external", "free", "free_if_tolerated")]
+        return amounts(
+            {name: cluster["room"][name] and sum(each[name] for each in parts) for name in _AMOUNTS}
+        )
     if not cluster["nodes"] and cluster["placement"] == "nodes":
         return "no nodes"
     if not cluster["nodes"]:
         return str(Resources(**cluster["capacity"])) if cluster["capacity"] else "unknown"
     nodes = [(group["count"], Resources(**group["resources"])) for group in cluster["nodes"]]
     cap, total = Resources(**cluster["capacity"] or {}), {}
-    for name in ("cpu_milli", "memory_bytes", "gpus"):
+    for name in _AMOUNTS:
         total[name] = sum(count * (getattr(each, name) or 0) for count, each in nodes)
         if (most := getattr(cap, name)) is not None:
             total[name] = min(total[name], most)
     return amounts(total)
+
+
+def _free(cluster: Item) -> str:
+    # An earlier server does not say.
+    if cluster.get("free") is not None:
+        return amounts(cluster["free"])
+    return "unknown" if cluster["workers"] and cluster["state"] == "healthy" else "-"
+
+
+def _chief_amount(parts: Sequence[Item]) -> str | None:
+    """Name the GPUs of some amounts or, if they have none, the rest."""
+    total = {name: sum(each[name] or 0 for each in parts) for name in _AMOUNTS}
+    return counted(total["gpus"], "GPU") if total["gpus"] else amounts(total) if any(total.values()) else None
 
 
 def _notes(cluster: Item) -> str:
@@ -82,6 +100,10 @@ def _notes(cluster: Item) -> str:
     states = cluster.get("workers_by_state", {}).items()
     notes += (f"{counted(count, 'worker')} {state}" for state, count in states if state != "ready")
     notes += (f"{counted(len(nodes), 'node')} {fault}" for fault, nodes in faults)
+    if lost := _chief_amount(cluster.get("outages", ())):
+        notes.append(f"{lost} out of service")
+    if tainted := cluster.get("free_if_tolerated") and _chief_amount([cluster["free_if_tolerated"]]):
+        notes.append(f"{tainted} only for work that tolerates a taint")
     if declared := sum(each["count"] for each in cluster["nodes"] if each["name"].endswith(" (declared)")):
         notes.append(f"{counted(declared, 'node')} only declared")
     return "; ".join(filter(None, notes))
@@ -199,6 +221,7 @@ _COLUMNS: Final[dict[str, _Columns]] = {
         "Workers": _field("workers"),
         "Nodes": lambda cluster: sum(group["count"] for group in cluster["nodes"]),
         **_BUSY,
+        "Free": _free,
         "Capacity": _capacity,
         "Notes": _notes,
     },

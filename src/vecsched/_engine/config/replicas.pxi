@@ -96,6 +96,26 @@ def replica_facts(Engine e, only):
     return found
 
 
+def idle_times(Engine e, environment):
+    """Return since when each idle replica has run nothing, by cluster and number.
+
+    If the environment does not shrink, only a whole pool is timed, so its replicas are listed once all are idle.
+    """
+    enter(e)
+    cdef const WarmPool* pool
+    cdef const Replica* replica
+    cdef int64_t since_us
+    cdef dict found = {}
+    for pool_id in pools_of(e, environment):
+        pool = pool_at(e.s, pool_id)
+        for replica_id in replicas_in(e.s, pool_id):
+            replica = replica_at(e.s, replica_id)
+            since_us = replica.idle_since_us if environment_at(e.s, pool.environment).shrinks else pool.idle_since_us
+            if not (replica.busy or replica.is_closed or since_us == NO_TIME):
+                found[e.fleet.names.clusters[pool.cluster], replica.number] = to_seconds(since_us)
+    return found
+
+
 def unfinished_in(Engine e, environment):
     """Count an environment's unfinished actions."""
     enter(e)

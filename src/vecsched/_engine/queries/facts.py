@@ -95,6 +95,39 @@ class PoolFacts(NamedTuple):
     unusable: int
 
 
+class TrackedNodes(NamedTuple):
+    """A cluster's nodes, as columns. `rows` are those in the layout, and a model is an axis or -1."""
+
+    names: list[str]
+    rows: list[int]
+    models: list[int]
+    in_service: list[bool]
+
+
+class WorkOnNode(NamedTuple):
+    """An action's pods of one pod set on a node. `amounts` are their CPU, memory, disk and GPUs in all."""
+
+    action: str
+    queue: str
+    state: State
+    pods: int
+    amounts: tuple[int, int, int, int]
+
+
+class Hold(NamedTuple):
+    """Room that is kept for a pending action. `kind` is `reservation` or `nomination`.
+
+    `nodes` is empty on a cluster that is counted by totals. Work that ends by `backfill_until` may use the room.
+    """
+
+    kind: str
+    action: str
+    queue: str
+    nodes: tuple[str, ...]
+    binds_other_queues: bool
+    backfill_until: float | None
+
+
 class ReplicaFacts(NamedTuple):
     """One replica of a pool. `queue` is charged for it. `nodes` and `gpu_models` are as in a `Placement`."""
 

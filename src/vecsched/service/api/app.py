@@ -30,6 +30,7 @@ from vecsched.service.api.routes import (
     fleet,
     logs,
     metrics,
+    nodes,
     planning,
     reruns,
     runs,
@@ -87,7 +88,7 @@ async def describe(request: HttpRequest) -> dict[str, Any]:
 
 def build(openapi: OpenAPIConfig | None = None) -> Litestar:
     of_work = (actions, arrays, changes, environments, logs, reruns, runs)
-    modules = (*of_work, accounting, existence, fleet, planning, tokens, watch, workers)
+    modules = (*of_work, accounting, existence, fleet, nodes, planning, tokens, watch, workers)
     routes = [describe, *(route for each in modules for route in each.ROUTES)]
     return Litestar(
         [health, metrics.scrape, *console.ROUTES, Router("/v1", route_handlers=routes)],

@@ -93,7 +93,8 @@ def _waits_view(tally: Tally) -> dict[str, Any]:
 def cluster_view(state: LeaderState, by_cluster: Mapping[str, WorkerSummary], name: str) -> dict[str, Any]:
     """`room` is None if it is unknown, as is an amount in it that is not tracked.
 
-    `room_in_service` leaves out the nodes whose workers have gone. `finish_cluster_view` must follow.
+    `room_in_service` leaves out the nodes whose workers have gone. `free` is the unused room that takes any
+    work now, and `free_if_tolerated` the rest that is in service. `finish_cluster_view` must follow.
     """
     scheduler = state.scheduler
     workers, usage = by_cluster.get(name, WorkerSummary()), scheduler.usage(cluster=name)
@@ -102,15 +103,18 @@ def cluster_view(state: LeaderState, by_cluster: Mapping[str, WorkerSummary], na
         if group.fault is not None:
             faults.setdefault(group.fault, []).extend(group.names)
     tally = cluster_health.tally_in_service(cluster_tally(scheduler, name), workers)
+    closed = cluster_health.why_closed(usage, workers)
+    free, on_tainted_nodes = cluster_health.free_room(scheduler, name, closed)
     return {
-        "cluster": scheduler.clusters[name],
+        "unfinished": (scheduler.clusters[name], workers, closed),
         "placement": state.configuration.placement_of(name),
         "workers": workers.states["ready"],
         "workers_by_state": dict(workers.states),
         "problem": report.problem,
         "out_of_service": faults,
         "room": capacity_view(capacity_of(scheduler, name)),
-        "gone_nodes": workers.gone_nodes,
+        "free": capacity_view(free),
+        "free_if_tolerated": capacity_view(on_tainted_nodes),
         **_usage_view(usage),
         "state": cluster_health.state_of(usage, workers),
         "external": amounts_view(external_usage(scheduler, name)),
@@ -122,9 +126,10 @@ def cluster_view(state: LeaderState, by_cluster: Mapping[str, WorkerSummary], na
 
 def finish_cluster_view(view: dict[str, Any]) -> dict[str, Any]:
     """Add the parts that take time on thousands of nodes. They need no engine, so any thread may do this."""
-    cluster, gone = view.pop("cluster"), view.pop("gone_nodes")
+    cluster, workers, closed = view.pop("unfinished")
+    gone, outages = workers.gone_nodes, cluster_health.outages_of(cluster, workers, closed)
     in_service = capacity_view(cluster_health.capacity_without(cluster, gone)) if gone else view["room"]
-    return {**to_plain(cluster), **view, "room_in_service": in_service}
+    return {**to_plain(cluster), **view, "room_in_service": in_service, "outages": outages}
 
 
 def capacity_view(capacity: Capacity | None) -> dict[str, Any] | None:

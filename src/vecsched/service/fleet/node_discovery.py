@@ -28,7 +28,7 @@ def with_discovered_nodes(declared: Cluster, workers: Iterable[Worker]) -> Clust
         return attrs.evolve(declared, nodes=_workers_as_nodes(declared, own), placement="nodes")
     if (report := first.report).groups is None:
         return declared
-    found = [(each, _group(each)) for each in report.groups]
+    found = [(each, group_of(each)) for each in report.groups]
     groups = [group for each, group in found if each.fault is None or declared.placement == "nodes"]
     if declared.placement != "nodes":
         # Where Kubernetes picks the nodes, one that takes no work is as large as the work that it has.
@@ -54,7 +54,7 @@ def _workers_as_nodes(declared: Cluster, workers: list[Worker]) -> list[NodeGrou
         alike.setdefault(shape, NodeSet([], worker.resources, labels, taints=taints)).names.append(
             worker.name
         )
-    return [_group(each) for each in alike.values()]
+    return [group_of(each) for each in alike.values()]
 
 
 def taints_of(worker: Worker) -> list[str]:
@@ -62,7 +62,7 @@ def taints_of(worker: Worker) -> list[str]:
     return (worker.taints or []) if isinstance(worker, NodeWorker) else []
 
 
-def _group(nodes: NodeSet) -> NodeGroup:
+def group_of(nodes: NodeSet) -> NodeGroup:
     names = nodes.names
     return NodeGroup(
         "".join(names[:1]),

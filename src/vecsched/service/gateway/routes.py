@@ -48,6 +48,7 @@ ROUTES: Final = {
     "PATCH /v1/queues/*": Route(fleet.update_queue),
     "DELETE /v1/queues/*": Route(by_name("queue")),
     "GET /v1/clusters/*": Route(by_name("cluster")),
+    "GET /v1/clusters/*/nodes": Route(by_name("cluster")),
     "DELETE /v1/clusters/*": Route(by_name("cluster")),
     "GET /v1/tenants/*": Route(by_name("tenant")),
     "DELETE /v1/tenants/*": Route(fleet.delete_tenant),

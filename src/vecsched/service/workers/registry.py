@@ -29,8 +29,12 @@ class WorkerSummary:
     states: Counter[str] = attrs.Factory(Counter)
     alive: int = 0
     taking_work: int = 0
-    gone_nodes: set[str] = attrs.Factory(set)
+    away: dict[str, str] = attrs.Factory(dict)  # the state of each node whose worker is not ready
     report: ClusterReport | None = None
+
+    @property
+    def gone_nodes(self) -> set[str]:
+        return {name for name, state in self.away.items() if state == "gone"}
 
     @property
     def is_down(self) -> bool:
@@ -95,15 +99,15 @@ class WorkerRegistry:
     def by_cluster(self) -> dict[str, WorkerSummary]:
         summaries = {cluster: WorkerSummary() for cluster in {worker.cluster for worker in self.rows}}
         for worker in self.rows:
-            summary = summaries[worker.cluster]
-            summary.states[self.state_of(worker)] += 1
+            summary, state = summaries[worker.cluster], self.state_of(worker)
+            summary.states[state] += 1
             if worker.gone_at is None and not self.is_silent(worker):
                 summary.alive += 1
                 summary.taking_work += not (worker.leaving or worker.draining)
             if isinstance(worker, ClusterWorker):
                 summary.report = worker.report
-            elif worker.gone_at is not None:
-                summary.gone_nodes.add(worker.name)
+            elif state != "ready":
+                summary.away[worker.name] = state
         return summaries
 
 

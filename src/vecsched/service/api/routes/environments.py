@@ -7,7 +7,7 @@ from litestar import delete, get, post
 from litestar.params import FromPath, FromQuery
 from msgspec import Struct
 
-from vecsched._internal import unfinished_in
+from vecsched._internal import idle_times, unfinished_in
 from vecsched.config import from_plain, to_plain
 from vecsched.model import Conflict, Demand, Environment, InvalidInput
 from vecsched.model.errors import quote
@@ -32,11 +32,15 @@ from vecsched.service.storage import history
 from vecsched.service.storage.rows import Attempt, EnvironmentRow
 
 _OUTPUT_BYTES: Final = 4096
+_ACTIONS_NAMED: Final = 10
 _SETTINGS: Final = ("queue", "demand", "replicas", "concurrency", "idle_ttl", "shrink")
 
 
 class ReplicaView(Struct):
-    """`state` is `starting`, `running` or `stopping`."""
+    """`state` is `starting`, `running` or `stopping`. `actions` has the first few that are in flight in it.
+
+    Without `shrink`, `idle_since` is given only while all replicas on its cluster are idle.
+    """
 
     number: int
     cluster: str
@@ -45,6 +49,8 @@ class ReplicaView(Struct):
     gpu_models: list[str | None]
     in_flight: int
     placed_at: float
+    actions: list[str]
+    idle_since: float | None
 
 
 class FailureView(Struct):
@@ -90,7 +96,7 @@ def _audited(row: EnvironmentRow) -> dict[str, Any]:
 
 
 def _view(state: LeaderState, row: EnvironmentRow) -> EnvironmentView:
-    replicas = state.dispatcher.replicas
+    replicas, idle = state.dispatcher.replicas, idle_times(state.scheduler, state.environments.value(row))
     pool = [
         ReplicaView(
             number,
@@ -100,6 +106,8 @@ def _view(state: LeaderState, row: EnvironmentRow) -> EnvironmentView:
             each.gpu_models,
             len(replicas.actions_in(each)),
             each.placed_at,
+            [attempt.action for attempt in replicas.actions_in(each)[:_ACTIONS_NAMED]],
+            idle.get((cluster, number)),
         )
         for (cluster, number), each in sorted(replicas.of(row).items())
     ]
