@@ -117,7 +117,8 @@ class WorkOnNode(NamedTuple):
 class Hold(NamedTuple):
     """Room that is kept for a pending action. `kind` is `reservation` or `nomination`.
 
-    `nodes` is empty on a cluster that is counted by totals. Work that ends by `backfill_until` may use the room.
+    `nodes` is empty on a cluster that is counted by totals. Work that ends by `backfill_until` may use
+    the room.
     """
 
     kind: str

@@ -69,7 +69,8 @@ def _emptied(room: Capacity) -> Capacity:
 def hardware_of(cluster: Cluster, workers: WorkerSummary) -> Iterator[tuple[NodeGroup, str | None]]:
     """Yield a cluster's node groups, each with the fault that the cluster's own worker reports of it.
 
-    The engine may lack the faulty nodes, or have them only as large as their work, so they come from the report.
+    The engine may lack the faulty nodes, or have them only as large as their work, so they come from
+    the report.
     """
     faulty = [each for each in (workers.report and workers.report.groups) or () if each.fault and each.names]
     names = {name for each in faulty for name in each.names}

@@ -1,81 +1,83 @@
 // The clusters, and their workers.
-import { usePages } from "./api.js";
-import { AMOUNTS, Badge, Card, Empty, Facts, Heading, Loaded, Meters, Pager, Table, own, withShard } from "./parts.js";
+import { query, shardInView, usePages } from "./api.js";
+import { ClusterMeters, Outages, split, stateOf, sum } from "./capacity.js";
+import { Drain } from "./drain.js";
+import { Badge, Card, Empty, Facts, Heading, Loaded, Pager, Table, toActions, withShard } from "./parts.js";
 import { html } from "./view.js";
 import { counted, number, resources, sentence } from "./words.js";
 
-const stateOf = (cluster) => (cluster.state === "healthy" && !cluster.workers ? "no worker" : cluster.state);
-
-function metersOf({ room, used, external }) {
-  const named = (part, title) =>
-    Object.keys({ ...room?.[part], ...used[part] }).map((name) => ({
-      name: title(name),
-      used: own(used[part], name) ?? 0,
-      others: own(external[part], name) ?? 0,
-      limit: room && (own(room[part], name) ?? 0),
-    }));
-  const plain = AMOUNTS.slice(1).map(({ name, field, say }) => ({
-    name,
-    say,
-    used: used[field],
-    others: external[field],
-    limit: room?.[field],
-  }));
-  return [...named("accelerators", (model) => `${model} GPUs`), ...plain, ...named("custom", String)]
-    .filter((each) => each.used || each.limit)
-    .map((each) => ({ ...each, unlimited: room ? "not tracked" : "of unknown room" }));
-}
+const toNodes = (cluster, shard, more) => `#/nodes${query({ cluster, shard: shard ?? shardInView(), ...more })}`;
 
 function Cluster({ cluster }) {
+  const { name, shard, outages } = cluster;
   const isTracked = cluster.placement === "nodes";
-  const nodes = cluster.nodes.reduce((sum, group) => sum + group.count, 0);
+  const prices = Object.entries(cluster.prices ?? {}).map(([what, price]) => `${what} ${number(price, 6)}`);
   const facts = [
-    ["In flight", number(cluster.in_flight)],
+    ["In flight", html`<a href=${toActions({ cluster: name, state: "running", ...(shard && { shard }) })}>${number(cluster.in_flight)}</a>`],
     ["Workers", number(cluster.workers)],
-    ["Nodes", cluster.nodes.length ? number(nodes) : null],
+    ["Nodes", cluster.nodes.length ? html`<a href=${toNodes(name, shard)}>${number(sum(cluster.nodes, (group) => group.count))}</a>` : null],
     ["Taints", [...new Set(cluster.nodes.flatMap((group) => group.taints ?? []))].join(", ") || null],
-    ["Idle nodes", isTracked && number(cluster.idle_nodes)],
-    ["Fragmented", isTracked && html`<span title="Free, on nodes that are partly used">${counted(cluster.fragmentation, "GPU")}</span>`],
+    ["Idle nodes", isTracked && number(cluster.workers ? cluster.idle_nodes : 0)],
+    ["Fragmented", isTracked && html`<span title="Free, on nodes that are partly used">${counted(cluster.workers ? cluster.fragmentation : 0, "GPU")}</span>`],
     ["Admitted to unknown room", (!cluster.room || cluster.unknown_admissions > 0) && number(cluster.unknown_admissions)],
+    ["Prices by the hour", prices.join(", ") || null],
   ];
   return html`<${Card} title=${withShard(cluster)} aside=${html`<${Badge} state=${stateOf(cluster)} />`}>
     ${cluster.problem && html`<p class="notice bad">${sentence(cluster.problem)}</p>`}
+    <${Outages} outages=${outages}>
+      ${outages.some((each) => each.names.length) && html`<a href=${toNodes(name, shard, { only: "out_of_service" })}>Show them</a>`}
+    <//>
     ${!cluster.room && html`<p class="notice">Its capacity is unknown, so it is open to any demand.</p>`}
-    <${Meters} meters=${metersOf(cluster)} />
+    <${ClusterMeters} cluster=${cluster} />
     <${Facts} facts=${facts} />
-    ${Object.entries(cluster.out_of_service).map(
-      ([fault, names]) =>
-        html`<p class="soft">
-          ${counted(names.length, "node")} ${fault}: ${names.slice(0, 3).join(", ")}${names.length > 3 && ", …"}
-        </p>`,
-    )}
   <//>`;
 }
 
 function Totals({ clusters }) {
-  const sum = (of) => clusters.reduce((total, each) => total + of(each), 0);
-  const [used, room] = [sum((each) => (each.room ? each.used.gpus : 0)), sum((each) => each.room?.gpus ?? 0)];
+  const gpus = clusters.filter((each) => each.room).map((each) => split(each, (amounts) => amounts.gpus));
+  const total = (part) => sum(gpus, (each) => each[part]);
+  const [inService, used] = [total("room") - total("out"), total("used") + total("others")];
+  const out = sum(clusters, (cluster) => sum(cluster.outages, (each) => each.gpus));
   const facts = [
-    ["GPUs in use", room > 0 && `${number(used)} of ${number(room)}`],
-    ["GPU utilization", room > 0 && `${number((100 * used) / room)}%`],
-    ["Actions in flight", number(sum((each) => each.in_flight))],
-    ["Clusters taking work", `${sum((each) => stateOf(each) === "healthy")} of ${clusters.length}`],
+    ["GPUs in use", total("room") > 0 && `${number(used)} of ${number(inService)}`],
+    ["GPU utilization", inService > 0 && `${number((100 * used) / inService)}%`],
+    ["GPUs free", total("room") > 0 && number(total("free"))],
+    ["GPUs out of service", out > 0 && html`<span class="error">${number(out)}</span>`],
+    ["Actions in flight", number(sum(clusters, (each) => each.in_flight))],
+    ["Clusters taking work", `${sum(clusters, (each) => each.state === "healthy" && each.workers > 0)} of ${clusters.length}`],
   ];
   return html`<div class="tiles"><${Facts} facts=${facts} /></div>`;
 }
 
+function WorkerState({ worker: { state, draining } }) {
+  return html`<${Badge} state=${state} /> ${draining && !state.startsWith("drain") && html`<${Badge} state="drained" />`}`;
+}
+
+const isCluster = (worker) => worker.executor === "kubernetes";
+
 const WORKER = [
-  ["Worker", (each) => each.name],
-  ["State", (each) => html`<${Badge} state=${each.state} />`],
+  ["Worker", (each) => html`<a href=${toNodes(each.cluster, each.shard, isCluster(each) || { node: each.name })}>${each.name}</a>`],
+  ["State", (each) => html`<${WorkerState} worker=${each} />`],
   ["Cluster", (each) => each.cluster],
   ["Executor", (each) => each.executor],
-  ["Offers", (each) => (each.executor === "kubernetes" ? "its cluster's nodes" : resources(each.resources))],
+  ["Offers", (each) => (isCluster(each) ? "its cluster's nodes" : resources(each.resources))],
   ["In flight", (each) => number(each.in_flight), "figure"],
 ];
+const CHANGE = ["Change", ({ name, draining }) => html`<${Drain} name=${name} draining=${draining} />`];
+
+function Workers({ me }) {
+  const workers = usePages("workers", 15);
+  if (!workers.error && !workers.data?.items.length && !workers.back) return null;
+  return html`<${Card} title="Workers">
+    <${Loaded} live=${{ ...workers, data: workers.data && { items: workers.data.items } }}>
+      ${({ items }) => html`<${Table} columns=${me.role === "admin" ? [...WORKER, CHANGE] : WORKER} rows=${items} />`}
+    <//>
+    <${Pager} pages=${workers} />
+  <//>`;
+}
 
 export function FleetPage({ me }) {
   const clusters = usePages("clusters", 24);
-  const workers = usePages(me.tenant ? null : "workers", 15);
   return html`
     <${Heading} title="Fleet" />
     <${Loaded} live=${clusters}>${({ items }) =>
@@ -84,9 +86,5 @@ export function FleetPage({ me }) {
             <div class="cards">${items.map((each) => html`<${Cluster} key=${withShard(each)} cluster=${each} />`)}</div>`
         : html`<${Empty}>No clusters yet. A worker adds its own: <code>vecsched worker --cluster NAME</code><//>`}<//>
     <${Pager} pages=${clusters} />
-    ${workers.data?.items.length > 0 &&
-    html`<${Card} title="Workers">
-      <${Table} columns=${WORKER} rows=${workers.data.items} />
-      <${Pager} pages=${workers} />
-    <//>`}`;
+    ${!me.tenant && !me.queues && html`<${Workers} me=${me} />`}`;
 }
