@@ -153,7 +153,7 @@ async def _submit(owners: Mapping[str, Client], stop: asyncio.Event) -> None:
 
 
 def _requests() -> Iterator[tuple[float, dict[str, Any]]]:
-    """Yield the warm environment's actions as `_jobs` does. They come in bursts, so that it is idle at times."""
+    """Yield the warm environment's actions as `_jobs` does. They come in bursts, with idle gaps."""
     chance = random.Random(0)
     for burst in itertools.count():
         for number in range(chance.randint(3, 7)):
