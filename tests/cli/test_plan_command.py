@@ -35,6 +35,9 @@ tenants: [{{name: team, half_life: 7d}}]
 """
 GROW = ("--grow", "east/n", "--target", "max_wait=1m")
 SWF = "; MaxProcs: 4\n" + "".join(f"{n} {n} 0 100 2 -1 -1 2 100 -1 1 1 1 1 1 1 -1 -1\n" for n in range(1, 7))
+SACCT = "JobID|Partition|Submit|Start|Elapsed|AllocCPUS|State\n" + "".join(
+    f"{n}|batch|2026-03-02T0{n}:00:00|2026-03-02T0{n}:00:00|00:30:00|4|COMPLETED\n" for n in range(1, 4)
+)
 
 
 @pytest.fixture
@@ -93,12 +96,44 @@ def test_without_an_answer_the_fleet_file_stays_and_the_report_has_the_cause(run
         (("--fleet-out", "a", "--report", "a"), "both write to a"),
         (("--fleet-out", "-", "--json"), "both write to standard output"),
         (("--seed", "x"), "--seed"),
-        (("--report", "a", "--grow", "west/n"), "is not a node group"),
+        (("--report", "a", "--grow", "east/kept"), "plan takes one --grow"),
+        (("--fleet", "fleet.yaml"), "plan takes one --fleet"),
+        (("--policy", "strict_fifo", "--policy", "easy_backfill"), "plan takes one --policy"),
+        (("--order", "oldest,shortest"), "plan takes one --order"),
     ],
 )
 def test_a_mistake_writes_nothing(run, arguments, words):
     assert words in run(*GROW, *arguments, code=1).stderr
     assert sorted(os.listdir()) == ["fleet.yaml", "jobs.csv"]
+
+
+def test_an_unknown_group_writes_nothing(run):
+    result = run("--grow", "west/n", "--target", "max_wait=1m", "--report", "a", code=1)
+    assert "is not a node group" in result.stderr
+    assert sorted(os.listdir()) == ["fleet.yaml", "jobs.csv"]
+
+
+def test_the_cluster_made_up_for_a_batch_log_is_neither_grown_nor_written(run):
+    Path("log.sacct").write_text(SACCT)
+    refused = run("--grow", "peak/cpu", "--target", "max_wait=0", log=["log.sacct"], code=1)
+    assert "a fleet file (--fleet) that lists your nodes" in refused.stderr
+    run("--tune", "--target", "max_wait=0", "--fleet-out", "out.yaml", log=["log.sacct"])
+    planned = load_fleet("out.yaml")
+    assert (planned.clusters, [queue.name for queue in planned.queues]) == ((), ["batch"])
+
+
+def test_utilization_names_its_resource(run):
+    Path("log.swf").write_text(SWF)
+    assert "GPU use" in run(*GROW).stdout
+    tune = "--tune", "--target", "max_wait=0"
+    assert "CPU use" in run(*tune, "--report", "plan.html", log=["log.swf"]).stdout
+    assert "CPU use" in Path("plan.html").read_text()
+    assert json.loads(run(*tune, "--json", log=["log.swf"]).stdout)["given"]["utilization_of"] == "cpu"
+
+
+def test_a_size_that_misses_only_by_leaving_a_job_out_shows_it(run):
+    Path("jobs.csv").write_text("id,submit,runtime,pods,gpu,queue\na,0,1h,1,8,007\nb,2h,1h,2,8,007\n")
+    assert "1 (given) missed 1 of 2 0s" in " ".join(run(*GROW).stdout.split())
 
 
 def test_an_swf_log_needs_no_fleet(run):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Final
 
 import click
@@ -20,6 +21,7 @@ from vecsched.cli.replay_options import (
     reading_options,
     replay_options,
 )
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.quantities import parse_count, parse_duration, parse_number
 from vecsched.sim.planning.planner import MAX_PROCESSES, check_one_search, plan
 from vecsched.sim.planning.targets import parse_targets
@@ -32,9 +34,22 @@ class _NoFleet(Exception):
     """Leaves the block of `--fleet-out`, so that its file stays as it was."""
 
 
+def _only_one(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Refuse several values, which `simulate` would compare and click would reduce to the last."""
+    is_list = option.name in ("policy", "order") and any("," in value for value in values)
+    if len(values) > 1 or is_list:
+        raise InvalidInput(
+            f"plan takes one {option.opts[0]}, not {quote(', '.join(values))}.\nMake a plan for each."
+        )
+    return values[0] if values else None
+
+
+_single_option = partial(click.option, multiple=True, callback=_only_one)
+
+
 @click.command("plan", short_help="Find the fewest nodes, or the best queue settings, for a job log.")
 @click.argument("path", metavar="LOG", type=click.Path(readable=False))
-@click.option(
+@_single_option(
     "--fleet",
     metavar="FILE",
     type=click.Path(readable=False),
@@ -48,12 +63,12 @@ class _NoFleet(Exception):
     help="The most for mean_wait, p95_wait or max_wait, or the least for utilization. Repeat it.",
 )
 @click.option("--each-queue", is_flag=True, help="Have every queue meet the targets on waits by itself.")
-@click.option("--grow", metavar="CLUSTER/GROUP", help="Find the fewest nodes of this group.")
+@_single_option("--grow", metavar="CLUSTER/GROUP", help="Find the fewest nodes of this group.")
 @click.option("--tune", is_flag=True, help="Search the queues' policies, orders, guarantees and weights.")
 @click.option("--seed", default="0", metavar="N", help="The same seed gives the same answer. Default: 0.")
 @click.option("--processes", metavar="N", help="Replays at a time. Default: one for each core, up to 8.")
-@click.option("--policy", metavar="NAME", help="Give every queue this policy, and do not search others.")
-@click.option("--order", metavar="NAME", help="Give every queue this order, and do not search others.")
+@_single_option("--policy", metavar="NAME", help="Give every queue this policy, and do not search others.")
+@_single_option("--order", metavar="NAME", help="Give every queue this order, and do not search others.")
 @replay_options
 @click.option("--fleet-out", metavar="FILE", type=OUTPUT, help="Write the planned fleet, ready for apply.")
 @click.option("--report", metavar="FILE", type=OUTPUT, help="Write the plan as one HTML page.")

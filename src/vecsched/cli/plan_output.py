@@ -45,8 +45,10 @@ def show(out: Console, trace: Trace, plan: Plan, skipped: Sequence[str]) -> None
 
 
 def _cells(waits: Waits) -> list[str]:
+    # A job that never starts is a miss that the waits do not show.
+    out_of = f" of {waits.jobs:,}" if waits.never_started else ""
     return [
-        f"{waits.jobs - waits.never_started:,}",
+        f"{waits.jobs - waits.never_started:,}{out_of}",
         *(rough_duration(getattr(waits, each)) for each in WAITS),
     ]
 
@@ -62,7 +64,9 @@ def _row(outcome: Outcome) -> list[str]:
 def _sizes(plan: Plan) -> Table:
     """Show the size as given, and the answer between its neighbours or else the nearest and the largest."""
     costs = plan.hourly_costs
-    table = terminal.table(["Nodes", "Targets"], [*_FIGURES, "Use", *(["Cost/h"] if costs else [])])
+    table = terminal.table(
+        ["Nodes", "Targets"], [*_FIGURES, plan.utilization_heading(), *(["Cost/h"] if costs else [])]
+    )
     near = (
         [plan.nearest_size(), max(plan.sizes)]
         if plan.nodes is None
@@ -76,7 +80,7 @@ def _sizes(plan: Plan) -> Table:
 
 
 def _settings(plan: Plan) -> Table:
-    table = terminal.table(["Last third", "Targets"], [*_FIGURES, "Use"])
+    table = terminal.table(["Last third", "Targets"], [*_FIGURES, plan.utilization_heading()])
     for label, outcome in plan.compared().items():
         table.add_row(label, *_row(outcome))
     return table

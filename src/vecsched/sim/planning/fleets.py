@@ -19,6 +19,7 @@ from vecsched.model.prices import hourly_cost
 from vecsched.model.resources import Resources
 from vecsched.sim.replay.scenario import FleetLike
 from vecsched.sim.traces.formats.alibaba import node_list
+from vecsched.sim.traces.formats.batch_jobs import PEAK_CLUSTER
 from vecsched.sim.traces.trace import Trace
 
 _GROUPS_LISTED: Final = 8
@@ -32,13 +33,18 @@ def fleet_of(given: FleetLike) -> Fleet | None:
     return given
 
 
+def real_clusters(trace: Trace) -> tuple[Cluster, ...]:
+    """Return the clusters that the log describes, without the one that is made up for a batch log."""
+    return tuple(cluster for cluster in trace.clusters if cluster.name != PEAK_CLUSTER)
+
+
 def with_processors_as_nodes(trace: Trace) -> tuple[Cluster, ...]:
     """Return the log's own machine. If it has only processors, as in SWF, they become the group `cpu`."""
     sizes = (pods.resources.cpu_milli or 0 for demand in trace.demands for pods in demand.pod_sets)
     if max(sizes, default=0) > 1000:
-        return trace.clusters
+        return real_clusters(trace)
     clusters = []
-    for cluster in trace.clusters:
+    for cluster in real_clusters(trace):
         count = (cluster.capacity.cpu_milli or 0) // 1000 if cluster.capacity else 0
         is_plain = not cluster.nodes and cluster.capacity == Resources(cpu=count)
         nodes = [NodeGroup("cpu", count, Resources(cpu=1))]
@@ -65,7 +71,8 @@ class GrownGroup:
             raise InvalidInput(f"--grow {quote(name)} names two node groups.\nRename one of them.")
         if not names:
             raise InvalidInput(
-                f"--grow {quote(name)}: no cluster has a node group.\nGive a fleet file (--fleet) such as:\n"
+                f"--grow {quote(name)}: no cluster has a node group.\n"
+                "Give a fleet file (--fleet) that lists your nodes, such as:\n"
                 '  clusters: [{name: east, nodes: [{name: h100, count: 8, resources: {gpu: "H100:8"}}]}]'
             )
         listed = ", ".join(names[:_GROUPS_LISTED]) + (", ..." if len(names) > _GROUPS_LISTED else "")

@@ -57,11 +57,15 @@ class Week:
 
 @attrs.frozen(kw_only=True)
 class Outcome:
-    """What one replay gave. `cost` is what the jobs held, and is None without prices."""
+    """What one replay gave. `cost` is what the jobs held, and is None without prices.
+
+    `utilization_of` names the resource that `utilization` measures: gpu, cpu or memory.
+    """
 
     overall: Waits
     queues: Mapping[str, Waits]
     utilization: float | None
+    utilization_of: str | None
     makespan: float | None
     cost: float | None
     checks: tuple[Check, ...] = attrs.field(repr=False)
@@ -97,6 +101,7 @@ class Outcome:
             "met": self.met,
             **attrs.asdict(self.overall),
             "utilization": self.utilization,
+            "utilization_of": self.utilization_of,
             **({} if self.cost is None else {"cost": self.cost}),
             "queues": {name: attrs.asdict(waits) for name, waits in self.queues.items()},
         }
@@ -143,6 +148,7 @@ class Measurement:
             overall=overall,
             queues=queues,
             utilization=utilization,
+            utilization_of=next(iter(result.utilization_by_resource), None),
             makespan=makespan,
             cost=None if result.cost is None else float(result.columns["cost"][part].sum()),
             checks=tuple(checks),

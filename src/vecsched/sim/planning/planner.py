@@ -14,7 +14,7 @@ from vecsched.model.names import parse_flag
 from vecsched.model.quantities import parse_count
 from vecsched.sim.planning import grow as growing
 from vecsched.sim.planning import tune as tuning
-from vecsched.sim.planning.fleets import GrownGroup, fleet_of, with_processors_as_nodes
+from vecsched.sim.planning.fleets import GrownGroup, fleet_of, real_clusters, with_processors_as_nodes
 from vecsched.sim.planning.outcome import Goal, Measurement
 from vecsched.sim.planning.replays import Replays
 from vecsched.sim.planning.result import Plan
@@ -72,7 +72,7 @@ def plan(
         cluster_scorer=cluster_scorer,
     )
     notes = (*trace.notes, *notes_on(trace, scenario))
-    given = fleet or Fleet(scenario.clusters, scenario.queues)
+    given = fleet or Fleet(real_clusters(trace), scenario.queues)
     fixed = [field for field, value in (("policy", policy), ("order", order)) if value is not None]
     if fixed:
         given = attrs.evolve(given, queues=scenario.queues)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import attrs
 
@@ -11,6 +11,8 @@ from vecsched.config import Fleet
 from vecsched.model.quantities import counted
 from vecsched.sim.planning.causes import Cause
 from vecsched.sim.planning.outcome import Goal, Outcome
+
+_USE_HEADINGS: Final = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}
 
 
 class Change(NamedTuple):
@@ -81,6 +83,10 @@ class Plan:
         if self.improved and self.planned is not None:
             return {"As given": self.given, "Planned": self.planned}
         return {"As given": self.given}
+
+    def utilization_heading(self) -> str:
+        """Return a heading that names the resource, which is the GPU even if only a few jobs use one."""
+        return _USE_HEADINGS[(self.planned or self.given).utilization_of]
 
     def nodes_by_week(self) -> dict[int, int | None]:
         """Return for each week the size from which every one that was tried meets that week's waits."""

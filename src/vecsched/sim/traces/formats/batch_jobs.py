@@ -20,6 +20,8 @@ from vecsched.sim.traces.tables.table import key_of
 from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND, Trace, TraceBuilder
 
 NEVER_STARTED: Final = "a job that never started"
+# The cluster that stands in for a fleet. Its size is the most that was in use, and its nodes are not real.
+PEAK_CLUSTER: Final = "peak"
 # A bare count of GPUs would mean NVIDIA's, where a batch system gives whichever it has.
 _ANY_GPU: Final = "NVIDIA|AMD"
 _RUNNING: Final = "were still running, and are replayed for the time that they had run"
@@ -183,4 +185,4 @@ def _at_its_peak(
         memory=peak([total.memory_bytes or 0 for total in totals]) or None,
         gpu=size,
     )
-    return Cluster("peak", groups, capacity=capacity)
+    return Cluster(PEAK_CLUSTER, groups, capacity=capacity)
