@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browsers import launched
-from service.conftest import postgres_programs, postgres_site, shared_postgres, sqlite_site  # noqa: F401
+from service.conftest import postgres_programs, shared_postgres, sqlite_site  # noqa: F401
 from service.rig import PATIENCE
 
 

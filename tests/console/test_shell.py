@@ -24,6 +24,21 @@ def test_a_lost_connection_is_shown_and_an_edit_outlasts_it(site, page):
     assert site.client().get("queues", "default")["weight"] == 2
 
 
+def test_one_request_that_keeps_failing_marks_the_page_though_others_are_answered(site, page):
+    sign_in(page, site, at="#/usage")
+    expect(page.get_by_text("Nothing was used")).to_be_visible()
+    page.route("**/v1/usage*", lambda route: route.fulfill(status=502, json={}))
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.get_by_role("alert")).to_contain_text("This page is as of")
+    with page.expect_response("**/v1/me"):
+        pass
+    with page.expect_request("**/v1/usage*"):
+        page.evaluate("document.querySelector('[role=alert]').dataset.isFirst = true")
+    expect(page.get_by_role("alert")).to_have_attribute("data-is-first", "true")
+    page.unroute("**/v1/usage*")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_names_and_logs_that_hold_markup_stay_text(site, page):
     client = site.client()
     site.worker(MARKUP, "--gpu", 1, "--custom", "constructor=1", cluster=MARKUP)

@@ -49,12 +49,13 @@ def test_the_table_has_every_route_of_a_server_and_takes_its_bodies():
         for method, (handler, _) in route.route_handler_map.items()
         if method != "OPTIONS"
     }
-    assert sorted(served) == sorted(ROUTES)
+    assert sorted([*served, "GET /v1/shards"]) == sorted(ROUTES)
     assert [key for key, rules in served.items() if rules.body_bytes > ROUTES[key].body_bytes] == []
 
 
 @pytest.mark.parametrize(
-    "route", sorted(set(ROUTES) - {"GET /", "GET /console/*", "GET /healthz", "GET /metrics"})
+    "route",
+    sorted(set(ROUTES) - {"GET /", "GET /console/*", "GET /healthz", "GET /metrics", "GET /v1/shards"}),
 )
 def test_a_route_refuses_a_bad_token_and_bad_input_as_a_server_does(site, route):
     method, path = route.replace("*", "unknown").split()
@@ -72,6 +73,18 @@ def test_a_route_refuses_a_bad_token_and_bad_input_as_a_server_does(site, route)
             404 if "unknown" in path and token == site.token else 0,
         ), given.text
         assert given.json().keys() >= {"error", "message"}
+
+
+def test_the_shards_are_listed_and_their_addresses_need_a_token_that_is_not_scoped(site, client):
+    leader = {"role": "leader", "epoch": 1, "lag": None, "leads": True, "problem": None}
+    assert {each["name"]: each["servers"] for each in site.http().get("/v1/shards").json()["items"]} == {
+        name: [{"url": shard.urls[0], **leader}] for name, shard in site.shards.items()
+    }
+    scoped = site.http(client.create_token("shard-viewer", "read", tenant="ta")).get("/v1/shards").json()
+    client.delete("tokens", "shard-viewer")
+    assert [(each["role"], each["servers"]) for each in scoped["items"]] == [("leader", None)] * 2
+    assert [site.http(token).get("/v1/shards").status_code for token in ("", "vs_wrong")] == [401, 401]
+    assert site.http().get("/v1/shards?nonsense=1").status_code == 400
 
 
 def test_work_runs_on_the_shard_of_its_queue(site, client):

@@ -3,7 +3,7 @@ import { query } from "./api.js";
 
 export function address() {
   const [, page, search] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash);
-  return { page, given: Object.fromEntries(new URLSearchParams(search)) };
+  return { page: page || "fleet", given: Object.fromEntries(new URLSearchParams(search)) };
 }
 
 // The present address with some values replaced. An empty value or null takes one out.

@@ -31,8 +31,38 @@ export function query(fields) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
+// The live answers on the page that could not be renewed, each with { message, at }: why, and when it was last had.
+const outdated = new Map();
+let lastFailure = null;
+let answeredAt = null;
+
+// One answer is no proof that the page is current: another of its requests may be for a shard that is down.
+function reportState() {
+  const failures = [...outdated.values(), lastFailure].filter(Boolean);
+  const times = failures.map(({ at }) => at).filter(Boolean);
+  line.onState(failures.length ? { message: failures[0].message, at: times.length ? Math.min(...times) : null } : null);
+}
+
+const isOutage = ({ status }) => [0, 502, 503, 504].includes(status);
+
 // Throws { status, error, message, field }. The status is 0 if no server of ours answered.
 export async function call(method, route, body, patience = PATIENCE_MS) {
+  const secret = token.get();
+  try {
+    const answer = await exchange(method, route, body, patience);
+    [lastFailure, answeredAt] = [null, Date.now()];
+    return answer;
+  } catch (error) {
+    lastFailure = isOutage(error) ? { message: error.message, at: answeredAt } : null;
+    if (error.status === 401 && secret && secret === token.get()) line.onRefused(error.message);
+    throw error;
+  } finally {
+    reportState();
+  }
+}
+
+async function exchange(method, route, body, patience) {
+  const unanswered = { status: 0, message: "The server does not answer." };
   let response, answer;
   try {
     response = await fetch(`${root()}/${route}`, {
@@ -44,14 +74,12 @@ export async function call(method, route, body, patience = PATIENCE_MS) {
     });
     answer = response.status === 204 ? null : await response.json();
   } catch {
-    const message = "The server does not answer.";
-    line.onState(message);
-    throw { status: 0, message };
+    throw unanswered;
   }
+  // A refusal without a message is a proxy's.
+  if (!response.ok && typeof answer?.message !== "string") throw unanswered;
   const skew = Date.parse(response.headers.get("date")) / 1000 - Date.now() / 1000;
   line.skew = Math.abs(skew) > 3 ? skew : 0;
-  line.onState(response.status === 503 ? answer.message : null);
-  if (response.status === 401) line.onRefused(answer.message);
   if (!response.ok) throw { ...answer, status: response.status };
   return answer;
 }
@@ -59,7 +87,9 @@ export async function call(method, route, body, patience = PATIENCE_MS) {
 const running = new Set();
 
 // Has everything on the page ask again at once.
-export const refresh = () => running.forEach((ask) => ask());
+export function refresh() {
+  for (const ask of running) ask();
+}
 document.addEventListener("visibilitychange", refresh);
 
 // Runs `step` now and then again and again, but not in a hidden tab. It is told whether it is still wanted.
@@ -73,7 +103,7 @@ export function useRepeated(step, keys, everyMs = POLL_MS) {
       isBusy = true;
       await step(() => isWanted);
       isBusy = false;
-      if (isWanted) timer = setTimeout(ask, isDue ? 0 : everyMs);
+      if (isWanted) timer = setTimeout(ask, isDue ? 0 : outdated.size ? Math.min(everyMs, POLL_MS) : everyMs);
     }
     running.add(ask);
     ask();
@@ -85,18 +115,30 @@ export function useRepeated(step, keys, everyMs = POLL_MS) {
   }, keys);
 }
 
-// Returns { data, error } for a route. What was last seen stays while the connection is lost.
+// Returns { data, error } for a route. During an outage what was last seen stays, and the shell says how old it is.
 export function useLive(route, everyMs) {
   const [seen, setSeen] = useState({});
+  const renewal = useRef({}).current;
+  useEffect(() => {
+    renewal.at = null;
+    return () => outdated.delete(renewal) && reportState();
+  }, [route]);
   useRepeated(
     async (isWanted) => {
       if (!route) return;
-      try {
-        const data = await call("GET", route);
-        if (isWanted()) setSeen({ route, data });
-      } catch (error) {
-        if (isWanted() && ![0, 503].includes(error.status)) setSeen({ route, error });
+      const { data, error } = await call("GET", route).then(
+        (data) => ({ data }),
+        (error) => ({ error }),
+      );
+      if (!isWanted()) return;
+      if (error && isOutage(error)) {
+        outdated.set(renewal, { message: error.message, at: renewal.at });
+      } else {
+        outdated.delete(renewal);
+        renewal.at = Date.now();
+        setSeen({ route, data, error });
       }
+      reportState();
     },
     [route],
     everyMs,

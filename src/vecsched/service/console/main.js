@@ -1,7 +1,9 @@
 // The shell: signing in, the navigation, and the state of the connection.
 import { ActionPage } from "./action.js";
 import { ActionsPage } from "./actions.js";
+import { address } from "./address.js";
 import { call, line, token, useRepeated } from "./api.js";
+import { AuditPage } from "./audit.js";
 import { EnvironmentsPage } from "./environments.js";
 import { FleetPage } from "./fleet.js";
 import { NodesPage } from "./nodes.js";
@@ -9,7 +11,9 @@ import { Heading, Problem } from "./parts.js";
 import { NewQueuePage, QueuePage } from "./queue.js";
 import { QueuesPage } from "./queues.js";
 import { RunPage, RunsPage } from "./runs.js";
+import { ShardsPage } from "./shards.js";
 import { TenantsPage } from "./tenants.js";
+import { UsagePage } from "./usage.js";
 import { html, render, useEffect, useState } from "./view.js";
 import { sentence } from "./words.js";
 
@@ -25,11 +29,28 @@ const PAGES = new Map([
   ["runs", [RunsPage, "runs"]],
   ["run", [RunPage, "runs"]],
   ["tenants", [TenantsPage, "tenants"]],
+  ["usage", [UsagePage, "usage"]],
+  ["audit", [AuditPage, "audit"]],
+  ["shards", [ShardsPage, "shards"]],
 ]);
 
+// Each tab's name, and which tokens are offered it.
+const TABS = [
+  ["fleet"],
+  ["nodes"],
+  ["queues"],
+  ["actions"],
+  ["runs"],
+  ["environments"],
+  ["tenants"],
+  ["usage"],
+  ["audit", (me) => me.role === "admin"],
+  ["shards", (me) => me.shards],
+];
+
 function place() {
-  const [page, search] = location.hash.slice(2).split("?");
-  return { page: PAGES.has(page) ? page : "fleet", given: Object.fromEntries(new URLSearchParams(search)) };
+  const { page, given } = address();
+  return { page: PAGES.has(page) ? page : "fleet", given };
 }
 
 // The demo's link carries its token, in the part of an address that is sent to no server.
@@ -62,6 +83,22 @@ function SignIn({ error, onToken }) {
   </form>`;
 }
 
+function Navigation({ me, section, onSignOut }) {
+  const tabs = TABS.filter(([, isOffered]) => !isOffered || isOffered(me)).map(
+    ([name]) => html`<a href="#/${name}" aria-current=${name === section ? "page" : null}>${sentence(name)}</a>`,
+  );
+  const who = [me.name, me.role !== me.name && me.role, me.tenant].filter(Boolean).join(" · ");
+  return html`
+    <nav aria-label="Main">${tabs}</nav>
+    <span class="who soft" title=${who}>${who}</span>
+    <button onClick=${onSignOut}>Sign out</button>`;
+}
+
+function Lost({ message, at }) {
+  const age = at ? `is as of ${new Date(at).toLocaleTimeString()}, and keeps trying` : "keeps trying";
+  return html`<p class="banner bad" role="alert">Connection lost. ${sentence(message)} This page ${age}.</p>`;
+}
+
 function Console() {
   const [{ page, given }, setPlace] = useState(place);
   const [secret, setSecret] = useState(token.get);
@@ -79,7 +116,7 @@ function Console() {
   }
 
   line.onRefused = (message) => signIn(null, message);
-  line.onState = (message) => setLost((before) => message && { message, at: before?.at ?? new Date() });
+  line.onState = setLost;
   useEffect(() => {
     addEventListener("hashchange", () => {
       if (takeToken()) signIn(token.get());
@@ -103,22 +140,14 @@ function Console() {
 
   const [wanted, section] = PAGES.get(page);
   const Page = ["queue", "action", "run"].includes(page) && /^\.{0,2}$/.test(given.name ?? "") ? Unreachable : wanted;
-  const tab = (name) =>
-    html`<a href="#/${name}" aria-current=${name === section ? "page" : null}>${sentence(name)}</a>`;
   return html`
     <header>
       <span class="brand"><img src="console/icon.svg" alt="" />vecsched</span>
-      ${me &&
-      html`<nav aria-label="Main">${["fleet", "nodes", "queues", "actions", "runs", "environments", "tenants"].map(tab)}</nav>
-        <span class="who soft">${me.name}${me.role !== me.name && ` · ${me.role}`}${me.tenant && ` · ${me.tenant}`}</span>
-        <button onClick=${() => signIn(null)}>Sign out</button>`}
+      ${me && html`<${Navigation} me=${me} section=${section} onSignOut=${() => signIn(null)} />`}
     </header>
     ${me?.synthetic && html`<p class="banner">A demo: this fleet and its jobs are synthetic. Nothing runs.</p>`}
     ${me && given.shard && html`<p class="banner">Shard ${given.shard}</p>`}
-    ${lost &&
-    html`<p class="banner bad" role="alert">
-      Connection lost. ${sentence(lost.message)} This page is as of ${lost.at.toLocaleTimeString()}, and keeps trying.
-    </p>`}
+    ${lost && html`<${Lost} ...${lost} />`}
     <main class=${lost ? "stale" : ""}>
       ${me
         ? html`<${Page} key=${`${page} ${given.shard} ${given.name}`} me=${me} given=${given} />`

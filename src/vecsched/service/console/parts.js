@@ -5,10 +5,10 @@ import { html, useEffect, useRef } from "./view.js";
 import { REASONS, bytes, cores, duration, modelIn, number, quantity, sentence } from "./words.js";
 
 const TONES = {
-  good: ["healthy", "ready", "active", "succeeded"],
+  good: ["healthy", "ready", "active", "succeeded", "leader"],
   busy: ["assigned", "running"],
-  warn: ["pending", "suspect", "leaving", "draining", "stopping", "no worker", "lost"],
-  bad: ["unhealthy", "gone", "failed", "timed_out"],
+  warn: ["loading", "pending", "suspect", "leaving", "draining", "stopping", "no worker", "lost"],
+  bad: ["unhealthy", "gone", "failed", "timed_out", "down"],
 };
 
 export const to = (page, name, shard = shardInView()) => `#/${page}${query({ name, shard })}`;
@@ -62,10 +62,12 @@ export const Facts = ({ facts }) => html`
       .map(([name, value]) => html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`)}
   </dl>`;
 
+const shardsOf = (row) => row.shard ?? row.shards?.join(", ");
+
 // A column is [title, cell of a row, class, key to sort by]. Rows that came through a gateway get one for their shard.
 // With `sort`, the address's value of that name, the columns that have a key get a link that sorts: see sorting.js.
 export function Table({ columns: [first, ...others], rows, sort, id = (row) => row.name }) {
-  const shard = rows.some((row) => row.shard) ? [["Shard", (row) => row.shard]] : [];
+  const shard = rows.some(shardsOf) ? [["Shard", shardsOf]] : [];
   return html`<${Rows} columns=${[first, ...shard, ...others]} rows=${rows} sort=${sort} id=${(row) => `${row.shard} ${id(row)}`} />`;
 }
 

@@ -20,9 +20,9 @@ const collator = new Intl.Collator("en", { numeric: true });
 // function of a row. Rows with no value come last.
 export function sorted(rows, sort, values) {
   if (!Object.hasOwn(values, keyOf(sort))) return rows;
-  const [valueOf, sign] = [values[keyOf(sort)], sort.startsWith("-") ? -1 : 1];
+  const [read, sign] = [values[keyOf(sort)], sort.startsWith("-") ? -1 : 1];
   return rows.toSorted((first, second) => {
-    const [a, b] = [valueOf(first), valueOf(second)];
+    const [a, b] = [read(first), read(second)];
     if (a == null || b == null) return (a == null) - (b == null);
     return sign * (typeof a === "string" ? collator.compare(a, b) : a - b);
   });

@@ -97,6 +97,7 @@ ROUTES: Final = {
     # Only to a shard that the request names.
     "POST /v1/lookups": Route(routing.named, 4 * MIB),
     # Answered by the gateway.
+    "GET /v1/shards": Route(status.list_shards),
     "GET /healthz": Route(status.health),
     "GET /metrics": Route(status.metrics),
 }

@@ -39,6 +39,7 @@ class Health(msgspec.Struct):
     role: str = "down"
     epoch: int | None = None
     writable: bool = False
+    lag: float | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class _Server:
@@ -78,6 +79,23 @@ class Shard:
     @property
     def health(self) -> Health:
         return self._leader.health if self._leader is not None and self.is_up else Health()
+
+    def describe_servers(self) -> list[dict[str, object]]:
+        """Return what the latest probe of each server found. `problem` says why one counts as down."""
+        described: list[dict[str, object]] = []
+        for server in self._servers:
+            health = Health() if server.is_silent else server.health
+            described.append(
+                {
+                    "url": str(URL(server.url).with_user(None)),
+                    "role": health.role,
+                    "epoch": health.epoch,
+                    "lag": None if health.lag is msgspec.UNSET else health.lag,
+                    "leads": self.is_up and server is self._leader,
+                    "problem": server.cause if health.role == "down" else None,
+                }
+            )
+        return described
 
     def note_overdue(self, question: "asyncio.Task[Answer | None]") -> None:
         """Count this shard as slow until a question that nobody waits for any more has been answered."""

@@ -1,11 +1,14 @@
-"""What the gateway says of itself: its health, its metrics and the description of its API."""
+"""What the gateway says of itself: its health, its shards, its metrics and the description of its API."""
 
 from collections.abc import Iterator
 
+import msgspec
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from vecsched.model.errors import unknown_key
 from vecsched.service.gateway.answers import NAME_THE_SHARD, Answer, json_answer
+from vecsched.service.gateway.asking import search
 from vecsched.service.gateway.request import Request
 from vecsched.service.gateway.routing import any_shard
 from vecsched.service.gateway.shard import Shard
@@ -18,6 +21,26 @@ async def health(request: Request) -> Answer:
     is_writable = all(each.writable for each in shards.values())
     fields = {"role": "gateway", "epoch": None, "writable": is_writable, "shards": shards}
     return json_answer(fields, 503 if is_useless else 200)
+
+
+async def list_shards(request: Request) -> Answer:
+    """List the shards with their health. A token that is held to a tenant or to queues gets no addresses."""
+    replies = await search(
+        request.shards, lambda shard: request.call(shard, "GET", "/v1/me"), lambda answer: answer.is_success
+    )
+    tokens = [answer.json() for answer in replies.accepted().values()]
+    is_scoped = any(each["tenant"] is not None or each["queues"] is not None for each in tokens)
+    for name in request.parameters:
+        raise unknown_key(name, ["(none)"], "parameter")
+    items = [
+        {
+            "name": shard.name,
+            **msgspec.to_builtins(shard.health),
+            "servers": None if is_scoped else shard.describe_servers(),
+        }
+        for shard in request.shards
+    ]
+    return json_answer({"items": items, "next": None})
 
 
 class _Collector:
@@ -55,6 +78,12 @@ async def describe(request: Request) -> Answer:
         f"This is a gateway. Items also have `shard`, and merged answers `partial` and `missing_shards`. "
         f"Name one shard {NAME_THE_SHARD}."
     )
+    description["paths"]["/v1/shards"] = {
+        "get": {
+            "description": "List the shards, each with its health and its `servers`.",
+            "responses": {"200": {"description": "One page, which has every shard."}},
+        }
+    }
     schemas = description["components"]["schemas"]
     schemas["Selection"]["properties"]["after"] = text
     for path, page in ("/v1/actions", "ActionPage"), ("/v1/audit", "AuditPage"):
