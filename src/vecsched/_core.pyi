@@ -19,17 +19,23 @@ BUCKET_TOPS: tuple[float, ...]
 @final
 class Placement:
     @property
-    def action(self) -> str: ...
+    def action(self) -> str:
+        """The id of the action to start."""
     @property
-    def attempt(self) -> int: ...
+    def attempt(self) -> int:
+        """The number of this attempt, from 1. Pass it to `started` and `finish`."""
     @property
-    def queue(self) -> str: ...
+    def queue(self) -> str:
+        """The name of the queue that the attempt is charged to."""
     @property
-    def cluster(self) -> str: ...
+    def cluster(self) -> str:
+        """The name of the cluster to start it on."""
     @property
-    def worker(self) -> str | None: ...
+    def worker(self) -> str | None:
+        """The id of the worker that gets it, or None if the scheduler does not use workers."""
     @property
-    def demand(self) -> Demand: ...
+    def demand(self) -> Demand:
+        """What the attempt is charged for. In a warm pool, that is only the replicas that it adds."""
     @property
     def replica(self) -> int | None: ...
     @property
@@ -37,7 +43,8 @@ class Placement:
     @property
     def nodes(self) -> tuple[str, ...]: ...
     @property
-    def data(self) -> Any: ...
+    def data(self) -> Any:
+        """The value that was given to `submit` as `data`."""
     def to_dict(self) -> dict[str, Any]: ...
 
 @final
@@ -52,7 +59,8 @@ class Placed(Sequence[Placement]):
 @final
 class Decisions:
     @property
-    def placed(self) -> Placed: ...
+    def placed(self) -> Placed:
+        """The attempts that the caller must now start, in the order in which they were decided."""
     @property
     def stops(self) -> list[Stop]: ...
     @property
@@ -93,7 +101,35 @@ class Engine:
         hold: bool = False,
         data: object = None,
         _kind: str | None = None,
-    ) -> bool: ...
+    ) -> bool:
+        """Add an action to a queue. Return False, and change nothing, if this repeats an earlier submit.
+
+        Raises `Conflict` for a known id with other arguments, and `Rejected` if the queue or a tenant will
+        not take the action. A duration is a number of seconds, a `timedelta`, or text such as `"1h30m"`.
+
+        Args:
+            id: A name for the action, which no other known action has.
+            demand: What it needs. A `Workload` also supplies the options that are left out.
+            queue: The queue that it waits in.
+            run: The run that it belongs to, such as one workflow.
+            parent: The action that waits for this one to end.
+            task: The name under which its runtime is remembered, to predict later ones.
+            environment: The warm pool to run in.
+            clusters: The only clusters, among those of its queue, that it may use.
+            prefer: The clusters to take first, in order, if it can start there.
+            max_runtime: The time limit of each attempt. Backfill relies on it too.
+            max_queued_time: How long each attempt may wait to start.
+            deadline: The time limit over all attempts, counted from now.
+            retry: How often a failed attempt is repeated, and after what delay.
+            preemptible: Whether it may be evicted to make room for other work.
+            finalize: Whether each attempt that ends is followed by a `Finalizer`.
+            priority: Its priority within its queue. Higher goes first.
+            expected_runtime: Your own prediction, which is used in place of the task's history.
+            after: The ids of actions that must succeed before it starts.
+            not_before: Its earliest start, on the scheduler's clock.
+            hold: Whether it waits until `release` is called.
+            data: Any value of your own, which comes back in every result about the action.
+        """
     def submit_many(
         self,
         ids: Iterable[str],

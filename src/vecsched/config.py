@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 @attrs.frozen(init=False)
 class Fleet:
-    """What a fleet file holds."""
+    """The clusters, queues and tenants of a fleet file, as `load_fleet` returns them."""
 
     clusters: tuple[Cluster, ...]
     queues: tuple[Queue, ...]

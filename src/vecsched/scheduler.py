@@ -58,9 +58,21 @@ _MAX_SLOTS: Final = 2**31 - 1
 
 
 class Scheduler(Engine):
-    """Decides which actions start, where, and why the others wait. One thread owns it.
+    """Decides which actions start, where they start, and why the others wait.
 
-    With no queues given there is one, named `default`. `remember` ended actions are kept.
+    Call `submit` to add work, `tick` to learn what to start and stop, and `finish` to report each end. The
+    scheduler runs nothing itself. Only one thread may use it; to call it from several, use a `Runner`.
+
+    Args:
+        clusters: Where work can run.
+        queues: Where work waits. If none is given there is one, named `default`.
+        tenants: Groups of queues, with the limits and guarantees that they share.
+        clock: A function that returns seconds. It is the scheduler's only source of time.
+        use_workers: Whether each placement also takes a slot on a worker that `connect_worker` added.
+        gate: Whether a lack of resources makes an action wait. See `Gate`.
+        remember: How many ended actions are kept, or None for all.
+        cluster_scorer: Ranks the clusters where an action fits. See `vecsched.kernels`.
+        node_scorer: Ranks the tracked nodes where a pod fits.
     """
 
     _retired = NOTHING_COUNTED  # what removed queues and clusters counted, so that totals only grow
@@ -133,11 +145,11 @@ class Scheduler(Engine):
         return MappingProxyType(self._layout.tenants)
 
     def snapshot(self) -> list[dict[str, Any]]:
-        """Return records of the whole state, for `restore`. It takes none away from `changes`."""
+        """Return records of the whole state, for `restore`. This does not affect what `changes` returns."""
         return cold.snapshot(self)
 
     def changes(self) -> list[dict[str, Any]]:
-        """Return the records that have changed since the last call of this; the first time, all."""
+        """Return the records that have changed since the last call. The first call returns all records."""
         return cold.changes(self)
 
     def validate(self) -> None:
@@ -243,12 +255,12 @@ class Scheduler(Engine):
         log("cluster_removed", cluster=cluster)
 
     def drain(self, queue: str) -> None:
-        """Have a queue take only new actions of runs that are in flight."""
+        """Make a queue reject new actions, except those of runs that are in flight. `resume` undoes this."""
         cold.set_draining(self, self._queue(queue), True)
         log("queue_draining", queue=queue)
 
     def resume(self, queue: str) -> None:
-        """Undo `drain`."""
+        """Let a queue that is draining or drained take new actions again."""
         cold.set_draining(self, self._queue(queue), False)
         log("queue_resumed", queue=queue)
 
@@ -299,7 +311,10 @@ class Scheduler(Engine):
         log("worker_connected", worker=id, cluster=cluster, slots=slots)
 
     def disconnect_worker(self, id: str) -> bool:
-        """Give a worker no more work, and tell whether it was connected. Only `finish` frees what it has."""
+        """Give a worker no more work. Return False if it was not connected.
+
+        The actions that it has stay in flight until `finish` is called for them.
+        """
         if was_connected := cold.disconnect_worker(self, parse_name(id, "a worker's id")):
             log("worker_disconnected", worker=id)
         return was_connected
@@ -343,7 +358,10 @@ class Scheduler(Engine):
         )
 
     def fits(self, demands: Iterable[DemandLike | None]) -> NDArray[np.bool_]:
-        """Return where each demand has room now: a row a demand, a column a cluster."""
+        """Return a boolean array that says where each demand fits now, ignoring queues and reservations.
+
+        It has a row for each demand and a column for each cluster. The first call loads numba.
+        """
         from vecsched.kernels._fit import fit_matrix  # numba is slow to load
 
         return cold.fit_matrix(self, parse_list(demands, "demands", "Demand values"), fit_matrix)
@@ -373,7 +391,10 @@ class Scheduler(Engine):
     def usage(
         self, *, queue: str | None = None, cluster: str | None = None, tenant: str | None = None
     ) -> Usage:
-        """Return what one of them holds. A cluster's `pending` is of the queues that may use it."""
+        """Return what one queue, cluster or tenant is using. Name exactly one of the three.
+
+        A cluster's `pending` counts the pending actions of the queues that may use it.
+        """
         if sum(name is not None for name in (queue, cluster, tenant)) != 1:
             raise InvalidInput("usage takes one queue, cluster or tenant. Write usage(queue=NAME).")
         if cluster is not None:

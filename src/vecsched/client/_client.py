@@ -81,6 +81,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections to the server. Leaving a `with` block does this too."""
         self._connection.close()
 
     def submit(
@@ -114,6 +115,7 @@ class Client:
         return dict(self._call("POST", "/dry-runs", _plain({"demand": demand, **fields})))
 
     def status(self, id: str) -> Fields:
+        """Return an action as it is now, with its `state`, `wait`, `exit_code` and `attempts`."""
         return self.get("actions", id)
 
     def wait(self, id: str, timeout: float | None = None) -> Fields:
@@ -214,7 +216,10 @@ class Client:
             query["after"] = page["next"]
 
     def delete(self, kind: str, name: str, *, lost: bool = False) -> None:
-        """`lost` declares that the pods of a Kubernetes worker are gone."""
+        """Delete something that is no longer in use, as in `delete("queues", "batch")`.
+
+        For a Kubernetes worker, `lost` declares that its pods are gone.
+        """
         self._call("DELETE", _path(kind, name), query={"lost": lost or None}, repeatable=False)
 
     def watch(self) -> Iterator[Fields]:
@@ -266,6 +271,7 @@ class Client:
         return {"changes": [], "warnings": [], **(answer or {})}
 
     def create_queue(self, queue: Queue | Mapping[str, Any]) -> Fields:
+        """Create a queue from a `Queue` or a mapping of its fields, and return it with any `warnings`."""
         if not isinstance(queue, Queue | Mapping):
             raise InvalidInput(
                 f"create_queue takes a Queue or its fields, not {quote(queue)}. Give Queue(name)."

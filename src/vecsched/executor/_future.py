@@ -43,6 +43,7 @@ class Future(cf.Future[_T]):
         return self._owner.is_in_flight(self.action) and not self.done()
 
     def result(self, timeout: float | None = None) -> _T:
+        """Wait for the call to end, and return its result or raise its exception."""
         try:
             return super().result(timeout)
         except cf.CancelledError:

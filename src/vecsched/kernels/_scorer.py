@@ -19,9 +19,13 @@ Amounts: TypeAlias = NDArray[np.int64]
 Function: TypeAlias = Callable[[Amounts, Amounts, Amounts], float]
 
 CPU: Final = 0
+"""The index of the millicores in each of a scorer's arrays."""
 MEMORY: Final = 1
+"""The index of the bytes of memory in each of a scorer's arrays."""
 DISK: Final = 2
+"""The index of the bytes of disk in each of a scorer's arrays."""
 GPU: Final = 3
+"""The index of the GPUs in each of a scorer's arrays."""
 _AXES: Final = 4
 
 _AMOUNTS: Final = types.Array(types.int64, 1, "C", readonly=True)

@@ -28,7 +28,12 @@ class Choice(StrEnum):
 
 
 class Policy(Choice):
-    """What may pass a queue's oldest action while that action does not fit."""
+    """Which actions may overtake the first one in a queue, its head, while that does not fit.
+
+    Under `strict_fifo` none may take what the head waits for, and under `greedy_capacity` any that fits may.
+    Under `easy_backfill` those may that cannot delay the head, judged by time limits. `predictive_backfill`
+    judges that by past runtimes.
+    """
 
     STRICT_FIFO = "strict_fifo"
     GREEDY_CAPACITY = "greedy_capacity"
@@ -44,14 +49,14 @@ class OnInfeasible(Choice):
 
 
 class PlacementMode(Choice):
-    """Who picks the node for each pod."""
+    """Who picks the node for each pod: the cluster's own scheduler (`cluster`) or vecsched (`nodes`)."""
 
     CLUSTER = "cluster"
     NODES = "nodes"
 
 
 class Lend(Choice):
-    """Who may use the part of its guarantee that a queue leaves idle."""
+    """Who may use the idle part of a queue's guarantee: any action, only preemptible ones, or none."""
 
     ANY = "any"
     PREEMPTIBLE = "preemptible"

@@ -16,10 +16,11 @@ from vecsched.model.quantities import parse_count, parse_duration
 
 @attrs.frozen(init=False, eq=False, getstate_setstate=False)
 class Environment:
-    """`demand` is one replica, which runs `concurrency` actions at once. `replicas` is a count or (min, max).
+    """A warm pool: replicas that stay up between actions, so that the actions skip start-up.
 
-    With `shrink`, a replica above the minimum is given up once it has been idle for `idle_ttl`.
-    `identity` is a hash of the fields that is the same in every process.
+    `demand` is that of one replica, which runs `concurrency` actions at once. `replicas` is a count or (min,
+    max). A pool is released once it has been idle for `idle_ttl`. With `shrink`, so is each replica above the
+    minimum. `identity` is a hash of the fields that is the same in every process.
     """
 
     name: str

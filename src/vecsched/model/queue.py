@@ -61,7 +61,8 @@ def _short_repr(value: attrs.AttrsInstance, default: attrs.AttrsInstance) -> str
 class Queue:
     """A named queue of actions, with a priority, a policy and limits.
 
-    For every limit, None means unlimited and 0 means none allowed. `clusters=None` means all of them.
+    For every limit, None means unlimited and 0 means none allowed. `clusters=None` means all clusters. A
+    duration is a number of seconds, a `timedelta`, or text such as `"1h30m"`.
     """
 
     name: str

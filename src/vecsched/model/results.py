@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class State(Choice):
-    """Where an action is in its life."""
+    """Where an action is in its life.
+
+    It waits as `pending`. It is in flight as `assigned` once placed, `running` once reported as started, and
+    `stopping` once it has to stop. The other four states are final.
+    """
 
     PENDING = "pending"
     ASSIGNED = "assigned"
@@ -30,7 +34,11 @@ class State(Choice):
 
 
 class Outcome(Choice):
-    """How an attempt ended, as its executor reports it."""
+    """How an attempt ended, as reported to `finish`.
+
+    `stopped` answers a `Stop`. `lost` is a failure of the infrastructure, and spends none of the action's own
+    retries.
+    """
 
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -65,7 +73,11 @@ class Reason(Choice):
 
 
 class Gate(Choice):
-    """Whether a lack of resources refuses an action, is only counted, or is not looked for."""
+    """Whether the scheduler checks resources before it starts an action.
+
+    `enforce` makes an action wait until it fits. `shadow` starts it anyway, and counts that it would have
+    waited. `off` does not check.
+    """
 
     ENFORCE = "enforce"
     SHADOW = "shadow"
@@ -92,9 +104,9 @@ GateLike: TypeAlias = Gate | Literal["enforce", "shadow", "off"]
 
 @attrs.frozen
 class Eviction(AsDict):
-    """For which action, of which queue, an attempt is evicted, and by what right.
+    """Why an attempt is evicted: `action`, of `queue`, needs its room and has a `right` to it.
 
-    With the right of a guarantee, `guarantor` names the queue or the tenant that has it.
+    If that right is a guarantee, `guarantor` names the queue or the tenant that has the guarantee.
     """
 
     action: str
@@ -122,7 +134,7 @@ class Stop(AsDict):
 
 @attrs.frozen
 class Finalizer(AsDict):
-    """A lease to clean up after an attempt. It holds a worker slot until `finalized`."""
+    """A request to clean up after an attempt. It holds a worker slot until `finalized` is called."""
 
     action: str
     attempt: int
@@ -150,7 +162,7 @@ class Shrunk(AsDict):
 
 @attrs.frozen
 class Ended(AsDict):
-    """An action that the scheduler itself ended."""
+    """A pending action that a tick ended: at a time limit, for a failed dependency, or as infeasible."""
 
     action: str
     state: State
@@ -160,7 +172,11 @@ class Ended(AsDict):
 
 @attrs.frozen
 class Wait(AsDict):
-    """Why an action is pending, since when, and when it may start (None if that is unknown)."""
+    """Why an action is pending, and since when.
+
+    `message` explains the `reason` to a person. `blocked_by` is the id of the action in its way, if there is
+    one. `start_estimate` is when it may start, or None if that is unknown.
+    """
 
     reason: Reason
     message: str

@@ -40,7 +40,11 @@ def _forward(name: str, effect: Effect) -> Callable[..., Any]:
 
 
 class AsyncRunner(BaseRunner, Awaited, forward=_forward):
-    """A `Runner` for asyncio: its calls are awaited, and at most `pool` handlers run at once."""
+    """A `Runner` for asyncio, which takes the same arguments.
+
+    It has all the methods of `Scheduler` except `tick`, as coroutines to await on one event loop. Handlers
+    are coroutine functions, or plain functions that do not block.
+    """
 
     def _prepare(self, handlers: Mapping[str, object]) -> None:
         self._wake = asyncio.Event()

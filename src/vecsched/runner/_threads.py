@@ -68,7 +68,25 @@ def _forward(name: str, effect: Effect) -> Callable[..., Any]:
 
 
 class Runner(BaseRunner, Blocking, forward=_forward):
-    """Owns a scheduler, takes its calls from any thread, and gives its decisions to `pool` threads."""
+    """Runs a `Scheduler` on a thread of its own, and passes each decision to a handler.
+
+    A runner has all the methods of `Scheduler` except `tick`, and any thread may call them. Use it in a
+    `with` block, which calls `start` and `close`.
+
+    Args:
+        scheduler: The scheduler to run. Until `close`, use it only through the runner.
+        dispatch: Starts the work of a `Placement` and returns. Report the end with `finish`.
+        stop: Ends the work that a `Stop` names. It is needed for cancels, evictions and time limits.
+        finalize: Cleans up after an attempt. Report that with `finalized`.
+        pool: How many handlers run at once.
+        max_pending: How many more placements may wait for a handler.
+        backstop: The longest time between ticks. The runner also ticks at once after a change.
+        on_tick: Gets the actions that each tick ended and the warm pools that it released. If it has a
+            parameter named `shrunk`, it also gets the replicas that were given up.
+        on_error: Gets the exception that a handler raised, and the decision that it was handling.
+        on_end: Gets the final `Status` of each action that ends.
+        store: The path of a SQLite file that keeps the scheduler's state across restarts.
+    """
 
     def _prepare(self, handlers: Mapping[str, object]) -> None:
         for name, handler in handlers.items():

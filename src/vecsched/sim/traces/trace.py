@@ -75,6 +75,7 @@ class Trace:
 
     @property
     def has_dependencies(self) -> bool:
+        """Whether any job waits for another one to succeed."""
         return any(ordering.after for ordering in self.orderings.values())
 
     def with_note(self, note: str) -> Trace:
