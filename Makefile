@@ -29,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool lint sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool lint docs sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -115,6 +115,13 @@ lint: $(STAMPS)/tools
 	$(RUN) cython-lint $(CYTHON_SOURCES)
 	$(RUN) PYTHONPATH=src:plugins lint-imports
 	$(RUN) mypy
+
+# The API reference reads the compiled methods' docstrings, so it needs the engine.
+docs: install $(STAMPS)/tools
+	rm -rf build/docs
+	$(RUN) python docs/site/stage.py . build/docs
+	$(RUN) zensical build --strict --config-file build/docs/mkdocs.yml
+	@echo "To read it: python3 -m http.server --bind 127.0.0.1 --directory build/docs/site"
 
 sanitized-build: $(STAMPS)/tools
 	$(RUN) VECSCHED_SANITIZE=1 python setup.py -q build_ext -b $(SANITIZED)/binary -t $(SANITIZED)/temp
