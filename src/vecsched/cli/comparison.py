@@ -11,7 +11,7 @@ from rich.table import Table
 from vecsched.cli import terminal
 from vecsched.model.prices import format_cost
 from vecsched.model.quantities import counted, rough_duration
-from vecsched.sim.replay.result import Result, names_of
+from vecsched.sim.replay.result import USE_HEADINGS, Result, names_of
 from vecsched.sim.replay.why import Period
 from vecsched.sim.traces.trace import Trace
 
@@ -57,7 +57,7 @@ def _show_figures(out: Console, results: Sequence[Result]) -> None:
 
 def _table(results: Sequence[Result], *, with_cost: bool) -> Table:
     resource = next((name for result in results for name in result.utilization_by_resource), None)
-    use = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}[resource]
+    use = USE_HEADINGS[resource]
     labels, figures = ["Policy"], ["Started", "Mean wait", "p95 wait", "Max wait", "Slowdown", use]
     if has_orders := any(result.order != "oldest" for result in results):
         labels.append("Order")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -11,8 +11,7 @@ from vecsched.config import Fleet
 from vecsched.model.quantities import counted
 from vecsched.sim.planning.causes import Cause
 from vecsched.sim.planning.outcome import Goal, Outcome
-
-_USE_HEADINGS: Final = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}
+from vecsched.sim.replay.result import USE_HEADINGS
 
 
 class Change(NamedTuple):
@@ -86,7 +85,7 @@ class Plan:
 
     def utilization_heading(self) -> str:
         """Return a heading that names the resource, which is the GPU even if only a few jobs use one."""
-        return _USE_HEADINGS[(self.planned or self.given).utilization_of]
+        return USE_HEADINGS[(self.planned or self.given).utilization_of]
 
     def nodes_by_week(self) -> dict[int, int | None]:
         """Return for each week the size from which every one that was tried meets that week's waits."""

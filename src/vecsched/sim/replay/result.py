@@ -19,6 +19,7 @@ from vecsched.sim.traces.trace import US_PER_SECOND
 _SLOWDOWN_FLOOR_SECONDS = 10
 # In the order in which a resource is chosen to stand for `utilization`.
 RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
+USE_HEADINGS = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}
 _COST_FIELDS = ("cost", "cost_by_queue", "cost_by_cluster")
 
 
