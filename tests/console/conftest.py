@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from browsers import launched
 from service.conftest import postgres_programs, shared_postgres, sqlite_site  # noqa: F401
-from service.rig import PATIENCE
+from service.rig import PATIENCE, Site
 
 
 @pytest.fixture(scope="package")
@@ -37,3 +37,14 @@ def site(sqlite_site):  # noqa: F811
     sqlite_site.server()
     sqlite_site.worker("a", "--gpu", "H100:8")
     return sqlite_site
+
+
+@pytest.fixture(scope="module")
+def busy_site(tmp_path_factory):
+    """A server and a worker that a module's tests share. An H100 costs one a second."""
+    with Site(tmp_path_factory.mktemp("site")) as site:
+        site.server()
+        site.client().apply({"clusters": [{"name": "east", "prices": {"H100": 3600}}]})
+        site.worker("a", "--gpu", "H100:8")
+        yield site
+        assert site.faults() == []

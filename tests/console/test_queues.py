@@ -134,7 +134,7 @@ def test_a_queue_is_created_pinned_and_drained_and_an_action_cancelled_by_keyboa
     expect(button(page, "Drain")).to_be_visible()
 
     press(link(page, "Actions"))
-    tab_to(page, page.get_by_label("Id begins with"))
+    tab_to(page, page.get_by_label("Id or command"))
     keys.type("ga\n")
     expect(page.locator("tbody tr")).to_have_count(1)
     press(link(page, "gang"))

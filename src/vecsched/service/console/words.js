@@ -4,6 +4,8 @@ export const number = (value, digits = 0) => value.toLocaleString("en", { maximu
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1);
 export const cores = (milli) => number(milli / 1000, 3);
+export const cost = (value) =>
+  value > 0 && value < 0.005 ? "<0.01" : value?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const clock = (seconds) => new Date(seconds * 1000).toLocaleString();
 
 export function bytes(value) {
