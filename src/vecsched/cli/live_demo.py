@@ -190,6 +190,7 @@ class FakeExecutor:
     """An executor that runs nothing. It waits as `sleep` would, and now and then it fails."""
 
     slots = 64
+    kinds = ("*",)
 
     def __init__(self, options: Options, events: Events) -> None:
         self.resources: Resources = options.resources

@@ -12,9 +12,9 @@ const HIDDEN = html`<span class="soft">Another tenant's work</span>`;
 
 function terms({ kind, binds_other_queues, backfill_until }) {
   if (kind === "nomination") return "It starts here once the work that was evicted for it has stopped.";
-  const whom = binds_other_queues ? "Other work" : "Other work of its queue";
-  const backfill = backfill_until > now() ? `, or must end within ${duration(backfill_until - now())}` : "";
-  return `${whom} may use only what it does not need${backfill}.`;
+  const whom = binds_other_queues ? "Other work" : "Other work in its queue";
+  const backfill = backfill_until > now() ? `, or end within ${duration(backfill_until - now())}` : "";
+  return `${whom} must leave it enough room${backfill}.`;
 }
 
 const heldFor = ({ action }) => (action == null ? HIDDEN : html`<${Link} page="action" name=${action} />`);
@@ -26,7 +26,7 @@ function nodesOf({ action, nodes }) {
   return action == null ? text : html`<a href=${here({ action, only: null, search: null, node: null })}>${text}</a>`;
 }
 
-const HOLD = [["Held for", heldFor], ["Queue", inQueue], ["Kind", (each) => each.kind, "tight"], ["Where", nodesOf, "tight"], ["Meaning", terms]];
+const HOLD = [["Held for", heldFor], ["Queue", inQueue], ["Kind", (each) => each.kind, "tight"], ["Where", nodesOf, "tight"], ["Meaning", terms, "wide"]];
 
 export const Holds = ({ holds }) => html`<${Table} columns=${HOLD} rows=${holds} id=${(each) => holds.indexOf(each)} />`;
 

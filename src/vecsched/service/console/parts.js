@@ -7,7 +7,7 @@ import { REASONS, bytes, cores, duration, modelIn, number, quantity, sentence } 
 const TONES = {
   good: ["healthy", "ready", "active", "succeeded", "leader"],
   busy: ["assigned", "running"],
-  warn: ["loading", "pending", "suspect", "leaving", "draining", "stopping", "no worker", "lost"],
+  warn: ["loading", "pending", "suspect", "leaving", "draining", "stopping", "no worker", "degraded", "lost"],
   bad: ["unhealthy", "gone", "failed", "timed_out", "down"],
 };
 
