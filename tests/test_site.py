@@ -33,7 +33,7 @@ def test_linked_sources_get_pages_and_the_readme_gives_the_navigation(tmp_path):
         "| Start | [A](docs/a.md) |\n| Go on | [A](docs/a.md#x), [B](docs/b.md) |",
         "docs/a.md": "[A folder](../examples/one/) ![A picture](a.svg)",
         "docs/a.svg": "<svg/>",
-        "docs/b.md": "# B",
+        "docs/b.md": "| B |\n|---|\n| `a\\|b` \\| c |\n\n`d\\|e`",
         "examples/one/run.sh": "echo '[not a link](gone.md)'",
         "examples/unlinked.py": "",
     }
@@ -43,6 +43,7 @@ def test_linked_sources_get_pages_and_the_readme_gives_the_navigation(tmp_path):
     staged = {str(path.relative_to(pages)): path.read_text() for path in pages.rglob("*.*")}
     assert set(staged) == {*list(files)[:4], "examples/one.md", "examples/one/run.sh.md"}
     assert staged["docs/a.md"] == "[A folder](../examples/one.md) ![A picture](a.svg)"
+    assert staged["docs/b.md"] == "| B |\n|---|\n| `a|b` \\| c |\n\n`d\\|e`"
     assert "(one/run.sh.md)" in staged["examples/one.md"]
     assert files["examples/one/run.sh"] in staged["examples/one/run.sh.md"]
     navigation = YAML().load(tmp_path / "out/mkdocs.yml")["nav"]

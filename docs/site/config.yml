@@ -24,6 +24,7 @@ plugins:
         python:
           paths: [../../src, ../../plugins]
           options:
+            docstring_section_style: list
             extensions: [../../docs/site/griffe_extension.py]
             filters: ["!^_"]
             inherited_members: true

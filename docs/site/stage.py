@@ -6,6 +6,7 @@ each source file or folder that is linked to.
 """
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -52,6 +53,14 @@ def listing(source: Path, root: Path) -> str:
     return f"---\nsearch: {{exclude: true}}\n---\n\n# `{source.relative_to(root)}`\n\n{body}\n"
 
 
+def without_escaped_pipes(text: str, tokens: list[Token]) -> str:
+    """Unescape the pipes in tables' code. GitHub needs the backslash, and Python-Markdown would show it."""
+    lines = text.split("\n")
+    for row in (token.map[0] for token in tokens if token.type == "tr_open" and token.map):
+        lines[row] = re.sub(r"`[^`]+`", lambda code: code[0].replace("\\|", "|"), lines[row])
+    return "\n".join(lines)
+
+
 def stage(root: Path, pages: Path) -> list[str]:
     """Copy the manual and all that it links to. Return a message for each link to a missing file."""
     unread = [root / "README.md", *root.glob("docs/**/*.md")]
@@ -61,6 +70,7 @@ def stage(root: Path, pages: Path) -> list[str]:
         is_page = source.suffix == ".md"
         text = source.read_text(encoding="utf-8") if is_page else listing(source, root)
         tokens = MARKDOWN.parse(text)
+        text = without_escaped_pipes(text, tokens)
         for attribute in ("href", "src"):
             for link in set(relative_links(tokens, attribute)):
                 target = Path(os.path.normpath(source.parent / unquote(link)))
@@ -71,7 +81,7 @@ def stage(root: Path, pages: Path) -> list[str]:
                     shutil.copy(target, with_folder(pages / target.relative_to(root)))
                     continue
                 if target.suffix != ".md":
-                    text = text.replace(f"]({link})", f"]({link.rstrip('/')}.md)")
+                    text = re.sub(rf"(\]\({re.escape(link.rstrip('/'))})/?(?=[)# ])", r"\1.md", text)
                 if target not in seen:
                     seen.add(target)
                     unread.append(target)
