@@ -3,7 +3,7 @@
 // The map is one stop for the Tab key, and the arrow keys move within it, since it may have thousands of cells.
 import { here } from "./address.js";
 import { amounts, sum } from "./capacity.js";
-import { html } from "./view.js";
+import { html, useRef, useState } from "./view.js";
 import { cores, counted, number } from "./words.js";
 
 // With more nodes than this, a cell is too small for its name.
@@ -14,14 +14,21 @@ export const isOut = (node) => !["ready", "declared"].includes(node.state);
 
 // A node is drawn by its GPUs or, if it has none, by its CPU.
 function load(node) {
-  const [field, say] = node.room.gpus ? ["gpus", number] : ["cpu_milli", cores];
+  const [field, say] = node.room.gpus ? ["gpus", String] : ["cpu_milli", cores];
   const [room, used, others] = [node.room, node.used, node.external].map((each) => each?.[field] ?? 0);
   const unit = node.room.gpus ? "GPUs" : "CPU";
   const text = node.used && room ? `${say(used)} of ${say(room)} ${unit}` : amounts({ [field]: room });
   return { room, used, others, text };
 }
 
-function Cell({ node, href, isChosen, isStop, isNamed }) {
+// Few nodes change from one answer to the next. Preact skips a cell for which it is given the same element again.
+function Cell(props) {
+  const [last, key] = [useRef({}).current, JSON.stringify(props)];
+  if (last.key !== key) Object.assign(last, { key, element: drawn(props) });
+  return last.element;
+}
+
+function drawn({ node, href, isChosen, isStop, isNamed }) {
   const { room, used, others, text } = load(node);
   const notes = [
     node.state !== "ready" && node.state,
@@ -33,7 +40,7 @@ function Cell({ node, href, isChosen, isStop, isNamed }) {
   const label = `${node.name}: ${notes.join(", ")}`;
   const kinds = ["node", isOut(node) && "out", node.state === "declared" && "declared", node.held && "held", node.taints && "tainted"];
   const share = (amount) => `${room ? Math.min((100 * amount) / room, 100) : 0}%`;
-  return html`<a class=${kinds.filter(Boolean).join(" ")} href=${href} title=${label} aria-label=${label} tabindex=${isStop ? 0 : -1}
+  return html`<a class=${kinds.filter(Boolean).join(" ")} href=${href} data-name=${node.name} title=${label} aria-label=${label} tabindex=${isStop ? 0 : -1}
     aria-current=${isChosen ? "true" : null} style=${{ "--used": share(used), "--taken": share(used + others) }}>
     ${isNamed && html`<b>${node.name}</b><span>${isOut(node) ? node.state : text}</span>`}
   </a>`;
@@ -53,7 +60,6 @@ function move(event) {
   }[event.key];
   if (!target || event.altKey || event.metaKey) return;
   event.preventDefault();
-  [event.target.tabIndex, target.tabIndex] = [-1, 0];
   target.focus();
 }
 
@@ -78,7 +84,8 @@ const LEGEND = [
 export function NodeMap({ nodes, by, chosen }) {
   const groups = new Map();
   for (const node of nodes) (groups.get(node.group) ?? groups.set(node.group, []).get(node.group)).push(node);
-  const [isNamed, stop] = [nodes.length <= MOST_NAMED, nodes.find((each) => each.name === chosen) ?? nodes[0]];
+  const [focused, setFocused] = useState(chosen);
+  const [isNamed, stop] = [nodes.length <= MOST_NAMED, nodes.find((each) => each.name === focused) ?? nodes[0]];
   const others = here({ node: null });
   const cell = (node) =>
     html`<${Cell} key=${node.name} node=${node} isNamed=${isNamed} isChosen=${node.name === chosen} isStop=${node === stop}
@@ -88,7 +95,7 @@ export function NodeMap({ nodes, by, chosen }) {
       ${LEGEND.map(([kind, text]) => html`<span><i class="swatch ${kind}" />${text}</span>`)}
       <span>Arrow keys move in the map.</span>
     </p>
-    <div class="racks ${isNamed ? "named" : ""}" onKeyDown=${move}>
+    <div class="racks ${isNamed ? "named" : ""}" onKeyDown=${move} onfocusin=${({ target }) => setFocused(target.dataset.name)}>
       ${[...groups].map(([value, members]) => {
         const title = value ?? `No ${by}`;
         return html`<div class="rack ${members.length > (isNamed ? 12 : 100) ? "large" : ""}" key=${`=${value}`} role="group" aria-label=${title}>
