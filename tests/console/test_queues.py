@@ -80,7 +80,7 @@ def test_a_change_by_someone_else_is_shown_and_not_overwritten(site, page):
     client.update_queue("default", priority=7, depth=77, max_resources={"cpu": 2})
     expect(page.get_by_role("alert")).to_contain_text("Priority: from 50 to 7")
     button(page, "Save").click()
-    expect(page.get_by_text("Not saved, as someone else changed it")).to_be_visible()
+    expect(page.get_by_text("Not saved. Someone else changed it meanwhile")).to_be_visible()
     button(page, "Keep my edits on top").click()
     button(page, "Save").click()
     expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
@@ -130,6 +130,7 @@ def test_a_queue_is_created_pinned_and_drained_and_an_action_cancelled_by_keyboa
     press(button(page, "Drain"))
     expect(button(page, "Resume")).to_be_focused()
     assert [client.get("queues", "mine")[key] for key in ("state", "clusters")] == ["drained", ["east"]]
+    expect(button(page, "Resume")).to_be_enabled()
     keys.press("Enter")
     expect(button(page, "Drain")).to_be_visible()
 

@@ -71,7 +71,7 @@ def test_a_token_gets_only_its_own_controls(site, page):
     for name, seen in (("Queues", "research"), ("research", "Settings"), ("gang", "Why it waits")):
         link(page, name).click()
         expect(page.get_by_text(seen, exact=True)).to_be_visible()
-        assert page.locator("main :is(button, input, select, .button)").count() == 0
+        assert page.locator("main :is(button, input, select, .button):not(.filters *)").count() == 0
     client.delete("tokens", "reader")
     expect(page.get_by_label("Token")).to_be_visible()
 

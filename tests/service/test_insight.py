@@ -39,6 +39,11 @@ def test_a_queue_counts_its_waits_by_reason_and_a_tenant_what_it_limits(site):
 
     found = client.get("queues", "q")
     assert found["waiting"] == {"queue_resources": 1, "behind_head": 3, "infeasible": 2, "backoff": 1}
+    (cause,) = found["causes"]
+    assert (cause["reason"], cause["message"]) == (
+        "infeasible",
+        client.status(cause["action"])["wait"]["message"],
+    )
     assert (found["head"]["action"], found["head"]["wait"]["reason"]) == ("two-0", "queue_resources")
     assert (found["used_of_models"], found["waits"]["new"]["buckets"][-1]) == ({"NVIDIA": 3}, [None, 2])
     tenant = client.get("tenants", "t")
@@ -74,7 +79,9 @@ def test_a_replay_compares_two_settings_and_changes_nothing(sqlite_site):
     queue = {"name": "default", "max_resources": {"gpu": 4}}
     client.apply({"clusters": [{"name": "east", "capacity": {"gpu": 8}}], "queues": [queue]})
     client.submit_many({"demand": {"gpu": 4}, "max_runtime": 100, **TRUE} for _ in range(4))
-    client.cancel(client.submit(**TRUE))
+    client.create_queue({"name": "gone"})
+    client.cancel(client.submit(queue="gone", **TRUE))
+    client.delete("queues", "gone")
     answer = what_if(max_resources={"gpu": 8})
     assert [answer[key] for key in ("jobs", "guessed", "left_out", "is_cut")] == [4, 4, 1, False]
     figures = [

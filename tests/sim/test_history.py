@@ -46,6 +46,7 @@ def test_an_action_is_the_same_job_in_a_file_as_in_memory(tmp_path):
         pytest.param({"runtime": 150}, 150, id="no less than it has run"),
         pytest.param({"task": "new", "max_runtime": 900}, 900, id="its limit"),
         pytest.param({"task": "new"}, 200, id="its queue's median"),
+        pytest.param({"has_ended": True}, 100, id="also if it ended while it waited"),
         pytest.param({"queue": "unused"}, 600, id="ten minutes"),
     ],
 )
@@ -56,7 +57,10 @@ def test_the_runtime_of_an_unfinished_action_is_guessed(changes, seconds):
     assert (trace.runtime_us[-1], counts) == (seconds * 1e6, {"guessed": 1})
 
 
-def test_actions_that_never_ran_or_whose_queue_is_gone_are_left_out():
-    others = [attrs.evolve(ENDED, id="a", runtime=None), attrs.evolve(ENDED, id="b", queue="deleted")]
+def test_actions_whose_dependency_failed_or_whose_queue_is_gone_are_left_out():
+    others = [
+        attrs.evolve(ENDED, id="a", runtime=None, dependency_failed=True),
+        attrs.evolve(ENDED, id="b", queue="deleted"),
+    ]
     trace, counts = trace_of([ENDED, *others], {"q"})
     assert (list(trace.ids), counts) == (["ended"], {"left_out": 2})

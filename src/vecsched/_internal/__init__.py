@@ -41,6 +41,7 @@ from vecsched._internal.kinds import set_kind, set_kinds, why_not
 from vecsched._internal.nodes import NodeUse, node_use, unused_room
 from vecsched._internal.queries import (
     Capacity,
+    TenantWait,
     capacity_if_set,
     capacity_of,
     explain_within,
@@ -94,6 +95,7 @@ __all__ = [
     "RecordChange",
     "ReplicaFacts",
     "TenantCounts",
+    "TenantWait",
     "action_data",
     "capacity_if_set",
     "capacity_of",

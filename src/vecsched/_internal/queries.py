@@ -9,7 +9,7 @@ import attrs
 from vecsched._engine import cold
 from vecsched._engine.arrays import axes
 from vecsched._engine.arrays.axes import FIXED_AXES, SLOTS, UNLIMITED, model_of
-from vecsched._engine.queries.messages import wait_from
+from vecsched._engine.queries.messages import limiting_tenant, wait_from
 from vecsched._engine.queries.tallies import usage_from
 from vecsched.model import Cluster, Resources
 from vecsched.model.quota_warnings import quota_warnings
@@ -29,6 +29,13 @@ class Capacity(NamedTuple):
     gpus: int | None
     accelerators: Mapping[str, int]
     custom: Mapping[str, int]
+
+
+@attrs.frozen
+class TenantWait(Wait):
+    """A wait for the quota of `tenant`, which is above the action's queue."""
+
+    tenant: str
 
 
 def fleet_warnings(scheduler: Scheduler) -> list[str]:
@@ -56,15 +63,20 @@ def explain_within(scheduler: Scheduler, id: str, can_see: Callable[[str], bool]
     is_all_hidden = facts.prerequisites and not shown
     facts.prerequisites = shown
     wait = wait_from(facts, scheduler._layout, partial(cold.match_pod_sets, scheduler))
+    if (tenant := limiting_tenant(facts, scheduler._layout)) is not None:
+        return TenantWait(**attrs.asdict(wait, recurse=False), tenant=tenant)
     return attrs.evolve(wait, message="waits for another tenant's action") if is_all_hidden else wait
 
 
-def waiting_by_reason(scheduler: Scheduler, queue: str, max_classes: int) -> dict[Reason, int]:
+def waiting_by_reason(
+    scheduler: Scheduler, queue: str, max_classes: int, examples: dict[Reason, str] | None = None
+) -> dict[Reason, int]:
     """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes.
 
     The classes that `MAX_STEPS` do not reach are counted under the reasons that a tick last recorded.
+    `examples` is given the id of one action for each reason that was worked out.
     """
-    return cold.waiting_by_reason(scheduler, queue, max_classes, MAX_STEPS)
+    return cold.waiting_by_reason(scheduler, queue, max_classes, MAX_STEPS, examples)
 
 
 def submitted_count(scheduler: Scheduler, queue: str) -> int:

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import attrs
-import numpy as np
 
 from vecsched.config import Fleet, from_plain
 from vecsched.model import Cluster, InvalidInput, Queue, Tenant
@@ -41,7 +40,7 @@ def compare(question: dict[str, Any]) -> dict[str, Any]:
         "jobs": len(trace),
         "clusters": len(clusters),
         "since": int(trace.submit_us[0]) / US_PER_SECOND,
-        "is_cut": len(recent) == question["most"] and recent[0]["submitted"] >= first_us,
+        "is_cut": question["has_older"] and recent[0]["submitted"] >= first_us,
         "guessed": counts["guessed"],
         "left_out": counts["left_out"],
         **{key: _figures(result) for key, result in zip(("before", "after"), results, strict=True)},
@@ -58,17 +57,14 @@ def _routed(queues: Iterable[Queue], clusters: list[Cluster]) -> list[Queue]:
 
 
 def _figures(result: Result) -> dict[str, Any]:
-    queue, wait = result.columns["queue"], result.columns["wait"]
-    queues = {}
-    for name in sorted(set(queue)):
-        own = wait[queue == name]
-        waits = own[~np.isnan(own)]
-        figures = (waits.mean(), np.percentile(waits, 95), waits.max()) if len(waits) else (None,) * 3
-        queues[name] = {
-            "jobs": len(own),
-            "never_started": len(own) - len(waits),
-            **dict(zip(("mean_wait", "p95_wait", "max_wait"), figures, strict=True)),
+    queues = {
+        name: {
+            "jobs": each["jobs"],
+            "never_started": each["jobs"] - each["started"],
+            **{key: each[key] for key in ("mean_wait", "p95_wait", "max_wait")},
         }
+        for name, each in result.waits_by_queue.items()
+    }
     return {"utilization": result.utilization, "preemptions": result.preemptions, "queues": queues}
 
 

@@ -77,6 +77,7 @@ def head_of(Engine e, str name):
 
 cdef struct _WaitCounts:
     int64_t* by_reason
+    int32_t* first_by_reason  # the first action whose reason was worked out to be each, or NONE
     int32_t classes_left
     int64_t last_step  # the value of `steps_taken` after which no reason is worked out
     int64_t steps_for_reason  # apart from packing
@@ -89,7 +90,10 @@ cdef int _count_as(Core* s, int32_t action_id, int64_t count, _WaitCounts* count
         return 0
     why_waits(s, action_at(s, action_id), HONOR_NONE, &why)
     counts.last_step -= counts.steps_for_reason
-    counts.by_reason[NEW if why.reason == NO_REASON else reported_reason(&why)] += count
+    cdef int reason = NEW if why.reason == NO_REASON else reported_reason(&why)
+    counts.by_reason[reason] += count
+    if counts.first_by_reason[reason] == NONE:
+        counts.first_by_reason[reason] = action_id
     return 0
 
 
@@ -113,17 +117,21 @@ def steps_so_far(Engine e):
     return steps_taken(e.s)
 
 
-def waiting_by_reason(Engine e, str name, int32_t max_classes, int64_t max_steps):
+def waiting_by_reason(Engine e, str name, int32_t max_classes, int64_t max_steps, dict examples=None):
     """Count a queue's pending actions by why they wait, over its first `max_classes` equivalence classes.
 
     Once `max_steps` have been taken, the rest are counted under the reasons that a tick last recorded.
+    `examples` is given the id of one action for each reason that was worked out.
     """
     cdef int64_t counts[REASON_COUNT]
+    cdef int32_t firsts[REASON_COUNT]
     memset(counts, 0, sizeof(counts))
     prepare(e)
     cdef int32_t i, queue = e.fleet.queue_ids[name]
+    for i in range(REASON_COUNT):
+        firsts[i] = NONE
     cdef const Backlog* backlog = &queue_at(e.s, queue).backlog
-    cdef _WaitCounts found = _WaitCounts(&counts[0], max_classes, steps_taken(e.s) + max_steps, 0)
+    cdef _WaitCounts found = _WaitCounts(&counts[0], &firsts[0], max_classes, steps_taken(e.s) + max_steps, 0)
     drop_expired_nominations(e.s)
     for i in range(e.s.reservations.nominations.used):
         counts[<int>PREEMPTING] += nomination_at(e.s, i).queue == queue
@@ -139,6 +147,10 @@ def waiting_by_reason(Engine e, str name, int32_t max_classes, int64_t max_steps
     cdef const QueueCounts* deferred = &queue_at(e.s, queue).counts
     counts[<int>HELD], counts[<int>DEPENDENCY] = deferred.held, deferred.dependent
     counts[<int>NOT_BEFORE] = deferred.not_before
+    if examples is not None:
+        for i, reason in REASONS.items():
+            if firsts[i] != NONE:
+                examples[reason] = e.actions.get(firsts[i], ID)
     return {reason: counts[code] for code, reason in REASONS.items() if counts[code]}
 
 

@@ -1,6 +1,6 @@
 """Puts the facts of a wait into words, with the numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Final, TypeAlias
 
 import numpy as np
@@ -134,14 +134,28 @@ def _owners(facts: WaitFacts, layout: Layout) -> list[tuple[str, Queue | Tenant,
     return owners
 
 
-def _queue_resources(facts: WaitFacts, layout: Layout) -> str:
-    for title, _, row in _owners(facts, layout):
+def _short_quotas(facts: WaitFacts, layout: Layout) -> Iterator[tuple[str, Queue | Tenant, int, list[int]]]:
+    """Yield each of the `_owners` that has too little quota left, with the axes on which it is short."""
+    for title, owner, row in _owners(facts, layout):
         if short := _short_axes(facts, layout, layout.quota_remaining[row], but=""):
-            needs, has = _shortfall(facts, layout, short, layout.quota_remaining[row], layout.quota[row])
-            fields = dict.fromkeys(
-                "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
-            )
-            return f"needs {needs}; {title} has {has} left under its {joined(fields)}"
+            yield title, owner, row, short
+
+
+def limiting_tenant(facts: WaitFacts, layout: Layout) -> str | None:
+    """Return the tenant that the message of a wait for quota names, or None if it names the queue."""
+    if facts.reason is not Reason.QUEUE_RESOURCES:
+        return None
+    owner = next((owner for _, owner, _, _ in _short_quotas(facts, layout)), None)
+    return owner.name if isinstance(owner, Tenant) else None
+
+
+def _queue_resources(facts: WaitFacts, layout: Layout) -> str:
+    for title, _, row, short in _short_quotas(facts, layout):
+        needs, has = _shortfall(facts, layout, short, layout.quota_remaining[row], layout.quota[row])
+        fields = dict.fromkeys(
+            "max_accelerators" if layout.axes[a][0] == "cap" else "max_resources" for a in short
+        )
+        return f"needs {needs}; {title} has {has} left under its {joined(fields)}"
     return f"needs {total_of(facts.demand)}; queue {facts.queue} has as much in flight as can be counted"
 
 

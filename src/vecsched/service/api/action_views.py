@@ -9,7 +9,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from vecsched._internal import parse_demand
+from vecsched._internal import TenantWait, parse_demand
 from vecsched.model import Demand
 from vecsched.model.results import Wait
 from vecsched.scheduler import Scheduler
@@ -26,6 +26,7 @@ class WaitView(Struct):
     blocked_by: str | None
     since: float
     start_estimate: float | None
+    tenant: str | None = None  # the one whose quota it waits for
 
 
 class EvictionView(Struct):
@@ -203,4 +204,5 @@ def wait_view(scheduler: Scheduler, wait: Wait | None, can_see: Callable[[str], 
     message, head = wait.message, wait.blocked_by
     if head is not None and not can_see(scheduler.status(head).queue):
         message, head = "waits for another tenant's action", None
-    return WaitView(wait.reason.value, message, head, wait.since, wait.start_estimate)
+    tenant = wait.tenant if isinstance(wait, TenantWait) else None
+    return WaitView(wait.reason.value, message, head, wait.since, wait.start_estimate, tenant)

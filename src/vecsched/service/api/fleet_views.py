@@ -1,8 +1,8 @@
 """Queues, clusters, tenants and workers, as the API shows them."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, Final
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from vecsched._internal import (
     explain_within,
     external_usage,
     head_of,
+    known_actions,
     queue_gpus_by_model,
     queue_tally,
     submitted_count,
@@ -22,8 +23,9 @@ from vecsched._internal import (
 )
 from vecsched.config import to_plain
 from vecsched.model import Resources
-from vecsched.model.results import Usage
+from vecsched.model.results import Reason, Usage
 from vecsched.model.stats import Tally
+from vecsched.scheduler import Scheduler
 from vecsched.service.api import action_views, cluster_health
 from vecsched.service.api.scope import is_under
 from vecsched.service.fleet.configuration import version_of
@@ -35,6 +37,15 @@ from vecsched.service.workers.registry import WorkerRegistry, WorkerSummary
 AMOUNTS: Final = ("cpu_milli", "memory_bytes", "disk_bytes", "gpus")
 # Actions that the gate cannot tell apart form one equivalence class, and are counted together.
 _CLASSES_COUNTED: Final = 1000
+# An action that waits for one of these could not start on the fleet as it is, even if that were idle.
+_CANNOT_START: Final = (Reason.INFEASIBLE, Reason.NO_CLUSTER, Reason.NO_WORKER)
+
+
+class Waiting(NamedTuple):
+    """How many of a queue's actions wait for each reason, and the id of one of them where that is known."""
+
+    counts: dict[Reason, int]
+    examples: dict[Reason, str]
 
 
 class WorkerView(Struct):
@@ -56,26 +67,55 @@ def queue_view(
     state: LeaderState, name: str, can_see: Callable[[str], bool] = lambda queue: True
 ) -> dict[str, Any]:
     """`waiting` counts by reason what waits now, and `waits` has a histogram of the waits that are over."""
-    s, head = state.scheduler, None
-    queue, usage = s.queues[name], s.usage(queue=name)
+    s, head, waiting = state.scheduler, None, waiting_in(state, name)
     if (found := head_of(s, name)) is not None:
         wait = action_views.wait_view(s, explain_within(s, found.action, can_see), can_see)
         head = {"action": found.action, "since": found.since, "pods": found.pods, "wait": wait}
-    waiting = (
-        state.cached(("waiting", name), lambda: waiting_by_reason(s, name, _CLASSES_COUNTED))
-        if usage.pending
-        else {}
-    )
+    return {
+        **brief_queue_view(state, name),
+        "head": head,
+        "waiting": {reason.value: count for reason, count in waiting.counts.items()},
+        "causes": list(_causes(s, name, waiting, can_see)),
+        "waits": _waits_view(queue_tally(s, name)),
+    }
+
+
+def brief_queue_view(state: LeaderState, name: str) -> dict[str, Any]:
+    """Return a queue's settings and use, which cost the same however many actions wait."""
+    s = state.scheduler
+    queue, usage = s.queues[name], s.usage(queue=name)
     return {
         **to_plain(queue),
         "version": version_of(queue),
         **_usage_view(usage),
         **_sharing_view(usage),
         "used_of_models": queue_gpus_by_model(s, name),
-        "head": head,
-        "waiting": {reason.value: count for reason, count in waiting.items()},
-        "waits": _waits_view(queue_tally(s, name)),
     }
+
+
+def waiting_in(state: LeaderState, name: str) -> Waiting:
+    """Count a queue's pending actions by why they wait. A slow answer may be from a moment ago."""
+
+    def count() -> Waiting:
+        examples: dict[Reason, str] = {}
+        return Waiting(waiting_by_reason(state.scheduler, name, _CLASSES_COUNTED, examples), examples)
+
+    has_any = state.scheduler.usage(queue=name).pending
+    return state.cached(("waiting", name), count) if has_any else Waiting({}, {})
+
+
+def _causes(
+    scheduler: Scheduler, queue: str, waiting: Waiting, can_see: Callable[[str], bool]
+) -> Iterator[dict[str, str]]:
+    """Explain one action for each reason in `_CANNOT_START`. It may have ended or moved since the count."""
+    ids = [waiting.examples[reason] for reason in _CANNOT_START if reason in waiting.examples]
+    for id, known in known_actions(scheduler, ids).items():
+        if (
+            known.queue == queue
+            and (wait := explain_within(scheduler, id, can_see))
+            and wait.reason in _CANNOT_START
+        ):
+            yield {"reason": wait.reason.value, "action": id, "message": wait.message}
 
 
 def _waits_view(tally: Tally) -> dict[str, Any]:

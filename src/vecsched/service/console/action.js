@@ -3,7 +3,8 @@ import { useControls } from "./action_controls.js";
 import { attemptReason, commandLine, explained } from "./action_words.js";
 import { now, path, useLive } from "./api.js";
 import { Log } from "./log.js";
-import { Badge, Card, Facts, Heading, Link, Loaded, Table, Wait, ago, estimate, holders, toActions } from "./parts.js";
+import { holders } from "./holders.js";
+import { Badge, Card, Facts, Heading, Link, Loaded, Table, Wait, ago, estimate, toActions } from "./parts.js";
 import { html } from "./view.js";
 import { clock, cost, counted, duration, number, resources } from "./words.js";
 

@@ -159,12 +159,3 @@ export function estimate({ start_estimate }) {
   if (start_estimate == null) return "Not known";
   return start_estimate > now() ? `In about ${duration(start_estimate - now())}` : "Any moment";
 }
-
-// Links to the work that has what an action lacks.
-export function holders({ reason }, queue) {
-  if (["cluster_capacity", "fragmented", "worker_slots"].includes(reason)) {
-    return html`<a href=${toActions({ state: "running" })}>running actions</a>`;
-  }
-  const isOwn = reason === "queue_resources" || reason.endsWith("_concurrency");
-  return isOwn && html`<a href=${toActions({ queue, state: "running" })}>its queue's running actions</a>`;
-}

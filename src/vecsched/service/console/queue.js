@@ -1,13 +1,20 @@
 // One queue: what it uses, what waits and why, and its settings.
-import { call, path, refresh, useLive } from "./api.js";
-import { FIELDS, draftOf } from "./draft.js";
-import { QueueForm } from "./form.js";
-import {
-  Badge, Card, Facts, Heading, Link, Loaded, Meters, Problem, Reason, Wait, ago, budgetOf, estimate, holders, to, toActions,
-} from "./parts.js";
-import { reasonsOf } from "./queues.js";
-import { html, useState } from "./view.js";
+import { call, path, useChange, useLive } from "./api.js";
+import { Causes, reasonsOf } from "./causes.js";
+import { ChangeButton, Confirm, Outcome } from "./change.js";
+import { draftOf } from "./draft.js";
+import { forgetEdits } from "./editing.js";
+import { FIELDS } from "./fields.js";
+import { QueueForm, Warnings } from "./form.js";
+import { holders } from "./holders.js";
+import { Badge, Card, Facts, Heading, Link, Loaded, Meters, Problem, Reason, Wait, ago, budgetOf, estimate, to, toActions } from "./parts.js";
+import { inWords } from "./tree.js";
+import { html } from "./view.js";
 import { counted, duration, number } from "./words.js";
+
+const DRAIN = { doing: "Draining…", refused: "Not drained", unknown: "It is not known whether the queue is draining" };
+const RESUME = { doing: "Resuming…", refused: "Not resumed", unknown: "It is not known whether the queue was resumed" };
+const DELETE = { doing: "Deleting…", refused: "Not deleted", unknown: "It is not known whether the queue was deleted" };
 
 function Head({ queue: { head, name, tenant } }) {
   const facts = [
@@ -16,7 +23,7 @@ function Head({ queue: { head, name, tenant } }) {
     ["At the head for", ago(head.since)],
     ["May start", head.wait && estimate(head.wait)],
     ["Room is held by", head.wait && holders(head.wait, name)],
-    ["Also limited by", tenant && html`<a href="#/tenants">tenant ${tenant}</a>`],
+    ["Also limited by", tenant && html`<a href=${to("tenants", tenant)}>tenant ${tenant}</a>`],
   ];
   return html`<div class="blocked"><${Card} title="Blocking head">
     ${head.wait && html`<${Wait} wait=${head.wait} />`}
@@ -29,7 +36,11 @@ function Use({ queue }) {
     { name: "Actions in flight", used: queue.in_flight, limit: queue.action_concurrency },
     { name: "Depth", used: queue.in_flight + queue.pending, limit: queue.depth },
   ];
-  return html`<${Card} title="Use"><${Meters} meters=${[...budgetOf(queue), ...counts]} /><//>`;
+  const facts = [
+    ["Borrowed", inWords(queue.borrowed)],
+    ["Tenant", queue.tenant !== null && html`<${Link} page="tenants" name=${queue.tenant} />`],
+  ];
+  return html`<${Card} title="Use"><${Meters} meters=${[...budgetOf(queue), ...counts]} /><${Facts} facts=${facts} /><//>`;
 }
 
 const Bars = ({ rows }) => {
@@ -50,6 +61,7 @@ function Waiting({ queue }) {
   const rows = reasonsOf(queue).map(([reason, count]) => [html`<${Reason} reason=${reason} />`, count]);
   return html`<${Card} title="Waiting now" aside=${queue.pending > 0 && all}>
     ${queue.pending ? html`<${Bars} rows=${rows} />` : html`<p class="soft">Nothing waits.</p>`}
+    <${Causes} queue=${queue} />
   <//>`;
 }
 
@@ -82,35 +94,57 @@ function Settings({ queue }) {
 }
 
 export function QueuePage({ me, given: { name = "" } }) {
-  const live = useLive(path("queues", name));
-  const [error, setError] = useState(null);
-  const [isAdmin, isActive] = [me.role === "admin", live.data?.state === "active"];
-  const toggle = () =>
-    call("PATCH", path("queues", name), { draining: isActive }).then(() => setError(null), setError).then(refresh);
+  const route = path("queues", name);
+  const live = useLive(route);
+  const change = useChange();
+  const [isAdmin, state] = [me.role === "admin", live.data?.state];
+  const isActive = state === "active";
+
+  function toggle() {
+    change.run(() => call("PATCH", route, { draining: isActive }), isActive ? DRAIN : RESUME);
+  }
+
+  async function remove() {
+    await change.run(async () => {
+      await call("DELETE", route);
+      forgetEdits(me, name);
+      location.hash = to("queues");
+    }, DELETE);
+  }
+
+  const isDone = change.words === DELETE ? live.error?.status === 404 : state && isActive === (change.words === RESUME);
   return html`
     <${Heading} title=${`Queue ${name}`}>
-      ${live.data && html`<${Badge} state=${live.data.state} />`}
-      ${live.data && isAdmin && html`<button onClick=${toggle}>${isActive ? "Drain" : "Resume"}</button>`}
+      ${state && html`<${Badge} state=${state} />`}
+      ${state && isAdmin &&
+      html`<div class="row controls">
+        <${ChangeButton} change=${change} onClick=${toggle}>${isActive ? "Drain" : "Resume"}<//>
+        ${state === "drained" &&
+        html`<${Confirm} change=${change} label="Delete" title="Delete the queue" yes="Delete it" onConfirm=${remove}>
+          <p>Delete queue <b>${name}</b>? Its settings are lost, and tokens that are held to it lose it.</p>
+        <//>`}
+      </div>`}
     <//>
-    <${Problem} error=${error} />
+    <${Outcome} change=${change} isDone=${isDone} />
     <${Loaded} live=${live}>${(queue) => html`
       ${!isActive && html`<p class="notice">It runs what it has, and takes new actions only from runs in flight.</p>`}
+      <${Warnings} warnings=${queue.warnings} />
       ${queue.head && html`<${Head} queue=${queue} />`}
       <div class="cards"><${Use} queue=${queue} /><${Waiting} queue=${queue} /><${Histogram} waits=${queue.waits} /></div>
-      <div key="settings">${isAdmin ? html`<${QueueForm} queue=${queue} />` : html`<${Settings} queue=${queue} />`}</div>`}<//>`;
+      <div key="settings">${isAdmin ? html`<${QueueForm} me=${me} queue=${queue} />` : html`<${Settings} queue=${queue} />`}</div>`}<//>`;
 }
 
 // Behind a gateway the shard comes first, since it decides which clusters and tenants there are.
-function NewQueue({ shard }) {
+function NewQueue({ me, shard }) {
   const live = useLive(shard ? null : "me", 10_000);
   const choice = (each) => html`<a class="button" href=${to("new-queue", null, each)}>${each}</a>`;
-  if (shard) return html`<${QueueForm} />`;
+  if (shard) return html`<${QueueForm} me=${me} />`;
   return html`<${Loaded} live=${live}>${({ shards = [], partial }) =>
     shards.length > 1 || partial
       ? html`<${Card} title="On which shard?"><div class="row">${shards.map(choice)}</div><//>`
-      : html`<${QueueForm} />`}<//>`;
+      : html`<${QueueForm} me=${me} />`}<//>`;
 }
 
 export const NewQueuePage = ({ me, given: { shard } }) => html`
   <${Heading} title="New queue" />
-  ${me.role === "admin" ? html`<${NewQueue} shard=${shard} />` : html`<${Problem} error=${{ message: "only an admin may create a queue." }} />`}`;
+  ${me.role === "admin" ? html`<${NewQueue} me=${me} shard=${shard} />` : html`<${Problem} error=${{ message: "only an admin may create a queue." }} />`}`;

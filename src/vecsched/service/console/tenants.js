@@ -1,11 +1,25 @@
-// Tenants' limits beside their use, and the GPU-hours of each team.
-import { now, useLive, usePages } from "./api.js";
-import { Card, Empty, Heading, Link, Loaded, Meters, Pager, Table, budgetOf, withShard } from "./parts.js";
-import { html, useRef, useState } from "./view.js";
+// The tenants' page: their tree, one tenant's limits if the address names it, and GPU-hours.
+import { here } from "./address.js";
+import { now, query, useLive } from "./api.js";
+import { GpuHours } from "./gpu_hours.js";
+import { Card, Empty, Heading, Link, Loaded, Meters, Pager, to, withShard } from "./parts.js";
+import { Tree, rowsOf } from "./tree.js";
+import { html, useRef } from "./view.js";
 import { number } from "./words.js";
 
-const SPANS = [[1, "Today (UTC)"], [7, "7 days"], [30, "30 days"], [365, "365 days"]];
 const RATE_SECONDS = 10;
+const ROWS_A_PAGE = 100;
+const EVERY_MS = 2000;
+
+// Shows `children(items, missing shards)` once every page of a list has come. The lists go by name, so a tree needs
+// all of their pages. Each page is kept fresh by itself, and renders the next.
+function Whole({ kind, filters, after, before = [], children }) {
+  const live = useLive(kind + query({ ...filters, limit: 1000, after }), EVERY_MS);
+  if (!live.data) return html`<${Loaded} live=${live} />`;
+  const { items, next, missing_shards = [] } = live.data;
+  const all = [...before, ...items];
+  return next == null ? children(all, missing_shards) : html`<${Whole} kind=${kind} filters=${filters} after=${next} before=${all} children=${children} />`;
+}
 
 // Submits a second, over the last few answers.
 function useRate(count) {
@@ -15,62 +29,46 @@ function useRate(count) {
   return (count - before) / Math.max(now() - at, 1);
 }
 
-function Tenant({ tenant }) {
+function Limits({ tenant }) {
   const counts = [
     { name: "Unfinished runs and lone actions", used: tenant.runs, limit: tenant.max_runs },
     { name: "Unfinished actions", used: tenant.actions, limit: tenant.max_actions },
     { name: "Actions of its largest run", used: tenant.largest_run, limit: tenant.max_actions_per_run },
     { name: "Submits a second", used: useRate(tenant.submitted), limit: tenant.submit_rate, say: (rate) => number(rate, 2) },
   ];
-  const queues = tenant.queues.slice(0, 20).map((name, at) => html`${at > 0 && ", "}<${Link} page="queue" name=${name} shard=${tenant.shard} />`);
-  return html`<${Card} title=${withShard(tenant)}>
-    ${tenant.parent !== null && html`<p class="soft">Under ${tenant.parent}</p>`}
-    <${Meters} meters=${[...budgetOf(tenant), ...counts.filter((each) => each.used != null)]} />
-    <p class="soft">${queues.length ? html`Queues: ${queues}${tenant.queues.length > 20 && ", …"}` : "No queue names it."}</p>
+  return html`<${Card} title=${`Limits of ${withShard(tenant)}`}>
+    ${tenant.parent !== null && html`<p class="soft">Under <${Link} page="tenants" name=${tenant.parent} shard=${tenant.shard} /></p>`}
+    <${Meters} meters=${counts.filter((each) => each.used != null)} />
   <//>`;
 }
 
-const hours = (value) => (value < 0.05 ? "under 0.1" : number(value, 1));
-
-// A team is a tenant, or a queue that has none.
-function teamsOf(items) {
-  const teams = new Map();
-  for (const { tenant, queue, gpu_hours } of items) {
-    const name = tenant ?? `${queue} (queue)`;
-    const team = teams.get(name) ?? { name, hours: 0, queues: [] };
-    teams.set(name, { name, hours: team.hours + gpu_hours, queues: [...team.queues, `${queue}: ${hours(gpu_hours)}`] });
-  }
-  return [...teams.values()].sort((a, b) => b.hours - a.hours);
-}
-
-function GpuHours() {
-  const [days, setDays] = useState(30);
-  const live = useLive(`gpu-hours?days=${days}`, 10_000);
-  const teams = teamsOf(live.data?.items ?? []);
-  const total = teams.reduce((sum, team) => sum + team.hours, 0);
-  const columns = [
-    ["Team", (team) => team.name],
-    ["GPU-hours", (team) => hours(team.hours), "figure"],
-    ["Share", (team) => `${number((100 * team.hours) / total)}%`, "figure"],
-    ["By queue", (team) => team.queues.join(", "), "wide"],
-  ];
-  const span = html`<select aria-label="Period" value=${days} onInput=${(event) => setDays(Number(event.target.value))}>
-    ${SPANS.map(([value, text]) => html`<option value=${value}>${text}</option>`)}
-  </select>`;
-  return html`<${Card} title="GPU-hours" aside=${span}>
-    <${Loaded} live=${live}>${() =>
-      teams.length ? html`<${Table} columns=${columns} rows=${teams} />` : html`<p class="soft">No GPU was used in this time.</p>`}<//>
-  <//>`;
-}
-
-export function TenantsPage() {
-  const tenants = usePages("tenants", 24);
+function Sharing({ tenants, queues, name, wantedPage }) {
+  const rows = rowsOf(tenants, queues, name);
+  if (name != null && !rows.length) return html`<${Empty}>There is no tenant “${name}” that this token may see.<//>`;
+  const last = Math.ceil(rows.length / ROWS_A_PAGE);
+  const page = Math.max(Math.min(parseInt(wantedPage) || 1, last), 1);
+  const go = (page) => (page >= 1 && page <= last ? () => (location.hash = here({ page })) : null);
   return html`
-    <${Heading} title="Tenants" />
-    <${Loaded} live=${tenants}>${({ items }) =>
-      items.length
-        ? html`<div class="cards">${items.map((each) => html`<${Tenant} key=${withShard(each)} tenant=${each} />`)}</div>`
-        : html`<${Empty}>No tenants. One sets limits that several queues share: list it in a file for <code>vecsched apply</code><//>`}<//>
-    <${Pager} pages=${tenants} />
-    <${GpuHours} />`;
+    ${!tenants.length && html`<${Empty}>No tenants. One sets limits that several queues share: list it in a file for <code>vecsched apply</code><//>`}
+    ${rows.length > 0 &&
+    html`<${Card} title="Guarantees and use">
+      <${Tree} rows=${rows.slice((page - 1) * ROWS_A_PAGE, page * ROWS_A_PAGE)} />
+      <p class="soft">A tenant's figures cover all that is under it. What is borrowed is in use beyond the guarantee, and may be reclaimed if it is preemptible.</p>
+      <${Pager} pages=${{ page, back: go(page - 1), forward: go(page + 1) }} />
+    <//>`}
+    ${name != null && rows.filter(({ depth }) => !depth).map((each) => html`<${Limits} key=${withShard(each)} tenant=${each} />`)}`;
+}
+
+export function TenantsPage({ given: { name, page, days } }) {
+  const withQueues = (tenants, missing) => html`<${Whole} kind="queues" filters=${{ brief: true }}>${(queues, alsoMissing) => {
+    const data = { missing_shards: [...new Set([...missing, ...alsoMissing])] };
+    const sharing = html`<${Sharing} tenants=${tenants} queues=${queues} name=${name} wantedPage=${page} />`;
+    return html`<${Loaded} live=${{ data }}>${() => sharing}<//>`;
+  }}<//>`;
+  return html`
+    <${Heading} title=${name == null ? "Tenants" : `Tenant ${name}`}>
+      ${name != null && html`<a class="button" href=${to("tenants")}>All tenants</a>`}
+    <//>
+    <${Whole} kind="tenants">${withQueues}<//>
+    ${name == null && html`<${GpuHours} days=${days} />`}`;
 }

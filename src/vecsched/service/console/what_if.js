@@ -15,7 +15,7 @@ function Change({ from, to, say, more, isUnlike }) {
   return html`<span class="soft">${say(from)} → </span><b class=${tone}>${say(to)}</b>`;
 }
 
-function Outcome({ answer: { before, after, jobs, clusters, since, is_cut, guessed, left_out } }) {
+function Comparison({ answer: { before, after, jobs, clusters, since, is_cut, guessed, left_out } }) {
   const pair = (name, key) => [before, after].map(({ queues }) => own(queues, name)[key]);
   const shutOut = (name) => pair(name, "never_started").reduce((from, to) => to - from);
   const more = Object.keys(before.queues).reduce((sum, name) => sum + Math.max(shutOut(name), 0), 0);
@@ -42,15 +42,17 @@ function Outcome({ answer: { before, after, jobs, clusters, since, is_cut, guess
     <p class="soft">
       ${counted(jobs, "action")} since ${clock(since)}${is_cut && " (older ones are past the replay's limit)"}, on${" "}
       ${counted(clusters, "cluster")}, begun empty, as saved and as edited.
-      ${guessed > 0 && ` The runtime is a guess for ${number(guessed)} that had not ended.`}
-      ${left_out > 0 && ` Left out, as they never ran or their queue is gone: ${number(left_out)}.`}
+      ${guessed > 0 && ` The runtime is a guess for ${number(guessed)} that had not run to an end.`}
+      ${left_out > 0 && ` Left out, as a dependency failed or their queue is gone: ${number(left_out)}.`}
     </p>`;
 }
 
-export function WhatIf({ name, edits, changes, onBadField }) {
+export function WhatIf({ queue: { name, version }, draft, changes, onBadField }) {
   const [hours, setHours] = useState(24);
   const [{ answer, error, isBusy, about }, setState] = useState({});
-  const asked = JSON.stringify([edits, hours]);
+  // A replay compares the saved queue with the form, so a change to either outdates it.
+  const asked = JSON.stringify([version, draft, hours]);
+  const isStale = answer && about !== asked;
 
   async function replay() {
     if (isBusy) return;
@@ -73,9 +75,9 @@ export function WhatIf({ name, edits, changes, onBadField }) {
         </select>
       </label>
       <button aria-disabled=${String(Boolean(isBusy))} onClick=${replay}>Replay</button>
-      <span class="soft" role="status">${isBusy ? "Replaying…" : answer && about !== asked && "The form has changed since this replay."}</span>
+      <span class="soft" role="status">${isBusy ? "Replaying…" : isStale && "Out of date: the form or the saved queue has changed since this replay."}</span>
     </div>
     <${Problem} error=${error} />
-    ${answer && html`<${Outcome} answer=${answer} />`}
+    ${answer && html`<div class="replay ${isStale ? "outdated" : ""}"><${Comparison} answer=${answer} /></div>`}
   <//>`;
 }

@@ -35,6 +35,14 @@ def edited(before: Queue | None, fields: Mapping[str, Any]) -> Queue:
     return from_plain(Queue, {**(to_plain(before) if before else {}), **fields})
 
 
+def _has_already(queue: Queue, fields: Mapping[str, Any]) -> bool:
+    """Tell whether some fields are given, and setting them would change nothing."""
+    try:
+        return bool(fields) and edited(queue, fields) == queue
+    except InvalidInput:
+        return False
+
+
 def require_existing(noun: str, name: str, known: Mapping[str, object]) -> str:
     if name not in known:
         raise not_found(noun, name, nearest(name, known))
@@ -108,7 +116,8 @@ class Configuration:
         s, fields = self._scheduler, dict(fields)
         before = s.queues[require_existing("queue", name, s.queues)]
         draining, version = fields.pop("draining", None), fields.pop("version", None)
-        if version is not None and version != version_of(before):
+        is_stale = version is not None and version != version_of(before)
+        if is_stale and (draining is not None or not _has_already(before, fields)):
             raise Conflict(f"queue {quote(name)} was changed by someone else meanwhile. Read it again.")
         if not isinstance(draining, bool | None):
             raise InvalidInput(f"draining must be true or false, not {quote(draining)}.")

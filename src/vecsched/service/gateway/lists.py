@@ -37,6 +37,7 @@ class _Keys(Struct):
     """The fields by which an item of any list is ordered."""
 
     name: str = ""
+    sort_key: str | None = None  # stands for the name, in a list that is sorted by something else
     id: str = ""
     submitted_at: float | None = None
     at: float = 0
@@ -72,7 +73,9 @@ class _Source:
 
 def by_name(combine: merging.Combine | None = None) -> Handler:
     """Return the handler of a list in the order of names. With `combine`, equal names are one item."""
-    return lambda request: _list(request, _Order(lambda keys: keys.name, by_name=True), combine)
+    return lambda request: _list(
+        request, _Order(lambda keys: keys.sort_key or keys.name, by_name=True), combine
+    )
 
 
 async def actions(request: Request) -> Answer:
@@ -161,7 +164,7 @@ async def _place(request: Request, source: _Source, order: _Order) -> Place:
         return source.page.next
     if source.taken:
         last = source.keys[source.taken - 1]
-        return last.name if order.by_name else await _seq_of(request, source.shard, last)
+        return order.key(last) if order.by_name else await _seq_of(request, source.shard, last)
     if order.newest_first and source.after is None:
         # Without this, what is added from now on would turn up in the middle of the list.
         return await _seq_of(request, source.shard, source.keys[0]) + 1

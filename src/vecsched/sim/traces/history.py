@@ -41,6 +41,7 @@ class PastAction:
     expected_runtime: float | None = None
     deadline: float | None = None
     after: tuple[str, ...] = ()
+    dependency_failed: bool = False
     # When it first got its resources for an attempt that ran, if that is known.
     start: float | None = None
     # What the `after` of other actions calls it. The service may give one name to several actions over time.
@@ -86,6 +87,7 @@ class PastAction:
             expected_runtime=_seconds(request.get("expected_runtime")),
             deadline=_seconds(request.get("deadline")),
             after=tuple(request.get("after", ())),
+            dependency_failed=value.get("cause") == "dependency_failed",
             name=value["id"],
         )
 
@@ -151,18 +153,20 @@ def loses_detail(demand: Demand) -> bool:
 def trace_of(actions: Sequence[PastAction], queues: Collection[str]) -> tuple[Trace, Counter[str]]:
     """Return a trace of the actions in `queues`, and how many were `left_out` or had a runtime `guessed`.
 
-    The actions are in order of submission. A dependency on one that is not in the trace counts as met.
+    The actions are in order of submission. One that ended while it waited is kept, since other settings might
+    have let it start, unless what ended it was a failed dependency. A dependency on one that is not in the
+    trace counts as met.
     """
     medians = _median_runtimes(actions)
     builder, counts = TraceBuilder("recent history"), Counter[str]()
     id_by_name: dict[str, str] = {}
     for number, action in enumerate(actions, 1):
-        if action.queue not in queues or action.never_ran:
+        if action.queue not in queues or action.dependency_failed:
             counts["left_out"] += 1
             id_by_name.pop(action.name, None)
             continue
         runtime = action.runtime or 0
-        if not action.has_ended:
+        if not action.has_ended or action.never_ran:
             counts["guessed"] += 1
             runtime = max(runtime, _expected_runtime(action, medians))
         builder.job(

@@ -10,7 +10,7 @@ from vecsched._internal import queue_warnings
 from vecsched.config import Additions, from_plain, to_plain
 from vecsched.model import Cluster, Conflict
 from vecsched.model.errors import quote
-from vecsched.service.api import fleet_views, scope
+from vecsched.service.api import fleet_views, queue_search, scope
 from vecsched.service.api.access import (
     ADMINS,
     MIB,
@@ -87,40 +87,50 @@ async def apply(request: HttpRequest, dry_run: FromQuery[bool] = False) -> Respo
     return Response(await leader.mutate(mutation), status_code=200 if wants_answer else 204)
 
 
-@get("/queues", rules=Rules(READERS, True, query=PAGED))
-async def list_queues(request: HttpRequest, after: After = None, limit: Limit = 100) -> Page:
-    """List queues, with their usage."""
-    token = caller_of(request).token
-
-    def view(state: LeaderState, name: str) -> Fields | None:
-        can_see = scope.can_see(state.scheduler, token)
-        return (
-            fleet_views.queue_view(state, name, can_see)
-            if name in state.scheduler.queues and can_see(name)
-            else None
+@get("/queues", rules=Rules(READERS, True, query=(*PAGED, "search", "blocked", "sort", "brief")))
+async def list_queues(
+    request: HttpRequest,
+    after: After = None,
+    limit: Limit = 100,
+    search: FromQuery[str] = "",
+    blocked: FromQuery[bool] = False,
+    sort: FromQuery[queue_search.Sort | None] = None,
+    brief: FromQuery[bool] = False,
+) -> Page:
+    """List queues, with their usage. `search` is any part of a name. `brief` leaves out why actions wait."""
+    leader, token = caller_of(request)
+    names = await leader.read(
+        lambda state: queue_search.matching(
+            state, scope.can_see(state.scheduler, token), search, blocked, sort
         )
-
-    return await named_page(
-        request,
-        lambda state: filter(scope.can_see(state.scheduler, token), state.scheduler.queues),
-        view,
-        after,
-        limit,
     )
+
+    def view(state: LeaderState, key: str) -> Fields | None:
+        name, can_see = names[key], scope.can_see(state.scheduler, token)
+        if name not in state.scheduler.queues or not can_see(name):
+            return None
+        fields = (
+            fleet_views.brief_queue_view(state, name)
+            if brief
+            else fleet_views.queue_view(state, name, can_see)
+        )
+        return fields if sort is None else {**fields, "sort_key": key}
+
+    return await named_page(request, lambda _: names, view, after, limit)
 
 
 @get("/queues/{name:str}", rules=Rules(READERS, True))
 async def get_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
-    """Show a queue."""
+    """Show a queue. Its `warnings` tell of other queues too, so a token that sees only some gets none."""
     (leader, token), name = caller_of(request), name_in(name)
 
     def query(state: LeaderState) -> Fields:
-        scope.check_queue(state.scheduler, token, name)
-        return fleet_views.queue_view(
-            state,
-            require_existing("queue", name, state.scheduler.queues),
-            scope.can_see(state.scheduler, token),
+        s = state.scheduler
+        scope.check_queue(s, token, name)
+        view = fleet_views.queue_view(
+            state, require_existing("queue", name, s.queues), scope.can_see(s, token)
         )
+        return view if token.is_scoped else {**view, "warnings": queue_warnings(s, name)}
 
     return await leader.ask(query)
 
@@ -144,7 +154,11 @@ async def create_queue(request: HttpRequest) -> Fields:
 
 @patch("/queues/{name:str}", rules=Rules(ADMINS, body=Fields))
 async def update_queue(request: HttpRequest, name: FromPath[str]) -> Fields:
-    """Change the fields given. `draining` drains or resumes it; an old `version` is refused."""
+    """Change the fields given. `draining` drains or resumes it; an old `version` is refused.
+
+    A change that is in place already is accepted with any `version`, so it can be sent again if its answer
+    was lost.
+    """
     token, name, fields = caller_of(request).token, name_in(name), await body_of(request, Fields)
 
     def settings(state: LeaderState) -> Fields:

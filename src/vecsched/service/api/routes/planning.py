@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 import msgspec
 from litestar import post
 
-from vecsched._internal import check_queue_references
+from vecsched._internal import check_queue_references, read_action
 from vecsched.config import to_plain
 from vecsched.model import InvalidInput
 from vecsched.service.api.access import (
@@ -27,6 +27,7 @@ from vecsched.service.errors import Refused
 from vecsched.service.fleet.configuration import edited
 from vecsched.service.leader.state import LeaderState
 from vecsched.service.storage import history
+from vecsched.service.storage.database import Database
 
 if TYPE_CHECKING:
     # The service runs this module in a subprocess, and never loads it. The import shows that dependency to
@@ -59,14 +60,23 @@ async def what_if(request: HttpRequest) -> dict[str, Any]:
     if (replay_lock := elector_of(request).replay_lock).locked():
         raise Refused(429, "busy", "another replay is running. Try again in a moment.")
     async with replay_lock:
-        records = await search_database(request, history.newest_records, MAX_REPLAYED)
-        question |= {"now": time.time(), "hours": body.hours, "most": MAX_REPLAYED, "records": records}
+        records, has_older = await search_database(request, _newest)
+        question |= {"now": time.time(), "hours": body.hours, "records": records, "has_older": has_older}
         options = elector_of(request).options
         question["scorers"] = {"node_scorer": options.node_scorer, "cluster_scorer": options.cluster_scorer}
         answer = await _replay(await in_reader_thread(request, lambda: _encoded(question)))
     if "error" in answer:
         raise InvalidInput(answer["error"])
     return answer
+
+
+def _newest(database: Database) -> tuple[list[str], bool]:
+    """Return the records to replay, and whether the limit on their number or their size left any out."""
+    if not (records := history.newest_records(database, MAX_REPLAYED)):
+        return records, False
+    oldest = read_action(msgspec.json.decode(records[-1])).seq
+    older, _ = history.page(database, history.Filters(), oldest, 1, oldest_first=False)
+    return records, bool(older)
 
 
 def _encoded(question: dict[str, Any]) -> bytes:
@@ -86,6 +96,7 @@ async def _replay(question: bytes) -> dict[str, Any]:
     finally:
         with suppress(ProcessLookupError):
             process.kill()
+        await process.wait()
     if process.returncode:
         raise RuntimeError(f"the replay failed: {errors.decode(errors='replace')[-2000:]}")
     answer: dict[str, Any] = msgspec.json.decode(output)
