@@ -75,7 +75,7 @@ def test_the_audit_log_says_who_changed_what_from_what_to_what(site, page):
     page.get_by_label("Name").fill("vision")
     page.get_by_label("Kind").select_option("queue")
     expect(rows).to_contain_text(["Update queue vision", "Create queue vision"])
-    assert page.url.endswith("#/audit?about=queue&name=vision")
+    assert page.url.endswith("#/audit?about=queue&subject=vision")
     page.get_by_label("Until").fill("1h")
     page.keyboard.press("Enter")
     expect(page.get_by_text("No entry matches.")).to_be_visible()

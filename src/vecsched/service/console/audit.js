@@ -13,7 +13,7 @@ const KINDS_WITH_A_PAGE = ["action", "queue", "run"];
 const FIELDS = [
   { name: "actor", title: "Who", placeholder: "a token's name" },
   { name: "about", title: "Kind", options: [["", "any"], ...KINDS] },
-  { name: "name", title: "Name" },
+  { name: "subject", title: "Name" },
   { name: "since", title: "Since", placeholder: "1h, or a date in UTC" },
   { name: "until", title: "Until", placeholder: "now" },
 ];
@@ -62,8 +62,8 @@ const COLUMNS = [
   ["Changes", changesOf, "wide"],
 ];
 
-export function AuditPage({ given }) {
-  const filters = Object.fromEntries(FIELDS.map(({ name }) => [name, given[name]]));
+export function AuditPage({ given: { actor, about, subject, since, until } }) {
+  const filters = { actor, about, name: subject, since, until };
   const entries = usePages("audit", 50, filters);
   const nothing = entries.forward
     ? "None among the entries searched so far. Go on with Next."

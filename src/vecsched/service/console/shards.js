@@ -7,7 +7,7 @@ import { duration, number, sentence } from "./words.js";
 const stateOf = ({ role }) => (role === "leader" ? "healthy" : role);
 
 function warningOf({ role, writable }) {
-  if (role === "down") return "No leader answers. Its queues take no work, and other pages leave them out.";
+  if (role === "down") return "No leader answers. Its queues take no new work, and other pages leave them out.";
   if (role === "loading") return "Its leader is loading the database, and answers once it has.";
   return !writable && "Its disk is full, so it refuses changes until there is room.";
 }
