@@ -42,7 +42,7 @@ const COLUMNS = [
   ["Queue", (each) => html`<${Link} page="queue" name=${each.queue} shard=${each.shard} />`],
   ["Owner", ({ owner }) => owner && html`<a href=${here({ owner })}>${owner}</a>`],
   ["Needs", (each) => (each.environment ? "a warm replica" : size(each.total)), "tight"],
-  ["Cluster", (each) => each.cluster ?? each.attempts.at(-1)?.cluster],
+  ["Cluster", (each) => each.cluster ?? (each.ended_at && each.attempts.at(-1)?.cluster)],
   ["Age", (each) => html`<span title=${clock(each.submitted_at)}>${ago(each.submitted_at)}</span>`, "figure"],
   ["Ended", ({ ended_at: at }) => at && html`<span title=${clock(at)}>${ago(at)} ago</span>`, "figure"],
   ["Why", why, "reasons"],

@@ -35,7 +35,6 @@ function queuesOf({ queue, queues, shard }) {
 const COLUMNS = [
   ["Run", (each) => html`<${Link} page="run" name=${each.name} />`],
   ["Queues", queuesOf],
-  ["Owner", (each) => each.owner],
   ["Ended", ended, "figure"],
   ["Progress", (each) => html`<${Progress} run=${each} />`, "half"],
 ];
