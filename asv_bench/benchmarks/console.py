@@ -24,7 +24,7 @@ PAGES = [
     [("queues/default", 1)],
     [("actions?limit=50", 1)],
     [("actions?limit=50&state=pending&queue=default&order=oldest", 1)],
-    [("actions?limit=50&prefix=bulk-5", 1)],
+    [("actions?limit=50&search=bulk-5", 1)],
     [(f"actions/bulk-{BACKLOG - 1}", 1)],
     [("actions/busy", 1), ("actions/busy/log?attempt=1&offset=0&tail=200000", 1)],
     [("tenants?limit=24", 1), ("gpu-hours?days=30", 10)],

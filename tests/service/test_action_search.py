@@ -13,7 +13,7 @@ from vecsched.service.storage.database import Database
 COMMANDS = {
     "train-ResNet-7": ["true"],
     "quoted": ["sh", "-c", 'echo "a\\b" 100%'],
-    "accented": ["echo", "CAFÉ", "under_score"],
+    "accented": ["echo", "CAFÉ", "under_score", "/data/x"],
     "plain": ["echo", "cpu", "underXscore"],
 }
 
@@ -43,6 +43,7 @@ def filled(new_database, tmp_path_factory):
         ({"search": '"a\\b"'}, ["quoted"]),
         ({"search": "-c 'echo"}, ["quoted"]),
         ({"search": "%"}, ["quoted"]),
+        ({"search": "/data/"}, ["accented"]),
         ({"search": "under_"}, ["accented"]),
         # Only ids and commands count, though every record has these words.
         ({"search": "cpu"}, ["plain"]),

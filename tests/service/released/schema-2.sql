@@ -189,6 +189,7 @@ CREATE INDEX actions_by_run ON actions (run, seq) WHERE run IS NOT NULL;
 CREATE INDEX actions_remembered ON actions (seq) WHERE checksum IS NOT NULL;
 CREATE INDEX actions_forgotten ON actions (ended_at) WHERE checksum IS NULL;
 CREATE INDEX attempts_in_flight ON attempts (seq) WHERE ended_at IS NULL;
+CREATE INDEX actions_by_run_state ON actions (run, queue, state) WHERE run IS NOT NULL;
 CREATE INDEX actions_by_owner ON actions (owner, seq) WHERE owner IS NOT NULL;
 CREATE INDEX audit_by_actor ON audit (actor, seq);
 CREATE INDEX audit_by_name ON audit (name, seq);

@@ -1,5 +1,7 @@
 // The end of a log as a terminal would show it, without the codes that are meant for one.
 
+// A browser takes over a second to lay out tens of thousands of lines.
+const LINES_KEPT = 3000;
 const CHARACTERS_KEPT = 200_000;
 
 // The sequences of ECMA-48, each also when its line ends before it does, as the last line may.
@@ -54,7 +56,8 @@ export class Screen {
   // Returns the last lines, with each one's pod if there are several, and forgets the earlier ones.
   show(hasPods) {
     let first = this.#lines.length;
-    for (let size = 0; first > 0 && size < CHARACTERS_KEPT; ) size += this.#lines[--first].text.length;
+    const earliest = Math.max(first - LINES_KEPT, 0);
+    for (let size = 0; first > earliest && size < CHARACTERS_KEPT; ) size += this.#lines[--first].text.length;
     for (const line of this.#lines.splice(0, first)) {
       if (this.#unfinished.get(line.pod) === line) this.#unfinished.delete(line.pod);
       this.isCut = true;

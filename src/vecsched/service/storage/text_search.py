@@ -1,7 +1,7 @@
 """Finding actions by any part of their id or command, whatever its case.
 
 No index serves such a search, so it has two steps. The database discards the records that lack a piece of the
-text, which is quick but also lets through a match in any other field. The rest are decoded and tested.
+text, which is quick but also lets through a match in other fields. The rest are decoded and tested.
 """
 
 import re
@@ -29,9 +29,14 @@ _decode: Final = msgspec.json.Decoder(_Searched).decode
 def may_match(text: str, is_postgres: bool) -> sa.ColumnElement[bool]:
     """Return a condition that every action which `matches` the text meets."""
     piece = max(_LITERAL.findall(text.lower()), key=len, default="")
-    # SQLite's LIKE ignores case by itself, and is three times as quick without `lower`.
-    record = sa.func.lower(actions.c.record.collate("C")) if is_postgres else actions.c.record
-    return record.contains(piece, autoescape=True)
+    pattern = "%{}%".format(re.sub("[%_/]", r"/\g<0>", piece))
+    # SQLite's LIKE ignores case by itself.
+    id, record = (
+        sa.func.lower(column.collate("C")) if is_postgres else column
+        for column in (actions.c.id, actions.c.record)
+    )
+    # The command is in `data`. What comes before that has words such as "gpu" in every record.
+    return id.like(pattern, escape="/") | record.like(f'%"data":{pattern}', escape="/")
 
 
 def matches(text: str, id: str, record: str) -> bool:

@@ -32,6 +32,7 @@ def upgrade() -> None:
     )
     for index, columns, where in (
         ("actions_by_owner", ["owner", "seq"], text("owner IS NOT NULL")),
+        ("actions_by_run_state", ["run", "queue", "state"], text("run IS NOT NULL")),
         ("audit_by_actor", ["actor", "seq"], None),
         ("audit_by_name", ["name", "seq"], None),
         ("audit_of_actions", ["at"], text("kind = 'action'")),
