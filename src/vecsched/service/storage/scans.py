@@ -53,8 +53,9 @@ def tested_keys(
     until, found = boottime() + SCAN_SECONDS, list[int]()
     for within, edge in _ranges(connection, query, key, after, ROWS_AT_ONCE, ascending=ascending):
         with connection.execute(within.execution_options(yield_per=_ROWS_FETCHED)) as rows:
-            for number, *columns in rows:
-                if test(*columns):
+            for row in rows:
+                number: int = row[0]
+                if test(*row[1:]):
                     if len(found) == limit:
                         return found, found[-1]
                     found.append(number)
