@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from console.browsing import MARKUP, blocked_gang, button, card, link, sign_in, tab_to
 from service.reported import nodes, report_cluster
-from service.rig import VECSCHED, Site, held, reaches, sh, until
+from service.rig import VECSCHED, Sharded, Site, held, reaches, sh, until
 from vecsched.client import Client
 
 
@@ -181,6 +181,20 @@ def test_an_environment_shows_its_replicas_and_is_deleted(site, page, tmp_path):
     sign_in(page, site, client.create_token("reader", "read"), at="#/environments?name=broken")
     expect(card(page, "Summary")).to_be_visible()
     expect(button(page, "Delete")).to_have_count(0)
+
+
+def test_the_map_and_drain_work_through_a_gateway(tmp_path, page):
+    with Sharded(tmp_path) as site:
+        site.start().worker("w", cluster="cb")
+        sign_in(page, site, at="#/nodes")
+        expect(card(page, "Cluster ca")).to_contain_text("Out of service: no worker.")
+        link(page, "All clusters").click()
+        button(page, "Drain").click()
+        button(page, "Drain it").click()
+        link(card(page, "cb · shard b"), "Show them").click()
+        node(page, "w").click()
+        button(page, "Resume").click()
+        expect(card(page, "Cluster cb").locator(".badge")).to_have_text("healthy")
 
 
 def test_the_demo_has_racks_prices_owners_runs_and_a_warm_environment(page, tmp_path):
