@@ -64,7 +64,7 @@ function takeToken() {
 // A browser takes these out of a path, however they are written.
 const Unreachable = ({ given }) => html`
   <${Heading} title="Not found" />
-  <${Problem} error=${{ message: `a browser cannot ask for the name "${given.name ?? ""}". Use the vecsched command.` }} />`;
+  <${Problem} error=${{ message: `a browser cannot ask for the name "${given.name ?? given.cluster ?? ""}". Use the vecsched command.` }} />`;
 
 function SignIn({ error, onToken }) {
   function submit(event) {
@@ -139,7 +139,8 @@ function Console() {
   );
 
   const [wanted, section] = PAGES.get(page);
-  const Page = ["queue", "action", "run"].includes(page) && /^\.{0,2}$/.test(given.name ?? "") ? Unreachable : wanted;
+  const isDots = /^\.{1,2}$/.test(page === "nodes" ? given.cluster : given.name);
+  const Page = isDots || (["queue", "action", "run"].includes(page) && !given.name) ? Unreachable : wanted;
   return html`
     <header>
       <span class="brand"><img src="console/icon.svg" alt="" />vecsched</span>
