@@ -171,7 +171,7 @@ def test_an_action_shows_its_owner_cost_and_environment_and_only_its_owner_gets_
 def test_an_action_that_was_admitted_in_place_says_so(busy_site, page):
     worker = Worker(busy_site, "kube", is_cluster=True)
     busy_site.client().create_queue({"name": "open", "admit_from": ["ml"], "action_concurrency": 0})
-    (answer,) = worker.send(submit=[submission("train")])
+    (answer,) = worker.send(submit=[submission("train")]).values()
     assert answer["state"] == "pending", answer
     sign_in(page, busy_site, at=f"#/action?name={id_of('train')}")
     expect(card(page, "About")).to_contain_text("admitted in place")
