@@ -76,6 +76,19 @@ def test_a_token_gets_only_its_own_controls(site, page):
     expect(page.get_by_label("Token")).to_be_visible()
 
 
+def test_a_browser_may_keep_only_the_files_of_the_version_that_it_asked_for(sqlite_site):
+    sqlite_site.server()
+    http = sqlite_site.http("")
+    index = http.get("/")
+    script = re.search(r'src="(console/\w+/main.js)"', index.text)[1]
+    answers = [index, http.get(f"/{script}"), http.get("/console/other/main.js")]
+    assert [each.raise_for_status().headers["cache-control"] for each in answers] == [
+        "no-cache",
+        "max-age=31536000, immutable",
+        "no-cache",
+    ]
+
+
 def test_the_demo_is_live_labelled_and_leaves_nothing(page, tmp_path):
     env = {**os.environ, "TMPDIR": str(tmp_path), "XDG_STATE_HOME": str(tmp_path)}
     with subprocess.Popen([*VECSCHED, "demo", "--serve"], env=env, stdout=subprocess.PIPE, text=True) as demo:

@@ -74,7 +74,7 @@ EXPECTED = {
     "POST /v1/workers/{name}/resizes": ({A, W}, NONE),
 }
 ROUTES = sorted(EXPECTED)
-OPEN = ("GET /healthz", "GET /", "GET /console/{name}")
+OPEN = ("GET /healthz", "GET /", "GET /console/{name}", "GET /console/{version}/{name}")
 # Every token may call this one. test_gateway_tokens.py checks what each is told.
 LOOKUPS = "POST /v1/lookups"
 
@@ -120,7 +120,7 @@ def test_the_table_covers_every_route():
 
 @pytest.mark.parametrize("route", OPEN)
 def test_an_open_route_answers_everyone_alike(running, tokens, route):
-    path = route.split()[1].format(name="index.html")
+    path = route.split()[1].format(name="index.html", version="any")
     answers = [running.http(token).get(path) for token in ("", "vs_wrong", *tokens.values())]
     assert {(each.status_code, each.text) for each in answers} == {(200, answers[0].text)}
 

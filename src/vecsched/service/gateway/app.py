@@ -98,6 +98,8 @@ class Gateway:
 def _route_of(method: str, path: str) -> tuple[Route, str]:
     """Return a path's route, and the part of it that is a name."""
     parts, segment = path.split("/"), ""
+    if parts[1:2] == ["console"]:
+        del parts[3:]  # its files are in a folder
     if len(parts) > (place := 3 if parts[1:2] == ["v1"] else 2):
         segment, parts[place] = parts[place], "*"
     pattern = "/".join(parts)

@@ -1,6 +1,11 @@
-"""The console's files. They are open, and hold no data: the page asks the API for that, with a token."""
+"""The console's files. They are open, and hold no data: the page asks the API for that, with a token.
+
+The page names its files under a folder that is a digest of them all, so a browser may keep those for good,
+and asks only for the page itself at each visit.
+"""
 
 import functools
+import hashlib
 from importlib.resources import files
 from typing import Final
 
@@ -21,6 +26,7 @@ _HEADERS: Final = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+_KEPT_HEADERS: Final = _HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
 
 
 @functools.cache
@@ -31,15 +37,21 @@ def _contents() -> dict[str, bytes]:
     }
 
 
-def _file(name: str) -> Response[bytes]:
+@functools.cache
+def _version() -> str:
+    return hashlib.sha256(repr(sorted(_contents().items())).encode()).hexdigest()[:16]
+
+
+def _file(name: str, headers: dict[str, str] = _HEADERS) -> Response[bytes]:
     if name not in _contents():
         raise NotFoundException
-    return Response(_contents()[name], media_type=_TYPES[name.rpartition(".")[2]], headers=_HEADERS)
+    return Response(_contents()[name], media_type=_TYPES[name.rpartition(".")[2]], headers=headers)
 
 
 @get("/", rules=Rules(None), include_in_schema=False)
 async def page() -> Response[bytes]:
-    return _file("index.html")
+    content = _contents()["index.html"].replace(b'"console/', f'"console/{_version()}/'.encode())
+    return Response(content, media_type=_TYPES["html"], headers=_HEADERS)
 
 
 @get("/console/{name:str}", rules=Rules(None), include_in_schema=False)
@@ -47,4 +59,10 @@ async def part(name: FromPath[str]) -> Response[bytes]:
     return _file(name)
 
 
-ROUTES: Final = (page, part)
+@get("/console/{version:str}/{name:str}", rules=Rules(None), include_in_schema=False)
+async def versioned_part(version: FromPath[str], name: FromPath[str]) -> Response[bytes]:
+    """During an upgrade, the page may be another release's. Then this file must not be kept as that one's."""
+    return _file(name, _KEPT_HEADERS if version == _version() else _HEADERS)
+
+
+ROUTES: Final = (page, part, versioned_part)
