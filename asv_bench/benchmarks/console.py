@@ -19,15 +19,15 @@ BATCH = min(BACKLOG, 10_000)
 # Each request with the seconds between its answer and the next.
 PAGES = [
     [("clusters?limit=24", 1), ("workers?limit=15", 1)],
-    [("queues?limit=50", 1)],
+    [("clusters/east", 1), ("clusters/east/nodes?by=rack&limit=3000", 1), ("clusters?limit=24", 30)],
     [("queues?limit=50", 1)],
     [("queues/default", 1)],
-    [("actions?limit=50", 1)],
-    [("actions?limit=50&state=pending&queue=default&order=oldest", 1)],
-    [("actions?limit=50&search=bulk-5", 1)],
+    [("actions?state=pending&queue=default&order=oldest&limit=50", 1)],
+    [("actions?search=bulk-5&limit=50", 1)],
     [(f"actions/bulk-{BACKLOG - 1}", 1)],
     [("actions/busy", 1), ("actions/busy/log?attempt=1&offset=0&tail=200000", 1)],
-    [("tenants?limit=24", 1), ("gpu-hours?days=30", 10)],
+    [("runs?limit=50", 1)],
+    [("tenants?limit=1000", 2), ("queues?brief=true&limit=1000", 2), ("gpu-hours?days=30", 10)],
 ]
 
 
