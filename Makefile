@@ -29,7 +29,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool lint docs sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool format lint docs sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -109,7 +109,21 @@ build/prometheus/usr/bin/promtool:
 	mkdir -p build/prometheus && cd build/prometheus && \
 	{ apt-get download -qq promtool 2> /dev/null || apt-get download -qq prometheus; } && dpkg -x *.deb . && rm *.deb
 
-lint: $(STAMPS)/tools
+# A new release of a linter brings new findings, so the version is fixed.
+BIOME_VERSION := 2.6.9
+BIOME := build/biome-$(BIOME_VERSION)/node_modules/.bin/biome
+
+$(BIOME):
+	@command -v npm > /dev/null || { echo "The console's linter is installed with npm. Install Node.js and npm." >&2; exit 1; }
+	npm install --prefix build/biome-$(BIOME_VERSION) --no-package-lock --no-audit --no-fund --ignore-scripts \
+	--loglevel error @biomejs/biome@$(BIOME_VERSION)
+
+format: $(STAMPS)/tools $(BIOME)
+	$(RUN) ruff format .
+	$(BIOME) check --write
+
+lint: $(STAMPS)/tools $(BIOME)
+	$(BIOME) ci --error-on-warnings
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) cython-lint $(CYTHON_SOURCES)

@@ -2,9 +2,9 @@
 import { useControls } from "./action_controls.js";
 import { attemptReason, commandLine, explained } from "./action_words.js";
 import { now, path, useLive } from "./api.js";
-import { Log } from "./log.js";
 import { holders } from "./holders.js";
-import { Badge, Card, Facts, Heading, Link, Loaded, Table, Wait, ago, estimate, toActions } from "./parts.js";
+import { Log } from "./log.js";
+import { ago, Badge, Card, estimate, Facts, Heading, Link, Loaded, Table, toActions, Wait } from "./parts.js";
 import { html } from "./view.js";
 import { clock, cost, counted, duration, number, resources } from "./words.js";
 
@@ -14,7 +14,10 @@ const attemptColumns = (action) =>
   [
     ["Attempt", (each) => each.attempt],
     ["Outcome", (each) => html`<${Badge} state=${each.outcome ?? (each.started_at ? "running" : "assigned")} />`],
-    ["Where", ({ cluster, workers }) => `${cluster}: ${workers.slice(0, 3).join(", ")}${workers.length > 3 ? ", …" : ""}`],
+    [
+      "Where",
+      ({ cluster, workers }) => `${cluster}: ${workers.slice(0, 3).join(", ")}${workers.length > 3 ? ", …" : ""}`,
+    ],
     ["Placed", (each) => clock(each.placed_at)],
     ["Lasted", (each) => duration((each.ended_at ?? now()) - each.placed_at), "figure"],
     action.cost !== null && ["Cost", (each) => cost(each.cost), "figure"],
@@ -38,7 +41,8 @@ function constraintsOf(pods) {
   return [
     labels.length && `on nodes with ${labels.join(" and ")}`,
     pods.tolerates && `tolerating ${pods.tolerates.join(" and ")}`,
-    pods.spread_by && (pods.spread_limit ? `at most ${pods.spread_limit} on each ${pods.spread_by}` : `spread by ${pods.spread_by}`),
+    pods.spread_by &&
+      (pods.spread_limit ? `at most ${pods.spread_limit} on each ${pods.spread_by}` : `spread by ${pods.spread_by}`),
     pods.within && `within one ${pods.within}`,
   ]
     .filter(Boolean)
@@ -63,7 +67,8 @@ function Prerequisites({ states }) {
 
 function About({ action }) {
   const pods = action.demand.pod_sets.map(
-    (each) => html`<div>${counted(each.count, "pod")}${each.name && ` (${each.name})`} of ${resources(each.resources)}${constraintsOf(each)}</div>`,
+    (each) =>
+      html`<div>${counted(each.count, "pod")}${each.name && ` (${each.name})`} of ${resources(each.resources)}${constraintsOf(each)}</div>`,
   );
   if (action.demand.within) pods.push(html`<div>All within one ${action.demand.within}</div>`);
   const command = commandLine(action);
@@ -94,8 +99,10 @@ function About({ action }) {
   ];
   return html`<${Card} title="About">
     <${Facts} facts=${facts} />
-    ${action.admitted_in_place &&
-    html`<p class="soft">It was admitted in place: it stands for that Kubernetes object, whose labels set its queue and priority.</p>`}
+    ${
+      action.admitted_in_place &&
+      html`<p class="soft">It was admitted in place: it stands for that Kubernetes object, whose labels set its queue and priority.</p>`
+    }
     ${command && html`<pre class="command" tabindex="0" aria-label="Command">${command}</pre>`}
   <//>`;
 }
@@ -113,7 +120,9 @@ export function ActionPage({ me, given: { name: id = "", attempt } }) {
       ${action.reason && html`<p class="notice ${action.state === "failed" ? "bad" : ""}">${explained(action.reason, action)}</p>`}
       ${action.after_states && html`<${Prerequisites} states=${action.after_states} />`}
       <${About} key="about" action=${action} />
-      ${action.attempts.length > 0 &&
-      html`<${Card} title="Attempts"><${Table} columns=${attemptColumns(action)} rows=${action.attempts} id=${(each) => each.attempt} /><//>`}
+      ${
+        action.attempts.length > 0 &&
+        html`<${Card} title="Attempts"><${Table} columns=${attemptColumns(action)} rows=${action.attempts} id=${(each) => each.attempt} /><//>`
+      }
       ${action.attempts.length > 0 && html`<${Log} key=${action.submitted_at} action=${action} chosen=${attempt} />`}`}<//>`;
 }

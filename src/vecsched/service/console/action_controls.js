@@ -34,7 +34,8 @@ export function useControls(me, action) {
     setLast({ isDone });
     change.run(async () => setLast({ note: await write() }), words);
   }
-  const unlessEnded = ({ changed, state }) => !changed && ENDED.includes(state) && "It had already ended, so nothing changed.";
+  const unlessEnded = ({ changed, state }) =>
+    !changed && ENDED.includes(state) && "It had already ended, so nothing changed.";
   const update = (words, field, value, note) =>
     run(
       words,
@@ -45,9 +46,24 @@ export function useControls(me, action) {
 
   const setPriority = ({ priority }) => update(wordsFor("Saving", "saved"), "priority", Number(priority));
   const move = ({ queue }) =>
-    update(wordsFor("Moving", "moved"), "queue", queue.trim(), isInFlight && `It moves to ${queue} if it has to wait again.`);
-  const hold = () => run(wordsFor("Holding", "held"), () => changeOne("holds").then(unlessEnded), (now) => now.held);
-  const release = () => run(wordsFor("Releasing", "released"), () => changeOne("releases").then(unlessEnded), (now) => !now.held);
+    update(
+      wordsFor("Moving", "moved"),
+      "queue",
+      queue.trim(),
+      isInFlight && `It moves to ${queue} if it has to wait again.`,
+    );
+  const hold = () =>
+    run(
+      wordsFor("Holding", "held"),
+      () => changeOne("holds").then(unlessEnded),
+      (now) => now.held,
+    );
+  const release = () =>
+    run(
+      wordsFor("Releasing", "released"),
+      () => changeOne("releases").then(unlessEnded),
+      (now) => !now.held,
+    );
   const cancel = () =>
     run(
       wordsFor("Cancelling", "cancelled"),
@@ -58,33 +74,63 @@ export function useControls(me, action) {
       (now) => now.state === "cancelled",
     );
   const rerun = () =>
-    run({ ...wordsFor("Submitting", "rerun"), unknown: "It may have been rerun. Trying again makes no second copy" }, async () => {
-      const { changed, rerun, problem } = await changeOne("reruns");
-      if (problem) throw { message: `${problem}.` };
-      return html`${changed ? "It was submitted again" : "It had already been rerun"}, as <${Link} page="action" name=${rerun} />.`;
-    });
+    run(
+      { ...wordsFor("Submitting", "rerun"), unknown: "It may have been rerun. Trying again makes no second copy" },
+      async () => {
+        const { changed, rerun, problem } = await changeOne("reruns");
+        if (problem) throw { message: `${problem}.` };
+        return html`${changed ? "It was submitted again" : "It had already been rerun"}, as <${Link} page="action" name=${rerun} />.`;
+      },
+    );
 
   const ask = (label, title, yes, onConfirm, body, others = { tone: "primary", no: "Go back" }) =>
     html`<${Confirm} key=${label} ...${{ change, label, title, yes, onConfirm, ...others }}>${body}<//>`;
   const unfinished = () => [
     !isAdmitted &&
-      ask("Change priority", "Change its priority", "Save", setPriority, html`
+      ask(
+        "Change priority",
+        "Change its priority",
+        "Save",
+        setPriority,
+        html`
         <p>Within its queue, an action with a higher priority goes first. It is now ${action.priority}.</p>
-        <label class="field">New priority <input name="priority" type="number" step="1" required /></label>`),
+        <label class="field">New priority <input name="priority" type="number" step="1" required /></label>`,
+      ),
     !isAdmitted &&
       !environment &&
-      ask("Move", "Move it to another queue", "Move it", move, html`
+      ask(
+        "Move",
+        "Move it to another queue",
+        "Move it",
+        move,
+        html`
         <p>It is in <b>${action.queue}</b>. ${isInFlight ? "It runs on, and moves if it has to wait again." : "It keeps its age."}</p>
-        <${QueueField} current=${action.queue} />`),
+        <${QueueField} current=${action.queue} />`,
+      ),
     html`<${ChangeButton} key="hold" change=${change} onClick=${held ? release : hold}>${held ? "Release" : "Hold"}<//>`,
-    ask("Cancel action", "Cancel this action?", "Cancel it", cancel,
-      html`<p>Cancel <b>${id}</b>? If it runs it is stopped, and it is not tried again.</p>`, {}),
+    ask(
+      "Cancel action",
+      "Cancel this action?",
+      "Cancel it",
+      cancel,
+      html`<p>Cancel <b>${id}</b>? If it runs it is stopped, and it is not tried again.</p>`,
+      {},
+    ),
   ];
   const ended = () =>
     !isAdmitted &&
-    ask("Rerun", "Rerun this action?", "Rerun it", rerun, html`<p>Submit a copy of <b>${id}</b> to queue ${action.queue}?</p>`);
+    ask(
+      "Rerun",
+      "Rerun this action?",
+      "Rerun it",
+      rerun,
+      html`<p>Submit a copy of <b>${id}</b> to queue ${action.queue}?</p>`,
+    );
   return {
-    buttons: action && mayChange(me, action) && html`<div class="row controls">${action.ended_at === null ? unfinished() : ended()}</div>`,
+    buttons:
+      action &&
+      mayChange(me, action) &&
+      html`<div class="row controls">${action.ended_at === null ? unfinished() : ended()}</div>`,
     outcome: html`
       <${Outcome} change=${change} isDone=${action && last.isDone?.(action)} />
       ${last.note && html`<p class="notice" aria-live="polite">${last.note}</p>`}`,

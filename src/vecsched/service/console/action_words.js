@@ -23,7 +23,8 @@ const CAUSES = new Map(
     preemption: () => "Evicted to make room for other work.",
     cancel: () => "Stopped because it was cancelled.",
     dependency_failed({ failed_dependency: id, shard }) {
-      const other = id === null ? "an action that it waited for" : html`<${Link} page="action" name=${id} shard=${shard} />`;
+      const other =
+        id === null ? "an action that it waited for" : html`<${Link} page="action" name=${id} shard=${shard} />`;
       return html`It was cancelled because ${other} did not succeed.`;
     },
   }),
@@ -39,5 +40,7 @@ function evicted({ action, queue, right, guarantor }) {
 
 export function attemptReason({ failure, reason, eviction }, action) {
   const own = eviction && reason === "preemption" ? null : reason && explained(reason, action);
-  return [failure && `${sentence(failure)} failure`, own, eviction && evicted(eviction)].filter(Boolean).join(" · ") || null;
+  return (
+    [failure && `${sentence(failure)} failure`, own, eviction && evicted(eviction)].filter(Boolean).join(" · ") || null
+  );
 }

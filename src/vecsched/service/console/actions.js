@@ -1,16 +1,22 @@
 // The list of actions. Its filters are in the address, so that it can be linked to.
-import { ENDED, UNFINISHED, commandLine, explained } from "./action_words.js";
+import { commandLine, ENDED, explained, UNFINISHED } from "./action_words.js";
 import { here } from "./address.js";
 import { usePages } from "./api.js";
 import { Bulk } from "./bulk.js";
 import { Filters } from "./filters.js";
-import { Badge, Empty, Heading, Link, Loaded, Pager, Reason, Table, ago } from "./parts.js";
+import { ago, Badge, Empty, Heading, Link, Loaded, Pager, Reason, Table } from "./parts.js";
 import { html, useEffect, useState } from "./view.js";
 import { clock, size } from "./words.js";
 
 const PAGE = 50;
 const COMMAND_SHOWN = 200;
-const ENDINGS = [["", "any time"], ["15m", "last 15 minutes"], ["1h", "last hour"], ["1d", "last day"], ["7d", "last week"]];
+const ENDINGS = [
+  ["", "any time"],
+  ["15m", "last 15 minutes"],
+  ["1h", "last hour"],
+  ["1d", "last day"],
+  ["7d", "last week"],
+];
 
 // The names are those of the API's selectors. A bulk change gets the same values as the list.
 const SELECTORS = [
@@ -24,7 +30,14 @@ const SELECTORS = [
   { name: "cluster", title: "Cluster" },
   { name: "worker", title: "Worker" },
 ];
-const ORDER = { name: "order", title: "Order", options: [["", "newest first"], ["oldest", "oldest first"]] };
+const ORDER = {
+  name: "order",
+  title: "Order",
+  options: [
+    ["", "newest first"],
+    ["oldest", "oldest first"],
+  ],
+};
 
 function Named({ action }) {
   const runs = (commandLine(action) ?? action.workload)?.slice(0, COMMAND_SHOWN);
@@ -69,7 +82,10 @@ function Further({ pages: { data, forward } }) {
 
 // `fixed` has the selectors that the page sets, which get no field.
 export function ActionList({ me, given, fixed = {} }) {
-  const chosen = SELECTORS.map(({ name }) => [name, fixed[name] ?? (name === "state" ? given.state?.toLowerCase() : given[name])]);
+  const chosen = SELECTORS.map(({ name }) => [
+    name,
+    fixed[name] ?? (name === "state" ? given.state?.toLowerCase() : given[name]),
+  ]);
   const selectors = Object.fromEntries(chosen.filter(([, value]) => value));
   const actions = usePages("actions", PAGE, { ...selectors, order: given.order });
   const isFiltered = Object.keys(selectors).length > 0;

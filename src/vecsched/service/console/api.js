@@ -95,7 +95,10 @@ document.addEventListener("visibilitychange", refresh);
 // Runs `step` now and then again and again, but not in a hidden tab. It is told whether it is still wanted.
 export function useRepeated(step, keys, everyMs = POLL_MS) {
   useEffect(() => {
-    let timer, isBusy, isDue, isWanted = true;
+    let timer,
+      isBusy,
+      isDue,
+      isWanted = true;
     async function ask() {
       clearTimeout(timer);
       isDue = isBusy;

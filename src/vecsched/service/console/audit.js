@@ -2,7 +2,7 @@
 import { here } from "./address.js";
 import { usePages } from "./api.js";
 import { Filters } from "./filters.js";
-import { Empty, Heading, Link, Loaded, Pager, Table, own } from "./parts.js";
+import { Empty, Heading, Link, Loaded, own, Pager, Table } from "./parts.js";
 import { html } from "./view.js";
 import { clock, counted, sentence } from "./words.js";
 

@@ -14,10 +14,35 @@ const IDS_A_REQUEST = 1000;
 const IDS_NAMED = 3;
 
 const VERBS = [
-  { name: "Hold", route: "holds", forms: ["Holding", "held"], states: UNFINISHED, effect: "None starts until it is released. Those in flight go on." },
-  { name: "Release", route: "releases", forms: ["Releasing", "released"], states: UNFINISHED, effect: "They may start at once." },
-  { name: "Rerun", route: "reruns", forms: ["Rerunning", "rerun"], states: ENDED, effect: "A copy is submitted of each that has ended and has none yet." },
-  { name: "Cancel", route: "cancellations", forms: ["Cancelling", "cancelled"], states: UNFINISHED, effect: "Those that run are stopped, and none is tried again.", tone: "danger" },
+  {
+    name: "Hold",
+    route: "holds",
+    forms: ["Holding", "held"],
+    states: UNFINISHED,
+    effect: "None starts until it is released. Those in flight go on.",
+  },
+  {
+    name: "Release",
+    route: "releases",
+    forms: ["Releasing", "released"],
+    states: UNFINISHED,
+    effect: "They may start at once.",
+  },
+  {
+    name: "Rerun",
+    route: "reruns",
+    forms: ["Rerunning", "rerun"],
+    states: ENDED,
+    effect: "A copy is submitted of each that has ended and has none yet.",
+  },
+  {
+    name: "Cancel",
+    route: "cancellations",
+    forms: ["Cancelling", "cancelled"],
+    states: UNFINISHED,
+    effect: "Those that run are stopped, and none is tried again.",
+    tone: "danger",
+  },
 ];
 
 const missingText = (shards) => `No leader answers for shard ${[...shards].join(", ")}, whose actions are left out.`;
@@ -32,7 +57,7 @@ function useDryRun(route, selectors) {
       do {
         const page = await call("POST", route, { ...selectors, dry_run: true, after });
         for (const item of page.items) item.changed ? found.ids.push(item.id) : found.problems.push(item);
-        page.missing_shards?.forEach((shard) => found.missing.add(shard));
+        for (const shard of page.missing_shards ?? []) found.missing.add(shard);
         after = page.next;
         setFound({ ...found, isComplete: after === null });
       } while (after !== null && isWanted);
@@ -54,17 +79,23 @@ function Question({ verb, selectors, onConfirm, onClose }) {
     onConfirm(ids);
   }
   const change = `${verb.name} ${counted(ids.length, "action")}`;
-  const filters = Object.entries(selectors).map(([name, value]) => html`<li>${name.replace("_", " ")}: <b>${value}</b></li>`);
+  const filters = Object.entries(selectors).map(
+    ([name, value]) => html`<li>${name.replace("_", " ")}: <b>${value}</b></li>`,
+  );
   const answer = ids.length ? `${change}?` : `There is nothing to ${verb.name.toLowerCase()}.`;
   return html`<dialog class="bulk" ref=${dialog} aria-label=${`${verb.name} these actions?`} onClose=${onClose}>
     ${!error && html`<h2 aria-live="polite">${isComplete ? answer : `Counting… ${number(ids.length)} so far`}</h2>`}
     <${Problem} error=${error && { message: `nothing was changed, as the count failed: ${error.message}` }} />
     <ul>${filters}</ul>
-    ${isComplete &&
-    ids.length > 0 &&
-    html`<p>${ids.slice(0, IDS_NAMED).join(", ")}${ids.length > IDS_NAMED && ` and ${number(ids.length - IDS_NAMED)} more`}. ${verb.effect}</p>`}
-    ${problems.length > 0 &&
-    html`<p class="notice">${counted(problems.length, "action")} cannot be rerun, such as ${problems[0].id}: ${problems[0].problem}.</p>`}
+    ${
+      isComplete &&
+      ids.length > 0 &&
+      html`<p>${ids.slice(0, IDS_NAMED).join(", ")}${ids.length > IDS_NAMED && ` and ${number(ids.length - IDS_NAMED)} more`}. ${verb.effect}</p>`
+    }
+    ${
+      problems.length > 0 &&
+      html`<p class="notice">${counted(problems.length, "action")} cannot be rerun, such as ${problems[0].id}: ${problems[0].problem}.</p>`
+    }
     ${missing.size > 0 && html`<p class="notice bad">${missingText(missing)}</p>`}
     <div class="row">
       <button onClick=${() => dialog.current.close()}>Go back</button>
@@ -97,8 +128,10 @@ export function Bulk({ selectors, hasActions }) {
     while (progress.asked < ids.length && !isStopped.current) {
       const among = ids.slice(progress.asked, progress.asked + IDS_A_REQUEST);
       const page = await call("POST", verb.route, { ...selectors, among });
-      page.missing_shards?.forEach((shard) => progress.missing.add(shard));
-      setResult({ ...Object.assign(progress, { asked: progress.asked + among.length, done: progress.done + page.count }) });
+      for (const shard of page.missing_shards ?? []) progress.missing.add(shard);
+      setResult({
+        ...Object.assign(progress, { asked: progress.asked + among.length, done: progress.done + page.count }),
+      });
     }
   }
   function confirm(ids) {
@@ -107,20 +140,26 @@ export function Bulk({ selectors, hasActions }) {
     change.run(() => apply(question, ids), wordsFor(doing, `all ${done}`));
   }
 
-  const suits = ({ states }) => (!selectors.state || states.includes(selectors.state)) && (!selectors.ended_since || states === ENDED);
+  const suits = ({ states }) =>
+    (!selectors.state || states.includes(selectors.state)) && (!selectors.ended_since || states === ENDED);
   const verbs = hasActions && Object.keys(selectors).length > 0 ? VERBS.filter(suits) : [];
   return html`
-    ${verbs.length > 0 &&
-    html`<div class="row" role="group" aria-label="All that match">
+    ${
+      verbs.length > 0 &&
+      html`<div class="row" role="group" aria-label="All that match">
       <span class="soft">All that match, on every page:</span>
       ${verbs.map(
-        (verb) => html`<${ChangeButton} key=${verb.name} change=${change} onClick=${() => setQuestion({ verb, selectors })}>${verb.name} all<//>`,
+        (verb) =>
+          html`<${ChangeButton} key=${verb.name} change=${change} onClick=${() => setQuestion({ verb, selectors })}>${verb.name} all<//>`,
       )}
-    </div>`}
+    </div>`
+    }
     ${question && html`<${Question} key="question" ...${question} onConfirm=${confirm} onClose=${() => setQuestion(null)} />`}
     <${Outcome} change=${change} />
     ${result && html`<${Result} ...${result} />`}
-    ${change.isBusy &&
-    result?.asked < result?.total &&
-    html`<p class="row"><button onClick=${stop}>Stop</button><span class="soft">Leaving this page stops it too.</span></p>`}`;
+    ${
+      change.isBusy &&
+      result?.asked < result?.total &&
+      html`<p class="row"><button onClick=${stop}>Stop</button><span class="soft">Leaving this page stops it too.</span></p>`
+    }`;
 }

@@ -59,7 +59,11 @@ export function ClusterMeters({ cluster }) {
       name: title(name),
       ...split(cluster, (each) => own(each[part], name) ?? 0),
     }));
-  const plain = AMOUNTS.slice(1).map(({ name, field, say }) => ({ name, say, ...split(cluster, (each) => each[field]) }));
+  const plain = AMOUNTS.slice(1).map(({ name, field, say }) => ({
+    name,
+    say,
+    ...split(cluster, (each) => each[field]),
+  }));
   const meters = [...named("accelerators", (model) => `${model} GPUs`), ...plain, ...named("custom", String)];
   return html`<div class="meters">
     ${meters

@@ -11,4 +11,7 @@ export function reasonsOf({ waiting, pending }) {
 
 // An action that could not start on the fleet as it is has no part in the head's message, so it gets its own.
 export const Causes = ({ queue: { causes = [], shard } }) =>
-  causes.map(({ action, message }) => html`<div class="cause"><${Link} page="action" name=${action} shard=${shard} />: ${message}</div>`);
+  causes.map(
+    ({ action, message }) =>
+      html`<div class="cause"><${Link} page="action" name=${action} shard=${shard} />: ${message}</div>`,
+  );

@@ -17,7 +17,9 @@ export function Outcome({ change: { isBusy, error, words, clear }, isDone }) {
   }, [isSettled]);
   if (isBusy) return html`<p class="soft" aria-live="polite">${words.doing ?? "Working…"}</p>`;
   if (!error || isSettled) return null;
-  const lead = error.isUnknown ? (words.unknown ?? "It is not known whether this was done") : (words.refused ?? "Not done");
+  const lead = error.isUnknown
+    ? (words.unknown ?? "It is not known whether this was done")
+    : (words.refused ?? "Not done");
   return html`<p class="notice bad" role="alert"><b>${lead}.</b> ${sentence(error.message)}</p>`;
 }
 
@@ -41,8 +43,9 @@ export function Confirm({ change, label, title, yes, no = "Keep it", tone = "dan
   }
   return html`
     <${ChangeButton} type="button" change=${change} onClick=${() => setOpen(true)}>${label}<//>
-    ${isOpen &&
-    html`<dialog ref=${dialog} aria-label=${title} onClose=${() => setOpen(false)}>
+    ${
+      isOpen &&
+      html`<dialog ref=${dialog} aria-label=${title} onClose=${() => setOpen(false)}>
       <form onSubmit=${confirm}>
         ${children}
         <div class="row">
@@ -50,5 +53,6 @@ export function Confirm({ change, label, title, yes, no = "Keep it", tone = "dan
           <button class=${tone} onClick=${ignoreRepeat}>${yes}</button>
         </div>
       </form>
-    </dialog>`}`;
+    </dialog>`
+    }`;
 }

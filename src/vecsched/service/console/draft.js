@@ -2,7 +2,11 @@
 import { FIELDS } from "./fields.js";
 
 const NO_VALUE = /^(|none|null|no limit|unlimited|never)$/i;
-const TIME_UNITS = [[86400, "d"], [3600, "h"], [60, "m"]];
+const TIME_UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "m"],
+];
 
 const valueAt = (queue, key) => key.split(".").reduce((outer, part) => outer?.[part], queue);
 
@@ -13,7 +17,10 @@ const unquoted = (text) => (/^"(?:[^"\\\p{Cc}]|\\["\\])*"$/u.test(text) ? JSON.p
 
 function textOf({ pairs, isTime, isList }, value) {
   if (isList) return (value ?? []).map(quoted).join(", ");
-  if (pairs) return Object.entries(value ?? {}).map(([name, amount]) => `${quoted(name)}=${amount}`).join(", ");
+  if (pairs)
+    return Object.entries(value ?? {})
+      .map(([name, amount]) => `${quoted(name)}=${amount}`)
+      .join(", ");
   if (!isTime || typeof value !== "number") return String(value ?? "");
   const [size, unit] = TIME_UNITS.find(([size]) => value && value % size === 0) ?? [1, "s"];
   return `${value / size}${unit}`;
@@ -38,7 +45,7 @@ function pairsIn(text) {
   return lacksComma || new Set(pairs.map(([name]) => name)).size < pairs.length ? null : pairs;
 }
 
-function valueOf({ key, pairs, empty, isList, isName }, given) {
+function readField({ key, pairs, empty, isList, isName }, given) {
   const text = given.trim();
   // A tenant, a cluster or a namespace may well be called "none".
   if (empty && (isList || isName ? !text : NO_VALUE.test(text))) return null;
@@ -54,12 +61,14 @@ export function changesOf(queue, edits) {
   const changes = {};
   for (const key of differing(edits, draftOf(queue))) {
     const [field, [owner, part]] = [FIELDS.find((each) => each.key === key), key.split(".")];
-    const value = field ? valueOf(field, edits[key]) : edits[key];
+    const value = field ? readField(field, edits[key]) : edits[key];
     if (!part) {
       changes[owner] = value;
       continue;
     }
-    const parts = Object.entries({ ...(owner in changes ? changes : queue)[owner], [part]: value }).filter(([, each]) => each != null);
+    const parts = Object.entries({ ...(owner in changes ? changes : queue)[owner], [part]: value }).filter(
+      ([, each]) => each != null,
+    );
     changes[owner] = parts.length ? Object.fromEntries(parts) : null;
   }
   return changes;
@@ -73,7 +82,8 @@ function mergedEntries(base, mine, theirs) {
   return entries.filter(([, value]) => value !== undefined);
 }
 
-const mergedNames = (...lists) => mergedEntries(...lists.map((names) => names.map((name) => [name, true]))).map(([name]) => name);
+const mergedNames = (...lists) =>
+  mergedEntries(...lists.map((names) => names.map((name) => [name, true]))).map(([name]) => name);
 
 // `versions` are a field's base, mine and theirs. Mine wins whole unless the field holds several named things.
 function merged(key, versions) {

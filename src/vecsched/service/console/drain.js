@@ -13,14 +13,16 @@ export function Drain({ name, draining }) {
     change.run(() => call("PATCH", path("workers", name), { draining }), words);
   }
   return html`<div class="drain">
-    ${draining
-      ? html`<${ChangeButton} change=${change} onClick=${() => set(false)}>Resume<//>`
-      : html`<${Confirm} change=${change} label="Drain" title=${`Drain ${name}`} yes="Drain it" no="Leave it" onConfirm=${() => set(true)}>
+    ${
+      draining
+        ? html`<${ChangeButton} change=${change} onClick=${() => set(false)}>Resume<//>`
+        : html`<${Confirm} change=${change} label="Drain" title=${`Drain ${name}`} yes="Drain it" no="Leave it" onConfirm=${() => set(true)}>
           <p>
             Drain worker <b>${name}</b>? It finishes what it runs and gets no more work until it is resumed. Its warm
             replicas stop once they are idle.
           </p>
-        <//>`}
+        <//>`
+    }
     <${Outcome} change=${change} isDone=${draining === wanted} />
   </div>`;
 }

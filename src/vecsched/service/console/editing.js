@@ -71,7 +71,8 @@ export function useEditing(me, queue) {
 
   async function create() {
     const name = (edits.name ?? "").trim();
-    if (/^\.{1,2}$/.test(name)) throw { field: ["name"], message: "a browser cannot ask for this name. Choose another." };
+    if (/^\.{1,2}$/.test(name))
+      throw { field: ["name"], message: "a browser cannot ask for this name. Choose another." };
     await call("POST", "queues", { ...changesOf(NEW, edits), name }).catch((error) => {
       throw error.status === 409 ? { ...error, field: ["name"] } : error;
     });

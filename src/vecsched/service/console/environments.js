@@ -2,7 +2,7 @@
 import { call, path, query, shardInView, useChange, useLive, usePages } from "./api.js";
 import { Confirm, Outcome } from "./change.js";
 import { Filters } from "./filters.js";
-import { Badge, Card, Empty, Facts, Heading, Link, Loaded, Pager, Table, ago } from "./parts.js";
+import { ago, Badge, Card, Empty, Facts, Heading, Link, Loaded, Pager, Table } from "./parts.js";
 import { html } from "./view.js";
 import { counted, duration, number, resources } from "./words.js";
 
@@ -31,7 +31,11 @@ const ENVIRONMENT = [
   ["Queue", (each) => html`<${Link} page="queue" name=${each.queue} shard=${each.shard} />`],
   ["Owner", (each) => each.owner],
   ["Each replica", size],
-  ["Replicas", (each) => html`${number(each.pool.length)} <span class="soft">(${range(each.replicas)})</span>`, "figure"],
+  [
+    "Replicas",
+    (each) => html`${number(each.pool.length)} <span class="soft">(${range(each.replicas)})</span>`,
+    "figure",
+  ],
   ["In flight", seats, "figure"],
   ["Pending", (each) => number(each.pending), "figure"],
   ["Idle for", idleFor, "figure"],
@@ -46,18 +50,23 @@ function List({ given }) {
     <${Heading} title="Environments" />
     <${Filters} fields=${[{ name: "queue", title: "Queue" }]} />
     <${Loaded} live=${pages}>${({ items }) =>
-      items.length ? html`<div class="card"><${Table} columns=${ENVIRONMENT} rows=${items} /></div>` : html`<${Empty}>${none}<//>`}<//>
+      items.length
+        ? html`<div class="card"><${Table} columns=${ENVIRONMENT} rows=${items} /></div>`
+        : html`<${Empty}>${none}<//>`}<//>
     <${Pager} pages=${pages} />`;
 }
 
 function actionsIn({ actions, in_flight }) {
   const links = actions.map((name, index) => html`${index > 0 && ", "}<${Link} page="action" name=${name} />`);
-  return in_flight ? html`${links}${in_flight > actions.length && ` and ${number(in_flight - actions.length)} more`}` : null;
+  return in_flight
+    ? html`${links}${in_flight > actions.length && ` and ${number(in_flight - actions.length)} more`}`
+    : null;
 }
 
 function replicaColumns({ concurrency, workload }) {
   // A manifest's replica is run by the worker of a whole cluster, which is not a node.
-  const toNode = ({ cluster, worker }) => `#/nodes${query({ cluster, node: workload ? null : worker, shard: shardInView() })}`;
+  const toNode = ({ cluster, worker }) =>
+    `#/nodes${query({ cluster, node: workload ? null : worker, shard: shardInView() })}`;
   return [
     ["Replica", (each) => each.number],
     ["State", (each) => html`<${Badge} state=${each.state} />`],
@@ -91,15 +100,19 @@ function Details({ environment: each }) {
       ${each.command && html`<pre class="command" tabindex="0" aria-label="Command">${each.command.join(" ")}</pre>`}
     <//>
     <${Card} title="Replicas">
-      ${pool.length
-        ? html`<${Table} columns=${replicaColumns(each)} rows=${pool} id=${(row) => `${row.cluster} ${row.number}`} />`
-        : html`<p class="soft">None is up. They start with its next action.</p>`}
+      ${
+        pool.length
+          ? html`<${Table} columns=${replicaColumns(each)} rows=${pool} id=${(row) => `${row.cluster} ${row.number}`} />`
+          : html`<p class="soft">None is up. They start with its next action.</p>`
+      }
     <//>
-    ${failure &&
-    html`<${Card} title="Last failed replica">
+    ${
+      failure &&
+      html`<${Card} title="Last failed replica">
       <p>On ${failure.worker}, ${ago(failure.ended_at)} ago: ${failure.reason ?? `exit code ${failure.exit_code}`}</p>
       ${failure.output && html`<pre class="log" tabindex="0" aria-label="Its output">${failure.output}</pre>`}
-    <//>`}`;
+    <//>`
+    }`;
 }
 
 function Delete({ environment: { name, pool, pending, in_flight }, change }) {

@@ -13,13 +13,28 @@ function Cluster({ cluster }) {
   const isTracked = cluster.placement === "nodes";
   const prices = Object.entries(cluster.prices ?? {}).map(([what, price]) => `${what} ${number(price, 6)}`);
   const facts = [
-    ["In flight", html`<a href=${toActions({ cluster: name, state: "running", ...(shard && { shard }) })}>${number(cluster.in_flight)}</a>`],
+    [
+      "In flight",
+      html`<a href=${toActions({ cluster: name, state: "running", ...(shard && { shard }) })}>${number(cluster.in_flight)}</a>`,
+    ],
     ["Workers", number(cluster.workers)],
-    ["Nodes", cluster.nodes.length ? html`<a href=${toNodes(name, shard)}>${number(sum(cluster.nodes, (group) => group.count))}</a>` : null],
+    [
+      "Nodes",
+      cluster.nodes.length
+        ? html`<a href=${toNodes(name, shard)}>${number(sum(cluster.nodes, (group) => group.count))}</a>`
+        : null,
+    ],
     ["Taints", [...new Set(cluster.nodes.flatMap((group) => group.taints ?? []))].join(", ") || null],
     ["Idle nodes", isTracked && number(cluster.workers ? cluster.idle_nodes : 0)],
-    ["Fragmented", isTracked && html`<span title="Free, on nodes that are partly used">${counted(cluster.workers ? cluster.fragmentation : 0, "GPU")}</span>`],
-    ["Admitted to unknown room", (!cluster.room || cluster.unknown_admissions > 0) && number(cluster.unknown_admissions)],
+    [
+      "Fragmented",
+      isTracked &&
+        html`<span title="Free, on nodes that are partly used">${counted(cluster.workers ? cluster.fragmentation : 0, "GPU")}</span>`,
+    ],
+    [
+      "Admitted to unknown room",
+      (!cluster.room || cluster.unknown_admissions > 0) && number(cluster.unknown_admissions),
+    ],
     ["Prices by the hour", prices.join(", ") || null],
   ];
   return html`<${Card} title=${withShard(cluster)} aside=${html`<${Badge} state=${stateOf(cluster)} />`}>
@@ -44,7 +59,10 @@ function Totals({ clusters }) {
     ["GPUs free", total("room") > 0 && number(total("free"))],
     ["GPUs out of service", out > 0 && html`<span class="error">${number(out)}</span>`],
     ["Actions in flight", number(sum(clusters, (each) => each.in_flight))],
-    ["Clusters taking work", `${sum(clusters, (each) => each.state === "healthy" && each.workers > 0)} of ${clusters.length}`],
+    [
+      "Clusters taking work",
+      `${sum(clusters, (each) => each.state === "healthy" && each.workers > 0)} of ${clusters.length}`,
+    ],
   ];
   return html`<div class="tiles"><${Facts} facts=${facts} /></div>`;
 }
@@ -56,7 +74,11 @@ function WorkerState({ worker: { state, draining } }) {
 const isCluster = (worker) => worker.executor === "kubernetes";
 
 const WORKER = [
-  ["Worker", (each) => html`<a href=${toNodes(each.cluster, each.shard, isCluster(each) || { node: each.name })}>${each.name}</a>`],
+  [
+    "Worker",
+    (each) =>
+      html`<a href=${toNodes(each.cluster, each.shard, isCluster(each) || { node: each.name })}>${each.name}</a>`,
+  ],
   ["State", (each) => html`<${WorkerState} worker=${each} />`],
   ["Cluster", (each) => each.cluster],
   ["Executor", (each) => each.executor],

@@ -21,9 +21,13 @@ function consequences(queue, draft, edited) {
   const evicts = draft.preempt === "true";
   return [
     bearsOnWork && evicts && "Saving may evict preemptible work at once, to make room for this queue's actions.",
-    bearsOnWork && !evicts && queue.in_flight + queue.pending > 0 &&
+    bearsOnWork &&
+      !evicts &&
+      queue.in_flight + queue.pending > 0 &&
       "This queue evicts nothing, but saving may let another queue evict preemptible work.",
-    edited.length > 0 && draft.on_infeasible === "fail" && queue.pending > 0 &&
+    edited.length > 0 &&
+      draft.on_infeasible === "fail" &&
+      queue.pending > 0 &&
       "If infeasible is “fail”: on saving, every waiting action that could never start fails for good.",
   ].filter(Boolean);
 }

@@ -5,7 +5,12 @@ import { Card, Loaded, Table } from "./parts.js";
 import { html } from "./view.js";
 import { number } from "./words.js";
 
-const SPANS = [[1, "Today (UTC)"], [7, "7 days"], [30, "30 days"], [365, "365 days"]];
+const SPANS = [
+  [1, "Today (UTC)"],
+  [7, "7 days"],
+  [30, "30 days"],
+  [365, "365 days"],
+];
 
 const hours = (value) => (value < 0.05 ? "under 0.1" : number(value, 1));
 
@@ -35,6 +40,8 @@ export function GpuHours({ days = 30 }) {
   </select>`;
   return html`<${Card} title="GPU-hours" aside=${span}>
     <${Loaded} live=${live}>${() =>
-      teams.length ? html`<${Table} columns=${columns} rows=${teams} />` : html`<p class="soft">No GPU was used in this time.</p>`}<//>
+      teams.length
+        ? html`<${Table} columns=${columns} rows=${teams} />`
+        : html`<p class="soft">No GPU was used in this time.</p>`}<//>
   <//>`;
 }

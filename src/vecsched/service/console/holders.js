@@ -9,5 +9,7 @@ export function holders({ reason, tenant }, queue) {
   const link = (filters, text) => html`<a href=${toActions({ ...filters, state: "running" })}>${text}</a>`;
   if (tenant != null) return link({ tenant }, `the running actions of tenant ${tenant}`);
   if (OF_THE_FLEET.includes(reason)) return link({}, "running actions");
-  return (reason === "queue_resources" || reason.endsWith("_concurrency")) && link({ queue }, "its queue's running actions");
+  return (
+    (reason === "queue_resources" || reason.endsWith("_concurrency")) && link({ queue }, "its queue's running actions")
+  );
 }

@@ -16,8 +16,15 @@ const REWORDINGS = [
 ];
 const plain = ({ message }) => sentence(REWORDINGS.reduce((text, each) => text.replace(...each), message));
 
-export function Field({ field: { key, title, label = title, choices, empty, hint, pairs }, value, isEdited, error, onValue }) {
-  if (/\.(memory|disk)$/.test(key) && /^[1-9]\d{0,5}$/.test(value.trim())) hint = `That is ${value} bytes. Add a unit, such as Gi.`;
+export function Field({
+  field: { key, title, label = title, choices, empty, hint, pairs },
+  value,
+  isEdited,
+  error,
+  onValue,
+}) {
+  if (/\.(memory|disk)$/.test(key) && /^[1-9]\d{0,5}$/.test(value.trim()))
+    hint = `That is ${value} bytes. Add a unit, such as Gi.`;
   const shared = {
     id: key,
     value,
@@ -28,9 +35,11 @@ export function Field({ field: { key, title, label = title, choices, empty, hint
   };
   return html`<div class="field ${isEdited ? "edited" : ""}">
     <label for=${key}>${label}</label>
-    ${choices
-      ? html`<select ...${shared}>${choices.map((each) => html`<option value=${each}>${each}</option>`)}</select>`
-      : html`<input ...${shared} placeholder=${empty} autocomplete="off" />`}
+    ${
+      choices
+        ? html`<select ...${shared}>${choices.map((each) => html`<option value=${each}>${each}</option>`)}</select>`
+        : html`<input ...${shared} placeholder=${empty} autocomplete="off" />`
+    }
     <small id="${key}-note" class=${error ? "error" : "soft"}>${error ? plain(error) : (hint ?? (pairs && `Such as ${pairs}`))}</small>
   </div>`;
 }
@@ -39,7 +48,10 @@ export function Clusters({ value, error, onValue }) {
   const [known, setKnown] = useState([]);
   const isAll = value === null;
   useEffect(() => {
-    call("GET", "clusters?limit=1000").then(({ items }) => setKnown(items.map(({ name }) => name)), () => {});
+    call("GET", "clusters?limit=1000").then(
+      ({ items }) => setKnown(items.map(({ name }) => name)),
+      () => {},
+    );
   }, [isAll]);
   const box = (label, checked, onChange, id) =>
     html`<label class="check"><input id=${id} type="checkbox" checked=${checked} onChange=${onChange} /> ${label}</label>`;

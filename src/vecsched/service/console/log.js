@@ -16,7 +16,10 @@ function useLog(id, attempt) {
   async function catchUp(isWanted) {
     let page, end;
     do {
-      page = await call("GET", `${path("actions", id)}/log${query({ attempt, offset: read.offset, tail: TAIL_BYTES })}`);
+      page = await call(
+        "GET",
+        `${path("actions", id)}/log${query({ attempt, offset: read.offset, tail: TAIL_BYTES })}`,
+      );
       if (page.skipped && page.chunks.length) read.screen.restart();
       else read.lost += page.skipped;
       for (const { pod, text } of page.chunks) read.screen.write(pod, text);
@@ -39,14 +42,17 @@ function Output({ id, attempt }) {
   useLayoutEffect(() => {
     if (box.current && isAtEnd.current) box.current.scrollTop = box.current.scrollHeight;
   }, [text]);
-  const onScroll = ({ target }) => (isAtEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 30);
+  const onScroll = ({ target }) =>
+    (isAtEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 30);
   const nothing = text == null ? "Loading…" : ended ? "It wrote nothing." : "Nothing yet.";
   const part = ended && !lost ? "This is its end." : "Earlier output is left out.";
   return html`
     ${isCut && html`<p class="soft">${part} <code>vecsched logs</code> has all that is kept.</p>`}
-    ${text
-      ? html`<pre key="output" class="log" ref=${box} tabindex="0" aria-label="Output" onScroll=${onScroll}>${text}</pre>`
-      : !error && !lost && html`<p class="soft">${nothing}</p>`}
+    ${
+      text
+        ? html`<pre key="output" class="log" ref=${box} tabindex="0" aria-label="Output" onScroll=${onScroll}>${text}</pre>`
+        : !error && !lost && html`<p class="soft">${nothing}</p>`
+    }
     ${lost > 0 && html`<p class="notice">The last ${bytes(lost)} of output never arrived from its worker.</p>`}
     ${error && html`<p class="notice bad" role="status">The log could not be read, so it may be incomplete: ${error.message}</p>`}`;
 }
@@ -61,10 +67,12 @@ export function Log({ action: { id, attempts }, chosen }) {
       ${attempts.map((each) => html`<option key=${each.attempt} value=${each.attempt}>${each.attempt}</option>`)}
     </select></label>`;
   return html`<${Card} title="Log" aside=${attempts.length > 1 && choice}>
-    ${attempt !== latest &&
-    html`<p class="notice" aria-live="polite">
+    ${
+      attempt !== latest &&
+      html`<p class="notice" aria-live="polite">
       This is the log of attempt ${attempt}. <a href=${here({ attempt: latest })}>Show attempt ${latest}</a>, the latest.
-    </p>`}
+    </p>`
+    }
     <${Output} key=${attempt} id=${id} attempt=${attempt} />
   <//>`;
 }

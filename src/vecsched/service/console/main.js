@@ -150,9 +150,11 @@ function Console() {
     ${me && given.shard && html`<p class="banner">Shard ${given.shard}</p>`}
     ${lost && html`<${Lost} ...${lost} />`}
     <main class=${lost ? "stale" : ""}>
-      ${me
-        ? html`<${Page} key=${`${page} ${given.shard} ${given.name}`} me=${me} given=${given} />`
-        : !secret && html`<${SignIn} error=${refusal} onToken=${signIn} />`}
+      ${
+        me
+          ? html`<${Page} key=${`${page} ${given.shard} ${given.name}`} me=${me} given=${given} />`
+          : !secret && html`<${SignIn} error=${refusal} onToken=${signIn} />`
+      }
     </main>`;
 }
 

@@ -1,7 +1,7 @@
 // One node, beside the map: its use, what runs on it, and what is held there. Also the table of holds.
 import { here } from "./address.js";
 import { now, query, shardInView, useLive } from "./api.js";
-import { RoomMeter, amounts } from "./capacity.js";
+import { amounts, RoomMeter } from "./capacity.js";
 import { Drain } from "./drain.js";
 import { isOut } from "./node_map.js";
 import { AMOUNTS, Badge, Card, Facts, Link, Loaded, Table } from "./parts.js";
@@ -26,9 +26,16 @@ function nodesOf({ action, nodes }) {
   return action == null ? text : html`<a href=${here({ action, only: null, search: null, node: null })}>${text}</a>`;
 }
 
-const HOLD = [["Held for", heldFor], ["Queue", inQueue], ["Kind", (each) => each.kind, "tight"], ["Where", nodesOf, "tight"], ["Meaning", terms, "wide"]];
+const HOLD = [
+  ["Held for", heldFor],
+  ["Queue", inQueue],
+  ["Kind", (each) => each.kind, "tight"],
+  ["Where", nodesOf, "tight"],
+  ["Meaning", terms, "wide"],
+];
 
-export const Holds = ({ holds }) => html`<${Table} columns=${HOLD} rows=${holds} id=${(each) => holds.indexOf(each)} />`;
+export const Holds = ({ holds }) =>
+  html`<${Table} columns=${HOLD} rows=${holds} id=${(each) => holds.indexOf(each)} />`;
 
 function Work({ work: { action, environment, queue, state, pods, used } }) {
   const toEnvironment = `#/environments${query({ name: environment, shard: shardInView() })}`;
@@ -54,7 +61,12 @@ function Detail({ node, me }) {
   const facts = [
     ["Has", !node.used && amounts(node.room)],
     ["Others use", !node.used && node.external && amounts(node.external)],
-    ["Labels", Object.entries(labels).map(([key, value]) => `${key}=${value}`).join(", ") || null],
+    [
+      "Labels",
+      Object.entries(labels)
+        .map(([key, value]) => `${key}=${value}`)
+        .join(", ") || null,
+    ],
     ["Taints", node.taints?.join(", ")],
   ];
   return html`
@@ -66,13 +78,17 @@ function Detail({ node, me }) {
     ${node.used && html`<div class="meters">${meters(node)}</div>`}
     <${Facts} facts=${facts} />
     <h3>What runs here</h3>
-    ${work.length
-      ? html`<ul class="work">${work.map((each) => html`<${Work} work=${each} />`)}</ul>`
-      : html`<p class="soft">${node.used ? "None of vecsched's work." : "Not known, since this cluster is counted by totals."}</p>`}
+    ${
+      work.length
+        ? html`<ul class="work">${work.map((each) => html`<${Work} work=${each} />`)}</ul>`
+        : html`<p class="soft">${node.used ? "None of vecsched's work." : "Not known, since this cluster is counted by totals."}</p>`
+    }
     ${work_count > work.length && html`<p class="soft">And ${number(work_count - work.length)} more.</p>`}
-    ${holds.length > 0 &&
-    html`<h3>Held for</h3>
-      <ul class="work">${holds.map((each) => html`<li>${heldFor(each)} · ${each.kind}<div class="soft">${terms(each)}</div></li>`)}</ul>`}
+    ${
+      holds.length > 0 &&
+      html`<h3>Held for</h3>
+      <ul class="work">${holds.map((each) => html`<li>${heldFor(each)} · ${each.kind}<div class="soft">${terms(each)}</div></li>`)}</ul>`
+    }
     ${draining != null && me.role === "admin" && html`<${Drain} name=${node.name} draining=${draining} />`}`;
 }
 
@@ -89,7 +105,9 @@ export function NodePanel({ route, name, me }) {
   return html`<aside class="node-panel" ref=${panel} tabindex="-1" onKeyDown=${close}>
     <${Card} title=${`Node ${name}`} aside=${html`<button onClick=${close}>Close</button>`}>
       <${Loaded} live=${live}>${({ items: [node] }) =>
-        node ? html`<${Detail} node=${node} me=${me} />` : html`<p class="notice">This cluster has no such node now.</p>`}<//>
+        node
+          ? html`<${Detail} node=${node} me=${me} />`
+          : html`<p class="notice">This cluster has no such node now.</p>`}<//>
     <//>
   </aside>`;
 }

@@ -38,7 +38,13 @@ function drawn({ node, href, isChosen, isStop, isNamed }) {
     node.taints && "tainted",
   ].filter(Boolean);
   const label = `${node.name}: ${notes.join(", ")}`;
-  const kinds = ["node", isOut(node) && "out", node.state === "declared" && "declared", node.held && "held", node.taints && "tainted"];
+  const kinds = [
+    "node",
+    isOut(node) && "out",
+    node.state === "declared" && "declared",
+    node.held && "held",
+    node.taints && "tainted",
+  ];
   const share = (amount) => `${room ? Math.min((100 * amount) / room, 100) : 0}%`;
   return html`<a class=${kinds.filter(Boolean).join(" ")} href=${href} data-name=${node.name} title=${label} aria-label=${label} tabindex=${isStop ? 0 : -1}
     aria-current=${isChosen ? "true" : null} style=${{ "--used": share(used), "--taken": share(used + others) }}>

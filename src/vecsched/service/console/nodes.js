@@ -25,7 +25,13 @@ const GROUP = [
   ["Group", (each) => each.name],
   ["Nodes", (each) => number(each.count), "figure"],
   ["Each has", (each) => resources(each.resources)],
-  ["Labels", (each) => Object.entries(each.labels ?? {}).map((pair) => pair.join("=")).join(", ") || null],
+  [
+    "Labels",
+    (each) =>
+      Object.entries(each.labels ?? {})
+        .map((pair) => pair.join("="))
+        .join(", ") || null,
+  ],
   ["Taints", (each) => each.taints?.join(", ") || null],
 ];
 
@@ -41,19 +47,25 @@ function Summary({ cluster }) {
 function Found({ found, cluster, given, by }) {
   const counts = Object.entries(found.states);
   return html`
-    ${!found.tracked &&
-    html`<p class="notice">
+    ${
+      !found.tracked &&
+      html`<p class="notice">
       This cluster is counted by totals, so vecsched does not know which node runs what.${" "}
       <a href=${toActions({ cluster, state: "running" })}>See what runs on the cluster</a>.
-    </p>`}
-    ${given.action &&
-    html`<p>Only the nodes that <b>${given.action}</b> uses, or that are held for it. <a href=${here({ action: null })}>Show all</a></p>`}
-    ${counts.length > 0 &&
-    html`<p>
+    </p>`
+    }
+    ${
+      given.action &&
+      html`<p>Only the nodes that <b>${given.action}</b> uses, or that are held for it. <a href=${here({ action: null })}>Show all</a></p>`
+    }
+    ${
+      counts.length > 0 &&
+      html`<p>
       <b>${counted(found.matching, "node")}</b> <span class="soft">
         ${found.matching === 1 ? "matches" : "match"}. The cluster has ${counts.map(([state, count]) => `${number(count)} ${state}`).join(", ")}.
       </span>
-    </p>`}
+    </p>`
+    }
     ${found.items.length > 0 && html`<${NodeMap} nodes=${found.items} by=${by} chosen=${given.node} />`}
     ${found.tracked && !counts.length && html`<${Empty}>This cluster has no nodes yet.<//>`}`;
 }
@@ -77,11 +89,13 @@ function ClusterNodes({ name, given, me }) {
         <${Loaded} live=${nodes}>${(found) => html`<${Found} found=${found} cluster=${name} given=${given} by=${by} />`}<//>
         <${Pager} pages=${nodes} />
       <//>
-      ${holds.length > 0 &&
-      html`<${Card} title="Held for waiting actions">
+      ${
+        holds.length > 0 &&
+        html`<${Card} title="Held for waiting actions">
         <${Holds} holds=${holds} />
         ${hold_count > holds.length && html`<p class="soft">And ${number(hold_count - holds.length)} more.</p>`}
-      <//>`}
+      <//>`
+      }
     </div>
     ${given.node && html`<${NodePanel} key=${given.node} route=${route} name=${given.node} me=${me} />`}
   </div>`;
@@ -91,7 +105,8 @@ export function NodesPage({ me, given }) {
   // The list is only for choosing, and is large on a large fleet, so it is asked for seldom.
   const clusters = useLive(`clusters${query({ limit: CLUSTERS_OFFERED })}`, given.cluster ? 30_000 : undefined);
   const { items = [], next } = clusters.data ?? {};
-  const addressOf = ({ name, shard }) => `#/nodes${query({ cluster: name, shard: shard ?? shardInView(), by: given.by })}`;
+  const addressOf = ({ name, shard }) =>
+    `#/nodes${query({ cluster: name, shard: shard ?? shardInView(), by: given.by })}`;
   const first = !given.cluster && items[0] && addressOf(items[0]);
   useEffect(() => {
     if (first) location.replace(first);
@@ -100,11 +115,15 @@ export function NodesPage({ me, given }) {
     html`<a class="button" href=${addressOf(each)} aria-current=${each.name === given.cluster ? "true" : null}>${withShard(each)}</a>`;
   return html`
     <${Heading} title="Nodes" />
-    ${(items.length > 1 || shardInView()) &&
-    html`<nav class="row choices" aria-label="Clusters">
+    ${
+      (items.length > 1 || shardInView()) &&
+      html`<nav class="row choices" aria-label="Clusters">
       ${items.map(choice)} ${(next || shardInView()) && html`<a href="#/fleet">All clusters</a>`}
-    </nav>`}
-    ${given.cluster
-      ? html`<${ClusterNodes} key=${given.cluster} name=${given.cluster} given=${given} me=${me} />`
-      : html`<${Loaded} live=${clusters}>${() => !first && html`<${Empty}>No clusters yet.<//>`}<//>`}`;
+    </nav>`
+    }
+    ${
+      given.cluster
+        ? html`<${ClusterNodes} key=${given.cluster} name=${given.cluster} given=${given} me=${me} />`
+        : html`<${Loaded} live=${clusters}>${() => !first && html`<${Empty}>No clusters yet.<//>`}<//>`
+    }`;
 }

@@ -2,7 +2,7 @@
 import { now, query, shardInView } from "./api.js";
 import { ColumnHead } from "./sorting.js";
 import { html, useEffect, useRef } from "./view.js";
-import { REASONS, bytes, cores, duration, modelIn, number, quantity, sentence } from "./words.js";
+import { bytes, cores, duration, modelIn, number, quantity, REASONS, sentence } from "./words.js";
 
 const TONES = {
   good: ["healthy", "ready", "active", "succeeded", "leader"],
@@ -48,8 +48,10 @@ export function Loaded({ live, children }) {
   if (!live.data) return html`<p class="soft">Loading…</p>`;
   const missing = live.data.missing_shards ?? [];
   return html`
-    ${missing.length > 0 &&
-    html`<p class="notice bad" role="status">This is partial: no leader answers for ${missing.map((each) => `shard ${each}`).join(", ")}.</p>`}
+    ${
+      missing.length > 0 &&
+      html`<p class="notice bad" role="status">This is partial: no leader answers for ${missing.map((each) => `shard ${each}`).join(", ")}.</p>`
+    }
     ${children(live.data)}`;
 }
 
@@ -103,12 +105,14 @@ export function Meter({ name, used, limit, others = 0, mark, say = number, unlim
       ${limit == null ? say(used) : `${say(used)} of ${say(limit)}`}
       <span class="soft">${[limit == null && unlimited, ...notes].filter(Boolean).map((note) => `, ${note}`)}</span>
     </span>
-    ${(limit != null || mark != null) &&
-    html`<span class="bar" aria-hidden="true">
+    ${
+      (limit != null || mark != null) &&
+      html`<span class="bar" aria-hidden="true">
       <i class=${limit != null && used + others >= limit ? "full" : ""} style=${{ width: share(used) }} />
       <i class="others" style=${{ width: share(others) }} />
       ${mark != null && html`<b style=${{ left: share(mark) }} />`}
-    </span>`}
+    </span>`
+    }
   </div>`;
 }
 

@@ -7,7 +7,23 @@ import { forgetEdits } from "./editing.js";
 import { FIELDS } from "./fields.js";
 import { QueueForm, Warnings } from "./form.js";
 import { holders } from "./holders.js";
-import { Badge, Card, Facts, Heading, Link, Loaded, Meters, Problem, Reason, Wait, ago, budgetOf, estimate, to, toActions } from "./parts.js";
+import {
+  ago,
+  Badge,
+  budgetOf,
+  Card,
+  estimate,
+  Facts,
+  Heading,
+  Link,
+  Loaded,
+  Meters,
+  Problem,
+  Reason,
+  to,
+  toActions,
+  Wait,
+} from "./parts.js";
 import { inWords } from "./tree.js";
 import { html } from "./view.js";
 import { counted, duration, number } from "./words.js";
@@ -116,14 +132,19 @@ export function QueuePage({ me, given: { name = "" } }) {
   return html`
     <${Heading} title=${`Queue ${name}`}>
       ${state && html`<${Badge} state=${state} />`}
-      ${state && isAdmin &&
-      html`<div class="row controls">
+      ${
+        state &&
+        isAdmin &&
+        html`<div class="row controls">
         <${ChangeButton} change=${change} onClick=${toggle}>${isActive ? "Drain" : "Resume"}<//>
-        ${state === "drained" &&
-        html`<${Confirm} change=${change} label="Delete" title="Delete the queue" yes="Delete it" onConfirm=${remove}>
+        ${
+          state === "drained" &&
+          html`<${Confirm} change=${change} label="Delete" title="Delete the queue" yes="Delete it" onConfirm=${remove}>
           <p>Delete queue <b>${name}</b>? Its settings are lost, and tokens that are held to it lose it.</p>
-        <//>`}
-      </div>`}
+        <//>`
+        }
+      </div>`
+      }
     <//>
     <${Outcome} change=${change} isDone=${isDone} />
     <${Loaded} live=${live}>${(queue) => html`

@@ -2,7 +2,21 @@
 import { usePages } from "./api.js";
 import { Causes, reasonsOf } from "./causes.js";
 import { Filters } from "./filters.js";
-import { Badge, Empty, Heading, Link, Loaded, Meters, Pager, Reason, Table, ago, budgetOf, to, toActions } from "./parts.js";
+import {
+  ago,
+  Badge,
+  budgetOf,
+  Empty,
+  Heading,
+  Link,
+  Loaded,
+  Meters,
+  Pager,
+  Reason,
+  Table,
+  to,
+  toActions,
+} from "./parts.js";
 import { html } from "./view.js";
 import { number } from "./words.js";
 
@@ -28,7 +42,9 @@ const blockingHead = ({ head, shard }) => html`
 const COLUMNS = [
   [
     "Queue",
-    (queue) => html`<b><${Link} page="queue" name=${queue.name} shard=${queue.shard} /></b> <${Badge} state=${queue.state} />
+    (
+      queue,
+    ) => html`<b><${Link} page="queue" name=${queue.name} shard=${queue.shard} /></b> <${Badge} state=${queue.state} />
       <div class="soft">${queue.policy}${queue.order !== "oldest" && ` · ${queue.order}`}</div>`,
     null,
     "name",
@@ -38,7 +54,8 @@ const COLUMNS = [
   ["In flight", (queue) => number(queue.in_flight), "figure", "in_flight"],
   [
     "Waiting",
-    (queue) => html`<a href=${toActions({ queue: queue.name, state: "pending", shard: queue.shard })}>${number(queue.pending)}</a>`,
+    (queue) =>
+      html`<a href=${toActions({ queue: queue.name, state: "pending", shard: queue.shard })}>${number(queue.pending)}</a>`,
     "figure",
     "pending",
   ],
@@ -48,7 +65,10 @@ const COLUMNS = [
 
 export function QueuesPage({ me, given: { search, blocked, sort } }) {
   const queues = usePages("queues", 50, { search, blocked, sort });
-  const none = search || blocked ? "No queue matches." : `No queues${me.tenant ? " of this tenant" : ""} yet, so nothing can be submitted.`;
+  const none =
+    search || blocked
+      ? "No queue matches."
+      : `No queues${me.tenant ? " of this tenant" : ""} yet, so nothing can be submitted.`;
   return html`
     <${Heading} title="Queues">${me.role === "admin" && html`<a class="button primary" href=${to("new-queue")}>New queue</a>`}<//>
     <${Filters} fields=${FILTERS} />

@@ -25,11 +25,14 @@ function Progress({ run: { name, states, actions } }) {
   </div>`;
 }
 
-const ended = ({ states, actions }) => `${number(ENDED.reduce((sum, state) => sum + (states[state] ?? 0), 0))} of ${number(actions)}`;
+const ended = ({ states, actions }) =>
+  `${number(ENDED.reduce((sum, state) => sum + (states[state] ?? 0), 0))} of ${number(actions)}`;
 
 function queuesOf({ queue, queues, shard }) {
   const names = [...new Set([queue, ...queues].filter(Boolean))];
-  return names.map((name, place) => html`${place > 0 && ", "}<${Link} page="queue" name=${name} shard=${shard ?? undefined} />`);
+  return names.map(
+    (name, place) => html`${place > 0 && ", "}<${Link} page="queue" name=${name} shard=${shard ?? undefined} />`,
+  );
 }
 
 const COLUMNS = [
@@ -48,7 +51,9 @@ export function RunsPage({ me, given: { queue } }) {
     <${Heading} title="Runs" />
     <${Filters} fields=${[{ name: "queue", title: "Queue" }]} />
     <${Loaded} live=${runs}>${({ items }) =>
-      items.length ? html`<div class="card"><${Table} columns=${COLUMNS} rows=${items} /></div>` : html`<${Empty}>${nothing}<//>`}<//>
+      items.length
+        ? html`<div class="card"><${Table} columns=${COLUMNS} rows=${items} /></div>`
+        : html`<${Empty}>${nothing}<//>`}<//>
     <${Pager} pages=${runs} />`;
 }
 

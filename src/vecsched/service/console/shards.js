@@ -29,7 +29,10 @@ function Shard({ shard }) {
   const warning = warningOf(shard);
   const facts = [
     ["Leader", servers && (servers.find((each) => each.leads)?.url ?? "none")],
-    ["Epoch", epoch != null && html`<span title="It rises each time that a server takes the lead">${number(epoch)}</span>`],
+    [
+      "Epoch",
+      epoch != null && html`<span title="It rises each time that a server takes the lead">${number(epoch)}</span>`,
+    ],
     ["Standbys", servers && number(servers.filter((each) => each.role === "standby").length)],
   ];
   const links = ["fleet", "queues", "actions"].map((page) => html`<a href=${to(page, null, name)}>Its ${page}</a>`);

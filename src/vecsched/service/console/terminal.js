@@ -66,7 +66,9 @@ export class Screen {
       line.text = line.text.slice(-CHARACTERS_KEPT);
       this.isCut = true;
     }
-    const text = this.#lines.map(({ pod, text }) => `${hasPods ? `[${pod}] ` : ""}${visible(text.replace("\n", ""))}`).join("\n");
+    const text = this.#lines
+      .map(({ pod, text }) => `${hasPods ? `[${pod}] ` : ""}${visible(text.replace("\n", ""))}`)
+      .join("\n");
     return this.#lines.at(-1)?.text.endsWith("\n") ? `${text}\n` : text;
   }
 }

@@ -1,5 +1,5 @@
 // The tree of tenants and their queues. Every figure in it is the server's, and a tenant's covers its subtree.
-import { AMOUNTS, Link, Meters, Table, budgetOf, toActions } from "./parts.js";
+import { AMOUNTS, budgetOf, Link, Meters, Table, toActions } from "./parts.js";
 import { html } from "./view.js";
 import { counted, number, resources } from "./words.js";
 
@@ -9,7 +9,10 @@ const idOf = (shard, name) => JSON.stringify([shard, name]);
 // Returns the rows, depth first. With `top`, they are that tenant's subtree. A token may see only a part of the
 // tree, so whatever has no parent in sight is a root.
 export function rowsOf(tenants, queues, top) {
-  const all = [...tenants.map((each) => ({ ...each, isTenant: true })), ...queues.map((each) => ({ ...each, parent: each.tenant }))];
+  const all = [
+    ...tenants.map((each) => ({ ...each, isTenant: true })),
+    ...queues.map((each) => ({ ...each, parent: each.tenant })),
+  ];
   const children = new Map(tenants.map(({ shard, name }) => [idOf(shard, name), []]));
   const roots = [];
   for (const row of all) (children.get(idOf(row.shard, row.parent)) ?? roots).push(row);
@@ -67,4 +70,5 @@ const COLUMNS = [
   ["Waiting", waiting, "figure"],
 ];
 
-export const Tree = ({ rows }) => html`<${Table} columns=${COLUMNS} rows=${rows} id=${(row) => `${row.isTenant} ${row.name}`} />`;
+export const Tree = ({ rows }) =>
+  html`<${Table} columns=${COLUMNS} rows=${rows} id=${(row) => `${row.isTenant} ${row.name}`} />`;

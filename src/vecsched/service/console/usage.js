@@ -18,7 +18,9 @@ const AMOUNTS = { gpu_hours: "GPU-hours", cpu_hours: "CPU-hours", memory_gib_hou
 function amount(value) {
   if (!value) return "–";
   const digits = value >= 10_000 ? 0 : 2;
-  return value < 0.005 ? "<0.01" : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return value < 0.005
+    ? "<0.01"
+    : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
 const utc = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ");
@@ -27,9 +29,16 @@ function periods() {
   const today = new Date(now() * 1000);
   const months = Array.from({ length: MONTHS_OFFERED }, (_, back) => {
     const first = new Date(Date.UTC(today.getUTCFullYear(), today.getUTCMonth() - back - 1));
-    return [first.toISOString().slice(0, 7), first.toLocaleString("en", { month: "long", year: "numeric", timeZone: "UTC" })];
+    return [
+      first.toISOString().slice(0, 7),
+      first.toLocaleString("en", { month: "long", year: "numeric", timeZone: "UTC" }),
+    ];
   });
-  const recent = [["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
+  const recent = [
+    ["24h", "Last 24 hours"],
+    ["7d", "Last 7 days"],
+    ["30d", "Last 30 days"],
+  ];
   return [["", "This month"], ...recent, ["custom", "Between two dates"], ...months];
 }
 
@@ -53,14 +62,20 @@ function Breakdown({ report: { by, items, total }, sort }) {
   const order = sort ?? `-${leading}`;
   const columns = [
     ...by.map((key) => [sentence(key), (row) => row[key] ?? html`<i class="soft">no ${key}</i>`, null, key]),
-    ...(leading ? [[`Share of ${AMOUNTS[leading]}`, (row) => html`<${Share} part=${row[leading]} whole=${total[leading]} />`]] : []),
+    ...(leading
+      ? [[`Share of ${AMOUNTS[leading]}`, (row) => html`<${Share} part=${row[leading]} whole=${total[leading]} />`]]
+      : []),
     ...Object.entries(AMOUNTS).map(([key, title]) => [title, (row) => amount(row[key]), "figure", key]),
   ];
   const values = Object.fromEntries([...by, ...Object.keys(AMOUNTS)].map((key) => [key, (row) => row[key]]));
   const last = Math.ceil(items.length / ROWS_ON_A_PAGE);
   const page = Math.min(wanted, last);
   const rows = sorted(items, order, values).slice((page - 1) * ROWS_ON_A_PAGE, page * ROWS_ON_A_PAGE);
-  const pages = { page, back: page > 1 ? () => setPage(page - 1) : null, forward: page < last ? () => setPage(page + 1) : null };
+  const pages = {
+    page,
+    back: page > 1 ? () => setPage(page - 1) : null,
+    forward: page < last ? () => setPage(page + 1) : null,
+  };
   const id = (row) => JSON.stringify(by.map((key) => row[key]));
   return html`
     <div class="card"><${Table} columns=${columns} rows=${rows} sort=${order} id=${id} /></div>
@@ -71,7 +86,9 @@ function Breakdown({ report: { by, items, total }, sort }) {
 function save({ by, items, since, until, partial }) {
   const keys = Object.keys(AMOUNTS);
   const rows = items.map((item) => [...by.map((key) => item[key] ?? ""), ...keys.map((key) => item[key].toFixed(6))]);
-  const name = ["usage", utc(since).slice(0, 10), utc(until).slice(0, 10), partial && "partial"].filter(Boolean).join("_");
+  const name = ["usage", utc(since).slice(0, 10), utc(until).slice(0, 10), partial && "partial"]
+    .filter(Boolean)
+    .join("_");
   download(`${name}.csv`, toCsv([[...by, ...keys], ...rows]));
 }
 

@@ -1,11 +1,16 @@
 // A replay of recent history under the form's settings, beside one under the saved ones.
 import { call } from "./api.js";
 import { blamed } from "./draft.js";
-import { Card, Problem, Table, own } from "./parts.js";
+import { Card, own, Problem, Table } from "./parts.js";
 import { html, useState } from "./view.js";
 import { clock, counted, duration, number } from "./words.js";
 
-const SPANS = [[1, "hour"], [24, "day"], [168, "week"], [720, "30 days"]];
+const SPANS = [
+  [1, "hour"],
+  [24, "day"],
+  [168, "week"],
+  [720, "30 days"],
+];
 const PATIENCE_MS = 150_000;
 
 // Less is better, unless `more` is. Figures of different actions are neither better nor worse.

@@ -5,7 +5,9 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1);
 export const cores = (milli) => number(milli / 1000, 3);
 export const cost = (value) =>
-  value > 0 && value < 0.005 ? "<0.01" : value?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+  value > 0 && value < 0.005
+    ? "<0.01"
+    : value?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const clock = (seconds) => new Date(seconds * 1000).toLocaleString();
 
 export function bytes(value) {
@@ -16,7 +18,11 @@ export function bytes(value) {
 export function duration(seconds) {
   if (seconds == null) return "–";
   const whole = Math.round(Math.max(seconds, 0));
-  for (const [size, unit, part, small] of [[86400, "d", 3600, "h"], [3600, "h", 60, "m"], [60, "m", 1, "s"]]) {
+  for (const [size, unit, part, small] of [
+    [86400, "d", 3600, "h"],
+    [3600, "h", 60, "m"],
+    [60, "m", 1, "s"],
+  ]) {
     const rest = Math.floor((whole % size) / part);
     if (whole >= size) return `${Math.floor(whole / size)}${unit}${rest ? ` ${rest}${small}` : ""}`;
   }
