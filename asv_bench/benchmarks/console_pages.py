@@ -128,7 +128,7 @@ def seconds_of_pages(browser, url, token):
 
 
 class ConsolePages:
-    """A million wait beside 2,500 full nodes. The targets are 1 s for each page, and 2 s for a log of 8 MiB."""
+    """A million wait beside 2,500 full nodes. The targets are 1 s for a page, and 2 s for an 8 MiB log."""
 
     params, param_names, timeout = list(PAGES), ["page"], 1800
 

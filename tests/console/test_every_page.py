@@ -36,10 +36,13 @@ FOR_ADMINS = ("new-queue", "audit")
 # Preact keeps an element's handlers in its property `l`, under the event's name. The map of nodes is one
 # stop for Tab, and has its own test of the arrow keys.
 CONTROLS = """() => {
-  const hasClick = (each) => Object.entries(each.l ?? {}).some(([name, handler]) => /^click/i.test(name) && handler);
+  const hasClick = (each) =>
+    Object.entries(each.l ?? {}).some(([name, handler]) => /^click/i.test(name) && handler);
   const scrolls = (each) => each.matches("pre") && each.scrollHeight > each.clientHeight;
-  const isControl = (each) => each.matches("a, button, input, select, textarea, summary") || hasClick(each) || scrolls(each);
-  const controls = [...document.querySelectorAll("main *")].filter((each) => isControl(each) && each.checkVisibility());
+  const isControl = (each) =>
+    each.matches("a, button, input, select, textarea, summary") || hasClick(each) || scrolls(each);
+  const controls = [...document.querySelectorAll("main *")]
+    .filter((each) => isControl(each) && each.checkVisibility());
   window.unreached = new Set(controls.filter((each) => !each.matches(":disabled, .racks [tabindex='-1']")));
   addEventListener("focusin", (event) => unreached.delete(event.target));
   document.querySelector("h1").focus();
