@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, cast
 
 import attrs
 
-from vecsched._plugins import ORDERS, Plugins, summary
-from vecsched.model.errors import InvalidInput, nearest, quote
+from vecsched._plugins import ORDERS, Plugins, summary, unknown_plugin
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.limits import MAX_SECONDS
 from vecsched.model.order import BUILT_IN_ORDERS, SubmittedAction, parse_order
 
@@ -53,8 +53,7 @@ def _function_named(name: str) -> OrderFunction:
         _installed.cache_clear()  # its package may have been installed since
     if name not in _installed():
         known = list(dict.fromkeys([*BUILT_IN_ORDERS, *_registered, *_installed().names()]))
-        hint = nearest(name, known) or " Install the package that provides it, or call register_order."
-        raise InvalidInput(f"order {quote(name)} is not one of: {', '.join(known)}.{hint}")
+        raise unknown_plugin("order", name, known)
     function: OrderFunction = _installed().load(name).plugin
     return function
 

@@ -7,13 +7,13 @@
 To add a group, define a `Group` below and list it in `GROUPS`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any, Final, Literal, NamedTuple
 
 import attrs
 
-from vecsched.model.errors import InvalidInput
+from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.order import BUILT_IN_ORDERS
 
 OWN_PACKAGE: Final = "vecsched"
@@ -203,6 +203,17 @@ class Plugins:
             if not callable(getattr(plugin, name, None)):
                 raise self.broken(key, f"has no function {name}")
         return plugin
+
+
+def unknown_plugin(noun: str, name: object, known: Sequence[str]) -> InvalidInput:
+    """Return the error for a name that no plugin has.
+
+    A name that resembles a known one may still be right, and its package missing, so both fixes are given.
+    """
+    return InvalidInput(
+        f"{noun} {quote(name)} is not one of: {', '.join(known)}.{nearest(name, known)} "
+        "If it is a plugin, install its package."
+    )
 
 
 def summary(error: BaseException) -> str:

@@ -117,6 +117,24 @@ def test_hints_say_what_to_change(run):
     assert hint in run("--policy", "strict_fifo,easy_backfill").stderr
 
 
+def test_a_log_of_partitions_on_a_fleet_of_accounts_is_told_to_map_the_queue(run):
+    log = (
+        "JobID|Account|Partition|Submit|Elapsed|AllocTRES\n1|physics|gpu|2026-11-01T00:00:00|01:00:00|cpu=1\n"
+    )
+    accounts = fleet(queues="{name: physics}, {name: biology}")
+    assert "Slurm's Account, give --map queue=NAME" in run(trace=log, on=accounts).stderr
+    assert "--map queue=NAME" in run("--map", "queue=", trace=log, on=accounts).stderr
+    assert run("--map", "queue=Account", trace=log, on=accounts).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "similar"),
+    [("--order", "dailies", "deadline"), ("--node-scorer", "rack", "pack"), ("--format", "lsv", "csv")],
+)
+def test_a_missing_plugin_is_not_taken_only_for_a_misspelling(run, option, name, similar):
+    assert f'Did you mean "{similar}"? If it is a plugin, install its package.' in run(option, name).stderr
+
+
 def test_the_demo_names_the_program_as_the_shell_finds_it(tmp_path, monkeypatch):
     script = tmp_path / "project/.venv/bin/vecsched"
     script.parent.mkdir(parents=True)

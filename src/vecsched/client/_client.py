@@ -204,8 +204,9 @@ class Client:
     def items(self, kind: str, **filters: Any) -> Iterator[Fields]:
         """Yield all of a kind, a page at a time.
 
-        Actions take `queue`, `state`, `run`, `cluster`, `worker`, `owner`, `ended_since` (such as "1h") and
-        `order`. The kind `audit` takes `actor`, `about` (a kind), `name`, `since` and `until`.
+        Actions take `queue`, `tenant`, `state`, `run`, `cluster`, `worker`, `owner`, `search`, `ended_since`
+        (such as "1h") and `order`. The kind `audit` takes `actor`, `about` (a kind), `name`, `since` and
+        `until`.
         """
         query = {"limit": _PAGE, **filters}
         while True:

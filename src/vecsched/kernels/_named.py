@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from vecsched._plugins import SCORERS, Plugins
+from vecsched._plugins import SCORERS, Plugins, unknown_plugin
 from vecsched.kernels._scorer import Scorer, scorer
-from vecsched.model.errors import InvalidInput, nearest, quote
+from vecsched.model.errors import InvalidInput
 from vecsched.model.names import parse_name
 
 
@@ -17,9 +17,7 @@ def scorer_named(name: str) -> Scorer:
 def _load(name: str) -> Scorer:
     installed = Plugins(SCORERS)
     if name not in installed:
-        known = installed.names()
-        hint = nearest(name, known) or " Install the package that provides it."
-        raise InvalidInput(f"scorer {quote(name)} is not one of: {', '.join(known)}.{hint}")
+        raise unknown_plugin("scorer", name, installed.names())
     plugin = installed.load(name).plugin
     try:
         return plugin if isinstance(plugin, Scorer) else scorer(plugin)

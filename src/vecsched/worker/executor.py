@@ -5,9 +5,8 @@ from typing import Protocol, TypeAlias
 
 import attrs
 
-from vecsched._plugins import EXECUTORS, Plugins
-from vecsched.model import InvalidInput, Resources
-from vecsched.model.errors import nearest, quote
+from vecsched._plugins import EXECUTORS, Plugins, unknown_plugin
+from vecsched.model import Resources
 from vecsched.worker.protocol import NodeAssignment
 
 # The earlier name, with which executors in other packages may be annotated.
@@ -67,7 +66,6 @@ class Executor(Protocol):
 def executor_named(name: str) -> Callable[[Options, Events], Executor]:
     installed = Plugins(EXECUTORS)
     if name not in installed:
-        hint = nearest(name, installed.names()) or " Install a package that has it."
-        raise InvalidInput(f"executor {quote(name)} is not one of: {', '.join(installed.names())}.{hint}")
+        raise unknown_plugin("executor", name, installed.names())
     factory: Callable[[Options, Events], Executor] = installed.load(name).plugin
     return factory

@@ -135,7 +135,7 @@ def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[st
         if given is None:
             cause = f'the job names no queue, and {fleet} has none called "{route}".'
             hint = (
-                f"Add a queue column to a CSV trace and give each job one of: {listed}. "
+                f"Add a queue column, or choose one with --map queue=NAME, that has one of: {listed}. "
                 f'Or add a queue "{route}" to the fleet.'
             )
         else:
@@ -143,4 +143,6 @@ def _refuse_unknown_queues(trace: Trace, routes: tuple[str, ...], known: list[st
             hint = f"Add it to the fleet's queues ({listed}), or list none there to have them all made."
             if route.replace(".", "").isdecimal():
                 hint += " If the column queue holds waits, give --map queue= or --map queue=NAME."
+            else:
+                hint += " If another column names the queues, such as Slurm's Account, give --map queue=NAME."
         raise InvalidInput(f"{trace.name}:{line}: {cause}\n{hint}")

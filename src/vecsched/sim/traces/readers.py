@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from vecsched._plugins import OWN_PACKAGE, TRACES, Plugins
-from vecsched.model.errors import InvalidInput, nearest, quote
+from vecsched._plugins import OWN_PACKAGE, TRACES, Plugins, unknown_plugin
+from vecsched.model.errors import InvalidInput, quote
 from vecsched.sim.traces.options import options_from
 from vecsched.sim.traces.source import Source
 from vecsched.sim.traces.trace import Trace
@@ -44,9 +44,7 @@ def read_trace(
     formats = _formats(installed)
     name = None if format is None else str(format).lower()
     if name is not None and name not in installed:
-        raise InvalidInput(
-            f"format {quote(format)} is not one of: {', '.join(formats)}.{nearest(format, formats)}"
-        )
+        raise unknown_plugin("format", format, formats)
     with open(path, "rb") as file:
         source = Source(os.fspath(path), file, options)
         if not source.text or source.text.isspace():
