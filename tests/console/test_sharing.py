@@ -86,6 +86,11 @@ def test_the_tree_shows_guarantee_use_and_borrowing(site, page):
     expect(card(page, "Limits of vision")).to_contain_text("Unfinished actions2 of 50")
 
 
+def test_the_list_of_queues_says_what_is_borrowed_beyond_a_guarantee(site, page):
+    sign_in(page, site, at="#/queues")
+    expect(page.get_by_text("Borrows")).to_have_text(["Borrows 3 H100"])
+
+
 def test_a_tenants_token_sees_its_subtree_as_the_whole_tree(site, page):
     sign_in(page, site, site.client().create_token("v", "read", tenant="vision"), "#/tenants")
     expect(card(page, "Guarantees and use").locator(".branch a")).to_have_text(["vision", "Eval", "train"])

@@ -77,7 +77,7 @@ function SignIn({ error, onToken }) {
     <${Problem} error=${error} />
     <button class="primary">Sign in</button>
     <p class="soft">
-      The first is in <code>admin.token</code>, in the server's state folder. For one that only reads:${" "}
+      The first token is in <code>admin.token</code>, in the server's state folder. For one that only reads:${" "}
       <code>vecsched create token NAME --role read</code>. It is kept until this tab closes.
     </p>
   </form>`;

@@ -17,6 +17,7 @@ import {
   to,
   toActions,
 } from "./parts.js";
+import { inWords } from "./tree.js";
 import { html } from "./view.js";
 import { number } from "./words.js";
 
@@ -28,7 +29,12 @@ const FILTERS = [
 function usage(queue) {
   const meters = budgetOf(queue);
   const limited = meters.filter((each) => each.limit != null || each.mark != null);
-  return meters.length ? html`<${Meters} meters=${limited.length ? limited : meters.slice(0, 1)} />` : null;
+  if (!meters.length) return null;
+  // All the use of a queue without a guarantee is borrowed, which is not worth a line.
+  const borrowed = queue.guaranteed && inWords(queue.borrowed);
+  return html`
+    <${Meters} meters=${limited.length ? limited : meters.slice(0, 1)} />
+    ${borrowed && html`<div class="soft">Borrows ${borrowed}</div>`}`;
 }
 
 const why = (queue) => html`
