@@ -106,7 +106,8 @@ def test_a_restart_keeps_everything_and_disturbs_no_work(site, tmp_path):
     def everything():
         actions = [{**each, "wait": None} for each in reader.items("actions")]
         # Statistics begin again, and reasons differ until the worker has been heard.
-        queues = [{**each, "waits": None, "waiting": None, "head": None} for each in reader.items("queues")]
+        differing = dict.fromkeys(("waits", "waiting", "causes", "head"))
+        queues = [each | differing for each in reader.items("queues")]
         return actions, reader.fleet(), queues
 
     before = everything()
