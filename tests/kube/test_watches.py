@@ -22,10 +22,11 @@ def test_an_expired_watch_lists_again_and_finds_what_went(plane, monkeypatch):
     names, codes = {}, []
 
     async def watch():
-        api, is_current = Api(None), asyncio.Event()
+        api, is_current, has_changed = Api(None), asyncio.Event(), asyncio.Event()
 
         def changed(node):
             names[node["metadata"]["uid"]] = node["metadata"]["name"]
+            has_changed.set()
 
         def on_state():
             codes.append(informer.error.code) if informer.error else is_current.set()
@@ -40,11 +41,15 @@ def test_an_expired_watch_lists_again_and_finds_what_went(plane, monkeypatch):
         plane.start_api()
         task = asyncio.create_task(informer.run())
         await asyncio.wait_for(is_current.wait(), PATIENCE)
+        assert list(names.values()) == ["new"]
+        has_changed.clear()
+        plane.add_node("watched")
+        await asyncio.wait_for(has_changed.wait(), PATIENCE)
         await cancel(task)
         await api.close()
 
     asyncio.run(watch())
-    assert (410 in codes, list(names.values())) == (True, ["new"])
+    assert (410 in codes, list(names.values())) == (True, ["new", "watched"])
 
 
 class Flaky(BaseHTTPRequestHandler):

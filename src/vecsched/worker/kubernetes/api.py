@@ -154,7 +154,7 @@ class Api:
         payload = (
             None if body is None else aiohttp.BytesPayload(msgspec.json.encode(body), content_type=media_type)
         )
-        async with await self._pool.send(method, path, query, timeout, payload) as response:
+        async with self._pool.send(method, path, query, timeout, payload) as response:
             await _raise_for_status(response)
             return await response.read()
 
@@ -304,9 +304,7 @@ class Api:
         """
         query = {"watch": "true", "resourceVersion": version, **_selecting(labels, fields)}
         with _as_api_error():
-            async with await self._pool.send(
-                "GET", self._path(kind, namespace), query, _WATCH_TIMEOUT
-            ) as response:
+            async with self._pool.send("GET", self._path(kind, namespace), query, _WATCH_TIMEOUT) as response:
                 await _raise_for_status(response)
                 rest, read_at = b"", -math.inf
                 async for data in response.content.iter_any():

@@ -4,7 +4,8 @@ import asyncio
 import ssl
 import tempfile
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, Final
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ class ConnectionPool:
         self._session: aiohttp.ClientSession | None = None
         self._previous: aiohttp.ClientSession | None = None
 
+    @asynccontextmanager
     async def send(
         self,
         method: str,
@@ -46,8 +48,8 @@ class ConnectionPool:
         query: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
         body: aiohttp.BytesPayload | None = None,
-    ) -> aiohttp.ClientResponse:
-        """Return an answer whose body is yet to be read. The caller releases it."""
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield an answer whose body is yet to be read."""
         url = URL(f"{self._server}{path}", encoded=True).with_query(query)
 
         async def send_as(credential: Credential) -> aiohttp.ClientResponse:
@@ -64,11 +66,14 @@ class ConnectionPool:
             )
 
         response = await send_as(credential := await self._credentials.current())
-        if response.status != 401:
-            return response
-        # The request had no effect, so it is safe to repeat.
-        response.release()
-        return await send_as(await self._credentials.current(refused=credential))
+        if response.status == 401:
+            # The request had no effect, so it is safe to repeat.
+            _release(response)
+            response = await send_as(await self._credentials.current(refused=credential))
+        try:
+            yield response
+        finally:
+            _release(response)
 
     async def _session_for(self, certificate: bytes) -> aiohttp.ClientSession:
         if self._session is not None and certificate == self._certificate:
@@ -96,6 +101,13 @@ class ConnectionPool:
     async def close(self) -> None:
         for session in filter(None, (self._previous, self._session)):
             await session.close()
+
+
+def _release(response: aiohttp.ClientResponse) -> None:
+    """Drop the connection of an unfinished answer at once. Ending TLS in order would wait for the server."""
+    if response.connection is not None and response.connection.transport is not None:
+        response.connection.transport.abort()
+    response.release()
 
 
 def report_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
