@@ -16,8 +16,9 @@ BASE ?= main
 COMMITS ?= 10
 SEEDS ?= 5000
 RELEASE ?= d86ae89
-# Arguments for `sanitize` alone, since ARGS goes to every target of one call.
+# Arguments for `sanitize` alone and for `test-install` alone, since ARGS goes to every target of one call.
 SANITIZED_TESTS ?=
+INSTALL_TESTS ?=
 
 # The tests start hundreds of interpreters. Without bytecode, each would compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -58,7 +59,7 @@ choose-seeds: install $(STAMPS)/tools
 	$(RUN) PYTHONPATH=tests python -m properties.choose_seeds
 
 test-install: $(STAMPS)/tools
-	$(RUN) $(PYTEST) -m slow tests/test_package.py $(ARGS)
+	$(RUN) $(PYTEST) -m slow tests/test_package.py $(INSTALL_TESTS) $(ARGS)
 
 test-released: install $(STAMPS)/tools build/released-$(RELEASE)/bin/vecsched
 	$(RUN) VECSCHED_RELEASED_PYTHON="$(CURDIR)/build/released-$(RELEASE)/bin/python" \

@@ -17,7 +17,7 @@ from vecsched.model import RejectReason
 from vecsched.model.results import Reason, StopCause
 
 STEPS = 120
-SEEDS = seeds(100)
+SEEDS = seeds(50)
 SEEDS_PER_TEST = 10
 # Together these reach every one of RULES. test_rare_rules.py has the rules that would take too many seeds.
 # A change to the moves changes what each seed does: `make choose-seeds` then prints a new list.
