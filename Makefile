@@ -42,7 +42,7 @@ test: install $(STAMPS)/tools
 # The seeds never wait, so one worker a core is enough.
 compare: install $(STAMPS)/tools
 	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal \
-	tests/properties/test_against_model.py $(ARGS)
+	tests/properties/test_against_model.py tests/properties/test_resumed_passes.py $(ARGS)
 
 promises: SEEDS = 20000
 promises: install $(STAMPS)/tools

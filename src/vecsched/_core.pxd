@@ -1,4 +1,5 @@
 # What `_core.pyx` offers to `_engine/cold.pyx`: the `Engine` with its components, and some of the tick's functions.
+# The last few functions are for the simulator.
 #
 # Each component pairs some of the tables in `Core` with the Python objects that belong to them. Its methods are in
 # the file of `_engine/api/` that has its name. `clear` starts it over, as a restore needs.
@@ -448,3 +449,24 @@ cdef int prepare(Engine e) except -1
 cdef int forget_old_actions(Engine e) except -1
 cdef int clear_engine(Engine e) except -1
 cdef int32_t accepting_queue(Engine e, str name, str run, const Action* moving) except -1
+
+
+# What `sim/replay/event_loop.pxi` calls, beside `placement_of`. `_engine/api/direct.pxi` explains it.
+
+cdef struct TickSummary:
+    const int32_t* placed  # the indexes of the actions, until the next tick
+    int32_t placed_count
+    bint has_more  # the tick has also stopped or ended some
+    int64_t wakeup_us
+
+cdef int set_time(Engine e, int64_t now_us) except -1
+cdef int take_over_max_runtime(Engine e) except -1
+cdef int stop_recording_reasons(Engine e) except -1
+cdef int32_t submit_directly(
+    Engine e, str id, demand, str queue, str run, int64_t max_runtime_us, str task, bint preemptible
+) except -2
+cdef int32_t index_of_action(Engine e, id) except -1
+cdef int tick_directly(Engine e, TickSummary* summary) except -1
+cdef int32_t cluster_of_action(Engine e, int32_t action_id) noexcept
+cdef object take_the_rest(Engine e)
+cdef int finish_directly(Engine e, int32_t action_id, int outcome) except -1

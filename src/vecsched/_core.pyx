@@ -6,7 +6,7 @@ A file may use only what comes before it. docs/architecture.md draws the layers,
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
-from cpython.ref cimport Py_INCREF, Py_REFCNT, PyObject
+from cpython.ref cimport Py_INCREF, Py_REFCNT, Py_XDECREF, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport exp, log as natural_log, pow
@@ -161,6 +161,7 @@ include "_engine/explain/estimates.pxi"
 
 include "_engine/tick/turns.pxi"
 include "_engine/tick/express.pxi"
+include "_engine/tick/resume.pxi"
 include "_engine/tick/run_tick.pxi"
 
 include "_engine/api/codes.pxi"
@@ -182,4 +183,5 @@ include "_engine/api/ranks.pxi"
 include "_engine/api/submit.pxi"
 include "_engine/api/reports.pxi"
 include "_engine/api/decide.pxi"
+include "_engine/api/direct.pxi"
 include "_engine/api/engine.pxi"

@@ -134,7 +134,8 @@ cdef inline int _assign(
     cdef ClusterState* c = cluster_at(s, cluster)
     c.actions += 1
     report_placement(s, action_id)
-    count_wait_ended(s, q, c, action.reason, s.clock.now_us - waiting_since_us)
+    if s.settings.records_reasons:
+        count_wait_ended(s, q, c, action.reason, s.clock.now_us - waiting_since_us)
     action.cluster, action.placed_us, action.state = cluster, s.clock.now_us, ASSIGNED
     return 0
 

@@ -13,9 +13,15 @@ cdef inline void age_invalidations(Core* s) noexcept nogil:
     s.timeline.changed_until_us, s.timeline.changed_before_us = NO_TIME, s.timeline.changed_until_us
 
 
+cdef inline void forget_invalidations(Core* s) noexcept nogil:
+    """Call this when every cached shadow time that the next tick could use has been brought up to date."""
+    s.timeline.changed_until_us = NO_TIME
+
+
 cdef inline void availability_changed(Core* s, int32_t cluster, bint grew, int64_t until_us) noexcept nogil:
     """Take note that what a cluster has available differs, until a time, from what was expected."""
     invalidate_shadow_times(s, until_us)
+    s.timeline.releases += grew
     if s.cluster_index.levels:
         reindex_cluster(s, cluster, grew)
 

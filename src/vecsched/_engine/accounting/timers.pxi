@@ -7,7 +7,8 @@ cdef inline int64_t limit_end_of(const Action* action) noexcept nogil:
 
 cdef inline int64_t due_time(const Core* s, const Action* action) noexcept nogil:
     """Return when the next of an action's limits is reached, or NEVER."""
-    cdef int64_t due_us = limit_end_of(action) if action.state in (ASSIGNED, RUNNING) else NEVER
+    cdef bint is_timed = s.settings.stops_at_max_runtime and action.state in (ASSIGNED, RUNNING)
+    cdef int64_t due_us = limit_end_of(action) if is_timed else NEVER
     if action.extra == NONE or has_ended(action):
         return due_us
     cdef const ActionExtra* extra = extra_at(s, action.extra)

@@ -12,6 +12,15 @@ cdef inline void init_action(const Core* s, Action* action, uint16_t flags) noex
     action.priority, action.rank_us = 0, s.clock.now_us
 
 
+cdef inline void _put_object(list objects, int32_t action_id, int field, value) noexcept:
+    """Replace one of an action's objects, without the checks of an assignment to a list's item."""
+    cdef PyObject** item = PySequence_Fast_ITEMS(objects) + OBJECT_COUNT * <Py_ssize_t>action_id + field
+    cdef PyObject* old = item[0]
+    Py_INCREF(value)
+    item[0] = <PyObject*>value
+    Py_XDECREF(old)
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class ActionTable:
@@ -25,7 +34,8 @@ cdef class ActionTable:
         return <object>PyList_GET_ITEM(self.objects, OBJECT_COUNT * <Py_ssize_t>action_id + field)
 
     cdef inline int put(self, int32_t action_id, int field, value) except -1:
-        return put_item(self.objects, OBJECT_COUNT * <Py_ssize_t>action_id + field, value)
+        _put_object(self.objects, action_id, field, value)
+        return 0
 
     cdef inline SubmitOptions options_of(self, int32_t action_id):
         return <SubmitOptions>self.get(action_id, OPTIONS)
@@ -52,10 +62,12 @@ cdef class ActionTable:
         init_action(self.s, action, action.flags & DIRTY)
         action.hash = <uint32_t>hash(id)
         index_add(&self.s.tables.action_index, action.hash, action_id)
-        self.put(action_id, ID, id)
-        self.put(action_id, DEMAND, demand)
-        self.put(action_id, DATA, data)
-        self.put(action_id, OPTIONS, options)
+        while len(self.objects) < OBJECT_COUNT * (<Py_ssize_t>action_id + 1):
+            self.objects.append(None)
+        _put_object(self.objects, action_id, ID, id)
+        _put_object(self.objects, action_id, DEMAND, demand)
+        _put_object(self.objects, action_id, DATA, data)
+        _put_object(self.objects, action_id, OPTIONS, options)
         return action_id
 
     cdef inline int remove(self, int32_t action_id) except -1:
@@ -74,14 +86,16 @@ cdef class ActionTable:
             self.retry_reasons.pop(action_id, None)
         if self.evictions:
             self.evictions.pop(action_id, None)
-        self.journal.mark_deleted("action", self.get(action_id, ID))
+        if s.dirty.enabled:
+            self.journal.mark_deleted("action", self.get(action_id, ID))
         action.state = UNUSED
         slab_free(&s.tables.actions, action_id)
-        self.put(action_id, ID, None)
-        self.put(action_id, DEMAND, None)
-        self.put(action_id, OPTIONS, None)
+        _put_object(self.objects, action_id, ID, None)
+        _put_object(self.objects, action_id, DEMAND, None)
+        _put_object(self.objects, action_id, OPTIONS, None)
         # This comes last, when the tables are consistent, since the caller's object may run code as it is freed.
-        return self.put(action_id, DATA, None)
+        _put_object(self.objects, action_id, DATA, None)
+        return 0
 
     cdef int end_borrowing(self, int64_t ended_seq, int64_t most) except -1:
         """Have borrowers take copies: all that may name the action with this `ended_seq`, and all but `most`."""

@@ -168,7 +168,7 @@ cdef int _add_undelivered(Engine e, Decisions decisions) except -1:
     return 0
 
 
-cdef inline Decisions _take_decisions(Engine e, list finalizers):
+cdef inline Decisions take_decisions(Engine e, list finalizers):
     cdef const Outbox* outbox = &e.s.outbox
     cdef Decisions decisions = Decisions.__new__(Decisions)
     decisions.placed = _take_placements(e) if outbox.placed.used else NOTHING_PLACED
@@ -209,10 +209,9 @@ cdef object _undo_tick(Engine e, list finalizers):
     )
 
 
-cdef inline Decisions decide(Engine e, int64_t max_placements):
-    prepare(e)
+cdef inline int fill_outbox(Engine e, int64_t max_placements, list finalizers) except -1:
+    """Run a tick. If a scorer fails, this raises, and `finalizers` are kept for the next tick's decisions."""
     cdef Core* s = e.s
-    cdef list finalizers = e.finalizers.hand_out_waiting() if e.finalizers.waiting else None
     if e.arrivals + s.pending.class_index.size < _RELEASES_GIL_FROM:
         run_tick(s, max_placements)
     else:
@@ -227,4 +226,11 @@ cdef inline Decisions decide(Engine e, int64_t max_placements):
         _record_evictions(e)
     if scorer_failed(s):
         raise _undo_tick(e, finalizers)
-    return _take_decisions(e, finalizers)
+    return 0
+
+
+cdef inline Decisions decide(Engine e, int64_t max_placements):
+    prepare(e)
+    cdef list finalizers = e.finalizers.hand_out_waiting() if e.finalizers.waiting else None
+    fill_outbox(e, max_placements, finalizers)
+    return take_decisions(e, finalizers)

@@ -24,8 +24,9 @@ cdef class DemandTable:
         """Apply the changes of configuration that have been put off."""
         if self.fleet.is_outdated:
             self.rematch()
-        if self.s.cluster_index.levels == 0 and len(self.fleet.cluster_ids) >= INDEXED_FROM:
-            build_cluster_index(self.s, list(self.fleet.cluster_ids.values()))
+        if self.s.tables.clusters.used >= INDEXED_FROM and self.s.cluster_index.levels == 0:
+            if len(self.fleet.cluster_ids) >= INDEXED_FROM:
+                build_cluster_index(self.s, list(self.fleet.cluster_ids.values()))
         if self.fleet.lenders_changed:
             self.fleet.rebuild_lending_groups()
         if not lending_totals_hold(self.s):

@@ -26,11 +26,15 @@ cdef inline int read_clock(Engine e) except -1:
     return 0
 
 
-cdef inline int prepare(Engine e) except -1:
-    """Bring the engine up to date with the clock and the configuration, as a tick or an explanation needs."""
-    read_clock(e)
+cdef inline int catch_up(Engine e) except -1:
+    """Bring the engine up to date with its time and its configuration, as a tick or an explanation needs."""
     drop_outlived_predictions(e.s)
     return e.demands.sync()
+
+
+cdef inline int prepare(Engine e) except -1:
+    read_clock(e)
+    return catch_up(e)
 
 
 cdef inline int forget_old_actions(Engine e) except -1:
@@ -66,7 +70,7 @@ cdef int set_up(Engine e, gate, bint use_workers) except -1:
     cdef Settings* settings = &e.s.settings
     cdef int32_t kind
     settings.gate, settings.use_workers, settings.allows_express = GATE_CODES[gate], use_workers, True
-    settings.max_evictors = NEVER
+    settings.max_evictors, settings.records_reasons, settings.stops_at_max_runtime = NEVER, True, True
     settings.cluster_scorer, settings.node_scorer = _entry_point_of(e.cluster_scorer), _entry_point_of(e.node_scorer)
     # A gate that does not enforce still prefers a place where the action fits, and so tries the stricter ones first.
     predicates = {

@@ -64,21 +64,12 @@ cdef int _apply_options(Engine e, int32_t action_id, SubmitOptions options) exce
     return 0
 
 
-cdef inline int32_t submit_action(
-    Engine e, id, demand, queue_name, run, max_runtime, SubmitOptions options, data
+cdef inline int32_t add_action(
+    Engine e, str name, demand, str queue_key, str run_name, int64_t max_runtime_us, SubmitOptions options, data
 ) except -2:
     """Add one action and return its index, or return NONE if the very same one is known."""
     cdef Core* s = e.s
-    # 1. Check the arguments.
-    cdef str name = name_from(id, "an action's id"), queue_key = key_from(queue_name, "queue")
-    cdef str run_name = None if run is None else name_from(run, "run")
-    if type(demand) is not DEMAND_CLASS:
-        demand = workload_from(e, demand)
-        if isinstance(demand, Workload):
-            max_runtime = demand.max_runtime if max_runtime is None else max_runtime
-            options = with_workload(options, demand)
-        demand = demand_from(demand)
-    cdef int64_t max_runtime_us = duration_from(max_runtime, "max_runtime")
+    # 1. Check what the arguments refer to.
     cdef int32_t action_id = e.actions.find(name)
     if action_id != NONE:
         _check_repeat(e, action_id, demand, queue_key, run_name, max_runtime_us, options)
@@ -123,6 +114,21 @@ cdef inline int32_t submit_action(
     note_outside_event(s)
     e.arrivals += 1
     return action_id
+
+
+cdef inline int32_t submit_action(
+    Engine e, id, demand, queue_name, run, max_runtime, SubmitOptions options, data
+) except -2:
+    """Do what `add_action` does, with the arguments as a caller has written them."""
+    cdef str name = name_from(id, "an action's id"), queue_key = key_from(queue_name, "queue")
+    cdef str run_name = None if run is None else name_from(run, "run")
+    if type(demand) is not DEMAND_CLASS:
+        demand = workload_from(e, demand)
+        if isinstance(demand, Workload):
+            max_runtime = demand.max_runtime if max_runtime is None else max_runtime
+            options = with_workload(options, demand)
+        demand = demand_from(demand)
+    return add_action(e, name, demand, queue_key, run_name, duration_from(max_runtime, "max_runtime"), options, data)
 
 
 cdef int _withdraw(Engine e, int32_t action_id) except -1:

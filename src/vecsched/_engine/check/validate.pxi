@@ -31,6 +31,7 @@ def short_cut_counts(Engine e):
     """Return how often each of the tick's short cuts has been taken since the engine was made or restored."""
     enter(e)
     return {
-        "express_turns": e.s.tick.express_turns, "shadow_cache_hits": e.s.projection.cache_hits,
+        "express_turns": e.s.tick.express_turns, "resumed_passes": e.s.tick.resumed_passes,
+        "shadow_cache_hits": e.s.projection.cache_hits,
         "fast_forwards": e.s.projection.fast_forwards, "soonest_plans": e.s.projection.soonest_plans,
     }

@@ -42,7 +42,7 @@ cdef int _list_waiting(Core* s, Forecast* f, Slab* next_in_list, Slab* out) exce
     """List the first of a queue's ordinary actions that are not skipped, by merging its classes and its fresh list."""
     cdef const QueueState* q = queue_at(s, f.queue)
     cdef const Action* action
-    cdef int32_t _, next_first = first_eligible(s, q, IN_ORDER, before_all())
+    cdef int32_t _, next_first = first_eligible(s, q, IN_ORDER)
     out.used = next_in_list.used = 0
     if q.backlog.fresh.first != NONE:
         push_in_order(next_in_list, queue_order(action_at(s, q.backlog.fresh.first)), q.backlog.fresh.first)
@@ -52,7 +52,7 @@ cdef int _list_waiting(Core* s, Forecast* f, Slab* next_in_list, Slab* out) exce
             break
         if next_first != NONE and goes_before(queue_order(action_at(s, next_first)), first_in_order(next_in_list)):
             action = action_at(s, next_first)
-            next_first = first_eligible(s, q, IN_ORDER, queue_order(action))
+            next_first = next_eligible(s, q, IN_ORDER, queue_order(action))
         elif next_in_list.used:
             action = action_at(s, pop_in_order(next_in_list))
         else:

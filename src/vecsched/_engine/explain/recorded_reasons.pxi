@@ -47,9 +47,10 @@ cdef int record_reasons(Core* s) except -1 nogil:
     cdef Action* action
     cdef PendingClass* group
     cdef int32_t i, action_id
-    for i in range(s.reservations.nominations.used):
-        _store_reason(s, action_at(s, nomination_at(s, i).action), PREEMPTING)
-    _record_heads(s)
+    if s.settings.records_reasons:
+        for i in range(s.reservations.nominations.used):
+            _store_reason(s, action_at(s, nomination_at(s, i).action), PREEMPTING)
+        _record_heads(s)
     for action_id in ints(&s.pending.newly_classified)[:s.pending.newly_classified.used]:
         action = action_at(s, action_id)
         if action.state != PENDING or action.class_id == NONE:
@@ -57,7 +58,7 @@ cdef int record_reasons(Core* s) except -1 nogil:
         if action.flags & UNSEEN:
             action.flags &= ~UNSEEN
             mark_action_dirty(s, action_id)
-        if action.reason not in (NEW, BACKOFF, PREEMPTING):
+        if action.reason not in (NEW, BACKOFF, PREEMPTING) or not s.settings.records_reasons:
             continue
         # The reason is worked out for one action of a class, and the others share it.
         group = class_at(s, action.class_id)

@@ -23,18 +23,30 @@ cdef inline void _keep_shadow_amounts(Core* s, const int64_t* available, const i
     memcpy(s.projection.shadow_quota, quota, s.axes.count * sizeof(int64_t))
 
 
-cdef bint _use_cache(Core* s, const InternedDemand* demand, const Head* head, Choice* choice) except -1 nogil:
-    cdef CachedShadow* cached = head.cached_shadow
+cdef inline bint shadow_time_stands(const Core* s, const InternedDemand* demand, const Head* head) noexcept nogil:
+    """Tell whether the shadow time that the last tick found for a head is still right, and still to come."""
+    cdef const CachedShadow* cached = head.cached_shadow
     if not _is_of_this_head(s, head) or cached.tick != s.tick.number - 1 or cached.axis_count != s.axes.count:
         return False
     if cached.time_us <= max(s.clock.now_us, s.timeline.changed_until_us, s.timeline.changed_before_us):
         return False
-    if cached.demand != demand or cached.cluster != head.state.cluster:
+    return cached.demand == demand and cached.cluster == head.state.cluster
+
+
+cdef inline void renew_shadow_time(Core* s, const Head* head) noexcept nogil:
+    """Keep a shadow time that stands for the next tick."""
+    head.cached_shadow.tick = s.tick.number
+    s.projection.cache_hits += 1
+
+
+cdef bint _use_cache(Core* s, const InternedDemand* demand, const Head* head, Choice* choice) except -1 nogil:
+    cdef const CachedShadow* cached = head.cached_shadow
+    if not shadow_time_stands(s, demand, head):
         return False
     _keep_shadow_amounts(s, _cached_vectors(cached), _cached_vectors(cached) + s.axes.count)
     memcpy(choice.models, cached.models, demand.gpu_set_count * sizeof(int16_t))
-    choice.cluster, cached.tick = cached.cluster, s.tick.number
-    s.projection.cache_hits += 1
+    choice.cluster = cached.cluster
+    renew_shadow_time(s, head)
     return True
 
 
@@ -52,6 +64,16 @@ cdef int _fill_cache(Core* s, const InternedDemand* demand, Head* head, const Ch
     memcpy(_cached_vectors(cached), projected_on(s, choice.cluster), vector_size)
     memcpy(_cached_vectors(cached) + s.axes.count, s.projection.quota_remaining, vector_size)
     return 0
+
+
+cdef void cache_spares(const Core* s, const Head* head) noexcept nogil:
+    """Bring a head's cached amounts up to date with its spares, from which what has started since was taken."""
+    cdef int64_t* cached = _cached_vectors(head.cached_shadow)
+    cdef const int64_t* requested = spare_at(s, head.requested)
+    cdef int32_t axis
+    for axis in range(s.axes.count):
+        cached[axis] = spare_at(s, head.spare_on_cluster)[axis] + requested[axis]
+        cached[s.axes.count + axis] = spare_at(s, head.spare_quota)[axis] + requested[axis]
 
 
 cdef int _end_subtree(Core* s, int32_t heap, int64_t at, int64_t until_us) except -1 nogil:

@@ -188,7 +188,13 @@ cdef void refresh_classes(Core* s, const Backlog* backlog) noexcept nogil:
     _refresh_subtree(s, backlog.trees[WARM], WARM)
 
 
-cdef inline int32_t first_eligible(const Core* s, const QueueState* q, int32_t tree, OrderKey after) noexcept nogil:
+cdef inline int32_t first_eligible(const Core* s, const QueueState* q, int32_t tree) noexcept nogil:
+    """Return the first action that is not skipped, or NONE."""
+    cdef int32_t class_id = treap_first_eligible(s, q.backlog.trees[tree], eligibility_limit(q))
+    return NONE if class_id == NONE else class_at(s, class_id).actions.first
+
+
+cdef inline int32_t next_eligible(const Core* s, const QueueState* q, int32_t tree, OrderKey after) noexcept nogil:
     """Return the first action after a key that is the first of its class and is not skipped, or NONE."""
     cdef int64_t bound[MEASURE_COUNT]
     cdef int32_t axis, class_id

@@ -16,6 +16,13 @@ cdef inline Head* find_head(const Core* s, int32_t queue, int32_t action_id) noe
     return head
 
 
+cdef inline bint has_later_head(const QueueState* q) noexcept nogil:
+    cdef const Head* head = q.head.next
+    while head and head.action == NONE:
+        head = head.next
+    return head != NULL
+
+
 cdef int remember_head(Core* s, int32_t action_id, HeadState state) except -1 nogil:
     """Make an action its queue's first head."""
     cdef int32_t queue = action_at(s, action_id).queue

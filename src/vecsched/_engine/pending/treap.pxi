@@ -107,6 +107,20 @@ cdef int32_t treap_first(const Core* s, int32_t root, OrderKey after, const int6
     return NONE
 
 
+cdef inline int32_t treap_first_eligible(const Core* s, int32_t root, int64_t eligibility) noexcept nogil:
+    """Return the first eligible class of all, or NONE. With only one measure to meet, the search never backs up."""
+    cdef const TreapNode* node
+    while root != NONE:
+        node = treap_node_at(s, root)
+        if node.left != NONE and treap_node_at(s, node.left).least[ELIGIBILITY] <= eligibility:
+            root = node.left
+        elif node.measures[ELIGIBILITY] <= eligibility:
+            return node.class_id
+        else:
+            root = node.right
+    return NONE
+
+
 cdef inline bint _exceeds_any(const int64_t* measures, const int64_t* thresholds) noexcept nogil:
     cdef int32_t i
     for i in range(POD_AXES):

@@ -87,7 +87,7 @@ cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
     return next
 
 
-cdef inline bint _is_past_depth(const QueueState* q) noexcept nogil:
+cdef inline bint is_past_backfill_depth(const QueueState* q) noexcept nogil:
     return q.backfill.tried >= q.config.backfill_depth
 
 
@@ -124,7 +124,7 @@ cdef inline bint _is_no_shorter(const Action* action, const Action* other) noexc
     )
 
 
-cdef inline bint _may_skip_tries(const Core* s, const QueueState* q) noexcept nogil:
+cdef inline bint may_skip_tries(const Core* s, const QueueState* q) noexcept nogil:
     """Tell whether tries that must fail can be left out, because the queue is too short to reach `backfill_depth`.
 
     On tracked nodes none is known to fail, since packing may succeed with less room where it failed with more.
@@ -132,10 +132,32 @@ cdef inline bint _may_skip_tries(const Core* s, const QueueState* q) noexcept no
     return q.backfill.tried + q.backlog.size < q.config.backfill_depth and s.tables.nodes.used == 0
 
 
+cdef inline bint _outlasts_first_head(const Core* s, const QueueState* q, const Action* action) noexcept nogil:
+    cdef int64_t runtime_us = action.predicted_us if q.head.window.by_prediction else action.max_runtime_us
+    return later_by(s.clock.now_us, runtime_us) > q.head.window.until_us
+
+
+cdef inline bint would_delay_first_head(const Core* s, const Action* action) noexcept nogil:
+    """Tell, for a queue with one cluster and without asking the gate, that a candidate is too long and too large."""
+    cdef const QueueState* q = queue_at(s, action.queue)
+    cdef const InternedDemand* demand = demand_of(s, action)
+    if q.config.route.count > 1 or q.head.reserves_everywhere or s.reservations.exempts_children:
+        return False
+    return _outlasts_first_head(s, q, action) and not has_total(
+        spare_at(s, q.head.spare_on_cluster), demand, active_predicate(s, demand)
+    )
+
+
 cdef bint _try_without_counting(Core* s, int32_t action_id) except -1 nogil:
     """Try a candidate. If it is refused, pass over the rest of its class up to the first action that is shorter."""
     cdef const Action* action = action_at(s, action_id)
     cdef const Action* last = action
+    cdef QueueState* q = queue_at(s, action.queue)
+    if would_delay_first_head(s, action):
+        while last.next != NONE and _outlasts_first_head(s, q, action_at(s, last.next)):
+            last = action_at(s, last.next)
+        _queue_next_of_class(s, q, last)
+        return False
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
     if _start_if_admitted(s, action_id, &request):
         return True
@@ -146,7 +168,7 @@ cdef bint _try_without_counting(Core* s, int32_t action_id) except -1 nogil:
     if _leaves_room_under_run_caps(s, action, &request):
         while last.next != NONE and _is_no_shorter(action_at(s, last.next), action):
             last = action_at(s, last.next)
-    _queue_next_of_class(s, queue_at(s, action.queue), last)
+    _queue_next_of_class(s, q, last)
     return False
 
 
@@ -154,7 +176,7 @@ cdef bint _try_backfill(Core* s, int32_t action_id) except -1 nogil:
     """Try one candidate of a queue whose head has the mode BACKFILL, and tell whether it started."""
     cdef const Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
-    if _may_skip_tries(s, q):
+    if may_skip_tries(s, q):
         return _try_without_counting(s, action_id)
     cdef PlacementRequest request = request_for(s, action, HONOR_NONE)
     # 1. If it would not fit even without reservations, neither would the rest of its class. That costs no try.
@@ -178,7 +200,7 @@ cdef bint _try_overtaking(Core* s, int32_t action_id) except -1 nogil:
     cdef const Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
-    cdef bint may_use_windows = not _is_past_depth(q)
+    cdef bint may_use_windows = not is_past_backfill_depth(q)
     # 1. Past `backfill_depth`, a candidate can still use a spare, but no longer another queue's window.
     if not may_use_windows:
         set_end(&request, NEVER)
@@ -203,7 +225,7 @@ cdef bint start_next_candidate(Core* s, int32_t queue) except -1 nogil:
     cdef bint only_children
     while True:
         # Past `backfill_depth`, a backfill queue starts nothing but exempt children.
-        only_children = q.head.mode == BACKFILL and _is_past_depth(q)
+        only_children = q.head.mode == BACKFILL and is_past_backfill_depth(q)
         if only_children and not s.reservations.exempts_children:
             return False
         action_id = _next_candidate(s, q)

@@ -163,6 +163,39 @@ cdef inline bint _allows_later_heads(const Core* s, const QueueState* q) noexcep
     return may_hold and s.settings.gate == GATE_ENFORCE
 
 
+cdef inline bint _first_head_lacks_most(const Core* s, const QueueState* q) noexcept nogil:
+    """Tell whether a quick look shows that no action is short of anything that the first head is not."""
+    cdef const Action* head = action_at(s, q.head.action)
+    if q.backlog.size == class_at(s, head.class_id).length:
+        return True
+    # On one cluster, without GPUs or custom resources, the largest requests of the whole queue settle it.
+    cdef const int64_t* most = treap_node_at(s, q.backlog.trees[IN_ORDER]).most
+    cdef int32_t axis, cluster = q.config.route.items[0]
+    if q.config.route.count > 1 or s.axes.count > FIXED_AXES or cluster_at(s, cluster).tracks_nodes:
+        return False
+    for axis in range(POD_AXES):
+        if demand_of(s, head).total[axis] <= max(available_on(s, cluster)[axis], 0) < most[axis]:
+            return False
+    return True
+
+
+cdef inline int32_t _next_class_above(
+    const Core* s, const QueueState* q, const Action* after, const int64_t* thresholds
+) noexcept nogil:
+    return treap_first_above(s, q.backlog.trees[IN_ORDER], queue_order(after), thresholds, eligibility_limit(q))
+
+
+cdef bint may_have_later_head(Core* s, int32_t queue) except -1 nogil:
+    """Tell whether a search for new later heads would look at any action. The first head must have been found."""
+    cdef int64_t thresholds[POD_AXES]
+    cdef const QueueState* q = queue_at(s, queue)
+    if _first_head_lacks_most(s, q):
+        return False
+    _list_contested(s, queue)
+    _find_thresholds(s, queue, thresholds)
+    return _next_class_above(s, q, action_at(s, q.head.action), thresholds) != NONE
+
+
 cdef bint find_later_heads(Core* s, int32_t queue) except -1 nogil:
     """Have a queue's later heads reserve. Return True if one started instead, and this must be called again."""
     cdef int64_t thresholds[POD_AXES]
@@ -173,8 +206,7 @@ cdef bint find_later_heads(Core* s, int32_t queue) except -1 nogil:
     cdef Choice choice
     cdef int32_t class_id, _
     cdef Head* head = _next_remembered(s, q)
-    cdef bint has_one_class = q.backlog.size == class_at(s, action_at(s, q.head.action).class_id).length
-    if not _allows_later_heads(s, q) or (has_one_class and head == NULL):
+    if not _allows_later_heads(s, q) or (head == NULL and _first_head_lacks_most(s, q)):
         return False
     _list_contested(s, queue)
     # 1. Each remembered head starts, reserves again, or is forgotten.
@@ -197,9 +229,7 @@ cdef bint find_later_heads(Core* s, int32_t queue) except -1 nogil:
     action = action_at(s, q.head.action)
     _find_thresholds(s, queue, thresholds)
     for _ in range(_MAX_CLASSES_EXAMINED):
-        class_id = treap_first_above(
-            s, q.backlog.trees[IN_ORDER], queue_order(action), thresholds, eligibility_limit(q)
-        )
+        class_id = _next_class_above(s, q, action, thresholds)
         if class_id == NONE:
             break
         action = action_at(s, class_at(s, class_id).actions.first)

@@ -204,7 +204,7 @@ cdef int reclaim_behind_head(Core* s, int32_t queue) except -1 nogil:
     _pass_over(s, action, next_in_class)
     while failures < _MAX_TRIED_BEHIND_HEAD and not has_evicted_enough(s):
         # 1. Take the next action in the queue's order.
-        action_id = first_eligible(s, q, IN_ORDER, queue_order(action))
+        action_id = next_eligible(s, q, IN_ORDER, queue_order(action))
         if action_id == NONE or goes_before(first_in_order(next_in_class), queue_order(action_at(s, action_id))):
             action_id = pop_in_order(next_in_class) if next_in_class.used else NONE
         if action_id == NONE:

@@ -215,6 +215,11 @@ cdef int64_t _choose_place(
     return NEVER
 
 
+cdef inline bint trusts_predictions(const Core* s, const QueueState* q, const Head* head) noexcept nogil:
+    """Predictions can be wrong. Once they have made a head late, only `max_runtime` is trusted."""
+    return q.config.policy.uses_predictions and s.clock.now_us <= head.state.first_shadow_us
+
+
 cdef int _set_backfill_window(Core* s, int32_t queue, Head* head, int32_t cluster, int64_t shadow_us) except -1 nogil:
     """Record the cluster that a head reserves, and by when work must end in order not to use its spare."""
     cdef QueueState* q = queue_at(s, queue)
@@ -225,10 +230,7 @@ cdef int _set_backfill_window(Core* s, int32_t queue, Head* head, int32_t cluste
     state.cluster = cluster
     if state.first_shadow_us == NO_TIME:
         state.first_shadow_us = until_us
-    # Predictions can be wrong. Once they have made the head late, only `max_runtime` is trusted.
-    head.window = BackfillWindow(
-        until_us, q.config.policy.uses_predictions and s.clock.now_us <= state.first_shadow_us, queue
-    )
+    head.window = BackfillWindow(until_us, trusts_predictions(s, q, head), queue)
     return 0
 
 

@@ -128,7 +128,7 @@ cdef bint serve_warm_lane(Core* s, int32_t queue) except -1 nogil:
     cdef Choice choice
     cdef PlacementRequest growth
     cdef Seat seat
-    cdef int32_t refusals = 0, action_id = first_eligible(s, q, WARM, q.turn.warm_cursor)
+    cdef int32_t refusals = 0, action_id = next_eligible(s, q, WARM, q.turn.warm_cursor)
     while action_id != NONE and not scorer_failed(s):
         seat = seat_for(s, action_at(s, action_id), &growth, &choice)
         if seat.pool != NONE and seat.replica == NONE:
@@ -145,5 +145,5 @@ cdef bint serve_warm_lane(Core* s, int32_t queue) except -1 nogil:
         refusals += 1
         if refusals == _REFUSALS_BEFORE_SURVEY and not _any_pool_takes_more(s, queue):
             break
-        action_id = first_eligible(s, q, WARM, q.turn.warm_cursor)
+        action_id = next_eligible(s, q, WARM, q.turn.warm_cursor)
     return False

@@ -31,6 +31,8 @@ cdef struct Settings:
     int32_t active_predicate  # the last of them, which decides whether an action can start at all
     bint use_workers
     bint confirms_releases  # a replica that a tick gives up is only closed, and the caller drops it
+    bint records_reasons  # ticks count waits by reason; false only in a replay
+    bint stops_at_max_runtime  # false only in a replay, which ends each attempt by then itself
     bint is_plain  # the express path can serve this fleet
     bint allows_express  # false only in the tests that compare the express path with the general one
     int64_t max_evictors  # a tick stops once this many actions have evicted in it; usually NEVER
@@ -108,6 +110,7 @@ cdef struct Timeline:
     int64_t next_ended_seq, last_stop_order, last_pool_order
     int64_t parents  # in flight
     int64_t changes  # grows with each outside event, and each return to a queue
+    int64_t releases  # how often what a cluster has available has grown
     int64_t eviction_round  # an action evicts at most once in each
     bint round_has_evictions  # so the next outside event begins another
     int64_t lowest_preemptible_priority  # NO_TIME if it must be worked out again
@@ -192,6 +195,8 @@ cdef struct Reservations:
 cdef struct Tick:
     int64_t number
     int64_t seen_seq  # actions with a lower `seq` have been seen by a complete tick
+    int64_t last_complete  # the number of the last tick that was not cut short
+    int64_t seen_changes, seen_releases  # those counts of `Timeline` after that tick
     int64_t max_placements
     int64_t wakeup_us
     Heap by_priority  # the queues that have yet to be served
@@ -199,7 +204,7 @@ cdef struct Tick:
     int64_t tournaments
     Heap joining_tenants  # those that have yet to enter the tournament, the deepest first
     bint any_overdue_with_half_life  # among the queues of that priority
-    int64_t express_turns  # for the tests, which check that the express path is exercised
+    int64_t express_turns, resumed_passes  # for the tests, which check that these short cuts are exercised
 
 
 # What has changed since `changes` was last called.

@@ -2,12 +2,8 @@
 #
 # Invariant: the same state and the same time give the same decisions.
 
-cdef inline bint _is_cut_short(const Core* s) noexcept nogil:
-    return scorer_failed(s) | (s.outbox.placed.used >= s.tick.max_placements)
-
-
 cdef inline bint _must_stop_serving(const Core* s) noexcept nogil:
-    return s.reservations.restart | _is_cut_short(s)
+    return s.reservations.restart | is_cut_short(s)
 
 
 cdef int _serve_queues(Core* s) except -1 nogil:
@@ -35,7 +31,7 @@ cdef int _serve_queues(Core* s) except -1 nogil:
         while turns.remaining and not _must_stop_serving(s):
             if s.settings.is_plain and s.reservations.shared.used == 0:
                 take_express_turns(s)
-                if not turns.remaining or _is_cut_short(s):
+                if not turns.remaining or is_cut_short(s):
                     break
             queue = next_queue_under(s, loser_tree_winner(turns))
             take_turn(s, queue)
@@ -83,14 +79,16 @@ cdef int run_tick(Core* s, int64_t max_placements) except -1 nogil:
     if s.reservations.nominations.used:
         start_nominees(s)
     # 5. Serve the queues. A pass starts over if it has opened a way for queues that were served earlier.
-    while not _is_cut_short(s):
+    if not (is_cut_short(s) or resume_last_pass(s)):
         _serve_queues(s)
-        if not s.reservations.restart:
-            break
+    keep_shadow_time(s)
+    while s.reservations.restart and not is_cut_short(s):
+        _serve_queues(s)
     # 6. Work out when to tick next, and why the rest waits.
     s.tick.wakeup_us = min(first_key(&s.timeline.timers), next_pool_timer(s))
-    if not _is_cut_short(s):
-        s.tick.seen_seq = s.clock.next_seq
+    if not is_cut_short(s):
+        s.tick.last_complete, s.tick.seen_seq = s.tick.number, s.clock.next_seq
+        s.tick.seen_changes, s.tick.seen_releases = s.timeline.changes, s.timeline.releases
         _settle_heads(s)
         record_reasons(s)
     elif has_evicted_enough(s):

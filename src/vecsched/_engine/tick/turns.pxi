@@ -4,9 +4,13 @@
 # in a tournament. A turn changes only the keys on the path of the queue that took it.
 
 
+cdef inline bint is_cut_short(const Core* s) noexcept nogil:
+    return scorer_failed(s) | (s.outbox.placed.used >= s.tick.max_placements)
+
+
 cdef inline void _find_next(const Core* s, QueueState* q) noexcept nogil:
     """Find the first action of the ordinary lane that is not known to be skipped."""
-    cdef int32_t next = first_eligible(s, q, IN_ORDER, before_all()), fresh = q.backlog.fresh.first
+    cdef int32_t next = first_eligible(s, q, IN_ORDER), fresh = q.backlog.fresh.first
     if next == NONE or (fresh != NONE and is_ahead_of(action_at(s, fresh), action_at(s, next))):
         next = fresh
     q.turn.next, q.turn.ordinary_left = next, next != NONE
@@ -15,7 +19,7 @@ cdef inline void _find_next(const Core* s, QueueState* q) noexcept nogil:
 cdef inline Entry _queue_key(const Core* s, int32_t queue) noexcept nogil:
     cdef const QueueState* q = queue_at(s, queue)
     cdef int64_t age = NEVER if q.turn.next == NONE else age_of(s, action_at(s, q.turn.next))
-    cdef int32_t warm = first_eligible(s, q, WARM, before_all())
+    cdef int32_t warm = first_eligible(s, q, WARM)
     return serving_key(s, queue, queue, age if warm == NONE else min(age, age_of(s, action_at(s, warm))))
 
 
