@@ -10,12 +10,12 @@ import attrs
 import pytest
 from click.testing import CliRunner
 
-from vecsched import Cluster, Fleet, NodeGroup, Queue, Scheduler
+from vecsched import Cluster, Fleet, NodeGroup, Queue
 from vecsched.cli import main
 from vecsched.model.prices import format_cost
-from vecsched.sim import simulate
-from vecsched.sim.replay import driver
-from vecsched.sim.replay.costs import ObservedScheduler
+from vecsched.sim import read_trace, simulate
+from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.scenario import prepare
 
 HEADER = "id,submit,runtime,queue,gpu,preemptible,deadline\n"
 QUEUES = [Queue("high", priority=99, preempt=True), Queue("low", grace="30m")]
@@ -64,7 +64,7 @@ def test_jobs_that_name_the_only_queue_and_jobs_that_name_none_add_up(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_costs_match_books_kept_from_the_schedulers_own_calls(tmp_path, monkeypatch, seed):
+def test_costs_match_books_kept_from_what_the_scheduler_has_in_flight(tmp_path, seed):
     gpu_price = {("mixed", "H100"): 4, ("mixed", "A100"): 1.5, ("cloud", "A100"): 2.25, ("own", "H100"): 0}
     cpu_price = {"mixed": 0.05, "cloud": 0.1, "own": 0}
     groups = [NodeGroup(model, 2, {"cpu": 64, "gpu": f"{model}:4"}) for model in ("H100", "A100")]
@@ -75,21 +75,14 @@ def test_costs_match_books_kept_from_the_schedulers_own_calls(tmp_path, monkeypa
     ]
     books = {"job": Counter(), "queue": Counter(), "cluster": Counter()}
 
-    class Bookkeeper(ObservedScheduler):
-        def finish(self, id, outcome):
-            status = self.status(id)
+    def keep_books(scheduler, seconds):
+        for status in (each for state in ("assigned", "stopping") for each in scheduler.actions(state=state)):
             placed, total = status.placement, status.placement.demand.total
             hourly = total.cpu_milli / 1000 * cpu_price[placed.cluster]
             hourly += total.gpus and total.gpus * gpu_price[placed.cluster, placed.gpu_models[0]]
-            for kind, name in ("job", id), ("queue", placed.queue), ("cluster", placed.cluster):
-                books[kind][name] += hourly * (self.clock() - status.placed_at) / 3600
-            return Scheduler.finish(self, id, outcome)
+            for kind, name in ("job", status.action), ("queue", placed.queue), ("cluster", placed.cluster):
+                books[kind][name] += hourly * seconds / 3600
 
-        def __init__(self, *fleet, clock, **options):
-            super().__init__(*fleet, clock=clock, **options)
-            self.clock = clock
-
-    monkeypatch.setattr(driver, "ObservedScheduler", Bookkeeper)
     pick = random.Random(seed).choice
     rows = "".join(
         f"j{n},{n * 400},{pick(range(20000))},{pick(['low', 'low', 'high'])},{pick([1, 2])},{pick([1, 8])},"
@@ -98,6 +91,10 @@ def test_costs_match_books_kept_from_the_schedulers_own_calls(tmp_path, monkeypa
     )
     options = {"header": "id,submit,runtime,queue,pods,cpu,gpu,max_runtime\n", "preemptible": True}
     result = replay(tmp_path, rows, clusters, **options)
+    trace = read_trace(tmp_path / "jobs.csv")
+    again = Replay(trace, prepare(trace, Fleet(clusters, QUEUES), None, preemptible=True))
+    while again.step():
+        keep_books(again.scheduler, (again._next_instant_us() - again.now_us) / 1e6)
     assert result.preemptions > 5
     assert costs_of(result) == pytest.approx(books["job"])
     assert result.cost_by_queue == pytest.approx(books["queue"])

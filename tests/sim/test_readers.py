@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import pickle
 import tarfile
 import zipfile
 
@@ -181,6 +182,34 @@ def test_the_swf_fast_path_gives_the_same_jobs_as_the_python_reader(read, monkey
     slow = read(text)
     assert (jobs_of(fast), fast.skipped) == (jobs_of(slow), slow.skipped)
     assert len(left_to_python) < text.count("\n") - 50
+
+
+@pytest.mark.parametrize("field", range(18))
+def test_the_swf_fast_path_leaves_every_unusual_field_to_the_python_reader(read, monkeypatch, field):
+    def outcome(text):
+        try:
+            trace = read(text)
+        except InvalidInput as error:
+            return str(error)
+        return jobs_of(trace), trace.skipped, trace.logged_wait_us.tolist(), trace.tasks
+
+    texts, first = [], swf_row(1, 0, 5, 2, 4, 100, 1, 7)
+    for value in ("-12", "-1.0", "-", "04", "4x", "999999999", "1000000000", "9" * 30, "4\x0b4", "4\t", "٤"):
+        fields = swf_row(2, 0, 5, 2, 4, 100, 1, 7).split()
+        fields[field] = value
+        texts += [first + " ".join(fields) + end for end in ("\n", "")]
+    fast = list(map(outcome, texts))
+    monkeypatch.setattr(swf, "add_simple_swf_rows", lambda text, *_: enumerate(io.StringIO(text), 1))
+    assert fast == list(map(outcome, texts))
+
+
+@pytest.mark.parametrize("names", [["b", "a", "cc"], ["é", "a", "日本"]])
+def test_ids_read_as_a_sequence_in_order_of_submission(read, names):
+    ids = read("id,submit,runtime\n" + "".join(f"{id},{9 - at},1\n" for at, id in enumerate(names))).ids
+    assert list(pickle.loads(pickle.dumps(ids))) == names[::-1]
+    assert (len(ids), ids[0], ids[-1], ids[1:].tolist()) == (3, names[2], names[0], names[1::-1])
+    with pytest.raises(IndexError):
+        ids[3]
 
 
 @pytest.mark.parametrize("ids", [(1, 2, 2), (9, 10, 9), (3, 1, 2, 1), (1, 3, 2, 3)])

@@ -7,6 +7,7 @@ from vecsched import Cluster, InvalidInput, NodeGroup, Queue, Resources
 from vecsched.config import Fleet
 from vecsched.sim import read_trace, simulate
 from vecsched.sim.replay.driver import Replay
+from vecsched.sim.replay.result import p95_of
 from vecsched.sim.replay.scenario import prepare
 from vecsched.sim.traces import synthetic
 
@@ -136,3 +137,9 @@ def test_the_scheduler_stays_consistent_through_the_synthetic_week():
         replay.scheduler.validate()
     replay.run()
     assert (replay.start_us >= trace.submit_us).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 20, 21, 1000])
+def test_the_95th_percentile_is_numpys(count):
+    waits = np.random.default_rng(count).exponential(1000, count)
+    assert p95_of(waits) == pytest.approx(np.percentile(waits, 95), rel=1e-12)

@@ -13,7 +13,7 @@ from vecsched.model.prices import format_cost
 from vecsched.model.quantities import counted, rough_duration
 from vecsched.sim.replay.result import USE_HEADINGS, Result, names_of
 from vecsched.sim.replay.why import Period
-from vecsched.sim.traces.trace import Trace
+from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
 _PERIODS_SHOWN = 40
 # The table of queues has about this many rows, but never fewer queues than the least.
@@ -24,7 +24,7 @@ _LEAST_QUEUES = 3
 def show(
     out: Console, trace: Trace, results: Sequence[Result], notes: Sequence[str], *, several_fleets: bool
 ) -> None:
-    span = rough_duration(float(results[0].columns["submit"][-1] - results[0].columns["submit"][0]))
+    span = rough_duration(float(trace.submit_us[-1] - trace.submit_us[0]) / US_PER_SECOND)
     out.print(f"{trace.name}: {counted(len(trace), 'job')} submitted over {span}", soft_wrap=True)
     for note in (*skipped_rows(trace), *notes):
         out.print(note)

@@ -124,7 +124,9 @@ def command(
         ]
         notes = _notes(trace, scenarios, several_fleets=len(named) > 1)
         if page is None:
-            results = [summarise(_replay(trace, scenario)) for scenario in scenarios]
+            results = [
+                summarise(_replay(trace, each), with_columns=jobs_file is not None) for each in scenarios
+            ]
         else:
             results = write_review(page, trace, scenarios, notes)
         if jobs_file is not None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vecsched.sim.planning.targets import WAITS, Target
 from vecsched.sim.replay.driver import Replay
-from vecsched.sim.replay.result import RESOURCE_FIELDS, Result, summarise
+from vecsched.sim.replay.result import RESOURCE_FIELDS, Result, p95_of, summarise
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import US_PER_SECOND, Trace
 
@@ -205,7 +205,7 @@ def _waits(wait: NDArray[np.float64]) -> Waits:
     known = wait[~np.isnan(wait)]
     if not len(known):
         return Waits(len(wait), len(wait), None, None, None)
-    mean, p95, longest = known.mean(), np.percentile(known, 95), known.max()
+    mean, p95, longest = known.mean(), p95_of(known), known.max()
     return Waits(len(wait), len(wait) - len(known), float(mean), float(p95), float(longest))
 
 

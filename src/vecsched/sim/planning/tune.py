@@ -91,7 +91,8 @@ def _first_jobs(trace: Trace, count: int) -> Trace:
     columns: dict[str, Any] = {
         name: value[:count] for name, value in fields.items() if isinstance(value, np.ndarray)
     }
-    ids = set(trace.ids[:count]) if trace.orderings else set()
+    columns["ids"] = trace.ids[:count]
+    ids = set(columns["ids"]) if trace.orderings else set()
     return attrs.evolve(
         trace, orderings={id: each for id, each in trace.orderings.items() if id in ids}, **columns
     )

@@ -5,32 +5,18 @@ Each attempt pays the hourly cost of its placement for as long as it holds its r
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vecsched._core import Decisions, Placement
+from vecsched._core import Placement
 from vecsched.model.demand import Demand
 from vecsched.model.prices import hourly_cost_of
-from vecsched.scheduler import Scheduler
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.trace import ABSENT, US_PER_SECOND
 
 _US_PER_HOUR: Final = 3600 * US_PER_SECOND
-
-
-class ObservedScheduler(Scheduler):
-    """Reports each placement to `on_placed`. Only a replay with prices uses it, so no other is slowed."""
-
-    on_placed: Callable[[Placement], None]
-
-    def tick(self) -> Decisions:
-        decisions = super().tick()
-        for placement in decisions.placed:
-            self.on_placed(placement)
-        return decisions
 
 
 class Meter:

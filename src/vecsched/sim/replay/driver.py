@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -16,7 +15,7 @@ from vecsched.model.quantities import rough_duration
 from vecsched.model.results import Ended
 from vecsched.scheduler import Scheduler
 from vecsched.sim._compiled import EventLoop
-from vecsched.sim.replay.costs import Meter, ObservedScheduler
+from vecsched.sim.replay.costs import Meter
 from vecsched.sim.replay.scenario import Scenario
 from vecsched.sim.traces.ordering import Ordering
 from vecsched.sim.traces.trace import ABSENT, MAX_SECONDS, US_PER_SECOND, Trace
@@ -64,8 +63,8 @@ class Replay(EventLoop):
         self.refusals: dict[int, Refusal] = {}
         self._begin(trace, scenario, 2 * MAX_SECONDS * US_PER_SECOND)
         has_prices = any(cluster.prices for cluster in scenario.clusters)
-        self.meter = meter = Meter(scenario, len(trace)) if has_prices else None
-        self.scheduler = (ObservedScheduler if has_prices else Scheduler)(
+        self.meter = Meter(scenario, len(trace)) if has_prices else None
+        self.scheduler = Scheduler(
             scenario.clusters,
             scenario.queues,
             scenario.tenants,
@@ -74,8 +73,7 @@ class Replay(EventLoop):
             remember=None if trace.has_dependencies else 0,
             **scorer_arguments(scenario.node_scorer, scenario.cluster_scorer),
         )
-        if meter is not None and isinstance(self.scheduler, ObservedScheduler):
-            self.scheduler.on_placed = lambda placement: meter.place(self._row_of(placement), placement)
+        self._drive(self.scheduler, None if self.meter is None else self.meter.place)
 
     @property
     def start_us(self) -> NDArray[np.int64]:
@@ -103,6 +101,7 @@ class Replay(EventLoop):
 
     def run(self, progress: Callable[[int], None] | None = None) -> None:
         """Play to the end. `progress` is told now and then how many jobs have started."""
+        self._stop_recording_reasons()  # nobody can ask for them before the end
         while self._play(_NEVER, _INSTANTS_PER_REPORT):
             if progress is not None:
                 progress(self.started)
@@ -111,20 +110,21 @@ class Replay(EventLoop):
             assert wait is not None, "a pending job has a reason"
             self.refusals[self._row_of(status)] = Refusal("pending", str(wait.reason), wait.message)
 
-    def _submit_with(self, job: int, ordering: Ordering) -> Callable[..., bool] | None:
-        """Return `submit` with a job's ordering filled in, or None if it waits for a rejected job."""
+    def _submit_with(self, job: int, ordering: Ordering, **arguments: Any) -> bool:
+        """Submit a job that has an ordering. Return False instead if it waits for a rejected job."""
         for id in ordering.after:
             if id in self._never_submitted:
                 self._never_submitted.add(self.trace.ids[job])
                 self.refusals[job] = Refusal("cancelled", "dependency_failed", f"{id} was not admitted")
-                return None
+                return False
         priority, expected, deadline, after = ordering
-        return partial(
-            self.scheduler.submit,
+        return self.scheduler.submit(
+            self.trace.ids[job],
             priority=priority,
             expected_runtime=expected,
             deadline=deadline,
             after=after or None,
+            **arguments,
         )
 
     def _record_eviction(self, job: int, kept_us: int) -> None:

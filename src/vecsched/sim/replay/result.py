@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ _SLOWDOWN_FLOOR_SECONDS = 10
 # In the order in which a resource is chosen to stand for `utilization`.
 RESOURCE_FIELDS = {"gpu": ("gpus", GPU), "cpu": ("cpu_milli", CPU), "memory": ("memory_bytes", MEMORY)}
 USE_HEADINGS = {"gpu": "GPU use", "cpu": "CPU use", "memory": "Mem use", None: "Use"}
+_Rows = slice | NDArray[np.bool_]
 _COST_FIELDS = ("cost", "cost_by_queue", "cost_by_cluster")
 
 
@@ -70,59 +72,68 @@ def names_of(results: Sequence[Result]) -> list[str]:
     return [f"{result.policy}/{result.order}" for result in results]
 
 
-def summarise(replay: Replay) -> Result:
-    """Measure a replay that has run to its end."""
+def summarise(replay: Replay, *, with_columns: bool = True) -> Result:
+    """Measure a replay that has run to its end. The columns take time, and the figures do not need them."""
     trace = replay.trace
     ran = ~replay.left_waiting
-    evicted, _, placed_us, ended_us, kept_us = np.array(replay.evictions, np.int64).reshape(-1, 5).T
-    held_us = replay.ended_at_us - replay.placed_at_us
-    useful_us = held_us.copy()
-    np.add.at(held_us, evicted, ended_us - placed_us)
-    np.add.at(useful_us, evicted, kept_us)
-    wait_us = np.where(ran, replay.ended_at_us - trace.submit_us - held_us, 0)
-    wait, held = wait_us[ran] / US_PER_SECOND, held_us[ran] / US_PER_SECOND
-    slowdown = np.maximum(
-        1, (wait + held) / np.maximum(useful_us[ran] / US_PER_SECOND, _SLOWDOWN_FLOOR_SECONDS)
+    # Usually every job ran, and then a slice picks them all without a copy.
+    started: _Rows = slice(None) if ran.all() else ran
+    evicted, _, placed_us, ended_us, kept_us = evictions = (
+        np.array(replay.evictions, np.int64).reshape(-1, 5).T
     )
-    some = bool(ran.any())
-    last_end_us = replay.ended_at_us.max(initial=0)
-    since_us = trace.measured_from_us
-    makespan = float(max(last_end_us - since_us, 0)) / US_PER_SECOND if some else None
-    # What jobs held before the measured period does not count towards its utilization.
-    measured_us = np.maximum(replay.ended_at_us, since_us) - np.maximum(replay.placed_at_us, since_us)
-    np.add.at(measured_us, evicted, np.maximum(ended_us, since_us) - np.maximum(placed_us, since_us))
-    measured = measured_us[ran] / US_PER_SECOND
-    by_resource = _utilization(replay, trace.demand[ran], measured, makespan) if makespan else {}
+    waits, slowdown = _waits_and_slowdown(replay, started, evictions)
+    makespan = None
+    if len(waits):
+        makespan = float(max(replay.ended_at_us.max() - trace.measured_from_us, 0)) / US_PER_SECOND
+    by_resource = _utilization(replay, started, evictions, makespan) if makespan else {}
     examples: dict[str, str] = {}
     for row, refusal in sorted(replay.refusals.items()):
         if refusal.reason not in examples:
             examples[refusal.reason] = f"{trace.ids[row]}: {refusal.message}"
     never_started = Counter(refusal.reason for refusal in replay.refusals.values())
-    overall = _wait_figures(len(trace), wait)
+    overall = _wait_figures(len(trace), waits)
     result = Result(
         policy=replay.scenario.policy,
         order=replay.scenario.order,
         fleet=replay.scenario.fleet,
         **overall,
-        waits_by_queue=_waits_by_queue(replay, ran, wait, overall),
+        waits_by_queue=_waits_by_queue(replay, ran, waits, overall),
         timed_out=int(replay.hit_limit.sum()),
         missed_deadlines=int(replay.hit_deadline.sum()) + never_started["deadline"],
         preemptions=len(evicted),
         lost_seconds=float((ended_us - placed_us - kept_us).sum() / US_PER_SECOND),
-        mean_bounded_slowdown=float(slowdown.mean()) if some else None,
+        mean_bounded_slowdown=slowdown,
         makespan=makespan,
         utilization=next(iter(by_resource.values()), None),
         utilization_by_resource=by_resource,
         never_started=dict(never_started),
         never_started_examples=examples,
         skipped=dict(trace.skipped),
-        columns={
-            **_columns(replay, ran),
-            "wait": np.where(ran, wait_us / US_PER_SECOND, np.nan),
-            "preemptions": np.bincount(evicted, minlength=len(trace)),
-        },
+        columns=_columns(replay, ran, waits, evicted) if with_columns else {},
     )
     return _with_costs(result, replay)
+
+
+def _waits_and_slowdown(
+    replay: Replay, started: _Rows, evictions: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], float | None]:
+    """Return each started job's wait, which is all the time that it held nothing, and the mean slowdown."""
+    evicted, _, placed_us, ended_us, kept_us = evictions
+    useful_us = replay.ended_at_us - replay.placed_at_us
+    np.add.at(useful_us, evicted, kept_us)
+    wait_us = replay.placed_at_us - replay.trace.submit_us
+    np.subtract.at(wait_us, evicted, ended_us - placed_us)
+    waits = wait_us[started] / US_PER_SECOND
+    elapsed_us = replay.ended_at_us[started] - replay.trace.submit_us[started]
+    slowdown = elapsed_us / np.maximum(useful_us[started], _SLOWDOWN_FLOOR_SECONDS * US_PER_SECOND)
+    return waits, float(np.maximum(slowdown, 1).mean()) if len(waits) else None
+
+
+def p95_of(values: NDArray[np.float64]) -> float:
+    """Return `np.percentile(values, 95)`, without the import of `numpy.ma` that its first call makes."""
+    position = 0.95 * (len(values) - 1)
+    nearest = [math.floor(position), math.ceil(position)]
+    return float(np.interp(position, nearest, np.partition(values, nearest)[nearest]))
 
 
 def _wait_figures(jobs: int, waits: NDArray[np.float64]) -> dict[str, Any]:
@@ -132,7 +143,7 @@ def _wait_figures(jobs: int, waits: NDArray[np.float64]) -> dict[str, Any]:
         "jobs": jobs,
         "started": len(waits),
         "mean_wait": float(waits.mean()) if some else None,
-        "p95_wait": float(np.percentile(waits, 95)) if some else None,
+        "p95_wait": p95_of(waits) if some else None,
         "max_wait": float(waits.max()) if some else None,
     }
 
@@ -176,7 +187,9 @@ def _with_costs(result: Result, replay: Replay) -> Result:
     )
 
 
-def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
+def _columns(
+    replay: Replay, ran: NDArray[np.bool_], waits: NDArray[np.float64], evicted: NDArray[np.int64]
+) -> dict[str, NDArray[Any]]:
     trace, scenario = replay.trace, replay.scenario
     was_cut_off = replay.hit_limit | replay.hit_deadline
     state = np.array(["succeeded", "timed_out"], dtype=object)[was_cut_off.astype(np.intp)]
@@ -184,8 +197,10 @@ def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         state[row] = refusal.state
     # ABSENT, which is -1, picks the last name.
     clusters = np.array([*(cluster.name for cluster in scenario.clusters), ""], dtype=object)
+    wait = np.full(len(trace), np.nan)
+    wait[ran] = waits
     return {
-        "id": trace.ids.copy(),
+        "id": np.fromiter(trace.ids, object, len(trace)),
         "queue": np.array(scenario.routes, dtype=object)[trace.queue],
         "cluster": clusters[replay.cluster_code],
         "submit": trace.submit_us / US_PER_SECOND,
@@ -193,6 +208,8 @@ def _columns(replay: Replay, ran: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         "start": np.where(ran, replay.start_us / US_PER_SECOND, np.nan),
         "end": np.where(ran, replay.ended_at_us / US_PER_SECOND, np.nan),
         "state": state,
+        "wait": wait,
+        "preemptions": np.bincount(evicted, minlength=len(trace)),
     }
 
 
@@ -211,11 +228,17 @@ def _eligible(replay: Replay, succeeded: NDArray[np.bool_]) -> NDArray[np.float6
 
 
 def _utilization(
-    replay: Replay, demand: NDArray[np.int32], held: NDArray[np.float64], makespan: float
+    replay: Replay, started: _Rows, evictions: NDArray[np.int64], makespan: float
 ) -> dict[str, float]:
     """Return the share in use of each resource that jobs ask for and every cluster has a known amount of."""
-    demands = replay.trace.demands
-    seconds_by_demand = np.bincount(demand, weights=held, minlength=len(demands))
+    evicted, _, placed_us, ended_us, _ = evictions
+    demands, since_us = replay.trace.demands, replay.trace.measured_from_us
+    # What jobs held before the measured period does not count.
+    held_us = np.maximum(replay.ended_at_us, since_us) - np.maximum(replay.placed_at_us, since_us)
+    np.add.at(held_us, evicted, np.maximum(ended_us, since_us) - np.maximum(placed_us, since_us))
+    seconds_by_demand = np.bincount(
+        replay.trace.demand[started], held_us[started] / US_PER_SECOND, len(demands)
+    )
     shares = {}
     for name, (field, axis) in RESOURCE_FIELDS.items():
         used = seconds_by_demand @ np.array([getattr(each.total, field) for each in demands], np.float64)

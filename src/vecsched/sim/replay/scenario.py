@@ -13,7 +13,7 @@ from vecsched.model.cluster import Cluster
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.model.names import parse_flag
-from vecsched.model.order import BUILT_IN_ORDERS, parse_order
+from vecsched.model.order import parse_order
 from vecsched.model.quantities import parse_duration
 from vecsched.model.queue import Queue, Tenant
 from vecsched.sim.traces.formats.alibaba import node_list
@@ -56,10 +56,6 @@ class Scenario:
     def order(self) -> str:
         """The order of the queues that get jobs, or "mixed"."""
         return self._common("order")
-
-    @property
-    def has_order_plugin(self) -> bool:
-        return any(queue.order not in BUILT_IN_ORDERS for queue in self.queues)
 
     def _common(self, field: str) -> str:
         used = set(self.routes)

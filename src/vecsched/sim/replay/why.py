@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import attrs
-import numpy as np
 
 from vecsched.model.errors import InvalidInput, nearest, quote
 from vecsched.sim.replay.driver import Replay
@@ -23,13 +22,11 @@ class Period:
 
 
 def row_of(trace: Trace, id: str) -> int:
-    rows = np.flatnonzero(trace.ids == id)
-    if not len(rows):
-        hint = (
-            nearest(id, trace.ids[:2000]) or f" Its first is {quote(trace.ids[0])}; skipped rows have none."
-        )
+    ids = trace.ids.tolist()
+    if id not in ids:
+        hint = nearest(id, ids[:2000]) or f" Its first is {quote(ids[0])}; skipped rows have none."
         raise InvalidInput(f"--why: {trace.name} has no job {quote(id)}.{hint}")
-    return int(rows[0])
+    return ids.index(id)
 
 
 def periods_of(trace: Trace, scenario: Scenario, row: int) -> list[Period]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import attrs
 import numpy as np
@@ -15,7 +14,7 @@ from vecsched.model.demand import Demand
 from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.names import parse_flag, parse_name, parse_names
 from vecsched.model.quantities import parse_count, parse_number
-from vecsched.sim._compiled import JobColumns
+from vecsched.sim._compiled import JobColumns, JobIds
 from vecsched.sim.traces.ordering import Ordering, submission_order, without_unknown_jobs
 
 US_PER_SECOND = 1_000_000
@@ -41,7 +40,7 @@ class Trace:
     clusters: tuple[Cluster, ...]
     clusters_note: str
 
-    ids: NDArray[Any]
+    ids: JobIds
     submit_us: NDArray[np.int64]
     runtime_us: NDArray[np.int64]
     max_runtime_us: NDArray[np.int64]
@@ -102,12 +101,13 @@ class TraceBuilder:
         self.clusters: tuple[Cluster, ...] = ()
         self.clusters_note = ""  # what they are, if the log does not state them
         self.window_start_us: int | None = None
+        # The SWF reader's fast path adds to these two itself.
         self.columns = JobColumns()
+        self.task_codes: dict[str | None, int] = {}
         self._demands: dict[Demand, int] = {}
         self._queues: dict[str | None, int] = {}
         self._queue_lines: list[int] = []
         self._runs: dict[str | None, int] = {}
-        self._tasks: dict[str | None, int] = {}
         self._orderings: dict[str, Ordering] = {}
 
     def __repr__(self) -> str:
@@ -191,7 +191,7 @@ class TraceBuilder:
             )
         if run is not None and run not in self._runs:
             parse_name(run, "run")
-        if task is not None and task not in self._tasks:
+        if task is not None and task not in self.task_codes:
             parse_name(task, "task")
         if queue not in self._queues:
             if queue is not None:
@@ -199,7 +199,7 @@ class TraceBuilder:
             self._queues[queue] = len(self._queues)
             self._queue_lines.append(line)
         run_code = self._runs.setdefault(run, len(self._runs))
-        task_code = self._tasks.setdefault(task, len(self._tasks))
+        task_code = self.task_codes.setdefault(task, len(self.task_codes))
         queue_code = self._queues[queue]
         self.columns.append(
             line,
@@ -214,10 +214,6 @@ class TraceBuilder:
             task_code,
             preemptible,
         )
-
-    def task_code(self, task: str | None) -> int:
-        """Return the code of a task that some job has been added with."""
-        return self._tasks[task]
 
     def build(self) -> Trace:
         """Return the trace. Jobs submitted at the same instant keep the order in which they were added.
@@ -240,7 +236,7 @@ class TraceBuilder:
             demands=tuple(self._demands),
             queues=tuple(self._queues),
             runs=tuple(self._runs),
-            tasks=tuple(self._tasks),
+            tasks=tuple(self.task_codes),
             queue_lines=tuple(self._queue_lines),
             orderings=orderings,
             window_start_us=self.window_start_us,

@@ -32,12 +32,13 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Trace:
     """Read each job as so many pods of one CPU, all in one queue."""
     builder = TraceBuilder(source.name)
-    # These hold the codes of the processor counts and tasks accepted so far, for the fast path to reuse.
+    # This holds the codes of the processor counts accepted so far, for the fast path to reuse.
     demands: dict[int, int] = {}
-    tasks: dict[str | None, int] = {}
     sizes: dict[str, int] = {}
     in_header = True
-    for number, line in add_simple_swf_rows(source.text, builder.columns, demands, tasks, MAX_JOBS):
+    for number, line in add_simple_swf_rows(
+        source.text, builder.columns, demands, builder.task_codes, MAX_JOBS
+    ):
         source.check_length(number, line)
         fields = line.split()
         try:
@@ -49,7 +50,7 @@ def read(source: Source) -> Trace:
                 raise _wrong_width(len(fields), cut=not line.endswith("\n"))
             else:
                 in_header = False
-                _add_job(builder, number, fields, demands, tasks)
+                _add_job(builder, number, fields, demands)
         except InvalidInput as error:
             raise source.error(number, str(error), "") from None
     if cpus := sizes.get("maxprocs") or sizes.get("maxnodes"):
@@ -80,9 +81,7 @@ def _wrong_width(found: int, *, cut: bool) -> InvalidInput:
     )
 
 
-def _add_job(
-    builder: TraceBuilder, line: int, fields: list[str], demands: dict[int, int], tasks: dict[str | None, int]
-) -> None:
+def _add_job(builder: TraceBuilder, line: int, fields: list[str], demands: dict[int, int]) -> None:
     submit = _number(fields[1], "submit time (field 2)")
     runtime = _number(fields[3], "run time (field 4)")
     allocated = _number(fields[4], "allocated processors (field 5)")
@@ -113,7 +112,6 @@ def _add_job(
         builder.add(
             line, fields[0], submit_us, runtime_us, limit_us, demands[pods], task, logged_wait_us=wait_us
         )
-        tasks[task] = builder.task_code(task)
 
 
 def _number(text: str, name: str) -> float:

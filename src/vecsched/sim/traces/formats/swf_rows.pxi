@@ -1,46 +1,87 @@
 # The fast path of the SWF reader, which makes reading a large log several times faster.
 #
 # It adds a row only if the row needs no checking: 18 ASCII fields, small whole numbers, a new id, and a
-# processor count and a task that the Python reader in swf.py has already accepted. Every other line goes to
-# that reader, which alone reports errors. Invariant: the trace is the same as if it had read every line.
+# processor count that the Python reader in swf.py has already accepted. Every other line goes to that reader,
+# which alone reports errors. Invariant: the trace is the same as if it had read every line.
 
 cdef enum:
     SWF_FIELDS = 18
     LONGEST_SIMPLE_ROW = 512
     NOT_SIMPLE = -2
+    CACHED_CODES = 4096  # a power of two
 
 
-cdef bint split_fields(const uint8_t* row, int32_t length, int32_t* edges) noexcept:
-    """Write where each field starts and ends, in turn. Return False unless there are 18, all in printable ASCII.
+cdef inline const uint8_t* skip_blanks(const uint8_t* at) noexcept:
+    while at[0] == 32 or at[0] == 9:
+        at += 1
+    return at
 
-    The loop has no branch, because the widths of fields vary and a processor cannot predict them.
+
+cdef inline const uint8_t* read_field(const uint8_t* start, int64_t* value) noexcept:
+    """Return where the printable ASCII from `start` on ends, and write its value.
+
+    That is NOT_SIMPLE unless the text is -1, or up to nine digits without a leading zero.
     """
-    cdef int32_t at, count = 0
-    cdef uint8_t letter, in_field, was_in_field = 0, is_unusual = 0
-    for at in range(length):
-        letter = row[at]
-        in_field = letter > 32
-        is_unusual |= (<uint8_t>(letter - 32) > 94) & (<uint8_t>(letter - 9) > 1)
-        edges[count] = at
-        count += in_field ^ was_in_field
-        was_in_field = in_field
-    edges[count] = length
-    return not is_unusual and count + was_in_field == 2 * SWF_FIELDS
+    cdef const uint8_t* at = start
+    cdef uint64_t digits = 0
+    if start[0] == 45 and start[1] == 49:
+        at, value[0] = start + 2, -1
+    else:
+        while 48 <= at[0] <= 57:
+            at, digits = at + 1, 10 * digits + (at[0] - 48)
+        value[0] = NOT_SIMPLE if at - start > 9 or ((start[0] == 48) & (at - start > 1)) else <int64_t>digits
+    while 32 < at[0] < 127:
+        at, value[0] = at + 1, NOT_SIMPLE
+    return at
 
 
-cdef inline int64_t whole_number(const uint8_t* row, const int32_t* edges, int32_t field) noexcept:
-    """Return a field's value if it is -1, or up to nine digits without a leading zero. Otherwise it is NOT_SIMPLE."""
-    cdef int32_t at, start = edges[2 * field], end = edges[2 * field + 1]
-    cdef int64_t value = 0
-    if end - start == 2 and row[start] == 45 and row[start + 1] == 49:
-        return -1
-    if end - start > 9 or (row[start] == 48 and end - start > 1):
-        return NOT_SIMPLE
-    for at in range(start, end):
-        if not 48 <= row[at] <= 57:
-            return NOT_SIMPLE
-        value = 10 * value + row[at] - 48
-    return value
+cdef inline bint read_fields(const uint8_t* row, const uint8_t* end, int64_t* values, Py_ssize_t* id_length) noexcept:
+    """Write the value of each field. Return False unless there are 18, all in printable ASCII.
+
+    No loop passes `end`, where there is a line feed or the null character that ends the text.
+    """
+    cdef const uint8_t* at
+    cdef int32_t field
+    for field in range(SWF_FIELDS):
+        at = read_field(row, &values[field])
+        if at == row:
+            return False
+        if field == 0:
+            id_length[0] = at - row
+        row = skip_blanks(at)
+    return row == end
+
+
+# A slot of a direct-mapped cache, which spares most rows a lookup in a dict. No key is 0.
+cdef struct CachedCode:
+    int64_t key
+    int32_t code
+
+
+@cython.final
+cdef class SwfCodes:
+    """Finds the codes of a row's demand and task in the reader's tables."""
+
+    cdef dict demands, tasks
+    cdef CachedCode[CACHED_CODES] cached_demands, cached_tasks
+
+    cdef inline int32_t of_demand(self, int64_t processors) except -2:
+        """Return NONE for a count that the Python reader has not accepted."""
+        cdef CachedCode* cached = &self.cached_demands[mix(processors) % CACHED_CODES]
+        if processors <= 0 or (cached.key != processors and processors not in self.demands):
+            return NONE
+        if cached.key != processors:
+            cached[0] = CachedCode(processors, self.demands[processors])
+        return cached.code
+
+    cdef inline int32_t of_task(self, int64_t user, int64_t limit) except -1:
+        """Add the task if it is new. Its name is made of two numbers, and so needs no checking."""
+        cdef int64_t key = (user + 2) << 32 | (limit + 1)
+        cdef CachedCode* cached = &self.cached_tasks[mix(key) % CACHED_CODES]
+        if cached.key != key:
+            name = None if user == -1 else f"{user}/{limit}"
+            cached[0] = CachedCode(key, self.tasks.setdefault(name, len(self.tasks)))
+        return cached.code
 
 
 def add_simple_swf_rows(
@@ -52,46 +93,41 @@ def add_simple_swf_rows(
     as it reads the lines that are yielded.
     """
     cdef Py_ssize_t size, length, at = 0, number = 0
-    cdef const char* data = PyUnicode_AsUTF8AndSize(text, &size)
-    cdef const char* end
-    cdef dict tasks_by_number = {}
+    cdef const uint8_t* data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
+    cdef const uint8_t* end
+    cdef SwfCodes codes = SwfCodes()
+    codes.demands, codes.tasks = demands, tasks
     while at < size:
-        end = <const char*>memchr(data + at, 10, size - at)
+        end = <const uint8_t*>memchr(data + at, 10, size - at)
         length, number = size - at if end == NULL else end + 1 - (data + at), number + 1
         if not (
-            length <= LONGEST_SIMPLE_ROW and len(jobs.ids) < max_jobs
-            and add_swf_row(<const uint8_t*>data + at, <int32_t>length, number, jobs, demands, tasks, tasks_by_number)
+            length <= LONGEST_SIMPLE_ROW and jobs.count < max_jobs
+            and add_swf_row(data + at, end if end else data + size, number, jobs, codes)
         ):
-            yield number, data[at:at + length].decode("utf-8")
+            yield number, (<const char*>data)[at:at + length].decode("utf-8")
         at += length
 
 
 cdef bint add_swf_row(
-    const uint8_t* row, int32_t length, Py_ssize_t number, JobColumns jobs, dict demands, dict tasks,
-    dict tasks_by_number,
+    const uint8_t* row, const uint8_t* end, Py_ssize_t number, JobColumns jobs, SwfCodes codes
 ) except -1:
     """Append the row if it is simple, and return whether it was."""
-    cdef int32_t edges[LONGEST_SIMPLE_ROW + 1]
-    if not split_fields(row, length, edges):
+    cdef int64_t values[SWF_FIELDS]
+    cdef Py_ssize_t id_length = 0
+    row = skip_blanks(row)
+    if not read_fields(row, end, values, &id_length):
         return False
-    cdef int64_t submit = whole_number(row, edges, 1), wait = whole_number(row, edges, 2)
-    cdef int64_t runtime = whole_number(row, edges, 3), given = whole_number(row, edges, 4)
-    cdef int64_t asked = whole_number(row, edges, 7), limit = whole_number(row, edges, 8)
-    cdef int64_t status = whole_number(row, edges, 10), user = whole_number(row, edges, 11)
-    if min(whole_number(row, edges, 0), submit, runtime) < 0 or min(wait, given, asked, limit, user) == NOT_SIMPLE:
+    cdef int64_t submit = values[1], wait = values[2], runtime = values[3], given = values[4]
+    cdef int64_t asked = values[7], limit = values[8], status = values[10], user = values[11]
+    if min(values[0], submit, runtime) < 0 or min(wait, given, asked, limit, user) == NOT_SIMPLE:
         return False
-    key = (user + 1) << 32 | (limit + 1)
-    task = tasks_by_number.get(key)
-    if task is None:
-        task = tasks_by_number[key] = tasks.get(None if user == -1 else f"{user}/{limit}")
-    demand = demands.get(asked if asked > 0 else given)
-    id = (<const char*>row)[edges[0]:edges[1]].decode("ascii")
+    cdef int32_t demand = codes.of_demand(asked if asked > 0 else given)
     # Statuses 2 to 4 mark the partial runs of a job that was swapped out, which the Python reader skips.
-    if 2 <= status <= 4 or demand is None or task is None or jobs.has(id):
+    if 2 <= status <= 4 or demand == NONE or jobs.has_id(<const char*>row, id_length):
         return False
     # An SWF log has one queue and no runs, so both codes are those of its first job, 0.
-    jobs.append(
-        number, id, submit * 1000000, runtime * 1000000, limit * 1000000 if limit > 0 else -1,
-        wait * 1000000 if wait >= 0 else -1, demand, 0, 0, task, False,
-    )
+    jobs.add(<const char*>row, id_length, JobRow(
+        number, submit * 1000000, runtime * 1000000, limit * 1000000 if limit > 0 else -1,
+        wait * 1000000 if wait >= 0 else -1, demand, 0, 0, codes.of_task(user, limit), False,
+    ))
     return True

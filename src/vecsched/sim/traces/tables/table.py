@@ -37,7 +37,7 @@ def find_header(source: Source, known: Sequence[str]) -> Header | None:
         return _given_header(source) if len(keys.intersection(map(key_of, names))) > 1 else None
     best, best_score = None, 1
     for number, separator, cells in split_lines(source):
-        score = len(keys.intersection(map(key_of, cells)))
+        score = len(keys.intersection(map(key_of, cells))) if len(cells) > 1 else 0
         # A comment that lists the columns is the header only when no plain line does as well.
         replaces_comment = best is not None and best.cells[0].startswith("#") and score == best_score
         if score > best_score or replaces_comment:
