@@ -27,7 +27,7 @@ def ratio(ours, plain):
 
 
 def track_import_against_numpy():
-    return ratio(["-c", "import vecsched"], ["-c", "import numpy"])
+    return ratio(["-c", "from vecsched import Scheduler"], ["-c", "import numpy"])
 
 
 class Simulate:

@@ -1,9 +1,8 @@
 """A resource-aware scheduler for shared GPU and batch fleets."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from vecsched._core import Decisions, Placement
-from vecsched._orders import register_order
 from vecsched.config import Fleet, load_fleet
 from vecsched.model import (
     Cluster,
@@ -45,21 +44,35 @@ from vecsched.model.results import (
     Wait,
 )
 from vecsched.model.stats import Stats
-from vecsched.scheduler import Scheduler
 
 if TYPE_CHECKING:
+    from vecsched._core import Decisions, Placement
+    from vecsched._orders import register_order
     from vecsched.executor import Executor, current
     from vecsched.runner import AsyncRunner, Runner
+    from vecsched.scheduler import Scheduler
 
     __version__: str
 else:
+    # These are imported on first use. The engine brings numpy, which clients and workers should not wait for,
+    # the runners bring asyncio, and the executor multiprocessing.
+    _MODULE_OF = {
+        "AsyncRunner": "runner",
+        "Decisions": "_core",
+        "Executor": "executor",
+        "Placement": "_core",
+        "Runner": "runner",
+        "Scheduler": "scheduler",
+        "current": "executor",
+        "register_order": "_orders",
+    }
 
     def __getattr__(name: str) -> object:
-        # The runners bring asyncio, which those who tick for themselves should not wait for.
-        if name in ("AsyncRunner", "Runner"):
-            from vecsched import runner
-
-            return getattr(runner, name)
+        if name in _MODULE_OF:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+            return globals()[name]
+        if name == "scheduler":
+            return importlib.import_module(f"{__name__}.scheduler")
         if name == "__version__":
             # Reading a package's metadata is slow, so it waits until someone asks.
             from importlib.metadata import PackageNotFoundError, version
@@ -68,12 +81,10 @@ else:
                 return version("vecsched")
             except PackageNotFoundError:
                 return "0+unknown"
-        # The executor brings multiprocessing.
-        if name in ("Executor", "current"):
-            from vecsched import executor
-
-            return getattr(executor, name)
         raise AttributeError(f"module 'vecsched' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULE_OF})
 
 
 __all__ = [

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 import click
 
+from vecsched.cli.start_up import import_quickly
 from vecsched.model.errors import VecschedError, nearest
 
 _LOCAL = ("demand", "demo", "plan", "plugins", "simulate")
@@ -40,7 +40,7 @@ class _Commands(click.Group):
             if not ctx.resilient_parsing and (hint := nearest(cmd_name, _COMMANDS)):
                 ctx.fail(f"No such command {cmd_name!r}.{hint}")
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = import_quickly(f"{__name__}.{cmd_name}").command
         if cmd_name in (*_REMOTE, "worker"):
             from vecsched.cli.remote import add_shard_option
 

@@ -12,6 +12,7 @@ import click
 
 from vecsched._orders import check_order_exists
 from vecsched.cli.scorer_options import scorer_options
+from vecsched.cli.start_up import reserve_heap
 from vecsched.model.enums import Policy
 from vecsched.model.errors import InvalidInput, quote
 from vecsched.model.order import parse_order
@@ -86,6 +87,7 @@ def read_log(path: str, map: Sequence[str], time_unit: Sequence[str], **rest: An
     """Read a log, given the arguments that `reading_options` adds."""
     units = {column: unit for unit in time_unit if "=" not in unit for column in TIME_COLUMNS}
     units |= _pairs([each for each in time_unit if "=" in each], "--time-unit", "submit=ms")
+    reserve_heap()
     return read_trace(path, map=_pairs(map, "--map", "submit=created"), time_unit=units, **rest)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import itertools
-import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import BinaryIO
+
+from isal import igzip, igzip_lib
 
 from vecsched._text import decode
 from vecsched.model.errors import InvalidInput
@@ -83,38 +83,38 @@ class Source:
                 "A trace has one job on each line; check that this is the right file.",
             )
 
-    def _unpack(self, file: BinaryIO) -> bytearray:
+    def _unpack(self, file: BinaryIO) -> bytes:
         """Return all of the file's bytes, since one that shows its encoding may come anywhere in it."""
         packed = _CountingReader(file)
         stream = io.BufferedReader(packed)
         gzipped = stream.peek(2).startswith(b"\x1f\x8b")
         # read1 hands over the text before a cut, so that the error can name the line.
-        read = gzip.GzipFile(fileobj=stream).read1 if gzipped else stream.read
-        data = bytearray()
+        read = igzip.GzipFile(fileobj=stream).read1 if gzipped else stream.read  # type: ignore[no-untyped-call]
+        data = io.BytesIO()
 
         def error_here(cause: str, hint: str) -> InvalidInput:
-            return self.error(data.count(b"\n") + 1, cause, hint)
+            return self.error(data.getvalue().count(b"\n") + 1, cause, hint)
 
         while True:
             try:
                 chunk = read(_CHUNK_BYTES)
             except EOFError:
                 raise error_here("the gzip data is cut off.", "Copy or download the file again.") from None
-            except (gzip.BadGzipFile, zlib.error) as error:
+            except (igzip.BadGzipFile, igzip_lib.IsalError) as error:  # type: ignore[misc]
                 raise error_here(
                     f"the gzip data is damaged ({error}).", "Copy or download the file again."
                 ) from None
             if not chunk:
-                return data
-            if not data:
+                return data.getvalue()
+            if not data.tell():
                 self._refuse_foreign(chunk)
-            data += chunk
-            if len(data) > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.count):
+            data.write(chunk)
+            if data.tell() > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.count):
                 raise error_here(
                     f"the gzip data unpacks to more than the limit of {MAX_GZIP_RATIO} times its size.",
                     "If it really is a trace, unpack it with gunzip first.",
                 )
-            if len(data) > MAX_TEXT_BYTES:
+            if data.tell() > MAX_TEXT_BYTES:
                 raise error_here(
                     f"the trace is larger than the limit of {MAX_TEXT_BYTES >> 30} GiB.",
                     "Split it into shorter periods.",
