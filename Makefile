@@ -30,7 +30,7 @@ BINARY := src/vecsched/_core$(shell $(PYTHON) -c 'import sysconfig; print(syscon
 STAMPS := $(VENV)/stamps
 SANITIZED := build/sanitize-$(VERSION)
 
-.PHONY: demo test compare promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool format lint docs sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
+.PHONY: demo test compare compare-resumed promises kills faults choose-seeds test-install test-released test-definitions test-operator kubernetes operators promtool format lint docs sanitize sanitized-build measure bench bench-quick dashboard asv-machine install tools clean always
 .DELETE_ON_ERROR:
 
 demo: install
@@ -42,7 +42,12 @@ test: install $(STAMPS)/tools
 # The seeds never wait, so one worker a core is enough.
 compare: install $(STAMPS)/tools
 	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal \
-	tests/properties/test_against_model.py tests/properties/test_resumed_passes.py $(ARGS)
+	tests/properties/test_against_model.py $(ARGS)
+
+compare-resumed: SEEDS = 500
+compare-resumed: install $(STAMPS)/tools
+	$(RUN) VECSCHED_SEEDS=$(SEEDS) python -m pytest -n logical --dist worksteal \
+	tests/properties/test_resumed_passes.py $(ARGS)
 
 promises: SEEDS = 20000
 promises: install $(STAMPS)/tools
