@@ -92,8 +92,7 @@ def test_only_what_is_listed_as_plain_takes_the_express_path(queue, cluster, opt
 
 
 def test_the_comparison_with_the_model_reaches_every_short_cut():
-    # test_resumed_passes.py has scenarios of its own for the one that is left out here.
-    taken, expected = Counter(), {"express_turns", "shadow_cache_hits", "fast_forwards", "soonest_plans"}
+    taken = Counter()
     # These are the seeds of the comparison. Two that are known to suffice go first, to save time.
     for seed in (0, 56, *range(100)):
         pick = random.Random(seed).choice
@@ -102,6 +101,7 @@ def test_the_comparison_with_the_model_reaches_every_short_cut():
         for _ in range(120):
             getattr(scenario, pick(MOVES))()
             taken |= Counter(cold.short_cut_counts(scenario.pair.engine))
-        if set(taken) >= expected:
+        del taken["resumed_passes"]  # test_resumed_passes.py has scenarios of its own for this one
+        if len(taken) == 4:
             break
-    assert set(taken) >= expected
+    assert set(taken) == {"express_turns", "shadow_cache_hits", "fast_forwards", "soonest_plans"}
