@@ -87,7 +87,7 @@ cdef inline int32_t _next_candidate(Core* s, QueueState* q) noexcept nogil:
     return next
 
 
-cdef inline bint is_past_backfill_depth(const QueueState* q) noexcept nogil:
+cdef inline bint _is_past_depth(const QueueState* q) noexcept nogil:
     return q.backfill.tried >= q.config.backfill_depth
 
 
@@ -200,7 +200,7 @@ cdef bint _try_overtaking(Core* s, int32_t action_id) except -1 nogil:
     cdef const Action* action = action_at(s, action_id)
     cdef QueueState* q = queue_at(s, action.queue)
     cdef PlacementRequest request = request_for(s, action, HONOR_ALL)
-    cdef bint may_use_windows = not is_past_backfill_depth(q)
+    cdef bint may_use_windows = not _is_past_depth(q)
     # 1. Past `backfill_depth`, a candidate can still use a spare, but no longer another queue's window.
     if not may_use_windows:
         set_end(&request, NEVER)
@@ -225,7 +225,7 @@ cdef bint start_next_candidate(Core* s, int32_t queue) except -1 nogil:
     cdef bint only_children
     while True:
         # Past `backfill_depth`, a backfill queue starts nothing but exempt children.
-        only_children = q.head.mode == BACKFILL and is_past_backfill_depth(q)
+        only_children = q.head.mode == BACKFILL and _is_past_depth(q)
         if only_children and not s.reservations.exempts_children:
             return False
         action_id = _next_candidate(s, q)

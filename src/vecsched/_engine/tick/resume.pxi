@@ -53,10 +53,9 @@ cdef inline int32_t _only_new_candidate(const Core* s, const QueueState* q) noex
         return NONE
     if action_id == NONE or action_id != q.backlog.fresh.last:
         return NONE
-    cdef const Action* action = action_at(s, action_id)
-    if is_past_backfill_depth(q) or not may_skip_tries(s, q):
+    if not may_skip_tries(s, q):  # this also rules out a last search that `backfill_depth` cut off
         return NONE
-    return action_id if is_ahead_of(action_at(s, q.head.action), action) else NONE
+    return action_id if is_ahead_of(action_at(s, q.head.action), action_at(s, action_id)) else NONE
 
 
 cdef inline bint _try_new_candidate(Core* s, int32_t action_id) except -1 nogil:
